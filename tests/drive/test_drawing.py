@@ -9,7 +9,8 @@ from worldbatch import view
 from worldbatch.drive import drawing
 from worldbatch.drive.agents import Agents
 from worldbatch.drive.loading import load_scenes
-from worldbatch.drive.scene import ObjectType, Road, RoadType, Scene
+from worldbatch.drive.roads import Road, RoadType
+from worldbatch.drive.scene import ObjectType, Scene
 
 SIZE = (640, 360)
 

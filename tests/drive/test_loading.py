@@ -11,7 +11,8 @@ from tests.drive.scene_files import as_older, make_document, make_object, make_r
 from worldbatch.core.errors import InputError
 from worldbatch.drive.formats import files
 from worldbatch.drive.loading import load_scenes
-from worldbatch.drive.scene import ObjectType, RoadType, Scene
+from worldbatch.drive.roads import RoadType
+from worldbatch.drive.scene import ObjectType, Scene
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from worldbatch.core.errors import InputError
-from worldbatch.drive.scene import ObjectType, Road, RoadType, Scene
+from worldbatch.drive.roads import Road, RoadType
+from worldbatch.drive.scene import ObjectType, Scene
 
 NORTHWARDS = [[(0, 0), (0, 1), (0, 2)]]
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from worldbatch.core.errors import InputError
-from worldbatch.drive.scene import TIME_STEP, ObjectType, RoadType
+from worldbatch.drive.roads import RoadType
+from worldbatch.drive.scene import TIME_STEP, ObjectType
 from worldbatch.drive.towns import generate_town, generate_towns
 
 

@@ -4,7 +4,8 @@ from worldbatch.drive.agents import Agents
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.loading import load_scenes
 from worldbatch.drive.options import DriveOptions
-from worldbatch.drive.scene import ObjectType, Road, RoadType, Scene
+from worldbatch.drive.roads import Light, LightState, Road, RoadType
+from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.drive.tables import Model, State
 from worldbatch.drive.towns import generate_towns
 
@@ -12,6 +13,8 @@ __all__ = [
     "Agents",
     "DriveEnv",
     "DriveOptions",
+    "Light",
+    "LightState",
     "Model",
     "ObjectType",
     "Road",

@@ -7,7 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from worldbatch.drive.agents import Agents
-from worldbatch.drive.scene import Flags, Floats, ObjectType, RoadType, Scene
+from worldbatch.drive.fields import Flags, Floats
+from worldbatch.drive.roads import RoadType
+from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.view.shapes import Boxes, Discs, Lines, Picture, Polygons, Shape, TopDown
 
 GROUND = (203, 221, 196)

@@ -15,7 +15,8 @@ from worldbatch.drive.geometry import box_touches_segment, boxes_touch
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.polylines import to_segments
 from worldbatch.drive.road_grid import MOST_SEGMENTS, RoadGrid
-from worldbatch.drive.scene import ObjectType, RoadType, Scene
+from worldbatch.drive.roads import RoadType
+from worldbatch.drive.scene import ObjectType, Scene
 
 Doubles = NDArray[np.float64]
 Indices = NDArray[np.intp]

@@ -10,8 +10,10 @@ import msgspec
 import numpy as np
 
 from worldbatch.core.errors import InputError, unknown
+from worldbatch.drive.fields import Flags, Floats
 from worldbatch.drive.formats.files import ForeignFileError, read_bytes
-from worldbatch.drive.scene import Flags, Floats, ObjectType, Road, RoadType, Scene
+from worldbatch.drive.roads import Road, RoadType
+from worldbatch.drive.scene import ObjectType, Scene
 
 _OBJECT_TYPES = {
     "vehicle": ObjectType.VEHICLE,

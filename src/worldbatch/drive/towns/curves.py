@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.drive.scene import Floats
+from worldbatch.drive.fields import Floats
 
 Points = NDArray[np.complex128]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldbatch.drive.scene import Flags
+from worldbatch.drive.fields import Flags
 from worldbatch.drive.towns.curves import Points
 
 

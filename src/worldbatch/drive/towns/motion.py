@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worldbatch.drive.scene import TIME_STEP, Flags, Floats
+from worldbatch.drive.fields import Flags, Floats
+from worldbatch.drive.scene import TIME_STEP
 from worldbatch.drive.towns.curves import Points, Pose, nearest, running_sum, stations
 from worldbatch.drive.towns.streets import Lane
 

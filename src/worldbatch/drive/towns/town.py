@@ -3,7 +3,9 @@
 import numpy as np
 
 from worldbatch.core.errors import InputError
-from worldbatch.drive.scene import Floats, Road, RoadType, Scene
+from worldbatch.drive.fields import Floats
+from worldbatch.drive.roads import Road, RoadType
+from worldbatch.drive.scene import Scene
 from worldbatch.drive.towns.bystanders import add_bystanders
 from worldbatch.drive.towns.chance import Chance
 from worldbatch.drive.towns.curves import Points

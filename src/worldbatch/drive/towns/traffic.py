@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worldbatch.drive.scene import Floats, ObjectType
+from worldbatch.drive.fields import Floats
+from worldbatch.drive.scene import ObjectType
 from worldbatch.drive.towns.chance import Chance
 from worldbatch.drive.towns.curves import Points, resample
 from worldbatch.drive.towns.motion import STEPS, Motion
