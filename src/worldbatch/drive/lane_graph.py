@@ -1,0 +1,220 @@
+"""How lanes connect: which follows which, and which cross in a junction.
+
+A point or a direction is a complex number x + iy here, in metres.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldbatch.drive.fields import Flags, Floats
+from worldbatch.drive.roads import BIKE_LANE, Road
+
+Indices = NDArray[np.intp]
+Points = NDArray[np.complex128]
+
+_GAP = 0.3  # metres between an end and the start that continues it; CARLA leaves up to 0.1
+_KINK = np.radians(60)  # a coarse polyline of a tight turn leaves its street at an angle
+_STOREY = 2.5  # metres; roads any closer in height are on one level
+_LEAST_SEGMENT = 0.01  # metres; the direction of a shorter one is rounding error
+_JUNCTION_WIDTH = 60.0  # metres, at most
+_CROSSING_ANGLE = np.radians(20)  # lanes that meet at less only change places
+
+
+class Poses(NamedTuple):
+    """Places on lanes."""
+
+    point: Points
+    direction: Points  # of travel, of length 1, or 0 on a lane with no length
+    z: Floats  # NaN on a lane without heights
+
+    def take(self, which: Indices | Flags) -> "Poses":
+        return Poses(self.point[which], self.direction[which], self.z[which])
+
+
+class LaneTable:
+    """The points of at least one lane in flat arrays, since a loop over lanes is slow."""
+
+    def __init__(self, lanes: Sequence[Road]) -> None:
+        counts = np.array([len(lane.points) for lane in lanes])
+        self.last: Indices = counts.cumsum() - 1
+        self.first: Indices = self.last + 1 - counts
+        flat = np.concatenate([lane.points for lane in lanes])
+        self.points: Points = np.ascontiguousarray(flat).view(np.complex128)[:, 0]
+        self.z = _heights(lanes, len(flat))
+        self.for_cars: Flags = np.array([lane.subtype != BIKE_LANE for lane in lanes])
+
+        self.moves = np.zeros_like(self.points)  # from each point to the next of its lane
+        np.subtract(self.points[1:], self.points[:-1], out=self.moves[:-1])
+        self.moves[self.last] = 0
+        distances = np.abs(self.moves)
+        self.sound: Flags = distances > _LEAST_SEGMENT
+        self.lengths: Floats = np.add.reduceat(distances, self.first)
+
+        # The very last point has no move, so it stands in for a lane without a sound one.
+        sound = np.append(np.flatnonzero(self.sound), len(flat) - 1)
+        low, high = sound.searchsorted(self.first), sound.searchsorted(self.last)
+        self.starts = self._poses(self.first, sound[np.where(low < high, low, -1)])
+        self.ends = self._poses(self.last, sound[np.where(low < high, high - 1, -1)])
+
+    def near(self, point: complex, reach: float) -> Indices:
+        """Return the lanes that may come within `reach` of a point."""
+        by_way_of = np.abs(self.starts.point - point) + np.abs(self.ends.point - point)
+        return np.flatnonzero(by_way_of <= self.lengths + 2 * reach)
+
+    def project(self, point: complex, lanes: Indices, reach: float) -> Poses:
+        """Return the nearest place on these lanes, or no place if it is beyond `reach`."""
+        _, segments = _spans(self.first[lanes], self.last[lanes])
+        segments = segments[self.sound[segments]]
+        starts, moves = self.points[segments], self.moves[segments]
+        shares = np.minimum(np.maximum(((point - starts) / moves).real, 0), 1)
+        feet = starts + shares * moves
+        distances = np.abs(feet - point)
+        best = np.flatnonzero(distances == min(distances.min(initial=np.inf), reach))[:1]
+        below, above = self.z[segments[best]], self.z[segments[best] + 1]
+        return Poses(feet[best], _unit(moves[best]), below + shares[best] * (above - below))
+
+    def _poses(self, points: Indices, segments: Indices) -> Poses:
+        return Poses(self.points[points], _unit(self.moves[segments]), self.z[points])
+
+
+def link_lanes(lanes: Sequence[Road]) -> Indices:
+    """Return the sorted pairs (from, to) of places in `lanes`, as an array [links, 2].
+
+    A lane's `successors` decide, less those missing from `lanes`. Where they are None, it leads to
+    the lanes that start at its end, in about its direction and at its height.
+    """
+    places = places_by_id(lanes)
+    named = [
+        (source, places[successor])
+        for source, lane in enumerate(lanes)
+        for successor in lane.successors or ()
+        if successor in places
+    ]
+    links = np.array(named, dtype=np.intp).reshape(-1, 2)
+    unlinked = np.flatnonzero([lane.successors is None for lane in lanes])
+    if len(unlinked):
+        links = np.concatenate([links, _infer_links(LaneTable(lanes), unlinked)])
+    codes = np.unique(links[:, 0] * len(lanes) + links[:, 1])
+    return np.column_stack(np.divmod(codes, max(len(lanes), 1)))
+
+
+def places_by_id(lanes: Sequence[Road]) -> dict[int, int]:
+    return {lane.id: place for place, lane in enumerate(lanes) if lane.id != -1}
+
+
+def label_junctions(table: LaneTable, links: Indices) -> Indices:
+    """Return for each lane a label that those through one junction share, or -1 outside any.
+
+    A junction is made of lanes that cross, and those that fork from them.
+    """
+    count = len(table.first)
+    one, other = _crossings(table)
+    inside = np.zeros(count, dtype=bool)
+    inside[one] = inside[other] = True
+    source, target = links.T
+    feeds = np.zeros(count, dtype=bool)
+    feeds[source[inside[target]]] = True
+    inside[target[feeds[source] & (table.lengths[target] < _JUNCTION_WIDTH)]] = True
+
+    # A lane's two ends are nodes of their own, or a street would join the junctions at both.
+    forks, merges = inside[target], inside[source]
+    labels = components(
+        3 * count,
+        np.concatenate([one, target[forks], source[merges]]),
+        np.concatenate([other, count + source[forks], 2 * count + target[merges]]),
+    )
+    return np.where(inside, labels[:count], -1)
+
+
+def near_pairs(these: Points, those: Points, reach: float) -> tuple[Indices, Indices]:
+    """Return the indices of all pairs within `reach`, looking only in neighbouring cells."""
+    column = 2**32  # more cells than the largest map is high
+
+    def cells(points: Points) -> NDArray[np.int64]:
+        x, y = np.floor(points.real / reach), np.floor(points.imag / reach)
+        return x.astype(np.int64) * column + y.astype(np.int64)
+
+    theirs = cells(those)
+    order = theirs.argsort()
+    theirs = theirs[order]
+    middles = (cells(these)[:, None] + np.array([-column, 0, column])).ravel()
+    owners, places = _spans(theirs.searchsorted(middles - 1), theirs.searchsorted(middles + 2))
+    one, other = owners // 3, order[places]
+    close = np.abs(these[one] - those[other]) <= reach
+    return one[close], other[close]
+
+
+def components(count: int, one: Indices, other: Indices) -> Indices:
+    """Return for each of `count` nodes the lowest node that these edges connect it to."""
+    labels = np.arange(count)
+    while (labels[one] != labels[other]).any():
+        left, right = labels[one], labels[other]
+        np.minimum.at(labels, np.maximum(left, right), np.minimum(left, right))
+        while (labels[labels] != labels).any():
+            labels = labels[labels]
+    return labels
+
+
+def level(z: Floats, other: Floats | float) -> Flags:
+    """Say whether two heights are on one level, which an unknown one is with any."""
+    return ~(np.abs(z - other) > _STOREY)
+
+
+def _infer_links(table: LaneTable, sources: Indices) -> Indices:
+    source, target = near_pairs(table.ends.point[sources], table.starts.point, _GAP)
+    source = sources[source]
+    end, start = table.ends.take(source), table.starts.take(target)
+    turn = start.direction * end.direction.conj()
+    smooth = turn.real >= np.cos(_KINK) * np.abs(turn)  # true too where a lane has no direction
+    # The end of a tiny lane is near its own start, but only a ring leads into itself.
+    onward = (source != target) | (table.lengths[source] > 2 * _GAP)
+    return np.column_stack([source, target])[smooth & onward & level(end.z, start.z)]
+
+
+def _crossings(table: LaneTable) -> tuple[Indices, Indices]:
+    """Return the pairs of lanes that cross.
+
+    Two lanes through a junction cross if their ends alternate round its rim, and then so do the
+    straight lines between their ends, which are far cheaper to test.
+    """
+    lanes = np.flatnonzero(table.for_cars & (table.lengths < _JUNCTION_WIDTH))
+    starts = table.starts.point[lanes]
+    chords = table.ends.point[lanes] - starts
+    middles, z = starts + chords / 2, (table.starts.z + table.ends.z)[lanes] / 2
+    one, other = near_pairs(middles, middles, _JUNCTION_WIDTH / 3)
+    one, other = one[one < other], other[one < other]
+
+    own, theirs, gap = chords[one], chords[other], middles[other] - middles[one]
+    sizes = np.abs(chords)
+    area = np.abs((own * theirs.conj()).imag)
+    # Each end must be well past the other chord, or lanes that fork or merge would count.
+    crosses = (
+        (np.abs((gap * theirs.conj()).imag) + _GAP * sizes[other] < area / 2)
+        & (np.abs((gap * own.conj()).imag) + _GAP * sizes[one] < area / 2)
+        & (area > np.sin(_CROSSING_ANGLE) * sizes[one] * sizes[other])
+        & level(z[one], z[other])
+    )
+    return lanes[one[crosses]], lanes[other[crosses]]
+
+
+def _heights(lanes: Sequence[Road], points: int) -> Floats:
+    if all(lane.z is None for lane in lanes):
+        return np.full(points, np.nan)
+    return np.concatenate(
+        [np.full(len(lane.points), np.nan) if lane.z is None else lane.z for lane in lanes]
+    )
+
+
+def _spans(low: Indices, high: Indices) -> tuple[Indices, Indices]:
+    """Return which range each number of the ranges [low, high) is from, and those numbers."""
+    counts = high - low
+    owners = np.arange(len(counts)).repeat(counts)
+    return owners, np.arange(len(owners)) + (high - counts.cumsum())[owners]
+
+
+def _unit(moves: Points) -> Points:
+    directions: Points = moves / np.maximum(np.abs(moves), _LEAST_SEGMENT)
+    return directions
