@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from worldbatch.core.errors import InputError
-from worldbatch.drive.roads import RoadType
+from worldbatch.drive.lane_graph import link_lanes
+from worldbatch.drive.roads import LightState, RoadType
 from worldbatch.drive.scene import TIME_STEP, ObjectType
+from worldbatch.drive.signals import LIGHT, RED, find_signals
 from worldbatch.drive.towns import generate_town, generate_towns
 
 
@@ -162,3 +164,104 @@ def test_towns_hold_every_kind_of_road_object_and_trip(towns):
 def test_a_bad_option_is_named(options):
     with pytest.raises(InputError, match=next(iter(options))):
         generate_towns(**{"count": 1, **options})
+
+
+def lanes_of(town):
+    return [road for road in town.roads if road.type == RoadType.LANE]
+
+
+def lanes_by_id(town):
+    return {lane.id: as_complex(lane.points) for lane in lanes_of(town)}
+
+
+def noses_at_lights(town):
+    """Yield each light, and [vehicles, steps]: metres past its line, or NaN off its lane."""
+    lanes = [as_complex(lane.points) for lane in lanes_of(town)]
+    driven = town.type != ObjectType.PEDESTRIAN
+    facing = np.exp(1j * town.heading[driven])
+    noses = as_complex(town.position[driven]) + town.length[driven, None] / 2 * facing
+    for light in {tuple(light.point): light for light in town.lights}.values():
+        point = as_complex(light.point)
+        (before,) = (lane[-2] for lane in lanes if lane[-1] == point)
+        ahead = (point - before) / abs(point - before)
+        local = (noses - point) / ahead
+        on_lane = town.valid[driven] & (np.abs(local.imag) < 2.2) & ((facing / ahead).real > 0)
+        yield light, np.where(on_lane, local.real, np.nan)
+
+
+def test_successors_are_the_lanes_that_start_at_the_end(towns):
+    for town in towns:
+        points = lanes_by_id(town)
+        assert len(points) == len(lanes_of(town))
+        for lane in lanes_of(town):
+            touching = {id for id, other in points.items() if other[0] == points[lane.id][-1]}
+            assert set(lane.successors) == touching
+            assert 4 < lane.speed_limit < 29
+
+
+def test_signs_and_lights_name_lanes_that_start_by_them(towns):
+    for town in towns:
+        points = lanes_by_id(town)
+        stops = {as_complex(light.point).item() for light in town.lights}
+        assert all(points[light.lane][0] == as_complex(light.point) for light in town.lights)
+        for sign in (road for road in town.roads if road.type == RoadType.STOP_SIGN):
+            (start,) = {points[lane][0] for lane in sign.lanes}
+            assert abs(start - as_complex(sign.points[0])) < 6
+            assert start not in stops
+
+
+def test_a_few_moving_vehicles_are_to_be_predicted(towns):
+    for town in towns:
+        assert 2 <= town.to_predict.sum() <= 6
+        assert movers(town)[town.to_predict].all()
+
+
+def test_trips_meet_lights_in_most_towns_and_never_cross_on_red(towns):
+    met = set()
+    for town in towns:
+        for light, past in noses_at_lights(town):
+            crossing = ((past[:, :-1] <= 0) & (past[:, 1:] > 0)).any(axis=0)
+            red = light.states == LightState.STOP
+            assert not (crossing & (red[:-1] | red[1:])).any(), town.name
+            if crossing.any():
+                met.add(town.name)
+    assert len(met) > len(towns) / 2
+
+
+def test_vehicles_wait_at_red_and_leave_on_green(towns):
+    seen, departures = [], 0
+    for town in towns:
+        for light, past in noses_at_lights(town):
+            waits = (np.abs(np.diff(past)) < 0.01) & (np.abs(past[:, 1:] + 2) < 2)
+            red = light.states[1:] == LightState.STOP
+            seen += red[np.nonzero(waits)[1]].tolist()
+            departures += ((waits & red).any(axis=1) & (past > 0).any(axis=1)).sum()
+    assert np.mean(seen) > 0.75
+    assert departures >= len(towns) / 2
+
+
+def test_lights_show_amber_for_three_seconds_and_red_for_long(towns):
+    go, caution, stop = LightState.GO, LightState.CAUTION, LightState.STOP
+    states = np.array([light.states for town in towns for light in town.lights])
+    changes = set(zip(states[:, :-1].flat, states[:, 1:].flat, strict=True))
+    assert {(a, b) for a, b in changes if a != b} == {(go, caution), (caution, stop), (stop, go)}
+    whole = states[(states[:, 0] == go) & (states[:, -1] == stop)]
+    assert set((whole == caution).sum(axis=1)) == {30}
+    assert ((states == stop).sum(axis=1) >= 30).mean() > 0.3
+
+
+def test_crossing_streets_are_never_open_together(towns):
+    pairs = 0
+    for town in towns:
+        lanes = lanes_of(town)
+        signals = find_signals(town, lanes, link_lanes(lanes))
+        lit = signals.kinds == LIGHT
+        assert lit.sum() == len({tuple(light.point) for light in town.lights})
+        junctions, headings, phases = signals.junctions, signals.headings, signals.phases
+        together = (junctions[:, None] == junctions) & lit[:, None] & lit
+        across = np.abs(np.sin(headings[:, None] - headings)) > 0.5
+        one, other = np.nonzero(together & across)
+        assert not ((signals.colours[:, one] > RED) & (signals.colours[:, other] > RED)).any()
+        assert (phases[one] != phases[other]).all()
+        pairs += len(one)
+    assert pairs > 100

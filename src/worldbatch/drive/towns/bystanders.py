@@ -3,7 +3,7 @@
 from worldbatch.drive.scene import ObjectType
 from worldbatch.drive.towns.chance import Chance
 from worldbatch.drive.towns.curves import Pose
-from worldbatch.drive.towns.motion import Driver, Path, drive, glide
+from worldbatch.drive.towns.motion import DURATION, Driver, Path, drive, glide
 from worldbatch.drive.towns.streets import HIGHWAY_SPEED, Lane, Plan, Rank, Spot, Way
 from worldbatch.drive.towns.traffic import Body, Traffic, car
 from worldbatch.drive.towns.trips import centrality
@@ -50,6 +50,9 @@ def _parked(chance: Chance, spot: Spot) -> Pose:
 
 def _wait_in_queues(chance: Chance, traffic: Traffic, way: Way) -> None:
     """Stand before a junction for the whole log, as at a red light, and leave one lane open."""
+    timing = way.lanes[0].timing if way.lanes else None
+    if timing and not (timing.is_red(1.0) and timing.is_red(DURATION - 1.0)):
+        return
     for lane in chance.sample(range(len(way.lanes)), max(len(way.lanes) - 1, 0)):
         station = way.spine.length - chance.uniform(3, 6)
         for _ in range(min(chance.randint(1, 4), int(station // 9))):

@@ -47,6 +47,13 @@ class Driver(NamedTuple):
     cornering: float
 
 
+class Pause(NamedTuple):
+    """A halt on the way."""
+
+    station: float
+    until: float  # seconds; may be infinite
+
+
 class Path:
     """The smooth line along a route. A station is a distance along it, in metres."""
 
@@ -80,6 +87,7 @@ def drive(
     stop: float | None = None,
     first_speed: float = math.inf,
     wait: float = 0.0,
+    pause: Pause | None = None,
 ) -> Motion | None:
     """Return the log of a drive along a path, or None if it is too short or turns too tightly.
 
@@ -90,6 +98,7 @@ def drive(
         stop: The station at which to halt. Without it, the log ends where the path does.
         first_speed: The most that the speed may be at time 0.
         wait: Seconds before the car moves off, if `first_speed` is 0.
+        pause: Where to halt between `start` and `stop`, and for how long.
     """
     first, last = path.stations.searchsorted((start, math.inf if stop is None else stop))
     if start < 0 or last - first < 4 or path.curvature[first:last].max() > 0.28:
@@ -100,9 +109,18 @@ def drive(
     limit[0] = min(limit[0], first_speed**2)
     if stop is not None:
         limit[-1] = 0.0
+    if pause:
+        halt = int(along.searchsorted(pause.station))
+        if not 2 <= halt < len(along) - 2:
+            return None
+        limit[halt] = 0.0
     speeds = _fastest_speeds(along, limit, driver)
 
     times = wait + running_sum(2 * (along[1:] - along[:-1]) / (speeds[1:] + speeds[:-1]))
+    if pause:
+        delay = max(min(pause.until, 2 * DURATION) - times[halt], TIME_STEP)
+        times = np.concatenate((times[: halt + 1], times[halt:] + delay))
+        speeds = np.concatenate((speeds[: halt + 1], speeds[halt:]))
     speed = np.convolve(np.interp(_TIMES, times, speeds), _BLUR, "valid")
     station = along[0] + running_sum(speed[1:] + speed[:-1]) * (TIME_STEP / 2)
     direction = np.interp(station, path.stations, path.directions)

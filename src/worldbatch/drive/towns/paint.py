@@ -4,7 +4,7 @@ import numpy as np
 
 from worldbatch.drive.towns.chance import Chance
 from worldbatch.drive.towns.curves import Points, Pose
-from worldbatch.drive.towns.streets import Junction, Plan, Rank, Way
+from worldbatch.drive.towns.streets import Junction, Plan, Rank, StopSign, Way
 
 
 def add_paint(chance: Chance, plan: Plan) -> None:
@@ -39,8 +39,8 @@ def _mark_junction(chance: Chance, plan: Plan, junction: Junction) -> None:
         profile = arm.profile
         if chance.happens(crosswalk_share):
             plan.crosswalks.append(_band(arm.end.moved(0.3), 3.0, profile.half_width))
-        if profile.rank > major and profile.forward == 1 and not junction.radius:
-            plan.stop_signs.append(arm.end.place([-1j * (profile.half_width + 1)]))
+        if profile.rank > major and profile.forward == 1 and not (junction.radius or junction.lit):
+            plan.stop_signs.append(StopSign(arm.end.place([-1j * (profile.half_width + 1)]), arm))
 
 
 def _band(start: Pose, length: float, half_width: float) -> Points:

@@ -50,6 +50,16 @@ class Profile:
         return replace(self, forward=self.backward, backward=self.forward)
 
 
+class Timing(NamedTuple):
+    """A light is red outside these two times, in seconds of the log. They may be infinite."""
+
+    green: float
+    red: float
+
+    def is_red(self, time: float) -> bool:
+        return not self.green <= time < self.red
+
+
 @dataclass(eq=False)
 class Lane:
     """A centre line. It starts exactly where its predecessors end."""
@@ -59,6 +69,7 @@ class Lane:
     turn: float = 0.0  # radians to the left, for a lane through a junction
     successors: list["Lane"] = field(default_factory=list, repr=False)
     predecessors: list["Lane"] = field(default_factory=list, repr=False)
+    timing: Timing | None = None  # of the light at its end
 
 
 class Way:
@@ -85,6 +96,12 @@ class Junction:
     arms: list[Way] = field(default_factory=list)  # the ways that arrive
     radius: float = 0.0  # of the outer kerb, for a roundabout or a turning circle
     island: float = 0.0  # radius of the island in its middle
+    lit: bool = False  # whether it has traffic lights
+
+
+class StopSign(NamedTuple):
+    points: Points  # just one
+    way: Way  # at whose end it stands
 
 
 class Spot(NamedTuple):
@@ -105,7 +122,7 @@ class Plan:
     turns: list[Lane] = field(default_factory=list)  # the lanes through junctions
     edges: list[Points] = field(default_factory=list)  # with the road on their left
     lines: list[Points] = field(default_factory=list)
-    stop_signs: list[Points] = field(default_factory=list)
+    stop_signs: list[StopSign] = field(default_factory=list)
     crosswalks: list[Points] = field(default_factory=list)
     speed_bumps: list[Points] = field(default_factory=list)
     driveways: list[Points] = field(default_factory=list)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from worldbatch.core.errors import InputError
-from worldbatch.drive.fields import Floats
-from worldbatch.drive.roads import Road, RoadType
-from worldbatch.drive.scene import Scene
+from worldbatch.drive.fields import Flags, Floats
+from worldbatch.drive.roads import Light, Road, RoadType
+from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.drive.towns.bystanders import add_bystanders
 from worldbatch.drive.towns.chance import Chance
 from worldbatch.drive.towns.curves import Points
@@ -13,9 +13,10 @@ from worldbatch.drive.towns.kerbs import add_kerbs
 from worldbatch.drive.towns.land import Land
 from worldbatch.drive.towns.lanes import connect_lanes
 from worldbatch.drive.towns.layout import grow_streets
+from worldbatch.drive.towns.lights import RedLights, add_lights, light_states
 from worldbatch.drive.towns.lots import AISLE_SPEED
 from worldbatch.drive.towns.paint import add_paint
-from worldbatch.drive.towns.streets import Plan
+from worldbatch.drive.towns.streets import Lane, Plan
 from worldbatch.drive.towns.traffic import Traffic
 from worldbatch.drive.towns.trips import add_trips
 
@@ -29,12 +30,13 @@ def generate_town(seed: int, index: int) -> Scene:
     plan = grow_streets(chance, land)
     connect_lanes(plan)
     add_kerbs(chance, land, plan)
+    add_lights(chance, plan)
     add_paint(chance, plan)
 
-    traffic = Traffic(plan.edges)
+    traffic = Traffic(plan.edges, RedLights(plan))
     add_trips(chance, plan, traffic)
     add_bystanders(chance, plan, traffic)
-    return _to_scene(name, _to_roads(chance, plan), traffic)
+    return _to_scene(name, chance, plan, traffic)
 
 
 def generate_towns(count: int, seed: int = 0) -> list[Scene]:
@@ -49,7 +51,8 @@ def _check_whole(**options: object) -> None:
             raise InputError(f"{option} must be a whole number of at least 0, not {value!r}")
 
 
-def _to_scene(name: str, roads: list[Road], traffic: Traffic) -> Scene:
+def _to_scene(name: str, chance: Chance, plan: Plan, traffic: Traffic) -> Scene:
+    ids = _number_lanes(chance, plan)
     position, direction, speed, valid = map(np.array, zip(*traffic.motions, strict=True))
     types, lengths, widths = zip(*traffic.bodies, strict=True)
     return Scene(
@@ -62,24 +65,70 @@ def _to_scene(name: str, roads: list[Road], traffic: Traffic) -> Scene:
         width=widths,
         type=types,
         sdc=0,
-        roads=roads,
+        to_predict=_to_predict(chance, traffic),
+        roads=_to_roads(plan, ids),
+        lights=_to_lights(ids),
     )
 
 
-def _to_roads(chance: Chance, plan: Plan) -> list[Road]:
+def _to_predict(chance: Chance, traffic: Traffic) -> Flags:
+    """Mark a few of the vehicles that are seen throughout and get somewhere."""
+    movers = [
+        index
+        for index, (body, motion) in enumerate(zip(traffic.bodies, traffic.motions, strict=True))
+        if body.type == ObjectType.VEHICLE
+        and abs(motion.position.item(-1) - motion.position.item(0)) > 5
+        and motion.valid.all()
+    ]
+    marked = np.zeros(len(traffic.bodies), dtype=bool)
+    marked[chance.sample(movers, min(chance.randint(2, 6), len(movers)))] = True
+    return marked
+
+
+def _number_lanes(chance: Chance, plan: Plan) -> dict[Lane, int]:
+    """Return the lanes that the map shows, with their ids."""
     lanes = [lane for way in plan.ways for lane in way.lanes] + plan.turns
     if chance.happens(0.5):  # real maps often have no lanes in parking lots
         lanes = [lane for lane in lanes if lane.speed > AISLE_SPEED]
-    features = {
-        RoadType.LANE: [lane.points for lane in lanes],
-        RoadType.LINE: plan.lines,
-        RoadType.EDGE: plan.edges,
-        RoadType.STOP_SIGN: plan.stop_signs,
-        RoadType.CROSSWALK: plan.crosswalks,
-        RoadType.SPEED_BUMP: plan.speed_bumps,
-        RoadType.DRIVEWAY: plan.driveways,
-    }
-    return [Road(kind, _to_xy(points)) for kind, group in features.items() for points in group]
+    return {lane: index for index, lane in enumerate(lanes)}
+
+
+def _to_roads(plan: Plan, ids: dict[Lane, int]) -> list[Road]:
+    def after(*lanes: Lane) -> list[int]:
+        return [ids[onward] for lane in lanes for onward in lane.successors if onward in ids]
+
+    def plain(kind: RoadType, group: list[Points]) -> list[Road]:
+        return [Road(kind, _to_xy(points)) for points in group]
+
+    lanes = [
+        Road(
+            RoadType.LANE, _to_xy(it.points), id=ids[it], speed_limit=it.speed, successors=after(it)
+        )
+        for it in ids
+    ]
+    signs = [
+        Road(RoadType.STOP_SIGN, _to_xy(sign.points), lanes=after(*sign.way.lanes))
+        for sign in plan.stop_signs
+    ]
+    return [
+        *lanes,
+        *plain(RoadType.LINE, plan.lines),
+        *plain(RoadType.EDGE, plan.edges),
+        *signs,
+        *plain(RoadType.CROSSWALK, plan.crosswalks),
+        *plain(RoadType.SPEED_BUMP, plan.speed_bumps),
+        *plain(RoadType.DRIVEWAY, plan.driveways),
+    ]
+
+
+def _to_lights(ids: dict[Lane, int]) -> list[Light]:
+    """Return a light for each lane through a junction, at its start, as Waymo's logs have."""
+    lights: list[Light] = []
+    for lane in ids:
+        if lane.timing:
+            point, states = _to_xy(lane.points)[-1], light_states(lane.timing)
+            lights += [Light(point, states, ids[turn]) for turn in lane.successors]
+    return lights
 
 
 def _to_xy(points: Points) -> Floats:

@@ -1,4 +1,4 @@
-"""The objects of a town. One is admitted only if its whole log touches nothing."""
+"""The objects of a town. One is admitted only if its whole log touches nothing and heeds lights."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from worldbatch.drive.fields import Floats
 from worldbatch.drive.scene import ObjectType
 from worldbatch.drive.towns.chance import Chance
 from worldbatch.drive.towns.curves import Points, resample
+from worldbatch.drive.towns.lights import RedLights
 from worldbatch.drive.towns.motion import STEPS, Motion
 
 _CAPACITY = 160  # objects; more than any town asks for
@@ -40,7 +41,8 @@ def vehicle(chance: Chance) -> Body:
 
 
 class Traffic:
-    def __init__(self, edges: list[Points]) -> None:
+    def __init__(self, edges: list[Points], red_lights: RedLights) -> None:
+        self.red_lights = red_lights
         self.bodies: list[Body] = []
         self.motions: list[Motion] = []
         self._edge_points = np.concatenate([resample(edge, _EDGE_SPACING) for edge in edges])
@@ -63,7 +65,9 @@ class Traffic:
         self._reach[count] = np.abs(self._extent[count])
         if self._meets_earlier_object(count):
             return False
-        if body.type != ObjectType.PEDESTRIAN and self._touches_edge(body, motion):
+        if body.type != ObjectType.PEDESTRIAN and (
+            self.red_lights.breach(body.length, motion) or self._touches_edge(body, motion)
+        ):
             return False
         self.bodies.append(body)
         self.motions.append(motion)
