@@ -140,7 +140,7 @@ class _Streets:
         return self.table.project(point, self.table.near(point, reach), reach)
 
     def _ruled(self, sign: complex, lanes: Indices) -> Poses:
-        """Stop at the start of a lane through a junction, and at the end of one that leads to it."""
+        """Stop at the start of a lane through a junction, and at the end of any other."""
         lanes = lanes[~self.midway[lanes] & (self.table.starts.direction[lanes] != 0)]
         starts, ends = self.table.starts.take(lanes), self.table.ends.take(lanes)
         to_start, to_end = np.abs(starts.point - sign), np.abs(ends.point - sign)
