@@ -34,6 +34,9 @@ class Poses(NamedTuple):
         return Poses(self.point[which], self.direction[which], self.z[which])
 
 
+NOWHERE = Poses(np.empty(0, np.complex128), np.empty(0, np.complex128), np.empty(0))
+
+
 class LaneTable:
     """The points of at least one lane in flat arrays, since a loop over lanes is slow."""
 
@@ -59,22 +62,32 @@ class LaneTable:
         self.starts = self._poses(self.first, sound[np.where(low < high, low, -1)])
         self.ends = self._poses(self.last, sound[np.where(low < high, high - 1, -1)])
 
-    def near(self, point: complex, reach: float) -> Indices:
-        """Return the lanes that may come within `reach` of a point."""
-        by_way_of = np.abs(self.starts.point - point) + np.abs(self.ends.point - point)
-        return np.flatnonzero(by_way_of <= self.lengths + 2 * reach)
+    def project(
+        self, points: Points, owners: Indices, lanes: Indices, reach: float
+    ) -> tuple[Indices, Poses]:
+        """Return which points are within `reach` of a lane of theirs, and the nearest places.
 
-    def project(self, point: complex, lanes: Indices, reach: float) -> Poses:
-        """Return the nearest place on these lanes, or no place if it is beyond `reach`."""
-        _, segments = _spans(self.first[lanes], self.last[lanes])
-        segments = segments[self.sound[segments]]
-        starts, moves = self.points[segments], self.moves[segments]
-        shares = np.minimum(np.maximum(((point - starts) / moves).real, 0), 1)
-        feet = starts + shares * moves
-        distances = np.abs(feet - point)
-        best = np.flatnonzero(distances == min(distances.min(initial=np.inf), reach))[:1]
-        below, above = self.z[segments[best]], self.z[segments[best] + 1]
-        return Poses(feet[best], _unit(moves[best]), below + shares[best] * (above - below))
+        Each of `lanes` is a candidate for the point whose index is in `owners`.
+        """
+        pairs, segments = _spans(self.first[lanes], self.last[lanes])
+        sound = self.sound[segments]
+        owners, segments = owners[pairs[sound]], segments[sound]
+        offsets, moves = points[owners] - self.points[segments], self.moves[segments]
+        shares = np.minimum(np.maximum((offsets / moves).real, 0), 1)
+        best = cheapest(owners, np.abs(offsets - shares * moves), reach)
+        segments, shares, moves = segments[best], shares[best], moves[best]
+        z = self.z[segments] + shares * (self.z[segments + 1] - self.z[segments])
+        return owners[best], Poses(self.points[segments] + shares * moves, _unit(moves), z)
+
+    def nearest(self, points: Points, reach: float) -> tuple[Indices, Poses]:
+        """Return which points are within `reach` of any lane, and the nearest places."""
+        if not len(points):
+            return np.empty(0, np.intp), NOWHERE
+        # A lane stays within the ellipse that its two ends and its length span.
+        starts, ends, longest = self.starts.point, self.ends.point, self.lengths + 2 * reach
+        near = [(abs(starts - at) + abs(ends - at) <= longest).nonzero()[0] for at in points]
+        owners = np.arange(len(points)).repeat([len(lanes) for lanes in near])
+        return self.project(points, owners, np.concatenate(near), reach)
 
     def _poses(self, points: Indices, segments: Indices) -> Poses:
         return Poses(self.points[points], _unit(self.moves[segments]), self.z[points])
@@ -97,8 +110,9 @@ def link_lanes(lanes: Sequence[Road]) -> Indices:
     unlinked = np.flatnonzero([lane.successors is None for lane in lanes])
     if len(unlinked):
         links = np.concatenate([links, _infer_links(LaneTable(lanes), unlinked)])
-    codes = np.unique(links[:, 0] * len(lanes) + links[:, 1])
-    return np.column_stack(np.divmod(codes, max(len(lanes), 1)))
+    codes = links[:, 0] * len(lanes) + links[:, 1]
+    order = codes.argsort()
+    return links[order[run_starts(codes[order])]]
 
 
 def places_by_id(lanes: Sequence[Road]) -> dict[int, int]:
@@ -147,18 +161,32 @@ def near_pairs(these: Points, those: Points, reach: float) -> tuple[Indices, Ind
     return one[close], other[close]
 
 
+def cheapest(owners: Indices, costs: Floats, most: float) -> Indices:
+    """Return the index of each owner's lowest cost, for those that have one up to `most`."""
+    fair = (costs <= most).nonzero()[0]
+    order = fair[np.lexsort((costs[fair], owners[fair]))]
+    return order[run_starts(owners[order])]
+
+
+def run_starts(values: Indices) -> Flags:
+    """Mark each value that differs from the one before, and the first."""
+    starts = np.ones(len(values), dtype=bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
+
+
 def components(count: int, one: Indices, other: Indices) -> Indices:
     """Return for each of `count` nodes the lowest node that these edges connect it to."""
     labels = np.arange(count)
-    while (labels[one] != labels[other]).any():
-        left, right = labels[one], labels[other]
-        np.minimum.at(labels, np.maximum(left, right), np.minimum(left, right))
-        while (labels[labels] != labels).any():
-            labels = labels[labels]
+    while np.count_nonzero(one != other):
+        np.minimum.at(labels, np.maximum(one, other), np.minimum(one, other))
+        while np.count_nonzero((roots := labels[labels]) != labels):
+            labels = roots
+        one, other = labels[one], labels[other]
     return labels
 
 
-def level(z: Floats, other: Floats | float) -> Flags:
+def level(z: Floats, other: Floats) -> Flags:
     """Say whether two heights are on one level, which an unknown one is with any."""
     return ~(np.abs(z - other) > _STOREY)
 
@@ -171,7 +199,8 @@ def _infer_links(table: LaneTable, sources: Indices) -> Indices:
     smooth = turn.real >= np.cos(_KINK) * np.abs(turn)  # true too where a lane has no direction
     # The end of a tiny lane is near its own start, but only a ring leads into itself.
     onward = (source != target) | (table.lengths[source] > 2 * _GAP)
-    return np.column_stack([source, target])[smooth & onward & level(end.z, start.z)]
+    links: Indices = np.column_stack([source, target])[smooth & onward & level(end.z, start.z)]
+    return links
 
 
 def _crossings(table: LaneTable) -> tuple[Indices, Indices]:

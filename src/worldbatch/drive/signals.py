@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 
 from worldbatch.drive.fields import Flags, Floats
 from worldbatch.drive.lane_graph import (
+    NOWHERE,
     Indices,
     LaneTable,
     Points,
     Poses,
+    cheapest,
     components,
     label_junctions,
     level,
     near_pairs,
     places_by_id,
+    run_starts,
 )
 from worldbatch.drive.roads import Light, LightState, Road, RoadType
 from worldbatch.drive.scene import Scene
@@ -34,6 +37,7 @@ _COLOURS[[LightState.GO, LightState.ARROW_GO]] = GREEN
 _SAME_LINE = 1.5  # metres; under half a lane
 _SAME_WAY = np.radians(45)  # between lanes that leave one stop line
 _APPROACH_GAP = np.radians(20)  # between the headings of two approaches, at least
+_TURN = np.radians(45)  # a short lane that bends more is in a junction
 _LIGHT_REACH = 4.0  # metres from a light's stop point to its lane
 _SIGN_REACH = 14.0  # metres from a sign to the nearest stop line that it rules
 _ROADSIDE = 6.0  # metres from a sign to the lane beside it
@@ -54,14 +58,6 @@ class Signals(NamedTuple):
     phase_counts: Indices  # [lines], the turns of the line's junction, from 2 to MAX_PHASES
 
 
-class _Lines(NamedTuple):
-    """Stop lines before they are merged and sorted into junctions."""
-
-    poses: Poses
-    kind: int
-    colours: NDArray[np.uint8] | int = DARK  # [steps, 1], if they change
-
-
 def find_signals(scene: Scene, lanes: Sequence[Road], links: Indices) -> Signals:
     """Return the stop lines on `lanes`, given what `link_lanes` returns for them.
 
@@ -69,113 +65,144 @@ def find_signals(scene: Scene, lanes: Sequence[Road], links: Indices) -> Signals
     planned for each junction with three or more approaches and no stop sign.
     """
     steps = scene.valid.shape[1]
-    nowhere = Poses(np.empty(0, np.complex128), np.empty(0, np.complex128), np.empty(0))
-    found = [_Lines(nowhere, LIGHT)]
-    entries, labels = nowhere, np.empty(0, np.intp)
+    sign = RoadType.STOP_SIGN  # looked up once, for a map has thousands of roads
+    signs = [road for road in scene.roads if road.type is sign]
+    entries, labels, at_signs = NOWHERE, np.empty(0, np.intp), NOWHERE
+    lit, states = NOWHERE, np.empty((0, steps), np.uint8)
     if len(lanes):
-        streets = _Streets(lanes, links)
-        entries, labels = streets.entries, streets.entry_labels
-        found += [streets.light_line(light) for light in scene.lights or ()]
-        sign = RoadType.STOP_SIGN  # looked up once, for a map has thousands of roads
-        found += [streets.sign_lines(road) for road in scene.roads if road.type is sign]
-        if not scene.lights:
-            found.append(_Lines(entries, PLANNED_LIGHT))
+        finder = _LineFinder(lanes, links)
+        entries, labels, at_signs = finder.entries, finder.entry_labels, finder.at_signs(signs)
+        if scene.lights:
+            placed, lit = finder.at_lights(scene.lights)
+            states = np.array([light.states for light in scene.lights])[placed]
 
-    poses, kinds, colours = _merge(found, steps)
+    poses, kinds, colours = _merge(lit, states, at_signs, NOWHERE if scene.lights else entries)
     junctions = _group(poses, kinds, entries, labels)
     kept = (kinds != PLANNED_LIGHT) | _needs_lights(poses, kinds, junctions)
     poses, kinds = poses.take(kept), kinds[kept]
-    junctions = np.unique(junctions[kept], return_inverse=True)[1]
+    junctions = _renumber(junctions[kept])[1]
     headings = np.angle(poses.direction)
     return Signals(
         np.column_stack([poses.point.real, poses.point.imag]),
         headings,
         np.where(np.isnan(poses.z), 0.0, poses.z),
         kinds,
-        np.ascontiguousarray(colours[:, kept]),
+        np.ascontiguousarray(colours[kept].T),
         junctions,
         *_phases(headings, kinds, junctions),
     )
 
 
-class _Streets:
-    """Finds the places on a map's lanes that a light or a sign means."""
+# Lights and signs
+
+
+class _LineFinder:
+    """Places all of a map's lights or signs at once, which is several times faster than each."""
 
     def __init__(self, lanes: Sequence[Road], links: Indices) -> None:
-        self.table = table = LaneTable(lanes)
-        self.places = places_by_id(lanes)
+        self._table = table = LaneTable(lanes)
+        self._places = places_by_id(lanes)
         labels = label_junctions(table, links)
         source, target = links.T
         # Maps cut some lanes in the middle of a junction, where nobody should stop.
-        self.midway = np.zeros(len(lanes), dtype=bool)
-        self.midway[target[(labels[source] == labels[target]) & (labels[source] >= 0)]] = True
-        usable = table.for_cars & (table.starts.direction != 0) & ~self.midway
-        entering = usable & (labels >= 0)
+        self._usable: Flags = table.starts.direction != 0
+        self._usable[target[(labels[source] == labels[target]) & (labels[source] >= 0)]] = False
+        entering = self._usable & table.for_cars & (labels >= 0)
         self.entries, self.entry_labels = table.starts.take(entering), labels[entering]
 
         # Where a side street only merges, or the map is cropped, no lanes cross. Some turn.
         turn = table.ends.direction * table.starts.direction.conj()
-        turning = (turn.real < np.cos(_SAME_WAY)) & (table.lengths < 3 * _SIGN_REACH)
-        self.through: Flags = (labels >= 0) | turning
-        self.mouths = table.starts.take(usable & self.through)
+        turning = (turn.real < np.cos(_TURN)) & (table.lengths < 3 * _SIGN_REACH)
+        self._through: Flags = (labels >= 0) | turning
 
-    def light_line(self, light: Light) -> _Lines:
-        point = complex(*light.point.tolist())
-        named = self.table.project(point, self._known([light.lane]), _LIGHT_REACH)
-        poses = named if len(named.point) else self._nearest(point, _LIGHT_REACH)
-        colours = _COLOURS[light.states]
-        flashes = not colours.any() and (light.states == LightState.FLASHING_STOP.value).any()
-        return _Lines(poses, STOP_SIGN if flashes else LIGHT, colours[:, None])
+    def at_lights(self, lights: Sequence[Light]) -> tuple[Indices, Poses]:
+        """Return the indices of the lights that are near a lane, and their places on it."""
+        points = np.array([light.point for light in lights]) @ (1, 1j)
+        named = self._named([(light.lane,) for light in lights])
+        placed, poses = self._table.project(points, *named, _LIGHT_REACH)
+        lost = _others(placed, len(points))
+        found, nearest = self._table.nearest(points[lost], _LIGHT_REACH)
+        return np.concatenate([placed, lost[found]]), _joined([poses, nearest])
 
-    def sign_lines(self, sign: Road) -> _Lines:
-        point, lanes = complex(*sign.points[0].tolist()), self._known(sign.lanes)
-        if len(lanes):
-            return _Lines(self._ruled(point, lanes), STOP_SIGN)
-        return _Lines(self._facing(point, np.nan if sign.z is None else sign.z[0]), STOP_SIGN)
+    def at_signs(self, signs: Sequence[Road]) -> Poses:
+        """Return the places on all the lanes that these signs rule, some more than once."""
+        if not signs:
+            return NOWHERE
+        points = np.array([sign.points[0] for sign in signs]) @ (1, 1j)
+        owners, lanes = self._named([sign.lanes for sign in signs])
+        parts = self._ruled(points[owners], lanes) if len(lanes) else []
+        if len(bare := _others(owners, len(signs))):
+            z = np.array([np.nan if sign.z is None else sign.z[0] for sign in signs])
+            parts += self._inferred(points[bare], z[bare])
+        return _joined(parts)
 
-    def _known(self, ids: Sequence[int]) -> Indices:
-        return np.array([self.places[each] for each in ids if each in self.places], dtype=np.intp)
+    def _named(self, ids: Sequence[Sequence[int]]) -> tuple[Indices, Indices]:
+        """Return which list names each lane that the map has, and that lane."""
+        places = self._places
+        pairs = [(owner, places[id]) for owner, own in enumerate(ids) for id in own if id in places]
+        owners, lanes = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+        return owners, lanes
 
-    def _nearest(self, point: complex, reach: float) -> Poses:
-        return self.table.project(point, self.table.near(point, reach), reach)
-
-    def _ruled(self, sign: complex, lanes: Indices) -> Poses:
+    def _ruled(self, signs: Points, lanes: Indices) -> list[Poses]:
         """Stop at the start of a lane through a junction, and at the end of any other."""
-        lanes = lanes[~self.midway[lanes] & (self.table.starts.direction[lanes] != 0)]
-        starts, ends = self.table.starts.take(lanes), self.table.ends.take(lanes)
-        to_start, to_end = np.abs(starts.point - sign), np.abs(ends.point - sign)
-        # A long bend counts as a turn too, but then its start is not the end by the sign.
-        at_start = (to_start <= to_end) | (self.through[lanes] & (to_start < _SIGN_REACH))
+        table = self._table
+        signs, lanes = signs[self._usable[lanes]], lanes[self._usable[lanes]]
+        to_start = np.abs(table.starts.point[lanes] - signs)
+        to_end = np.abs(table.ends.point[lanes] - signs)
+        # A bend in a street counts as a turn too, but then its start is not the end by the sign.
+        at_start = (to_start <= to_end) | (self._through[lanes] & (to_start < _SIGN_REACH))
         midblock = np.minimum(to_start, to_end) > 2 * _SIGN_REACH
-        beside = [self.table.project(sign, lane, _SIGN_REACH) for lane in lanes[midblock, None]]
-        return _joined(
-            [starts.take(at_start & ~midblock), ends.take(~at_start & ~midblock), *beside]
-        )
+        return [
+            table.starts.take(lanes[at_start & ~midblock]),
+            table.ends.take(lanes[~at_start & ~midblock]),
+            table.project(signs, midblock.nonzero()[0], lanes[midblock], _SIGN_REACH)[1],
+        ]
 
-    def _facing(self, sign: complex, z: float) -> Poses:
-        """Return the stop lines of the approach that a sign stands beside."""
-        mouths = self.mouths
-        near = mouths.take((np.abs(mouths.point - sign) < 2 * _SIGN_REACH) & level(mouths.z, z))
-        if not len(near.point):
-            beside = self._nearest(sign, _ROADSIDE)
-            return beside.take(level(beside.z, z))
-        # A sign is level with its line and on its right. Seen from the cross street, the same
-        # sign is either on the left or beyond the junction.
-        offset = (sign - near.point) / near.direction
-        ahead, left = offset.real, offset.imag
-        misfit = np.maximum(2 * ahead, -ahead) + np.maximum(3 * left, -0.7 * left)
-        best = misfit.argmin()
-        others = (near.point - near.point[best]) / near.direction[best]
-        parallel = (near.direction / near.direction[best]).real > np.cos(_APPROACH_GAP)
-        abreast = np.flatnonzero(parallel & (np.abs(others.real) < _ABREAST))
-        abreast = abreast[others.imag[abreast].argsort()]
-        # A wider gap is an island, beyond which the sign does not count.
-        rows = (np.diff(others.imag[abreast], prepend=-np.inf) > _ABREAST).cumsum()
-        return near.take(abreast[(rows == rows[abreast == best]) & (misfit[best] < _SIGN_REACH)])
+    def _inferred(self, signs: Points, z: Floats) -> list[Poses]:
+        """Stop at the junction that a sign stands before, or far from any, beside the sign."""
+        mouths = self._table.starts.take(self._usable & self._table.for_cars & self._through)
+        owners, near = near_pairs(signs, mouths.point, 2 * _SIGN_REACH)
+        same_level = level(z[owners], mouths.z[near])
+        owners, mouths = owners[same_level], mouths.take(near[same_level])
+        lone = _others(owners, len(signs))
+        found, beside = self._table.nearest(signs[lone], _ROADSIDE)
+        return [_approaches(signs, owners, mouths), beside.take(level(beside.z, z[lone[found]]))]
 
 
 def _joined(parts: list[Poses]) -> Poses:
     return Poses(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _approaches(signs: Points, owners: Indices, mouths: Poses) -> Poses:
+    """Return the mouths of the approach that each sign rules, given the sign that each is near."""
+    # A sign is level with its line and on its right. Seen from the cross street, the same sign is
+    # either on the left or beyond the junction.
+    offset = (signs[owners] - mouths.point) / mouths.direction
+    ahead, left = offset.real, offset.imag
+    misfit = np.maximum(2 * ahead, -ahead) + np.maximum(3 * left, -0.7 * left)
+    best = cheapest(owners, misfit, _SIGN_REACH)
+    best_of_sign = np.full(len(signs), -1)
+    best_of_sign[owners[best]] = best
+    leader = best_of_sign[owners]
+
+    aside = (mouths.point - mouths.point[leader]) / mouths.direction[leader]
+    parallel = (mouths.direction / mouths.direction[leader]).real > np.cos(_APPROACH_GAP)
+    abreast = ((leader >= 0) & parallel & (np.abs(aside.real) < _ABREAST)).nonzero()[0]
+    abreast = abreast[np.lexsort((aside.imag[abreast], owners[abreast]))]
+    # A gap wider than a lane is an island, beyond which the sign does not count.
+    breaks = run_starts(owners[abreast])
+    breaks[1:] |= aside.imag[abreast[1:]] - aside.imag[abreast[:-1]] > _ABREAST
+    rows = np.zeros(len(owners), dtype=np.intp)
+    rows[abreast] = breaks.cumsum()
+    return mouths.take(abreast[rows[abreast] == rows[leader[abreast]]])
+
+
+def _others(indices: Indices, count: int) -> Indices:
+    """Return the numbers below `count` that are not among these."""
+    return np.flatnonzero(np.bincount(indices, minlength=count) == 0)
+
+
+# Lines, junctions and phases
 
 
 def _coincident(these: Poses, those: Poses) -> tuple[Indices, Indices]:
@@ -185,29 +212,35 @@ def _coincident(these: Poses, those: Poses) -> tuple[Indices, Indices]:
     return one[same], other[same]
 
 
-def _merge(found: list[_Lines], steps: int) -> tuple[Poses, Indices, NDArray[np.uint8]]:
+def _merge(
+    lit: Poses, states: NDArray[np.uint8], at_signs: Poses, planned: Poses
+) -> tuple[Poses, Indices, NDArray[np.uint8]]:
     """Make one line of all those in one place, and return the poses, kinds and colours."""
-    poses = _joined([lines.poses for lines in found])
-    counts = [len(lines.poses.point) for lines in found]
-    kinds = np.array([lines.kind for lines in found], dtype=np.intp).repeat(counts)
-    leaders = components(len(kinds), *_coincident(poses, poses))
-    first, groups = np.unique(leaders, return_inverse=True)
+    parts = [lit, at_signs, planned]
+    poses = _joined(parts)
+    kinds = np.array([LIGHT, STOP_SIGN, PLANNED_LIGHT]).repeat([len(part.z) for part in parts])
+    kinds[: len(states)][(states == LightState.FLASHING_STOP.value).any(axis=1)] = STOP_SIGN
+    first, groups = _renumber(components(len(kinds), *_coincident(poses, poses)))
 
-    colours = np.full((steps, len(first)), DARK, dtype=np.uint8)
-    for lines, count, end in zip(found, counts, np.cumsum(counts).tolist(), strict=True):
-        if lines.kind == LIGHT:
-            own = groups[end - count : end]
-            colours[:, own] = np.maximum(colours[:, own], lines.colours)
-    # A working light overrules a sign, and a sign a light that never shows anything.
+    colours = np.full((len(first), states.shape[1]), DARK, dtype=np.uint8)
+    for group, own in zip(groups.tolist(), _COLOURS[states], strict=False):
+        np.maximum(colours[group], own, out=colours[group])
+    # A light that shows a colour overrules a sign or flashing red, and those one that never does.
     merged = kinds[first]
     merged[groups[kinds == STOP_SIGN]] = STOP_SIGN
-    merged[colours.any(axis=0)] = LIGHT
+    merged[colours.any(axis=1)] = LIGHT
 
     # Turns bend away from their first metre on, to both sides.
     directions = np.zeros(len(first), dtype=np.complex128)
     np.add.at(directions, groups, poses.direction)
     unit = np.exp(1j * np.angle(directions))
     return poses.take(first)._replace(direction=unit), merged, colours
+
+
+def _renumber(labels: Indices) -> tuple[Indices, Indices]:
+    """Return the distinct labels, and the place of each label among them."""
+    distinct = np.bincount(labels).nonzero()[0]
+    return distinct, distinct.searchsorted(labels)
 
 
 def _group(poses: Poses, kinds: Indices, entries: Poses, labels: Indices) -> Indices:
@@ -222,11 +255,11 @@ def _group(poses: Poses, kinds: Indices, entries: Poses, labels: Indices) -> Ind
     one = posted[one]
     off_entry = np.bincount(line, minlength=count) == 0
     lit = (kinds[one] == LIGHT) & (kinds[other] == LIGHT)
-    joined = (lit | off_entry[one]) & level(poses.z[one], poses.z[other])
+    together = (lit | off_entry[one]) & level(poses.z[one], poses.z[other])
     roots = components(
         count + labels.max(initial=0) + 1,
-        np.concatenate([line, one[joined]]),
-        np.concatenate([count + labels[entry], other[joined]]),
+        np.concatenate([line, one[together]]),
+        np.concatenate([count + labels[entry], other[together]]),
     )
     return roots[:count]
 
@@ -243,19 +276,19 @@ def _needs_lights(poses: Poses, kinds: Indices, junctions: Indices) -> Flags:
 
 def _phases(headings: Floats, kinds: Indices, junctions: Indices) -> tuple[Indices, Indices]:
     """Give a phase to each axis of a junction, on which approaches face each other."""
-    phases = np.zeros(len(kinds), dtype=np.intp)
-    counts = np.full(len(kinds), 2, dtype=np.intp)
-    lights = np.flatnonzero(kinds != STOP_SIGN)
+    lights = (kinds != STOP_SIGN).nonzero()[0]
     order, gaps = _gaps(headings[lights], junctions[lights], np.pi)
     lights = lights[order]
-    for junction in np.unique(junctions[lights]).tolist():
-        own = junctions[lights] == junction
-        widest = gaps[own].argsort()[-MAX_PHASES:]
-        cuts = np.sort(widest[gaps[own][widest] > _APPROACH_GAP])
-        # The lines after the last cut wrap round to those before the first.
-        phases[lights[own]] = cuts.searchsorted(np.arange(own.sum())) % max(len(cuts), 1)
-        counts[junction] = max(len(cuts), 2)
-    return phases, counts[junctions]
+    owners = junctions[lights]
+    first = owners.searchsorted(owners)
+    widest = np.lexsort((-gaps, owners)).argsort() - first < MAX_PHASES
+    cuts = widest & (gaps > _APPROACH_GAP)
+    axes = np.bincount(owners[cuts], minlength=len(kinds))
+    before = cuts.cumsum() - cuts
+    phases = np.zeros(len(kinds), dtype=np.intp)
+    # The lines after the last cut wrap round to those before the first.
+    phases[lights] = (before - before[first]) % np.maximum(axes[owners], 1)
+    return phases, np.maximum(axes[junctions], 2)
 
 
 def _gaps(headings: Floats, junctions: Indices, period: float) -> tuple[Indices, Floats]:
@@ -263,6 +296,6 @@ def _gaps(headings: Floats, junctions: Indices, period: float) -> tuple[Indices,
     angles = headings % period
     order = np.lexsort((angles, junctions))
     angles, junctions = angles[order], junctions[order]
-    last = np.diff(junctions, append=-1) != 0
-    first = junctions.searchsorted(junctions)
-    return order, np.where(last, angles[first] + period, np.roll(angles, -1)) - angles
+    first, following = junctions.searchsorted(junctions), np.arange(1, len(order) + 1)
+    last = following == junctions.searchsorted(junctions, side="right")
+    return order, angles[np.where(last, first, following)] + last * period - angles

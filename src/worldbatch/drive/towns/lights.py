@@ -90,7 +90,9 @@ class RedLights:
             return None
         nose = (motion.position + length / 2 * motion.direction - self._middle) * self._frame
         over = (nose.real > -_SPARE) & (nose.real < _ZONE) & (np.abs(nose.imag) < self._reach)
-        steps, lines = np.nonzero((over & self._red & motion.valid).T)
+        steps, lines = (over & self._red & motion.valid).T.nonzero()
+        if not len(steps):
+            return None
         onward = np.flatnonzero((motion.direction[steps] * self._frame[lines, 0]).real > 0)
         if not len(onward):
             return None

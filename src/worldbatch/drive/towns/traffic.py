@@ -66,7 +66,7 @@ class Traffic:
         if self._meets_earlier_object(count):
             return False
         if body.type != ObjectType.PEDESTRIAN and (
-            self.red_lights.breach(body.length, motion) or self._touches_edge(body, motion)
+            self._touches_edge(body, motion) or self.red_lights.breach(body.length, motion)
         ):
             return False
         self.bodies.append(body)
