@@ -15,7 +15,7 @@ from tests.drive.scene_files import make_document, write_scene
 from tests.drive.scenes import coast, convoy, started, straight
 from tests.tasks import assert_same, play
 from worldbatch.drive import Road, Scene, generate_towns
-from worldbatch.drive.roster import Roster
+from worldbatch.drive.supply.roster import Roster
 
 
 def test_controlled_are_the_valid_moving_vehicles_that_start_clear():

@@ -112,6 +112,8 @@ def _fields(kind: type[Settings]) -> list[tuple[str, Any, Any]]:
         hint, default, metavar = kind.hints()[field.name], field.default, None
         if field.name == "rewards":
             hint, metavar = dict[str, float], "NAME WEIGHT [...]"
+        elif field.name == "reward_ranges":
+            hint, metavar = dict[str, tuple[float, float]], "NAME LOW HIGH [...]"
         elif field.name in TERM_OPTIONS:
             continue
         elif hint is Any:  # paths or names; from Python it takes objects too

@@ -1,6 +1,6 @@
 """How a family describes a batch of worlds, and the programs and memory that follow from it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -38,7 +38,10 @@ class Blueprint:
         prepare: Writes what the state holds before its first reset, where that is not zero.
         respawn: Whether a row that ended restarts ahead of its world.
         info: Arrays of the state, one entry a row, to return in `info`.
-        extra_programs: What the family runs outside a step.
+        extra_programs: What the family runs outside a step. Each is compiled when first run.
+        refresh: What catches up with a change of the state between steps. The program of that
+            name runs it, and then observes again.
+        swapped: Arrays of the model that the env refills between steps.
         counts: What was skipped or dropped on the way to this batch.
         held_bytes: Memory outside the tables that the env keeps alive, by name.
         rows_per_thread: The fewest rows for which another thread pays.
@@ -63,6 +66,8 @@ class Blueprint:
     respawn: bool = False
     info: tuple[str, ...] = ()
     extra_programs: Programs = field(default_factory=dict)
+    refresh: Sequence[Launch] = ()
+    swapped: Collection[str] = ()
     counts: Mapping[str, int] = field(default_factory=dict)
     held_bytes: Mapping[str, int] = field(default_factory=dict)
     rows_per_thread: int = 128
@@ -82,7 +87,9 @@ class Batch:
         self.mode = _MODES[options.autoreset_mode.replace("_", "").lower()]
         self._rewards = terms.merge_rewards(blueprint.rewards, options.rewards)
         self._terminations = terms.merge_terminations(blueprint.terminations, options.terminations)
-        self._added = terms.added_parts(blueprint.parts, options.observations)
+        self._ranges = options.reward_ranges
+        self._added = terms.weights_part(self._rewards, self._ranges)
+        self._added |= terms.added_parts((*blueprint.parts, *self._added), options.observations)
         self.layout = Layout((*blueprint.parts, *self._added))
         autoreset = self.mode != AutoresetMode.DISABLED
         self.values = {
@@ -94,6 +101,7 @@ class Batch:
             "action_width": action_bounds(blueprint.action_space).shape[1],
             "part_bounds": len(self.layout.parts) + 1,
             "rewards": len(self._rewards),
+            "drawn_weights": len(self._ranges),
             "episode_length": options.episode_length,
             "autoreset": autoreset,
             "respawn": blueprint.respawn and autoreset,
@@ -132,6 +140,7 @@ class Batch:
         model = self.blueprint.model.allocate(self.values)
         model.first_row[:] = np.arange(self.worlds + 1)
         model.reward_weights[:] = [reward.weight for reward in self._rewards.values()]
+        model.weight_ranges[:] = np.reshape(list(self._ranges.values()), (-1, 2))
         model.part_start[1:] = [columns.stop for columns in self.layout.slices.values()]
         if self.blueprint.fill:
             self.blueprint.fill(model)
@@ -145,6 +154,7 @@ class Batch:
         """Return the launches of `reset`, of `step`, and of the family's extra programs."""
         start = [
             *_launches(self.blueprint.start, episodes.is_starting, episodes.is_restarting),
+            *[per_world(terms.draw_weights)] * bool(self._ranges),
             per_world(episodes.activate),
         ]
         advance = [
@@ -162,13 +172,17 @@ class Batch:
             reset.append(per_row(episodes.keep_final_obs, episodes.is_reset))
         else:
             step = [retire, *advance, *start, *observe]
-        return {"reset": [*reset, *start, *observe], "step": step, **self.blueprint.extra_programs}
+        programs = {"reset": [*reset, *start, *observe], "step": step}
+        if self.blueprint.refresh:
+            programs["refresh"] = [*self.blueprint.refresh, *observe]
+        return {**programs, **self.blueprint.extra_programs}
 
     def _scoring(self) -> list[Stage]:
+        drawn = {name: column for column, name in enumerate(self._ranges)}
         rewards = [
-            terms.reward_adder(name, reward.stage, index)
+            terms.reward_adder(name, reward.stage, drawn.get(name, index), name in drawn)
             for index, (name, reward) in enumerate(self._rewards.items())
-            if reward.weight
+            if reward.weight or name in drawn
         ]
         return rewards + [terms.terminator(*term) for term in self._terminations.items()]
 

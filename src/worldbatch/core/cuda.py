@@ -83,7 +83,7 @@ class CudaRunner:
     """Keeps the model and the state on the GPU, and copies what the host asks for."""
 
     def __init__(self, model: Model, state: State, programs: Programs) -> None:
-        self._programs, self._host = programs, state.storage
+        self._programs, self._model, self._host = programs, model.storage, state.storage
         self._types: tuple[Any, Any] = type(model), type(state)
         self._rows, self._worlds = len(model.world), len(model.first_row) - 1
         self._tables = [_OnDevice(model), _OnDevice(state)]
@@ -99,6 +99,11 @@ class CudaRunner:
         for name in names:
             if self._host[name].size:
                 self._tables[1].arrays[name].copy_to_device(self._host[name])
+
+    def upload_model(self, parts: Iterable[tuple[str, slice]]) -> None:
+        for name, part in parts:
+            if self._model[name][part].size:
+                self._tables[0].arrays[name][part].copy_to_device(self._model[name][part])
 
     def download(self, names: Iterable[str]) -> None:
         for name in names:

@@ -118,8 +118,11 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             from worldbatch.core.cuda import CudaRunner
 
             return CudaRunner(model, state, batch.programs())
-        together = batch.blueprint.worlds_together
-        return CpuRunner(model, state, batch.programs(), self.threads, together)
+        together, later = (
+            batch.blueprint.worlds_together,
+            {"refresh", *batch.blueprint.extra_programs},
+        )
+        return CpuRunner(model, state, batch.programs(), self.threads, together, later)
 
     def reset(
         self, *, seed: int | Sequence[int] | None = None, options: Mapping[str, Any] | None = None
@@ -263,7 +266,8 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         return {key: self._hand_out(name) for key, name in self._info.items()}
 
     def _identity(self) -> dict[str, str]:
-        self._model_digest = self._model_digest or snapshot.digest(self._model)[:16]
+        if not self._model_digest:
+            self._model_digest = snapshot.digest(self._model, self._blueprint.swapped)[:16]
         private = self._state.scratch_sizes() | {"teams", "lanes", "shared"}
         values = {name: value for name, value in self._values.items() if name not in private}
         return {

@@ -30,6 +30,7 @@ class Model(Table):
     first_row: Ints = array("world_bounds")  # world w owns rows first_row[w] to first_row[w + 1]
     world: Ints = array("rows")
     reward_weights: Floats = array("rewards")
+    weight_ranges: Floats = array("drawn_weights", 2)
     part_start: Ints = array("part_bounds")  # the first column of each part of the observation
 
 
@@ -39,6 +40,7 @@ class State(Table):
     action: Floats = array("rows", "action_width")  # a discrete action is a whole number here
     obs: Floats = array("rows", "obs_width")
     reward: Floats = array("rows")
+    weights: Floats = array("rows", "drawn_weights")  # of the rewards in `reward_ranges`
     terminated: Bools = array("rows")
     truncated: Bools = array("rows")
     active: Bools = array("rows")

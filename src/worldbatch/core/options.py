@@ -24,6 +24,7 @@ Steps: TypeAlias = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Threads: TypeAlias = Annotated[int, Meta(ge=1, le=1024)]
 MemoryLimit: TypeAlias = Annotated[float, Meta(ge=1, le=2.0**62)] | str
 Seed: TypeAlias = Annotated[int, Meta(ge=0)]
+Weight: TypeAlias = Annotated[float, Meta(gt=-1e30, lt=1e30)]
 Terms: TypeAlias = Mapping[str, Any]
 
 
@@ -110,6 +111,8 @@ class Options(Settings):
     """Return copies. If false, the env's own buffers, which are good until the next call."""
     rewards: Terms = field(default_factory=dict)
     """By name, a built-in reward's weight, or (stage, weight)."""
+    reward_ranges: Mapping[str, tuple[Weight, Weight]] = field(default_factory=dict)
+    """By name, (low, high): each row draws that reward's weight for an episode, and observes it."""
     terminations: Terms = field(default_factory=dict)
     """By name, a stage that ends a row's episode, or None to switch a built-in one off."""
     observations: Terms = field(default_factory=dict)

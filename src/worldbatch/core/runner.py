@@ -16,6 +16,9 @@ class Runner(Protocol):
     def upload(self, names: Iterable[str]) -> None:
         """Let stages see what the host wrote into these arrays of the state."""
 
+    def upload_model(self, parts: Iterable[tuple[str, slice]]) -> None:
+        """Let stages see what the host wrote into these ranges of the model's arrays."""
+
     def download(self, names: Iterable[str]) -> None:
         """Let the host see what stages wrote into these arrays of the state."""
 

@@ -1,7 +1,7 @@
 """A frozen copy of every world."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,11 +29,12 @@ def kept_names(state: Table) -> list[str]:
     return [name for name in state.arrays() if not state.fields[name].scratch]
 
 
-def digest(table: Table) -> str:
+def digest(table: Table, skipped: Collection[str] = ()) -> str:
     """Return a digest of a table's arrays and numbers."""
     content = hashlib.sha256()
     for name in table.fields:
-        content.update(np.ravel(getattr(table, name)).data)
+        if name not in skipped:
+            content.update(np.ravel(getattr(table, name)).data)
     return content.hexdigest()
 
 

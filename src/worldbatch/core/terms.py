@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.core.episodes import Model, State, columns_of
+from worldbatch.core import random
+from worldbatch.core.episodes import STARTING, Model, State, columns_of, rows_of
 from worldbatch.core.errors import InputError, unknown
 from worldbatch.core.layout import Feature, Part
 from worldbatch.core.stage import Stage, is_stage, stage
-from worldbatch.core.table import read_only
+from worldbatch.core.table import Floats, read_only
 
 MOST_COLUMNS = 2**20
 
@@ -44,6 +45,31 @@ def merge_rewards(
             raise InputError(f"{where}: the weight must be a finite number, not {weight!r}")
         rewards[name] = Reward(function, float(weight))
     return rewards
+
+
+def weights_part(rewards: Mapping[str, Reward], ranges: Mapping[str, Any]) -> dict[Part, Stage]:
+    """Read the option `reward_ranges`, and return the part that shows the weights, if any."""
+    for name, (low, high) in ranges.items():
+        if name not in rewards:
+            raise unknown("name in reward_ranges", name, rewards)
+        if low > high:
+            raise InputError(f"reward_ranges[{name!r}] runs from {low} down to {high}")
+    features = tuple(Feature(name, "", "this reward's weight") for name in ranges)
+    return {Part("weights", features): _show_weights} if ranges else {}
+
+
+@stage
+def draw_weights(model: Model, state: State, world: int) -> None:
+    for row in rows_of(model, world):
+        for column in range(len(model.weight_ranges) if state.status[row] == STARTING else 0):
+            low, high = model.weight_ranges[column, 0], model.weight_ranges[column, 1]
+            state.weights[row, column] = random.between(state, world, low, high)
+
+
+@stage
+def _show_weights(model: Model, state: State, row: int, out: Floats) -> None:
+    for column in range(len(out)):
+        out[column] = state.weights[row, column]
 
 
 def merge_terminations(
@@ -91,10 +117,10 @@ def _check_stage(function: Any, where: str, arguments: int) -> None:
 
 
 @functools.cache
-def reward_adder(name: str, term: Stage, index: int) -> Stage:
+def reward_adder(name: str, term: Stage, index: int, is_drawn: bool) -> Stage:
     def add_reward(model: Model, state: State, row: int) -> None:
-        value = np.float32(term(model, read_only(state), row))
-        state.reward[row] += model.reward_weights[index] * value
+        weight = state.weights[row, index] if is_drawn else model.reward_weights[index]
+        state.reward[row] += weight * np.float32(term(model, read_only(state), row))
 
     return _named(add_reward, f"reward {name!r}")
 

@@ -1,6 +1,6 @@
 """Multi-agent driving on logged scenes: `worldbatch.make("drive")`."""
 
-from worldbatch.drive.agents import Agents
+from worldbatch.drive.agents import Agents, StopLines
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.loading import load_scenes
 from worldbatch.drive.options import DriveOptions
@@ -21,6 +21,7 @@ __all__ = [
     "RoadType",
     "Scene",
     "State",
+    "StopLines",
     "generate_towns",
     "load_scenes",
 ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from worldbatch.drive.agents import Agents
+from worldbatch.drive.agents import Agents, StopLines
 from worldbatch.drive.fields import Flags, Floats
 from worldbatch.drive.roads import RoadType
 from worldbatch.drive.scene import ObjectType, Scene
@@ -21,6 +21,13 @@ LANE = (255, 255, 255, 18)
 PAINT = (255, 255, 255, 150)
 SPEED_BUMP = (240, 205, 110, 110)
 STOP_SIGN = (176, 72, 72)
+STOP_LINES = {
+    "red": (239, 68, 68),
+    "amber": (251, 191, 36),
+    "green": (52, 211, 120),
+    "dark": (110, 117, 130),
+    "stop_sign": (226, 228, 232),
+}
 
 # Several cool colours, so that a car can be matched with its goal. Warm ones mean trouble.
 CONTROLLED = ((56, 160, 255), (34, 211, 238), (150, 140, 255))
@@ -42,12 +49,15 @@ MARGIN = 7.0  # metres kept in view round the traffic
 _stills: weakref.WeakKeyDictionary[Scene, Picture] = weakref.WeakKeyDictionary()
 
 
-def picture(scene: Scene, agents: Agents, caption: str = "") -> Picture:
-    """Return the picture of one world, given the agents of that world alone."""
+def picture(
+    scene: Scene, agents: Agents, caption: str = "", lines: StopLines | None = None
+) -> Picture:
+    """Return the picture of one world, given the agents and the stop lines of that world alone."""
     agents = agents[agents.present]
     # Cars that matter go last, and so on top.
     agents = agents[np.lexsort((agents.collided | agents.off_road, agents.row >= 0))]
     shapes = [
+        *([] if lines is None else _stop_lines(lines)),
         *_goals(agents[(agents.row >= 0) & ~agents.reached_goal]),
         *_vehicles(agents[agents.type != ObjectType.PEDESTRIAN]),
         *_pedestrians(agents[agents.type == ObjectType.PEDESTRIAN]),
@@ -68,6 +78,12 @@ def scenery(scene: Scene) -> Picture:
 def _goals(agents: Agents) -> list[Shape]:
     centre = np.column_stack([agents.goal_x, agents.goal_y])
     return [Discs(centre, 0.9, _own_colours(agents), hole=0.68)]
+
+
+def _stop_lines(lines: StopLines) -> list[Shape]:
+    colours = np.array([STOP_LINES[shows] for shows in lines.shows], np.float64).reshape(-1, 3)
+    size = np.tile((0.7, 3.0), (len(lines), 1))
+    return [Boxes(np.column_stack([lines.x, lines.y]), size, lines.heading, colours, rounding=0.3)]
 
 
 def _vehicles(agents: Agents) -> list[Shape]:

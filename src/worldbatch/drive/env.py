@@ -1,39 +1,27 @@
 """The driving environment."""
 
-import functools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium.spaces import Box, MultiDiscrete
+from numpy.typing import ArrayLike, NDArray
 
-from worldbatch.core import lanes
 from worldbatch.core.blueprint import Blueprint
-from worldbatch.core.env import BatchEnv, Metric
-from worldbatch.core.errors import InputError
-from worldbatch.core.stage import always, per_world
-from worldbatch.drive import drawing, readout, tables
-from worldbatch.drive.agents import Agents
-from worldbatch.drive.library import Library, scene_source
+from worldbatch.core.env import BatchEnv, Info, Metric
+from worldbatch.core.snapshot import Snapshot
+from worldbatch.core.table import Bools, Floats
+from worldbatch.drive import blueprint, drawing, edits, readout
+from worldbatch.drive.agents import Agents, StopLines
 from worldbatch.drive.loading import stream_scenes
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare import Recipe, prepare
 from worldbatch.drive.scene import TIME_STEP, Scene
-from worldbatch.drive.stages import collision, dynamics, rewards, sensors, starts, traffic
-from worldbatch.drive.stages.closeness import CLOSENESS
-from worldbatch.drive.stages.plain import PLAIN
+from worldbatch.drive.stages.trips import TRIP_STEPS
+from worldbatch.drive.supply import Supply, scene_source
 from worldbatch.view import Frames, Picture
 
-ENCODINGS = {"closeness": CLOSENESS, "plain": PLAIN}
-_DYNAMICS = {"bicycle": dynamics.drive_bicycle, "log": dynamics.follow_log}
-_RESPONSES = {"ignore": tables.IGNORE, "stop": tables.STOP, "remove": tables.REMOVE}
 _EVALUATION_ROWS = 2048
-
-
-@dataclass(frozen=True, kw_only=True)
-class _DriveBlueprint(Blueprint):
-    library: Library
 
 
 class DriveEnv(BatchEnv):
@@ -45,46 +33,14 @@ class DriveEnv(BatchEnv):
         Metric("goal_rate", "reached_goal", "any"),
         Metric("collision_rate", "collided", "any"),
         Metric("off_road_rate", "off_road", "any"),
+        Metric("red_light_rate", "ran_red_light", "any"),
+        Metric("stop_sign_rate", "ran_stop_sign", "any"),
     )
     built_in_policies: ClassVar[Mapping[str, Mapping[str, Any]]] = {"log": {"dynamics": "log"}}
 
     @classmethod
     def describe(cls, options: DriveOptions) -> Blueprint:
-        if options.dynamics == "log" and options.added_cars:
-            raise InputError("added_cars have no log to follow, so dynamics cannot be 'log'")
-        library, encoding = Library(options), ENCODINGS[options.encoding]
-        grids = [len(options.accelerations), len(options.steering_angles)]
-        continuous = options.action_type == "continuous"
-        return _DriveBlueprint(
-            library=library,
-            model=tables.Model,
-            state=tables.State,
-            rows=library.roster.rows,
-            worlds=library.roster.worlds,
-            parts=encoding.parts(options.partner_slots, options.lane_slots, options.edge_slots),
-            action_space=Box(-1, 1, (2,), np.float32) if continuous else MultiDiscrete(grids),
-            start=[
-                per_world(starts.start_world),
-                per_world(traffic.gather_bodies, when=traffic.has_stale_bodies),
-                per_world(starts.start_cars, when=starts.has_starters),
-            ],
-            advance=[
-                _DYNAMICS[options.dynamics],
-                per_world(traffic.gather_bodies),
-                per_world(rewards.judge_cars, when=always),
-            ],
-            observe=[sensors.observer(encoding)],
-            rewards=rewards.REWARDS,
-            terminations=rewards.TERMINATIONS,
-            values=_values(options, library),
-            fill=functools.partial(_fill, options, library),
-            # A log runs by its world's clock, so a car that follows one cannot start over alone.
-            respawn=options.on_finish == "respawn" and options.dynamics != "log",
-            info=("collided", "off_road", "reached_goal"),
-            extra_programs={"inspect": [per_world(collision.inspect_bodies)]},
-            counts=library.counts,
-            held_bytes={"loaded scenes": library.held_bytes()},
-        )
+        return blueprint.describe(options)
 
     @classmethod
     def evaluation_batches(cls, options: DriveOptions) -> Iterator[DriveOptions]:
@@ -94,7 +50,7 @@ class DriveEnv(BatchEnv):
         batch: list[Scene] = []
         rows = 0
         for scene in stream_scenes(scene_source(options), options.max_scenes, options.seed):
-            size = prepare(scene, recipe).rows
+            size = prepare(scene, recipe).rows(options.added_cars)
             if rows and size and rows + size > most:
                 yield replace(whole, scenes=batch)
                 batch, rows = [], 0
@@ -103,9 +59,9 @@ class DriveEnv(BatchEnv):
         yield replace(whole, scenes=batch)
 
     @property
-    def scenes(self) -> tuple[Scene, ...]:
-        """Every scene that was loaded, those with nobody to control too."""
-        return self._library.scenes
+    def scenes(self) -> Sequence[Scene]:
+        """Every scene, those with nobody to control too. A streamed one is read when indexed."""
+        return self._supply.scenes
 
     @property
     def counts(self) -> dict[str, int]:
@@ -117,61 +73,109 @@ class DriveEnv(BatchEnv):
 
     def agents(self) -> Agents:
         """Return every object of every world, in the dataset's frame."""
-        return self._readout().everyone()
+        with self._lock:
+            self._run_aside("inspect", readout.NEEDED)
+            return readout.read_agents(self._model, self._state, self._supply.numbers)
+
+    def stop_lines(self) -> StopLines:
+        """Return what every light and stop sign of every world shows, in the dataset's frame."""
+        with self._lock:
+            self._run_aside("inspect", readout.NEEDED)
+            return readout.read_stop_lines(self._model, self._state)
+
+    def expert_actions(self) -> tuple[NDArray[Any], Bools]:
+        """Return the actions that follow the logs from where the cars are, and which are valid.
+
+        An action is valid if its row is active and its log has the next entry. The others can be
+        stepped too: they carry a car through a gap in its log, and on past the end.
+        """
+        with self._lock:
+            self._run_aside("expert", ("expert_action", "expert_valid"))
+            actions = self._state.expert_action.astype(self.single_action_space.dtype)
+            return actions, self._state.expert_valid.copy()
+
+    def set_poses(
+        self,
+        rows: ArrayLike,
+        x: ArrayLike,
+        y: ArrayLike,
+        heading: ArrayLike | None = None,
+        speed: ArrayLike | None = None,
+        ground: ArrayLike | None = None,
+    ) -> tuple[Floats, Info]:
+        """Put the cars of active rows elsewhere, and return the observation that results.
+
+        Values are in the dataset's frame, and None leaves one as it is. `ground` is the height of
+        the road, which picks a level where one road passes over another.
+        """
+        given = {"x": x, "y": y, "heading": heading, "speed": speed, "ground": ground}
+        with self._lock:
+            picked = self._rows_to_edit(rows)
+            return self._edit(picked, edits.pose_changes(self._model, self._state, picked, given))
+
+    def set_goals(self, rows: ArrayLike, x: ArrayLike, y: ArrayLike) -> tuple[Floats, Info]:
+        """Give the cars of active rows goals that are due in 9 s, and return the observation."""
+        with self._lock:
+            picked = self._rows_to_edit(rows)
+            changes = edits.goal_changes(self._model, self._state, picked, {"x": x, "y": y})
+            due = self.read("clock")[0][self._model.world[picked]] + TRIP_STEPS
+            return self._edit(picked, changes | {"due": due})
+
+    def restore(self, saved: Snapshot) -> tuple[Floats, Info]:
+        with self._lock:
+            restored = super().restore(saved)
+            self._started = False  # until the scenes that the state refers to are back
+            self._supply.stock(self._model, self._state, self._runner, anew=True)
+            self._started = True
+            return restored
 
     def render(self) -> Frames:  # type: ignore[override]
         """Return one frame a row, which shows its world from above and is drawn when read."""
-        moment, worlds, scenes = self._readout(), self.row_worlds, self.scenes
+        with self._lock:
+            agents, lines, worlds = self.agents(), self.stop_lines(), self.row_worlds
+            (shown, clocks), scenes = self.read("scene", "clock"), self.scenes
+            numbers = self._supply.numbers[shown]
 
         def picture(row: int) -> Picture:
-            agents, seconds = moment.world(worlds[row]), moment.clock(worlds[row]) * TIME_STEP
-            scene = scenes[moment.scene(worlds[row])]
-            return drawing.picture(scene, agents, f"{scene.name}   {seconds:.1f} s")
+            world = worlds[row]
+            scene = scenes[numbers[world]]
+            caption = f"{scene.name}   {clocks[world] * TIME_STEP:.1f} s"
+            here = agents[agents.world == world]
+            return drawing.picture(scene, here, caption, lines[lines.world == world])
 
         return Frames(self.num_envs, picture)
 
     @property
-    def _library(self) -> Library:
+    def _supply(self) -> Supply:
         self._require(started=False)
-        library: Library = self._blueprint.library
-        return library
+        supply: Supply = self._blueprint.supply
+        return supply
 
-    def _readout(self) -> readout.Readout:
-        with self._lock:
-            self._require(started=True)
-            self._runner.run("inspect")
-            state = dict(zip(readout.NEEDED, self.read(*readout.NEEDED), strict=True))
-            return readout.Readout(self._library, self._model.first_row, state)
+    def _run(self, program: str) -> None:
+        self._blueprint.supply.stock(
+            self._model, self._state, self._runner, anew=program == "reset"
+        )
+        super()._run(program)
+
+    def _run_aside(self, program: str, results: Sequence[str]) -> None:
+        self._require(started=True)
+        self._runner.run(program)
+        self._runner.download(results)
+
+    def _rows_to_edit(self, rows: ArrayLike) -> NDArray[np.int64]:
+        self._require(started=True)
+        self._runner.download(edits.NEEDED)
+        return edits.checked_rows(self._state, rows)
+
+    def _edit(self, rows: NDArray[np.int64], changes: edits.Changes) -> tuple[Floats, Info]:
+        self._runner.download(changes)
+        for name, values in changes.items():
+            getattr(self._state, name)[rows] = values
+        self._runner.upload(changes)
+        self._run("refresh")
+        return self._hand_out("obs"), self._current_info()
 
     def _portable_options(self) -> DriveOptions:
         if self.options.scenes is None:
             return self.options
         return replace(self.options, scenes=list(self.scenes), max_scenes=None)
-
-
-def _values(options: DriveOptions, library: Library) -> dict[str, int | float]:
-    same = {name: value for name, value in options.as_dict().items() if name in tables.Model.fields}
-    side_by_side = options.device == "cuda"
-    return {
-        **{name: value for name, value in same.items() if isinstance(value, int | float)},
-        **library.sizes(),
-        "collision_response": _RESPONSES[options.on_collision or options.on_infraction],
-        "off_road_response": _RESPONSES[options.on_off_road or options.on_infraction],
-        "continuous": options.action_type == "continuous",
-        "acceleration_choices": len(options.accelerations),
-        "steering_choices": len(options.steering_angles),
-        "acceleration_range": max(map(abs, options.accelerations)),
-        "steering_range": max(map(abs, options.steering_angles)),
-        "noise": tables.NOISE_OFFSETS + max(options.lane_slots, options.edge_slots) + lanes.PADDING,
-        "scratch_rows": library.roster.rows if side_by_side else library.roster.worlds,
-    }
-
-
-def _fill(options: DriveOptions, library: Library, model: tables.Model) -> None:
-    library.report()
-    library.fill(model)
-    model.accelerations[:], model.steering_angles[:] = (
-        options.accelerations,
-        options.steering_angles,
-    )
-    model.noise[:] = np.random.default_rng(0).random(len(model.noise), np.float32)

@@ -55,9 +55,26 @@ def box_touches_segment(pose: Records, body: Records, segment: Records) -> Lanes
 
 
 @stage
-def squared_distance_to_segment(x: Lanes, y: Lanes, segment: Records) -> Lanes:
+def nearest_share(x: Lanes, y: Lanes, segment: Records) -> Lanes:
+    """Return where a segment is nearest to a point, from -1 at its start to 1 at its end."""
     to_x, to_y, half_x, half_y = x - segment[0], y - segment[1], segment[2], segment[3]
     share = (to_x * half_x + to_y * half_y) / (half_x * half_x + half_y * half_y + f32(1e-12))
-    share = lanes.clip(share, f32(-1), f32(1))
-    to_x, to_y = to_x - share * half_x, to_y - share * half_y
+    return lanes.clip(share, f32(-1), f32(1))
+
+
+@stage
+def squared_distance_to_segment(x: Lanes, y: Lanes, segment: Records) -> Lanes:
+    share = nearest_share(x, y, segment)
+    to_x, to_y = x - segment[0] - share * segment[2], y - segment[1] - share * segment[3]
     return to_x * to_x + to_y * to_y
+
+
+@stage
+def level_at(x: Lanes, y: Lanes, segment: Records, traits: Records) -> Lanes:
+    """Return a segment's level where it is nearest to a point."""
+    return traits[0] + nearest_share(x, y, segment) * traits[1]
+
+
+@stage
+def magnitude(x: Lanes, y: Lanes) -> Lanes:
+    return lanes.sqrt(x * x + y * y)

@@ -9,10 +9,32 @@ from msgspec import Meta
 from worldbatch.core.options import Options, Positive, Probability, Steps
 
 Response: TypeAlias = Literal["ignore", "stop", "remove"]
+Controlled: TypeAlias = Literal["vehicles", "all", "tracks_to_predict", "sdc"]
+Driver: TypeAlias = Literal["policy", "log", "idm"]
+Content: TypeAlias = Literal[
+    "lane_links", "speed_limits", "lights", "heights", "tracks_to_predict", "sdc"
+]
+Frames: TypeAlias = Annotated[int, Meta(ge=0, le=10**6)]
 Slots: TypeAlias = Annotated[int, Meta(ge=0, le=4096)]
 Metres: TypeAlias = Annotated[float, Meta(gt=0, le=1000)]
-Acceleration: TypeAlias = Annotated[float, Meta(ge=-100, le=100)]
+Control: TypeAlias = Annotated[float, Meta(ge=-100, le=100)]
+Grid: TypeAlias = Annotated[tuple[Control, ...], Meta(min_length=1)]
 SteeringAngle: TypeAlias = Annotated[float, Meta(ge=-1.5, le=1.5)]
+
+
+def _even(largest: float, steps: int) -> tuple[float, ...]:
+    return tuple(largest * step / steps for step in range(-steps, steps + 1))
+
+
+def _fine_near_zero(largest: float, steps: int) -> tuple[float, ...]:
+    return tuple(
+        round(largest * step * abs(step) / steps**2, 12) for step in range(-steps, steps + 1)
+    )
+
+
+_ACCELERATIONS, _ADVANCES = _even(4, 3), _even(4, 20)
+_STEERING_ANGLES, _CURVATURES = _fine_near_zero(0.9, 6), _fine_near_zero(0.3, 10)
+_SIDESTEPS, _TURNS = _fine_near_zero(2, 8), _fine_near_zero(3.2, 16)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,9 +42,13 @@ class DriveOptions(Options):
     """Multi-agent driving on logged scenes."""
 
     scenes: Any = None
-    """Files, folders or loaded scenes. Without any, towns are generated."""
+    """Files, folders, a store or loaded scenes. Without any, towns are generated."""
     max_scenes: Positive | None = None
     """Use this many of the scenes, picked by the seed."""
+    require: tuple[Content, ...] = ()
+    """Refuse scenes whose files do not record these."""
+    shard: tuple[Annotated[int, Meta(ge=0)], Positive] | None = None
+    """(i, n) uses every nth scene from the ith. By default torchrun's rank, if num_envs is set."""
     towns: Annotated[int, Meta(ge=1, le=10_000)] = 8
     """How many towns to generate when no scenes are given."""
     max_objects: Positive | None = None
@@ -30,18 +56,38 @@ class DriveOptions(Options):
     episode_length: Steps = 91
     """Steps of 0.1 s after which a world is truncated, however long its log is."""
 
-    dynamics: Literal["bicycle", "log"] = "bicycle"
-    """With log, controlled agents follow their logs, ignore their actions and do not respawn."""
+    init_steps: Frames = 0
+    """Worlds start at this entry of the log, with the poses and speeds logged there."""
+
+    controlled: Controlled = "vehicles"
+    """Who gets a row: vehicles, all agents, the tracks to predict, or the self-driving car."""
+    policy_share: Probability = 1.0
+    """The share of those that do. The others are traffic."""
+    traffic: Literal["log", "idm"] = "log"
+    """Who drives the other moving vehicles. Pedestrians and cyclists replay their logs."""
+    drivers: Any = None
+    """Overrides those by object id, as {7: "idm"}; or a function from a scene to such a dict."""
+
+    dynamics: Literal["bicycle", "invertible", "jerk", "delta", "state", "log"] = "bicycle"
+    """What an action means. With log, agents follow their logs and do not respawn."""
     action_type: Literal["discrete", "continuous"] = "discrete"
-    """An index into each of the two grids, or two numbers within ±1 that span the grids."""
-    accelerations: Annotated[tuple[Acceleration, ...], Meta(min_length=1)] = tuple(
-        4 * step / 3 for step in range(-3, 4)
-    )
-    """The grid of accelerations, in m/s²."""
-    steering_angles: Annotated[tuple[SteeringAngle, ...], Meta(min_length=1)] = tuple(
-        step * abs(step) / 40 for step in range(-6, 7)
-    )
-    """The grid of steering angles, in radians to the left."""
+    """An index into each of the dynamics' grids, or numbers within ±1 that span the grids."""
+    accelerations: Grid = _ACCELERATIONS
+    """The grid of accelerations for bicycle and invertible, in m/s²."""
+    steering_angles: Annotated[tuple[SteeringAngle, ...], Meta(min_length=1)] = _STEERING_ANGLES
+    """The grid of steering angles for bicycle, in radians to the left."""
+    curvatures: Grid = _CURVATURES
+    """The grid of curvatures for invertible, in 1/m to the left."""
+    jerks: Grid = (-15.0, -4.0, 0.0, 4.0)
+    """The grid of jerks along the heading for jerk, in m/s³."""
+    sideways_jerks: Grid = (-4.0, 0.0, 4.0)
+    """The grid of jerks to the left, in m/s³."""
+    advances: Grid = _ADVANCES
+    """The grid of moves ahead for delta, in metres a step."""
+    sidesteps: Grid = _SIDESTEPS
+    """The grid of moves to the left, in metres a step."""
+    turns: Grid = _TURNS
+    """The grid of turns to the left, in radians a step."""
 
     on_infraction: Response = "remove"
     """What a collision, or touching a road edge, does to a car."""
@@ -49,12 +95,18 @@ class DriveOptions(Options):
     """Overrides on_infraction for collisions."""
     on_off_road: Response | None = None
     """Overrides on_infraction for road edges."""
+    on_red_light: Response = "ignore"
+    """What running a red light does to a car."""
+    on_goal: Literal["finish", "renew", "ignore"] = "finish"
+    """Whether a goal ends the row's episode, is followed by one along the lanes, or just pays."""
     on_finish: Literal["respawn", "idle"] = "respawn"
     """Whether a finished row restarts once its start is clear, or waits for its world."""
     collision_scale: Annotated[float, Meta(ge=0.01, le=10)] = 0.7
     """Scales the length and width of every box."""
     goal_radius: Metres = 2.0
     """Metres within which a goal is reached. A vehicle that starts this close is not controlled."""
+    lights: Literal["auto", "logged", "cycled", "off"] = "auto"
+    """Where lights get their colours. Auto takes the logged ones where a scene has any."""
 
     encoding: Literal["closeness", "plain"] = "closeness"
     """Features weighted by closeness, which learn best, or seven scaled numbers a slot."""
@@ -64,6 +116,10 @@ class DriveOptions(Options):
     """How many segments of lane centres are observed."""
     edge_slots: Slots = 16
     """How many segments of road edges are observed."""
+    signal_slots: Slots = 0
+    """How many stop lines ahead are observed. With any, running them is penalised by default."""
+    observe_speed_limit: bool = False
+    """Observe the speed limit of the nearest lane."""
     radius: Metres = 50.0
     """Metres beyond which nothing is observed."""
 
@@ -73,8 +129,8 @@ class DriveOptions(Options):
     """Training aid: the same for edge slots."""
     mirroring: Probability = 0.0
     """Training aid: the chance that a world swaps left and right for an episode."""
-    latest_start: Annotated[int, Meta(ge=0, le=10**6)] = 0
-    """Training aid: worlds start at a random entry of the log, up to this one."""
+    latest_start: Frames = 0
+    """Training aid: worlds start up to this many entries of the log later, at random."""
     jitter: Annotated[float, Meta(ge=0, le=10)] = 0.0
     """Training aid: starts vary by this many metres, by 0.1 rad and by 20% of speed for each."""
     added_cars: Annotated[int, Meta(ge=0, le=1000)] = 0
@@ -82,6 +138,7 @@ class DriveOptions(Options):
     safety_margin: Annotated[float, Meta(ge=0, le=10)] = 0.0
     """Training aid: metres added to a car's own length and width when infractions are judged."""
 
+    RUNTIME: ClassVar[frozenset[str]] = Options.RUNTIME | {"shard"}
     DATA: ClassVar[frozenset[str]] = frozenset({"scenes", "max_scenes", "towns"})
     DATA_LIMITS: ClassVar[frozenset[str]] = frozenset({"max_scenes"})
     WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {
@@ -98,6 +155,7 @@ class DriveOptions(Options):
         "on_infraction": "ignore",
         "on_collision": None,
         "on_off_road": None,
+        "on_red_light": "ignore",
     }
 
     @classmethod

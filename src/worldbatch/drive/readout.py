@@ -1,105 +1,115 @@
 """Reads the state of worlds back into the dataset's frame."""
 
-from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.table import Ints
-from worldbatch.drive.agents import Agents
-from worldbatch.drive.library import Library
+from worldbatch.drive.agents import Agents, StopLines
 from worldbatch.drive.scene import ObjectType
+from worldbatch.drive.signals import PLANNED_LIGHT, STOP_SIGN
+from worldbatch.drive.tables import DROPPED, NO_LIGHTS, UNDER_IDM, Model, State
 
+Indices = NDArray[np.int64]
+Points = NDArray[np.complex128]
+
+# The arrays of the state that are read, once the program "inspect" has run.
 NEEDED = (
-    *(
-        "scene",
-        "clock",
-        "body_count",
-        "poses",
-        "bodies",
-        "owners",
-        "body_collided",
-        "body_off_road",
-    ),
+    *("scene", "body_count", "poses", "bodies", "owners", "colours"),
+    *("body_collided", "body_off_road", "body_levels"),
     *("x", "y", "heading", "goal_x", "goal_y", "arrived"),
 )
+_ADDED_HEIGHT = 1.6  # metres
+_SHOWS = np.array(["dark", "red", "amber", "green"])
 
 
-class Readout:
-    """One moment of every world. It holds copies, so later steps leave it as it is."""
+def read_agents(model: Model, state: State, numbers: Indices) -> Agents:
+    """Return each world's objects in the order of their file, and then the cars added to it.
 
-    def __init__(
-        self, library: Library, first_row: Ints, state: Mapping[str, NDArray[Any]]
-    ) -> None:
-        self._library, self._first_row, self._state = library, first_row, state
-        self._capacity = len(state["owners"]) // len(state["scene"])
+    Args:
+        numbers: The place in the dataset of each of the model's scenes.
+    """
+    object_worlds, index = _runs(model.object_count[state.scene])
+    objects = model.first_object[state.scene[object_worlds]] + index
+    body_worlds, place = _runs(state.body_count)
+    bodies = body_worlds * model.capacity + place
+    owners = state.owners[bodies]
+    added = (owners < 0) | (owners >= model.object_count[state.scene[body_worlds]])
+    first_objects = np.searchsorted(object_worlds, body_worlds)
+    places = np.where(added, len(objects) + added.cumsum() - 1, first_objects + owners)
 
-    def clock(self, world: int) -> int:
-        return int(self._state["clock"][world])
+    def column(of_objects: Any, of_added: Any) -> NDArray[Any]:
+        both = np.broadcast_to(of_objects, len(objects)), np.broadcast_to(of_added, added.sum())
+        return np.concatenate(both)
 
-    def scene(self, world: int) -> int:
-        return int(self._library.used[self._state["scene"][world]])
+    def of_bodies(values: Any, if_absent: Any) -> NDArray[Any]:
+        result = np.array(np.broadcast_to(if_absent, len(world)))
+        result[places] = values
+        return result
 
-    def everyone(self) -> Agents:
-        worlds = [self.world(world) for world in range(len(self._first_row) - 1)]
-        return Agents(*(np.concatenate([vars(w)[f.name] for w in worlds]) for f in fields(Agents)))
+    world, seats = column(object_worlds, body_worlds[added]), model.seats[objects]
+    rows = model.first_row[object_worlds] + seats.astype(np.int64)
+    has_row = (seats >= 0) & (rows < model.first_row[object_worlds + 1])
+    row = column(np.where(has_row, rows, -1), np.maximum(~owners[added], -1))
+    others = np.where(column(seats == UNDER_IDM, True), "idm", "log")
+    scene, controlled = state.scene[world], row >= 0
 
-    def world(self, world: int) -> Agents:
-        """Return a world's objects in the order of their file, and then its added cars."""
-        state, used = self._state, self._state["scene"][world]
-        prepared, number = self._library.prepared[used], self.scene(world)
-        scene, frame, objects = self._library.scenes[number], prepared.frame, prepared.objects
-        first = world * self._capacity
-        bodies = slice(first, first + state["body_count"][world])
-        owners = state["owners"][bodies]
-        added = owners < 0
-        places = np.where(added, len(objects) + added.cumsum() - 1, owners)
+    at, facing = state.poses[bodies].astype(float).view(complex).T
+    half_size, velocity = state.bodies[bodies].astype(float).view(complex).T
+    logged_goal = column(model.goals[objects] @ (1, 1j), 0)
+    goal = np.where(controlled, state.goal_x[row] + 1j * state.goal_y[row], logged_goal)
+    position = of_bodies(at, np.where(controlled, state.x[row] + 1j * state.y[row], goal))
+    direction = of_bodies(facing, np.exp(1j * state.heading[row].astype(float) * controlled))
+    position, heading = _in_dataset(model, scene, position, direction)
+    goal = _in_dataset(model, scene, goal, direction)[0]
+    sizes = model.half_sizes[objects].astype(float) * 2
+    z = of_bodies(state.body_levels[bodies], 0.0) + column(sizes[:, 2], _ADDED_HEIGHT) / 2
+    agents = Agents(
+        world=world,
+        scene=numbers[scene],
+        index=column(index, -1),
+        id=column(model.ids[objects], -1),
+        type=column(model.types[objects].astype(np.int64), ObjectType.VEHICLE),
+        row=row,
+        driver=np.where(controlled, "policy", others),
+        present=of_bodies(True, False),
+        x=position.real,
+        y=position.imag,
+        z=(z + model.frame[scene, 2]) * model.has_heights[scene],
+        heading=heading,
+        speed=of_bodies((velocity * facing.conj()).real, 0.0),
+        length=of_bodies(2 * half_size.real, column(sizes[:, 0] * model.collision_scale, 0)),
+        width=of_bodies(2 * half_size.imag, column(sizes[:, 1] * model.collision_scale, 0)),
+        goal_x=goal.real,
+        goal_y=goal.imag,
+        collided=of_bodies(state.body_collided[bodies], False),
+        off_road=of_bodies(state.body_off_road[bodies], False),
+        reached_goal=controlled & state.arrived[row],
+    )
+    kept = np.flatnonzero(column(seats != DROPPED, True))
+    return agents[kept[np.argsort(world[kept], kind="stable")]]
 
-        def column(of_objects: Any, of_added: Any) -> NDArray[Any]:
-            both = np.broadcast_to(of_objects, len(objects)), np.broadcast_to(of_added, added.sum())
-            return np.concatenate(both)
 
-        def of_bodies(values: Any, if_absent: Any) -> NDArray[Any]:
-            result = column(if_absent, np.zeros((), np.asarray(if_absent).dtype))
-            result[places] = values
-            return result
+def read_stop_lines(model: Model, state: State) -> StopLines:
+    world, signal = _runs(model.signal_count[state.scene] * (model.light_timing != NO_LIGHTS))
+    scene, colours = state.scene[world], state.colours[world, signal]
+    at = model.first_signal[scene] + signal
+    poses, kinds = model.signal_poses[at].astype(float).view(complex), model.signal_kinds[at]
+    position, heading = _in_dataset(model, scene, poses[:, 0], poses[:, 1])
+    shows = np.where(kinds == STOP_SIGN, "stop_sign", _SHOWS[colours])
+    lines = StopLines(world, position.real, position.imag, heading, shows)
+    return lines[(kinds != PLANNED_LIGHT) | (shows != "dark")]
 
-        seats = np.arange(len(objects))
-        logged = min(self._first_row[world + 1] - self._first_row[world], prepared.agents)
-        row = column(np.where(seats < logged, self._first_row[world] + seats, -1), ~owners[added])
-        controlled, turn = row >= 0, np.exp(1j * frame.heading)
 
-        def of_rows(x: str, y: str, others: NDArray[np.float64]) -> NDArray[np.complex128]:
-            own = (state[x][row] + 1j * state[y][row].astype(float)) * turn + frame.x + 1j * frame.y
-            return np.where(controlled, own, column(others[objects] @ (1, 1j), 0))
+def _runs(counts: NDArray[Any]) -> tuple[Indices, Indices]:
+    """Return, for runs of these lengths laid end to end, each entry's run and its place in it."""
+    run = np.repeat(np.arange(len(counts)), counts)
+    return run, np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
 
-        at, facing = state["poses"][bodies].astype(float).view(complex).T
-        half_size, velocity = state["bodies"][bodies].astype(float).view(complex).T
-        position, goal = of_rows("x", "y", scene.goal), of_rows("goal_x", "goal_y", scene.goal)
-        position[places] = at * turn + frame.x + 1j * frame.y
-        heading = np.where(controlled, np.angle(np.exp(1j * state["heading"][row]) * turn), 0.0)
-        heading[places] = np.angle(facing * turn)
-        scale = prepared.recipe.collision_scale
-        agents = Agents(
-            world=column(world, world),
-            scene=column(number, number),
-            index=column(objects, -1),
-            id=column(scene.id[objects], -1),
-            type=column(scene.type[objects], ObjectType.VEHICLE),
-            row=row,
-            present=of_bodies(True, False),
-            x=position.real,
-            y=position.imag,
-            heading=heading,
-            speed=of_bodies((velocity * facing.conj()).real, 0.0),
-            length=of_bodies(2 * half_size.real, scene.length[objects] * scale),
-            width=of_bodies(2 * half_size.imag, scene.width[objects] * scale),
-            goal_x=goal.real,
-            goal_y=goal.imag,
-            collided=of_bodies(state["body_collided"][bodies], False),
-            off_road=of_bodies(state["body_off_road"][bodies], False),
-            reached_goal=controlled & state["arrived"][row],
-        )
-        return agents[np.append(np.argsort(objects), places[added])]
+
+def _in_dataset(
+    model: Model, scene: NDArray[Any], position: Points, direction: Points
+) -> tuple[Points, NDArray[np.float64]]:
+    x, y, _, heading = model.frame[scene].T
+    turn = np.exp(1j * heading)
+    return position * turn + x + 1j * y, np.angle(direction * turn)

@@ -1,28 +1,120 @@
 """The model and the state of the driving task.
 
 Units are metres, seconds and radians. Positions and headings are in the scene's own frame (see
-`prepare.Frame`). A record is a row of four floats, which SIMD lanes load in one piece:
+`prepare.frame`), and a *level* is the height of the ground in it. A record is a row of four
+floats, which SIMD lanes load in one piece:
 
     pose      x, y, cos and sin of the heading
     body      half the length and half the width as used for collisions, velocity x and y
     segment   x and y of the middle, x and y of the way from the middle to the end
+    traits    a segment's level at the middle, its rise from there to the end, its speed limit
+              (0 if unknown) and its `RoadType`
 """
+
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.core import episodes
-from worldbatch.core.table import Bools, Floats, Ints, array
+from worldbatch.core.table import Bools, Floats, Ints, Table, array
+
+Bytes: TypeAlias = NDArray[np.uint8]
+Shorts: TypeAlias = NDArray[np.uint16]
+Longs: TypeAlias = NDArray[np.int64]
 
 IGNORE, STOP, REMOVE = range(3)  # responses to an infraction
-EGO, PARTNERS, LANES, EDGES = range(4)  # parts of the observation
-# Columns of `cells`. A cell lists its lanes and then its edges, each nearest first.
-LIST_START, LANE_COUNT, EDGE_COUNT, TOUCHABLE_COUNT = range(4)
+FINISH, RENEW, DRIVE_ON = range(3)  # responses to a goal
+NO_LIGHTS, LOGGED_LIGHTS, CYCLED_LIGHTS = range(3)
+EGO, PARTNERS, LANES, EDGES = range(4)  # the parts that every observation starts with
+# A cell's list starts with these counts. Its lanes and then its edges follow, each nearest first.
+LANE_COUNT, EDGE_COUNT, TOUCHABLE_COUNT, LIST_HEADER = range(4)
+EXPERT, TO_PREDICT, SELF_DRIVING = 1, 2, 4  # bits of `marks`
+# The seats of objects that no row may drive. Any seat past a world's rows replays its log.
+UNDER_IDM, DROPPED, REPLAYED = -2, -1, 2**30
+JUNCTION, PHASE, PHASE_COUNT = range(3)  # columns of `signal_cycles`
+SHORTEST_LANES = np.float32(10)  # metres in all, on which cars can be added
 NOISE_OFFSETS = 4096
 FAR = np.float32(1e30)  # a squared distance beyond any range
+GRID_REACH = np.float32(4.7)  # the grid lists the edges that a box can touch within this radius
+LEVEL_GAP = np.float32(2.5)  # things whose levels differ by more pass over each other
 
 
-class Model(episodes.Model):
+class SceneTables(Table):
+    """What scenes add to the model. A store holds these arrays, so a change needs a new version.
+
+    Indices in them count from the scene's own first entry along that size.
+    """
+
+    frame: NDArray[np.float64] = array("scenes", 4)  # x, y, z and heading in the dataset's frame
+    origin: Floats = array("scenes", 4)  # the same as a pose
+    has_heights: Bools = array("scenes")
+    is_layered: Bools = array("scenes")  # whether anything passes over anything else
+
+    object_count: Ints = array("scenes")
+    ids: Longs = array("objects")
+    types: Bytes = array("objects")
+    marks: Bytes = array("objects")
+    half_sizes: Floats = array("objects", 3)  # along, across and up, before any scaling
+    goals: Floats = array("objects", 2)
+
+    agent_count: Ints = array("scenes")  # how many objects a row may drive
+    seats: Ints = array("objects")  # which of its world's rows drives an object
+    seated: Ints = array("objects")  # the object in each seat
+
+    # The log holds valid entries only, frame by frame and in the order of their objects.
+    last_frame: Ints = array("scenes")  # follows the log, and holds the objects that came to rest
+    frame_starts: Ints = array("frames")
+    log_objects: Shorts = array("entries")
+    log_poses: Floats = array("entries", 4)
+    log_velocities: Floats = array("entries", 2)
+    log_levels: Floats = array("entries")
+
+    # A scene's segments are its lanes, then its edges, and then its paint.
+    lane_count: Ints = array("scenes")
+    edge_count: Ints = array("scenes")
+    paint_count: Ints = array("scenes")
+    segments: Floats = array("segments", 4)
+    traits: Floats = array("segments", 4)
+
+    # The lane graph, whose nodes are the segments of lanes. Bike lanes take no part in it.
+    link_ranges: Ints = array("lane_segments", 2)  # the entries of `links` that follow a segment
+    stations: Floats = array("lane_segments")  # the length of all segments up to its end
+    links: Shorts = array("links")
+    entrance_count: Ints = array("scenes")
+    entrances: Shorts = array("entrances")  # the segments that follow no other
+
+    signal_count: Ints = array("scenes")
+    signal_poses: Floats = array("signals", 4)  # of a stop line's middle, along the traffic
+    signal_levels: Floats = array("signals")
+    signal_kinds: Bytes = array("signals")
+    signal_cycles: Ints = array("signals", 3)
+    logged_colours: Bytes = array("colours")  # laid out [frames, signals]
+
+    grid_corner: Floats = array("scenes", 2)
+    grid_density: Floats = array("scenes")  # cells a metre
+    grid_shape: Ints = array("scenes", 2)
+    cells: Ints = array("cells")  # where each cell's list starts
+    listed: Shorts = array("listed")
+
+
+# For each size that scenes share out, the model's array that says where each scene starts.
+STARTS = {
+    "objects": "first_object",
+    "frames": "first_frame",
+    "entries": "first_entry",
+    "segments": "first_segment",
+    "lane_segments": "first_lane",
+    "links": "first_link",
+    "entrances": "first_entrance",
+    "signals": "first_signal",
+    "colours": "first_colour",
+    "cells": "first_cell",
+    "listed": "first_listed",
+}
+
+
+class Model(SceneTables, episodes.Model):
     """The scenes, which worlds share, and the settings."""
 
     collision_scale: float
@@ -31,53 +123,43 @@ class Model(episodes.Model):
     radius: float
     collision_response: int
     off_road_response: int
+    red_light_response: int
+    goal_response: int
+    light_timing: int
     partner_slots: int
     lane_slots: int
     edge_slots: int
+    signal_slots: int
     lane_dropout: float
     edge_dropout: float
     mirroring: float
+    init_steps: int
     latest_start: int
     jitter: float
+    added_cars: int
+    follows_log: bool
     continuous: bool
-    acceleration_range: float
-    steering_range: float
-    accelerations: Floats = array("acceleration_choices")
-    steering_angles: Floats = array("steering_choices")
+    action_ranges: Floats = array("action_width")  # what a continuous 1 stands for
+    action_grids: Floats = array("action_width", "choices")  # a short one repeats its last entry
     noise: Floats = array("noise")  # uniform; dropout reads a run of it from a random offset
 
     capacity: int  # entries that each world has in the state's tables of bodies
+    streamed: bool  # whether each world owns two scenes' room, which the host refills in turn
     home_scene: Ints = array("worlds")  # shown in the first episode
     pool: Ints = array("worlds", 2)  # later ones are drawn from this range of `scenes_by_size`
     scenes_by_size: Ints = array("scenes")
 
-    object_count: Ints = array("scenes")
-    agent_count: Ints = array("scenes")  # a scene's first objects are those that can be controlled
-    first_object: Ints = array("scenes")
-    goals: Floats = array("objects", 2)
-    is_vehicle: Bools = array("objects")
-
-    last_frame: Ints = array("scenes")  # follows the log, and holds the objects that came to rest
-    first_entry: NDArray[np.int64] = array("scenes")  # entries are laid out [frames, objects]
-    log_poses: Floats = array("entries", 4)
-    log_bodies: Floats = array("entries", 4)
-    log_valid: Bools = array("entries")
-
-    trip_count: Ints = array("scenes")  # starts and goals for added cars
-    first_trip: Ints = array("scenes")
-    trip_poses: Floats = array("trips", 4)
-    trip_bodies: Floats = array("trips", 4)
-    trip_goals: Floats = array("trips", 2)
-
-    first_segment: Ints = array("scenes")
-    segments: Floats = array("segments", 4)
-    grid_corner: Floats = array("scenes", 2)
-    grid_density: Floats = array("scenes")  # cells a metre
-    grid_shape: Ints = array("scenes", 2)
-    first_cell: Ints = array("scenes")
-    cells: Ints = array("cells", 4)
-    first_listed: NDArray[np.int64] = array("scenes")
-    listed: NDArray[np.uint16] = array("listed")  # segments, counted from the scene's first
+    first_object: Longs = array("scenes")
+    first_frame: Longs = array("scenes")
+    first_entry: Longs = array("scenes")
+    first_segment: Longs = array("scenes")
+    first_lane: Longs = array("scenes")
+    first_link: Longs = array("scenes")
+    first_entrance: Longs = array("scenes")
+    first_signal: Longs = array("scenes")
+    first_colour: Longs = array("scenes")
+    first_cell: Longs = array("scenes")
+    first_listed: Longs = array("scenes")
 
 
 class State(episodes.State):
@@ -85,39 +167,61 @@ class State(episodes.State):
 
     x: Floats = array("rows")
     y: Floats = array("rows")
+    level: Floats = array("rows")  # follows the ground in layered scenes only
     heading: Floats = array("rows")  # anticlockwise from x, within ±π
     cos: Floats = array("rows")
     sin: Floats = array("rows")
     speed: Floats = array("rows")  # negative in reverse
-    acceleration: Floats = array("rows")  # along the heading, in the last step
-    yaw_rate: Floats = array("rows")  # in the last step
+    moved_x: Floats = array("rows")  # this and the next six are over the last step
+    moved_y: Floats = array("rows")
+    acceleration: Floats = array("rows")  # along the heading
+    yaw_rate: Floats = array("rows")
+    sideways: Floats = array("rows")  # acceleration to the left
+    jerk: Floats = array("rows")
+    sideways_jerk: Floats = array("rows")
+    commanded: Floats = array("rows", 2)  # accelerations ahead and to the left, under jerk dynamics
     length: Floats = array("rows")  # as used for collisions
     width: Floats = array("rows")
+    subject: Ints = array("rows")  # the scene's object that the row drives, or -1 for an added car
+    keeps_to_road: Bools = array("rows")  # is a vehicle
     goal_x: Floats = array("rows")
     goal_y: Floats = array("rows")
     goal_distance: Floats = array("rows")
+    began: Ints = array("rows")  # the world's clock at which the row started
     due: Ints = array("rows")  # the world's clock at which the trip's log would end
     progress: Floats = array("rows")  # how much the last step shortened `goal_distance`
-    collided: Bools = array("rows")  # this and the next two are events of the last step
+    collided: Bools = array("rows")  # this and the next four are events of the last step
     off_road: Bools = array("rows")
+    ran_red_light: Bools = array("rows")
+    ran_stop_sign: Bools = array("rows")
     reached_goal: Bools = array("rows")
-    arrived: Bools = array("rows")  # `reached_goal`, kept until the row restarts
+    arrived: Bools = array("rows")  # `reached_goal`, kept until the row has another goal
     stopped: Bools = array("rows")  # by an infraction; an obstacle until the world restarts
     unseen: Bools = array("rows")  # follows its log, which has a gap here
+    since_halt: Floats = array("rows")  # metres, in scenes with signals
+    signal_clearance: Floats = array("rows")  # how far the car must go to reach any stop line
     body: Ints = array("rows")  # the car's place among its world's bodies
     partner_reach: Floats = array("rows")  # where the search for the nearest partners starts, m²
 
     scene: Ints = array("worlds")
-    first_frame: Ints = array("worlds")  # the entry of the log at which the clock stood at 0
+    first_draw: Longs = array("worlds")  # where a streamed world entered its share of the store
+    start_frame: Ints = array("worlds")  # the frame of the log at which the clock stood at 0
+    cycle_start: Ints = array("worlds")  # shifts the cycles of the world's lights, in steps
     handedness: Floats = array("worlds")  # -1 in a mirrored world, else 1
     body_count: Ints = array("worlds")
     poses: Floats = array("bodies", 4)  # world w's start at w * capacity
     bodies: Floats = array("bodies", 4)
-    circles: Floats = array(3, "bodies")  # x, y and a radius that bounds the box
+    circles: Floats = array(4, "bodies")  # x, y, a radius that bounds the box, and the level
     owners: Ints = array("bodies")  # the scene's object, or ~row for an added car
 
+    # What the programs outside a step find.
     body_collided: Bools = array("bodies", scratch=True)
     body_off_road: Bools = array("bodies", scratch=True)
+    body_levels: Floats = array("bodies", scratch=True)
+    colours: Bytes = array("worlds", "most_signals", scratch=True)
+    expert_action: Floats = array("rows", "action_width", scratch=True)
+    expert_valid: Bools = array("rows", scratch=True)
+
     # The rows of a world share these on the CPU, where they run one after another.
     distances: Floats = array("scratch_rows", "capacity", scratch=True)
     nearest: Ints = array("scratch_rows", "capacity", scratch=True)

@@ -1,7 +1,7 @@
 """Runs programs on CPU threads."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -26,30 +26,36 @@ class CpuRunner:
     """
 
     def __init__(
-        self, model: Table, state: Table, programs: Programs, threads: int, together: int = 1
+        self,
+        model: Table,
+        state: Table,
+        programs: Programs,
+        threads: int,
+        together: int = 1,
+        later: Collection[str] = (),
     ) -> None:
-        self._programs = programs
-        addresses = {
-            launch: kernel_address(launch, type(model), type(state))
-            for launch in dict.fromkeys(itertools.chain(*programs.values()))
-        }
-        self._kernels = {
-            name: np.array([addresses[launch] for launch in program], np.int64)
-            for name, program in programs.items()
-        }
+        """Compile the programs, but for those in `later`, which wait for their first run."""
+        self._programs, self._types = programs, (type(model), type(state))
+        self._kernels = {name: self._compile(name) for name in programs if name not in later}
         directories = [(directory(model), directory(state, team)) for team in range(threads)]
         pointers = np.array([[each.ctypes.data for each in pair] for pair in directories], np.int64)
         # Kernels hold these by address only.
         self._kept = model.arrays(), state.arrays(), directories, pointers
         longest = max(map(len, programs.values()))
-        if any(launch.over == "blocks" for launch in addresses):
+        if any(launch.over == "blocks" for launch in itertools.chain(*programs.values())):
             worlds = state.count_worlds()
             chunks = np.append(np.arange(0, worlds, WIDTH), worlds).astype(np.int64)
         else:
             chunks = _chunks(model.arrays()["first_row"], threads, together)
         self._pool = Pool([pair.ctypes.data for pair in pointers], chunks, longest)
 
+    def _compile(self, program: str) -> Words:
+        addresses = [kernel_address(launch, *self._types) for launch in self._programs[program]]
+        return np.array(addresses, np.int64)
+
     def run(self, program: str, repeats: int = 1) -> None:
+        if program not in self._kernels:
+            self._kernels[program] = self._compile(program)
         try:
             self._pool.run(self._kernels[program], repeats)
         except KernelError as error:
@@ -57,6 +63,9 @@ class CpuRunner:
             raise InputError(f"{name} raised {type(cause).__name__}: {cause}") from cause
 
     def upload(self, names: Iterable[str]) -> None:
+        pass
+
+    def upload_model(self, parts: Iterable[tuple[str, slice]]) -> None:
         pass
 
     def download(self, names: Iterable[str]) -> None:

@@ -12,7 +12,7 @@ from worldbatch.core.layout import Feature
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import turn_into
 from worldbatch.drive.stages.sensors import Encoding
-from worldbatch.drive.stages.starts import seconds_left
+from worldbatch.drive.stages.trips import seconds_left
 from worldbatch.drive.tables import Model, State
 
 _TINY = f32(1e-3)  # keeps divisions finite

@@ -5,20 +5,20 @@ from numpy import float32 as f32
 from worldbatch.core import lanes
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
-from worldbatch.drive.geometry import box_touches_segment, boxes_touch, record, turn_into
-from worldbatch.drive.stages.traffic import body_of, circles_at, first_body
-from worldbatch.drive.tables import LANE_COUNT, LIST_START, TOUCHABLE_COUNT, Model, State
+from worldbatch.drive.geometry import box_touches_segment, boxes_touch, level_at, turn_into
+from worldbatch.drive.stages.bodies import body_of, circles_at, first_body, levels_at
+from worldbatch.drive.stages.ground import list_at
+from worldbatch.drive.tables import (
+    GRID_REACH,
+    LANE_COUNT,
+    LEVEL_GAP,
+    LIST_HEADER,
+    TOUCHABLE_COUNT,
+    Model,
+    State,
+)
 
-
-@stage
-def cell_at(model: Model, scene: int, x: Lanes, y: Lanes) -> int:
-    """Return the cell of the road grid under a point, or the nearest one."""
-    density, height = model.grid_density[scene], model.grid_shape[scene, 1]
-    column = (x - model.grid_corner[scene, 0]) * density
-    line = (y - model.grid_corner[scene, 1]) * density
-    column = lanes.clip(column, f32(0), f32(model.grid_shape[scene, 0] - 1))
-    line = lanes.clip(line, f32(0), f32(height - 1))
-    return int(max(model.first_cell[scene] + int(column) * height + int(line), 0))
+_MOST_STRIDES = f32(1024)  # into which one step's path is cut
 
 
 @stage
@@ -30,7 +30,7 @@ def judged_body(model: Model, state: State, row: int) -> Records:
 
 @stage
 def touches_body(
-    model: Model, state: State, world: int, pose: Records, body: Records, itself: int
+    model: Model, state: State, world: int, pose: Records, body: Records, level: Lanes, itself: int
 ) -> bool:
     base, count = first_body(model, world), state.body_count[world]
     for first in range(0, count, lanes.width()):
@@ -39,6 +39,8 @@ def touches_body(
         near = (abs(x) <= body[0] + radius) & (abs(y) <= body[1] + radius)
         near &= (lanes.indices(first) < count) & (lanes.indices(first) != itself)
         if lanes.count(near):
+            if model.is_layered[state.scene[world]]:
+                near &= abs(levels_at(state, base + first) - level) < LEVEL_GAP
             poses = lanes.load_records(state.poses, base + first)
             bodies = lanes.load_records(state.bodies, base + first)
             if lanes.count(near & boxes_touch(pose, body, poses, bodies)):
@@ -47,25 +49,50 @@ def touches_body(
 
 
 @stage
-def touches_edge(model: Model, scene: int, pose: Records, body: Records) -> bool:
-    cell, touching = cell_at(model, scene, pose[0], pose[1]), False
-    start = (
-        model.first_listed[scene] + model.cells[cell, LIST_START] + model.cells[cell, LANE_COUNT]
-    )
-    base, count = model.first_segment[scene], model.cells[cell, TOUCHABLE_COUNT]
+def touches_edge(model: Model, scene: int, pose: Records, body: Records, level: Lanes) -> bool:
+    if body[0] * body[0] + body[1] * body[1] > GRID_REACH * GRID_REACH:
+        return _touches_any_edge(model, scene, pose, body, level)
+    cell, base = list_at(model, scene, pose[0], pose[1]), model.first_segment[scene]
+    start = cell + LIST_HEADER + int(model.listed[cell + LANE_COUNT])
+    count, touching = int(model.listed[cell + TOUCHABLE_COUNT]), False
     for first in range(0, count, lanes.width()):
         edges = lanes.gather_records(model.segments, base, model.listed, start + first)
         touching |= box_touches_segment(pose, body, edges) & (lanes.indices(first) < count)
-    return lanes.count(touching) > 0
+    if lanes.count(touching) == 0:
+        return False
+    return not model.is_layered[scene] or _touches_any_edge(model, scene, pose, body, level)
+
+
+@stage(inline=False)
+def _touches_any_edge(model: Model, scene: int, pose: Records, body: Records, level: Lanes) -> bool:
+    """Take the slow way, for a box that the grid is not made for, or where levels matter."""
+    base, count = model.first_segment[scene] + model.lane_count[scene], model.edge_count[scene]
+    for first in range(0, count, lanes.width()):
+        edges = lanes.load_records(model.segments, base + first)
+        touching = box_touches_segment(pose, body, edges) & (lanes.indices(first) < count)
+        if lanes.count(touching) and model.is_layered[scene]:
+            traits = lanes.load_records(model.traits, base + first)
+            touching &= abs(level_at(pose[0], pose[1], edges, traits) - level) < LEVEL_GAP
+        if lanes.count(touching):
+            return True
+    return False
 
 
 @stage
-def inspect_bodies(model: Model, state: State, world: int) -> None:
-    """Judge every body, replayed ones too. Only `agents()` needs this, and no step runs it."""
-    scene = state.scene[world]
-    for place in range(state.body_count[world]):
-        at = first_body(model, world) + place
-        pose, body, owner = record(state.poses, at), record(state.bodies, at), state.owners[at]
-        keeps_to_road = owner < 0 or model.is_vehicle[model.first_object[scene] + owner]
-        state.body_collided[at] = touches_body(model, state, world, pose, body, place)
-        state.body_off_road[at] = keeps_to_road and touches_edge(model, scene, pose, body)
+def sweeps_edge(
+    model: Model, state: State, scene: int, row: int, pose: Records, body: Records
+) -> bool:
+    """Test the box where it is, and on its way there in strides too short to jump an edge."""
+    moved_x, moved_y = state.moved_x[row], state.moved_y[row]
+    ahead, aside = turn_into(pose, moved_x, moved_y)
+    strides, share = 1, f32(0)
+    if abs(ahead) > f32(2) * body[0] or abs(aside) > f32(2) * body[1]:
+        boxes = lanes.maximum(abs(ahead) / body[0], abs(aside) / body[1]) * f32(0.5)
+        strides += int(lanes.minimum(boxes, _MOST_STRIDES))
+        share = f32(1) / f32(strides)
+    for stride in range(strides):
+        back = f32(stride) * share
+        there = pose[0] - back * moved_x, pose[1] - back * moved_y, pose[2], pose[3]
+        if touches_edge(model, scene, there, body, state.level[row]):
+            return True
+    return False

@@ -1,60 +1,169 @@
-"""Moves the controlled cars."""
+"""Moves the controlled cars, in one of several ways."""
+
+import math
 
 from numpy import float32 as f32
 
 from worldbatch.core import lanes, maths
 from worldbatch.core.lanes import Lanes
+from worldbatch.core.layout import Feature
 from worldbatch.core.stage import stage
-from worldbatch.drive.geometry import record
+from worldbatch.core.table import Floats
+from worldbatch.drive.geometry import record, seen_from, turn_into
 from worldbatch.drive.scene import TIME_STEP
-from worldbatch.drive.stages.starts import set_pose
-from worldbatch.drive.stages.traffic import log_entry
+from worldbatch.drive.stages.logs import find_entry
 from worldbatch.drive.tables import Model, State
 
 STEP, RATE = f32(TIME_STEP), f32(1 / TIME_STEP)
 FASTEST_REVERSE, FASTEST = f32(-5), f32(100)  # m/s
+# Limits of the jerk model.
+HARDEST_BRAKING, HARDEST_ACCELERATION, HARDEST_TURN = f32(-6), f32(4), f32(5)  # m/s²
+TIGHTEST_CURVE = f32(0.3)  # 1/m
 
 
 @stage
-def decode_action(model: Model, state: State, row: int) -> tuple[Lanes, Lanes]:
-    """Return a row's acceleration and steering angle."""
-    pedal, wheel = state.action[row, 0], state.action[row, 1]
+def control(model: Model, state: State, row: int, which: int) -> Lanes:
+    """Return one number of a row's action, in its own unit."""
+    given = state.action[row, which]
     if model.continuous:
-        return pedal * model.acceleration_range, wheel * model.steering_range
-    return model.accelerations[max(int(pedal), 0)], model.steering_angles[max(int(wheel), 0)]
+        return given * model.action_ranges[which]
+    return model.action_grids[which, max(int(given), 0)]
+
+
+@stage
+def leftward_control(model: Model, state: State, row: int, which: int) -> Lanes:
+    return control(model, state, row, which) * state.handedness[model.world[row]]
+
+
+@stage
+def _note_motion(state: State, row: int, turn: Lanes, speed: Lanes) -> None:
+    acceleration, sideways = (speed - state.speed[row]) * RATE, speed * turn * RATE
+    state.jerk[row] = (acceleration - state.acceleration[row]) * RATE
+    state.sideways_jerk[row] = (sideways - state.sideways[row]) * RATE
+    state.acceleration[row], state.sideways[row] = acceleration, sideways
+    state.yaw_rate[row], state.speed[row] = turn * RATE, speed
+
+
+@stage
+def _move(state: State, row: int, ahead: Lanes, aside: Lanes, turn: Lanes, speed: Lanes) -> None:
+    """Move a car within its own frame, and give it a new speed."""
+    cos, sin, heading = state.cos[row], state.sin[row], maths.wrap_angle(state.heading[row] + turn)
+    moved_x, moved_y = ahead * cos - aside * sin, ahead * sin + aside * cos
+    state.x[row] += moved_x
+    state.y[row] += moved_y
+    state.moved_x[row], state.moved_y[row], state.heading[row] = moved_x, moved_y, heading
+    state.cos[row], state.sin[row] = maths.cos_sin(heading)
+    _note_motion(state, row, turn, speed)
+
+
+@stage
+def _jump(state: State, row: int, x: Lanes, y: Lanes, heading: Lanes, speed: Lanes) -> None:
+    state.moved_x[row], state.moved_y[row] = x - state.x[row], y - state.y[row]
+    _note_motion(state, row, maths.wrap_angle(heading - state.heading[row]), speed)
+    state.x[row], state.y[row], state.heading[row] = x, y, heading
+    state.cos[row], state.sin[row] = maths.cos_sin(heading)
+
+
+@stage
+def _accelerate(model: Model, state: State, row: int) -> tuple[Lanes, Lanes]:
+    """Return the speed after the step, and the distance that it covers."""
+    before = state.speed[row]
+    after = lanes.clip(before + control(model, state, row, 0) * STEP, FASTEST_REVERSE, FASTEST)
+    return after, (before + after) * f32(0.5) * STEP
+
+
+@stage
+def wheelbase(model: Model, state: State, row: int) -> Lanes:
+    return state.length[row] / model.collision_scale
 
 
 @stage
 def drive_bicycle(model: Model, state: State, row: int) -> None:
     """Advance a kinematic bicycle whose axles are at the ends of the unscaled box."""
-    acceleration, steering = decode_action(model, state, row)
-    before = state.speed[row]
-    after = lanes.clip(before + acceleration * STEP, FASTEST_REVERSE, FASTEST)
-    travel = (before + after) * f32(0.5) * STEP
-
+    speed, travel = _accelerate(model, state, row)
     # The centre moves at the slip angle to the heading, and tan(slip) = tan(steering) / 2.
-    slip_cos, slip_sin = maths.cos_sin(steering * state.handedness[model.world[row]])
+    slip_cos, slip_sin = maths.cos_sin(leftward_control(model, state, row, 1))
     slip_sin *= f32(0.5)
     stride = travel / lanes.sqrt(slip_cos * slip_cos + slip_sin * slip_sin)
     ahead, aside = stride * slip_cos, stride * slip_sin
-    turn = f32(2) * aside * model.collision_scale / state.length[row]
+    _move(state, row, ahead, aside, f32(2) * aside / wheelbase(model, state, row), speed)
 
-    cos, sin, heading = state.cos[row], state.sin[row], maths.wrap_angle(state.heading[row] + turn)
-    state.x[row] += ahead * cos - aside * sin
-    state.y[row] += ahead * sin + aside * cos
-    state.heading[row], state.speed[row] = heading, after
-    state.cos[row], state.sin[row] = maths.cos_sin(heading)
-    state.acceleration[row], state.yaw_rate[row] = (after - before) * RATE, turn * RATE
+
+@stage
+def drive_invertible(model: Model, state: State, row: int) -> None:
+    """Go straight along the heading, and then turn by the curvature times the distance."""
+    speed, travel = _accelerate(model, state, row)
+    _move(state, row, travel, f32(0), travel * leftward_control(model, state, row, 1), speed)
+
+
+@stage
+def _through_zero(before: Lanes, after: Lanes) -> Lanes:
+    """Stop at zero on the way to the other sign, or a coarse grid would never hit it."""
+    return f32(0) if before * after < 0 else after
+
+
+@stage
+def steering_speed(speed: Lanes) -> Lanes:
+    """Return the squared speed that turns a sideways acceleration into a curvature."""
+    return lanes.maximum(speed * speed, f32(1))
+
+
+@stage
+def drive_jerk(model: Model, state: State, row: int) -> None:
+    """Change the accelerations ahead and sideways, and follow the arc that they make."""
+    before, pedal, wheel = state.speed[row], state.commanded[row, 0], state.commanded[row, 1]
+    ahead = _through_zero(pedal, pedal + control(model, state, row, 0) * STEP)
+    ahead = lanes.clip(ahead, HARDEST_BRAKING, HARDEST_ACCELERATION)
+    after = _through_zero(before, before + (pedal + ahead) * f32(0.5) * STEP)
+    after = lanes.clip(after, FASTEST_REVERSE, FASTEST)
+    tightest = lanes.minimum(HARDEST_TURN, TIGHTEST_CURVE * steering_speed(after))
+    aside = _through_zero(wheel, wheel + leftward_control(model, state, row, 1) * STEP)
+    aside = lanes.clip(aside, -tightest, tightest)
+    state.commanded[row, 0], state.commanded[row, 1] = ahead, aside
+
+    travel = (before + after) * f32(0.5) * STEP
+    turn = travel * aside / steering_speed(after)
+    cos, sin = maths.cos_sin(turn * f32(0.5))
+    _move(state, row, travel * cos, travel * sin, turn, after)
+
+
+COMMANDED = (
+    Feature("acceleration", "4 m/s²", "that the jerks so far add up to"),
+    Feature("sideways", "4 m/s²", "the same, to the left"),
+)
+
+
+@stage
+def observe_commanded(model: Model, state: State, row: int, out: Floats) -> None:
+    out[0] = state.commanded[row, 0] * f32(1 / 4)
+    out[1] = state.commanded[row, 1] * f32(1 / 4) * state.handedness[model.world[row]]
+
+
+@stage
+def drive_delta(model: Model, state: State, row: int) -> None:
+    ahead, aside = control(model, state, row, 0), leftward_control(model, state, row, 1)
+    _move(state, row, ahead, aside, leftward_control(model, state, row, 2), ahead * RATE)
+
+
+@stage
+def drive_state(model: Model, state: State, row: int) -> None:
+    """Take the pose and the speed that the action gives, in the dataset's frame."""
+    origin, action = record(model.origin, state.scene[model.world[row]]), state.action
+    cos, sin = maths.cos_sin(maths.wrap_angle(action[row, 2]))
+    x, y, cos, sin = seen_from(origin, (action[row, 0], action[row, 1], cos, sin))
+    _jump(state, row, x, y, f32(math.atan2(sin, cos)), action[row, 3])
 
 
 @stage
 def follow_log(model: Model, state: State, row: int) -> None:
     world = model.world[row]
-    frame, seat = state.first_frame[world] + state.clock[world], row - model.first_row[world]
-    entry = log_entry(model, state.scene[world], frame) + seat
-    state.unseen[row] = not model.log_valid[entry]
-    if model.log_valid[entry]:
-        speed, heading = state.speed[row], state.heading[row]
-        set_pose(state, row, record(model.log_poses, entry), record(model.log_bodies, entry))
-        state.acceleration[row] = (state.speed[row] - speed) * RATE
-        state.yaw_rate[row] = maths.wrap_angle(state.heading[row] - heading) * RATE
+    frame = state.start_frame[world] + state.clock[world]
+    entry = find_entry(model, state.scene[world], frame, state.subject[row])
+    after_gap, state.unseen[row] = state.unseen[row], entry < 0
+    if entry >= 0:
+        pose = record(model.log_poses, entry)
+        speed = turn_into(pose, model.log_velocities[entry, 0], model.log_velocities[entry, 1])[0]
+        _jump(state, row, pose[0], pose[1], f32(math.atan2(pose[3], pose[2])), speed)
+        state.level[row] = model.log_levels[entry]
+        if after_gap:  # nobody knows which way the car went
+            state.moved_x[row] = state.moved_y[row] = state.signal_clearance[row] = 0

@@ -9,7 +9,8 @@ from numpy import float32 as f32
 from worldbatch.core import lanes
 from worldbatch.core.lanes import Lanes
 from worldbatch.core.stage import stage
-from worldbatch.drive.stages.traffic import circles_at, first_body, pose_of
+from worldbatch.drive.stages.bodies import circles_at, first_body, levels_at, pose_of
+from worldbatch.drive.stages.ground import is_in_sight
 from worldbatch.drive.tables import FAR, Model, State
 
 _TIE = f32(1e-4)  # m² by which two squared distances may differ and count as equal
@@ -42,11 +43,14 @@ def _measure(model: Model, state: State, row: int, scratch: int, ahead: Lanes) -
     world, (x, y, cos, sin) = model.world[row], pose_of(state, row)
     base, count = first_body(model, world), state.body_count[world]
     itself, reach, in_range, listed = state.body[row], state.partner_reach[row], 0, 0
+    is_layered, level = model.is_layered[state.scene[world]], state.level[row]
     for first in range(0, count, lanes.width()):
         other_x, other_y, _ = circles_at(state, base + first)
         to_x, to_y, index = other_x - x, other_y - y, lanes.indices(first)
         seen = to_x * to_x + to_y * to_y <= model.radius * model.radius
         seen &= (index < count) & (index != itself)
+        if is_layered:
+            seen &= is_in_sight(levels_at(state, base + first) - level, to_x * to_x + to_y * to_y)
         to_x, to_y = to_x - ahead * cos, to_y - ahead * sin
         distance = lanes.select(seen, to_x * to_x + to_y * to_y, FAR)
         lanes.store(state.distances, (scratch, first), distance)

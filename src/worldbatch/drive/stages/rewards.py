@@ -1,58 +1,22 @@
-"""What happened to each car in a step, and what that is worth."""
+"""What a step is worth. Each reward is a value that its weight multiplies."""
 
 from numpy import float32 as f32
 
 from worldbatch.core import lanes
-from worldbatch.core.episodes import LIVE, rows_of
 from worldbatch.core.lanes import Lanes
+from worldbatch.core.layout import Feature
 from worldbatch.core.stage import Stage, stage
-from worldbatch.drive.geometry import record, squared_distance_to_segment
-from worldbatch.drive.stages.collision import cell_at, judged_body, touches_body, touches_edge
-from worldbatch.drive.stages.starts import distance_to_goal, seconds_left
-from worldbatch.drive.stages.traffic import first_body, pose_of
-from worldbatch.drive.tables import IGNORE, LANE_COUNT, LIST_START, STOP, Model, State
+from worldbatch.core.table import Floats
+from worldbatch.drive.geometry import magnitude
+from worldbatch.drive.stages.bodies import pose_of
+from worldbatch.drive.stages.ground import nearest_lane
+from worldbatch.drive.stages.logs import own_entry
+from worldbatch.drive.stages.trips import seconds_left
+from worldbatch.drive.tables import Model, State
 
 _FIRM_TURN = f32(5)  # m/s²
-_LANE_WIDTH = f32(3)  # metres
-
-
-@stage
-def judge_cars(model: Model, state: State, world: int) -> None:
-    """Clear every row's events, and find those of the cars that drive."""
-    scene = state.scene[world]
-    for row in rows_of(model, world):
-        collided = off_road = reached_goal = False
-        state.progress[row] = 0
-        if state.status[row] == LIVE and not state.unseen[row]:
-            pose, body = pose_of(state, row), judged_body(model, state, row)
-            collided = touches_body(model, state, world, pose, body, state.body[row])
-            off_road = touches_edge(model, scene, pose, body)
-            distance = distance_to_goal(state, row)
-            state.progress[row] = state.goal_distance[row] - distance
-            state.goal_distance[row] = distance
-            state.arrived[row] = reached_goal = distance < model.goal_radius
-        state.collided[row], state.off_road[row] = collided, off_road
-        state.reached_goal[row] = reached_goal
-        if _response(model, state, row) == STOP:
-            at = first_body(model, world) + state.body[row]
-            state.stopped[row] = True
-            state.speed[row] = state.bodies[at, 2] = state.bodies[at, 3] = 0
-
-
-@stage
-def _response(model: Model, state: State, row: int) -> int:
-    """Return the sternest response that the last step's infractions call for."""
-    return int(
-        max(
-            model.collision_response if state.collided[row] else IGNORE,
-            model.off_road_response if state.off_road[row] else IGNORE,
-        )
-    )
-
-
-@stage
-def infraction(model: Model, state: State, row: int) -> bool:
-    return _response(model, state, row) != IGNORE
+_COMFORTABLE_ACCELERATION, _COMFORTABLE_JERK = f32(3), f32(5)  # m/s² and m/s³
+_FARTHEST_FROM_LOG = f32(10)  # metres
 
 
 @stage
@@ -78,6 +42,16 @@ def collision(model: Model, state: State, row: int) -> Lanes:
 @stage
 def off_road(model: Model, state: State, row: int) -> Lanes:
     return state.off_road[row]
+
+
+@stage
+def red_light(model: Model, state: State, row: int) -> Lanes:
+    return state.ran_red_light[row]
+
+
+@stage
+def stop_sign(model: Model, state: State, row: int) -> Lanes:
+    return state.ran_stop_sign[row]
 
 
 @stage
@@ -107,42 +81,83 @@ def acceleration(model: Model, state: State, row: int) -> Lanes:
 @stage
 def cornering(model: Model, state: State, row: int) -> Lanes:
     """Return the squared sideways acceleration. Past a firm turn's it grows only linearly."""
-    sideways = abs(state.speed[row] * state.yaw_rate[row])
+    sideways = abs(state.sideways[row])
     return sideways * lanes.minimum(sideways, _FIRM_TURN)
 
 
 @stage
-def off_lane(model: Model, state: State, row: int) -> Lanes:
-    """Return 0 on a lane's centre and along it, rising to 1 a lane's width away or across it.
-
-    Only the lanes that the car has slots for count. With none in sight there is no cost.
-    """
-    scene, (x, y, cos, sin) = state.scene[model.world[row]], pose_of(state, row)
-    cell = cell_at(model, scene, x, y)
-    start, count = (
-        model.first_listed[scene] + model.cells[cell, LIST_START],
-        model.cells[cell, LANE_COUNT],
+def discomfort(model: Model, state: State, row: int) -> Lanes:
+    """Count which are beyond comfort: the acceleration ahead, the one sideways, and either jerk."""
+    jerk = lanes.maximum(abs(state.jerk[row]), abs(state.sideways_jerk[row]))
+    return (
+        f32(abs(state.acceleration[row]) > _COMFORTABLE_ACCELERATION)
+        + f32(abs(state.sideways[row]) > _COMFORTABLE_ACCELERATION)
+        + f32(jerk > _COMFORTABLE_JERK)
     )
-    least = f32(1 if count else 0)
-    for place in range(start, start + count):
-        lane = record(model.segments, model.first_segment[scene] + model.listed[place])
-        along = (lane[2] * cos + lane[3] * sin) / lanes.sqrt(lane[2] * lane[2] + lane[3] * lane[3])
-        aside = squared_distance_to_segment(x, y, lane) / (_LANE_WIDTH * _LANE_WIDTH)
-        least = lanes.minimum(least, aside + f32(1) - along)
-    return least
 
 
-REWARDS: dict[str, tuple[Stage, float]] = {
-    "goal": (goal, 1.0),
-    "progress": (progress, 0.02),
-    "step": (step, -0.01),
-    "collision": (collision, -2.0),
-    "off_road": (off_road, -2.0),
-    "late": (late, 0.0),
-    "speed": (speed, 0.0),
-    "reversing": (reversing, 0.0),
-    "acceleration": (acceleration, 0.0),
-    "cornering": (cornering, 0.0),
-    "off_lane": (off_lane, 0.0),
-}
-TERMINATIONS: dict[str, Stage] = {"goal": goal, "infraction": infraction}
+@stage
+def _own_lane(model: Model, state: State, row: int) -> tuple[int, Lanes]:
+    """Return the model's segment of the lane that fits a car best, or -1, and the misfit."""
+    scene = state.scene[model.world[row]]
+    lane, misfit = nearest_lane(model, scene, pose_of(state, row), state.level[row])
+    return model.first_segment[scene] + lane if lane >= 0 else -1, misfit
+
+
+@stage
+def off_lane(model: Model, state: State, row: int) -> Lanes:
+    """Return 0 on a lane's centre and along it, rising to 1 a lane's width away or across it."""
+    lane, misfit = _own_lane(model, state, row)
+    return lanes.minimum(misfit, f32(1)) if lane >= 0 else f32(0)
+
+
+@stage
+def lane_speed(model: Model, state: State, row: int) -> Lanes:
+    """Return the speed along the car's lane in units of 10 m/s, and 0 off the lanes."""
+    lane, misfit = _own_lane(model, state, row)
+    if misfit >= 1:
+        return f32(0)
+    x, y = model.segments[lane, 2], model.segments[lane, 3]
+    along = (x * state.cos[row] + y * state.sin[row]) / magnitude(x, y)
+    return state.speed[row] * along * f32(1 / 10)
+
+
+@stage
+def _speed_limit(model: Model, state: State, row: int) -> Lanes:
+    lane, misfit = _own_lane(model, state, row)
+    return model.traits[lane, 2] if misfit < 1 else f32(0)
+
+
+@stage
+def over_limit(model: Model, state: State, row: int) -> Lanes:
+    """Return the speed above the limit of the car's lane, and 0 where none is known."""
+    limit = _speed_limit(model, state, row)
+    return lanes.maximum(abs(state.speed[row]) - limit, f32(0)) if limit > 0 else f32(0)
+
+
+SPEED_LIMIT = (Feature("speed_limit", "10 m/s", "of the car's lane, and 0 where none is known"),)
+
+
+@stage
+def observe_speed_limit(model: Model, state: State, row: int, out: Floats) -> None:
+    out[0] = _speed_limit(model, state, row) * f32(1 / 10)
+
+
+@stage
+def off_log(model: Model, state: State, row: int) -> Lanes:
+    """Return the metres to where the log is at this point of the trip, and 0 where it has a gap."""
+    entry = own_entry(model, state, row, 0)
+    if entry < 0:
+        return f32(0)
+    to_x, to_y = model.log_poses[entry, 0] - state.x[row], model.log_poses[entry, 1] - state.y[row]
+    return lanes.minimum(magnitude(to_x, to_y), _FARTHEST_FROM_LOG)
+
+
+def built_in(sees_signals: bool) -> dict[str, tuple[Stage, float]]:
+    """Return every reward with its default weight. A car is not blamed for what it cannot see."""
+    weights = {goal: 1.0, progress: 0.02, step: -0.01, collision: -2.0, off_road: -2.0}
+    weights |= {red_light: -2.0 * sees_signals, stop_sign: -0.5 * sees_signals}
+    comfort = acceleration, cornering, discomfort
+    others = late, speed, reversing, *comfort, off_lane, lane_speed, over_limit, off_log
+    weights |= dict.fromkeys(others, 0.0)
+    return {term.__name__: (term, weight) for term, weight in weights.items()}

@@ -10,24 +10,24 @@ from worldbatch.core.episodes import columns_of
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.layout import Feature, Part
 from worldbatch.core.stage import Stage, stage
-from worldbatch.drive.geometry import seen_from, turn_into
-from worldbatch.drive.stages.collision import cell_at
+from worldbatch.drive.geometry import level_at, seen_from, turn_into
+from worldbatch.drive.stages.bodies import body_of, first_body, pose_of
+from worldbatch.drive.stages.ground import is_in_sight, list_at
 from worldbatch.drive.stages.partners import list_partners
-from worldbatch.drive.stages.traffic import body_of, first_body, pose_of
 from worldbatch.drive.tables import (
     EDGE_COUNT,
     EDGES,
     EGO,
     LANE_COUNT,
     LANES,
-    LIST_START,
+    LIST_HEADER,
     NOISE_OFFSETS,
     PARTNERS,
     Model,
     State,
 )
 
-_FRAME = "the car's own: x ahead, y to the left"
+FRAME = "the car's own: x ahead, y to the left"
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ class Encoding:
 
     def parts(self, partner_slots: int, lane_slots: int, edge_slots: int) -> tuple[Part, ...]:
         return (
-            Part("ego", self.ego_features, frame=_FRAME),
-            Part("partners", self.partner_features, "slots", (partner_slots,), _FRAME),
-            Part("lanes", self.road_features, "slots", (lane_slots,), _FRAME),
-            Part("edges", self.road_features, "slots", (edge_slots,), _FRAME),
+            Part("ego", self.ego_features, frame=FRAME),
+            Part("partners", self.partner_features, "slots", (partner_slots,), FRAME),
+            Part("lanes", self.road_features, "slots", (lane_slots,), FRAME),
+            Part("edges", self.road_features, "slots", (edge_slots,), FRAME),
         )
 
 
@@ -111,13 +111,13 @@ def observer(encoding: Encoding) -> Stage:
     def observe_roads(model: Model, state: State, row: int, handedness: Lanes) -> None:
         world, pose = model.world[row], pose_of(state, row)
         scene, squared_radius = state.scene[world], model.radius * model.radius
-        cell, base = cell_at(model, scene, pose[0], pose[1]), model.first_segment[scene]
-        start = model.first_listed[scene] + model.cells[cell, LIST_START]
+        cell, base = list_at(model, scene, pose[0], pose[1]), max(model.first_segment[scene], 0)
+        start, is_layered = cell + LIST_HEADER, model.is_layered[scene]
         speed, goal = state.speed[row], _goal(state, row, handedness)
         for is_edge in False, True:
             out = state.obs[row, columns_of(model, EDGES if is_edge else LANES)]
             slots = model.edge_slots if is_edge else model.lane_slots
-            count = model.cells[cell, EDGE_COUNT if is_edge else LANE_COUNT]
+            count = int(model.listed[cell + (EDGE_COUNT if is_edge else LANE_COUNT)])
             dropout, noise = model.edge_dropout if is_edge else model.lane_dropout, 0
             if dropout > 0:
                 key = 2 * (row - model.first_row[world]) + is_edge
@@ -133,6 +133,10 @@ def observer(encoding: Encoding) -> Stage:
                 distance, features = encode_road(segments, is_edge, speed, goal)
                 filled = (lanes.indices(first) < count) & (distance <= squared_radius)
                 filled &= lanes.load(model.noise, noise + first) >= dropout
+                if is_layered:
+                    traits = lanes.gather_records(model.traits, base, model.listed, start + first)
+                    rise = level_at(f32(0), f32(0), segments, traits) - state.level[row]
+                    filled &= is_in_sight(rise, distance)
                 lanes.write_slots(out, slots, first, filled, features)
             start += count
 
@@ -144,3 +148,14 @@ def observer(encoding: Encoding) -> Stage:
         observe_roads(model, state, row, handedness)
 
     return observe
+
+
+@functools.cache
+def part_observer(fill: Stage, part: int) -> Stage:
+    """Return a stage in which `fill(model, state, row, out)` writes one part of a row."""
+
+    def observe_part(model: Model, state: State, row: int) -> None:
+        fill(model, state, row, state.obs[row, columns_of(model, part)])
+
+    observe_part.__name__ = fill.__name__
+    return stage(observe_part)

@@ -1,81 +1,51 @@
 """Starts worlds on a scene, and cars on their trips."""
 
-import math
-
 from numpy import float32 as f32
 
-from worldbatch.core import lanes, maths, random
+from worldbatch.core import lanes, random
 from worldbatch.core.episodes import IDLE, STARTING, WAITING, rows_of
-from worldbatch.core.lanes import Records
 from worldbatch.core.stage import stage
-from worldbatch.drive.geometry import record, turn_into
-from worldbatch.drive.routes import TRIP_STEPS
-from worldbatch.drive.scene import TIME_STEP
+from worldbatch.drive.stages import dynamics, routes
+from worldbatch.drive.stages.bodies import add_car, pose_of
 from worldbatch.drive.stages.collision import judged_body, touches_body, touches_edge
-from worldbatch.drive.stages.traffic import add_car, log_entry, logged_rows, pose_of
+from worldbatch.drive.stages.trips import (
+    distance_to_goal,
+    take_logged_trip,
+    take_random_trip,
+    turn_to,
+)
 from worldbatch.drive.tables import FAR, Model, State
 
 _TRIES = 4  # of a random start in one step
+_CYCLE_STARTS = 2**16
+
+
+@stage
+def _draw_scene(model: Model, state: State, world: int) -> int:
+    first, last = model.pool[world, 0], model.pool[world, 1]
+    drawn = model.scenes_by_size[first + random.below(state, world, max(last - first, 1))]
+    if model.streamed:
+        return int(2 * world + state.episode[world] % 2)
+    return int(drawn if state.episode[world] else model.home_scene[world])
 
 
 @stage
 def start_world(model: Model, state: State, world: int) -> None:
-    first, last = model.pool[world, 0], model.pool[world, 1]
-    drawn = model.scenes_by_size[first + random.below(state, world, last - first)]
-    scene = state.scene[world] = drawn if state.episode[world] else model.home_scene[world]
-    frames = min(model.latest_start + 1, model.last_frame[scene])
-    state.first_frame[world] = random.below(state, world, frames)
+    scene = state.scene[world] = _draw_scene(model, state, world)
+    frames = min(model.latest_start + 1, max(model.last_frame[scene] - model.init_steps, 1))
+    state.start_frame[world] = model.init_steps + random.below(state, world, frames)
     state.handedness[world] = -1 if random.uniform(state, world) < model.mirroring else 1
+    state.cycle_start[world] = random.below(state, world, _CYCLE_STARTS)
     for row in rows_of(model, world):
         state.stopped[row] = state.arrived[row] = False
         if state.reset_wanted[world]:
-            state.collided[row] = state.off_road[row] = state.reached_goal[row] = False
+            clear_events(state, row)
 
 
 @stage
-def set_pose(state: State, row: int, pose: Records, body: Records) -> None:
-    state.x[row], state.y[row], state.cos[row], state.sin[row] = pose
-    state.heading[row] = math.atan2(pose[3], pose[2])
-    state.length[row], state.width[row] = f32(2) * body[0], f32(2) * body[1]
-    state.speed[row] = turn_into(pose, body[2], body[3])[0]
-
-
-@stage
-def distance_to_goal(state: State, row: int) -> lanes.Lanes:
-    x, y = state.goal_x[row] - state.x[row], state.goal_y[row] - state.y[row]
-    return lanes.sqrt(x * x + y * y)
-
-
-@stage
-def seconds_left(model: Model, state: State, row: int) -> lanes.Lanes:
-    """Return the time until a trip is due, which is negative once it is overdue."""
-    return f32(state.due[row] - state.clock[model.world[row]]) * f32(TIME_STEP)
-
-
-@stage
-def _take_logged_trip(model: Model, state: State, world: int, row: int) -> bool:
-    """Put a row where its object's log starts, unless the object has no trip left from there."""
-    scene, seat = state.scene[world], row - model.first_row[world]
-    entry = log_entry(model, scene, state.first_frame[world]) + seat
-    if seat >= logged_rows(model, state, world) or not model.log_valid[entry]:
-        return False
-    set_pose(state, row, record(model.log_poses, entry), record(model.log_bodies, entry))
-    goal = model.first_object[scene] + seat
-    state.goal_x[row], state.goal_y[row] = model.goals[goal, 0], model.goals[goal, 1]
-    state.due[row] = state.clock[world] + model.last_frame[scene] - 1 - state.first_frame[world]
-    return bool(state.first_frame[world] == 0 or distance_to_goal(state, row) > model.goal_radius)
-
-
-@stage
-def _take_random_trip(model: Model, state: State, world: int, row: int) -> bool:
-    scene = state.scene[world]
-    if model.trip_count[scene] == 0:
-        return False
-    trip = model.first_trip[scene] + random.below(state, world, model.trip_count[scene])
-    set_pose(state, row, record(model.trip_poses, trip), record(model.trip_bodies, trip))
-    state.goal_x[row], state.goal_y[row] = model.trip_goals[trip, 0], model.trip_goals[trip, 1]
-    state.due[row] = state.clock[world] + TRIP_STEPS
-    return True
+def clear_events(state: State, row: int) -> None:
+    state.collided[row] = state.off_road[row] = state.reached_goal[row] = False
+    state.ran_red_light[row] = state.ran_stop_sign[row] = False
 
 
 @stage
@@ -83,27 +53,54 @@ def _jitter(state: State, world: int, row: int, amount: lanes.Lanes) -> None:
     state.x[row] += random.between(state, world, -amount, amount)
     state.y[row] += random.between(state, world, -amount, amount)
     state.speed[row] *= f32(1) + f32(0.2) * random.between(state, world, -amount, amount)
-    turn = f32(0.1) * random.between(state, world, -amount, amount)
-    state.heading[row] = maths.wrap_angle(state.heading[row] + turn)
-    state.cos[row], state.sin[row] = maths.cos_sin(state.heading[row])
+    turn_to(
+        state, row, state.heading[row] + f32(0.1) * random.between(state, world, -amount, amount)
+    )
 
 
 @stage
 def _find_start(model: Model, state: State, world: int, row: int) -> int:
     """Place a row, and return its new status. The last try goes without jitter."""
+    scene = state.scene[world]
     for tries_left in range(_TRIES - 1, -1, -1):
-        logged = _take_logged_trip(model, state, world, row)
-        if not logged and not _take_random_trip(model, state, world, row):
+        logged = take_logged_trip(model, state, world, row)
+        if not logged and not (model.added_cars and routes.has_lanes(model, scene)):
             return IDLE
+        if not logged and not take_random_trip(model, state, world, row):
+            continue
         if model.jitter > 0 and tries_left:
             _jitter(state, world, row, model.jitter)
-        pose, body = pose_of(state, row), judged_body(model, state, row)
-        blocked = touches_body(model, state, world, pose, body, -1)
-        if not (blocked or touches_edge(model, state.scene[world], pose, body)):
+        pose, body, level = pose_of(state, row), judged_body(model, state, row), state.level[row]
+        off_road = state.keeps_to_road[row] and touches_edge(model, scene, pose, body, level)
+        if not (off_road or touches_body(model, state, world, pose, body, level, -1)):
             return STARTING
         if logged and model.jitter == 0:
             break
     return WAITING
+
+
+@stage
+def take_bearings(model: Model, state: State, row: int) -> None:
+    """Work out anew what a car that was put somewhere knows of its surroundings."""
+    state.goal_distance[row], state.partner_reach[row] = distance_to_goal(state, row), FAR
+    state.signal_clearance[row] = 0
+
+
+@stage
+def _set_off(model: Model, state: State, world: int, row: int) -> None:
+    state.began[row], state.sideways[row] = (
+        state.clock[world],
+        state.speed[row] * state.yaw_rate[row],
+    )
+    state.commanded[row, 0] = lanes.clip(
+        state.acceleration[row], dynamics.HARDEST_BRAKING, dynamics.HARDEST_ACCELERATION
+    )
+    hardest = dynamics.HARDEST_TURN
+    state.commanded[row, 1] = lanes.clip(state.sideways[row], -hardest, hardest)
+    state.moved_x[row] = state.moved_y[row] = state.progress[row] = state.since_halt[row] = 0
+    state.jerk[row] = state.sideways_jerk[row] = 0
+    take_bearings(model, state, row)
+    add_car(model, state, world, row)
 
 
 @stage
@@ -116,10 +113,7 @@ def start_cars(model: Model, state: State, world: int) -> None:
             state.arrived[row] = state.unseen[row] = False
             state.status[row] = _find_start(model, state, world, row)
             if state.status[row] == STARTING:
-                state.acceleration[row] = state.yaw_rate[row] = state.progress[row] = 0
-                state.goal_distance[row] = distance_to_goal(state, row)
-                state.partner_reach[row] = FAR
-                add_car(model, state, world, row)
+                _set_off(model, state, world, row)
 
 
 @stage

@@ -1,0 +1,66 @@
+"""What an action means under each kind of dynamics."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, MultiDiscrete, Space
+
+from worldbatch.core.stage import Stage
+from worldbatch.drive.fields import MAX_COORDINATE, MAX_HEADING, MAX_SPEED
+from worldbatch.drive.options import DriveOptions
+from worldbatch.drive.stages import dynamics, experts
+from worldbatch.drive.tables import Model
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """A way to move a car.
+
+    Attributes:
+        expert: Finds the action that follows the log.
+        grids: The option that holds the grid of each number in an action. Without any, an action
+            is a state.
+    """
+
+    move: Stage
+    expert: Stage
+    grids: tuple[str, ...] = ()
+
+    def space(self, options: DriveOptions) -> Space[Any]:
+        if not self.grids:
+            limits = np.array([MAX_COORDINATE, MAX_COORDINATE, MAX_HEADING, MAX_SPEED], np.float32)
+            return Box(-limits, limits)
+        if options.action_type == "continuous":
+            return Box(-1, 1, (len(self.grids),), np.float32)
+        return MultiDiscrete([len(grid) for grid in self._grids(options)])
+
+    def values(self, options: DriveOptions) -> dict[str, int]:
+        return {
+            "continuous": options.action_type == "continuous" or not self.grids,
+            "choices": max(map(len, self._grids(options)), default=0),
+        }
+
+    def fill(self, options: DriveOptions, model: Model) -> None:
+        for control, grid in enumerate(self._grids(options)):
+            model.action_grids[control] = grid[-1]
+            model.action_grids[control, : len(grid)] = grid
+            model.action_ranges[control] = max(map(abs, grid))
+
+    def _grids(self, options: DriveOptions) -> list[tuple[float, ...]]:
+        return [getattr(options, name) for name in self.grids]
+
+
+_BICYCLE = "accelerations", "steering_angles"
+DYNAMICS = {
+    "bicycle": Dynamics(dynamics.drive_bicycle, experts.follow_by_bicycle, _BICYCLE),
+    "invertible": Dynamics(
+        dynamics.drive_invertible, experts.follow_by_invertible, ("accelerations", "curvatures")
+    ),
+    "jerk": Dynamics(dynamics.drive_jerk, experts.follow_by_jerk, ("jerks", "sideways_jerks")),
+    "delta": Dynamics(
+        dynamics.drive_delta, experts.follow_by_delta, ("advances", "sidesteps", "turns")
+    ),
+    "state": Dynamics(dynamics.drive_state, experts.follow_by_state),
+    "log": Dynamics(dynamics.follow_log, experts.follow_by_bicycle, _BICYCLE),
+}

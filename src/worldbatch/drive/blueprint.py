@@ -1,0 +1,118 @@
+"""Puts a driving batch together from its options: the stages, in order, and the model."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from worldbatch.core import lanes
+from worldbatch.core.blueprint import Blueprint
+from worldbatch.core.episodes import is_live
+from worldbatch.core.errors import InputError
+from worldbatch.core.stage import Launch, Stage, always, per_row, per_world
+from worldbatch.drive import observations, tables
+from worldbatch.drive.actions import DYNAMICS
+from worldbatch.drive.options import DriveOptions
+from worldbatch.drive.stages import (
+    bodies,
+    experts,
+    ground,
+    inspection,
+    judging,
+    rewards,
+    starts,
+    trips,
+)
+from worldbatch.drive.supply import Supply, supply_for
+
+_RESPONSES = {"ignore": tables.IGNORE, "stop": tables.STOP, "remove": tables.REMOVE}
+_GOAL_RESPONSES = {"finish": tables.FINISH, "renew": tables.RENEW, "ignore": tables.DRIVE_ON}
+_TIMINGS = {"off": tables.NO_LIGHTS, "cycled": tables.CYCLED_LIGHTS}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DriveBlueprint(Blueprint):
+    supply: Supply
+
+
+def describe(options: DriveOptions) -> DriveBlueprint:
+    _check(options)
+    supply, dynamics = supply_for(options), DYNAMICS[options.dynamics]
+    parts, observers = observations.parts_and_stages(options)
+    return DriveBlueprint(
+        supply=supply,
+        model=tables.Model,
+        state=tables.State,
+        rows=supply.rows,
+        worlds=supply.worlds,
+        parts=parts,
+        action_space=dynamics.space(options),
+        start=[
+            per_world(starts.start_world),
+            per_world(bodies.gather_bodies, when=bodies.has_stale_bodies),
+            per_world(starts.start_cars, when=starts.has_starters),
+        ],
+        advance=_advance(options, supply),
+        observe=observers,
+        rewards=rewards.built_in(sees_signals=options.signal_slots > 0),
+        terminations=judging.TERMINATIONS,
+        values=_values(options, supply),
+        fill=functools.partial(_fill, options, supply),
+        # A log runs by its world's clock, so a car that follows one cannot start over alone.
+        respawn=options.on_finish == "respawn" and options.dynamics != "log",
+        info=("collided", "off_road", "ran_red_light", "ran_stop_sign", "reached_goal"),
+        extra_programs={
+            "inspect": [per_world(inspection.inspect_world)],
+            "expert": [per_row(experts.mark_experts), per_row(dynamics.expert, is_live)],
+        },
+        refresh=[per_row(starts.take_bearings, is_live), per_world(bodies.gather_bodies)],
+        swapped=tables.SceneTables.fields if supply.is_streamed else (),
+        counts=supply.counts,
+        held_bytes=supply.held_bytes(),
+    )
+
+
+def _check(options: DriveOptions) -> None:
+    if options.dynamics == "log" and options.added_cars:
+        raise InputError("added_cars have no log to follow, so dynamics cannot be 'log'")
+    if options.dynamics == "state" and options.mirroring:
+        raise InputError("dynamics='state' acts in the dataset's frame, so mirroring must be 0")
+
+
+def _advance(options: DriveOptions, supply: Supply) -> list[Stage | Launch]:
+    """Return the stages of a step. What is switched off has none."""
+    stages: list[Stage | Launch] = [DYNAMICS[options.dynamics].move]
+    if supply.is_layered and options.dynamics != "log":
+        stages.append(ground.follow_ground)
+    stages += [per_world(bodies.gather_bodies), per_world(judging.judge_cars, when=always)]
+    if options.on_goal == "renew":
+        stages.append(per_world(trips.renew_goals))
+    return stages
+
+
+def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
+    same = {name: value for name, value in options.as_dict().items() if name in tables.Model.fields}
+    added = supply.most_rows if options.added_cars else 0
+    capacity = supply.shelf.most("objects") + added + lanes.PADDING
+    return {
+        **{name: value for name, value in same.items() if isinstance(value, int | float)},
+        **supply.values(),
+        **DYNAMICS[options.dynamics].values(options),
+        "capacity": capacity,
+        "bodies": supply.worlds * capacity,
+        "most_signals": supply.shelf.most("signals"),
+        "collision_response": _RESPONSES[options.on_collision or options.on_infraction],
+        "off_road_response": _RESPONSES[options.on_off_road or options.on_infraction],
+        "red_light_response": _RESPONSES[options.on_red_light],
+        "goal_response": _GOAL_RESPONSES[options.on_goal],
+        "light_timing": _TIMINGS.get(options.lights, tables.LOGGED_LIGHTS),
+        "follows_log": options.dynamics == "log",
+        "noise": tables.NOISE_OFFSETS + max(options.lane_slots, options.edge_slots) + lanes.PADDING,
+        "scratch_rows": supply.rows if options.device == "cuda" else supply.worlds,
+    }
+
+
+def _fill(options: DriveOptions, supply: Supply, model: tables.Model) -> None:
+    supply.fill(model)
+    DYNAMICS[options.dynamics].fill(options, model)
+    model.noise[:] = np.random.default_rng(0).random(len(model.noise), np.float32)

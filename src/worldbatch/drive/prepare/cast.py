@@ -1,0 +1,172 @@
+"""Decides who drives each object of a scene: a row, its log, or IDM."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self, get_args
+
+import numpy as np
+
+from worldbatch.core.errors import InputError, unknown
+from worldbatch.core.table import Bools, Ints
+from worldbatch.drive.geometry import box_touches_segment, boxes_touch, level_at, record
+from worldbatch.drive.options import Controlled, DriveOptions, Driver
+from worldbatch.drive.scene import ObjectType, Scene
+from worldbatch.drive.tables import (
+    DROPPED,
+    EXPERT,
+    LEVEL_GAP,
+    REPLAYED,
+    SELF_DRIVING,
+    TO_PREDICT,
+    UNDER_IDM,
+    SceneTables,
+)
+
+_AT_ONCE = 64  # boxes that are tested against all the others
+_PARKED = 1.0  # metres; a vehicle that ends this close to its start has no path for IDM to follow
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, however few they are
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The options that the cast depends on. A store keeps the cast of the defaults."""
+
+    controlled: Controlled = DriveOptions.controlled
+    traffic: str = DriveOptions.traffic
+    policy_share: float = DriveOptions.policy_share
+    drivers: Any = None
+    init_steps: int = DriveOptions.init_steps
+    max_objects: int | None = None
+    collision_scale: float = DriveOptions.collision_scale
+    safety_margin: float = DriveOptions.safety_margin
+    goal_radius: float = DriveOptions.goal_radius
+
+    @classmethod
+    def of(cls, options: DriveOptions) -> Self:
+        values = {field.name: getattr(options, field.name) for field in fields(cls)}
+        if not callable(options.drivers):
+            values["drivers"] = _by_id(options.drivers) or None
+        return cls(**values)
+
+
+class Cast(NamedTuple):
+    """The tables that say who drives, and how many objects did not get what they were due."""
+
+    tables: dict[str, Any]
+    violators: int
+    dropped: int
+
+
+def cast(tables: SceneTables, rules: Rules, scene: Callable[[], Scene]) -> Cast:
+    """Return the cast. Only a user's `drivers` function needs the `scene`."""
+    entries = start_entries(tables, rules.init_steps)
+    chosen = _by_id(rules.drivers(scene())) if callable(rules.drivers) else rules.drivers or {}
+    asked = {
+        driver: np.isin(tables.ids, [id for id in chosen if chosen[id] == driver])
+        for driver in get_args(Driver)
+    }
+    wanted = candidates(tables, rules, entries)
+    wanted[wanted] = np.arange(wanted.sum()) * _GOLDEN % 1 < rules.policy_share
+    wanted = ((wanted & ~asked["log"] & ~asked["idm"]) | asked["policy"]) & (entries >= 0)
+    kept = _kept(tables, wanted, rules.max_objects)
+    violating = in_violation(tables, rules, np.where(kept, entries, -1), wanted & kept)
+    agents = np.flatnonzero(wanted & kept & ~violating)
+
+    seats = np.full(len(kept), REPLAYED)
+    if rules.traffic == "idm" or asked["idm"].any():
+        movers = (_travel(tables) > _PARKED) & (tables.types == ObjectType.VEHICLE)
+        seats[asked["idm"] | (movers & ~asked["log"] & (rules.traffic == "idm"))] = UNDER_IDM
+    seats[~kept], seats[agents] = DROPPED, np.arange(len(agents))
+    seated = np.zeros(len(seats), np.int32)
+    seated[: len(agents)] = agents
+    arrays = {"agent_count": [len(agents)], "seats": seats, "seated": seated}
+    return Cast(arrays, int(violating.sum()), int((~kept).sum()))
+
+
+def start_entries(tables: SceneTables, frame: int) -> Ints:
+    """Return each object's entry of the log at a frame, or -1."""
+    entries = np.full(len(tables.ids), -1, np.int32)
+    if frame < tables.last_frame[0]:
+        shown = np.arange(*tables.frame_starts[frame : frame + 2])
+        entries[tables.log_objects[shown]] = shown
+    return entries
+
+
+def candidates(tables: SceneTables, rules: Rules, entries: Ints) -> Bools:
+    """Mark the objects that the option `controlled` asks for."""
+    wanted: Bools = entries >= 0
+    if mark := {"tracks_to_predict": TO_PREDICT, "sdc": SELF_DRIVING}.get(rules.controlled):
+        return wanted & (tables.marks & mark > 0)
+    to_goal = tables.goals[wanted] - tables.log_poses[entries[wanted], :2]
+    wanted[wanted] = np.hypot(*to_goal.T) >= rules.goal_radius
+    wanted &= tables.marks & EXPERT == 0
+    wanted &= (tables.types == ObjectType.VEHICLE) | (rules.controlled == "all")
+    return wanted
+
+
+def in_violation(tables: SceneTables, rules: Rules, entries: Ints, asked: Bools) -> Bools:
+    """Judge the first frame as a step would: NumPy's arrays stand in for SIMD lanes."""
+    present = np.flatnonzero(entries >= 0)
+    poses, levels = tables.log_poses[entries[present]].T, tables.log_levels[entries[present]]
+    sizes = tables.half_sizes[present].T * np.float32(rules.collision_scale)
+    span = slice(tables.lane_count[0], tables.lane_count[0] + tables.edge_count[0])
+    edges = tuple(tables.segments[span].T)
+    violating, places = np.zeros(len(asked), bool), np.flatnonzero(asked[present])
+    for first in range(0, len(places), _AT_ONCE):
+        own = places[first : first + _AT_ONCE, None]
+        pose, body = (
+            tuple(poses[:, own]),
+            tuple(sizes[:, own] + np.float32(rules.safety_margin / 2)),
+        )
+        bodies = boxes_touch(pose, body, tuple(poses), tuple(sizes))
+        roads = box_touches_segment(pose, body, edges)
+        if tables.is_layered[0]:
+            bodies &= abs(levels - levels[own]) < LEVEL_GAP
+            for car, edge in np.argwhere(roads):
+                x, y, at = pose[0][car, 0], pose[1][car, 0], span.start + edge
+                there = level_at(x, y, record(tables.segments, at), record(tables.traits, at))
+                roads[car, edge] = abs(there - levels[own[car, 0]]) < LEVEL_GAP
+        objects = present[own[:, 0]]
+        off_road = roads.any(axis=1) & (tables.types[objects] == ObjectType.VEHICLE)
+        violating[objects] = (bodies.sum(axis=1) > 1) | off_road
+    return violating
+
+
+def _first_places(tables: SceneTables, backwards: bool = False) -> Any:
+    """Return where each object is first, or last, seen."""
+    order = slice(None, None, -1 if backwards else 1)
+    seen, entries = np.unique(tables.log_objects[order], return_index=True)
+    places = np.zeros((len(tables.ids), 2), np.float32)
+    places[seen] = tables.log_poses[order][entries, :2]
+    return places
+
+
+def _travel(tables: SceneTables) -> Any:
+    return np.hypot(*(_first_places(tables, backwards=True) - _first_places(tables)).T)
+
+
+def _kept(tables: SceneTables, wanted: Bools, most: int | None) -> Bools:
+    kept = np.ones(len(wanted), bool)
+    if most is not None and most < len(kept):
+        distance = np.hypot(*_first_places(tables).T)
+        distance[np.bincount(tables.log_objects, minlength=len(kept)) == 0] = np.inf
+        kept[np.lexsort((distance, ~wanted, tables.marks & SELF_DRIVING == 0))[most:]] = False
+    return kept
+
+
+def _by_id(drivers: Any) -> dict[int, str]:
+    """Read a mapping from ids to drivers, or the words `ID=DRIVER` of a command line."""
+    if drivers is None:
+        return {}
+    try:
+        words: Iterable[str] = [drivers] if isinstance(drivers, str) else drivers
+        pairs = drivers.items() if isinstance(drivers, Mapping) else (w.split("=") for w in words)
+        chosen = {int(id): driver for id, driver in pairs}
+    except (AttributeError, OverflowError, TypeError, ValueError):
+        raise InputError(
+            f"drivers={drivers!r:.80}: expected a dict from object ids to policy, log or idm"
+        ) from None
+    for driver in chosen.values():
+        if driver not in get_args(Driver):
+            raise unknown("driver in drivers", driver, get_args(Driver))
+    return chosen

@@ -1,0 +1,29 @@
+"""Tells a scene with a bridge from one with hills. Only the first needs heights in a step."""
+
+import numpy as np
+
+from worldbatch.drive.tables import SceneTables
+
+_TILE = 12.0  # metres
+_STEEPEST = 3.0  # metres that a hill may rise within a tile
+_TILES = 128  # along each side; a larger map wraps round, and at worst counts as layered
+_MOST_SAMPLES = 64  # of a segment
+
+
+def is_layered(tables: SceneTables) -> bool:
+    roads = slice(tables.lane_count[0] + tables.edge_count[0])
+    segments, traits = tables.segments[roads], tables.traits[roads]
+    counts = np.minimum(np.hypot(*segments[:, 2:].T) / (_TILE / 4), _MOST_SAMPLES).astype(int) + 2
+    owners = np.repeat(np.arange(len(counts)), counts)
+    steps = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+    shares = 2 * steps / (counts[owners] - 1) - 1
+    segments, traits = segments[owners], traits[owners]
+    points = np.vstack(
+        [segments[:, :2] + shares[:, None] * segments[:, 2:], tables.log_poses[:, :2]]
+    )
+    levels = np.concatenate([traits[:, 0] + shares * traits[:, 1], tables.log_levels])
+    column, line = np.floor(points.T / _TILE).astype(int) % _TILES
+    tiles = column * _TILES + line
+    lowest = np.full(_TILES**2, np.inf)
+    np.minimum.at(lowest, tiles, levels)
+    return bool((levels - lowest[tiles] > _STEEPEST).any())

@@ -1,0 +1,59 @@
+"""Thins a map's polylines into few segments."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldbatch.core.cpu.compiler import host_kernel
+from worldbatch.core.table import Bools, Floats
+from worldbatch.drive.geometry import nearest_share, squared_distance_to_segment
+
+Indices = NDArray[np.intp]
+
+_SHORTEST = 1e-3  # metres; a shorter segment has no direction to speak of
+_LEVEL_TOLERANCE = 0.7  # metres
+
+
+def thin(points: Floats, starts: Indices, tolerances: Floats) -> tuple[Indices, Indices]:
+    """Return the points at which segments begin and end, that stay close to the polylines.
+
+    Args:
+        points: `[points, 3]`, of all the polylines one after another.
+        starts: Where each polyline starts, and last where the last one ends.
+        tolerances: Metres by which each one's segments may stray sideways.
+    """
+    kept = np.zeros(len(points), bool)
+    kept[starts[:-1]] = kept[starts[1:] - 1] = True
+    _keep_corners(points, kept, np.repeat(tolerances, np.diff(starts)))
+    corners = np.flatnonzero(kept)
+    begin, end = corners[:-1], corners[1:]
+    joined = starts[np.searchsorted(starts, end)] != end
+    joined &= np.hypot(*(points[end, :2] - points[begin, :2]).T) > _SHORTEST
+    return begin[joined], end[joined]
+
+
+@host_kernel
+def _keep_corners(points: Floats, kept: Bools, tolerances: Floats) -> None:
+    """Douglas and Peucker's method: between kept points, keep the one that strays most."""
+    begin = 0
+    while begin < len(points) - 1:
+        end = begin + 1
+        while not kept[end]:
+            end += 1
+        x, y, end_x, end_y = points[begin, 0], points[begin, 1], points[end, 0], points[end, 1]
+        chord = (x + end_x) / 2, (y + end_y) / 2, (end_x - x) / 2, (end_y - y) / 2
+        level, rise = (
+            (points[end, 2] + points[begin, 2]) / 2,
+            (points[end, 2] - points[begin, 2]) / 2,
+        )
+        corner, most = end, tolerances[begin] ** 2
+        per_level = tolerances[begin] / _LEVEL_TOLERANCE
+        for point in range(begin + 1, end):
+            x, y = points[point, 0], points[point, 1]
+            above = points[point, 2] - level - nearest_share(x, y, chord) * rise
+            stray = max(squared_distance_to_segment(x, y, chord), (above * per_level) ** 2)
+            # The margin keeps rounding from choosing between points that stray equally.
+            if stray > most * 1.001:
+                corner, most = point, stray
+        kept[corner] = True
+        if corner == end:
+            begin = end

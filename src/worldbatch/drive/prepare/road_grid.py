@@ -1,0 +1,203 @@
+"""A grid over a scene, in which each cell lists the road segments nearest to its centre.
+
+A step looks up one cell. It observes the head of each list, and tests for contact only the few
+edges that a box in that cell could touch. Cells far from any road share the list of the middle
+one of their block, which nearly halves the grid.
+"""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy import float32 as f32
+
+from worldbatch.core import lanes
+from worldbatch.core.cpu.compiler import host_kernel
+from worldbatch.core.stage import stage
+from worldbatch.core.table import Bools, Floats, Ints
+from worldbatch.drive.geometry import squared_distance_to_segment
+from worldbatch.drive.options import DriveOptions
+from worldbatch.drive.tables import (
+    EDGE_COUNT,
+    GRID_REACH,
+    LANE_COUNT,
+    LIST_HEADER,
+    TOUCHABLE_COUNT,
+    SceneTables,
+    Shorts,
+)
+
+_CELL = 5.0  # metres
+_MARGIN = 7.0  # metres of grid beyond the roads
+_MOST_CELLS = 2**16  # a larger map gets larger cells
+_BLOCK = 3  # cells along each side
+_RANKS_IN_CELL = 20  # lists are sorted by distance in steps of this share of a cell
+_BUFFER = 2**18  # entries; several times the longest list
+
+
+class GridSpec(NamedTuple):
+    """How much the lists hold. It is never less than the defaults need, which a store keeps."""
+
+    lane_slots: int = DriveOptions.lane_slots
+    edge_slots: int = DriveOptions.edge_slots
+    radius: float = DriveOptions.radius
+
+    @classmethod
+    def of(cls, options: DriveOptions) -> Self:
+        return cls(*(max(getattr(options, name), least) for name, least in cls()._asdict().items()))
+
+    def most_listed(self, cells: Any, usual: Any) -> Any:
+        """Bound the lists' entries, given how many there are under the default spec."""
+        return usual + (self != GridSpec()) * cells * (self.lane_slots + self.edge_slots)
+
+
+class _Job(NamedTuple):
+    """What the kernel reads. Distances are in ranks."""
+
+    centres: Floats  # of the cells
+    middles: Ints  # the middle cell of each cell's block
+    order: Ints  # of the cells, with the middle ones first
+    columns: Floats  # the segments, `[4, n]`
+    lane_count: int
+    edge_count: int
+    lane_slots: int
+    edge_slots: int
+    per_metre: np.float32
+    touch: int  # within which an edge can touch a box in the cell
+    sight: int  # within which a car in the cell sees a segment
+    shared_sight: int  # the same for a car anywhere in the block
+
+
+class _Scratch(NamedTuple):
+    distances: Floats
+    found: Ints
+    ranks: Ints
+    is_far: Bools
+
+
+def grid_tables(tables: SceneTables, spec: GridSpec) -> dict[str, Any]:
+    lane_count, edge_count = int(tables.lane_count[0]), int(tables.edge_count[0])
+    segments = tables.segments[: lane_count + edge_count]
+    middle, half = segments[:, :2], abs(segments[:, 2:])
+    # A box outside the grid is farther from every edge than the nearest cell, so it may use that.
+    corner = np.floor((middle - half).min(axis=0, initial=0) - _MARGIN)
+    extent, size = (middle + half).max(axis=0, initial=0) + _MARGIN - corner, _CELL
+    while np.prod(np.ceil(extent / size)) > _MOST_CELLS:
+        size *= 1.5
+    shape = np.ceil(extent / size).astype(np.int32)
+
+    places = np.indices(tuple(shape)).reshape(2, -1).T
+    middles = np.minimum(places // _BLOCK * _BLOCK + _BLOCK // 2, shape - 1) @ (shape[1], 1)
+    columns = np.zeros((4, len(segments) + lanes.PADDING), f32)
+    columns[0], columns[:, : len(segments)] = 1e18, segments.T
+    per_metre, slack = _RANKS_IN_CELL / size, size * math.sqrt(0.5)
+    touch, sight = float(GRID_REACH) + slack, spec.radius + slack
+    job = _Job(
+        np.ascontiguousarray(corner + (places + 0.5) * size, f32),
+        middles.astype(np.int32),
+        np.argsort(middles != np.arange(len(middles)), kind="stable").astype(np.int32),
+        columns,
+        lane_count,
+        edge_count,
+        spec.lane_slots,
+        spec.edge_slots,
+        f32(per_metre),
+        *(math.ceil(metres * per_metre) for metres in (touch, sight, sight + (_BLOCK - 1) * slack)),
+    )
+    cells, listed = _list_cells(job)
+    return {
+        "grid_corner": [corner],
+        "grid_density": [1 / size],
+        "grid_shape": [shape],
+        "cells": cells,
+        "listed": listed,
+    }
+
+
+def _list_cells(job: _Job) -> tuple[Ints, Shorts]:
+    room, cells = job.columns.shape[1] + lanes.PADDING, np.zeros(len(job.order), np.int32)
+    ranks, is_far = np.empty(job.shared_sight + 2, np.int32), np.zeros(len(cells), bool)
+    scratch = _Scratch(np.empty(room, f32), np.empty(room, np.int32), ranks, is_far)
+    pieces, done, total = [], 0, 0
+    while done < len(cells):
+        piece = np.empty(_BUFFER, np.uint16)
+        done, used = _fill(job, scratch, cells, piece, done, total)
+        pieces.append(piece[:used])
+        total += used
+    return cells, np.concatenate([*pieces, np.zeros(lanes.PADDING, np.uint16)])
+
+
+@host_kernel
+def _fill(
+    job: _Job, scratch: _Scratch, cells: Ints, listed: Shorts, done: int, before: int
+) -> tuple[int, int]:
+    """List cells until `listed` is nearly full. Return how many are done, and the entries used."""
+    used, longest = 0, LIST_HEADER + job.lane_count + job.edge_count
+    while done < len(cells) and used + longest <= len(listed):
+        cell = job.order[done]
+        middle, done = job.middles[cell], done + 1
+        scratch.is_far[cell] = is_far = _measure(job, scratch, cell) == 0
+        if is_far and cell != middle and scratch.is_far[middle]:
+            cells[cell] = cells[middle]
+            continue
+        sight = job.shared_sight if is_far and cell == middle else job.sight
+        lane_span, edge_span = (0, job.lane_count), (job.lane_count, longest - LIST_HEADER)
+        touchable, at = _count(scratch, edge_span, job.touch), used + LIST_HEADER
+        lane_count = _list_nearest(scratch, lane_span, job.lane_slots, sight, listed[at:])
+        at += lane_count
+        wanted = max(job.edge_slots, touchable)
+        edge_count = _list_nearest(scratch, edge_span, wanted, sight, listed[at:])
+        listed[used + LANE_COUNT], listed[used + EDGE_COUNT] = lane_count, edge_count
+        listed[used + TOUCHABLE_COUNT] = touchable
+        cells[cell], used = before + used, at + edge_count
+    return done, used
+
+
+@stage
+def _measure(job: _Job, scratch: _Scratch, cell: int) -> int:
+    """Note every segment's distance from a cell's centre, and count those within touch."""
+    x, y, columns, near = job.centres[cell, 0], job.centres[cell, 1], job.columns, 0
+    for first in range(0, job.lane_count + job.edge_count, lanes.width()):
+        middle = lanes.load(columns, (0, first)), lanes.load(columns, (1, first))
+        segments = (*middle, lanes.load(columns, (2, first)), lanes.load(columns, (3, first)))
+        distance = lanes.sqrt(squared_distance_to_segment(x, y, segments)) * job.per_metre
+        lanes.store(scratch.distances, first, distance)
+        near += lanes.count(distance < f32(job.touch))
+    return near
+
+
+@stage
+def _within(scratch: _Scratch, first: int, end: int, limit: int) -> lanes.Lanes:
+    return (lanes.load(scratch.distances, first) < f32(limit)) & (lanes.indices(first) < end)
+
+
+@stage
+def _count(scratch: _Scratch, span: tuple[int, int], limit: int) -> int:
+    count = 0
+    for first in range(span[0], span[1], lanes.width()):
+        count += lanes.count(_within(scratch, first, span[1], limit))
+    return count
+
+
+@stage
+def _list_nearest(
+    scratch: _Scratch, span: tuple[int, int], wanted: int, sight: int, out: Shorts
+) -> int:
+    """List the nearest segments of a span with a counting sort, which rounding cannot reorder."""
+    limit, total, found, ranks = min(2 * _RANKS_IN_CELL, sight), 0, scratch.found, scratch.ranks
+    while limit < sight and _count(scratch, span, limit) < wanted:
+        limit = min(limit + limit // 2, sight)
+    for first in range(span[0], span[1], lanes.width()):
+        total += lanes.append_indices(found, total, first, _within(scratch, first, span[1], limit))
+    for rank in range(limit + 1):
+        ranks[rank] = 0
+    for index in range(total):
+        ranks[int(scratch.distances[found[index]]) + 1] += 1
+    for rank in range(limit):
+        ranks[rank + 1] += ranks[rank]
+    for index in range(total):
+        rank = int(scratch.distances[found[index]])
+        if ranks[rank] < wanted:
+            out[ranks[rank]] = found[index]
+        ranks[rank] += 1
+    return min(total, wanted)

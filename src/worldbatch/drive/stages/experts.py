@@ -1,0 +1,149 @@
+"""The actions that keep a car on its log, under each kind of dynamics.
+
+Each is worked out from where the car is now, so errors do not add up, and a car that a policy has
+driven away is steered back. Cars that cannot move sideways aim at a point some steps ahead, which
+smooths the log's noise.
+"""
+
+import math
+
+from numpy import float32 as f32
+
+from worldbatch.core import lanes, maths
+from worldbatch.core.episodes import LIVE
+from worldbatch.core.lanes import Lanes, Records
+from worldbatch.core.stage import stage
+from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
+from worldbatch.drive.stages.bodies import pose_of
+from worldbatch.drive.stages.dynamics import STEP, steering_speed, wheelbase
+from worldbatch.drive.stages.logs import own_entry
+from worldbatch.drive.tables import Model, State
+
+_BICYCLE_AIM, _JERK_AIM = 5, 8  # steps
+_LONGEST_GAP = 30  # steps of a log across which a car is guided
+_BLUR = f32(0.5)  # metres; the bearing of a nearer point is mostly noise
+
+
+@stage
+def mark_experts(model: Model, state: State, row: int) -> None:
+    """Note whether a row has a next entry in its log, and give it the action that does nothing."""
+    live = state.status[row] == LIVE
+    state.expert_valid[row] = live and own_entry(model, state, row, 1) >= 0
+    for which in range(state.expert_action.shape[1]):
+        _choose(model, state, row, which, f32(0))
+
+
+@stage
+def _choose(model: Model, state: State, row: int, which: int, value: Lanes) -> None:
+    """Write the action that comes closest to a control's value."""
+    if which > 0:
+        value *= state.handedness[model.world[row]]
+    if model.continuous:
+        share = value / lanes.maximum(model.action_ranges[which], f32(1e-30))
+        state.expert_action[row, which] = lanes.clip(share, f32(-1), f32(1))
+        return
+    grids, best = model.action_grids, 0
+    for choice in range(grids.shape[1]):
+        if abs(grids[which, choice] - value) < abs(grids[which, best] - value):
+            best = choice
+    state.expert_action[row, which] = best
+
+
+@stage
+def _logged_ahead(model: Model, state: State, row: int, steps: int) -> tuple[int, int]:
+    """Return the entry this many steps ahead, or the first after a gap there, or the last before.
+
+    With it comes how many steps ahead it is. It is -1 if there is none.
+    """
+    for ahead in range(steps, steps + _LONGEST_GAP):
+        if (entry := own_entry(model, state, row, ahead)) >= 0:
+            return entry, ahead
+    for ahead in range(steps - 1, -1, -1):
+        if (entry := own_entry(model, state, row, ahead)) >= 0:
+            return entry, ahead
+    return -1, steps
+
+
+@stage
+def _aim(model: Model, state: State, row: int, steps: int) -> Records:
+    """Return a point of the log in the car's frame, the arc to it, and the seconds until then."""
+    entry, ahead = _logged_ahead(model, state, row, steps)
+    seconds, pose = f32(max(ahead, steps)) * STEP, pose_of(state, row)
+    if entry < 0:
+        return state.speed[row] * seconds, f32(0), state.speed[row] * seconds, seconds
+    beyond = seconds - f32(ahead) * STEP  # the log's end
+    to_x = model.log_poses[entry, 0] + model.log_velocities[entry, 0] * beyond - pose[0]
+    to_y = model.log_poses[entry, 1] + model.log_velocities[entry, 1] * beyond - pose[1]
+    x, y = turn_into(pose, to_x, to_y)
+    return x, y, x * (f32(1) + f32(2 / 3) * y * y / (x * x + y * y + f32(4))), seconds
+
+
+@stage
+def _acceleration(state: State, row: int, arc: Lanes, seconds: Lanes) -> Lanes:
+    return f32(2) * (arc - state.speed[row] * seconds) / (seconds * seconds)
+
+
+@stage
+def _curvature(x: Lanes, y: Lanes) -> Lanes:
+    """Return that of the arc along the heading that passes through a point."""
+    squared = x * x + y * y
+    return f32(2) * y * squared / (squared * squared + _BLUR * _BLUR * _BLUR * _BLUR)
+
+
+@stage
+def follow_by_bicycle(model: Model, state: State, row: int) -> None:
+    x, y, arc, seconds = _aim(model, state, row, _BICYCLE_AIM)
+    _choose(model, state, row, 0, _acceleration(state, row, arc, seconds))
+    # The point's bearing is the slip angle, and half the turn that this slip makes on the way.
+    base = wheelbase(model, state, row)
+    bearing = y * x / (x * x + _BLUR * _BLUR)
+    slip = bearing * base / (base + magnitude(x, y))
+    _choose(model, state, row, 1, f32(math.atan(f32(2) * slip)))
+
+
+@stage
+def follow_by_invertible(model: Model, state: State, row: int) -> None:
+    x, y, arc, seconds = _aim(model, state, row, _BICYCLE_AIM)
+    _choose(model, state, row, 0, _acceleration(state, row, arc, seconds))
+    _choose(model, state, row, 1, _curvature(x, y))
+
+
+@stage
+def follow_by_jerk(model: Model, state: State, row: int) -> None:
+    """Choose the steady jerks that arrive on time. A jerk has a third of the effect."""
+    x, y, arc, seconds = _aim(model, state, row, _JERK_AIM)
+    ahead = _acceleration(state, row, arc, seconds) - state.commanded[row, 0]
+    aside = _curvature(x, y) * steering_speed(state.speed[row]) - state.commanded[row, 1]
+    _choose(model, state, row, 0, f32(3) * ahead / seconds)
+    _choose(model, state, row, 1, f32(3) * aside / seconds)
+
+
+@stage
+def _next_pose(model: Model, state: State, row: int) -> Records:
+    """Return how far ahead and aside the next logged pose is, the turn to it, and its speed."""
+    entry, ahead = _logged_ahead(model, state, row, 1)
+    if entry < 0 or ahead == 0:
+        return state.speed[row] * STEP, f32(0), f32(0), state.speed[row]
+    logged, share = record(model.log_poses, entry), f32(1) / f32(ahead)
+    x, y, cos, sin = seen_from(pose_of(state, row), logged)
+    speed = turn_into(logged, model.log_velocities[entry, 0], model.log_velocities[entry, 1])[0]
+    return x * share, y * share, f32(math.atan2(sin, cos)) * share, speed
+
+
+@stage
+def follow_by_delta(model: Model, state: State, row: int) -> None:
+    move = _next_pose(model, state, row)
+    for which in range(3):
+        _choose(model, state, row, which, move[which])
+
+
+@stage
+def follow_by_state(model: Model, state: State, row: int) -> None:
+    ahead, aside, turn, speed = _next_pose(model, state, row)
+    x, y, cos, sin = pose_of(state, row)
+    x, y = x + ahead * cos - aside * sin, y + ahead * sin + aside * cos
+    origin_x, origin_y, cos, sin = record(model.origin, state.scene[model.world[row]])
+    out = state.expert_action
+    out[row, 0], out[row, 1] = origin_x + (x * cos - y * sin), origin_y + (x * sin + y * cos)
+    out[row, 2] = maths.wrap_angle(state.heading[row] + turn + f32(math.atan2(sin, cos)))
+    out[row, 3] = speed

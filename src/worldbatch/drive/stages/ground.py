@@ -1,0 +1,81 @@
+"""Looks up the roads under a point, and keeps a car on its own level of them."""
+
+from numpy import float32 as f32
+
+from worldbatch.core import lanes
+from worldbatch.core.lanes import Lanes, Records
+from worldbatch.core.stage import stage
+from worldbatch.drive.geometry import level_at, magnitude, record, squared_distance_to_segment
+from worldbatch.drive.tables import (
+    EDGE_COUNT,
+    FAR,
+    LANE_COUNT,
+    LEVEL_GAP,
+    LIST_HEADER,
+    Model,
+    State,
+)
+
+_SLOPE = f32(0.08)  # that a road in sight may have
+_LANE_WIDTH = f32(3)  # metres
+
+
+@stage
+def list_at(model: Model, scene: int, x: Lanes, y: Lanes) -> int:
+    """Return where the list starts of the grid's cell under a point, or of the nearest one."""
+    density, height = model.grid_density[scene], model.grid_shape[scene, 1]
+    column = (x - model.grid_corner[scene, 0]) * density
+    line = (y - model.grid_corner[scene, 1]) * density
+    column = lanes.clip(column, f32(0), f32(model.grid_shape[scene, 0] - 1))
+    line = lanes.clip(line, f32(0), f32(height - 1))
+    cell = max(model.first_cell[scene] + int(column) * height + int(line), 0)
+    return int(max(model.first_listed[scene] + model.cells[cell], 0))
+
+
+@stage
+def is_in_sight(rise: Lanes, squared_distance: Lanes) -> Lanes:
+    """Tell whether something in a layered scene could be on the same road, however it slopes."""
+    return abs(rise) < LEVEL_GAP + _SLOPE * lanes.sqrt(squared_distance)
+
+
+@stage
+def ground_level(model: Model, scene: int, x: Lanes, y: Lanes, level: Lanes) -> Lanes:
+    """Return the level of the nearest road. In a layered scene it must be close to `level`."""
+    start, base, least, found = list_at(model, scene, x, y), model.first_segment[scene], FAR, level
+    count = int(model.listed[start + LANE_COUNT]) + int(model.listed[start + EDGE_COUNT])
+    for place in range(start + LIST_HEADER, start + LIST_HEADER + count):
+        at = base + model.listed[place]
+        distance = squared_distance_to_segment(x, y, record(model.segments, at))
+        if distance < least:
+            there = level_at(x, y, record(model.segments, at), record(model.traits, at))
+            if abs(there - level) < LEVEL_GAP or not model.is_layered[scene]:
+                least, found = distance, there
+    return found
+
+
+@stage
+def follow_ground(model: Model, state: State, row: int) -> None:
+    scene = state.scene[model.world[row]]
+    if model.is_layered[scene]:
+        state.level[row] = ground_level(model, scene, state.x[row], state.y[row], state.level[row])
+
+
+@stage
+def nearest_lane(model: Model, scene: int, pose: Records, level: Lanes) -> tuple[int, Lanes]:
+    """Return the listed segment of a lane that fits a pose best, or -1, and how badly it does.
+
+    The misfit is 0 on a lane's centre and along it, and 1 a lane's width away or across it.
+    """
+    (x, y, cos, sin), base = pose, model.first_segment[scene]
+    start, best, least = list_at(model, scene, x, y), -1, FAR
+    for place in range(start + LIST_HEADER, start + LIST_HEADER + model.listed[start + LANE_COUNT]):
+        index = int(model.listed[place])
+        lane = record(model.segments, base + index)
+        along = (lane[2] * cos + lane[3] * sin) / magnitude(lane[2], lane[3])
+        aside = squared_distance_to_segment(x, y, lane) / (_LANE_WIDTH * _LANE_WIDTH)
+        if aside + f32(1) - along < least and (
+            not model.is_layered[scene]
+            or abs(level_at(x, y, lane, record(model.traits, base + index)) - level) < LEVEL_GAP
+        ):
+            best, least = index, aside + f32(1) - along
+    return best, least

@@ -1,0 +1,34 @@
+"""What `agents()` and `signals()` need beyond the state. No step runs these."""
+
+from worldbatch.core.stage import stage
+from worldbatch.drive.geometry import record
+from worldbatch.drive.scene import ObjectType
+from worldbatch.drive.stages.bodies import first_body, logged_rows
+from worldbatch.drive.stages.collision import touches_body, touches_edge
+from worldbatch.drive.stages.ground import ground_level
+from worldbatch.drive.stages.signals import colour_of
+from worldbatch.drive.tables import Model, State
+
+_VEHICLE = int(ObjectType.VEHICLE)
+
+
+@stage
+def inspect_world(model: Model, state: State, world: int) -> None:
+    """Judge every body, replayed ones too, find the ground under it, and note every colour."""
+    scene = state.scene[world]
+    for place in range(state.body_count[world]):
+        at = first_body(model, world) + place
+        pose, body, level = record(state.poses, at), record(state.bodies, at), state.circles[3, at]
+        keeps_to_road, on_log = True, False
+        if 0 <= state.owners[at] < model.object_count[scene]:
+            index = model.first_object[scene] + state.owners[at]
+            keeps_to_road = model.types[index] == _VEHICLE
+            on_log = model.seats[index] >= logged_rows(model, state, world)
+            on_log |= model.seats[index] >= 0 and (model.follows_log or state.clock[world] == 0)
+        state.body_collided[at] = touches_body(model, state, world, pose, body, level, place)
+        state.body_off_road[at] = keeps_to_road and touches_edge(model, scene, pose, body, level)
+        if not on_log and model.has_heights[scene]:
+            level = ground_level(model, scene, pose[0], pose[1], level)
+        state.body_levels[at] = level
+    for signal in range(model.signal_count[scene]):
+        state.colours[world, signal] = colour_of(model, state, world, signal)

@@ -1,0 +1,71 @@
+"""Finds what happened to each car in a step, and whether that ends its episode."""
+
+from numpy import float32 as f32
+
+from worldbatch.core.episodes import LIVE, rows_of
+from worldbatch.core.stage import Stage, stage
+from worldbatch.drive.geometry import squared_distance_to_segment
+from worldbatch.drive.stages.bodies import first_body, pose_of
+from worldbatch.drive.stages.collision import judged_body, sweeps_edge, touches_body
+from worldbatch.drive.stages.signals import judge_signals
+from worldbatch.drive.stages.starts import clear_events
+from worldbatch.drive.stages.trips import distance_to_goal
+from worldbatch.drive.tables import DRIVE_ON, IGNORE, STOP, Model, State
+
+
+@stage
+def judge_cars(model: Model, state: State, world: int) -> None:
+    """Clear every row's events, and find those of the cars that drive."""
+    scene = state.scene[world]
+    for row in rows_of(model, world):
+        clear_events(state, row)
+        state.progress[row] = 0
+        if state.status[row] != LIVE or state.unseen[row]:
+            continue
+        pose, body, level = pose_of(state, row), judged_body(model, state, row), state.level[row]
+        state.collided[row] = touches_body(model, state, world, pose, body, level, state.body[row])
+        if state.keeps_to_road[row]:
+            state.off_road[row] = sweeps_edge(model, state, scene, row, pose, body)
+            if model.signal_count[scene]:
+                judge_signals(model, state, world, row)
+        _judge_goal(model, state, row)
+        if _response(model, state, row) == STOP:
+            at = first_body(model, world) + state.body[row]
+            state.stopped[row] = True
+            state.speed[row] = state.bodies[at, 2] = state.bodies[at, 3] = 0
+
+
+@stage
+def _judge_goal(model: Model, state: State, row: int) -> None:
+    distance, radius = distance_to_goal(state, row), model.goal_radius
+    state.progress[row], state.goal_distance[row] = state.goal_distance[row] - distance, distance
+    half_x, half_y = state.moved_x[row] * f32(0.5), state.moved_y[row] * f32(0.5)
+    if distance < radius + f32(2) * (abs(half_x) + abs(half_y)) and not state.arrived[row]:
+        path = state.x[row] - half_x, state.y[row] - half_y, half_x, half_y
+        missed_by = squared_distance_to_segment(state.goal_x[row], state.goal_y[row], path)
+        state.arrived[row] = state.reached_goal[row] = missed_by < radius * radius
+
+
+@stage
+def _response(model: Model, state: State, row: int) -> int:
+    """Return the sternest response that the last step's infractions call for."""
+    return int(
+        max(
+            model.collision_response if state.collided[row] else IGNORE,
+            model.off_road_response if state.off_road[row] else IGNORE,
+            model.red_light_response if state.ran_red_light[row] else IGNORE,
+        )
+    )
+
+
+@stage
+def infraction(model: Model, state: State, row: int) -> bool:
+    return _response(model, state, row) != IGNORE
+
+
+@stage
+def last_goal(model: Model, state: State, row: int) -> bool:
+    return bool(state.arrived[row] and model.goal_response != DRIVE_ON)
+
+
+TERMINATIONS: dict[str, Stage] = {"goal": last_goal, "infraction": infraction}

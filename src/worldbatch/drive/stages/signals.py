@@ -1,0 +1,180 @@
+"""Traffic lights and stop signs: what they show, who runs them, and how a car sees them."""
+
+from numpy import float32 as f32
+
+from worldbatch.core import lanes
+from worldbatch.core.lanes import Lanes
+from worldbatch.core.layout import Feature
+from worldbatch.core.stage import stage
+from worldbatch.core.table import Floats
+from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
+from worldbatch.drive.signals import AMBER, DARK, GREEN, PLANNED_LIGHT, RED, STOP_SIGN
+from worldbatch.drive.stages.bodies import pose_of
+from worldbatch.drive.stages.ground import is_in_sight
+from worldbatch.drive.tables import (
+    CYCLED_LIGHTS,
+    FAR,
+    JUNCTION,
+    NO_LIGHTS,
+    PHASE,
+    PHASE_COUNT,
+    Model,
+    State,
+)
+
+# A phase of a cycle, in steps. It ends with red for everyone, while the junction clears.
+GREEN_STEPS, AMBER_STEPS, PHASE_STEPS = 80, 30, 130
+_JUNCTION_SHIFT = 173  # steps between the cycles of one junction and the next
+LINE_REACH = f32(3.5)  # metres to either side within which the nearest stop line rules
+HALT_SPEED, HALT_ZONE = f32(0.5), f32(8)  # a halt counts this many metres before a stop sign
+_SAME_WAY = f32(0.5)  # the cosine from which a line rules a car's direction
+
+
+@stage
+def colour_of(model: Model, state: State, world: int, signal: int) -> int:
+    """Return what a stop line of a world's scene shows. A stop sign is dark."""
+    scene, clock = state.scene[world], int(state.clock[world])
+    at = model.first_signal[scene] + signal
+    if model.light_timing == NO_LIGHTS or model.signal_kinds[at] == STOP_SIGN:
+        return DARK
+    if model.light_timing != CYCLED_LIGHTS:
+        if model.signal_kinds[at] == PLANNED_LIGHT:
+            return DARK
+        frame, last = state.start_frame[world] + clock, model.last_frame[scene] - 1
+        entry = model.first_colour[scene] + min(frame, last) * model.signal_count[scene]
+        logged = int(model.logged_colours[entry + signal])
+        # A cycle takes over from the log, and nobody gets red without a warning.
+        if frame <= last + AMBER_STEPS:
+            return AMBER if logged == GREEN and frame > last else logged
+    cycles = model.signal_cycles
+    time = clock + state.cycle_start[world] + cycles[at, JUNCTION] * _JUNCTION_SHIFT
+    phase, time = divmod(time, PHASE_STEPS)
+    if phase % cycles[at, PHASE_COUNT] != cycles[at, PHASE] or time >= GREEN_STEPS + AMBER_STEPS:
+        return RED
+    return GREEN if time < GREEN_STEPS else AMBER
+
+
+@stage
+def is_stop_sign(model: Model, scene: int, signal: int) -> bool:
+    kind = model.signal_kinds[model.first_signal[scene] + signal]
+    return bool(kind == STOP_SIGN and model.light_timing != NO_LIGHTS)
+
+
+@stage
+def _approach(model: Model, state: State, row: int, at: int) -> tuple[Lanes, Lanes, bool]:
+    """Return how far a car's nose is before a line, how far beside it, and if the line rules it."""
+    line = record(model.signal_poses, at)
+    along, beside, facing, _ = seen_from(line, pose_of(state, row))
+    rules = facing > _SAME_WAY
+    if model.is_layered[state.scene[model.world[row]]]:
+        rules &= is_in_sight(model.signal_levels[at] - state.level[row], along * along)
+    return -along - state.length[row] * f32(0.5), beside, rules
+
+
+@stage
+def judge_signals(model: Model, state: State, world: int, row: int) -> None:
+    travel = magnitude(state.moved_x[row], state.moved_y[row])
+    halted = abs(state.speed[row]) < HALT_SPEED
+    state.since_halt[row] = f32(0) if halted else state.since_halt[row] + travel
+    state.signal_clearance[row] -= travel
+    if state.signal_clearance[row] <= 0:
+        _judge_crossing(model, state, world, row)
+
+
+@stage(inline=False)
+def _judge_crossing(model: Model, state: State, world: int, row: int) -> None:
+    """Find the line that a car's nose has just crossed, and how far the next one can be."""
+    scene, crossed, closest, clearance = state.scene[world], -1, LINE_REACH, FAR
+    for signal in range(model.signal_count[scene]):
+        at = model.first_signal[scene] + signal
+        gap, beside, rules = _approach(model, state, row, at)
+        clearance = lanes.minimum(clearance, lanes.maximum(abs(gap), abs(beside) - LINE_REACH))
+        advance = turn_into(record(model.signal_poses, at), state.moved_x[row], state.moved_y[row])
+        if rules and gap < 0 <= gap + advance[0] and abs(beside) < closest:
+            crossed, closest = signal, abs(beside)
+    state.signal_clearance[row] = clearance - f32(0.01)
+    if crossed >= 0:
+        state.ran_red_light[row] = colour_of(model, state, world, crossed) == RED
+        rolled = state.since_halt[row] > HALT_ZONE
+        state.ran_stop_sign[row] = rolled and is_stop_sign(model, scene, crossed)
+
+
+SIGNAL = (
+    Feature("x", "50 m", "how far ahead the stop line's middle lies"),
+    Feature("y", "50 m", "how far to the left"),
+    Feature("cos", "", "of its traffic's direction less the car's heading"),
+    Feature("sin", "", "of the same"),
+    Feature("red", "", "1 if it shows red"),
+    Feature("amber", "", "1 if it shows amber"),
+    Feature("green", "", "1 if it shows green"),
+    Feature("stop_sign", "", "1 for a stop sign"),
+    Feature("own", "", "w = 1 / (1 + (o / h)⁴), o metres beside its lane; h = 2 + gap / 10"),
+    Feature("red_closeness", "", "w 8 / (gap + 4) if red, with gap the metres from the nose"),
+    Feature("red_braking", "4 m/s²", "w times what stops the car 1 m before it, up to 8, if red"),
+    Feature("amber_braking", "4 m/s²", "the same, if amber"),
+    Feature("sign_braking", "4 m/s²", "the same for a stop sign, until the car has halted"),
+)
+
+
+@stage
+def _write_signal(model: Model, state: State, row: int, signal: int, out: Floats) -> None:
+    world = model.world[row]
+    scene, handedness = state.scene[world], state.handedness[world]
+    at = model.first_signal[scene] + signal
+    x, y, cos, sin = seen_from(pose_of(state, row), record(model.signal_poses, at))
+    gap, beside, _ = _approach(model, state, row, at)
+    offset = beside / (f32(2) + gap * f32(0.1))
+    own = f32(1) / (f32(1) + offset * offset * offset * offset)
+    speed = lanes.maximum(state.speed[row], f32(0))
+    braking = speed * speed / (f32(2) * lanes.maximum(gap - f32(1), f32(0.1)))
+    braking = own * lanes.minimum(braking, f32(8)) * f32(1 / 4)
+    colour, sign = colour_of(model, state, world, signal), is_stop_sign(model, scene, signal)
+    red, amber = f32(colour == RED), f32(colour == AMBER)
+    features = (
+        x * f32(1 / 50),
+        y * handedness * f32(1 / 50),
+        cos,
+        sin * handedness,
+        red,
+        amber,
+        f32(colour == GREEN),
+        f32(sign),
+        own,
+        red * own * f32(8) / (gap + f32(4)),
+        red * braking,
+        amber * braking,
+        f32(sign and state.since_halt[row] + gap > HALT_ZONE) * braking,
+    )
+    for feature in range(len(features)):
+        out[feature * model.signal_slots] = features[feature]
+
+
+@stage
+def observe_signals(model: Model, state: State, row: int, out: Floats) -> None:
+    """List the lines ahead that rule the car's direction, those of its own lane first."""
+    for column in range(len(out)):
+        out[column] = 0
+    world = model.world[row]
+    scene, last, last_rank = state.scene[world], -1, f32(-1)
+    for slot in range(model.signal_slots):
+        best, best_rank = -1, FAR
+        for signal in range(model.signal_count[scene]):
+            gap, beside, rules = _approach(model, state, row, model.first_signal[scene] + signal)
+            rank = gap + f32(5) * abs(beside)
+            if not (
+                rules and gap >= 0 and gap * gap + beside * beside <= model.radius * model.radius
+            ):
+                continue
+            follows = rank > last_rank or (rank == last_rank and signal > last)
+            if follows and rank < best_rank and _shows(model, state, world, signal):
+                best, best_rank = signal, rank
+        if best < 0:
+            return
+        _write_signal(model, state, row, best, out[slot:])
+        last, last_rank = best, best_rank
+
+
+@stage
+def _shows(model: Model, state: State, world: int, signal: int) -> bool:
+    sign = is_stop_sign(model, state.scene[world], signal)
+    return sign or colour_of(model, state, world, signal) != DARK

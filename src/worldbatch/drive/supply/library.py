@@ -1,0 +1,52 @@
+"""Scenes that are all held in memory."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from worldbatch.drive.options import DriveOptions
+from worldbatch.drive.prepare import Recipe, prepare
+from worldbatch.drive.scene import Scene
+from worldbatch.drive.supply.base import Supply, nobody_to_control
+from worldbatch.drive.supply.roster import Roster
+from worldbatch.drive.supply.shelf import Shelf
+from worldbatch.drive.tables import Model
+
+
+class Library(Supply):
+    """Puts every scene that has anyone to control into the model, once."""
+
+    def __init__(self, scenes: Iterable[Scene], options: DriveOptions) -> None:
+        self.scenes, recipe = tuple(scenes), Recipe.of(options)
+        every = [prepare(scene, recipe) for scene in self.scenes]
+        sizes = np.array([each.rows(options.added_cars) for each in every], np.int64)
+        self.numbers = np.flatnonzero(sizes)
+        if not len(self.numbers):
+            raise nobody_to_control(options, len(every))
+        self._prepared = [every[number] for number in self.numbers]
+        self._roster = Roster(sizes[self.numbers], options.num_envs)
+        self.rows, self.worlds, self.most_rows = (
+            self._roster.rows,
+            self._roster.worlds,
+            int(sizes.max()),
+        )
+        self.shelf = Shelf(np.array([each.sizes for each in self._prepared]))
+        self.is_layered = any(each.tables.is_layered[0] for each in self._prepared)
+        self.counts = {
+            "scenes_skipped": len(every) - len(self.numbers),
+            "objects_dropped": sum(each.dropped for each in every),
+            "agents_starting_in_violation": sum(each.violators for each in every),
+        }
+
+    def held_bytes(self) -> dict[str, int]:
+        scenes = sum(scene.nbytes for scene in set(self.scenes))
+        return {"loaded scenes": scenes + sum(each.nbytes for each in set(self._prepared))}
+
+    def fill(self, model: Model) -> None:
+        super().fill(model)
+        roster = self._roster
+        model.first_row[1:] = np.cumsum(roster.world_rows())
+        model.home_scene[:], model.pool[:] = roster.home_scenes(), roster.pools()
+        model.scenes_by_size[:] = roster.scenes_by_size()
+        for room, prepared in enumerate(self._prepared):
+            self.shelf.put(model, room, prepared.tables)
