@@ -82,6 +82,16 @@ def test_a_stop_sign_gives_one_line_on_its_approach(lanes):
     np.testing.assert_allclose(signals.points, [WEST_LINE])
 
 
+def test_a_sign_on_a_post_rules_the_road_at_its_foot():
+    signals = signals_of([*junction(z=8), *junction(z=0), Road("stop_sign", [WEST_SIGN], z=[2.8])])
+    assert signals.z[signals.kinds == STOP_SIGN].tolist() == [0]
+
+
+def test_where_signs_name_their_lanes_one_that_names_none_rules_none():
+    signs = [Road("stop_sign", [WEST_SIGN], lanes=[102]), Road("stop_sign", [(13, 6)])]
+    np.testing.assert_allclose(signals_of([*junction(), *signs]).points, [WEST_LINE])
+
+
 def test_a_stop_sign_rules_every_lane_of_its_approach():
     second = [Road("lane", [(-80, -5.5), (-12, -5.5)]), Road("lane", [(-12, -5.5), (12, -5.5)])]
     signals = signals_of([*junction(), *second, Road("stop_sign", [(-13, -9)])])

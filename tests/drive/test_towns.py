@@ -250,6 +250,17 @@ def test_lights_show_amber_for_three_seconds_and_red_for_long(towns):
     assert ((states == stop).sum(axis=1) >= 30).mean() > 0.3
 
 
+def test_the_lights_of_lanes_that_merge_are_in_one_junction_however_wide(towns):
+    for town in (generate_town(0, 0), *towns):  # the first has lanes of over 60 m in a junction
+        lanes, points = lanes_of(town), lanes_by_id(town)
+        signals = find_signals(town, lanes, link_lanes(lanes))
+        junction_at = dict(zip(as_complex(signals.points), signals.junctions, strict=True))
+        by_exit = {}
+        for light in town.lights:
+            junction = junction_at[points[light.lane][0]]
+            assert by_exit.setdefault(points[light.lane][-1], junction) == junction, town.name
+
+
 def test_crossing_streets_are_never_open_together(towns):
     pairs = 0
     for town in towns:

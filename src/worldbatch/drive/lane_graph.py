@@ -19,7 +19,7 @@ _GAP = 0.3  # metres between an end and the start that continues it; CARLA leave
 _KINK = np.radians(60)  # a coarse polyline of a tight turn leaves its street at an angle
 _STOREY = 2.5  # metres; roads any closer in height are on one level
 _LEAST_SEGMENT = 0.01  # metres; the direction of a shorter one is rounding error
-_JUNCTION_WIDTH = 60.0  # metres, at most
+_JUNCTION_WIDTH = 100.0  # metres, at most
 _CROSSING_ANGLE = np.radians(20)  # lanes that meet at less only change places
 
 
@@ -213,7 +213,7 @@ def _crossings(table: LaneTable) -> tuple[Indices, Indices]:
     starts = table.starts.point[lanes]
     chords = table.ends.point[lanes] - starts
     middles, z = starts + chords / 2, (table.starts.z + table.ends.z)[lanes] / 2
-    one, other = near_pairs(middles, middles, _JUNCTION_WIDTH / 3)
+    one, other = near_pairs(middles, middles, _JUNCTION_WIDTH / 5)
     one, other = one[one < other], other[one < other]
 
     own, theirs, gap = chords[one], chords[other], middles[other] - middles[one]

@@ -40,6 +40,7 @@ _APPROACH_GAP = np.radians(20)  # between the headings of two approaches, at lea
 _TURN = np.radians(45)  # a short lane that bends more is in a junction
 _LIGHT_REACH = 4.0  # metres from a light's stop point to its lane
 _SIGN_REACH = 14.0  # metres from a sign to the nearest stop line that it rules
+_SIGN_HEIGHT = 2.0  # metres; Waymo gives the height of the plate, not of the ground
 _ROADSIDE = 6.0  # metres from a sign to the lane beside it
 _ABREAST = 5.0  # metres between the stop lines of neighbouring lanes
 _TO_THE_MIDDLE = 12.0  # metres from a stop line to the middle of a usual junction
@@ -130,11 +131,11 @@ class _LineFinder:
             return NOWHERE
         points = np.array([sign.points[0] for sign in signs]) @ (1, 1j)
         owners, lanes = self._named([sign.lanes for sign in signs])
-        parts = self._ruled(points[owners], lanes) if len(lanes) else []
-        if len(bare := _others(owners, len(signs))):
-            z = np.array([np.nan if sign.z is None else sign.z[0] for sign in signs])
-            parts += self._inferred(points[bare], z[bare])
-        return _joined(parts)
+        # On a map that names them, a sign without lanes is for an aisle that has no centre line.
+        if len(lanes):
+            return _joined(self._ruled(points[owners], lanes))
+        z = np.array([np.nan if sign.z is None else sign.z[0] for sign in signs])
+        return _joined(self._inferred(points, z - _SIGN_HEIGHT))
 
     def _named(self, ids: Sequence[Sequence[int]]) -> tuple[Indices, Indices]:
         """Return which list names each lane that the map has, and that lane."""
