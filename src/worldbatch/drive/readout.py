@@ -50,6 +50,7 @@ def read_agents(model: Model, state: State, numbers: Indices) -> Agents:
     world, seats = column(object_worlds, body_worlds[added]), model.seats[objects]
     rows = model.first_row[object_worlds] + seats.astype(np.int64)
     has_row = (seats >= 0) & (rows < model.first_row[object_worlds + 1])
+    has_row &= ~np.isin(rows, ~owners[added])  # its log gave it no trip, and it took a random one
     row = column(np.where(has_row, rows, -1), np.maximum(~owners[added], -1))
     others = np.where(column(seats == UNDER_IDM, True), "idm", "log")
     scene, controlled = state.scene[world], row >= 0

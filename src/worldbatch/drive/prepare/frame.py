@@ -48,4 +48,5 @@ class Frame(NamedTuple):
 
 def _turned(vectors: Floats, angle: float) -> Floats:
     numbers = np.ascontiguousarray(vectors, np.float64).view(np.complex128)
-    return np.asarray(numbers * complex(math.cos(angle), math.sin(angle))).view(np.float64)
+    turned: Floats = (numbers * complex(math.cos(angle), math.sin(angle))).view(np.float64)
+    return turned

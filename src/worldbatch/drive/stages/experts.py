@@ -55,11 +55,10 @@ def _logged_ahead(model: Model, state: State, row: int, steps: int) -> tuple[int
 
     With it comes how many steps ahead it is. It is -1 if there is none.
     """
-    for ahead in range(steps, steps + _LONGEST_GAP):
-        if (entry := own_entry(model, state, row, ahead)) >= 0:
-            return entry, ahead
-    for ahead in range(steps - 1, -1, -1):
-        if (entry := own_entry(model, state, row, ahead)) >= 0:
+    for tried in range(_LONGEST_GAP + steps):
+        ahead = steps + tried if tried < _LONGEST_GAP else steps - 1 - (tried - _LONGEST_GAP)
+        entry = own_entry(model, state, row, ahead)
+        if entry >= 0:
             return entry, ahead
     return -1, steps
 

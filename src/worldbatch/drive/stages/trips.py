@@ -17,7 +17,7 @@ from worldbatch.drive.stages.logs import find_entry, logged_body
 from worldbatch.drive.tables import Model, State
 
 TRIP_STEPS = 90  # within which a trip along the lanes is due
-_SHORTEST_TRIP = f32(1)  # metres beyond the goal's radius
+_SHORTEST_TRIP = f32(3)  # metres beyond the goal's radius
 _NEXT_TRIP = f32(40), f32(80)  # metres along the lanes
 _TRIES = 4
 _VEHICLE = int(ObjectType.VEHICLE)
@@ -105,7 +105,7 @@ def take_random_trip(model: Model, state: State, world: int, row: int) -> bool:
     if truck:
         length, width = (f32(6), f32(12)), (f32(2.3), f32(2.8))
     if awkward:
-        distance = f32(3), f32(25)
+        distance = f32(5), f32(25)
         turn_to(state, row, random.between(state, world, -maths.PI, maths.PI))
     state.length[row] = random.between(state, world, length[0], length[1]) * model.collision_scale
     state.width[row] = random.between(state, world, width[0], width[1]) * model.collision_scale
