@@ -43,7 +43,9 @@ def member(kinds: type[_Kind], field: str, value: Any) -> _Kind:
 
 
 def numbers(field: str, value: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
-    return shaped(field, _array(field, value, "fiu", "numbers"), shape).astype(np.float64)
+    return shaped(field, _array(field, value, "fiu", "numbers"), shape).astype(
+        np.float64, order="C"
+    )
 
 
 def integers(field: str, value: ArrayLike, shape: tuple[int | None, ...]) -> Integers:

@@ -2,10 +2,11 @@
 
 import logging
 import os
+import stat
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from rich.console import Console
@@ -13,39 +14,48 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from worldbatch.core import machine
 from worldbatch.core.errors import InputError, OutOfMemory
-from worldbatch.drive.formats import READERS, known_ending
-from worldbatch.drive.formats.files import ForeignFileError
+from worldbatch.drive.formats import (
+    KNOWN_FORMATS,
+    ForeignFileError,
+    Record,
+    list_records,
+    read_record,
+    without_paired_maps,
+)
+from worldbatch.drive.formats.contents import checked_features, features_of, lacking
 from worldbatch.drive.scene import Scene
 
-SceneSource: TypeAlias = "str | os.PathLike[str] | Scene | Iterable[SceneSource]"
+SceneSource: TypeAlias = "str | os.PathLike[str] | Scene | Record | Iterable[SceneSource]"
 
 logger = logging.getLogger("worldbatch")
 
 _SCENES_BETWEEN_CHECKS = 32  # of the free memory
 
 
-class _File(NamedTuple):
-    path: Path
-    ending: str  # a key of `READERS`
-    folder: Path | None  # the folder that was asked for, if the file was not named itself
-
-
-def load_scenes(source: SceneSource, max_scenes: int | None = None, seed: int = 0) -> list[Scene]:
+def load_scenes(
+    source: SceneSource,
+    max_scenes: int | None = None,
+    seed: int = 0,
+    require: str | Iterable[str] = (),
+) -> list[Scene]:
     """Return the scenes of a file, a folder, a `Scene`, or a list of any of these.
 
     Args:
         source: Folders are searched recursively, in order of name. Their hidden files, and files
-            that are no scenes, are passed over.
-        max_scenes: Keep a random subset of this size, in the same order. The other files are
-            never opened.
+            that are no scenes, are passed over. A file's format is told from its content.
+        max_scenes: Keep a random subset of this size, in the same order. The other scenes are
+            never parsed.
         seed: Picks that subset.
+        require: What every scene must record, among "lane_links", "speed_limits", "lights",
+            "heights", "tracks_to_predict" and "sdc".
 
     Raises:
-        InputError: a path is missing, a folder holds no scene, or a scene file is damaged.
-        OutOfMemory: the first files show that all of them would not fit.
+        InputError: a path is missing, a folder holds no scene, a record is damaged, or a scene
+            lacks what is required.
+        OutOfMemory: the first scenes show that all of them would not fit.
     """
     found, held = [], 0
-    for index, scene, left in _read_all(source, max_scenes, seed):
+    for index, scene, left in _read_all(source, max_scenes, seed, require):
         found.append((index, scene))
         held += scene.nbytes
         if left and len(found) % _SCENES_BETWEEN_CHECKS == 0:
@@ -53,46 +63,70 @@ def load_scenes(source: SceneSource, max_scenes: int | None = None, seed: int = 
             if needed > free:
                 raise OutOfMemory(
                     f"the {left} scenes still to load need about {needed} bytes, and {free} bytes "
-                    "are free; set max_scenes"
+                    "are free; run `worldbatch convert` and use its store, or set max_scenes"
                 )
     return [scene for _, scene in sorted(found, key=lambda pair: pair[0])]
 
 
 def stream_scenes(
-    source: SceneSource, max_scenes: int | None = None, seed: int = 0
+    source: SceneSource,
+    max_scenes: int | None = None,
+    seed: int = 0,
+    require: str | Iterable[str] = (),
 ) -> Iterator[Scene]:
     """Yield the scenes of `load_scenes` one by one, and keep none. A subset comes in any order."""
-    return (scene for _, scene, _ in _read_all(source, max_scenes, seed))
+    return (scene for _, scene, _ in _read_all(source, max_scenes, seed, require))
+
+
+def find_records(source: SceneSource) -> list[Record | Scene]:
+    """Return what a source holds, in a stable order, without parsing any of it.
+
+    A record may yet turn out damaged or foreign. One that is foreign and has a `folder` merely
+    lay there, and is to be skipped.
+    """
+    if entries := without_paired_maps(list(_expand(source))):
+        return entries
+    raise InputError("scenes is an empty list")
 
 
 def _read_all(
-    source: SceneSource, max_scenes: int | None, seed: int
+    source: SceneSource, max_scenes: int | None, seed: int, require: str | Iterable[str]
 ) -> Iterator[tuple[int, Scene, int]]:
-    """Yield each scene between its entry's place and the number of files that are left to read."""
+    """Yield each scene between its entry's place and the number of records left to read."""
     if max_scenes is not None:
         _check_whole("max_scenes", max_scenes, least=1)
     _check_whole("seed", seed, least=0)
-    entries = list(_expand(source))
-    if not entries:
-        raise InputError("scenes is an empty list")
+    required = checked_features(require)
+    entries = find_records(source)
 
-    wanted = sys.maxsize if max_scenes is None else max_scenes
+    wanted = min(max_scenes or len(entries), len(entries))
     order = np.arange(len(entries))
     if max_scenes is not None:
         np.random.default_rng(seed).shuffle(order)
-    files = sum(isinstance(entry, _File) for entry in entries)
-    found: dict[int, int] = {}
-    with _progress_bar(shown=files > 0) as progress:
-        task = progress.add_task("Loading scenes", total=min(wanted, len(entries)))
+        order[:wanted].sort()  # gzip seeks only forwards; the rest stand in for foreign files
+    unread = sum(isinstance(entry, Record) for entry in entries)
+    skipped: dict[int, str] = {}
+    with _progress_bar(shown=unread > 0) as progress:
+        task = progress.add_task("Loading scenes", total=wanted)
         for index in order.tolist():
-            scenes = _read(entries[index])[:wanted]
-            found[index], wanted = len(scenes), wanted - len(scenes)
-            files -= isinstance(entries[index], _File)
+            entry = entries[index]
+            unread -= isinstance(entry, Record)
+            try:
+                scene = read_record(entry) if isinstance(entry, Record) else entry
+            except ForeignFileError as error:
+                if isinstance(entry, Record) and entry.folder:
+                    skipped[index] = str(error)
+                    continue
+                raise
+            for feature in required:
+                if feature not in features_of(scene):
+                    raise lacking(feature, scene.name)
+            wanted -= 1
             progress.advance(task)
-            yield from ((index, scene, min(files, wanted)) for scene in scenes)
+            yield index, scene, min(unread, wanted)
             if not wanted:
                 break
-    _report_foreign(entries, found)
+    _report_foreign(entries, skipped)
 
 
 def _check_whole(option: str, value: object, least: int) -> None:
@@ -100,8 +134,8 @@ def _check_whole(option: str, value: object, least: int) -> None:
         raise InputError(f"{option} must be a whole number of at least {least}, not {value!r}")
 
 
-def _expand(source: object) -> Iterator[Scene | _File]:
-    if isinstance(source, Scene):
+def _expand(source: object) -> Iterator[Record | Scene]:
+    if isinstance(source, Record | Scene):
         yield source
     elif isinstance(source, str) and not source:
         raise InputError("scenes is an empty path")
@@ -115,25 +149,29 @@ def _expand(source: object) -> Iterator[Scene | _File]:
         raise InputError(f"scenes must be a file, a folder, a Scene or a list of them, not {kind}")
 
 
-def _list_path(path: Path) -> list[_File]:
-    endings = ", ".join(READERS)
+def _list_path(path: Path) -> list[Record]:
     try:
-        if path.is_dir():
-            if files := list(_walk(path, path, set())):
-                return files
-            raise InputError(f"{path}: this folder holds no scene files ({endings})")
-        path.stat()
+        if stat.S_ISDIR(mode := path.stat().st_mode):
+            if records := list(_walk(path, path, set())):
+                return records
+            raise InputError(f"{path}: this folder holds no scene files ({KNOWN_FORMATS})")
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
     except ValueError as error:
         raise InputError(f"{str(path)!r}: {error}") from None
-    if ending := known_ending(path):
-        return [_File(path, ending, None)]
-    raise InputError(f"{path}: is not a scene file; the name of one ends in {endings}")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path}: Permission denied")
+    if not stat.S_ISREG(mode):
+        raise InputError(f"{path}: is not a regular file")
+    if records := list_records(path):
+        return records
+    raise ForeignFileError(f"{path}: is not a scene file; the formats are {KNOWN_FORMATS}")
 
 
-def _walk(folder: Path, root: Path, visited: set[Path]) -> Iterator[_File]:
-    """List a folder's scene files. Links are followed, but to each folder only once."""
+def _walk(folder: Path, root: Path, visited: set[Path]) -> Iterator[Record]:
+    """List a folder's records. Links are followed, but to each folder only once."""
     visited.add(folder.resolve())
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
         if path.name.startswith("."):
@@ -141,35 +179,19 @@ def _walk(folder: Path, root: Path, visited: set[Path]) -> Iterator[_File]:
         if path.is_dir():
             if path.resolve() not in visited:
                 yield from _walk(path, root, visited)
-        elif path.exists() and (ending := known_ending(path)):
-            yield _File(path, ending, root)
+        elif path.is_file():
+            yield from list_records(path, root)
 
 
-def _read(entry: Scene | _File) -> list[Scene]:
-    """Return an entry's scenes: none for a foreign file that merely lay in a folder."""
-    if isinstance(entry, Scene):
-        return [entry]
-    name = entry.path.name[: -len(entry.ending)]
-    try:
-        return list(READERS[entry.ending](entry.path, name))
-    except InputError as error:
-        if entry.folder and isinstance(error, ForeignFileError):
-            return []
-        raise InputError(f"{entry.path}: {error}") from None
-
-
-def _report_foreign(entries: list[Scene | _File], found: dict[int, int]) -> None:
+def _report_foreign(entries: list[Record | Scene], reasons: dict[int, str]) -> None:
     """Count the files that were skipped, and refuse a folder that held nothing else."""
-    files = {index: entry for index, entry in enumerate(entries) if isinstance(entry, _File)}
-    skipped = [file for index, file in files.items() if found.get(index) == 0]
-    useful = {file.folder for index, file in files.items() if found.get(index) != 0}
-    for file in skipped:
-        if file.folder not in useful:
-            raise InputError(f"{file.folder}: this folder holds no scenes; {file.path} is not one")
-    if skipped:
-        logger.warning(
-            "skipped %d file(s) with no scene, such as %s", len(skipped), skipped[0].path
-        )
+    records = {index: entry for index, entry in enumerate(entries) if isinstance(entry, Record)}
+    useful = {record.folder for index, record in records.items() if index not in reasons}
+    for index, reason in reasons.items():
+        if (folder := records[index].folder) not in useful:
+            raise InputError(f"{folder}: this folder holds no scenes; {reason}")
+    if paths := sorted({records[index].path for index in reasons}):
+        logger.warning("skipped %d file(s) with no scene, such as %s", len(paths), paths[0])
 
 
 def _progress_bar(*, shown: bool) -> Progress:

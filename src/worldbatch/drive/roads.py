@@ -1,11 +1,11 @@
 """The features of a scene's map, and its traffic lights."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -100,6 +100,51 @@ class Road(ReadOnly):
         self.__setstate__(state)
 
 
+class RoadFields(NamedTuple):
+    """All of a `Road` but its points, already in the types that it keeps."""
+
+    type: RoadType
+    id: int = -1
+    subtype: int = 0
+    speed_limit: float | None = None
+    successors: tuple[int, ...] | None = None
+    neighbours: tuple[int, ...] = ()
+    lanes: tuple[int, ...] = ()
+
+
+def split_roads(
+    label: str,
+    points: ArrayLike,
+    z: ArrayLike | None,
+    counts: Sequence[int],
+    fields: Sequence[RoadFields],
+) -> list[Road]:
+    """Make a map's roads from all their points end to end, many times faster than one by one.
+
+    The points are checked and copied once, and `fields` are trusted. A road without points is
+    left out. `label`, such as "roads[{}]", names a road by its index in an error.
+    """
+    line = numbers("road points", points, (sum(counts), 2))
+    ground = None if z is None else numbers("road z", z, (len(line),))
+    arrays = {"road points": line} if ground is None else {"road points": line, "road z": ground}
+    for field, array in arrays.items():
+        array.setflags(write=False)
+        if not np.abs(array).max(initial=0) <= MAX_COORDINATE:
+            for index, part in enumerate(np.split(array, np.cumsum(counts)[:-1])):
+                check_magnitude(f"{label.format(index)}: {field}", part, MAX_COORDINATE)
+    roads, end = [], 0
+    for count, own in zip(counts, fields, strict=True):
+        if count:
+            start, end = end, end + count
+            road = object.__new__(Road)
+            state = vars(road)
+            state.update(own._asdict())
+            state["points"] = line[start:end]
+            state["z"] = None if ground is None else ground[start:end]
+            roads.append(road)
+    return roads
+
+
 @dataclass(frozen=True, eq=False, init=False)
 class Light(ReadOnly):
     """The traffic light of one lane, as in `Light((40, -2), ["stop"] * 30 + ["go"] * 61)`."""
@@ -119,8 +164,8 @@ def _light_states(states: Any) -> NDArray[np.uint8]:
     if isinstance(states, list | tuple) and any(isinstance(each, str) for each in states):
         states = [member(LightState, "light state", each) for each in states]
     codes = integers("light states", states, (None,))
-    for code in np.unique(codes).tolist():
-        member(LightState, "light state", code)
+    for code in (codes.min(initial=0), codes.max(initial=0)):
+        member(LightState, "light state", int(code))
     return codes.astype(np.uint8)
 
 

@@ -42,7 +42,7 @@ class ObjectType(IntEnum):
 
 
 # Length, width and height in metres, in the row of each `ObjectType`.
-_USUAL_SIZE = np.array(
+USUAL_SIZE = np.array(
     [(0.0, 0.0, 0.0), (4.6, 2.0, 1.6), (0.8, 0.8, 1.7), (1.8, 0.8, 1.7), (1.0, 1.0, 1.0)]
 )
 
@@ -112,7 +112,7 @@ class Scene(ReadOnly):
             objects, steps = self.valid.shape
             seen = np.count_nonzero(self.valid, axis=1) > 0
             types = _object_types(type, objects)
-            usual_length, usual_width, usual_height = _USUAL_SIZE[types].T
+            usual_length, usual_width, usual_height = USUAL_SIZE[types].T
             state = {
                 "name": str(name),
                 "scenario_id": str(scenario_id or name),
@@ -214,6 +214,9 @@ def _sizes(field: str, value: ArrayLike | None, usual: Floats, seen: Flags) -> F
 
 
 def _object_types(value: ArrayLike, objects: int) -> Integers:
+    if isinstance(value, np.ndarray) and value.dtype.kind == "i" and value.shape == (objects,):
+        if ((value >= min(ObjectType)) & (value <= max(ObjectType))).all():
+            return value.astype(np.int64)
     kinds = shaped("type", np.array(value, dtype=object), (objects,))
     return np.array([member(ObjectType, "object type", kind) for kind in kinds], dtype=np.int64)
 

@@ -1,21 +1,132 @@
-"""Readers of scene files. A format is one module, and one entry in `READERS` for each ending."""
+"""Readers of scene files. A file is a list of records, and a record is read into one scene."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
-from worldbatch.drive.formats import gpudrive
+import numpy as np
+
+from worldbatch.core.errors import InputError
+from worldbatch.drive.formats import (
+    argoverse,
+    argoverse_map,
+    argoverse_pairs,
+    files,
+    gpudrive,
+    pufferdrive,
+    tfrecord,
+    waymo_example,
+    waymo_scenario,
+)
+from worldbatch.drive.formats.files import ForeignFileError
+from worldbatch.drive.formats.wire import Messages
 from worldbatch.drive.scene import Scene
 
-# Takes a file and the name to give its scene. Raises `ForeignFileError` if the file is sound but
-# holds something else, and `InputError` if it is damaged; the caller adds the path.
-Reader = Callable[[Path, str], Iterable[Scene]]
+__all__ = ["ForeignFileError", "Record", "list_records", "read_record"]
 
-READERS: dict[str, Reader] = {
-    ".json": gpudrive.read,
-    ".json.gz": gpudrive.read,
+KNOWN_FORMATS = "GPUDrive's JSON, Waymo's TFRecords, PufferDrive's .bin and Argoverse 2"
+
+_Other = TypeVar("_Other")
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """Where one scene lies. It holds none of the scene's data."""
+
+    path: Path
+    number: int  # within the file, from 0
+    format: str  # "gpudrive", "tfrecord", "pufferdrive", "argoverse" or "argoverse map"
+    offset: int = 0  # this and the size place a shard's payload, after decompression
+    size: int = 0
+    problem: str | None = None  # damage that the listing found, and that reading raises
+    folder: Path | None = None  # the folder that was asked for, if the file was not named itself
+
+    def __str__(self) -> str:
+        return f"{self.path}: record {self.number}" if self.format == _SHARD else str(self.path)
+
+
+class _Format(NamedTuple):
+    recognises: Callable[[bytes], bool]  # the start of the content
+    usual_name: str  # asked only if no format knows the content, to tell damage from a stray file
+    read: Callable[[Record, str], Scene]  # takes the name to give the scene
+
+
+def _whole_file(read: Callable[[Path, str], Scene]) -> Callable[[Record, str], Scene]:
+    return lambda record, name: read(record.path, name)
+
+
+def _read_waymo(record: Record, name: str) -> Scene:
+    payload = tfrecord.read_payload(record.path, record.offset, record.size)
+    keys = Messages.of(payload, waymo_scenario.SCENARIO).keys()
+    for kind in (waymo_scenario, waymo_example):
+        if kind.recognises(keys):
+            scene: Scene = kind.read(payload, f"{name}-{record.number}")
+            return scene
+    raise ForeignFileError(
+        "is not a scene: it is neither a Scenario with tracks nor a tf.Example; use the folder "
+        "scenario/ or tf_example/ of the Waymo Open Motion Dataset"
+    )
+
+
+_SHARD, _MAP = "tfrecord", "argoverse map"
+_FORMATS = {
+    _SHARD: _Format(tfrecord.recognises, r".*\.tfrecords?(-\d+-of-\d+)?", _read_waymo),
+    "argoverse": _Format(
+        argoverse.recognises, r"scenario_.*\.parquet", _whole_file(argoverse.read)
+    ),
+    _MAP: _Format(
+        argoverse_map.recognises, r"log_map_archive_.*\.json", _whole_file(argoverse.read_beside)
+    ),
+    "pufferdrive": _Format(pufferdrive.recognises, r".*\.bin", _whole_file(pufferdrive.read)),
+    "gpudrive": _Format(gpudrive.recognises, r".*\.json", _whole_file(gpudrive.read)),
 }
 
 
-def known_ending(path: Path) -> str | None:
-    """Return the key of `READERS` that the file's name ends in, whatever its case."""
-    return next((ending for ending in READERS if path.name.lower().endswith(ending)), None)
+def list_records(path: Path, folder: Path | None = None) -> list[Record]:
+    """Return a file's records, or none if it is in no known format. No payload is parsed.
+
+    Damage is not raised here: it becomes a record whose reading raises.
+    """
+    try:
+        head = files.read_head(path)
+    except InputError:
+        head = b""  # a reader meets the same failure, and reports it
+    name = path.name.lower().removesuffix(".gz")
+    found = next((key for key, each in _FORMATS.items() if each.recognises(head)), None) or next(
+        (key for key, each in _FORMATS.items() if re.fullmatch(each.usual_name, name)), None
+    )
+    if found == _SHARD:
+        spans = enumerate(tfrecord.list_spans(path))
+        return [Record(path, number, found, *span, folder) for number, span in spans]
+    return [Record(path, 0, found, folder=folder)] if found else []
+
+
+def read_record(record: Record) -> Scene:
+    """Return a record's scene.
+
+    Raises:
+        ForeignFileError: the record is sound, but is no scene.
+        InputError: it is damaged or beyond a limit. The message names file, record and field.
+        MissingExtraError: its format needs the extra `data`.
+    """
+    try:
+        if record.problem:
+            raise InputError(record.problem)
+        with np.errstate(all="ignore"):  # `Scene` reports what is not finite, with its field
+            return _FORMATS[record.format].read(record, files.stem(record.path))
+    except InputError as error:
+        raise type(error)(f"{record}: {error}") from None
+
+
+def without_paired_maps(entries: Sequence[Record | _Other]) -> list[Record | _Other]:
+    """Drop each Argoverse map whose scenario is listed too, as both stand for one scene."""
+    records = [entry for entry in entries if isinstance(entry, Record)]
+    scenarios = {record.path for record in records if record.format == "argoverse"}
+    paired = {
+        record.path
+        for record in records
+        if record.format == _MAP and argoverse_pairs.scenario_of(record.path) in scenarios
+    }
+    return [each for each in entries if not (isinstance(each, Record) and each.path in paired)]

@@ -1,19 +1,21 @@
 """GPUDrive's scene JSON, current and older."""
 
-import codecs
-import json
 import re
 from itertools import compress
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
 from worldbatch.core.errors import InputError, unknown
-from worldbatch.drive.fields import Flags, Floats
+from worldbatch.drive.fields import Flags, Floats, member
+from worldbatch.drive.formats import conventions, json_text
 from worldbatch.drive.formats.files import ForeignFileError, read_bytes
-from worldbatch.drive.roads import Road, RoadType
-from worldbatch.drive.scene import ObjectType, Scene
+from worldbatch.drive.formats.json_text import Id, Point, to_array
+from worldbatch.drive.formats.limits import MAX_POINTS, MAX_ROADS, check_limit, check_logs
+from worldbatch.drive.roads import Light, LightState, Road, RoadFields, RoadType, split_roads
+from worldbatch.drive.scene import USUAL_SIZE, ObjectType, Scene
 
 _OBJECT_TYPES = {
     "vehicle": ObjectType.VEHICLE,
@@ -32,106 +34,113 @@ _ROAD_TYPES = {
     "driveway": RoadType.DRIVEWAY,
 }
 _SCENE_KEY = re.compile(rb'"(objects|roads|scenario_id)"')
-_MAX_UNWRAPPED_RADIANS = 6 * np.pi  # Waymo's headings run past two turns
-
-
-# A scene holds some 30,000 points, which the garbage collector need not track.
-class _Point(msgspec.Struct, gc=False):
-    x: float
-    y: float
+_NO_SCENE = "is not a scene: it has no list of 'objects' or 'roads'"
 
 
 class _Object(msgspec.Struct):
-    position: list[_Point]
+    position: list[Point]
     heading: list[float]
-    velocity: list[_Point]
+    velocity: list[Point]
     valid: list[bool]
     length: float
     width: float
     type: str
-    goal: _Point | None = msgspec.field(default=None, name="goalPosition")
-    id: int | None = None
+    height: float | None = None
+    goal: Point | None = msgspec.field(default=None, name="goalPosition")
+    id: Id | None = None
     mark_as_expert: bool = False
 
 
 class _Road(msgspec.Struct):
-    geometry: list[_Point]
+    geometry: list[Point]
     type: str
+    id: Id | None = None
+    map_element_id: int | None = None
+
+
+class _Signal(msgspec.Struct):
+    state: list[str | int]
+    x: list[float]
+    y: list[float]
+    time_index: list[Annotated[int, msgspec.Meta(ge=0)]] | None = None
+
+
+class _Prediction(msgspec.Struct):
+    track_index: int
 
 
 class _Metadata(msgspec.Struct):
     sdc_track_index: int = -1
+    tracks_to_predict: list[_Prediction | int] | None = None
+    objects_of_interest: list[Id] | None = None
 
 
 class _Document(msgspec.Struct):
     objects: list[_Object]
     roads: list[_Road] = []
+    scenario_id: str | int | None = None
+    tl_states: dict[str, _Signal] | tuple[()] | None = None  # some write [] for none
     metadata: _Metadata | None = None
 
 
-def read(path: Path, name: str) -> list[Scene]:
-    """Return the one scene that a JSON file holds."""
-    document = _decode(read_bytes(path))
-    objects = document.objects
+def recognises(head: bytes) -> bool:
+    return re.match(rb'\{\s*("|$)', json_text.as_ascii(head)) is not None
+
+
+def read(path: Path, name: str) -> Scene:
+    content = read_bytes(path)
+    if content and not (
+        _SCENE_KEY.search(content) or _SCENE_KEY.search(json_text.as_ascii(content))
+    ):
+        raise ForeignFileError(_NO_SCENE)
+    document = json_text.decode(content, _Document, _refuse_foreign)
+    objects, metadata = document.objects, document.metadata or _Metadata()
     shape = len(objects), _count_steps(objects)
+    check_logs(*shape)
     valid = np.array([entry.valid for entry in objects], dtype=bool).reshape(shape)
     heading = np.array([entry.heading for entry in objects], dtype=np.float64).reshape(shape)
-    position = _to_array([point for entry in objects for point in entry.position], *shape)
-    velocity = _to_array([point for entry in objects for point in entry.velocity], *shape)
-    if document.metadata is None and _is_in_degrees(heading, velocity, valid):
-        heading = np.radians(heading)
-    scene = Scene(
+    centres = to_array([point for entry in objects for point in entry.position]).reshape(*shape, 3)
+    velocity = to_array([point for entry in objects for point in entry.velocity])[:, :2]
+    velocity = velocity.reshape(*shape, 2)
+    if document.metadata is None:
+        heading = conventions.in_radians(heading, velocity, valid)
+    ground = to_array([point for road in document.roads for point in road.geometry])
+    z, ground_z = conventions.heights(centres, valid, ground)
+    types = [_object_type(index, entry) for index, entry in enumerate(objects)]
+    ids = [index if entry.id is None else entry.id for index, entry in enumerate(objects)]
+    return Scene(
         name=name,
-        position=position,
+        scenario_id=None if document.scenario_id is None else str(document.scenario_id),
+        position=centres[..., :2],
+        z=z,
         heading=heading,
         velocity=velocity,
         valid=valid,
         length=[entry.length for entry in objects],
         width=[entry.width for entry in objects],
-        type=[_object_type(index, entry) for index, entry in enumerate(objects)],
-        id=[index if entry.id is None else entry.id for index, entry in enumerate(objects)],
-        goal=_to_array([_goal(entry) for entry in objects], len(objects)),
+        height=[
+            entry.height or USUAL_SIZE[kind, 2] for entry, kind in zip(objects, types, strict=True)
+        ],
+        type=types,
+        id=ids,
+        goal=to_array([_goal(entry) for entry in objects])[:, :2],
         expert=[entry.mark_as_expert for entry in objects],
-        sdc=document.metadata.sdc_track_index if document.metadata else -1,
-        roads=[_road(index, road) for index, road in enumerate(document.roads) if road.geometry],
+        sdc=metadata.sdc_track_index,
+        to_predict=_to_predict(metadata, len(objects)),
+        of_interest=np.isin(ids, metadata.objects_of_interest or []),
+        roads=_roads(document.roads, ground[:, :2], ground_z),
+        lights=None if document.tl_states is None else _lights(dict(document.tl_states), shape[1]),
     )
-    return [scene]
 
 
-def _decode(content: bytes) -> _Document:
-    try:
-        return msgspec.json.decode(content.removeprefix(codecs.BOM_UTF8), type=_Document)
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        return _decode_leniently(content)
-
-
-def _decode_leniently(content: bytes) -> _Document:
-    """Take the slow way, which tells a foreign file from a damaged one.
-
-    It also reads the bare NaN that Python writes, which is harmless in an invalid entry and is
-    otherwise reported with its field.
-    """
-    try:
-        tree = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        kind = InputError if not content or _SCENE_KEY.search(content) else ForeignFileError
-        raise kind(f"is cut short or is not JSON: {error}") from None
-    if not _resembles_scene(tree):
-        raise ForeignFileError("is not a scene: it has no list of 'objects' or 'roads'")
-    try:
-        return msgspec.convert(tree, _Document, strict=False)
-    except msgspec.ValidationError as error:
-        raise InputError(str(error)) from None
-
-
-def _resembles_scene(tree: object) -> bool:
-    if not isinstance(tree, dict):
-        return False
-    parts = [tree[key] for key in ("objects", "roads") if key in tree]
-    return len(parts) == 2 or any(
+def _refuse_foreign(tree: object) -> None:
+    keys = ("objects", "roads")
+    parts = [tree[key] for key in keys if key in tree] if isinstance(tree, dict) else []
+    if len(parts) < 2 and not any(
         isinstance(part, list) and part and isinstance(part[0], dict) and "type" in part[0]
         for part in parts
-    )
+    ):
+        raise ForeignFileError(_NO_SCENE)
 
 
 def _count_steps(objects: list[_Object]) -> int:
@@ -147,21 +156,8 @@ def _count_steps(objects: list[_Object]) -> int:
     return steps
 
 
-def _is_in_degrees(heading: Floats, velocity: Floats, valid: Flags) -> bool:
-    """Tell the unit of a file without metadata.
-
-    GPUDrive wrote most of those in degrees, but a few in radians, as people who write their own
-    files do. So where every heading could be either, the direction of travel decides.
-    """
-    angles, (along_x, along_y) = heading[valid], velocity[valid].T
-    if not (np.abs(angles) <= _MAX_UNWRAPPED_RADIANS).all():
-        return True
-    speed, direction = np.hypot(along_x, along_y), np.arctan2(along_y, along_x)
-    return bool(speed @ np.cos(np.radians(angles) - direction) > speed @ np.cos(angles - direction))
-
-
-def _goal(entry: _Object) -> _Point:
-    return entry.goal or [_Point(0.0, 0.0), *compress(entry.position, entry.valid)][-1]
+def _goal(entry: _Object) -> Point:
+    return entry.goal or [Point(0.0, 0.0), *compress(entry.position, entry.valid)][-1]
 
 
 def _object_type(index: int, entry: _Object) -> ObjectType:
@@ -170,18 +166,50 @@ def _object_type(index: int, entry: _Object) -> ObjectType:
     return kind
 
 
-def _road(index: int, road: _Road) -> Road:
+def _to_predict(metadata: _Metadata, objects: int) -> Flags | None:
+    if (tracks := metadata.tracks_to_predict) is None:
+        return None
+    indices = [track if isinstance(track, int) else track.track_index for track in tracks]
+    return conventions.chosen("metadata.tracks_to_predict", indices, objects)
+
+
+def _roads(roads: list[_Road], points: Floats, z: Floats | None) -> list[Road]:
+    check_limit("roads", len(roads), MAX_ROADS)
+    check_limit("road points", len(points), MAX_POINTS)
+    fields = [_road_fields(index, road) for index, road in enumerate(roads)]
+    counts = [len(road.geometry) for road in roads]
+    return split_roads("roads[{}].geometry", points, z, counts, fields)
+
+
+def _road_fields(index: int, road: _Road) -> RoadFields:
     if (kind := _ROAD_TYPES.get(road.type.lower())) is None:
         raise unknown(f"roads[{index}].type", road.type, _ROAD_TYPES)
-    try:
-        return Road(kind, _to_array(road.geometry, len(road.geometry)))
-    except InputError as error:
-        raise InputError(f"roads[{index}].geometry: {error}") from None
+    coded, subtype = conventions.MAP_ELEMENTS.get(road.map_element_id or 0, (kind, 0))
+    return RoadFields(kind, -1 if road.id is None else road.id, subtype if coded == kind else 0)
 
 
-def _to_array(points: list[_Point], *shape: int) -> Floats:
-    """Return points as an array [*shape, 2]. Two flat lists convert faster than one of pairs."""
-    array = np.empty((len(points), 2))
-    array[:, 0] = [point.x for point in points]
-    array[:, 1] = [point.y for point in points]
-    return array.reshape(*shape, 2)
+def _lights(signals: dict[str, _Signal], steps: int) -> list[Light]:
+    conventions.check_lights(len(signals), steps)
+    lights = []
+    for lane, signal in signals.items():
+        try:
+            if signal.state:
+                lights.append(_light(lane, signal, steps))
+        except InputError as error:
+            raise InputError(f"tl_states[{lane!r:.40}]: {error}") from None
+    return lights
+
+
+def _light(lane: str, signal: _Signal, steps: int) -> Light:
+    times = range(len(signal.state)) if signal.time_index is None else signal.time_index
+    for field, values in (("x", signal.x), ("y", signal.y), ("time_index", times)):
+        if len(values) != len(signal.state):
+            raise InputError(
+                f"{field} has {len(values)} entries, but state has {len(signal.state)}"
+            )
+    states = np.zeros(steps, np.uint8)
+    for step, state in zip(times, signal.state, strict=True):
+        if step < steps:
+            states[step] = member(LightState, "state", state)
+    lane_id = int(lane) if re.fullmatch(r"[0-9]{1,18}", lane) else -1
+    return Light((signal.x[0], signal.y[0]), states, lane_id)

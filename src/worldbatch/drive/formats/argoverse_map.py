@@ -1,0 +1,170 @@
+"""Argoverse 2's vector maps, the `log_map_archive` files."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from worldbatch.core.errors import InputError
+from worldbatch.drive.fields import MAX_COORDINATE, Floats, check_magnitude
+from worldbatch.drive.formats import json_text
+from worldbatch.drive.formats.files import read_bytes
+from worldbatch.drive.formats.json_text import Id, Point
+from worldbatch.drive.formats.limits import check_limit
+from worldbatch.drive.formats.outlines import outline
+from worldbatch.drive.roads import BIKE_LANE, Road, RoadFields, RoadType, split_roads
+
+MAX_MAP_POINTS = 50_000  # each state of a track is compared with each
+
+_STREET, _BOUNDARY = 2, 1  # Waymo's subtypes of a lane and of an edge
+_PAINT = {
+    "DASHED_WHITE": 1,
+    "SOLID_WHITE": 2,
+    "DOUBLE_SOLID_WHITE": 3,
+    "DASHED_YELLOW": 4,
+    "DOUBLE_DASH_YELLOW": 5,
+    "SOLID_YELLOW": 6,
+    "DOUBLE_SOLID_YELLOW": 7,
+    "DASH_SOLID_YELLOW": 8,
+    "SOLID_DASH_YELLOW": 8,
+}
+_Feature = tuple[Floats, RoadFields]  # with points [points, 3]
+
+
+class _Lane(msgspec.Struct):
+    id: Id
+    left_lane_boundary: list[Point]
+    right_lane_boundary: list[Point]
+    centerline: list[Point] = []
+    lane_type: str = "VEHICLE"
+    left_lane_mark_type: str = "NONE"
+    right_lane_mark_type: str = "NONE"
+    successors: list[Id] = []
+    left_neighbor_id: Id | None = None
+    right_neighbor_id: Id | None = None
+
+
+class _Area(msgspec.Struct):
+    area_boundary: list[Point]
+
+
+class _Crossing(msgspec.Struct):
+    edge1: list[Point]
+    edge2: list[Point]
+    id: Id = -1
+
+
+class _Map(msgspec.Struct):
+    lane_segments: dict[str, _Lane]
+    drivable_areas: dict[str, _Area]
+    pedestrian_crossings: dict[str, _Crossing] = {}
+
+
+def recognises(head: bytes) -> bool:
+    keys = rb'\{.*"(drivable_areas|lane_segments|pedestrian_crossings)"\s*:\s*\{'
+    return re.match(keys, json_text.as_ascii(head), re.DOTALL) is not None
+
+
+def read_roads(path: Path) -> list[Road]:
+    document = json_text.decode(read_bytes(path), _Map)
+    lists = list(_point_lists(document))
+    check_limit("map points", sum(len(points) + 1 for _, points in lists), MAX_MAP_POINTS)
+    has_heights = True
+    for field, points in lists:
+        if points:
+            array = json_text.to_array(points)
+            has_heights &= field.endswith("centerline") or not np.isnan(array[:, 2]).any()
+            array[np.isnan(array[:, 2]), 2] = 0
+            check_magnitude(field, array, MAX_COORDINATE)
+        elif field.endswith("lane_boundary"):
+            raise InputError(f"{field} has no points")
+    lanes = list(document.lane_segments.values())
+    areas = [_array(area.area_boundary) for area in document.drivable_areas.values()]
+    features = [
+        *_lanes(lanes),
+        *_paint(lanes),
+        *((edge, RoadFields(RoadType.EDGE, subtype=_BOUNDARY)) for edge in outline(areas)),
+        *(
+            (_array(each.edge1 + each.edge2[::-1]), RoadFields(RoadType.CROSSWALK, each.id))
+            for each in document.pedestrian_crossings.values()
+        ),
+    ]
+    xyz = np.concatenate([np.empty((0, 3)), *(line for line, _ in features)])
+    counts, fields = [len(line) for line, _ in features], [each for _, each in features]
+    return split_roads("road {}", xyz[:, :2], xyz[:, 2] if has_heights else None, counts, fields)
+
+
+def _point_lists(document: _Map) -> Iterator[tuple[str, list[Point]]]:
+    for section, fields in (
+        ("lane_segments", ("centerline", "left_lane_boundary", "right_lane_boundary")),
+        ("drivable_areas", ("area_boundary",)),
+        ("pedestrian_crossings", ("edge1", "edge2")),
+    ):
+        for key, entry in getattr(document, section).items():
+            for field in fields:
+                yield f"{section}[{key!r:.40}].{field}", getattr(entry, field)
+
+
+def _array(points: list[Point]) -> Floats:
+    return np.array([(point.x, point.y, _or_zero(point.z)) for point in points]).reshape(-1, 3)
+
+
+def _or_zero(z: float | None) -> float:
+    return 0.0 if z is None or z != z else z
+
+
+def _lanes(lanes: list[_Lane]) -> Iterator[_Feature]:
+    centres = [_centre(lane) for lane in lanes]
+    headings = {
+        lane.id: line[-1, :2] - line[0, :2] for lane, line in zip(lanes, centres, strict=True)
+    }
+    for lane, line in zip(lanes, centres, strict=True):
+        own = headings[lane.id]
+        # Argoverse counts oncoming lanes as neighbours too, which Waymo does not.
+        neighbours = tuple(
+            other
+            for other in (lane.left_neighbor_id, lane.right_neighbor_id)
+            if other is not None and headings.get(other, own) @ own >= 0
+        )
+        subtype = BIKE_LANE if lane.lane_type.upper() == "BIKE" else _STREET
+        links = tuple(lane.successors)
+        yield line, RoadFields(RoadType.LANE, lane.id, subtype, None, links, neighbours)
+
+
+def _centre(lane: _Lane) -> Floats:
+    """Return a lane's centre line. The file's own has z = 0, and some files have none."""
+    left, right = _array(lane.left_lane_boundary), _array(lane.right_lane_boundary)
+    given = _array(lane.centerline)
+    shares = _shares(given) if len(given) else np.union1d(_shares(left), _shares(right))
+    line = (_points_at(shares, left) + _points_at(shares, right)) / 2
+    if len(given):
+        line[:, :2] = given[:, :2]
+    return line
+
+
+def _shares(line: Floats) -> Floats:
+    """Return how far along a line each of its points is, from 0 to 1."""
+    lengths = np.append(0.0, np.hypot(*np.diff(line[:, :2], axis=0).T).cumsum())
+    shares: Floats = lengths / (lengths[-1] or 1.0)
+    return shares
+
+
+def _points_at(shares: Floats, line: Floats) -> Floats:
+    known = _shares(line)
+    return np.column_stack([np.interp(shares, known, values) for values in line.T])
+
+
+def _paint(lanes: list[_Lane]) -> Iterator[_Feature]:
+    """Yield the painted boundaries, and once where two lanes share one."""
+    seen = set()
+    for lane in lanes:
+        for mark, points in (
+            (lane.left_lane_mark_type.upper(), lane.left_lane_boundary),
+            (lane.right_lane_mark_type.upper(), lane.right_lane_boundary),
+        ):
+            key = frozenset((point.x, point.y) for point in points)
+            if mark != "NONE" and key not in seen:
+                seen.add(key)
+                yield _array(points), RoadFields(RoadType.LINE, subtype=_PAINT.get(mark, 0))

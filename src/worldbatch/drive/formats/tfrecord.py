@@ -1,0 +1,132 @@
+"""TFRecord files: a run of payloads, each with its length and two checksums."""
+
+import gzip
+import io
+import re
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from worldbatch.core.errors import InputError, require
+from worldbatch.drive.formats import files
+from worldbatch.drive.formats.limits import check_limit
+
+MAX_RECORD_BYTES = 64 * 2**20  # a Waymo scene takes about one, and several with its lidar
+MAX_RECORDS = 100_000  # in one file
+MAX_INFLATION = 100  # of a gzipped shard that is larger than `files.MAX_FILE_BYTES`
+
+_MAX_DAMAGED_HEADERS = 16
+_HEADER = struct.Struct("<QI")  # the payload's length, and the checksum of that
+_FOOTER = struct.Struct("<I")  # the payload's checksum
+_SEARCH_BYTES = 2**20
+_LIKELY_HEADER = re.compile(rb"(?=(?!\0{4})...[\0-\x04]\0{4}(?!\0{4})....)", re.DOTALL)
+# How Waymo's payloads start: with the times 0 and 0.1 s, or with the name of a feature.
+_WAYMO_PAYLOAD = re.compile(
+    rb"\t\0{8}\t.{6}\xb9\x3f|\n.{1,4}\n.{1,4}\n.(state|roadgraph_samples|traffic_light_state)/",
+    re.DOTALL,
+)
+
+
+class Span(NamedTuple):
+    offset: int  # of the payload in the file's content
+    size: int
+    problem: str | None = None
+
+
+def recognises(head: bytes) -> bool:
+    if b"brain.Event" in head[:64]:  # TensorBoard's logs are TFRecords too
+        return False
+    return _size_in(head[: _HEADER.size]) is not None or bool(
+        _WAYMO_PAYLOAD.match(head, _HEADER.size)
+    )
+
+
+def list_spans(path: Path) -> list[Span]:
+    """Return where the payloads lie. Each damaged stretch is one span with a problem."""
+    spans: list[Span] = []
+    try:
+        with files.open_content(path) as file:
+            most = path.stat().st_size
+            if isinstance(file, gzip.GzipFile):
+                most = max(files.MAX_FILE_BYTES, MAX_INFLATION * most)
+            for span in _walk(file, most):
+                check_limit("records in the file", len(spans) + 1, MAX_RECORDS)
+                spans.append(span)
+    except InputError as error:
+        spans.append(Span(0, 0, str(error)))
+    return spans or [Span(0, 0, "is empty")]
+
+
+def read_payload(path: Path, offset: int, size: int) -> memoryview:
+    crc32c = require("google_crc32c", "data")
+    check_limit("bytes in the record", size, MAX_RECORD_BYTES)
+    part = files.read_part(path, offset, size + _FOOTER.size)
+    if len(part) < size + _FOOTER.size:
+        raise InputError("is cut short")
+    if _masked(crc32c.value(part[:size])) != _FOOTER.unpack_from(part, size)[0]:
+        raise InputError("is damaged: the payload does not match its checksum")
+    return memoryview(part)[:size]
+
+
+def _walk(file: io.BufferedIOBase, most: int) -> Iterator[Span]:
+    """Step from header to header, in content of at most `most` bytes."""
+    offset = damaged = 0
+    while header := file.read(_HEADER.size):
+        if len(header) < _HEADER.size:
+            raise InputError("is cut short in its header")
+        if (size := _size_in(header)) is None:
+            yield Span(offset, 0, f"has a damaged header, at byte {offset}")
+            damaged += 1
+            found = _next_header(file, offset, header) if damaged < _MAX_DAMAGED_HEADERS else None
+            if found is None:
+                return
+            offset = file.seek(found)
+            continue
+        start = offset + _HEADER.size
+        offset = start + size + _FOOTER.size
+        if isinstance(file, gzip.GzipFile):
+            check_limit("bytes after decompression", offset, most)
+        if offset > most or file.seek(offset) < offset:
+            raise InputError(f"is cut short: the file ends within its {size:,} bytes")
+        yield Span(start, size)
+
+
+def _next_header(file: io.BufferedIOBase, offset: int, header: bytes) -> int | None:
+    """Return the offset of the first sound header within a record's length of a damaged one."""
+    window = header
+    for _ in range(MAX_RECORD_BYTES // _SEARCH_BYTES + 1):
+        kept = window[1 - _HEADER.size :]
+        offset += len(window) - len(kept)
+        if not (more := file.read(_SEARCH_BYTES)):
+            break
+        window = kept + more
+        for match in _LIKELY_HEADER.finditer(window) if more.strip(b"\0") else ():
+            if _size_in(window[match.start() : match.start() + _HEADER.size]) is not None:
+                return offset + match.start()
+    return None
+
+
+def _size_in(header: bytes) -> int | None:
+    """Return the payload's length, if this is a sound header."""
+    if len(header) < _HEADER.size:
+        return None
+    size, checksum = _HEADER.unpack(header)
+    # By hand, as a folder is searched for shards whether or not the extra is installed.
+    crc = 0xFFFFFFFF
+    for byte in header[:8]:
+        crc = _CRC_TABLE[(crc ^ byte) & 0xFF] ^ (crc >> 8)
+    return int(size) if _masked(crc ^ 0xFFFFFFFF) == checksum else None
+
+
+def _crc_of_byte(crc: int) -> int:
+    for _ in range(8):
+        crc = (crc >> 1) ^ (0x82F63B78 * (crc & 1))  # Castagnoli's polynomial
+    return crc
+
+
+_CRC_TABLE = [_crc_of_byte(byte) for byte in range(256)]
+
+
+def _masked(crc: int) -> int:
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
