@@ -1,9 +1,10 @@
-"""The rewards for punctuality and comfort, which are off by default."""
+"""The rewards that are off by default, and weights that vary by row."""
 
 import numpy as np
 import pytest
 
-from tests.drive.scenes import COAST, coast, started, straight
+import worldbatch as wb
+from tests.drive.scenes import COAST, coast, convoy, started, straight
 from worldbatch.drive import Road
 
 OFF = {"goal": 0, "progress": 0, "step": 0}
@@ -47,3 +48,45 @@ def test_a_car_that_respawns_has_the_whole_of_its_trips_time():
     column = env.layout["ego"].index("time_left")
     first = [9 * obs[0, column] for obs, *_, info in coast(env, 60) if info["episode_start"][0]]
     assert first == pytest.approx([1.8] * 3)
+
+
+@pytest.mark.parametrize(("action", "count"), [(COAST, 0), ((4, 6), 1), ((6, 6), 2), ((6, 10), 3)])
+def test_discomfort_counts_hard_acceleration_hard_turning_and_jerk(action, count):
+    assert reward("discomfort", (0, 0, 0, 10), action=action) == count
+
+
+@pytest.mark.parametrize(
+    ("y", "heading", "along", "excess"), [(0, 0, 1.2, 2), (0, 0.5, 1.053, 2), (9, 0, 0, 0)]
+)
+def test_speed_is_judged_along_the_cars_lane_and_against_its_limit(y, heading, along, excess):
+    car, roads = (0, y, heading, 12), [Road("lane", [(-50, 0), (50, 0)], speed_limit=10)]
+    assert reward("lane_speed", car, roads=roads) == pytest.approx(along, abs=1e-3)
+    assert reward("over_limit", car, roads=roads) == pytest.approx(excess, abs=1e-3)
+    env = started(straight(car, roads=roads), observe_speed_limit=True)
+    assert env.layout.split(coast(env)[0][0])["speed_limit"][0] == [excess / 2]
+
+
+def test_the_distance_to_the_log_counts_from_the_cars_own_start():
+    scene = straight((0, 0, 0, 10), steps=9)
+    env = started(scene, rewards=OFF | {"off_log": 1}, on_finish="respawn")
+    distances = [env.step([(6, 6)])[1][0] for _ in range(14)]
+    assert distances == pytest.approx(([0.02 * t * t for t in range(1, 7)] + [0]) * 2, abs=1e-4)
+
+
+def test_each_row_draws_weights_that_it_observes_and_is_paid_by():
+    ranges = {"step": (-3, -1), "speed": (2, 2)}
+    env = started(convoy(3), num_envs=60, rewards=OFF, reward_ranges=ranges, episode_length=2)
+    first, second, restart = (env.layout.split(each[0])["weights"] for each in coast(env, 3))
+    assert (first == second).all()
+    assert len({*first[:, 0], *restart[:, 0]}) == 120
+    assert -3 <= first[:, 0].min() < -2.8 < -1.2 < first[:, 0].max() <= -1
+    assert coast(env)[0][1] == pytest.approx(restart[:, 0] + 2, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("ranges", "message"),
+    [({"gaol": (0, 1)}, "mean 'goal'"), ({"goal": (1, 0)}, "down to"), ({"goal": 1}, "array")],
+)
+def test_wrong_ranges_of_weights_are_refused(ranges, message):
+    with pytest.raises(wb.InputError, match=message):
+        started(convoy(1), reward_ranges=ranges)

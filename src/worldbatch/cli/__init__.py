@@ -16,6 +16,8 @@ COMMANDS = {
     "export": ("export", "write a policy as ONNX"),
     "bench": ("bench", "measure how fast a task steps"),
     "plan": ("plan", "print the memory that a task would take"),
+    "convert": ("convert", "write driving scenes into a store, which streams"),
+    "imitation": ("imitation", "export what logged drivers saw and did"),
     "pack": ("pack", "plan how to load an order of real boxes"),
 }
 
@@ -26,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if name in ("-h", "--help"):
             print("usage: worldbatch COMMAND [--help]\n")
-            print("\n".join(f"  {command:8}{text}" for command, (_, text) in COMMANDS.items()))
+            print("\n".join(f"  {command:11}{text}" for command, (_, text) in COMMANDS.items()))
         elif name == "--version":
             print(version("worldbatch"))
         elif name in COMMANDS:

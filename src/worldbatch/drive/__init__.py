@@ -1,7 +1,9 @@
 """Multi-agent driving on logged scenes: `worldbatch.make("drive")`."""
 
 from worldbatch.drive.agents import Agents, StopLines
+from worldbatch.drive.conversion import convert
 from worldbatch.drive.env import DriveEnv
+from worldbatch.drive.imitation import demonstrations
 from worldbatch.drive.loading import load_scenes
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.roads import Light, LightState, Road, RoadType
@@ -22,6 +24,8 @@ __all__ = [
     "Scene",
     "State",
     "StopLines",
+    "convert",
+    "demonstrations",
     "generate_towns",
     "load_scenes",
 ]

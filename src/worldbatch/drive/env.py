@@ -13,12 +13,12 @@ from worldbatch.core.snapshot import Snapshot
 from worldbatch.core.table import Bools, Floats
 from worldbatch.drive import blueprint, drawing, edits, readout
 from worldbatch.drive.agents import Agents, StopLines
-from worldbatch.drive.loading import stream_scenes
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare import Recipe, prepare
 from worldbatch.drive.scene import TIME_STEP, Scene
 from worldbatch.drive.stages.trips import TRIP_STEPS
-from worldbatch.drive.supply import Supply, scene_source
+from worldbatch.drive.store import StoredScenes
+from worldbatch.drive.supply import Supply, each_scene, shard_of
 from worldbatch.view import Frames, Picture
 
 _EVALUATION_ROWS = 2048
@@ -46,10 +46,10 @@ class DriveEnv(BatchEnv):
     def evaluation_batches(cls, options: DriveOptions) -> Iterator[DriveOptions]:
         """Give every agent of every scene a row once. `num_envs` bounds a batch of scenes."""
         recipe, most = Recipe.of(options), options.num_envs or _EVALUATION_ROWS
-        whole = replace(options, num_envs=None, max_scenes=None)
+        whole = replace(options, num_envs=None, max_scenes=None, shard=None)
         batch: list[Scene] = []
         rows = 0
-        for scene in stream_scenes(scene_source(options), options.max_scenes, options.seed):
+        for scene in each_scene(options):
             size = prepare(scene, recipe).rows(options.added_cars)
             if rows and size and rows + size > most:
                 yield replace(whole, scenes=batch)
@@ -66,7 +66,7 @@ class DriveEnv(BatchEnv):
     @property
     def counts(self) -> dict[str, int]:
         with self._lock:
-            counts, model = super().counts, self._model
+            counts, model = super().counts | self._supply.counts, self._model
             shown = self.read("scene")[0] if self._started else model.home_scene
             surplus = model.agent_count[shown] - np.diff(model.first_row)
             return counts | {"agents_without_row": int(surplus.clip(min=0).sum())}
@@ -124,9 +124,7 @@ class DriveEnv(BatchEnv):
     def restore(self, saved: Snapshot) -> tuple[Floats, Info]:
         with self._lock:
             restored = super().restore(saved)
-            self._started = False  # until the scenes that the state refers to are back
-            self._supply.stock(self._model, self._state, self._runner, anew=True)
-            self._started = True
+            self._stock(anew=True)
             return restored
 
     def render(self) -> Frames:  # type: ignore[override]
@@ -152,10 +150,15 @@ class DriveEnv(BatchEnv):
         return supply
 
     def _run(self, program: str) -> None:
-        self._blueprint.supply.stock(
-            self._model, self._state, self._runner, anew=program == "reset"
-        )
+        if self._blueprint.supply.is_streamed:
+            self._stock(anew=program == "reset")
         super()._run(program)
+
+    def _stock(self, *, anew: bool) -> None:
+        """Bring in scenes. If one is damaged, the worlds cannot go on without a reset."""
+        started, self._started = self._started, False
+        self._supply.stock(self._model, self._state, self._runner, anew=anew)
+        self._started = started
 
     def _run_aside(self, program: str, results: Sequence[str]) -> None:
         self._require(started=True)
@@ -178,4 +181,6 @@ class DriveEnv(BatchEnv):
     def _portable_options(self) -> DriveOptions:
         if self.options.scenes is None:
             return self.options
-        return replace(self.options, scenes=list(self.scenes), max_scenes=None)
+        if isinstance(scenes := self.scenes, StoredScenes):
+            return replace(self.options, scenes=scenes.store.folder, shard=shard_of(self.options))
+        return replace(self.options, scenes=list(scenes), max_scenes=None, shard=(0, 1))

@@ -4,11 +4,12 @@ import logging
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
@@ -24,8 +25,10 @@ from worldbatch.drive.formats import (
 )
 from worldbatch.drive.formats.contents import checked_features, features_of, lacking
 from worldbatch.drive.scene import Scene
+from worldbatch.drive.store import Store, StoredScene, is_store
 
-SceneSource: TypeAlias = "str | os.PathLike[str] | Scene | Record | Iterable[SceneSource]"
+Entry: TypeAlias = Record | StoredScene | Scene
+SceneSource: TypeAlias = "str | os.PathLike[str] | Entry | Iterable[SceneSource]"
 
 logger = logging.getLogger("worldbatch")
 
@@ -38,7 +41,7 @@ def load_scenes(
     seed: int = 0,
     require: str | Iterable[str] = (),
 ) -> list[Scene]:
-    """Return the scenes of a file, a folder, a `Scene`, or a list of any of these.
+    """Return the scenes of a file, a folder, a store, a `Scene`, or a list of any of these.
 
     Args:
         source: Folders are searched recursively, in order of name. Their hidden files, and files
@@ -78,13 +81,15 @@ def stream_scenes(
     return (scene for _, scene, _ in _read_all(source, max_scenes, seed, require))
 
 
-def find_records(source: SceneSource) -> list[Record | Scene]:
+def find_records(source: SceneSource, without: Path | None = None) -> list[Entry]:
     """Return what a source holds, in a stable order, without parsing any of it.
 
     A record may yet turn out damaged or foreign. One that is foreign and has a `folder` merely
-    lay there, and is to be skipped.
+    lay there, and is to be skipped. The search passes over the folder `without`.
     """
-    if entries := without_paired_maps(list(_expand(source))):
+    if entries := without_paired_maps(
+        list(_expand(source, {without.resolve()} if without else set()))
+    ):
         return entries
     raise InputError("scenes is an empty list")
 
@@ -94,25 +99,22 @@ def _read_all(
 ) -> Iterator[tuple[int, Scene, int]]:
     """Yield each scene between its entry's place and the number of records left to read."""
     if max_scenes is not None:
-        _check_whole("max_scenes", max_scenes, least=1)
-    _check_whole("seed", seed, least=0)
+        check_whole("max_scenes", max_scenes, least=1)
+    check_whole("seed", seed, least=0)
     required = checked_features(require)
     entries = find_records(source)
 
     wanted = min(max_scenes or len(entries), len(entries))
-    order = np.arange(len(entries))
-    if max_scenes is not None:
-        np.random.default_rng(seed).shuffle(order)
-        order[:wanted].sort()  # gzip seeks only forwards; the rest stand in for foreign files
-    unread = sum(isinstance(entry, Record) for entry in entries)
+    order = _order(len(entries), max_scenes, seed)
+    unread = sum(not isinstance(entry, Scene) for entry in entries)
     skipped: dict[int, str] = {}
-    with _progress_bar(shown=unread > 0) as progress:
+    with progress_bar(shown=unread > 0) as progress:
         task = progress.add_task("Loading scenes", total=wanted)
         for index in order.tolist():
             entry = entries[index]
-            unread -= isinstance(entry, Record)
+            unread -= not isinstance(entry, Scene)
             try:
-                scene = read_record(entry) if isinstance(entry, Record) else entry
+                scene = read_entry(entry)
             except ForeignFileError as error:
                 if isinstance(entry, Record) and entry.folder:
                     skipped[index] = str(error)
@@ -129,31 +131,55 @@ def _read_all(
     _report_foreign(entries, skipped)
 
 
-def _check_whole(option: str, value: object, least: int) -> None:
+def read_entry(entry: Entry) -> Scene:
+    if isinstance(entry, StoredScene):
+        return entry.store.scene(entry.number)
+    return read_record(entry) if isinstance(entry, Record) else entry
+
+
+def subset(count: int, most: int | None, seed: int) -> NDArray[np.int64]:
+    """Return which of `count` scenes `max_scenes` keeps."""
+    return _order(count, most, seed)[:most]
+
+
+def _order(count: int, most: int | None, seed: int) -> NDArray[np.int64]:
+    """Return the subset, and after it the others, which stand in for foreign files."""
+    order = np.arange(count)
+    if most is not None:
+        np.random.default_rng(seed).shuffle(order)
+        order[:most].sort()  # gzip seeks only forwards
+    return order
+
+
+def check_whole(option: str, value: object, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{option} must be a whole number of at least {least}, not {value!r}")
 
 
-def _expand(source: object) -> Iterator[Record | Scene]:
-    if isinstance(source, Record | Scene):
+def _expand(source: object, barred: set[Path]) -> Iterator[Entry]:
+    if isinstance(source, Entry):
         yield source
     elif isinstance(source, str) and not source:
         raise InputError("scenes is an empty path")
     elif isinstance(source, str | os.PathLike):
-        yield from _list_path(Path(os.path.expanduser(source)))  # noqa: PTH111 (never raises)
+        yield from _list_path(expanded(source), barred)
     elif isinstance(source, Iterable) and not isinstance(source, bytes | dict | np.ndarray):
         for part in source:
-            yield from _expand(part)
+            yield from _expand(part, barred)
     else:
         kind = type(source).__name__
         raise InputError(f"scenes must be a file, a folder, a Scene or a list of them, not {kind}")
 
 
-def _list_path(path: Path) -> list[Record]:
+def expanded(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (never raises)
+
+
+def _list_path(path: Path, barred: set[Path]) -> Sequence[Entry]:
     try:
         if stat.S_ISDIR(mode := path.stat().st_mode):
-            if records := list(_walk(path, path, set())):
-                return records
+            if entries := list(_walk(path, path, set(barred))):
+                return entries
             raise InputError(f"{path}: this folder holds no scene files ({KNOWN_FORMATS})")
     except InputError:
         raise
@@ -170,9 +196,13 @@ def _list_path(path: Path) -> list[Record]:
     raise ForeignFileError(f"{path}: is not a scene file; the formats are {KNOWN_FORMATS}")
 
 
-def _walk(folder: Path, root: Path, visited: set[Path]) -> Iterator[Record]:
+def _walk(folder: Path, root: Path, visited: set[Path]) -> Iterator[Entry]:
     """List a folder's records. Links are followed, but to each folder only once."""
     visited.add(folder.resolve())
+    if is_store(folder):
+        store = Store(folder)
+        yield from (StoredScene(store, number) for number in range(len(store)))
+        return
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
         if path.name.startswith("."):
             continue
@@ -183,7 +213,7 @@ def _walk(folder: Path, root: Path, visited: set[Path]) -> Iterator[Record]:
             yield from list_records(path, root)
 
 
-def _report_foreign(entries: list[Record | Scene], reasons: dict[int, str]) -> None:
+def _report_foreign(entries: list[Entry], reasons: dict[int, str]) -> None:
     """Count the files that were skipped, and refuse a folder that held nothing else."""
     records = {index: entry for index, entry in enumerate(entries) if isinstance(entry, Record)}
     useful = {record.folder for index, record in records.items() if index not in reasons}
@@ -194,7 +224,7 @@ def _report_foreign(entries: list[Record | Scene], reasons: dict[int, str]) -> N
         logger.warning("skipped %d file(s) with no scene, such as %s", len(paths), paths[0])
 
 
-def _progress_bar(*, shown: bool) -> Progress:
+def progress_bar(*, shown: bool) -> Progress:
     return Progress(
         *Progress.get_default_columns(),
         MofNCompleteColumn(),

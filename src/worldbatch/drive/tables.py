@@ -37,6 +37,7 @@ SHORTEST_LANES = np.float32(10)  # metres in all, on which cars can be added
 NOISE_OFFSETS = 4096
 FAR = np.float32(1e30)  # a squared distance beyond any range
 GRID_REACH = np.float32(4.7)  # the grid lists the edges that a box can touch within this radius
+LEVEL_UNIT = np.float32(0.01)
 LEVEL_GAP = np.float32(2.5)  # things whose levels differ by more pass over each other
 
 
@@ -68,7 +69,7 @@ class SceneTables(Table):
     log_objects: Shorts = array("entries")
     log_poses: Floats = array("entries", 4)
     log_velocities: Floats = array("entries", 2)
-    log_levels: Floats = array("entries")
+    log_levels: NDArray[np.int16] = array("entries")  # in steps of `LEVEL_UNIT`
 
     # A scene's segments are its lanes, then its edges, and then its paint.
     lane_count: Ints = array("scenes")
@@ -112,6 +113,7 @@ STARTS = {
     "cells": "first_cell",
     "listed": "first_listed",
 }
+SIZES = (*STARTS, "scenes")
 
 
 class Model(SceneTables, episodes.Model):

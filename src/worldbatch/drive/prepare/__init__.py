@@ -55,11 +55,10 @@ class Prepared:
     @classmethod
     def of(cls, scene: Scene) -> Self:
         """Return the tables that no option changes."""
-        frame = Frame.of(scene)
+        frame, heights = Frame.of(scene), has_heights(scene)
         origin = frame.x, frame.y, math.cos(frame.heading), math.sin(frame.heading)
         arrays = {"frame": [frame], "origin": [origin], **object_tables(scene, frame)}
-        tables = _with(SceneTables(), arrays | road_tables(scene, frame))
-        heights = has_heights(scene)
+        tables = _with(SceneTables(), arrays | road_tables(scene, frame, heights))
         layers = {"has_heights": [heights], "is_layered": [heights and is_layered(tables)]}
         return cls(_with(tables, layers))
 

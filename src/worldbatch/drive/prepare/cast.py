@@ -15,6 +15,7 @@ from worldbatch.drive.tables import (
     DROPPED,
     EXPERT,
     LEVEL_GAP,
+    LEVEL_UNIT,
     REPLAYED,
     SELF_DRIVING,
     TO_PREDICT,
@@ -107,7 +108,10 @@ def candidates(tables: SceneTables, rules: Rules, entries: Ints) -> Bools:
 def in_violation(tables: SceneTables, rules: Rules, entries: Ints, asked: Bools) -> Bools:
     """Judge the first frame as a step would: NumPy's arrays stand in for SIMD lanes."""
     present = np.flatnonzero(entries >= 0)
-    poses, levels = tables.log_poses[entries[present]].T, tables.log_levels[entries[present]]
+    poses, levels = (
+        tables.log_poses[entries[present]].T,
+        tables.log_levels[entries[present]] * LEVEL_UNIT,
+    )
     sizes = tables.half_sizes[present].T * np.float32(rules.collision_scale)
     span = slice(tables.lane_count[0], tables.lane_count[0] + tables.edge_count[0])
     edges = tuple(tables.segments[span].T)

@@ -43,7 +43,7 @@ class Frame(NamedTuple):
         return _turned(vectors, self.heading)
 
     def place_back(self, points: Floats) -> Floats:
-        return self.turn_back(points) + np.array([self.x, self.y])
+        return np.asarray(self.turn_back(points) + np.array([self.x, self.y]))
 
 
 def _turned(vectors: Floats, angle: float) -> Floats:

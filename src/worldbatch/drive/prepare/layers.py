@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldbatch.drive.tables import SceneTables
+from worldbatch.drive.tables import LEVEL_UNIT, SceneTables
 
 _TILE = 12.0  # metres
 _STEEPEST = 3.0  # metres that a hill may rise within a tile
@@ -21,7 +21,7 @@ def is_layered(tables: SceneTables) -> bool:
     points = np.vstack(
         [segments[:, :2] + shares[:, None] * segments[:, 2:], tables.log_poses[:, :2]]
     )
-    levels = np.concatenate([traits[:, 0] + shares * traits[:, 1], tables.log_levels])
+    levels = np.concatenate([traits[:, 0] + shares * traits[:, 1], tables.log_levels * LEVEL_UNIT])
     column, line = np.floor(points.T / _TILE).astype(int) % _TILES
     tiles = column * _TILES + line
     lowest = np.full(_TILES**2, np.inf)

@@ -7,7 +7,7 @@ import numpy as np
 from worldbatch.core.errors import InputError
 from worldbatch.drive.prepare.frame import Frame
 from worldbatch.drive.scene import Scene
-from worldbatch.drive.tables import EXPERT, SELF_DRIVING, TO_PREDICT
+from worldbatch.drive.tables import EXPERT, LEVEL_UNIT, SELF_DRIVING, TO_PREDICT
 
 MOST_OBJECTS = 2**16 - 1  # logs hold 16-bit indices
 _LEAST_HALF_SIZE = 1e-3  # metres; stages divide by sizes
@@ -47,5 +47,5 @@ def _log(scene: Scene, frame: Frame) -> dict[str, Any]:
         "log_objects": objects,
         "log_poses": np.column_stack([position, np.cos(heading), np.sin(heading)]),
         "log_velocities": frame.turn(scene.velocity[entries]) * (frames < steps)[:, None],
-        "log_levels": levels,
+        "log_levels": np.rint(levels / LEVEL_UNIT).clip(-(2**15), 2**15 - 1),
     }

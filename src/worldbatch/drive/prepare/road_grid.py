@@ -28,7 +28,7 @@ from worldbatch.drive.tables import (
 )
 
 _CELL = 5.0  # metres
-_MARGIN = 7.0  # metres of grid beyond the roads
+_MARGIN = 5.0  # metres of grid beyond the roads
 _MOST_CELLS = 2**16  # a larger map gets larger cells
 _BLOCK = 3  # cells along each side
 _RANKS_IN_CELL = 20  # lists are sorted by distance in steps of this share of a cell

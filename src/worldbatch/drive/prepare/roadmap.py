@@ -12,7 +12,7 @@ from worldbatch.drive.prepare.frame import Frame
 from worldbatch.drive.prepare.polylines import Indices, thin
 from worldbatch.drive.roads import BIKE_LANE, Road, RoadType
 from worldbatch.drive.scene import Scene
-from worldbatch.drive.signals import find_signals
+from worldbatch.drive.signals import Signals, find_signals
 
 MOST_SEGMENTS = 2**16 - 1  # of lanes and edges, which are listed by 16-bit indices
 
@@ -33,9 +33,9 @@ def has_heights(scene: Scene) -> bool:
     return objects_have and all(road.z is not None for road in scene.roads)
 
 
-def road_tables(scene: Scene, frame: Frame) -> dict[str, Any]:
+def road_tables(scene: Scene, frame: Frame, heights: bool) -> dict[str, Any]:
     roads = [road for kind in _TOLERANCES for road in scene.roads if road.type is kind]
-    segments, traits, owners = _segments(roads, frame, has_heights(scene))
+    segments, traits, owners = _segments(roads, frame, heights)
     lane_count, edge_count = (
         np.count_nonzero(traits[:, 3] == kind) for kind in (RoadType.LANE, RoadType.EDGE)
     )
@@ -50,7 +50,7 @@ def road_tables(scene: Scene, frame: Frame) -> dict[str, Any]:
         "segments": segments,
         "traits": traits,
         **_graph(lanes, links, segments[:lane_count], owners[:lane_count]),
-        **_signals(scene, frame, lanes, links),
+        **_signals(find_signals(scene, lanes, links), frame, heights),
     }
 
 
@@ -58,17 +58,16 @@ def _segments(roads: Sequence[Road], frame: Frame, heights: bool) -> tuple[Float
     """Return the records of the thinned roads, their traits, and the road of each."""
     if not roads:
         return np.zeros((0, 4), np.float32), np.zeros((0, 4), np.float32), np.zeros(0, np.intp)
-
-    def joined(field: str) -> list[Any]:
-        lines = ((getattr(road, field), road.type in _OUTLINES) for road in roads)
-        return [np.concatenate([line, line[:1]]) if closed else line for line, closed in lines]
-
-    lines = joined("points")
+    lines = [road.points for road in roads]
+    z: list[Any] = [road.z for road in roads]
+    for index in [index for index, road in enumerate(roads) if road.type in _OUTLINES]:
+        lines[index] = np.concatenate([lines[index], lines[index][:1]])
+        z[index] = np.append(z[index], z[index][0]) if heights else None
     starts = np.cumsum([0, *map(len, lines)])
     points = np.zeros((starts[-1], 3), np.float32)
     points[:, :2] = frame.place(np.concatenate(lines))
     if heights:
-        points[:, 2] = np.concatenate(joined("z")) - frame.z
+        points[:, 2] = np.concatenate(z) - frame.z
     tolerances = np.array([_TOLERANCES[road.type] for road in roads], np.float32)
     begin, end = thin(points, starts, tolerances)
     owners = np.searchsorted(starts, begin, side="right") - 1
@@ -101,15 +100,14 @@ def _graph(
     }
 
 
-def _signals(scene: Scene, frame: Frame, lanes: Sequence[Road], links: Indices) -> dict[str, Any]:
-    signals = find_signals(scene, lanes, links)
+def _signals(signals: Signals, frame: Frame, heights: bool) -> dict[str, Any]:
     heading = signals.headings - frame.heading
     return {
         "signal_count": [len(heading)],
         "signal_poses": np.column_stack(
             [frame.place(signals.points), np.cos(heading), np.sin(heading)]
         ),
-        "signal_levels": (signals.z - frame.z) * has_heights(scene),
+        "signal_levels": (signals.z - frame.z) * heights,
         "signal_kinds": signals.kinds,
         "signal_cycles": np.column_stack([signals.junctions, signals.phases, signals.phase_counts]),
         "logged_colours": signals.colours.ravel(),

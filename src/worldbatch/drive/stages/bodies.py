@@ -7,7 +7,7 @@ from worldbatch.core.episodes import LIVE, rows_of
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import record
-from worldbatch.drive.stages.logs import entries_at, logged_body
+from worldbatch.drive.stages.logs import entries_at, logged_body, logged_level
 from worldbatch.drive.tables import Model, State
 
 
@@ -70,7 +70,7 @@ def gather_bodies(model: Model, state: State, world: int) -> None:
         index = int(model.log_objects[entry])
         pose, body = record(model.log_poses, entry), logged_body(model, objects + index, entry)
         # The next object overwrites one that does not replay. That is cheaper than a branch.
-        put_body(state, first + max(count, 0), index, pose, body, model.log_levels[entry])
+        put_body(state, first + max(count, 0), index, pose, body, logged_level(model, entry))
         count += model.seats[objects + index] >= rows
     state.body_count[world] = count
     for row in rows_of(model, world):

@@ -11,7 +11,7 @@ from worldbatch.core.stage import stage
 from worldbatch.core.table import Floats
 from worldbatch.drive.geometry import record, seen_from, turn_into
 from worldbatch.drive.scene import TIME_STEP
-from worldbatch.drive.stages.logs import find_entry
+from worldbatch.drive.stages.logs import find_entry, logged_level
 from worldbatch.drive.tables import Model, State
 
 STEP, RATE = f32(TIME_STEP), f32(1 / TIME_STEP)
@@ -164,6 +164,6 @@ def follow_log(model: Model, state: State, row: int) -> None:
         pose = record(model.log_poses, entry)
         speed = turn_into(pose, model.log_velocities[entry, 0], model.log_velocities[entry, 1])[0]
         _jump(state, row, pose[0], pose[1], f32(math.atan2(pose[3], pose[2])), speed)
-        state.level[row] = model.log_levels[entry]
+        state.level[row] = logged_level(model, entry)
         if after_gap:  # nobody knows which way the car went
             state.moved_x[row] = state.moved_y[row] = state.signal_clearance[row] = 0

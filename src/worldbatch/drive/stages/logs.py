@@ -1,8 +1,10 @@
 """Looks things up in a scene's log."""
 
-from worldbatch.core.lanes import Records
+from numpy import float32 as f32
+
+from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
-from worldbatch.drive.tables import Model, State
+from worldbatch.drive.tables import LEVEL_UNIT, Model, State
 
 
 @stage
@@ -47,3 +49,8 @@ def logged_body(model: Model, at: int, entry: int) -> Records:
     length, width, scale = model.half_sizes[at, 0], model.half_sizes[at, 1], model.collision_scale
     velocities = model.log_velocities
     return length * scale, width * scale, velocities[entry, 0], velocities[entry, 1]
+
+
+@stage
+def logged_level(model: Model, entry: int) -> Lanes:
+    return f32(model.log_levels[entry]) * LEVEL_UNIT

@@ -13,7 +13,7 @@ from worldbatch.drive.scene import TIME_STEP, ObjectType
 from worldbatch.drive.stages import routes
 from worldbatch.drive.stages.bodies import logged_rows, pose_of
 from worldbatch.drive.stages.ground import nearest_lane
-from worldbatch.drive.stages.logs import find_entry, logged_body
+from worldbatch.drive.stages.logs import find_entry, logged_body, logged_level
 from worldbatch.drive.tables import Model, State
 
 TRIP_STEPS = 90  # within which a trip along the lanes is due
@@ -58,7 +58,7 @@ def take_logged_trip(model: Model, state: State, world: int, row: int) -> bool:
     if entry < 0:
         return False
     pose, body = record(model.log_poses, entry), logged_body(model, at, entry)
-    _place(state, row, pose, model.log_levels[entry])
+    _place(state, row, pose, logged_level(model, entry))
     state.length[row], state.width[row] = f32(2) * body[0], f32(2) * body[1]
     state.speed[row] = turn_into(pose, body[2], body[3])[0]
     if frame > 0:

@@ -1,25 +1,120 @@
-"""Supplies a batch's worlds with scenes."""
+"""Supplies a batch's worlds with scenes: all from memory, or streamed from a store."""
 
 import functools
+import os
+from collections.abc import Iterator
+from pathlib import Path
 
-from worldbatch.drive.loading import SceneSource, load_scenes
+import numpy as np
+
+from worldbatch.core import machine
+from worldbatch.core.errors import InputError, OutOfMemory
+from worldbatch.drive.formats.contents import FEATURES, lacking
+from worldbatch.drive.loading import (
+    SceneSource,
+    expanded,
+    find_records,
+    load_scenes,
+    stream_scenes,
+    subset,
+)
 from worldbatch.drive.options import DriveOptions
+from worldbatch.drive.prepare import Recipe, prepare
 from worldbatch.drive.scene import Scene
+from worldbatch.drive.store import Store, StoredScenes, is_store
+from worldbatch.drive.store.layout import CASTS
 from worldbatch.drive.supply.base import Supply
+from worldbatch.drive.supply.decks import count_worlds
+from worldbatch.drive.supply.feed import Feed
 from worldbatch.drive.supply.library import Library
 from worldbatch.drive.towns import generate_towns
 
-__all__ = ["Supply", "scene_source", "supply_for"]
+__all__ = ["Supply", "each_scene", "shard_of", "supply_for"]
 
 
 def supply_for(options: DriveOptions) -> Supply:
-    return Library(load_scenes(scene_source(options), options.max_scenes, options.seed), options)
+    if folder := _store_folder(options.scenes):
+        return _from_store(Store(folder), options)
+    source, (first, stride), recipe = _source(options), shard_of(options), Recipe.of(options)
+    most = options.max_scenes
+    if stride > 1 and len(entries := find_records(source)) >= stride:
+        source, most = entries[first::stride], most and -(-most // stride)
+    scenes = tuple(load_scenes(source, most, options.seed, _required(options)))
+    return Library(scenes, [prepare(scene, recipe) for scene in scenes], options)
 
 
-def scene_source(options: DriveOptions) -> SceneSource:
+def each_scene(options: DriveOptions) -> Iterator[Scene]:
+    """Yield the scenes that the options name one by one, whatever torchrun's rank is."""
+    scenes = stream_scenes(_source(options), options.max_scenes, options.seed, _required(options))
+    first, stride = _checked(options.shard or (0, 1))
+    return (scene for index, scene in enumerate(scenes) if index % stride == first)
+
+
+def shard_of(options: DriveOptions) -> tuple[int, int]:
+    """Return which share of the dataset is this env's. Ranks generate towns of their own."""
+    if options.shard:
+        return _checked(options.shard)
+    if options.scenes is None or options.num_envs is None:
+        return 0, 1
+    ranks = int(os.environ.get("WORLD_SIZE", 1))
+    return (int(os.environ.get("RANK", 0)), ranks) if ranks > 1 else (0, 1)
+
+
+def _checked(shard: tuple[int, int]) -> tuple[int, int]:
+    if shard[0] >= shard[1]:
+        raise InputError(f"shard={shard}: the first number must be below the second")
+    return shard
+
+
+def _required(options: DriveOptions) -> list[str]:
+    """Return what the options ask of every scene's file."""
+    implied = [options.controlled] if options.controlled in FEATURES else []
+    return [*options.require, *implied, *["lights"] * (options.lights == "logged")]
+
+
+def _source(options: DriveOptions) -> SceneSource:
     return _towns(options.towns, options.seed) if options.scenes is None else options.scenes
 
 
 @functools.lru_cache(maxsize=1)
 def _towns(count: int, seed: int) -> list[Scene]:
     return generate_towns(count, seed)
+
+
+def _store_folder(source: object) -> Path | None:
+    if isinstance(source, list | tuple) and len(source) == 1:
+        source = source[0]
+    if not isinstance(source, str | os.PathLike) or source == "":
+        return None
+    folder = expanded(source)
+    return folder if is_store(folder) else None
+
+
+def _from_store(store: Store, options: DriveOptions) -> Supply:
+    numbers, (first, stride) = (
+        subset(len(store), options.max_scenes, options.seed),
+        shard_of(options),
+    )
+    scenes = StoredScenes(store, numbers[first::stride] if len(numbers) >= stride else numbers)
+    index = store.rows[scenes.numbers]
+    for feature in _required(options):
+        for number in np.flatnonzero(index["features"] >> FEATURES.index(feature) & 1 == 0)[:1]:
+            raise lacking(feature, scenes[number].name)
+
+    agents = np.ceil(index["agents"][:, CASTS.index(options.controlled)] * options.policy_share)
+    sizes = agents.astype(np.int64) + options.added_cars * index["has_lanes"]
+    if options.num_envs and sizes.any():
+        usable = sizes[sizes > 0]
+        if len(usable) > 2 * count_worlds(usable, options.num_envs):
+            return Feed(scenes, sizes, options.num_envs, options)
+    if (needed := 2 * int(index["tables_bytes"].sum())) > (free := machine.free_memory()):
+        raise OutOfMemory(
+            f"holding all {len(scenes)} scenes of {store.folder} needs about {needed} bytes, and "
+            f"{free} bytes are free; set num_envs to under half their agents, which streams them"
+        )
+    recipe = Recipe.of(options)
+    prepared = [
+        store.prepared(number).fitted(recipe, functools.partial(store.scene, number))
+        for number in scenes.numbers
+    ]
+    return Library(scenes, prepared, options)

@@ -37,6 +37,7 @@ class Supply:
     worlds: int
     most_rows: int
     is_layered: bool
+    shortest_log: int
     counts: dict[str, int]
     is_streamed = False
 

@@ -1,11 +1,11 @@
 """Scenes that are all held in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
 from worldbatch.drive.options import DriveOptions
-from worldbatch.drive.prepare import Recipe, prepare
+from worldbatch.drive.prepare import Prepared
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.supply.base import Supply, nobody_to_control
 from worldbatch.drive.supply.roster import Roster
@@ -16,9 +16,10 @@ from worldbatch.drive.tables import Model
 class Library(Supply):
     """Puts every scene that has anyone to control into the model, once."""
 
-    def __init__(self, scenes: Iterable[Scene], options: DriveOptions) -> None:
-        self.scenes, recipe = tuple(scenes), Recipe.of(options)
-        every = [prepare(scene, recipe) for scene in self.scenes]
+    def __init__(
+        self, scenes: Sequence[Scene], every: list[Prepared], options: DriveOptions
+    ) -> None:
+        self.scenes = scenes
         sizes = np.array([each.rows(options.added_cars) for each in every], np.int64)
         self.numbers = np.flatnonzero(sizes)
         if not len(self.numbers):
@@ -32,6 +33,7 @@ class Library(Supply):
         )
         self.shelf = Shelf(np.array([each.sizes for each in self._prepared]))
         self.is_layered = any(each.tables.is_layered[0] for each in self._prepared)
+        self.shortest_log = min(int(each.tables.last_frame[0]) for each in self._prepared)
         self.counts = {
             "scenes_skipped": len(every) - len(self.numbers),
             "objects_dropped": sum(each.dropped for each in every),
@@ -39,7 +41,9 @@ class Library(Supply):
         }
 
     def held_bytes(self) -> dict[str, int]:
-        scenes = sum(scene.nbytes for scene in set(self.scenes))
+        scenes = (
+            sum(scene.nbytes for scene in set(self.scenes)) if isinstance(self.scenes, tuple) else 0
+        )
         return {"loaded scenes": scenes + sum(each.nbytes for each in set(self._prepared))}
 
     def fill(self, model: Model) -> None:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from worldbatch.core import lanes
-from worldbatch.drive.tables import STARTS, Longs, Model, SceneTables
+from worldbatch.drive.tables import SIZES, STARTS, Longs, Model, SceneTables
 
-SIZES = (*STARTS, "scenes")
 # The place in `SIZES` of each array's first dimension.
 SIZE_OF = {name: SIZES.index(str(field.dims[0])) for name, field in SceneTables.fields.items()}
 

@@ -1,0 +1,44 @@
+"""`worldbatch imitation`."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from worldbatch.cli import output
+from worldbatch.cli.flags import TaskFlags, parse_task
+from worldbatch.core.errors import InputError
+from worldbatch.drive import demonstrations
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ImitationFlags(TaskFlags):
+    """Write pairs of observations and expert actions from driving logs, as .npz files."""
+
+    out: str | None = None
+    """A new or empty folder. Required."""
+
+
+def run(arguments: Sequence[str]) -> None:
+    task, (given, options) = parse_task("imitation", arguments, ImitationFlags)
+    flags = ImitationFlags.parse(given)
+    if task.name != "drive" or flags.out is None:
+        raise InputError("only driving has logs: worldbatch imitation drive --out DIR")
+    folder, batches, pairs, files = Path(flags.out).expanduser(), demonstrations(**options), 0, 0
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty; choose another folder")
+        with output.console(stderr=True).status("replaying logs") as status:
+            for batch in batches:
+                np.savez_compressed(folder / f"pairs-{files:05}.npz", **batch.arrays())
+                (folder / "layout.md").write_text(f"{batch.layout}\n", encoding="utf-8")
+                pairs, files = pairs + len(batch), files + 1
+                status.update(f"replaying logs: {pairs} pairs")
+    except OSError as error:
+        raise InputError(f"cannot write {folder}: {error.strerror}") from None
+    if flags.json:
+        output.print_json({"out": flags.out, "pairs": pairs, "files": files})
+    else:
+        print(f"{flags.out}: {pairs} pairs in {files} file(s)")

@@ -1,0 +1,189 @@
+"""Converts scenes of any format into a store."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
+from dataclasses import dataclass
+from multiprocessing import get_context, parent_process
+from typing import Any, NamedTuple
+
+from worldbatch.core import machine
+from worldbatch.core.errors import Error, InputError
+from worldbatch.drive.formats import ForeignFileError, Record
+from worldbatch.drive.loading import (
+    Entry,
+    SceneSource,
+    check_whole,
+    expanded,
+    find_records,
+    progress_bar,
+    read_entry,
+)
+from worldbatch.drive.scene import Scene
+from worldbatch.drive.store import StoredScene
+from worldbatch.drive.store.layout import checksum
+from worldbatch.drive.store.packing import pack
+from worldbatch.drive.store.writing import Writer
+
+_RECORDS_IN_TASK = 8
+_RECORDS_FOR_WORKER = 32  # the fewest for which starting a process pays
+_SECONDS_BETWEEN_SYNCS = 0.5
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What a conversion did.
+
+    Attributes:
+        scenes, nbytes: Of the whole store.
+        converted: Scenes that this conversion added.
+        already_there: Records that an earlier one had added.
+        skipped: Files in folders that are no scenes.
+        failures: What is wrong with each damaged record.
+    """
+
+    scenes: int
+    nbytes: int
+    converted: int
+    already_there: int
+    skipped: int
+    failures: tuple[str, ...]
+
+
+class _Packed(NamedTuple):
+    row: Any
+    record: bytes
+
+
+_Outcome = _Packed | str | None  # a record, what is wrong with it, or that it is no scene
+
+
+def convert(
+    source: SceneSource,
+    out: str | os.PathLike[str],
+    *,
+    workers: int | None = 1,
+    strict: bool = False,
+) -> Conversion:
+    """Add scenes to the store in the folder `out`. Records that it holds already are passed over.
+
+    Args:
+        source: Whatever `load_scenes` takes.
+        workers: Processes, or None for one a core. With several, a script must guard its code
+            with `if __name__ == "__main__"`.
+        strict: Raise at the first damaged record, instead of listing it in the result.
+    """
+    if workers is not None:
+        check_whole("workers", workers, least=1)
+    if not isinstance(out, str | os.PathLike) or out == "":
+        raise InputError(f"out must be the path of a folder, not {out!r}")
+    folder = expanded(out)
+    entries = find_records(source, without=folder)
+    try:
+        with Writer(folder) as writer:
+            return _convert(entries, writer, workers, strict)
+    except OSError as error:
+        raise InputError(f"cannot write {folder}: {error.strerror}") from None
+
+
+def _convert(entries: list[Entry], writer: Writer, workers: int | None, strict: bool) -> Conversion:
+    todo = []
+    for entry in entries:
+        source, stamp = _identity(entry)
+        if source is None or writer.stamps.get(source) != stamp:
+            todo.append((entry, source, stamp))
+    converted, skipped, failures, synced = 0, 0, [], time.monotonic()
+    outcomes = _pack_all([entry for entry, _, _ in todo], workers)
+    with progress_bar(shown=True) as progress, closing(outcomes):
+        task = progress.add_task(
+            "Converting", total=len(entries), completed=len(entries) - len(todo)
+        )
+        for index, ((_, source, stamp), outcome) in enumerate(zip(todo, outcomes, strict=True)):
+            if isinstance(outcome, _Packed):
+                # A scene from memory is known by its content, and by its place among its copies.
+                source = source or checksum(b"%d" % index + outcome.record)
+                outcome.row["source"], outcome.row["stamp"] = source, stamp
+                if writer.stamps.get(source) != stamp:
+                    writer.add(*outcome)
+                    converted += 1
+            elif outcome is None:
+                skipped += 1
+            elif strict:
+                raise InputError(outcome)
+            else:
+                failures.append(outcome)
+            if time.monotonic() > synced + _SECONDS_BETWEEN_SYNCS:
+                writer.sync()
+                synced = time.monotonic()
+            progress.advance(task)
+    already_there = len(entries) - converted - skipped - len(failures)
+    return Conversion(*writer.finish(), converted, already_there, skipped, tuple(failures))
+
+
+def _identity(entry: Entry) -> tuple[int | None, int]:
+    """Return digests of where a record comes from, and of that source's version."""
+    if isinstance(entry, Scene):
+        return None, 0
+    if isinstance(entry, StoredScene):
+        row = entry.store.rows[entry.number]
+        return int(row["source"]), int(row["stamp"])
+    status = entry.path.stat()
+    where = os.fsencode(entry.path.absolute()) + b"\0%d" % entry.number
+    return checksum(where), checksum(b"%d %d" % (status.st_size, status.st_mtime_ns))
+
+
+def _pack_one(entry: Entry) -> _Outcome:
+    try:
+        scene = read_entry(entry)
+    except ForeignFileError as error:
+        return None if isinstance(entry, Record) and entry.folder else str(error)
+    except InputError as error:
+        return str(error)
+    try:
+        return _Packed(*pack(scene))
+    except InputError as error:
+        return f"{entry}: {error}" if isinstance(entry, Record) else str(error)
+
+
+def _pack_some(entries: Sequence[Entry]) -> list[_Outcome]:
+    return [_pack_one(entry) for entry in entries]
+
+
+def _pack_all(entries: list[Entry], workers: int | None) -> Generator[_Outcome, None, None]:
+    """Yield the outcomes in order, and let the workers get only a little ahead."""
+    workers = min(workers or machine.usable_cores(), len(entries) // _RECORDS_FOR_WORKER)
+    if workers < 2 or any(isinstance(entry, StoredScene) for entry in entries):
+        yield from map(_pack_one, entries)
+        return
+    running: deque[Future[list[_Outcome]]] = deque()
+    try:
+        with ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool:
+            for first in range(0, len(entries), _RECORDS_IN_TASK):
+                running.append(pool.submit(_pack_some, entries[first : first + _RECORDS_IN_TASK]))
+                if len(running) > 2 * workers:
+                    yield from running.popleft().result()
+            for task in running:
+                yield from task.result()
+    except BrokenProcessPool:
+        raise Error(
+            "a worker process died, perhaps for lack of memory; convert again to go on, with "
+            "fewer workers"
+        ) from None
+
+
+def _start_worker() -> None:
+    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+
+    def end_with_parent() -> None:
+        if parent := parent_process():
+            parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()

@@ -1,0 +1,138 @@
+"""A record's extras: what a `Scene` holds beyond its tables. No step reads them."""
+
+import zlib
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from worldbatch.drive.fields import Floats
+from worldbatch.drive.prepare.frame import Frame
+from worldbatch.drive.roads import Light, Road
+from worldbatch.drive.scene import Scene
+from worldbatch.drive.tables import EXPERT, LEVEL_UNIT, SELF_DRIVING, TO_PREDICT, SceneTables
+
+_PER_METRE = 1000  # roads are kept in millimetres
+
+
+class _Road(msgspec.Struct, array_like=True, gc=False):
+    type: int
+    points: int
+    has_z: bool
+    id: int
+    subtype: int
+    speed_limit: float | None
+    successors: tuple[int, ...] | None
+    neighbours: tuple[int, ...]
+    lanes: tuple[int, ...]
+
+
+class _Extras(msgspec.Struct, array_like=True):
+    name: bytes  # a file's name need not be valid text
+    scenario_id: bytes
+    has_z: bool
+    has_to_predict: bool
+    of_interest: list[int]
+    roads: list[_Road]
+    x: list[int]  # this and the next two run over all roads; see `_bends`
+    y: list[int]
+    z: list[int]
+    lights: list[tuple[tuple[float, float], bytes, int]] | None
+
+
+def pack_extras(scene: Scene) -> bytes:
+    x, y = np.concatenate([np.empty((0, 2)), *(road.points for road in scene.roads)]).T
+    z = np.concatenate([[], *(road.z for road in scene.roads if road.z is not None)])
+    lights = [
+        ((*light.point.tolist(),), light.states.tobytes(), light.lane)
+        for light in scene.lights or ()
+    ]
+    extras = _Extras(
+        scene.name.encode(errors="surrogatepass"),
+        scene.scenario_id.encode(errors="surrogatepass"),
+        scene.z is not None,
+        scene.to_predict is not None,
+        np.flatnonzero(scene.of_interest).tolist(),
+        [_describe(road) for road in scene.roads],
+        _bends(x),
+        _bends(y),
+        _bends(z),
+        None if scene.lights is None else lights,
+    )
+    packer = zlib.compressobj(strategy=zlib.Z_RLE)  # smaller than the default here, and far faster
+    return packer.compress(msgspec.msgpack.encode(extras)) + packer.flush()
+
+
+def _describe(road: Road) -> _Road:
+    shape = int(road.type), len(road.points), road.z is not None
+    links = road.successors, road.neighbours, road.lanes
+    return _Road(*shape, road.id, road.subtype, road.speed_limit, *links)
+
+
+def _bends(values: Floats) -> list[int]:
+    """Return second differences, which along a smooth road take two or three bits each."""
+    whole = np.rint(values * _PER_METRE).astype(np.int64)
+    bends: list[int] = np.diff(whole, 2, prepend=(0, 0)).tolist()
+    return bends
+
+
+def _unbent(bends: Sequence[int]) -> Floats:
+    return np.asarray(np.array(bends, np.int64).cumsum().cumsum() / _PER_METRE)
+
+
+def unpack_scene(tables: SceneTables, content: bytes) -> Scene:
+    extras = msgspec.msgpack.decode(zlib.decompress(content), type=_Extras)
+    frame, sizes = Frame(*tables.frame[0]), 2 * tables.half_sizes.astype(float)
+    count, steps = len(tables.ids), int(tables.last_frame[0])
+    logged = slice(tables.frame_starts[steps])
+    frames = np.repeat(np.arange(steps), np.diff(tables.frame_starts[: steps + 1]))
+    objects, poses = tables.log_objects[logged], tables.log_poses[logged].astype(float)
+
+    def spread(values: np.ndarray) -> Floats:
+        result = np.zeros((count, steps, *values.shape[1:]))
+        result[objects, frames] = values
+        return result
+
+    z = spread(tables.log_levels[logged] * LEVEL_UNIT + sizes[objects, 2] / 2 + frame.z)
+    lights = [Light(point, list(states), lane) for point, states, lane in extras.lights or ()]
+    return Scene(
+        name=extras.name.decode(errors="surrogatepass"),
+        scenario_id=extras.scenario_id.decode(errors="surrogatepass"),
+        position=spread(frame.place_back(poses[:, :2])),
+        z=z if extras.has_z else None,
+        heading=spread(np.arctan2(poses[:, 3], poses[:, 2]) + frame.heading),
+        velocity=spread(frame.turn_back(tables.log_velocities[logged].astype(float))),
+        valid=spread(np.ones(len(objects))),
+        length=sizes[:, 0],
+        width=sizes[:, 1],
+        height=sizes[:, 2],
+        type=tables.types.astype(np.int64),
+        id=tables.ids,
+        goal=frame.place_back(tables.goals.astype(float)),
+        expert=tables.marks & EXPERT > 0,
+        sdc=int(np.flatnonzero(tables.marks & SELF_DRIVING).max(initial=-1)),
+        to_predict=tables.marks & TO_PREDICT > 0 if extras.has_to_predict else None,
+        of_interest=np.isin(np.arange(count), extras.of_interest),
+        roads=_roads(extras),
+        lights=None if extras.lights is None else lights,
+    )
+
+
+def _roads(extras: _Extras) -> list[Road]:
+    points, z = np.column_stack([_unbent(extras.x), _unbent(extras.y)]), _unbent(extras.z)
+    roads = []
+    for each in extras.roads:
+        road = Road(
+            each.type,
+            points[: each.points],
+            z=z[: each.points] if each.has_z else None,
+            id=each.id,
+            subtype=each.subtype,
+            speed_limit=each.speed_limit,
+            successors=each.successors,
+            neighbours=each.neighbours,
+            lanes=each.lanes,
+        )
+        points, z = points[each.points :], z[each.points * each.has_z :]
+        roads.append(road)
+    return roads

@@ -1,0 +1,120 @@
+"""Appends records to a store, so that a kill at any moment loses only the last few."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from filelock import FileLock, Timeout
+
+from worldbatch.core.errors import InputError
+from worldbatch.drive.store.layout import (
+    INDEX,
+    MANIFEST,
+    RECORDS,
+    ROW,
+    Manifest,
+    Rows,
+    checksum,
+    current,
+    is_store,
+    read_manifest,
+    record_end,
+)
+from worldbatch.drive.store.reading import Store
+
+_LOCK, _DRAFT = ".lock", f".{MANIFEST}.partial"
+_RECORDS_BETWEEN_SYNCS = 256
+
+
+class Writer:
+    """Takes a new folder, or a store that is to be resumed or to grow.
+
+    A row goes into the index only once its record is on the disk.
+
+    Attributes:
+        stamps: The stamp of each source that the store held when it was opened.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._open = folder, ExitStack()
+        self._waiting: list[bytes] = []
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._claim(stack)
+            finished = read_manifest(self._folder).rows or 0
+            if finished:
+                Store(self._folder)  # refuses a damaged one
+            self._index = stack.enter_context((self._folder / INDEX).open("a+b"))
+            self._records = stack.enter_context((self._folder / RECORDS).open("a+b"))
+            rows = self._sound_rows(finished)
+            self._end = int(record_end(rows[-1])) if len(rows) else 0
+            self._index.truncate(rows.nbytes)
+            self._records.truncate(self._end)
+            self.stamps = dict(zip(rows["source"].tolist(), rows["stamp"].tolist(), strict=True))
+            self._open = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._open:
+            self.sync()
+
+    def add(self, row: Any, record: bytes) -> None:
+        row["offset"] = self._end
+        self._records.write(record)
+        self._end += len(record)
+        self._waiting.append(row.tobytes())
+        if len(self._waiting) >= _RECORDS_BETWEEN_SYNCS:
+            self.sync()
+
+    def sync(self) -> None:
+        self._records.flush()
+        os.fsync(self._records.fileno())
+        rows, self._waiting = b"".join(self._waiting), []
+        self._index.write(rows)
+        self._index.flush()
+
+    def finish(self) -> tuple[int, int]:
+        """Make all that was added visible to readers. Return the store's scenes and bytes."""
+        self.sync()
+        os.fsync(self._index.fileno())
+        rows = self._rows()
+        digest = f"{checksum(rows.view(np.uint8)):016x}"
+        self._write_manifest(Manifest(rows=len(rows), index_checksum=digest))
+        return len(current(rows)), self._end + rows.nbytes
+
+    def _claim(self, stack: ExitStack) -> None:
+        folder = self._folder
+        folder.mkdir(parents=True, exist_ok=True)
+        if not is_store(folder) and any(not each.name.startswith(".") for each in folder.iterdir()):
+            raise InputError(f"{folder} holds other files; a store needs a folder of its own")
+        try:
+            stack.enter_context(FileLock(folder / _LOCK, timeout=0))
+        except Timeout:
+            raise InputError(f"{folder} is in use by another conversion") from None
+        if not is_store(folder):
+            self._write_manifest(Manifest())
+
+    def _rows(self) -> Rows:
+        self._index.seek(0)
+        content = self._index.read()
+        return np.frombuffer(content, ROW, len(content) // ROW.itemsize)
+
+    def _sound_rows(self, finished: int) -> Rows:
+        """Return the rows up to the first that a crash left torn, or without its record."""
+        rows, size = self._rows(), os.fstat(self._records.fileno()).st_size
+        ends = record_end(rows)
+        sound = (
+            (rows["offset"] == np.append(0, ends[:-1])) & (rows["offset"] < ends) & (ends <= size)
+        )
+        return rows[: max(finished, int(np.append(sound, False).argmin()))]
+
+    def _write_manifest(self, manifest: Manifest) -> None:
+        with (self._folder / _DRAFT).open("wb") as file:
+            file.write(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        (self._folder / _DRAFT).replace(self._folder / MANIFEST)
