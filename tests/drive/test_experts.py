@@ -53,7 +53,7 @@ def test_state_takes_a_pose_in_the_datasets_frame():
 
 
 def test_jerks_add_up_to_accelerations_that_stop_at_zero_and_at_their_limits():
-    ahead, hold, brake = (3, 1), (2, 1), (0, 1)  # 4, 0 and -15 m/s³
+    ahead, hold, brake = (6, 3), (4, 3), (0, 3)  # 4, 0 and -15 m/s³
     assert car_after("jerk", [ahead] * 5)[2] == pytest.approx(10 + 4 * 0.5**2 / 2, abs=1e-4)
     assert car_after("jerk", [ahead, brake, hold, hold])[2] == pytest.approx(10.04, abs=1e-4)
     speeds = [car_after("jerk", [ahead] * steps)[2] for steps in (20, 30)]
@@ -63,10 +63,10 @@ def test_jerks_add_up_to_accelerations_that_stop_at_zero_and_at_their_limits():
 def test_a_steady_sideways_acceleration_drives_a_circle_and_is_observed():
     env = started(straight((0, 0, 0, 10), **FAR_GOAL), dynamics="jerk")
     for _ in range(5):
-        env.step([(2, 2)])
+        env.step([(4, 5)])
     centres = []
     for _ in range(30):
-        obs, car = env.step([(2, 1)])[0], env.agents()[0]
+        obs, car = env.step([(4, 3)])[0], env.agents()[0]
         centres.append(car.x + 1j * car.y + 50j * cmath.exp(1j * car.heading))
     assert abs(np.array(centres) - centres[0]).max() < 0.01
     assert env.layout.split(obs)["commanded"][0] == pytest.approx([0, 0.5], abs=1e-5)

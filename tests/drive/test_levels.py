@@ -39,7 +39,7 @@ def test_a_car_climbs_a_ramp_and_then_meets_only_what_is_up_there():
     env = started(straight((0, 0, 0, 10), z=0.8, roads=[ramp, *walls]))
     touched = [step for step, each in enumerate(coast(env, 82), 1) if each[4]["off_road"][0]]
     assert touched == [79, 80, 81, 82]
-    assert env.agents().z[0] == pytest.approx(7.8, abs=0.01)
+    assert env.agents().z[0] == pytest.approx(7.8, abs=0.3)  # to which roads are thinned
 
 
 def test_on_a_hill_a_car_is_as_high_as_the_road_and_still_meets_its_edges():

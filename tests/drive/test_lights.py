@@ -1,5 +1,7 @@
 """Traffic lights and stop signs in a step."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -37,7 +39,7 @@ def test_the_logged_state_of_a_step_shows_in_that_steps_observation():
     colours = [[seen(env, obs, name)[0] for name in ("red", "amber", "green")] for obs in shown]
     assert colours == [[1, 0, 0], [0, 0, 1], [0, 1, 0], [0, 0, 0], [1, 0, 0], [0, 0, 1]]
     assert seen(env, shown[0], "x") == pytest.approx([19.5 / 50, 0])  # the cross street's is not
-    assert seen(env, shown[0], "red_braking")[0] == pytest.approx(100 / (2 * 16.5) / 4)
+    assert seen(env, shown[0], "red_braking")[0] == pytest.approx(100 / (2 * 16.5) / 4, abs=1e-3)
     assert not env.layout.split(coast(env, 13)[-1][0])["signals"].any()
 
 
@@ -86,7 +88,7 @@ def test_cycled_lights_take_turns_and_go_from_green_through_amber_to_red(lights)
     shows = colours_over(env, 700)
     assert (shows == "red").any(axis=1).all()
     for line in shows.T:
-        changes = {(a, b) for a, b in zip(line[125:], line[126:], strict=False) if a != b}
+        changes = {(a, b) for a, b in itertools.pairwise(line[125:]) if a != b}
         assert changes == {("green", "amber"), ("amber", "red"), ("red", "green")}
     if lights == "auto":
         assert shows[:120, 0].tolist() == ["green"] * 90 + ["amber"] * 30

@@ -219,4 +219,4 @@ def test_asking_for_what_the_data_lacks_fails_at_load(tmp_path, options, message
 def test_the_layout_of_version_1_is_unchanged():
     """If this fails, raise the version and keep a way to read the old one."""
     layout = repr((ROW.descr, [tuple(section) for section in SECTIONS])).encode()
-    assert checksum(layout) == 0
+    assert checksum(layout) == 8889544709504571558

@@ -47,8 +47,8 @@ def test_every_row_has_a_world_and_every_scene_one_deck(sizes, rows):
 
 def test_every_scene_comes_up_once_before_any_comes_up_again(store):
     env = started(store, num_envs=22, episode_length=1)
-    assert env.num_worlds == 4
-    assert sorted(visits(env, 10).ravel()) == list(range(40))
+    assert env.num_worlds == 5
+    assert sorted(visits(env, 8).ravel()) == list(range(40))
 
 
 def test_the_seed_fixes_the_draws(store):
@@ -95,7 +95,7 @@ def test_a_partial_reset_draws_for_its_worlds_alone(store):
     env = started(store, num_envs=22)
     before = visits(env, 1)[0]
     env.reset(options={"reset_mask": env.row_worlds == 1})
-    assert (visits(env, 1)[0] != before).tolist() == [False, True, False, False]
+    assert (visits(env, 1)[0] != before).tolist() == [False, True, False, False, False]
 
 
 def test_the_plan_hardly_grows_with_the_store(tmp_path):

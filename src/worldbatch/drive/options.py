@@ -34,6 +34,7 @@ def _fine_near_zero(largest: float, steps: int) -> tuple[float, ...]:
 
 _ACCELERATIONS, _ADVANCES = _even(4, 3), _even(4, 20)
 _STEERING_ANGLES, _CURVATURES = _fine_near_zero(0.9, 6), _fine_near_zero(0.3, 10)
+_JERKS = _fine_near_zero(9, 3)
 _SIDESTEPS, _TURNS = _fine_near_zero(2, 8), _fine_near_zero(3.2, 16)
 
 
@@ -78,9 +79,9 @@ class DriveOptions(Options):
     """The grid of steering angles for bicycle, in radians to the left."""
     curvatures: Grid = _CURVATURES
     """The grid of curvatures for invertible, in 1/m to the left."""
-    jerks: Grid = (-15.0, -4.0, 0.0, 4.0)
+    jerks: Grid = (-15.0, *_JERKS)
     """The grid of jerks along the heading for jerk, in m/s³."""
-    sideways_jerks: Grid = (-4.0, 0.0, 4.0)
+    sideways_jerks: Grid = _JERKS
     """The grid of jerks to the left, in m/s³."""
     advances: Grid = _ADVANCES
     """The grid of moves ahead for delta, in metres a step."""

@@ -10,7 +10,7 @@ from worldbatch.drive.geometry import nearest_share, squared_distance_to_segment
 Indices = NDArray[np.intp]
 
 _SHORTEST = 1e-3  # metres; a shorter segment has no direction to speak of
-_LEVEL_TOLERANCE = 0.7  # metres
+_LEVEL_TOLERANCE = 0.3  # metres
 
 
 def thin(points: Floats, starts: Indices, tolerances: Floats) -> tuple[Indices, Indices]:

@@ -27,6 +27,7 @@ GREEN_STEPS, AMBER_STEPS, PHASE_STEPS = 80, 30, 130
 _JUNCTION_SHIFT = 173  # steps between the cycles of one junction and the next
 LINE_REACH = f32(3.5)  # metres to either side within which the nearest stop line rules
 HALT_SPEED, HALT_ZONE = f32(0.5), f32(8)  # a halt counts this many metres before a stop sign
+_LEEWAY = f32(1e-3)  # metres; or rounding would decide for a nose that is exactly on the line
 _SAME_WAY = f32(0.5)  # the cosine from which a line rules a car's direction
 
 
@@ -68,7 +69,7 @@ def _approach(model: Model, state: State, row: int, at: int) -> tuple[Lanes, Lan
     rules = facing > _SAME_WAY
     if model.is_layered[state.scene[model.world[row]]]:
         rules &= is_in_sight(model.signal_levels[at] - state.level[row], along * along)
-    return -along - state.length[row] * f32(0.5), beside, rules
+    return _LEEWAY - along - state.length[row] * f32(0.5), beside, rules
 
 
 @stage
