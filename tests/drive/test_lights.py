@@ -94,10 +94,21 @@ def test_cycled_lights_take_turns_and_go_from_green_through_amber_to_red(lights)
         assert shows[:120, 0].tolist() == ["green"] * 90 + ["amber"] * 30
 
 
+@pytest.mark.parametrize(("start", "blamed"), [(0.5, True), (5.5, False)])
+def test_a_cycle_blames_only_cars_that_start_far_enough_away_to_stop(start, blamed):
+    env = started(lit(["go"] * 91, (start, 0, 0, 10)), num_envs=40, cycling=1.0)  # needs 16.7 m
+    assert np.any([each[4]["ran_red_light"] for each in coast(env, 20)]) == blamed
+    assert (env.stop_lines().shows[::2] == "red").any()
+
+
 def test_a_stop_sign_is_run_unless_the_car_halts_shortly_before_it():
     def runs(start, halt_after):
         roads = [*LANES, Road("stop_sign", [(19, -3)], lanes=[2])]
-        env = started(straight((start, 0, 0, 4), roads=roads, goal=[(900, 0)]), signal_slots=1)
+        env = started(
+            straight((start, 0, 0, 4), roads=roads, goal=[(900, 0)]),
+            signal_slots=1,
+            episode_length=200,
+        )
         assert seen(env, env.reset()[0], "stop_sign") == [1]
         pedals = [3] * halt_after + [0] * 10 + [6] * 10 + [3] * 60
         return len(steps_with("ran_stop_sign", [env.step([(pedal, 6)]) for pedal in pedals]))

@@ -130,6 +130,8 @@ class DriveOptions(Options):
     """Training aid: the same for edge slots."""
     mirroring: Probability = 0.0
     """Training aid: the chance that a world swaps left and right for an episode."""
+    cycling: Probability = 0.0
+    """Training aid: the chance that a world's lights are cycled for an episode."""
     latest_start: Frames = 0
     """Training aid: worlds start up to this many entries of the log later, at random."""
     jitter: Annotated[float, Meta(ge=0, le=10)] = 0.0
@@ -146,6 +148,7 @@ class DriveOptions(Options):
         "lane_dropout": 0.0,
         "edge_dropout": 0.0,
         "mirroring": 0.0,
+        "cycling": 0.0,
         "latest_start": 0,
         "jitter": 0.0,
         "added_cars": 0,

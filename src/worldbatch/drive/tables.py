@@ -135,6 +135,7 @@ class Model(SceneTables, episodes.Model):
     lane_dropout: float
     edge_dropout: float
     mirroring: float
+    cycling: float
     init_steps: int
     latest_start: int
     jitter: float
@@ -201,6 +202,7 @@ class State(episodes.State):
     stopped: Bools = array("rows")  # by an infraction; an obstacle until the world restarts
     unseen: Bools = array("rows")  # follows its log, which has a gap here
     since_halt: Floats = array("rows")  # metres, in scenes with signals
+    excused: Floats = array("rows")  # metres left of the way that it needed to stop from its start
     signal_clearance: Floats = array("rows")  # how far the car must go to reach any stop line
     body: Ints = array("rows")  # the car's place among its world's bodies
     partner_reach: Floats = array("rows")  # where the search for the nearest partners starts, m²
@@ -208,6 +210,7 @@ class State(episodes.State):
     scene: Ints = array("worlds")
     first_draw: Longs = array("worlds")  # where a streamed world entered its share of the store
     start_frame: Ints = array("worlds")  # the frame of the log at which the clock stood at 0
+    cycles: Bools = array("worlds")  # whether its lights cycle from the start, and ignore the log
     cycle_start: Ints = array("worlds")  # shifts the cycles of the world's lights, in steps
     handedness: Floats = array("worlds")  # -1 in a mirrored world, else 1
     body_count: Ints = array("worlds")

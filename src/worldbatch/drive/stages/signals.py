@@ -12,7 +12,6 @@ from worldbatch.drive.signals import AMBER, DARK, GREEN, PLANNED_LIGHT, RED, STO
 from worldbatch.drive.stages.bodies import pose_of
 from worldbatch.drive.stages.ground import is_in_sight
 from worldbatch.drive.tables import (
-    CYCLED_LIGHTS,
     FAR,
     JUNCTION,
     NO_LIGHTS,
@@ -28,6 +27,7 @@ _JUNCTION_SHIFT = 173  # steps between the cycles of one junction and the next
 LINE_REACH = f32(3.5)  # metres to either side within which the nearest stop line rules
 HALT_SPEED, HALT_ZONE = f32(0.5), f32(8)  # a halt counts this many metres before a stop sign
 _LEEWAY = f32(1e-3)  # metres; or rounding would decide for a nose that is exactly on the line
+_FIRM_BRAKING = f32(3)  # m/s²
 _SAME_WAY = f32(0.5)  # the cosine from which a line rules a car's direction
 
 
@@ -38,7 +38,7 @@ def colour_of(model: Model, state: State, world: int, signal: int) -> int:
     at = model.first_signal[scene] + signal
     if model.light_timing == NO_LIGHTS or model.signal_kinds[at] == STOP_SIGN:
         return DARK
-    if model.light_timing != CYCLED_LIGHTS:
+    if not state.cycles[world]:
         if model.signal_kinds[at] == PLANNED_LIGHT:
             return DARK
         frame, last = state.start_frame[world] + clock, model.last_frame[scene] - 1
@@ -73,6 +73,13 @@ def _approach(model: Model, state: State, row: int, at: int) -> tuple[Lanes, Lan
 
 
 @stage
+def excuse(state: State, world: int, row: int) -> None:
+    """A cycle knows nothing of the log, so it may show red to a car that starts too fast to stop."""
+    speed = state.speed[row] if state.cycles[world] else f32(0)
+    state.excused[row] = speed * speed / (f32(2) * _FIRM_BRAKING)
+
+
+@stage
 def judge_signals(model: Model, state: State, world: int, row: int) -> None:
     travel = magnitude(state.moved_x[row], state.moved_y[row])
     halted = abs(state.speed[row]) < HALT_SPEED
@@ -80,6 +87,7 @@ def judge_signals(model: Model, state: State, world: int, row: int) -> None:
     state.signal_clearance[row] -= travel
     if state.signal_clearance[row] <= 0:
         _judge_crossing(model, state, world, row)
+    state.excused[row] -= travel
 
 
 @stage(inline=False)
@@ -95,7 +103,8 @@ def _judge_crossing(model: Model, state: State, world: int, row: int) -> None:
             crossed, closest = signal, abs(beside)
     state.signal_clearance[row] = clearance - f32(0.01)
     if crossed >= 0:
-        state.ran_red_light[row] = colour_of(model, state, world, crossed) == RED
+        is_red = colour_of(model, state, world, crossed) == RED
+        state.ran_red_light[row] = is_red and state.excused[row] <= 0
         rolled = state.since_halt[row] > HALT_ZONE
         state.ran_stop_sign[row] = rolled and is_stop_sign(model, scene, crossed)
 

@@ -5,7 +5,7 @@ from numpy import float32 as f32
 from worldbatch.core import lanes, random
 from worldbatch.core.episodes import IDLE, STARTING, WAITING, rows_of
 from worldbatch.core.stage import stage
-from worldbatch.drive.stages import dynamics, routes
+from worldbatch.drive.stages import dynamics, routes, signals
 from worldbatch.drive.stages.bodies import add_car, pose_of
 from worldbatch.drive.stages.collision import judged_body, touches_body, touches_edge
 from worldbatch.drive.stages.trips import (
@@ -14,7 +14,7 @@ from worldbatch.drive.stages.trips import (
     take_random_trip,
     turn_to,
 )
-from worldbatch.drive.tables import FAR, Model, State
+from worldbatch.drive.tables import CYCLED_LIGHTS, FAR, Model, State
 
 _TRIES = 4  # of a random start in one step
 _CYCLE_STARTS = 2**16
@@ -35,6 +35,8 @@ def start_world(model: Model, state: State, world: int) -> None:
     frames = min(model.latest_start + 1, max(model.last_frame[scene] - model.init_steps, 1))
     state.start_frame[world] = model.init_steps + random.below(state, world, frames)
     state.handedness[world] = -1 if random.uniform(state, world) < model.mirroring else 1
+    cycles = random.uniform(state, world) < model.cycling
+    state.cycles[world] = cycles or model.light_timing == CYCLED_LIGHTS
     state.cycle_start[world] = random.below(state, world, _CYCLE_STARTS)
     for row in rows_of(model, world):
         state.stopped[row] = state.arrived[row] = False
@@ -99,6 +101,7 @@ def _set_off(model: Model, state: State, world: int, row: int) -> None:
     state.commanded[row, 1] = lanes.clip(state.sideways[row], -hardest, hardest)
     state.moved_x[row] = state.moved_y[row] = state.progress[row] = state.since_halt[row] = 0
     state.jerk[row] = state.sideways_jerk[row] = 0
+    signals.excuse(state, world, row)
     take_bearings(model, state, row)
     add_car(model, state, world, row)
 
