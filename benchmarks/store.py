@@ -39,13 +39,12 @@ def write_copies(source: str, folder: Path, count: int) -> None:
     records = itertools.cycle([pack(scene) for scene in load_scenes(source)])
     with Writer(folder) as writer:
         for number, (row, record) in enumerate(itertools.islice(records, count)):
-            row["source"] = number
-            writer.add(row, record)
+            writer.add(row, record, source=number, stamp=0)
         writer.finish()
 
 
 def streaming(source: str, folder: Path, **options: Any) -> None:
-    """Take turns with an env whose worlds are as many, and keep their scenes."""
+    """Take turns with an env that holds the same scenes, and whose worlds keep theirs."""
     held = wb.make("drive", scenes=source, **USUAL | options)
     start = time.perf_counter()
     streamed = wb.make("drive", scenes=folder, **USUAL | options)

@@ -17,7 +17,9 @@ def test_generated_parts_are_current_and_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("page", ["environments", "driving", "datasets", "imitation", "rigid", "legged"])
+@pytest.mark.parametrize(
+    "page", ["environments", "driving", "datasets", "imitation", "rigid", "legged"]
+)
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(

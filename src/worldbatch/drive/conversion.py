@@ -3,8 +3,7 @@
 import os
 import signal
 import threading
-import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -33,7 +32,6 @@ from worldbatch.drive.store.writing import Writer
 
 _RECORDS_IN_TASK = 8
 _RECORDS_FOR_WORKER = 32  # the fewest for which starting a process pays
-_SECONDS_BETWEEN_SYNCS = 0.5
 
 
 @dataclass(frozen=True)
@@ -93,43 +91,39 @@ def convert(
 
 
 def _convert(entries: list[Entry], writer: Writer, workers: int | None, strict: bool) -> Conversion:
-    todo = []
-    for entry in entries:
-        source, stamp = _identity(entry)
-        if source is None or writer.stamps.get(source) != stamp:
-            todo.append((entry, source, stamp))
-    converted, skipped, failures, synced = 0, 0, [], time.monotonic()
-    outcomes = _pack_all([entry for entry, _, _ in todo], workers)
+    todo = [(entry, _identity(entry)) for entry in entries]
+    todo = [(entry, key) for entry, key in todo if key is None or not writer.holds(*key)]
+    converted, skipped, failures, copies = 0, 0, [], Counter[int]()
+    outcomes = _pack_all([entry for entry, _ in todo], workers)
     with progress_bar(shown=True) as progress, closing(outcomes):
         task = progress.add_task(
             "Converting", total=len(entries), completed=len(entries) - len(todo)
         )
-        for index, ((_, source, stamp), outcome) in enumerate(zip(todo, outcomes, strict=True)):
+        for (_, key), outcome in zip(todo, outcomes, strict=True):
             if isinstance(outcome, _Packed):
-                # A scene from memory is known by its content, and by its place among its copies.
-                source = source or checksum(b"%d" % index + outcome.record)
-                outcome.row["source"], outcome.row["stamp"] = source, stamp
-                if writer.stamps.get(source) != stamp:
-                    writer.add(*outcome)
-                    converted += 1
+                converted += writer.add(*outcome, *(key or _content_identity(outcome, copies)))
             elif outcome is None:
                 skipped += 1
             elif strict:
                 raise InputError(outcome)
             else:
                 failures.append(outcome)
-            if time.monotonic() > synced + _SECONDS_BETWEEN_SYNCS:
-                writer.sync()
-                synced = time.monotonic()
             progress.advance(task)
     already_there = len(entries) - converted - skipped - len(failures)
     return Conversion(*writer.finish(), converted, already_there, skipped, tuple(failures))
 
 
-def _identity(entry: Entry) -> tuple[int | None, int]:
+def _content_identity(packed: _Packed, copies: Counter[int]) -> tuple[int, int]:
+    """Know a scene from memory by its content, and by how many like it came before."""
+    content = checksum(packed.record)
+    copies[content] += 1
+    return checksum(b"%d %d" % (content, copies[content])), 0
+
+
+def _identity(entry: Entry) -> tuple[int, int] | None:
     """Return digests of where a record comes from, and of that source's version."""
     if isinstance(entry, Scene):
-        return None, 0
+        return None
     if isinstance(entry, StoredScene):
         row = entry.store.rows[entry.number]
         return int(row["source"]), int(row["stamp"])

@@ -1,6 +1,7 @@
 """Appends records to a store, so that a kill at any moment loses only the last few."""
 
 import os
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -26,20 +27,18 @@ from worldbatch.drive.store.layout import (
 from worldbatch.drive.store.reading import Store
 
 _LOCK, _DRAFT = ".lock", f".{MANIFEST}.partial"
-_RECORDS_BETWEEN_SYNCS = 256
+_SECONDS_BETWEEN_SYNCS = 0.5
 
 
 class Writer:
     """Takes a new folder, or a store that is to be resumed or to grow.
 
     A row goes into the index only once its record is on the disk.
-
-    Attributes:
-        stamps: The stamp of each source that the store held when it was opened.
     """
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._open = folder, ExitStack()
+        self._synced = time.monotonic()
         self._waiting: list[bytes] = []
 
     def __enter__(self) -> Self:
@@ -54,32 +53,41 @@ class Writer:
             self._end = int(record_end(rows[-1])) if len(rows) else 0
             self._index.truncate(rows.nbytes)
             self._records.truncate(self._end)
-            self.stamps = dict(zip(rows["source"].tolist(), rows["stamp"].tolist(), strict=True))
+            self._stamps = dict(zip(rows["source"].tolist(), rows["stamp"].tolist(), strict=True))
             self._open = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         with self._open:
-            self.sync()
+            self._sync()
 
-    def add(self, row: Any, record: bytes) -> None:
-        row["offset"] = self._end
+    def holds(self, source: int, stamp: int) -> bool:
+        """Tell whether the store had this version of a source when it was opened."""
+        return self._stamps.get(source) == stamp
+
+    def add(self, row: Any, record: bytes, source: int, stamp: int) -> bool:
+        """Append a record unless the store holds it, and say whether it was new."""
+        if self.holds(source, stamp):
+            return False
+        row["source"], row["stamp"], row["offset"] = source, stamp, self._end
         self._records.write(record)
         self._end += len(record)
         self._waiting.append(row.tobytes())
-        if len(self._waiting) >= _RECORDS_BETWEEN_SYNCS:
-            self.sync()
+        if time.monotonic() > self._synced + _SECONDS_BETWEEN_SYNCS:
+            self._sync()
+        return True
 
-    def sync(self) -> None:
+    def _sync(self) -> None:
         self._records.flush()
         os.fsync(self._records.fileno())
         rows, self._waiting = b"".join(self._waiting), []
         self._index.write(rows)
         self._index.flush()
+        self._synced = time.monotonic()
 
     def finish(self) -> tuple[int, int]:
         """Make all that was added visible to readers. Return the store's scenes and bytes."""
-        self.sync()
+        self._sync()
         os.fsync(self._index.fileno())
         rows = self._rows()
         digest = f"{checksum(rows.view(np.uint8)):016x}"
