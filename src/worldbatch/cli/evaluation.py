@@ -6,7 +6,7 @@ import functools
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 from msgspec import Meta
 
@@ -18,6 +18,11 @@ from worldbatch.core.errors import InputError, unknown
 from worldbatch.core.options import Positive
 from worldbatch.core.registry import Task
 from worldbatch.evaluate import Clip, Policy, RandomPolicy, Report, evaluate
+
+PolicyMaker: TypeAlias = Callable[[BatchEnv], Policy]
+
+# The `run` of each task that has flags and reports of its own.
+_OWN_COMMANDS = {"drive": "worldbatch.cli.evaluation_drive:run"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,37 +48,35 @@ class EvalFlags(TaskFlags):
 
 
 def run(arguments: Sequence[str]) -> None:
+    if arguments and arguments[0] in _OWN_COMMANDS:
+        pkgutil.resolve_name(_OWN_COMMANDS[arguments[0]])(arguments)
+        return
     task, (given, options) = parse_task("eval", arguments, EvalFlags)
     flags = EvalFlags.parse(given)
-    if flags.policy == "planner" and task.env.planner:
-        planner = pkgutil.resolve_name(task.env.planner)
-        policy_for: Any = functools.partial(planner, budget=flags.budget, expect=flags.expect)
-    elif unused := sorted({"budget", "expect"} & given.keys()):
-        raise InputError(f"--{unused[0]} is a setting of --policy planner")
-    else:
-        policy_for, options = choose_policy(task, flags.policy, options, flags.deterministic)
+    policy_for, options = policy_of_flags(task, flags, options)
     with filming(flags.video, flags.html, flags.world) as clip:
         report = evaluate(task.env, options, policy_for, flags.repeats, clip)
     if flags.json:
-        output.print_json(
-            {
-                "task": task.name,
-                "policy": flags.policy,
-                "episodes": report.episodes,
-                **report.means,
-                "standard_errors": report.standard_errors,
-                "counts": report.counts,
-                "settings": report.options.as_dict(),
-            }
-        )
+        output.print_json(summary(task, flags.policy, report))
     else:
         print(f"settings: {output.describe(report.options)}\n")
         print_report(f"{task.name}, policy {flags.policy}", report)
 
 
+def policy_of_flags(task: Task, flags: EvalFlags, options: Given) -> tuple[PolicyMaker, Given]:
+    """Do as `choose_policy` does, and know the task's planner too."""
+    if flags.policy == "planner" and task.env.planner:
+        planner = pkgutil.resolve_name(task.env.planner)
+        return functools.partial(planner, budget=flags.budget, expect=flags.expect), options
+    for name in "budget", "expect":
+        if getattr(flags, name) is not None:
+            raise InputError(f"--{name} is a setting of --policy planner")
+    return choose_policy(task, flags.policy, options, flags.deterministic)
+
+
 def choose_policy(
     task: Task, name: str, options: Given, deterministic: bool | None = None
-) -> tuple[Callable[[BatchEnv], Policy], Given]:
+) -> tuple[PolicyMaker, Given]:
     """Return what makes the named policy for an env, and the options to make that env with."""
     built_in = {"random": {}, **task.env.built_in_policies}
     if name in built_in:
@@ -109,10 +112,30 @@ def filming(video: str | None, html: str | None = None, world: int = 0) -> Itera
         yield Clip(record, world) if film or replay else None
 
 
-def print_report(title: str, report: Report) -> None:
-    def spell(name: str, value: float) -> str:
-        return f"{value:.1%}" if name.endswith("_rate") else f"{value:.4g}"
+def figures(policy: str, report: Report) -> dict[str, Any]:
+    return {
+        "policy": policy,
+        "episodes": report.episodes,
+        **report.means,
+        "standard_errors": report.standard_errors,
+    }
 
+
+def summary(task: Task, policy: str, report: Report) -> dict[str, Any]:
+    """Return what `--json` prints for every task."""
+    return {
+        "task": task.name,
+        **figures(policy, report),
+        "counts": report.counts,
+        "settings": report.options.as_dict(),
+    }
+
+
+def spell(name: str, value: float) -> str:
+    return f"{value:.1%}" if name.endswith("_rate") else f"{value:.4g}"
+
+
+def print_report(title: str, report: Report) -> None:
     errors = report.standard_errors
     output.print_table(
         (f"{title}, {report.episodes} episodes", "mean", "standard error"),

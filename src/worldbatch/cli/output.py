@@ -1,6 +1,7 @@
 """How commands print results and progress."""
 
 import json
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -16,13 +17,19 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], *, whole: bool = False
+) -> None:
+    """With `whole`, no cell is folded or cut to fit the terminal, so that it can be copied."""
     table = Table(box=None, pad_edge=False, show_header=any(header))
     for index, title in enumerate(header):
         table.add_column(title, justify="right" if index else "left")
     for row in rows:
         table.add_row(*map(Text, row))
-    console().print(table)
+    screen = console()
+    if whole:
+        screen.size = (sys.maxsize, screen.height)
+    screen.print(table)
 
 
 def print_json(result: Mapping[str, Any]) -> None:

@@ -1,0 +1,61 @@
+"""Where every object is at one step of the episodes that are scored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from worldbatch.core.errors import InputError
+from worldbatch.drive.agents import Agents
+from worldbatch.drive.env import DriveEnv
+from worldbatch.drive.fields import Flags, Floats
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A batch at one step.
+
+    Attributes:
+        entry: The entry of the log that the step corresponds to.
+        running: For each object, whether its world is still in the episode that is scored. A
+            world that ends ahead of its batch starts over, and shows another.
+    """
+
+    entry: int
+    agents: Agents
+    running: Flags
+
+    @classmethod
+    def first(cls, env: DriveEnv) -> "Moment":
+        _check_clock(env)
+        agents = env.agents()
+        return cls(getattr(env.options, "init_steps", 0), agents, np.ones(len(agents), bool))
+
+    def next(self, env: DriveEnv, playing: Flags) -> "Moment":
+        agents = env.agents()
+        return Moment(self.entry + 1, agents, np.isin(agents.world, env.row_worlds[playing]))
+
+
+def heights(env: DriveEnv, agents: Agents) -> Floats:
+    """Return the height of each box's centre: as first logged, since the worlds are flat."""
+    z = np.zeros(len(agents))
+    for place in np.unique(agents.scene).tolist():
+        scene, own = env.scenes[place], (agents.scene == place) & (agents.index >= 0)
+        first = np.arange(len(scene.id)), scene.valid.argmax(axis=1)
+        z[own] = (scene.height / 2 if scene.z is None else scene.z[first])[agents.index[own]]
+    return z
+
+
+def _check_clock(env: DriveEnv) -> None:
+    """Refuse the options under which a step is not known to show one entry of one episode."""
+    options = env.options
+    clashes = {
+        f"latest_start={options.latest_start}": options.latest_start > 0,
+        f"on_finish={options.on_finish!r}": options.on_finish != "idle",
+        "autoreset_mode='same_step'": env.metadata["autoreset_mode"] == AutoresetMode.SAME_STEP,
+    }
+    for setting, clash in clashes.items():
+        if clash:
+            raise InputError(
+                f"{setting}: realism and rollouts need episodes that keep in step with their logs"
+            )
