@@ -32,7 +32,7 @@ def options(path: str) -> str:
 def _spell(default: Any) -> str:
     if isinstance(default, tuple) and len(default) > 3:
         return f"{len(default)} from {default[0]:g} to {default[-1]:g}"
-    return "" if default in (None, dataclasses.MISSING) else f"`{default}`"
+    return "" if default in (None, "", dataclasses.MISSING) else f"`{default}`"
 
 
 def layout(task: str, *settings: str) -> str:

@@ -9,6 +9,7 @@ import imageio_ffmpeg
 import pytest
 
 import worldbatch as wb
+from docs.generate import ROOT
 from tests.drive.scene_files import make_document, make_object, write_scene
 from worldbatch.cli import evaluation_drive, main
 from worldbatch.evaluate import Clip
@@ -124,7 +125,7 @@ def test_a_policy_with_no_share_is_listed_without_figures(run):
     ],
 )
 def test_policies_that_do_not_fit_one_env_are_refused(run, trained, cause):
-    wb.train("drive", "runs/b", towns=1, num_envs=8, steps=1, quiet=True, **trained)
+    wb.train("drive", "runs/b", towns=1, num_envs=32, batch_size=64, steps=1, quiet=True, **trained)
     complaint = run("--towns 1 --policy shipped --other-policy runs/b", status=2)
     assert cause in complaint
     assert next(iter(trained)) in complaint
@@ -165,3 +166,11 @@ def test_other_tasks_have_none_of_drivings_flags(capsys):
         with pytest.raises(SystemExit):
             main(["eval", task, "--help"])
         assert ("--among-humans" in capsys.readouterr().out) == (task == "drive")
+
+
+def test_the_code_of_the_docs_films_the_worst_scene(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/evaluation.md").read_text(encoding="utf-8")
+    exec(page.partition("```python")[2].partition("```")[0], {})
+    assert imageio_ffmpeg.count_frames_and_secs("worst.mp4")[0] > 10
+    assert (tmp_path / "rollouts.csv").read_text().startswith('"scenario_id"')

@@ -64,7 +64,7 @@ def print_findings(findings: Findings) -> None:
 
 def film_flags(scene: SceneRates) -> str:
     """Return the flags that pick a scene's worst episode, quoted for a POSIX shell."""
-    episode = scene.worst
+    episode = scene.worst_episode
     if scene.is_unique and scene.name.isprintable():
         quoted = "'" + scene.name.replace("'", "'\\''") + "'"
         flags = f"--scene={quoted}" if scene.name.startswith("-") else f"--scene {quoted}"

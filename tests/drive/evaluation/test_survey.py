@@ -40,7 +40,7 @@ def test_a_missed_goal_is_a_failure_and_the_worst_repeat_is_named():
     survey, _ = surveyed([convoy(1), convoy(3)], COAST, BRAKE, BRAKE, options={"num_envs": 1})
     scene = survey.scenes()[1]
     assert (scene.episodes, scene.failures) == (9, 6)
-    assert scene.worst == Episode(world=1, repeat=1, agent=None, failures=3)
+    assert scene.worst_episode == Episode(world=1, repeat=1, agent=None, failures=3)
 
 
 def test_among_humans_each_agent_meets_the_logs_and_not_the_policy():
@@ -114,7 +114,7 @@ def test_a_clip_among_humans_shows_the_agent_that_failed_where_it_failed():
     moments, survey = filmed(scenes, "b", 7, **wanted)
     assert {tuple(moment.id) for moment in moments} == {(7,)}
     assert not any(moment.off_road[0] for moment in moments)
-    assert survey.worst(1)[0].worst == Episode(world=3, repeat=0, agent=5, failures=1)
+    assert survey.worst(1)[0].worst_episode == Episode(world=3, repeat=0, agent=5, failures=1)
     assert any(moment.off_road[0] for moment in filmed(scenes, "b", 5, **wanted)[0])
 
 

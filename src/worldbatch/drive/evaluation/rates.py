@@ -36,7 +36,7 @@ class SceneRates:
         episodes: Its agents, times the repeats.
         failures: How many of those failed.
         means: The report's figures, over this scene alone.
-        worst: The first of the plays with the most failures.
+        worst_episode: The first of the plays with the most failures.
         is_unique: Whether the name, with the worst play's agent, fits no other world.
     """
 
@@ -45,7 +45,7 @@ class SceneRates:
     episodes: int
     failures: int
     means: Mapping[str, float]
-    worst: Episode
+    worst_episode: Episode
     is_unique: bool
 
     @property
@@ -99,6 +99,6 @@ class RateBook:
             episodes=int(episodes),
             failures=int(failures),
             means={name: total / episodes for name, total in zip(self._figures, sums, strict=True)},
-            worst=totals.worst,
+            worst_episode=totals.worst,
             is_unique=self._worlds_called[world.name, totals.worst.agent] == 1,
         )
