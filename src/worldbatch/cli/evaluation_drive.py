@@ -21,12 +21,12 @@ from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
 from worldbatch.core.options import Probability
 from worldbatch.core.registry import Task
+from worldbatch.drive import DriveOptions
+from worldbatch.drive.actions import DYNAMICS
 from worldbatch.drive.evaluation import RolloutFile, Survey
 from worldbatch.evaluate import Clip, MixedPolicy, evaluate, share_rows
 
 _SCENES_IN_JSON = 1000  # beyond which they are listed only on request
-# Options that give the same action another meaning, so that two policies must agree on them.
-_ACTION_OPTIONS = ("dynamics", "action_type", "accelerations", "steering_angles")
 # Flags that mean nothing without one of some others.
 _NEEDS = {
     "scene": ("video", "html"),
@@ -127,8 +127,10 @@ def _mix(
                 "--other-policy; --among-humans scores a policy among logs"
             )
     other_for, other_options = choose_policy(task, other, asked, flags.deterministic)
-    for name in _ACTION_OPTIONS:
-        values = [options[name] for options in (first_options, other_options) if name in options]
+    options = other_options if flags.policy == "random" else first_options
+    # Attaching a policy checks the shape of its actions, and not what they mean.
+    for name in "dynamics", "action_type", *DYNAMICS[DriveOptions.parse(options).dynamics].grids:
+        values = [each[name] for each in (first_options, other_options) if name in each]
         if len(values) == 2 and values[0] != values[1]:
             raise InputError(
                 f"{flags.policy} and {other} do not fit the same env: they were trained with "
@@ -143,4 +145,4 @@ def _mix(
             raise InputError(f"--other-policy {other}: {error}") from None
         return MixedPolicy([first, second], share_rows(env, flags.other_share))
 
-    return mixed_for, other_options if flags.policy == "random" else first_options
+    return mixed_for, options

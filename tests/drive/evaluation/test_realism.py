@@ -75,6 +75,12 @@ def test_steps_that_the_log_lacks_are_compared_on_neither_side():
     assert figures(found.distributions["speed"])[1] == near(10)
 
 
+def test_a_warm_start_is_compared_with_the_entries_that_follow_it():
+    found = realism(straight((0, 0, 0, 10), steps=41, goal=[(99, 0)]), BRAKE, init_steps=30)
+    assert (found.average_displacement, found.final_displacement) == near((LAG[:10].mean(), 2))
+    assert found.coverage == 1
+
+
 def test_a_world_that_starts_over_ahead_of_its_batch_adds_nothing_more():
     found = realism([straight((0, 0, 0, 10), goal=[(6.5, 0)]), convoy(1)])
     assert found.coverage == (5 + 20) / 40

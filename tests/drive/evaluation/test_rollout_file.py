@@ -7,6 +7,7 @@ from pyarrow import parquet
 import worldbatch as wb
 from tests.drive.evaluation.surveys import BRAKE, surveyed
 from tests.drive.scenes import COAST, convoy, straight
+from worldbatch.drive import Road
 from worldbatch.drive.evaluation import RolloutFile, rollout_file
 
 SUFFIXES = pytest.mark.parametrize("suffix", [".csv", ".parquet"])
@@ -27,6 +28,8 @@ def test_every_object_is_saved_at_every_step_in_the_datasets_frame(tmp_path, suf
     cars = (500_000, 4_000_000, np.pi / 2, 10), (500_010, 4_000_000, 0, 5)
     valid = np.arange(91) != np.array([[-1], [2]])
     fields = {"id": [41, 2**40], "expert": [0, 1], "z": np.full((2, 91), 12.5), "valid": valid}
+    lane = [(500_005, 3_999_990), (500_005, 4_000_090)]
+    fields |= {"height": 1.0, "roads": [Road("lane", lane, z=[12, 12])]}
     scenes = [straight(*cars, scenario_id="007", **fields), straight(cars[0], name='é,"1e5"')]
     lines = saved(tmp_path / f"a{suffix}", scenes, COAST, BRAKE, episode_length=10, num_envs=1)
     by_key = {tuple(line.values())[:5]: tuple(line.values())[5:] for line in lines}
@@ -49,6 +52,13 @@ def test_a_car_is_invalid_after_its_goal_and_a_world_ends_with_its_last_car(tmp_
     first = [line["valid"] for line in lines if (line["world"], line["object_id"]) == (0, 0)]
     assert first == [1, 1, 1, 0, 0]
     assert [line["step"] for line in lines if line["world"] == 1] == list(range(10))
+
+
+def test_steps_are_entries_of_the_log_and_go_on_past_a_goal_that_is_ignored(tmp_path):
+    scene = straight((0, 0, 0, 10), goal=[(13.5, 0)])
+    lines = saved(tmp_path / "a.csv", scene, init_steps=10, on_goal="ignore", episode_length=6)
+    assert [line["step"] for line in lines] == list(range(10, 17))
+    assert [line["x"] for line in lines] == pytest.approx(range(10, 17), abs=1e-3)
 
 
 def test_among_humans_each_world_names_the_one_object_that_it_controls(tmp_path):

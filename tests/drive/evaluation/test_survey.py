@@ -147,6 +147,29 @@ def test_a_survey_does_not_add_a_second_evaluation_to_its_first():
         evaluate(DriveEnv, {"scenes": convoy(1)}, RandomPolicy, watcher=survey)
 
 
-def test_added_cars_cannot_drive_among_humans():
-    with pytest.raises(wb.InputError, match="added cars have none"):
-        surveyed(None, options={"towns": 1, "added_cars": 2}, among_humans=True)
+@pytest.mark.parametrize(
+    ("options", "rates"),
+    [
+        ({"controlled": "tracks_to_predict"}, [1, 0]),
+        ({"controlled": "sdc"}, [0]),
+        ({"policy_share": 0.5}, [1, 1]),
+        ({"shard": (0, 2)}, [1, 1, 1, 0]),
+    ],
+)
+def test_among_humans_scores_the_agents_that_the_options_pick(options, rates):
+    scene = walled(4, 3, sdc=3, to_predict=[0, 1, 0, 1])
+    _, report = surveyed(scene, options=options, among_humans=True)
+    assert report.samples["off_road_rate"].tolist() == rates
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"added_cars": 2}, "added cars have none"),
+        ({"traffic": "idm"}, "traffic='idm': among humans"),
+        ({"drivers": {1: "idm"}}, "drivers={1: 'idm'}: among humans"),
+    ],
+)
+def test_among_humans_nobody_else_may_leave_a_log(options, message):
+    with pytest.raises(wb.InputError, match=message):
+        surveyed(None, options={"towns": 1, **options}, among_humans=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worldbatch.core.errors import Error, InputError
+from worldbatch.core.errors import InputError
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.evaluation.batches import Batches
 from worldbatch.drive.options import DriveOptions
@@ -22,7 +22,9 @@ class _Agent(NamedTuple):
     place: int  # in the scene's file
 
     def alone(self) -> Scene:
-        return replace(self.scene, expert=np.arange(len(self.scene.id)) != self.place)
+        """Return a copy in which no value of the option `controlled` picks anyone else."""
+        own = np.arange(len(self.scene.id)) == self.place
+        return replace(self.scene, expert=~own, to_predict=own)
 
 
 class AmongHumans(Batches):
@@ -33,8 +35,9 @@ class AmongHumans(Batches):
         self._counts: Counter[str] = Counter()
 
     def stream(self, options: DriveOptions) -> Iterator[DriveOptions]:
-        if (traffic := getattr(options, "traffic", "log")) != "log":
-            raise InputError(f"among humans the others replay their logs, but traffic={traffic!r}")
+        for name, usual in ("traffic", "log"), ("drivers", None):
+            if (value := getattr(options, name)) != usual:
+                raise InputError(f"{name}={value!r:.80}: among humans all others replay their logs")
         most = options.num_envs or _WORLDS
         for batch in super().stream(options):
             agents = self._controllable(batch)
@@ -44,14 +47,10 @@ class AmongHumans(Batches):
                     self._next_world(number, scene, int(scene.id[place]))
                     for number, scene, place in group
                 ]
-                yield replace(batch, scenes=[agent.alone() for agent in group])
+                yield replace(batch, shard=None, scenes=[agent.alone() for agent in group])
 
     def enter(self, env: DriveEnv) -> None:
-        if not env.num_envs == env.num_worlds == len(self.worlds):
-            raise Error(
-                f"{len(self.worlds)} agents among humans were given {env.num_envs} rows in "
-                f"{env.num_worlds} worlds; with these options they cannot drive alone"
-            )
+        assert env.num_envs == env.num_worlds == len(self.worlds)
         # What loading skips or drops was counted in the original scenes, and not once a copy.
         self._counts.subtract(env.counts)
 

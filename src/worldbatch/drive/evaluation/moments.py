@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode
 from worldbatch.core.errors import InputError
 from worldbatch.drive.agents import Agents
 from worldbatch.drive.env import DriveEnv
-from worldbatch.drive.fields import Flags, Floats
+from worldbatch.drive.fields import Flags
 
 
 @dataclass(frozen=True)
@@ -29,21 +29,11 @@ class Moment:
     def first(cls, env: DriveEnv) -> "Moment":
         _check_clock(env)
         agents = env.agents()
-        return cls(getattr(env.options, "init_steps", 0), agents, np.ones(len(agents), bool))
+        return cls(env.options.init_steps, agents, np.ones(len(agents), bool))
 
     def next(self, env: DriveEnv, playing: Flags) -> "Moment":
         agents = env.agents()
         return Moment(self.entry + 1, agents, np.isin(agents.world, env.row_worlds[playing]))
-
-
-def heights(env: DriveEnv, agents: Agents) -> Floats:
-    """Return the height of each box's centre: as first logged, since the worlds are flat."""
-    z = np.zeros(len(agents))
-    for place in np.unique(agents.scene).tolist():
-        scene, own = env.scenes[place], (agents.scene == place) & (agents.index >= 0)
-        first = np.arange(len(scene.id)), scene.valid.argmax(axis=1)
-        z[own] = (scene.height / 2 if scene.z is None else scene.z[first])[agents.index[own]]
-    return z
 
 
 def _check_clock(env: DriveEnv) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from worldbatch.core.errors import Error, InputError, require
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.evaluation.batches import World
-from worldbatch.drive.evaluation.moments import Moment, heights
+from worldbatch.drive.evaluation.moments import Moment
 from worldbatch.view.files import Draft
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
@@ -106,14 +106,15 @@ class RolloutFile:
             raise Error(f"{self.path}: a RolloutFile is written only inside its `with` block")
         agents = moment.agents[moment.running]
         seats = agents.row - np.searchsorted(env.row_worlds, agents.world)
-        pose = {"x": agents.x, "y": agents.y, "z": heights(env, agents), "heading": agents.heading}
+        added_ids = np.where(agents.row >= 0, -2 - seats, -1)
+        pose = {"x": agents.x, "y": agents.y, "z": agents.z, "heading": agents.heading}
         self._held.append(
             {
                 "scenario_id": np.array([each.scenario_id for each in worlds], object)[
                     agents.world
                 ],
                 "world": worlds[0].number + agents.world,
-                "object_id": np.where(agents.index >= 0, agents.id, -1 - seats),
+                "object_id": np.where(agents.index >= 0, agents.id, added_ids),
                 "rollout": np.full(len(agents), repeat),
                 "step": np.full(len(agents), moment.entry),
                 **{name: np.where(agents.present, values, 0.0) for name, values in pose.items()},
