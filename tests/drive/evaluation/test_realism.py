@@ -9,6 +9,7 @@ from tests.drive.scenes import COAST, convoy, straight
 from worldbatch.drive import DriveEnv, Road
 from worldbatch.drive.evaluation import Survey
 from worldbatch.drive.evaluation.distributions import HistogramPair
+from worldbatch.drive.evaluation.surroundings import Edges
 from worldbatch.evaluate import RandomPolicy, evaluate
 
 SECONDS = np.arange(1, 21) / 10
@@ -96,6 +97,16 @@ def test_the_distance_is_that_between_sorted_samples_however_they_are_batched():
     pair.add(np.array([[np.nan, 1], [1, np.inf]]))
     moved = np.abs(np.diff(np.sort(values), axis=0)).mean()
     assert figures(pair.comparison()) == pytest.approx((*values.mean(axis=1), moved), abs=1e-3)
+
+
+def test_edge_distances_are_those_to_the_nearest_of_closely_spaced_points():
+    rng = np.random.default_rng(0)
+    lines, points = rng.normal(0.3, 1, (2, 3, 50, 2)).cumsum(axis=2), rng.uniform(-9, 30, (60, 2))
+    scenes = [straight((0, 0, 0, 0), roads=[Road("edge", line) for line in own]) for own in lines]
+    dense = np.linspace(lines[:, :, :-1], lines[:, :, 1:], 300, axis=3).reshape(2, -1, 2)
+    owners = np.arange(60) % 2
+    nearest = np.linalg.norm(dense[owners] - points[:, None], axis=2).min(axis=1)
+    assert Edges(scenes).distances(points, owners) == near(nearest)
 
 
 def test_a_value_out_of_range_counts_at_the_end_and_keeps_its_mean():

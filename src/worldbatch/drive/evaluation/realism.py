@@ -13,9 +13,9 @@ import numpy as np
 from worldbatch.core.errors import InputError
 from worldbatch.drive.agents import Agents
 from worldbatch.drive.env import DriveEnv
-from worldbatch.drive.evaluation import surroundings
 from worldbatch.drive.evaluation.distributions import Comparison, HistogramPair
 from worldbatch.drive.evaluation.moments import Moment
+from worldbatch.drive.evaluation.surroundings import Edges, spacings
 from worldbatch.drive.fields import Floats
 from worldbatch.drive.scene import TIME_STEP
 
@@ -60,17 +60,12 @@ class _Logs:
         entries = max(scene.valid.shape[1] for scene in scenes.values())
         # The extra entry stands for all that lie beyond the logs.
         self._positions = np.full((entries + 1, len(agents), 2), np.nan)
-        self._edge_ranges = np.zeros((len(self.controlled), 2), np.int64)
-        edges, first = [], 0
         for place, scene in scenes.items():
-            own, tracks = agents.scene == place, np.where(scene.valid.T, scene.position.T, np.nan)
-            self._positions[: tracks.shape[1], own] = np.moveaxis(tracks, 0, 2)[
-                :, agents.index[own]
-            ]
-            edges.append(surroundings.edge_segments(scene))
-            self._edge_ranges[own[self.controlled]] = first, first + len(edges[-1])
-            first += len(edges[-1])
-        self._edges = np.vstack(edges)
+            own = agents.scene == place
+            tracks = np.where(scene.valid[..., None], scene.position, np.nan)[agents.index[own]]
+            self._positions[: tracks.shape[1], own] = tracks.swapaxes(0, 1)
+        self._edges = Edges(scenes.values())
+        self._edge_scenes = np.searchsorted(list(scenes), agents.scene[self.controlled])
 
     def at(self, entry: int) -> Floats:
         return np.asarray(self._positions[min(entry, len(self._positions) - 1)])
@@ -84,13 +79,11 @@ class _Logs:
         """Return the spacings and edge distances of the controlled agents on both sides."""
         shared = np.flatnonzero(np.isfinite(positions[0, :, 0]))
         here = np.isin(self.controlled, shared)
-        asked, ranges = np.searchsorted(shared, self.controlled[here]), self._edge_ranges[here]
+        asked, scenes = np.searchsorted(shared, self.controlled[here]), self._edge_scenes[here]
         sides, worlds = positions[:, shared], self.worlds[shared]
         return (
-            np.stack([surroundings.spacings(side, worlds, asked) for side in sides]),
-            np.stack(
-                [surroundings.edge_distances(side[asked], self._edges, ranges) for side in sides]
-            ),
+            np.stack([spacings(side, worlds, asked) for side in sides]),
+            np.stack([self._edges.distances(side[asked], scenes) for side in sides]),
         )
 
 

@@ -1,6 +1,7 @@
 """Distances from points to the nearest road edge, and to the nearest other point."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,18 +10,33 @@ from worldbatch.drive.fields import Floats, Integers
 from worldbatch.drive.roads import RoadType
 from worldbatch.drive.scene import Scene
 
+_RUN = 32  # segments that share a bounding box, and are passed over together
 
-def edge_segments(scene: Scene) -> Floats:
-    """Return the road edges as logged, `[segments, 4]`: x and y of a start, and of an end."""
+
+class Edges:
+    """The road edges of some scenes, as they were logged."""
+
+    def __init__(self, scenes: Iterable[Scene]) -> None:
+        runs = [_runs(scene) for scene in scenes]
+        self._first_run = np.cumsum([0, *map(len, runs)])
+        self._runs = np.concatenate(runs)
+        self._boxes = np.hstack([self._runs.min(axis=(1, 2)), self._runs.max(axis=(1, 2))])
+
+    def distances(self, points: Floats, scenes: Integers) -> Floats:
+        """Return each point's distance to the edges of its scene, or infinity without any."""
+        ranges = np.stack([self._first_run[scenes], self._first_run[scenes + 1]], axis=1)
+        distances = np.empty(len(points))
+        _to_edges(np.ascontiguousarray(points), self._runs, self._boxes, ranges, distances)
+        return distances
+
+
+def _runs(scene: Scene) -> Floats:
+    """Return `[runs, _RUN, 2, 2]`: the ends of segments, the last repeated to fill its run."""
     lines = [road.points for road in scene.roads if road.type == RoadType.EDGE]
-    return np.vstack([np.zeros((0, 4)), *(np.hstack([line[:-1], line[1:]]) for line in lines)])
-
-
-def edge_distances(points: Floats, segments: Floats, ranges: Integers) -> Floats:
-    """Return each point's distance to its range of the segments, or infinity if that is empty."""
-    distances = np.empty(len(points))
-    _to_segments(np.ascontiguousarray(points), segments, ranges, distances)
-    return distances
+    pairs = [np.stack([line[:-1], line[1:]], axis=1) for line in lines]
+    segments = np.concatenate([np.zeros((0, 2, 2)), *pairs])
+    filling = np.repeat(segments[-1:], -len(segments) % _RUN, axis=0)
+    return np.concatenate([segments, filling]).reshape(-1, _RUN, 2, 2)
 
 
 def spacings(points: Floats, worlds: Integers, asked: Integers) -> Floats:
@@ -37,17 +53,25 @@ def spacings(points: Floats, worlds: Integers, asked: Integers) -> Floats:
 
 
 @host_kernel
-def _to_segments(points: Floats, segments: Floats, ranges: Integers, out: Floats) -> None:
+def _to_edges(points: Floats, runs: Floats, boxes: Floats, ranges: Integers, out: Floats) -> None:
     for point in range(len(points)):
-        least = math.inf
-        for segment in range(ranges[point, 0], ranges[point, 1]):
-            start_x, start_y = segments[segment, 0], segments[segment, 1]
-            x, y = points[point, 0] - start_x, points[point, 1] - start_y
-            run_x, run_y = segments[segment, 2] - start_x, segments[segment, 3] - start_y
-            # Maps repeat points, and so have segments of no length.
-            along = (x * run_x + y * run_y) / max(run_x * run_x + run_y * run_y, 1e-12)
-            along = min(max(along, 0.0), 1.0)
-            least = min(least, (x - along * run_x) ** 2 + (y - along * run_y) ** 2)
+        x, y, least = points[point, 0], points[point, 1], math.inf
+        for run in range(ranges[point, 0], ranges[point, 1]):
+            outside_x = max(boxes[run, 0] - x, x - boxes[run, 2], 0.0)
+            outside_y = max(boxes[run, 1] - y, y - boxes[run, 3], 0.0)
+            if outside_x**2 + outside_y**2 >= least:
+                continue
+            for segment in range(_RUN):
+                start_x, start_y = runs[run, segment, 0, 0], runs[run, segment, 0, 1]
+                span_x, span_y = (
+                    runs[run, segment, 1, 0] - start_x,
+                    runs[run, segment, 1, 1] - start_y,
+                )
+                to_x, to_y = x - start_x, y - start_y
+                # Maps repeat points, and so have segments of no length.
+                along = (to_x * span_x + to_y * span_y) / max(span_x**2 + span_y**2, 1e-12)
+                along = min(max(along, 0.0), 1.0)
+                least = min(least, (to_x - along * span_x) ** 2 + (to_y - along * span_y) ** 2)
         out[point] = math.sqrt(least)
 
 
