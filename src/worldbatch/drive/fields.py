@@ -88,15 +88,20 @@ def _fits(size: int, expected: int | None) -> bool:
 
 def valid_entries(field: str, values: Floats, valid: Flags, limit: float) -> Floats:
     """Zero the invalid entries in place, whatever they hold, and check the rest."""
-    values[~valid] = 0.0
+    for component in np.moveaxis(values, -1, 0) if values.ndim > valid.ndim else (values,):
+        np.copyto(component, 0.0, where=~valid)  # a mask over leading axes alone is slow
     check_magnitude(field, values, limit)
     return values
 
 
+def is_within(values: Floats, limit: float) -> bool:
+    """Tell whether no value is NaN or beyond the limit."""
+    return not values.size or bool(-limit <= values.min() and values.max() <= limit)
+
+
 def check_magnitude(field: str, values: Floats, limit: float) -> None:
-    sound = np.abs(values) <= limit  # false for NaN too
-    if np.count_nonzero(sound) < sound.size:
-        index = np.argwhere(~sound)[0].tolist()
+    if not is_within(values, limit):
+        index = np.argwhere(~(np.abs(values) <= limit))[0].tolist()
         raise InputError(
             f"{field}{index} is {values[tuple(index)]:g}; it must be finite and within {limit:g}"
         )

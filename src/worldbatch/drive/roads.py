@@ -1,7 +1,7 @@
 """The features of a scene's map, and its traffic lights."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from numbers import Real
@@ -18,6 +18,7 @@ from worldbatch.drive.fields import (
     ReadOnly,
     check_magnitude,
     integers,
+    is_within,
     member,
     numbers,
 )
@@ -113,7 +114,7 @@ class RoadFields(NamedTuple):
 
 
 def split_roads(
-    label: str,
+    label: Callable[[int], str],
     points: ArrayLike,
     z: ArrayLike | None,
     counts: Sequence[int],
@@ -122,25 +123,34 @@ def split_roads(
     """Make a map's roads from all their points end to end, many times faster than one by one.
 
     The points are checked and copied once, and `fields` are trusted. A road without points is
-    left out. `label`, such as "roads[{}]", names a road by its index in an error.
+    left out. `label` names a road by its index in an error.
     """
     line = numbers("road points", points, (sum(counts), 2))
     ground = None if z is None else numbers("road z", z, (len(line),))
     arrays = {"road points": line} if ground is None else {"road points": line, "road z": ground}
     for field, array in arrays.items():
         array.setflags(write=False)
-        if not np.abs(array).max(initial=0) <= MAX_COORDINATE:
+        if not is_within(array, MAX_COORDINATE):
             for index, part in enumerate(np.split(array, np.cumsum(counts)[:-1])):
-                check_magnitude(f"{label.format(index)}: {field}", part, MAX_COORDINATE)
+                check_magnitude(f"{label(index)}: {field}", part, MAX_COORDINATE)
     roads, end = [], 0
     for count, own in zip(counts, fields, strict=True):
         if count:
+            kind, id, subtype, limit, successors, neighbours, lanes = own
             start, end = end, end + count
+            state = {
+                "type": kind,
+                "points": line[start:end],
+                "z": None if ground is None else ground[start:end],
+                "id": id,
+                "subtype": subtype,
+                "speed_limit": limit,
+                "successors": successors,
+                "neighbours": neighbours,
+                "lanes": lanes,
+            }
             road = object.__new__(Road)
-            state = vars(road)
-            state.update(own._asdict())
-            state["points"] = line[start:end]
-            state["z"] = None if ground is None else ground[start:end]
+            object.__setattr__(road, "__dict__", state)
             roads.append(road)
     return roads
 
@@ -158,6 +168,15 @@ class Light(ReadOnly):
         check_magnitude("light point", place, MAX_COORDINATE)
         codes = _light_states(states)
         self.__setstate__({"point": place, "states": codes, "lane": _whole("light lane", lane)})
+
+
+def split_lights(points: Floats, states: NDArray[np.uint8], lanes: Sequence[int]) -> list[Light]:
+    """Make a light of each row, faster than one by one. Only the points are checked."""
+    check_magnitude("light point", points, MAX_COORDINATE)
+    lights = [object.__new__(Light) for _ in lanes]
+    for light, point, own, lane in zip(lights, points.copy(), states.copy(), lanes, strict=True):
+        light.__setstate__({"point": point, "states": own, "lane": lane})
+    return lights
 
 
 def _light_states(states: Any) -> NDArray[np.uint8]:

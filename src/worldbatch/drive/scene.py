@@ -214,9 +214,10 @@ def _sizes(field: str, value: ArrayLike | None, usual: Floats, seen: Flags) -> F
 
 
 def _object_types(value: ArrayLike, objects: int) -> Integers:
-    if isinstance(value, np.ndarray) and value.dtype.kind == "i" and value.shape == (objects,):
-        if ((value >= min(ObjectType)) & (value <= max(ObjectType))).all():
-            return value.astype(np.int64)
+    if isinstance(value, np.ndarray) and value.dtype.kind == "i":
+        codes = integers("type", value, (objects,))
+        if set(codes.tolist()) <= set(ObjectType):
+            return codes
     kinds = shaped("type", np.array(value, dtype=object), (objects,))
     return np.array([member(ObjectType, "object type", kind) for kind in kinds], dtype=np.int64)
 

@@ -89,10 +89,7 @@ def list_records(path: Path, folder: Path | None = None) -> list[Record]:
 
     Damage is not raised here: it becomes a record whose reading raises.
     """
-    try:
-        head = files.read_head(path)
-    except InputError:
-        head = b""  # a reader meets the same failure, and reports it
+    head = files.read_head(path)
     name = path.name.lower().removesuffix(".gz")
     found = next((key for key, each in _FORMATS.items() if each.recognises(head)), None) or next(
         (key for key, each in _FORMATS.items() if re.fullmatch(each.usual_name, name)), None

@@ -1,5 +1,6 @@
 """Argoverse 2's vector maps, the `log_map_archive` files."""
 
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -69,17 +70,7 @@ def recognises(head: bytes) -> bool:
 
 def read_roads(path: Path) -> list[Road]:
     document = json_text.decode(read_bytes(path), _Map)
-    lists = list(_point_lists(document))
-    check_limit("map points", sum(len(points) + 1 for _, points in lists), MAX_MAP_POINTS)
-    has_heights = True
-    for field, points in lists:
-        if points:
-            array = json_text.to_array(points)
-            has_heights &= field.endswith("centerline") or not np.isnan(array[:, 2]).any()
-            array[np.isnan(array[:, 2]), 2] = 0
-            check_magnitude(field, array, MAX_COORDINATE)
-        elif field.endswith("lane_boundary"):
-            raise InputError(f"{field} has no points")
+    has_heights = _check_points(document)
     lanes = list(document.lane_segments.values())
     areas = [_array(area.area_boundary) for area in document.drivable_areas.values()]
     features = [
@@ -93,7 +84,23 @@ def read_roads(path: Path) -> list[Road]:
     ]
     xyz = np.concatenate([np.empty((0, 3)), *(line for line, _ in features)])
     counts, fields = [len(line) for line, _ in features], [each for _, each in features]
-    return split_roads("road {}", xyz[:, :2], xyz[:, 2] if has_heights else None, counts, fields)
+    return split_roads(
+        "road {}".format, xyz[:, :2], xyz[:, 2] if has_heights else None, counts, fields
+    )
+
+
+def _check_points(document: _Map) -> bool:
+    """Refuse too many points and absurd ones, and tell whether all have a height."""
+    total, has_heights = 0, True
+    for field, points in _point_lists(document):
+        total += len(points) + 1
+        check_limit("map points", total, MAX_MAP_POINTS)
+        check_magnitude(field, _array(points), MAX_COORDINATE)
+        if not points and field.endswith("lane_boundary"):
+            raise InputError(f"{field} has no points")
+        if not field.endswith("centerline"):
+            has_heights &= all(point.z is not None and not math.isnan(point.z) for point in points)
+    return has_heights
 
 
 def _point_lists(document: _Map) -> Iterator[tuple[str, list[Point]]]:
@@ -108,11 +115,10 @@ def _point_lists(document: _Map) -> Iterator[tuple[str, list[Point]]]:
 
 
 def _array(points: list[Point]) -> Floats:
-    return np.array([(point.x, point.y, _or_zero(point.z)) for point in points]).reshape(-1, 3)
-
-
-def _or_zero(z: float | None) -> float:
-    return 0.0 if z is None or z != z else z
+    """Return [points, 3], with 0 for a missing z."""
+    array = json_text.to_array(points)
+    array[np.isnan(array[:, 2]), 2] = 0
+    return array
 
 
 def _lanes(lanes: list[_Lane]) -> Iterator[_Feature]:

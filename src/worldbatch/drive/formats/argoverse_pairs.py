@@ -5,7 +5,6 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.formats import argoverse_map
 from worldbatch.drive.formats.files import read_head
 
@@ -44,7 +43,7 @@ def _named(sibling: Path, name: str) -> Path | None:
 
 def _lone_pair(folder: Path) -> tuple[Path, Path] | None:
     """Return the scenario and the map of a folder that has just one of each, by their content."""
-    with suppress(OSError, InputError):
+    with suppress(OSError):
         paths = list(islice(folder.iterdir(), _MAX_SEARCHED + 1))
         if len(paths) <= _MAX_SEARCHED:
             heads = {path: read_head(path) for path in paths if path.is_file()}

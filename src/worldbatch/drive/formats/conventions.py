@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import Flags, Floats, Integers
 from worldbatch.drive.formats.limits import MAX_ROADS, MAX_STATES, check_limit
-from worldbatch.drive.roads import Light, LightState, Road, RoadType
+from worldbatch.drive.roads import Light, LightState, Road, RoadType, split_lights
 from worldbatch.drive.scene import TIME_STEP, USUAL_SIZE, ObjectType
 
 # The type and subtype for each code of `roadgraph_samples/type`, and of `map_element_id`.
@@ -74,7 +74,7 @@ def gather_lights(
     states = np.zeros((len(lanes), steps), np.uint8)
     kept = (step < steps) & (state > 0) & (state <= max(LightState))
     states[light[kept], step[kept]] = state[kept]
-    return [Light(*each) for each in zip(point[first], states, lanes.tolist(), strict=True)]
+    return split_lights(point[first], states, lanes.tolist())
 
 
 def check_lights(lights: int, steps: int) -> None:

@@ -5,7 +5,7 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from worldbatch.core.errors import InputError
@@ -39,9 +39,12 @@ def is_gzipped(file: io.BufferedReader) -> bool:
 
 
 def read_head(path: Path) -> bytes:
-    """Return enough of a file's content to tell its format."""
-    with open_content(path) as file:
-        return file.read(_HEAD_BYTES)
+    """Return enough of a file's content to tell its format, or what can be read of that."""
+    head = b""
+    with suppress(InputError), open_content(path) as file:  # a reader will report the failure
+        while more := file.read1(_HEAD_BYTES - len(head)):
+            head += more
+    return head
 
 
 def read_bytes(path: Path) -> bytes:
@@ -57,8 +60,8 @@ def read_bytes(path: Path) -> bytes:
         return file.read(MAX_FILE_BYTES)
 
 
-def read_part(path: Path, offset: int, size: int) -> bytes:
-    """Return up to `size` bytes of a file's content.
+def read_parts(path: Path, offset: int, *sizes: int) -> list[bytes]:
+    """Return successive parts of a file's content, which are short where it ends.
 
     Gzip can only be read from the start, so a call goes on where the last one paused. Otherwise
     the records of a shard would take quadratic time.
@@ -66,15 +69,15 @@ def read_part(path: Path, offset: int, size: int) -> bytes:
     with _readable(), path.open("rb") as file:
         if not is_gzipped(file):
             file.seek(offset)
-            return file.read(size)
+            return [file.read(size) for size in sizes]
         status = path.stat()
         key = path.absolute(), status.st_size, status.st_mtime_ns
         inflated = _paused.pop(key, None) or gzip.GzipFile(fileobj=_Bookmark(key[0]), mode="rb")
         inflated.seek(offset)
-        part = inflated.read(size)
+        parts = [inflated.read(size) for size in sizes]
     _paused.clear()
     _paused[key] = inflated
-    return part
+    return parts
 
 
 class _Bookmark:

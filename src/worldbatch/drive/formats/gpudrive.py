@@ -178,7 +178,7 @@ def _roads(roads: list[_Road], points: Floats, z: Floats | None) -> list[Road]:
     check_limit("road points", len(points), MAX_POINTS)
     fields = [_road_fields(index, road) for index, road in enumerate(roads)]
     counts = [len(road.geometry) for road in roads]
-    return split_roads("roads[{}].geometry", points, z, counts, fields)
+    return split_roads("roads[{}].geometry".format, points, z, counts, fields)
 
 
 def _road_fields(index: int, road: _Road) -> RoadFields:

@@ -17,7 +17,7 @@ _STOREY = 2.5  # metres; an area further above or below an edge is a bridge or a
 
 
 def outline(polygons: Sequence[Floats]) -> list[Floats]:
-    """Return polylines [points, 3] that have the union of the polygons [points, 3] on their left."""
+    """Return polylines with the union of the polygons on their left. All are [points, 3]."""
     check_limit("points of drivable areas", sum(map(len, polygons)), MAX_SIDES)
     rings = [_sides(polygon) for polygon in polygons if len(polygon) > 2]
     if not rings:

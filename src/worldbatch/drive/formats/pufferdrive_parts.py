@@ -63,6 +63,6 @@ class Parts:
             **conventions.sizes(types, *np.reshape([track.size for track in tracks], (-1, 3)).T),
             goal=np.reshape([track.goal for track in tracks], (-1, 2)),
             expert=[track.expert for track in tracks],
-            roads=split_roads("roads[{}]", ground[:, :2], ground_z, counts, self.roads),
+            roads=split_roads("roads[{}]".format, ground[:, :2], ground_z, counts, self.roads),
             **self.others,
         )

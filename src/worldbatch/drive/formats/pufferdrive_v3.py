@@ -13,7 +13,6 @@ from worldbatch.drive.formats.limits import (
     MAX_POINTS,
     MAX_ROADS,
     MAX_STATES,
-    check_limit,
 )
 from worldbatch.drive.formats.pufferdrive_parts import Parts, Singles, Track
 from worldbatch.drive.formats.words import Words
@@ -150,4 +149,3 @@ def _add_controls(parts: Parts, controls: list[_Control]) -> None:
                 ]
             except InputError as error:
                 raise InputError(f"controls[{index}]: {error}") from None
-    check_limit("roads", len(parts.roads), MAX_ROADS)

@@ -58,15 +58,15 @@ def list_spans(path: Path) -> list[Span]:
     return spans or [Span(0, 0, "is empty")]
 
 
-def read_payload(path: Path, offset: int, size: int) -> memoryview:
+def read_payload(path: Path, offset: int, size: int) -> bytes:
     crc32c = require("google_crc32c", "data")
     check_limit("bytes in the record", size, MAX_RECORD_BYTES)
-    part = files.read_part(path, offset, size + _FOOTER.size)
-    if len(part) < size + _FOOTER.size:
+    payload, footer = files.read_parts(path, offset, size, _FOOTER.size)
+    if len(footer) < _FOOTER.size:
         raise InputError("is cut short")
-    if _masked(crc32c.value(part[:size])) != _FOOTER.unpack_from(part, size)[0]:
+    if _masked(crc32c.value(payload)) != _FOOTER.unpack(footer)[0]:
         raise InputError("is damaged: the payload does not match its checksum")
-    return memoryview(part)[:size]
+    return payload
 
 
 def _walk(file: io.BufferedIOBase, most: int) -> Iterator[Span]:

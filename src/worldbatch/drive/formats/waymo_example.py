@@ -29,7 +29,7 @@ _EXAMPLE: Schema = {
 class _Features:
     """An example's arrays, each decoded when it is asked for."""
 
-    def __init__(self, payload: memoryview) -> None:
+    def __init__(self, payload: bytes) -> None:
         entries = Messages.of(payload, _EXAMPLE).one("features").each("feature", _MAX_FEATURES)
         self._places = {key: index for index, key in enumerate(entries.texts("key"))}
         self._values = entries.one("value")
@@ -72,7 +72,7 @@ def recognises(keys: set[tuple[int, int]]) -> bool:
     return keys == {(1, DELIMITED)}
 
 
-def read(payload: memoryview, name: str) -> Scene:
+def read(payload: bytes, name: str) -> Scene:
     features = _Features(payload)
     if not any(key in features for key in ("state/id", "state/current/x", "roadgraph_samples/xyz")):
         raise ForeignFileError("is not a scene: it is a tf.Example without Waymo's motion features")
@@ -153,7 +153,9 @@ def _roads(features: _Features) -> list[Road]:
         for id, (kind, subtype) in zip(ids[starts].tolist(), elements, strict=True)
     ]
     counts = np.diff(starts, append=len(ids)).tolist()
-    return split_roads("roadgraph_samples/xyz of road {}", xyz[:, :2], xyz[:, 2], counts, fields)
+    return split_roads(
+        "roadgraph_samples/xyz of road {}".format, xyz[:, :2], xyz[:, 2], counts, fields
+    )
 
 
 def _lights(features: _Features, spans: dict[str, int]) -> list[Light] | None:

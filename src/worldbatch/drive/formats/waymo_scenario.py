@@ -1,12 +1,13 @@
 """The `Scenario` records of the Waymo Open Motion Dataset."""
 
-from itertools import pairwise
+import operator
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
 
 from worldbatch.core.errors import InputError
-from worldbatch.drive.fields import MAX_SPEED, Floats, Integers
+from worldbatch.drive.fields import MAX_SPEED, Integers, is_within
 from worldbatch.drive.formats import conventions
 from worldbatch.drive.formats.limits import (
     MAX_OBJECTS,
@@ -85,11 +86,11 @@ def recognises(keys: set[tuple[int, int]]) -> bool:
     return (2, DELIMITED) in keys or (has_map and (2, VARINT) not in keys)
 
 
-def read(payload: memoryview, name: str) -> Scene:
+def read(payload: bytes, name: str) -> Scene:
     scenario = Messages.of(payload, SCENARIO)
     times, _ = scenario.repeated("timestamps_seconds", MAX_STATES)
     if len(times) > 1:
-        conventions.check_time_step("timestamps_seconds", np.median(np.diff(times)).item())
+        conventions.check_time_step("timestamps_seconds", float(np.ptp(times)) / (len(times) - 1))
     objects = _objects(scenario.each("tracks", MAX_OBJECTS))
     count, steps = objects["valid"].shape
     (predicted,) = scenario.each("tracks_to_predict", MAX_OBJECTS).scalars("track_index")
@@ -135,55 +136,54 @@ def _objects(tracks: Messages) -> dict[str, Any]:
 
 def _roads(features: Messages) -> list[Road]:
     ids = features.scalars("id")[0].tolist()
-    fields = [RoadFields(RoadType.LANE)] * len(features)  # one of no known kind gets no points
-    kinds = np.full(len(features), -1)
-    places = []
+    found: list[tuple[int, RoadType, int, tuple[Any, ...]]] = []  # index, type, points, details
+    columns, room = [[np.empty(0)] * 3], MAX_POINTS
     for kind, (name, points_name) in _KINDS.items():
         messages = features.one(name)
-        members = np.flatnonzero(messages.present)
-        kinds[members] = kind
-        for index, details in zip(members.tolist(), _details(kind, messages, members), strict=True):
-            fields[index] = RoadFields(kind, ids[index], *details)
-        points = messages.each(points_name, MAX_POINTS - sum(len(each) for _, each, _ in places))
-        places.append((kind, points.owners, points.scalars("x", "y", "z")))
-    for kind, owners, _ in places:
-        if (mixed := owners[kinds[owners] != kind]).size:
-            raise InputError(f"map_features[{mixed[0]}] is of two kinds")
-    owners = np.concatenate([each for _, each, _ in places])
-    order = np.argsort(owners, kind="stable")
-    x, y, z = (np.concatenate([xyz[axis] for *_, xyz in places])[order] for axis in range(3))
-    counts = np.bincount(owners, minlength=len(features)).tolist()
-    return split_roads("map_features[{}]", np.stack([x, y], axis=-1), z, counts, fields)
+        if len(messages.pieces):
+            members = np.flatnonzero(messages.present)
+            points = messages.each(points_name, room)
+            room -= len(points)
+            columns.append(points.scalars("x", "y", "z"))
+            counts, details = points.counts[members].tolist(), _details(kind, messages, members)
+            found += zip(members.tolist(), repeat(kind), counts, details)
+    line, z = np.empty((MAX_POINTS - room, 2)), np.empty(MAX_POINTS - room)
+    for axis, parts in zip((*line.T, z), zip(*columns, strict=True), strict=True):
+        np.concatenate(parts, out=axis)
+    found = [each for each in found if each[2]]
+    indices, sizes = [each[0] for each in found], [each[2] for each in found]
+    fields = [RoadFields(kind, ids[index], *details) for index, kind, _, details in found]
+    roads = split_roads(lambda road: f"map_features[{indices[road]}]", line, z, sizes, fields)
+    return [roads[road] for road in np.argsort(indices, kind="stable").tolist()]
 
 
 def _details(kind: RoadType, messages: Messages, members: Integers) -> list[tuple[Any, ...]]:
     """Return, for each of the members, those of its `RoadFields` that follow the id."""
+    if kind == RoadType.LANE:
+        return _lane_details(messages, members)
     if kind == RoadType.STOP_SIGN:
         ruled = _grouped(*messages.repeated("lane", MAX_POINTS), members)
         return [(0, None, None, (), lanes) for lanes in ruled]
-    if "type" not in messages.schema:
-        return [()] * len(members)
-    subtypes = messages.scalars("type")[0][members].tolist()
-    if kind != RoadType.LANE:
-        return [(subtype,) for subtype in subtypes]
+    if "type" in messages.schema:
+        return [(subtype,) for subtype in messages.scalars("type")[0][members].tolist()]
+    return [()] * len(members)
+
+
+def _lane_details(lanes: Messages, members: Integers) -> list[tuple[Any, ...]]:
+    subtypes, miles = lanes.scalars("type", "speed_limit_mph")
+    speeds = np.maximum(miles, 0) * _MILE_AN_HOUR
+    if not is_within(speeds, MAX_SPEED):
+        index = int(speeds.argmax())
+        raise InputError(f"{lanes.path(index, 'speed_limit_mph')} is {miles[index]:g}")
+    limits = [speed or None for speed in speeds[members].tolist()]
+    successors = _grouped(*lanes.repeated("exit_lanes", MAX_POINTS), members)
     left, right = (
         _grouped(side.scalars("feature_id")[0], side.owners, members)
-        for side in (messages.each(f"{side}_neighbors", MAX_POINTS) for side in ("left", "right"))
+        for side in (lanes.each(f"{side}_neighbors", MAX_POINTS) for side in ("left", "right"))
     )
     # A lane that leaves another's side and comes back is listed twice.
-    neighbours = [tuple(dict.fromkeys(a + b)) for a, b in zip(left, right, strict=True)]
-    successors = _grouped(*messages.repeated("exit_lanes", MAX_POINTS), members)
-    limits = [limit or None for limit in _speed_limits(messages)[members].tolist()]
-    return list(zip(subtypes, limits, successors, neighbours, strict=True))
-
-
-def _speed_limits(lanes: Messages) -> Floats:
-    """Return metres a second, or 0 where there is no limit."""
-    limits: Floats = np.maximum(lanes.scalars("speed_limit_mph")[0], 0) * _MILE_AN_HOUR
-    if (absurd := np.flatnonzero(~(limits <= MAX_SPEED))).size:
-        field = lanes.path(int(absurd[0]), "speed_limit_mph")
-        raise InputError(f"{field} is {limits[absurd[0]] / _MILE_AN_HOUR:g}")
-    return limits
+    beside = [tuple(dict.fromkeys(ids)) if ids else () for ids in map(operator.add, left, right)]
+    return list(zip(subtypes[members].tolist(), limits, successors, beside, strict=True))
 
 
 def _grouped(values: Integers, owners: Integers, members: Integers) -> list[tuple[int, ...]]:
@@ -203,7 +203,7 @@ def _lights(moments: Messages, steps: int, roads: list[Road]) -> list[Light]:
         known.update(zip(lanes[placed].tolist(), points[placed], strict=True))
         placed = np.isin(lanes, list(known))
         points[placed] = np.reshape([known[lane] for lane in lanes[placed].tolist()], (-1, 2))
-    sightings = (column[placed] for column in (signals.owners, lanes, states, points))
+    sightings = (each.compress(placed, axis=0) for each in (signals.owners, lanes, states, points))
     try:
         return conventions.gather_lights(steps, *sightings)
     except InputError as error:

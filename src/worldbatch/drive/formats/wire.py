@@ -5,6 +5,7 @@ A Waymo scene holds some 27,000 small messages, too many to visit as Python obje
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +23,7 @@ Schema: TypeAlias = Mapping[str, tuple[int, "str | Schema"]]
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 _WIRE_TYPES = {"int": VARINT, "double": FIXED64, "bytes": DELIMITED, "float": FIXED32}
+_MAX_TEXT_BYTES = 4096
 _DAMAGED = -1  # in place of a position
 _SOUND = -1  # in place of the index of a damaged piece
 
@@ -41,7 +43,7 @@ class Messages:
     label: str = ""  # of the field in the parent, with {} for the index if it is repeated
 
     @classmethod
-    def of(cls, payload: bytes | memoryview, schema: Schema) -> "Messages":
+    def of(cls, payload: bytes, schema: Schema) -> "Messages":
         pieces = np.array([[0, 0, len(payload)]], np.int64)
         return cls(np.frombuffer(payload, np.uint8), schema, pieces, np.zeros(1, np.int64))
 
@@ -72,9 +74,7 @@ class Messages:
 
     def scalars(self, *names: str, missing: int = 0) -> list[NDArray[Any]]:
         """Return singular numbers, as an array [messages] for each name."""
-        numbers = [self.schema[name][0] for name in names]
-        columns = np.full((max(numbers) + 1, 2), -1, np.int64)
-        columns[numbers] = [(column, self._wire_type(name)) for column, name in enumerate(names)]
+        columns = _columns(tuple((self.schema[name][0], self._wire_type(name)) for name in names))
         bits = np.full((len(names), len(self)), missing, np.int64)
         self._check(*_read_scalars(self.buffer, self.pieces, columns, bits))
         return [self._typed(name, column) for name, column in zip(names, bits, strict=True)]
@@ -82,13 +82,14 @@ class Messages:
     def repeated(self, name: str, limit: int) -> tuple[NDArray[Any], Integers]:
         """Return the numbers of a repeated field, packed or not, and the message of each."""
         found = self._occurrences(name, limit)
-        return self._typed(name, found[:, 1].copy()), found[:, 0]
+        return self._typed(name, found[:, 1]), found[:, 0]
 
     def texts(self, name: str) -> list[str]:
         """Return a string for each message: the last one that the field holds."""
         texts = [""] * len(self)
         for message, start, end in self._occurrences(name, 4 * len(self) + 1024).tolist():
-            check_limit(f"bytes of {self.path(message, name)}", end - start, 4096)
+            if end - start > _MAX_TEXT_BYTES:
+                check_limit(f"bytes of {self.path(message, name)}", end - start, _MAX_TEXT_BYTES)
             texts[message] = self.buffer[start:end].tobytes().decode(errors="replace")
         return texts
 
@@ -114,12 +115,14 @@ class Messages:
 
     def _occurrences(self, name: str, limit: int) -> Integers:
         wanted = self.buffer, self.pieces, self.schema[name][0], self._wire_type(name)
-        count, *outcome = _read_repeated(*wanted, np.empty((0, 3), np.int64))
-        self._check(*outcome)
-        check_limit(f"entries of {name}", count, limit)
-        found = np.empty((count, 3), np.int64)
-        _read_repeated(*wanted, found)
-        return found
+        found = np.empty((min(_guess_entries(self.pieces, wanted[3]), limit), 3), np.int64)
+        count, piece, number = _read_repeated(*wanted, found)
+        self._check(piece, number)
+        if count > len(found):
+            check_limit(f"entries of {name}", count, limit)
+            found = np.empty((count, 3), np.int64)
+            _read_repeated(*wanted, found)
+        return found[:count]
 
     def _check(self, piece: int, number: int) -> None:
         if piece != _SOUND:
@@ -137,9 +140,16 @@ class Messages:
         return _WIRE_TYPES[kind] if isinstance(kind, str) else DELIMITED
 
     def _typed(self, name: str, bits: Integers) -> NDArray[Any]:
-        if self._wire_type(name) == FIXED32:
-            return bits.astype(np.uint32).view(np.float32).astype(np.float64)
-        return bits.view(np.float64) if self._wire_type(name) == FIXED64 else bits
+        return bits if self.schema[name][1] == "int" else bits.view(np.float64)
+
+
+@cache
+def _columns(fields: tuple[tuple[int, int], ...]) -> Integers:
+    """Return a row for each field number: its place among `fields` or -1, and its wire type."""
+    columns = np.full((max(fields)[0] + 1, 2), -1, np.int64)
+    for column, (number, wire_type) in enumerate(fields):
+        columns[number] = column, wire_type
+    return columns
 
 
 # Kernels do not check indices. `_number` alone reads the buffer, and never at or beyond `end`.
@@ -147,9 +157,11 @@ class Messages:
 
 @stage
 def _number(buffer: Bytes, at: int, end: int, wire_type: int) -> tuple[int, int]:
-    """Return the bits of a number, and the position after it."""
+    """Return the bits of an int64 or a float64, and the position after the number."""
     bits = np.int64(0)
     if wire_type == VARINT:
+        if at < end and buffer[np.uint64(at)] < 0x80:  # as nearly every key and length is
+            return int(buffer[np.uint64(at)]), at + 1
         for byte in range(min(10, end - at)):
             value = np.int64(buffer[np.uint64(at + byte)])
             bits |= (value & 0x7F) << (7 * byte)
@@ -162,7 +174,7 @@ def _number(buffer: Bytes, at: int, end: int, wire_type: int) -> tuple[int, int]
     elif wire_type == FIXED32 and end - at >= 4:
         for byte in range(4):
             bits |= np.int64(buffer[np.uint64(at + byte)]) << (8 * byte)
-        return int(bits), at + 4
+        return int(np.float64(np.uint32(bits).view(np.float32)).view(np.int64)), at + 4
     return 0, _DAMAGED
 
 
@@ -196,17 +208,26 @@ def _mark_keys(buffer: Bytes, pieces: Integers, seen: Flags) -> tuple[int, int]:
 def _read_scalars(
     buffer: Bytes, pieces: Integers, columns: Integers, bits: Integers
 ) -> tuple[int, int]:
-    """Fill `bits`. `columns` has a row for each field number: its column, and its wire type."""
     for piece in range(len(pieces)):
         message, at, end = pieces[piece, 0], pieces[piece, 1], pieces[piece, 2]
         while at < end:
             number, wire_type, value, at = _field(buffer, at, end)
-            wanted = number < len(columns) and columns[number, 0] >= 0
-            if at == _DAMAGED or (wanted and wire_type != columns[number, 1]):
+            if at == _DAMAGED:
                 return piece, number
-            if wanted:
-                bits[columns[number, 0], message] = value
+            if number < len(columns) and columns[np.uint64(number), 0] >= 0:
+                if wire_type != columns[np.uint64(number), 1]:
+                    return piece, number
+                bits[np.uint64(columns[np.uint64(number), 0]), np.uint64(message)] = value
     return _SOUND, 0
+
+
+@host_kernel
+def _guess_entries(pieces: Integers, wire_type: int) -> int:
+    """Return room enough for a usual field, so that it is read in one pass."""
+    size = 0
+    for piece in range(len(pieces)):
+        size += pieces[piece, 2] - pieces[piece, 1]
+    return min(size // 24 + 16 if wire_type == DELIMITED else size, 2**17)
 
 
 @host_kernel
@@ -240,5 +261,6 @@ def _read_repeated(
 @stage
 def _append(found: Integers, count: int, message: int, value: int, end: int) -> int:
     if count < len(found):
-        found[count, 0], found[count, 1], found[count, 2] = message, value, end
+        row = np.uint64(count)  # an unsigned index needs no code to wrap it around
+        found[row, 0], found[row, 1], found[row, 2] = message, value, end
     return count + 1
