@@ -74,7 +74,7 @@ def _approach(model: Model, state: State, row: int, at: int) -> tuple[Lanes, Lan
 
 @stage
 def excuse(state: State, world: int, row: int) -> None:
-    """A cycle knows nothing of the log, so it may show red to a car that starts too fast to stop."""
+    """A cycle knows nothing of the log, so a car may start too fast to stop for its red."""
     speed = state.speed[row] if state.cycles[world] else f32(0)
     state.excused[row] = speed * speed / (f32(2) * _FIRM_BRAKING)
 
