@@ -13,8 +13,7 @@ from typing import Any
 
 import psutil
 
-import worldbatch as wb
-from worldbatch.drive import convert, load_scenes
+from worldbatch.drive import DriveEnv, convert, load_scenes
 from worldbatch.drive.store import is_store
 from worldbatch.drive.store.packing import pack
 from worldbatch.drive.store.writing import Writer
@@ -45,9 +44,9 @@ def write_copies(source: str, folder: Path, count: int) -> None:
 
 def streaming(source: str, folder: Path, **options: Any) -> None:
     """Take turns with an env that holds the same scenes, and whose worlds keep theirs."""
-    held = wb.make("drive", scenes=source, **USUAL | options)
+    held = DriveEnv(scenes=source, **USUAL | options)
     start = time.perf_counter()
-    streamed = wb.make("drive", scenes=folder, **USUAL | options)
+    streamed = DriveEnv(scenes=folder, **USUAL | options)
     opened = time.perf_counter() - start
     streamed.reset()
     ratios, before = [], psutil.Process().memory_info().rss

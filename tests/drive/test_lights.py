@@ -73,6 +73,21 @@ def test_a_light_that_is_not_observed_costs_nothing_and_one_that_is_off_is_not_r
     assert coast(started(scene, on_red_light="remove"), 18)[-1][2][0]
 
 
+@pytest.mark.parametrize(
+    ("state", "speed", "cost"),
+    [
+        ("stop", 10, 2.226),
+        ("caution", 10, 2.226),
+        ("caution", 15, 0),
+        ("go", 10, 0),
+        ("stop", 3, 0),
+    ],
+)
+def test_rushing_is_the_braking_beyond_a_gentle_one_that_a_light_calls_for(state, speed, cost):
+    env = started(lit([state] * 91, (0.5, 0, 0, speed)), rewards=OFF | {"rushing": 1})
+    assert coast(env)[0][1][0] == pytest.approx(cost, abs=1e-3)  # 10² / (2 * 15.5) - 1
+
+
 def colours_over(env, steps):
     shows = []
     for _ in range(steps):

@@ -11,6 +11,7 @@ from worldbatch.drive.geometry import magnitude
 from worldbatch.drive.stages.bodies import pose_of
 from worldbatch.drive.stages.ground import nearest_lane
 from worldbatch.drive.stages.logs import own_entry
+from worldbatch.drive.stages.signals import rushing
 from worldbatch.drive.stages.trips import seconds_left
 from worldbatch.drive.tables import Model, State
 
@@ -158,6 +159,6 @@ def built_in(sees_signals: bool) -> dict[str, tuple[Stage, float]]:
     weights = {goal: 1.0, progress: 0.02, step: -0.01, collision: -2.0, off_road: -2.0}
     weights |= {red_light: -2.0 * sees_signals, stop_sign: -0.5 * sees_signals}
     comfort = acceleration, cornering, discomfort
-    others = late, speed, reversing, *comfort, off_lane, lane_speed, over_limit, off_log
+    others = rushing, late, speed, reversing, *comfort, off_lane, lane_speed, over_limit, off_log
     weights |= dict.fromkeys(others, 0.0)
     return {term.__name__: (term, weight) for term, weight in weights.items()}

@@ -27,7 +27,7 @@ _JUNCTION_SHIFT = 173  # steps between the cycles of one junction and the next
 LINE_REACH = f32(3.5)  # metres to either side within which the nearest stop line rules
 HALT_SPEED, HALT_ZONE = f32(0.5), f32(8)  # a halt counts this many metres before a stop sign
 _LEEWAY = f32(1e-3)  # metres; or rounding would decide for a nose that is exactly on the line
-_FIRM_BRAKING = f32(3)  # m/s²
+_GENTLE_BRAKING, _FIRM_BRAKING, _HARD_BRAKING = f32(1), f32(3), f32(4)  # m/s²
 _SAME_WAY = f32(0.5)  # the cosine from which a line rules a car's direction
 
 
@@ -127,17 +127,22 @@ SIGNAL = (
 
 
 @stage
+def _urgency(state: State, row: int, gap: Lanes, beside: Lanes) -> tuple[Lanes, Lanes]:
+    """Return how surely a line is the car's own, and the braking that stops it just before."""
+    offset, speed = beside / (f32(2) + gap * f32(0.1)), lanes.maximum(state.speed[row], f32(0))
+    braking = speed * speed / (f32(2) * lanes.maximum(gap - f32(1), f32(0.1)))
+    return f32(1) / (f32(1) + offset * offset * offset * offset), lanes.minimum(braking, f32(8))
+
+
+@stage
 def _write_signal(model: Model, state: State, row: int, signal: int, out: Floats) -> None:
     world = model.world[row]
     scene, handedness = state.scene[world], state.handedness[world]
     at = model.first_signal[scene] + signal
     x, y, cos, sin = seen_from(pose_of(state, row), record(model.signal_poses, at))
     gap, beside, _ = _approach(model, state, row, at)
-    offset = beside / (f32(2) + gap * f32(0.1))
-    own = f32(1) / (f32(1) + offset * offset * offset * offset)
-    speed = lanes.maximum(state.speed[row], f32(0))
-    braking = speed * speed / (f32(2) * lanes.maximum(gap - f32(1), f32(0.1)))
-    braking = own * lanes.minimum(braking, f32(8)) * f32(1 / 4)
+    own, braking = _urgency(state, row, gap, beside)
+    braking *= own * f32(1 / 4)
     colour, sign = colour_of(model, state, world, signal), is_stop_sign(model, scene, signal)
     red, amber = f32(colour == RED), f32(colour == AMBER)
     features = (
@@ -160,28 +165,50 @@ def _write_signal(model: Model, state: State, row: int, signal: int, out: Floats
 
 
 @stage
+def _next_line(model: Model, state: State, row: int, last: tuple[Lanes, int]) -> tuple[Lanes, int]:
+    """Return the rank and the number of the line that follows `last`, which is -1 if none does.
+
+    Lines ahead that rule the car's direction are ranked by distance, those of its own lane first.
+    """
+    world, best = model.world[row], (FAR, -1)
+    scene = state.scene[world]
+    for signal in range(model.signal_count[scene]):
+        gap, beside, rules = _approach(model, state, row, model.first_signal[scene] + signal)
+        if rules and gap >= 0 and gap * gap + beside * beside <= model.radius * model.radius:
+            rank = gap + f32(5) * abs(beside)
+            follows = rank > last[0] or (rank == last[0] and signal > last[1])
+            if follows and rank < best[0] and _shows(model, state, world, signal):
+                best = rank, signal
+    return best
+
+
+@stage
 def observe_signals(model: Model, state: State, row: int, out: Floats) -> None:
-    """List the lines ahead that rule the car's direction, those of its own lane first."""
     for column in range(len(out)):
         out[column] = 0
-    world = model.world[row]
-    scene, last, last_rank = state.scene[world], -1, f32(-1)
+    line = f32(-1), -1
     for slot in range(model.signal_slots):
-        best, best_rank = -1, FAR
-        for signal in range(model.signal_count[scene]):
-            gap, beside, rules = _approach(model, state, row, model.first_signal[scene] + signal)
-            rank = gap + f32(5) * abs(beside)
-            if not (
-                rules and gap >= 0 and gap * gap + beside * beside <= model.radius * model.radius
-            ):
-                continue
-            follows = rank > last_rank or (rank == last_rank and signal > last)
-            if follows and rank < best_rank and _shows(model, state, world, signal):
-                best, best_rank = signal, rank
-        if best < 0:
+        line = _next_line(model, state, row, line)
+        if line[1] < 0:
             return
-        _write_signal(model, state, row, best, out[slot:])
-        last, last_rank = best, best_rank
+        _write_signal(model, state, row, line[1], out[slot:])
+
+
+@stage
+def rushing(model: Model, state: State, row: int) -> Lanes:
+    """Return how much harder than gently a car would have to brake for the light ahead.
+
+    A penalty at the line alone is hard to learn from, as only seconds of braking avoid it.
+    """
+    world, signal = model.world[row], _next_line(model, state, row, (f32(-1), -1))[1]
+    if signal < 0:
+        return f32(0)
+    gap, beside, _ = _approach(model, state, row, model.first_signal[state.scene[world]] + signal)
+    own, braking = _urgency(state, row, gap, beside)
+    colour = colour_of(model, state, world, signal)
+    if colour == RED or (colour == AMBER and braking < _HARD_BRAKING):
+        return own * lanes.maximum(braking - _GENTLE_BRAKING, f32(0))
+    return f32(0)
 
 
 @stage
