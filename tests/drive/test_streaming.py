@@ -1,7 +1,9 @@
 """Worlds that draw their scenes from a store."""
 
+import multiprocessing
 import os
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -91,6 +93,30 @@ def test_threads_snapshots_and_pickles_do_not_change_what_follows(store):
         wb.make("drive", seed=1, **options).restore(saved)
 
 
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_goes_on_alike_and_close_leaves_no_thread(store):
+    before = set(threading.enumerate())
+    env = wb.make("drive", scenes=store, num_envs=22, episode_length=1)
+    env.reset(seed=0)
+    receiver, sender = multiprocessing.Pipe()
+    child = multiprocessing.get_context("fork").Process(target=lambda: sender.send(coast(env, 12)))
+    child.start()
+    assert_same(coast(env, 12), receiver.recv())
+    child.join()
+    env.close()
+    assert set(threading.enumerate()) <= before
+
+
+def test_a_damaged_scene_is_named_when_its_turn_comes(tmp_path):
+    convert([convoy(1)] * 9, tmp_path)
+    content = bytearray((tmp_path / "records").read_bytes())
+    content[len(content) // 9 * 4] ^= 1
+    (tmp_path / "records").write_bytes(content)
+    with pytest.raises(wb.InputError, match="scene 4 is damaged"):
+        coast(started(tmp_path, num_envs=1, episode_length=1, collision_scale=0.7), 20)
+
+
 def test_a_partial_reset_draws_for_its_worlds_alone(store):
     env = started(store, num_envs=22)
     before = visits(env, 1)[0]
@@ -132,9 +158,12 @@ def test_a_store_too_large_to_hold_says_how_to_stream_it(store, monkeypatch):
         wb.make("drive", scenes=store)
 
 
-def test_a_store_that_is_cut_while_in_use_raises_and_does_not_crash(tmp_path):
+def test_a_store_that_is_cut_between_reads_raises_and_does_not_crash(tmp_path):
     convert([convoy(1)] * 9, tmp_path)
     env = started(tmp_path, num_envs=1, episode_length=1, collision_scale=0.7)
+    for thread in threading.enumerate():
+        if thread.name == "worldbatch-scenes":
+            thread.join()  # nothing can save a read that is under way
     os.truncate(tmp_path / "records", 0)
     with pytest.raises(wb.InputError, match="cut short while it was open"):
         coast(env, 9)

@@ -23,7 +23,7 @@ from worldbatch.drive.stages import (
     starts,
     trips,
 )
-from worldbatch.drive.supply import Supply, supply_for
+from worldbatch.drive.supply import Feed, Supply, supply_for
 
 _RESPONSES = {"ignore": tables.IGNORE, "stop": tables.STOP, "remove": tables.REMOVE}
 _GOAL_RESPONSES = {"finish": tables.FINISH, "renew": tables.RENEW, "ignore": tables.DRIVE_ON}
@@ -66,7 +66,7 @@ def describe(options: DriveOptions) -> DriveBlueprint:
             "expert": [per_row(experts.mark_experts), per_row(dynamics.expert, is_live)],
         },
         refresh=[per_row(starts.take_bearings, is_live), per_world(bodies.gather_bodies)],
-        swapped=tables.SceneTables.fields if supply.is_streamed else (),
+        swapped=tables.SceneTables.fields if isinstance(supply, Feed) else (),
         counts=supply.counts,
         held_bytes=supply.held_bytes(),
     )

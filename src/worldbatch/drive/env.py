@@ -1,6 +1,6 @@
 """The driving environment."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from worldbatch.core.blueprint import Blueprint
 from worldbatch.core.env import BatchEnv, Info, Metric
+from worldbatch.core.runner import Runner
 from worldbatch.core.snapshot import Snapshot
 from worldbatch.core.table import Bools, Floats
 from worldbatch.drive import blueprint, drawing, edits, readout
@@ -18,7 +19,8 @@ from worldbatch.drive.prepare import Recipe, prepare
 from worldbatch.drive.scene import TIME_STEP, Scene
 from worldbatch.drive.stages.trips import TRIP_STEPS
 from worldbatch.drive.store import StoredScenes
-from worldbatch.drive.supply import Supply, each_scene, shard_of
+from worldbatch.drive.supply import Feed, Supply, each_scene, shard_of
+from worldbatch.drive.tables import Model, State
 from worldbatch.view import Frames, Picture
 
 _EVALUATION_ROWS = 2048
@@ -66,7 +68,7 @@ class DriveEnv(BatchEnv):
     @property
     def counts(self) -> dict[str, int]:
         with self._lock:
-            counts, model = super().counts | self._supply.counts, self._model
+            counts, model = super().counts, self._model
             shown = self.read("scene")[0] if self._started else model.home_scene
             surplus = model.agent_count[shown] - np.diff(model.first_row)
             return counts | {"agents_without_row": int(surplus.clip(min=0).sum())}
@@ -124,8 +126,15 @@ class DriveEnv(BatchEnv):
     def restore(self, saved: Snapshot) -> tuple[Floats, Info]:
         with self._lock:
             restored = super().restore(saved)
-            self._stock(anew=True)
+            if isinstance(feed := self._supply, Feed):
+                self._stock(feed.after_restore)
             return restored
+
+    def close_extras(self, **kwargs: Any) -> None:
+        with self._lock:
+            if self._blueprint and isinstance(self._supply, Feed):
+                self._supply.close()
+            super().close_extras(**kwargs)
 
     def render(self) -> Frames:  # type: ignore[override]
         """Return one frame a row, which shows its world from above and is drawn when read."""
@@ -150,14 +159,17 @@ class DriveEnv(BatchEnv):
         return supply
 
     def _run(self, program: str) -> None:
-        if self._blueprint.supply.is_streamed:
-            self._stock(anew=program == "reset")
+        if program == "refresh" or not isinstance(feed := self._blueprint.supply, Feed):
+            super()._run(program)
+            return
+        self._stock(feed.before_reset if program == "reset" else feed.before_step)
         super()._run(program)
+        feed.look_ahead(self._model, self._state, self._runner)
 
-    def _stock(self, *, anew: bool) -> None:
-        """Bring in scenes. If one is damaged, the worlds cannot go on without a reset."""
+    def _stock(self, bring_in: Callable[[Model, State, Runner], None]) -> None:
+        """If a scene turns out damaged, the worlds cannot go on without a reset."""
         started, self._started = self._started, False
-        self._supply.stock(self._model, self._state, self._runner, anew=anew)
+        bring_in(self._model, self._state, self._runner)
         self._started = started
 
     def _run_aside(self, program: str, results: Sequence[str]) -> None:

@@ -94,13 +94,6 @@ class Store:
             length = offset + size - start
             self._records.madvise(mmap.MADV_DONTNEED, start, length + -length % _MAPPED_AT_ONCE)
 
-    def read_ahead(self, number: int) -> None:
-        """Have the system fetch a scene's tables from the disk in the background."""
-        offset, size, _ = self._tables[number].tolist()
-        if sys.platform != "win32":
-            before = offset % mmap.PAGESIZE
-            self._records.madvise(mmap.MADV_WILLNEED, offset - before, size + before)
-
     def prepared(self, number: int) -> Prepared:
         row = self.rows[number]
         with self.tables(number) as content:

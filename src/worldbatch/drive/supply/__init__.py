@@ -29,7 +29,7 @@ from worldbatch.drive.supply.feed import Feed
 from worldbatch.drive.supply.library import Library
 from worldbatch.drive.towns import generate_towns
 
-__all__ = ["Supply", "each_scene", "shard_of", "supply_for"]
+__all__ = ["Feed", "Supply", "each_scene", "shard_of", "supply_for"]
 
 
 def supply_for(options: DriveOptions) -> Supply:

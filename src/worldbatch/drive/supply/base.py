@@ -4,11 +4,10 @@ import logging
 from collections.abc import Sequence
 
 from worldbatch.core.errors import InputError
-from worldbatch.core.runner import Runner
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.supply.shelf import Shelf
-from worldbatch.drive.tables import Longs, Model, State
+from worldbatch.drive.tables import Longs, Model
 
 logger = logging.getLogger("worldbatch")
 
@@ -39,10 +38,9 @@ class Supply:
     is_layered: bool
     shortest_log: int
     counts: dict[str, int]
-    is_streamed = False
 
     def values(self) -> dict[str, int]:
-        return {**self.shelf.sizes(), "streamed": self.is_streamed}
+        return {**self.shelf.sizes(), "streamed": False}
 
     def held_bytes(self) -> dict[str, int]:
         raise NotImplementedError
@@ -53,9 +51,6 @@ class Supply:
             logger.warning("skipped %d of %d scenes: nobody to control", skipped, len(self.scenes))
         if dropped := self.counts["objects_dropped"]:
             logger.warning("max_objects dropped %d objects", dropped)
-
-    def stock(self, model: Model, state: State, runner: Runner, *, anew: bool) -> None:
-        """Bring in the scenes that worlds may start on next. `anew` follows a seed or a restore."""
 
 
 def nobody_to_control(options: DriveOptions, scenes: int) -> InputError:

@@ -1,11 +1,15 @@
 """Scenes that are streamed from a store.
 
-Each world has two rooms in the model. While it runs in one, the other gets its next scene, so a
-world can restart in the middle of a step.
+Each world has two rooms in the model. While it runs in one, a thread copies its next scene into
+the other. Before a world can restart, the caller makes sure that this is done, or does it.
 """
+
+import functools
 
 import numpy as np
 
+from worldbatch.core.episodes import OVER
+from worldbatch.core.locks import ForkSafeLock
 from worldbatch.core.runner import Runner
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare import Recipe
@@ -14,16 +18,17 @@ from worldbatch.drive.store.layout import checksum
 from worldbatch.drive.store.packing import SECTIONS
 from worldbatch.drive.supply.base import Supply
 from worldbatch.drive.supply.decks import Decks
+from worldbatch.drive.supply.errands import Errands
 from worldbatch.drive.supply.shelf import Shelf
 from worldbatch.drive.tables import SIZES, Longs, Model, State
 
 _CELLS, _LISTED = SIZES.index("cells"), SIZES.index("listed")
+_COUNTED = "objects_dropped", "agents_starting_in_violation"  # each time that a scene is shown
 
 
 class Feed(Supply):
     """Plans its worlds from `sizes`, the rows that the store expects each scene to fill."""
 
-    is_streamed = True
     scenes: StoredScenes
 
     def __init__(
@@ -41,23 +46,25 @@ class Feed(Supply):
         self.is_layered = bool(index["is_layered"].any())
         self.shortest_log = int(index["steps"].min())
         self.numbers = np.full(2 * self.worlds, -1)
-        self._episodes = np.full(self.worlds, -1)  # for which each world's rooms were stocked
-        self._is_ready_made = self._recipe == Recipe()
-        self._dropped = self._violators = 0
-        self._first_counts = {"scenes_skipped": len(sizes) - len(self._used)}
-
-    @property
-    def counts(self) -> dict[str, int]:  # type: ignore[override]
-        """Objects are counted each time that their scene is brought in."""
-        brought = {
-            "objects_dropped": self._dropped,
-            "agents_starting_in_violation": self._violators,
+        self.counts = {
+            "scenes_skipped": len(sizes) - len(self._used),
+            **dict.fromkeys(_COUNTED, 0),
         }
-        return self._first_counts | brought
+        self._wanted = self.numbers.copy()  # the scene that each room is to hold
+        self._left_out = np.zeros((2 * self.worlds, len(_COUNTED)), np.int64)
+        self._episodes = np.full(self.worlds, -1)  # that each world was last seen in
+        self._is_ready = np.zeros(self.worlds, bool)  # for the episode after that
+        self._is_ready_made = self._recipe == Recipe()
+        self._restarts_at_once = options.autoreset_mode in ("same_step", "SameStep")
+        self._errands, self._locks = Errands(), [ForkSafeLock() for _ in self.numbers]
 
     def values(self) -> dict[str, int]:
         dealt = self.scenes.numbers[self._used[self._decks.cards]]
-        return super().values() | {"store": self._store.digest, "decks": checksum(dealt)}
+        return super().values() | {
+            "streamed": True,
+            "store": self._store.digest,
+            "decks": checksum(dealt),
+        }
 
     def held_bytes(self) -> dict[str, int]:
         return {"the store's index": 2 * self._store.rows.nbytes}
@@ -65,54 +72,84 @@ class Feed(Supply):
     def fill(self, model: Model) -> None:
         super().fill(model)
         model.first_row[1:] = np.cumsum(self._decks.world_rows)
-        self._targets = [
-            getattr(model, each.name).reshape(-1).view(np.uint8).data for each in SECTIONS
-        ]
+        self._targets = [getattr(model, each.name).reshape(-1).view(np.uint8) for each in SECTIONS]
 
-    def stock(self, model: Model, state: State, runner: Runner, *, anew: bool) -> None:
+    def before_step(self, model: Model, state: State, runner: Runner) -> None:
+        runner.download(("phase",))
+        may_restart = (state.phase == OVER) | self._restarts_at_once
+        for world in np.flatnonzero(may_restart & ~self._is_ready).tolist():
+            self._furnish(model, state, runner, world, int(state.episode[world]) + 1)
+            self._is_ready[world] = True
+
+    def before_reset(self, model: Model, state: State, runner: Runner) -> None:
+        runner.download(("episode", "stream", "first_draw"))
+        seeded = state.episode < 0
+        state.first_draw[seeded], self._episodes[seeded] = state.stream[seeded] >> 16, -1
+        runner.upload(("first_draw",))
+        for world in np.flatnonzero(state.reset_wanted).tolist():
+            self._furnish(model, state, runner, world, int(state.episode[world]) + 1)
+
+    def after_restore(self, model: Model, state: State, runner: Runner) -> None:
+        for world, episode in enumerate(state.episode.tolist()):
+            self._furnish(model, state, runner, world, episode)
+        self._episodes[:] = -1
+        self.look_ahead(model, state, runner)
+
+    def look_ahead(self, model: Model, state: State, runner: Runner) -> None:
+        """Order the next scene of each world that has just restarted."""
         runner.download(("episode",))
-        if anew:
-            runner.download(("stream", "first_draw"))
-            seeded = state.episode < 0
-            state.first_draw[seeded] = state.stream[seeded] >> 16
-            runner.upload(("first_draw",))
-        for world in np.flatnonzero((state.episode != self._episodes) | anew).tolist():
-            episode, first = int(state.episode[world]), int(state.first_draw[world])
-            for each in range(max(episode, 0), episode + 2):
-                room, number = 2 * world + each % 2, self._drawn(world, first + each)
-                if self.numbers[room] != number:
-                    self._bring_in(model, room, number)
-                    runner.upload_model(self.shelf.parts(room))
-                    self._store.read_ahead(
-                        self.scenes.numbers[self._drawn(world, first + each + 1)]
-                    )
-            self._episodes[world] = episode
+        for world in np.flatnonzero(state.episode != self._episodes).tolist():
+            self._episodes[world] = episode = int(state.episode[world])
+            room, self._is_ready[world] = self._order(state, world, episode + 1), False
+            for name, count in zip(_COUNTED, self._left_out[room ^ 1].tolist(), strict=True):
+                self.counts[name] += count
+            self._errands.add(functools.partial(self._work_ahead, model, room))
 
-    def _drawn(self, world: int, draw: int) -> int:
-        return int(self._used[self._decks.card(world, draw)])
+    def close(self) -> None:
+        self._errands.close()
 
-    def _bring_in(self, model: Model, room: int, number: int) -> None:
-        stored, self.numbers[room] = int(self.scenes.numbers[number]), -1
+    def _order(self, state: State, world: int, episode: int) -> int:
+        """Note which scene an episode shows, and return its room."""
+        room, draw = 2 * world + episode % 2, int(state.first_draw[world]) + episode
+        self._wanted[room] = self._used[self._decks.card(world, draw)]
+        return room
+
+    def _furnish(
+        self, model: Model, state: State, runner: Runner, world: int, episode: int
+    ) -> None:
+        room = self._order(state, world, episode)
+        self._bring_in(model, room)
+        runner.upload_model(self.shelf.parts(room))
+
+    def _work_ahead(self, model: Model, room: int) -> None:
         if self._is_ready_made:
-            self._copy(room, stored)
-            self._violators += int(self._store.rows["violators"][stored])
-        else:
-            prepared = self._store.prepared(stored).fitted(
-                self._recipe, lambda: self.scenes[number]
-            )
-            self.shelf.put(model, room, prepared.tables)
-            self._violators += prepared.violators
-            self._dropped += prepared.dropped
-        self.numbers[room] = number
+            self._bring_in(model, room)
+            return
+        # Fitting a scene would hold the interpreter, so only get it from the disk.
+        with self._store.tables(self.scenes.numbers[self._wanted[room]]):
+            pass
+
+    def _bring_in(self, model: Model, room: int) -> None:
+        with self._locks[room]:
+            if (number := int(self._wanted[room])) == self.numbers[room]:
+                return
+            stored, self.numbers[room] = int(self.scenes.numbers[number]), -1
+            if self._is_ready_made:
+                self._copy(room, stored)
+                self._left_out[room] = 0, self._store.rows["violators"][stored]
+            else:
+                prepared = self._store.prepared(stored)
+                prepared = prepared.fitted(self._recipe, lambda: self.scenes[number])
+                self.shelf.put(model, room, prepared.tables)
+                self._left_out[room] = prepared.dropped, prepared.violators
+            self.numbers[room] = number
 
     def _copy(self, room: int, stored: int) -> None:
-        counts, starts = (
-            [*self._store.rows["sizes"][stored].tolist(), 1],
-            self.shelf.starts[room].tolist(),
-        )
+        counts = [*self._store.rows["sizes"][stored].tolist(), 1]
+        starts, offset = self.shelf.starts[room].tolist(), 0
         with self._store.tables(stored) as content:
-            offset = 0
+            source = np.frombuffer(content, np.uint8)
             for target, (_, size, entry_bytes) in zip(self._targets, SECTIONS, strict=True):
                 start, length = starts[size] * entry_bytes, counts[size] * entry_bytes
-                target[start : start + length] = content[offset : offset + length]
+                target[start : start + length] = source[offset : offset + length]
                 offset += length
