@@ -3,6 +3,7 @@
 Such a part stands between `<!-- generated: KIND ARGUMENTS -->` and `<!-- end -->`.
 """
 
+import ast
 import dataclasses
 import pkgutil
 import re
@@ -36,9 +37,17 @@ def _spell(default: Any) -> str:
 
 
 def layout(task: str, *settings: str) -> str:
-    family = registry.task(task).env
-    chosen = family.options_type.parse(dict(setting.split("=") for setting in settings))
-    return str(wb.Layout(family.describe(chosen).parts))
+    return str(_layout_of(task, settings))
+
+
+def part(task: str, name: str, *settings: str) -> str:
+    return str(wb.Layout((_layout_of(task, settings)[name],)))
+
+
+def _layout_of(task: str, settings: tuple[str, ...]) -> wb.Layout:
+    family, pairs = registry.task(task).env, (setting.split("=") for setting in settings)
+    given = {name: text if text.islower() else ast.literal_eval(text) for name, text in pairs}
+    return wb.Layout(family.describe(family.options_type.parse(given)).parts)
 
 
 def program(path: str) -> str:

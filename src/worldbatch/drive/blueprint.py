@@ -98,6 +98,7 @@ def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
         **{name: value for name, value in same.items() if isinstance(value, int | float)},
         **supply.values(),
         **DYNAMICS[options.dynamics].values(options),
+        **observations.values(options, capacity, supply.shelf.most("segments") + lanes.PADDING),
         "capacity": capacity,
         "bodies": supply.worlds * capacity,
         "most_signals": supply.shelf.most("signals"),
@@ -115,4 +116,5 @@ def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
 def _fill(options: DriveOptions, supply: Supply, model: tables.Model) -> None:
     supply.fill(model)
     DYNAMICS[options.dynamics].fill(options, model)
+    observations.fill(options, model)
     model.noise[:] = np.random.default_rng(0).random(len(model.noise), np.float32)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from worldbatch.core import lanes
 from worldbatch.core.layout import Part
 from worldbatch.core.stage import Stage
 from worldbatch.drive.options import DriveOptions
-from worldbatch.drive.stages import dynamics, rewards, sensors, signals
+from worldbatch.drive.stages import dynamics, lidar, occlusion, raster, rewards, sensors, signals
 from worldbatch.drive.stages.closeness import CLOSENESS
 from worldbatch.drive.stages.plain import PLAIN
+from worldbatch.drive.tables import Model
 
 ENCODINGS = {"closeness": CLOSENESS, "plain": PLAIN}
 
@@ -15,9 +17,10 @@ ENCODINGS = {"closeness": CLOSENESS, "plain": PLAIN}
 def parts_and_stages(options: DriveOptions) -> tuple[tuple[Part, ...], list[Stage]]:
     encoding = ENCODINGS[options.encoding]
     parts = [*encoding.parts(options.partner_slots, options.lane_slots, options.edge_slots)]
-    stages = [sensors.observer(encoding)]
-    for part, fill in _optional_parts(options):
-        stages.append(sensors.part_observer(fill, len(parts)))
+    stages = [sensors.observer(encoding, options.occlusion)]
+    for part, write in _optional_parts(options):
+        is_first = write is occlusion.observe_sight  # it tells the others what is hidden
+        stages.insert(0 if is_first else len(stages), sensors.part_observer(write, len(parts)))
         parts.append(part)
     return tuple(parts), stages
 
@@ -31,3 +34,32 @@ def _optional_parts(options: DriveOptions) -> Iterator[tuple[Part, Stage]]:
     if options.signal_slots:
         part = Part("signals", signals.SIGNAL, "slots", (options.signal_slots,), sensors.FRAME)
         yield part, signals.observe_signals
+    if options.occlusion:
+        yield Part("sight", occlusion.SIGHT, frame=sensors.FRAME), occlusion.observe_sight
+    if options.lidar_rays:
+        # Rays have an order and neighbours, so they are an image one pixel high, and not slots.
+        part = Part("lidar", lidar.LIDAR, "raster", (1, options.lidar_rays), sensors.FRAME)
+        yield part, lidar.observe_lidar
+    if options.raster_size:
+        part = Part("raster", raster.RASTER, "raster", (options.raster_size,) * 2, raster.FRAME)
+        yield part, raster.observe_raster
+
+
+def values(options: DriveOptions, bodies: int, segments: int) -> dict[str, int | float]:
+    """Return the sensors' sizes and numbers, given room for a world's bodies and segments."""
+    has_lidar, has_raster = options.lidar_rays > 0, options.raster_size > 0
+    corner = options.raster_range * float(raster.TO_CORNER)
+    return {
+        "sight_range": max(options.radius, corner * has_raster),
+        "padded_rays": (options.lidar_rays + lanes.PADDING) * has_lidar,
+        "most_picks": max(bodies, segments) * (has_lidar or has_raster or options.occlusion),
+        "most_boxes": bodies * (has_lidar or options.occlusion),
+        "most_edges": segments * has_lidar,
+        "most_echoes": bodies * has_lidar,
+        "most_hidden": bodies * options.occlusion,
+    }
+
+
+def fill(options: DriveOptions, model: Model) -> None:
+    rays = options.lidar_rays
+    model.rays[:, :rays] = lidar.ray_directions(rays, options.lidar_field)

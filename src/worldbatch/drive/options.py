@@ -1,5 +1,6 @@
 """The options of the driving task."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
@@ -17,6 +18,7 @@ Content: TypeAlias = Literal[
 Frames: TypeAlias = Annotated[int, Meta(ge=0, le=10**6)]
 Slots: TypeAlias = Annotated[int, Meta(ge=0, le=4096)]
 Metres: TypeAlias = Annotated[float, Meta(gt=0, le=1000)]
+SensorRange: TypeAlias = Annotated[float, Meta(ge=1, le=1000)]
 Control: TypeAlias = Annotated[float, Meta(ge=-100, le=100)]
 Grid: TypeAlias = Annotated[tuple[Control, ...], Meta(min_length=1)]
 SteeringAngle: TypeAlias = Annotated[float, Meta(ge=-1.5, le=1.5)]
@@ -122,7 +124,20 @@ class DriveOptions(Options):
     observe_speed_limit: bool = False
     """Observe the speed limit of the nearest lane."""
     radius: Metres = 50.0
-    """Metres beyond which nothing is observed."""
+    """Metres beyond which nothing takes a slot."""
+
+    lidar_rays: Slots = 0
+    """How many rays the lidar casts. 0 switches it off."""
+    lidar_range: SensorRange = 50.0
+    """Metres that a ray reaches."""
+    lidar_field: Annotated[float, Meta(gt=0, le=math.tau)] = math.tau
+    """Radians that the rays fan out over, about straight ahead."""
+    raster_size: Annotated[int, Meta(ge=0, le=1024)] = 0
+    """Pixels along a side of the bird's-eye raster. 0 switches it off."""
+    raster_range: SensorRange = 50.0
+    """Metres from the car to each side of the raster."""
+    occlusion: bool = False
+    """Hide the objects that are wholly behind others, and observe how far the view is free."""
 
     lane_dropout: Probability = 0.0
     """Training aid: the chance that a lane slot is emptied, drawn anew each step."""

@@ -146,6 +146,14 @@ class Model(SceneTables, episodes.Model):
     action_grids: Floats = array("action_width", "choices")  # a short one repeats its last entry
     noise: Floats = array("noise")  # uniform; dropout reads a run of it from a random offset
 
+    lidar_rays: int
+    lidar_range: float
+    rays: Floats = array(2, "padded_rays")  # cos and sin in the car's frame
+    raster_size: int
+    raster_range: float
+    occlusion: bool
+    sight_range: float  # within which some sensor asks whether a body is hidden
+
     capacity: int  # entries that each world has in the state's tables of bodies
     streamed: bool  # whether each world owns two scenes' room, which the host refills in turn
     home_scene: Ints = array("worlds")  # shown in the first episode
@@ -230,3 +238,10 @@ class State(episodes.State):
     # The rows of a world share these on the CPU, where they run one after another.
     distances: Floats = array("scratch_rows", "capacity", scratch=True)
     nearest: Ints = array("scratch_rows", "capacity", scratch=True)
+    picks: Ints = array("scratch_rows", "most_picks", scratch=True)  # bodies or segments in reach
+    box_walls: Floats = array("scratch_rows", 8, "most_boxes", scratch=True)  # see `stages.walls`
+    edge_walls: Floats = array("scratch_rows", 4, "most_edges", scratch=True)
+    echoes: Floats = array("scratch_rows", 4, "most_echoes", scratch=True)  # see `stages.lidar`
+
+    # 1 for each body of its world that a row cannot see. One launch leaves it for the next.
+    hidden: NDArray[np.int16] = array("rows", "most_hidden", scratch=True)

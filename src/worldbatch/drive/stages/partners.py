@@ -17,10 +17,16 @@ _TIE = f32(1e-4)  # m² by which two squared distances may differ and count as e
 
 
 @stage
-def list_partners(model: Model, state: State, row: int, scratch: int, ahead: Lanes) -> int:
-    """List the bodies in range that are nearest to a point ahead, and return how many."""
+def list_partners(
+    model: Model, state: State, row: int, scratch: int, ahead: Lanes, occlusion: bool
+) -> int:
+    """List the bodies in range that are nearest to a point ahead, and return how many.
+
+    Args:
+        occlusion: Whether to pass over `hidden` bodies. As a constant it costs nothing when false.
+    """
     count, slots = state.body_count[model.world[row]], model.partner_slots
-    in_range, listed = _measure(model, state, row, scratch, ahead)
+    in_range, listed = _measure(model, state, row, scratch, ahead, occlusion)
     if listed == min(in_range, slots):
         return listed
     if in_range <= slots:
@@ -38,7 +44,9 @@ def list_partners(model: Model, state: State, row: int, scratch: int, ahead: Lan
 
 
 @stage
-def _measure(model: Model, state: State, row: int, scratch: int, ahead: Lanes) -> tuple[int, int]:
+def _measure(
+    model: Model, state: State, row: int, scratch: int, ahead: Lanes, occlusion: bool
+) -> tuple[int, int]:
     """Note squared distances, and count the bodies in range and, listed, in the last reach."""
     world, (x, y, cos, sin) = model.world[row], pose_of(state, row)
     base, count = first_body(model, world), state.body_count[world]
@@ -51,6 +59,8 @@ def _measure(model: Model, state: State, row: int, scratch: int, ahead: Lanes) -
         seen &= (index < count) & (index != itself)
         if is_layered:
             seen &= is_in_sight(levels_at(state, base + first) - level, to_x * to_x + to_y * to_y)
+        if occlusion:
+            seen &= lanes.load(state.hidden, (row, first)) == 0
         to_x, to_y = to_x - ahead * cos, to_y - ahead * sin
         distance = lanes.select(seen, to_x * to_x + to_y * to_y, FAR)
         lanes.store(state.distances, (scratch, first), distance)

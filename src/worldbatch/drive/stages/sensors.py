@@ -7,13 +7,14 @@ from numpy import float32 as f32
 
 from worldbatch.core import lanes, random
 from worldbatch.core.episodes import columns_of
-from worldbatch.core.lanes import Lanes, Records
+from worldbatch.core.lanes import Lanes
 from worldbatch.core.layout import Feature, Part
 from worldbatch.core.stage import Stage, stage
-from worldbatch.drive.geometry import level_at, seen_from, turn_into
+from worldbatch.drive.geometry import level_at, turn_into
 from worldbatch.drive.stages.bodies import body_of, first_body, pose_of
 from worldbatch.drive.stages.ground import is_in_sight, list_at
 from worldbatch.drive.stages.partners import list_partners
+from worldbatch.drive.stages.surroundings import scratch_of, view
 from worldbatch.drive.tables import (
     EDGE_COUNT,
     EDGES,
@@ -59,12 +60,6 @@ class Encoding:
 
 
 @stage
-def _view(pose: Records, handedness: Lanes, other: Records) -> Records:
-    x, y, along, across = seen_from(pose, other)
-    return x, y * handedness, along, across * handedness
-
-
-@stage
 def _goal(state: State, row: int, handedness: Lanes) -> tuple[Lanes, Lanes]:
     to_x, to_y = state.goal_x[row] - state.x[row], state.goal_y[row] - state.y[row]
     x, y = turn_into(pose_of(state, row), to_x, to_y)
@@ -72,7 +67,7 @@ def _goal(state: State, row: int, handedness: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @functools.cache
-def observer(encoding: Encoding) -> Stage:
+def observer(encoding: Encoding, occlusion: bool) -> Stage:
     """Return the stage that writes a row's observation."""
     encode_ego, encode_partner, encode_road = encoding.ego, encoding.partner, encoding.road
     partner_features, road_features = len(encoding.partner_features), len(encoding.road_features)
@@ -90,9 +85,9 @@ def observer(encoding: Encoding) -> Stage:
     def observe_partners(model: Model, state: State, row: int, handedness: Lanes) -> None:
         world, speed = model.world[row], state.speed[row]
         pose, own = pose_of(state, row), body_of(state, row)
-        scratch = row if len(state.nearest) == len(state.x) else world
+        scratch = scratch_of(model, state, row)
         base = first_body(model, world)
-        count = list_partners(model, state, row, scratch, speed * lookahead)
+        count = list_partners(model, state, row, scratch, speed * lookahead, occlusion)
         out, slots = state.obs[row, columns_of(model, PARTNERS)], model.partner_slots
         for block in range(0, slots, lanes.width()):
             first = lanes.slot_block(block, slots)
@@ -104,7 +99,7 @@ def observer(encoding: Encoding) -> Stage:
             bodies = lanes.gather_records(state.bodies, base, state.nearest, (scratch, first))
             velocity_x, velocity_y = turn_into(pose, bodies[2], bodies[3])
             bodies = bodies[0], bodies[1], velocity_x, velocity_y * handedness
-            features = encode_partner(own, speed, _view(pose, handedness, poses), bodies)
+            features = encode_partner(own, speed, view(pose, handedness, poses), bodies)
             lanes.write_slots(out, slots, first, lanes.indices(first) < count, features)
 
     @stage
@@ -129,7 +124,7 @@ def observer(encoding: Encoding) -> Stage:
                     lanes.clear_slots(out, slots, first, road_features)
                     continue
                 segments = lanes.gather_records(model.segments, base, model.listed, start + first)
-                segments = _view(pose, handedness, segments)
+                segments = view(pose, handedness, segments)
                 distance, features = encode_road(segments, is_edge, speed, goal)
                 filled = (lanes.indices(first) < count) & (distance <= squared_radius)
                 filled &= lanes.load(model.noise, noise + first) >= dropout

@@ -1,0 +1,75 @@
+"""Lists what lies within reach of a car and on its level, and shows it in the car's frame."""
+
+from worldbatch.core import lanes
+from worldbatch.core.lanes import Lanes, Records
+from worldbatch.core.stage import stage
+from worldbatch.drive.geometry import level_at, seen_from, squared_distance_to_segment
+from worldbatch.drive.scene import ObjectType
+from worldbatch.drive.stages.bodies import circles_at, first_body, levels_at, pose_of
+from worldbatch.drive.stages.ground import is_in_sight
+from worldbatch.drive.tables import Model, State
+
+VEHICLE, PEDESTRIAN = int(ObjectType.VEHICLE), int(ObjectType.PEDESTRIAN)
+CYCLIST = int(ObjectType.CYCLIST)
+
+
+@stage
+def scratch_of(model: Model, state: State, row: int) -> int:
+    """Return a row's place in the scratch arrays: its own on CUDA, and its world's on the CPU."""
+    return row if len(state.nearest) == len(state.x) else int(model.world[row])
+
+
+@stage
+def view(pose: Records, handedness: Lanes, other: Records) -> Records:
+    """Return a pose or a segment as a car sees it, with left and right swapped if mirrored."""
+    x, y, along, across = seen_from(pose, other)
+    return x, y * handedness, along, across * handedness
+
+
+@stage
+def type_of(model: Model, state: State, world: int, place: int) -> int:
+    """Return the `ObjectType` of one of a world's bodies. Added cars are vehicles."""
+    scene, owner = state.scene[world], state.owners[first_body(model, world) + place]
+    if 0 <= owner < model.object_count[scene]:
+        return int(model.types[model.first_object[scene] + owner])
+    return VEHICLE
+
+
+@stage
+def pick_bodies(model: Model, state: State, row: int, reach: Lanes) -> int:
+    """List in `picks` the other bodies whose circles come within reach, and return how many."""
+    world, scratch, picked = model.world[row], scratch_of(model, state, row), 0
+    base, count = first_body(model, world), state.body_count[world]
+    for first in range(0, count, lanes.width()):
+        x, y, radius = circles_at(state, base + first)
+        to_x, to_y, index = x - state.x[row], y - state.y[row], lanes.indices(first)
+        distance = to_x * to_x + to_y * to_y
+        near = distance <= (radius + reach) * (radius + reach)
+        near &= (index < count) & (index != state.body[row])
+        if model.is_layered[state.scene[world]]:
+            near &= is_in_sight(levels_at(state, base + first) - state.level[row], distance)
+        picked += lanes.append_indices(state.picks, (scratch, picked), first, near)
+    return _close_list(state, scratch, picked)
+
+
+@stage
+def pick_segments(model: Model, state: State, row: int, begin: int, end: int, reach: Lanes) -> int:
+    """List in `picks` those of a range of the scene's segments that come within reach."""
+    scene, scratch, picked = state.scene[model.world[row]], scratch_of(model, state, row), 0
+    base, (x, y, _, _) = max(model.first_segment[scene], 0), pose_of(state, row)
+    for first in range(begin, end, lanes.width()):
+        segments = lanes.load_records(model.segments, base + first)
+        distance = squared_distance_to_segment(x, y, segments)
+        near = (distance <= reach * reach) & (lanes.indices(first) < end)
+        if model.is_layered[scene]:
+            level = level_at(x, y, segments, lanes.load_records(model.traits, base + first))
+            near &= is_in_sight(level - state.level[row], distance)
+        picked += lanes.append_indices(state.picks, (scratch, picked), first, near)
+    return _close_list(state, scratch, picked)
+
+
+@stage
+def _close_list(state: State, scratch: int, count: int) -> int:
+    """Lanes past the end of a list gather too, so they need an index that is in every table."""
+    lanes.store(state.picks, (scratch, count), 0)
+    return count
