@@ -93,6 +93,24 @@ def test_picked_records_fill_their_slots_and_nothing_beyond(seed, count, slots):
     np.testing.assert_array_equal(out, np.append(expected, [np.nan] * 20))
 
 
+@host_kernel
+def clear_and_scatter(picks, values, out):
+    lanes.clear(out)
+    for first in range(0, len(picks), lanes.width()):
+        at = lanes.load(picks, first)
+        lanes.scatter(out, at, at < len(out), lanes.load(values, first))
+
+
+@given(st.integers(0, 2**32), st.integers(0, 60))
+def test_clearing_and_scattering_write_nothing_beyond_their_array(seed, size):
+    rng, out = np.random.default_rng(seed), np.full(80, np.nan, np.float32)
+    picks, values = rng.permutation(80)[:32].astype(np.int32), rng.random(32, np.float32)
+    clear_and_scatter(picks, values, out[:size])
+    expected = np.zeros(80)
+    expected[picks], expected[size:] = values, np.nan
+    np.testing.assert_array_equal(out, expected)
+
+
 def test_cos_and_sin_are_as_exact_as_stated():
     angles = np.linspace(-np.pi, np.pi, 10_001, dtype=np.float32)
     exact = np.exp(1j * angles.astype(float))

@@ -1,5 +1,10 @@
 """What holds for the lidar, the raster and occlusion alike."""
 
+import os
+import pickle
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -91,6 +96,34 @@ def test_what_is_on_a_bridge_is_not_sensed_and_hides_nothing(height, is_seen):
     )
     assert on_bridge == (is_seen,) * 5
     assert bodies[:10].any() != is_seen
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("device", "variables"),
+    [
+        ("cpu", {"WORLDBATCH_LANES": "4", "NUMBA_BOUNDSCHECK": "1"}),
+        ("cuda", {"NUMBA_ENABLE_CUDASIM": "1", "NUMBA_DISABLE_JIT": "1"}),
+    ],
+    ids=["four lanes in bounds", "simulated grid"],
+)
+def test_other_numbers_of_lanes_agree(device, variables, tmp_path):
+    if device == "cuda":
+        pytest.importorskip("numba_cuda")
+    options = ALL | {"scenes": mixed_clutter(2, cars=24, span=30, roads=40), "mirroring": 1.0}
+    (tmp_path / "options").write_bytes(pickle.dumps(options))
+    program = f"""
+import pickle, sys, numpy, worldbatch
+from tests.tasks import play
+with open(sys.argv[1] + "/options", "rb") as options:
+    env = worldbatch.make("drive", device={device!r}, **pickle.load(options))
+numpy.save(sys.argv[1] + "/obs", play(env, 2)[-1][0])
+"""
+    subprocess.run(
+        [sys.executable, "-c", program, tmp_path], env=os.environ | variables, check=True
+    )
+    expected = play(wb.make("drive", **options), 2)[-1][0]
+    np.testing.assert_allclose(np.load(tmp_path / "obs.npy"), expected, atol=1e-3)
 
 
 def test_the_trainer_takes_every_sensor(tmp_path):

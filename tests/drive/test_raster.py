@@ -25,13 +25,12 @@ def picture(scene, **options):
 
 
 def assert_shows(image, marks):
-    """Each mark is a value, and masks of the pixels that it must and that it may cover."""
-    ranks = np.where(image < 0, 1 - image, image)
-    explained = image == 0
-    for value, must, may in marks:
-        assert (ranks[must] >= (1 - value if value < 0 else value) - 1e-3).all()
-        explained |= may & (abs(image - value) < 1e-3)
-    assert explained.all()
+    """Each mark is a layer, a value, and masks of the pixels that it must and that it may cover."""
+    needed, shown = np.zeros(image.shape), np.where(image == 0, 0, -1)
+    for layer, value, must, may in marks:
+        needed = np.maximum(needed, layer * must)
+        shown = np.where(may & (abs(image - value) < 1e-3), np.maximum(shown, layer), shown)
+    assert (shown >= needed).all()
 
 
 @pytest.mark.parametrize(("size", "reach"), [(64, 40), (33, 9), (7, 60)])
@@ -44,14 +43,16 @@ def test_roads_mark_the_pixels_that_they_cross_and_no_others(size, reach):
             for begin, end in zip(*ends, strict=True):
                 along = 0.6 + 0.4 * np.cos(np.angle(end - begin))
                 value = {RoadType.LANE: along, RoadType.EDGE: 1, RoadType.LINE: 0.5}[kind]
-                listed.append((value, *line_pixels(centres, 2 * reach / size, begin, end)))
+                layer = 2 if kind == RoadType.EDGE else 1
+                listed.append((layer, value, *line_pixels(centres, 2 * reach / size, begin, end)))
         goal = reference.seen_from(agents, index, agents.goal_x[index] + 1j * agents.goal_y[index])
         offset = centres - goal / max(1, abs(goal.real) / reach, abs(goal.imag) / reach)
         gap = np.maximum(abs(offset.real), abs(offset.imag)) - 3 * reach / size
         lanes, edges, _ = parts["raster"]
         assert_shows(lanes, marks[RoadType.LANE])
         assert_shows(
-            edges, [*marks[RoadType.EDGE], *marks[RoadType.LINE], (-1, gap < -MARGIN, gap < MARGIN)]
+            edges,
+            [*marks[RoadType.EDGE], *marks[RoadType.LINE], (3, -1, gap < -MARGIN, gap < MARGIN)],
         )
         marked += min((lanes > 0).sum(), (edges > 0).sum())
     assert marked > 20
@@ -73,7 +74,8 @@ def test_bodies_that_show_mark_the_pixels_that_they_hold(size, reach, occlusion)
                 is_under = np.maximum(abs(offset.real), abs(offset.imag)) < reach / size + grow
                 masks.append(inside(box, centres) | is_under)
             value = 0.25 if other == index else BODY_VALUES[agents.type[other]]
-            marks.append((value, masks[0] & surely, masks[1] & possibly))
+            layer = 1 if other == index else 2 if value == 1 else 3
+            marks.append((layer, value, masks[0] & surely, masks[1] & possibly))
         assert_shows(parts["raster"][2], marks)
 
 

@@ -25,6 +25,8 @@ Records: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
 
 PADDING = 16  # the most lanes on any CPU
 _ENTRIES_IN_LINE = 16
+_CLEAR_AHEAD = 512  # entries
+_MOST_PREFETCHED = 2**16  # entries; more would push each other out of a core's cache
 
 
 @stage
@@ -55,6 +57,13 @@ def store(array: NDArray[Any], at: Index, value: Lanes) -> None:
 def gather(array: NDArray[Any], picks: Lanes) -> Lanes:
     """Read any entries of a flat array of signed integers, as int32."""
     return np.int32(array[picks])
+
+
+@stage
+def scatter(array: NDArray[np.float32], picks: Lanes, mask: Lanes, value: Lanes) -> None:
+    """Write the entries of a flat array that the lanes in `mask` pick. Others may pick anything."""
+    if mask:
+        array[picks] = value
 
 
 @stage
@@ -101,6 +110,17 @@ def clear_slots(out: NDArray[np.float32], slots: int, first: int, features: int)
     """Write a block of empty slots."""
     for feature in range(features):
         out[feature * slots + first] = 0
+
+
+@stage
+def clear(out: NDArray[np.float32]) -> None:
+    """Zero a long array and leave it in the cache, to be drawn on. It needs no padding."""
+    whole = len(out) - len(out) % width()
+    for first in range(0, whole, width()):
+        prefetch(out, first + _CLEAR_AHEAD)
+        store(out, first, np.float32(0))
+    for entry in range(whole, len(out)):
+        out[entry] = 0
 
 
 @stage
@@ -198,6 +218,17 @@ def prefetch_block(out: NDArray[np.float32], row_width: int, first: int, feature
     """
     for entry in range(0, features * width(), _ENTRIES_IN_LINE):
         prefetch(out, row_width + first * features + entry)
+
+
+@stage
+def prefetch_share(out: NDArray[np.float32], row_width: int, share: int, shares: int) -> None:
+    """Fetch one of equal shares of the same part of the next row, to be written later.
+
+    Spread over a loop of other work, this keeps the memory busy while that work goes on.
+    """
+    lines = min(len(out), _MOST_PREFETCHED) // (_ENTRIES_IN_LINE * shares) + 1
+    for line in range(share * lines, (share + 1) * lines):
+        prefetch(out, row_width + line * _ENTRIES_IN_LINE)
 
 
 @stage

@@ -61,6 +61,21 @@ def _gather(call: Call) -> Any:
     return result
 
 
+@on_cpu(lanes.scatter, lambda array, picks, *_: _writes(array) if picks == INTS else None)
+def _scatter(call: Call) -> None:
+    builder, (_, picks, mask, _) = call.builder, call.values
+    for lane in map(I32, range(WIDTH)) if call.context.enable_boundscheck else ():
+        with builder.if_then(builder.extract_element(mask, lane)):
+            call.address(0, [builder.sext(builder.extract_element(picks, lane), I64)])
+    start, longs = call.address(0, [I64(0)], check=False), ir.VectorType(I64, WIDTH)
+    starts = builder.insert_element(longs(None), builder.ptrtoint(start, I64), I32(0))
+    starts = builder.shuffle_vector(starts, starts, positions([0] * WIDTH))
+    targets = builder.add(starts, builder.mul(builder.sext(picks, longs), longs([4] * WIDTH)))
+    targets = builder.inttoptr(targets, ir.VectorType(start.type, WIDTH))
+    name = f"llvm.masked.scatter.v{WIDTH}f32.v{WIDTH}p0"
+    call.llvm(name, VOID, as_vector(call, 3, FLOATS), targets, I32(4), mask)
+
+
 def _transpose(call: Call, base: Any, rows: list[Any]) -> Any:
     """Load rows of four floats, counted from `base`, and return their columns.
 

@@ -1,8 +1,6 @@
-"""Draws lines and boxes on a square image that is stored flat, line by line.
+"""Draws lines and boxes over what a square image holds. The image is flat, line after line.
 
-Records are in pixels, down and then to the right from the image's top left corner. Where two
-values meet, a negative one covers a positive one, and else the larger in size stays. So the order
-of drawing does not matter.
+Records are in pixels, down and then to the right from the image's top left corner.
 """
 
 from numpy import float32 as f32
@@ -13,19 +11,20 @@ from worldbatch.core.stage import stage
 from worldbatch.core.table import Floats
 from worldbatch.drive.geometry import turn_into
 
-
-@stage
-def _paint(image: Floats, pixel: int, value: Lanes) -> None:
-    pixel = max(pixel, 0)
-    least, most = lanes.minimum(image[pixel], value), lanes.maximum(image[pixel], value)
-    image[pixel] = lanes.select(least < 0, least, most)
+_STRIP_BITS = 2  # lanes cover a box in strips of four columns, since most boxes are narrow
+_STRIP = 1 << _STRIP_BITS
 
 
 @stage
-def _span(middle: Lanes, half: Lanes, size: int) -> range:
-    """Return the pixels along one axis that an interval touches."""
-    first = lanes.clip(middle - half, f32(0), f32(size))
-    return range(int(first), int(lanes.clip(middle + half + f32(1), f32(0), f32(size))))
+def _span(middle: Lanes, half: Lanes, size: int) -> tuple[int, int]:
+    """Return the range of pixels along one axis that an interval touches."""
+    begin = lanes.clip(middle - half, f32(0), f32(size))
+    return int(begin), int(lanes.clip(middle + half + f32(1), f32(0), f32(size)))
+
+
+@stage
+def _centre(pixel: Lanes) -> Lanes:
+    return lanes.to_float(pixel) + f32(0.5)
 
 
 @stage
@@ -37,10 +36,13 @@ def draw_line(image: Floats, size: int, segment: Records, value: Lanes) -> None:
     if not is_steep:
         along, across, half, drift = across, along, drift, half
     slope, half = drift / half if half != 0 else f32(0), abs(half)
-    for step in _span(along, half, size):
-        at = across + slope * lanes.clip(f32(step) + f32(0.5) - along, -half, half)
-        if 0 <= at < f32(size):
-            _paint(image, step * along_stride + int(at) * across_stride, value)
+    begin, end = _span(along, half, size)
+    for first in range(begin, end, lanes.width()):
+        step = lanes.indices(first)
+        at = across + slope * lanes.clip(_centre(step) - along, -half, half)
+        shows = (step < end) & (at >= 0) & (at < f32(size))
+        aside = lanes.to_int(lanes.select(shows, at, f32(0)))
+        lanes.scatter(image, step * along_stride + aside * across_stride, shows, value)
 
 
 @stage(inline=False)
@@ -50,10 +52,14 @@ def draw_box(
     """Paint the pixels whose centres a box holds, and the one under its own, however small."""
     down, right, cos, sin = pose
     if 0 <= down < f32(size) and 0 <= right < f32(size):
-        _paint(image, int(down) * size + int(right), value)
-    for line in _span(down, half[0] * abs(cos) + half[1] * abs(sin), size):
-        for column in _span(right, half[0] * abs(sin) + half[1] * abs(cos), size):
-            to_line, to_column = f32(line) + f32(0.5) - down, f32(column) + f32(0.5) - right
-            along, across = turn_into(pose, to_line, to_column)
+        image[int(down) * size + int(right)] = value
+    top, bottom = _span(down, half[0] * abs(cos) + half[1] * abs(sin), size)
+    left, end = _span(right, half[0] * abs(sin) + half[1] * abs(cos), size)
+    for strip in range(left, end, _STRIP):
+        for first in range(top * _STRIP, bottom * _STRIP, lanes.width()):
+            place = lanes.indices(first)
+            line, column = place >> _STRIP_BITS, strip + (place & (_STRIP - 1))
+            along, across = turn_into(pose, _centre(line) - down, _centre(column) - right)
             inside = (abs(along) <= half[0]) & (abs(across) <= half[1])
-            _paint(image, line * size + column, lanes.select(inside, value, f32(0)))
+            inside &= (line < bottom) & (column < end)
+            lanes.scatter(image, line * size + column, inside, value)

@@ -1,6 +1,6 @@
 """Draws a car's surroundings from above, with the car in the middle and facing up.
 
-Clearing the pixels costs more than drawing, so things that seldom overlap share a channel, by
+Each channel costs memory bandwidth, so things that seldom overlap share a channel, by
 sign. Stop lines alone would also be so sparse that standardising clips all colours to one value.
 """
 
@@ -59,8 +59,7 @@ _HALF_GOAL = f32(1.5)  # pixels
 
 @stage
 def observe_raster(model: Model, state: State, row: int, out: Floats) -> None:
-    for pixel in range(len(out)):
-        out[pixel] = 0
+    lanes.clear(out)
     _draw_roads(model, state, row, out)
     _draw_stop_lines(model, state, row, out[_channel(model, _LANES)])
     _draw_goal(model, state, row, out[_channel(model, _EDGES)])
@@ -105,11 +104,15 @@ def _draw_body(model: Model, image: Floats, pose: Records, body: Records, value:
 
 @stage
 def _draw_roads(model: Model, state: State, row: int, out: Floats) -> None:
-    scene, scratch = state.scene[model.world[row]], scratch_of(model, state, row)
+    """Go through the scene's segments backwards, so that edges cover paint."""
+    world, scratch = model.world[row], scratch_of(model, state, row)
+    scene, pose, handedness = state.scene[world], pose_of(state, row), state.handedness[world]
     end = model.lane_count[scene] + model.edge_count[scene] + model.paint_count[scene]
-    for pick in range(pick_segments(model, state, row, 0, end, model.raster_range * TO_CORNER)):
-        at = max(model.first_segment[scene] + state.picks[scratch, pick], 0)
-        segment, kind = _seen(model, state, row, record(model.segments, at)), model.traits[at, 3]
+    count = pick_segments(model, state, row, 0, end, model.raster_range * TO_CORNER)
+    for drawn in range(count):
+        lanes.prefetch_share(out, state.obs.shape[1], drawn, count)
+        at = max(model.first_segment[scene] + state.picks[scratch, count - 1 - drawn], 0)
+        segment, kind = view(pose, handedness, record(model.segments, at)), model.traits[at, 3]
         image = out[_channel(model, _LANES if kind == _LANE else _EDGES)]
         _draw_segment(model, image, segment, _road_value(segment, kind))
 
@@ -132,7 +135,9 @@ def _draw_stop_lines(model: Model, state: State, row: int, image: Floats) -> Non
         on_level = not model.is_layered[scene] or is_in_sight(rise, x * x + y * y)
         if on_level and abs(x) <= reach and abs(y) <= reach:
             line = x, y, -sin * _HALF_STOP_LINE, cos * _HALF_STOP_LINE
-            _draw_segment(model, image, line, _signal_value(model, state, world, signal))
+            value = _signal_value(model, state, world, signal)
+            if value != 0:
+                _draw_segment(model, image, line, value)
 
 
 @stage
@@ -157,12 +162,14 @@ def _draw_goal(model: Model, state: State, row: int, image: Floats) -> None:
 def _draw_bodies(model: Model, state: State, row: int, image: Floats) -> None:
     world, scratch = model.world[row], scratch_of(model, state, row)
     _draw_body(model, image, (f32(0), f32(0), f32(1), f32(0)), body_of(state, row), f32(0.25))
-    for pick in range(pick_bodies(model, state, row, model.raster_range * TO_CORNER)):
-        place = state.picks[scratch, pick]
-        if not (model.occlusion and state.hidden[row, place]):
+    count = pick_bodies(model, state, row, model.raster_range * TO_CORNER)
+    for vehicles in True, False:  # so that no vehicle covers a pedestrian's only pixel
+        for pick in range(count):
+            place = state.picks[scratch, pick]
             at, kind = first_body(model, world) + place, type_of(model, state, world, place)
-            pose = _seen(model, state, row, record(state.poses, at))
-            _draw_body(model, image, pose, record(state.bodies, at), _body_value(kind))
+            if (kind == VEHICLE) == vehicles and not (model.occlusion and state.hidden[row, place]):
+                pose = _seen(model, state, row, record(state.poses, at))
+                _draw_body(model, image, pose, record(state.bodies, at), _body_value(kind))
 
 
 @stage
