@@ -36,7 +36,7 @@ JUNCTION, PHASE, PHASE_COUNT = range(3)  # columns of `signal_cycles`
 SHORTEST_LANES = np.float32(10)  # metres in all, on which cars can be added
 NOISE_OFFSETS = 4096
 FAR = np.float32(1e30)  # a squared distance beyond any range
-GRID_REACH = np.float32(4.7)  # the grid lists the edges that a box can touch within this radius
+GRID_REACH = np.float32(3)  # the grid lists the edges that a box can touch within this radius
 LEVEL_UNIT = np.float32(0.01)
 LEVEL_GAP = np.float32(2.5)  # things whose levels differ by more pass over each other
 

@@ -82,17 +82,23 @@ def _touches_any_edge(model: Model, scene: int, pose: Records, body: Records, le
 def sweeps_edge(
     model: Model, state: State, scene: int, row: int, pose: Records, body: Records
 ) -> bool:
-    """Test the box where it is, and on its way there in strides too short to jump an edge."""
-    moved_x, moved_y = state.moved_x[row], state.moved_y[row]
-    ahead, aside = turn_into(pose, moved_x, moved_y)
-    strides, share = 1, f32(0)
-    if abs(ahead) > f32(2) * body[0] or abs(aside) > f32(2) * body[1]:
-        boxes = lanes.maximum(abs(ahead) / body[0], abs(aside) / body[1]) * f32(0.5)
-        strides += int(lanes.minimum(boxes, _MOST_STRIDES))
-        share = f32(1) / f32(strides)
-    for stride in range(strides):
-        back = f32(stride) * share
-        there = pose[0] - back * moved_x, pose[1] - back * moved_y, pose[2], pose[3]
-        if touches_edge(model, scene, there, body, state.level[row]):
+    """Test the box where it is, and on its way there if it went far enough to jump an edge."""
+    if touches_edge(model, scene, pose, body, state.level[row]):
+        return True
+    ahead, aside = turn_into(pose, state.moved_x[row], state.moved_y[row])
+    if abs(ahead) <= f32(2) * body[0] and abs(aside) <= f32(2) * body[1]:
+        return False
+    boxes = lanes.maximum(abs(ahead) / body[0], abs(aside) / body[1]) * f32(0.5)
+    return _touched_on_the_way(model, state, row, 1 + int(lanes.minimum(boxes, _MOST_STRIDES)))
+
+
+@stage(inline=False)
+def _touched_on_the_way(model: Model, state: State, row: int, strides: int) -> bool:
+    scene, body = state.scene[model.world[row]], judged_body(model, state, row)
+    for stride in range(1, strides):
+        back = f32(stride) / f32(strides)
+        x, y = state.x[row] - back * state.moved_x[row], state.y[row] - back * state.moved_y[row]
+        pose = x, y, state.cos[row], state.sin[row]
+        if _touches_any_edge(model, scene, pose, body, state.level[row]):
             return True
     return False

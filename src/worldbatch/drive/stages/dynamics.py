@@ -86,7 +86,7 @@ def drive_bicycle(model: Model, state: State, row: int) -> None:
     slip_sin *= f32(0.5)
     stride = travel / lanes.sqrt(slip_cos * slip_cos + slip_sin * slip_sin)
     ahead, aside = stride * slip_cos, stride * slip_sin
-    _move(state, row, ahead, aside, f32(2) * aside / wheelbase(model, state, row), speed)
+    _move(state, row, ahead, aside, aside * (f32(2) / wheelbase(model, state, row)), speed)
 
 
 @stage
