@@ -24,6 +24,7 @@ from worldbatch.drive.stages import (
     trips,
 )
 from worldbatch.drive.supply import Feed, Supply, supply_for
+from worldbatch.drive.traffic import Traffic
 
 _RESPONSES = {"ignore": tables.IGNORE, "stop": tables.STOP, "remove": tables.REMOVE}
 _GOAL_RESPONSES = {"finish": tables.FINISH, "renew": tables.RENEW, "ignore": tables.DRIVE_ON}
@@ -39,6 +40,7 @@ def describe(options: DriveOptions) -> DriveBlueprint:
     _check(options)
     supply, dynamics = supply_for(options), DYNAMICS[options.dynamics]
     parts, observers = observations.parts_and_stages(options)
+    traffic = Traffic(options, supply)
     return DriveBlueprint(
         supply=supply,
         model=tables.Model,
@@ -50,13 +52,15 @@ def describe(options: DriveOptions) -> DriveBlueprint:
         start=[
             per_world(starts.start_world),
             per_world(bodies.gather_bodies, when=bodies.has_stale_bodies),
+            *traffic.before_starts(),
             per_world(starts.start_cars, when=starts.has_starters),
+            *traffic.after_starts(),
         ],
-        advance=_advance(options, supply),
+        advance=_advance(options, supply, traffic),
         observe=observers,
         rewards=rewards.built_in(sees_signals=options.signal_slots > 0),
         terminations=judging.TERMINATIONS,
-        values=_values(options, supply),
+        values=_values(options, supply) | traffic.values(),
         fill=functools.partial(_fill, options, supply),
         # A log runs by its world's clock, so a car that follows one cannot start over alone.
         respawn=options.on_finish == "respawn" and options.dynamics != "log",
@@ -65,8 +69,12 @@ def describe(options: DriveOptions) -> DriveBlueprint:
             "inspect": [per_world(inspection.inspect_world)],
             "expert": [per_row(experts.mark_experts), per_row(dynamics.expert, is_live)],
         },
-        refresh=[per_row(starts.take_bearings, is_live), per_world(bodies.gather_bodies)],
         swapped=tables.SceneTables.fields if isinstance(supply, Feed) else (),
+        refresh=[
+            per_row(starts.take_bearings, is_live),
+            per_world(bodies.gather_bodies),
+            *traffic.refresh(),
+        ],
         counts=supply.counts,
         held_bytes=supply.held_bytes(),
     )
@@ -79,12 +87,17 @@ def _check(options: DriveOptions) -> None:
         raise InputError("dynamics='state' acts in the dataset's frame, so mirroring must be 0")
 
 
-def _advance(options: DriveOptions, supply: Supply) -> list[Stage | Launch]:
+def _advance(options: DriveOptions, supply: Supply, traffic: Traffic) -> list[Stage | Launch]:
     """Return the stages of a step. What is switched off has none."""
     stages: list[Stage | Launch] = [DYNAMICS[options.dynamics].move]
     if supply.is_layered and options.dynamics != "log":
         stages.append(ground.follow_ground)
-    stages += [per_world(bodies.gather_bodies), per_world(judging.judge_cars, when=always)]
+    stages += [
+        *traffic.before_gathering(),
+        per_world(bodies.gather_bodies),
+        *traffic.after_gathering(),
+        per_world(judging.judge_cars, when=always),
+    ]
     if options.on_goal == "renew":
         stages.append(per_world(trips.renew_goals))
     return stages
@@ -93,7 +106,7 @@ def _advance(options: DriveOptions, supply: Supply) -> list[Stage | Launch]:
 def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
     same = {name: value for name, value in options.as_dict().items() if name in tables.Model.fields}
     added = supply.most_rows if options.added_cars else 0
-    capacity = supply.shelf.most("objects") + added + lanes.PADDING
+    capacity = supply.shelf.most("objects") + added + options.added_traffic + lanes.PADDING
     return {
         **{name: value for name, value in same.items() if isinstance(value, int | float)},
         **supply.values(),

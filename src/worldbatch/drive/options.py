@@ -70,6 +70,20 @@ class DriveOptions(Options):
     """Who drives the other moving vehicles. Pedestrians and cyclists replay their logs."""
     drivers: Any = None
     """Overrides those by object id, as {7: "idm"}; or a function from a scene to such a dict."""
+    after_log: Literal["idm", "leave"] = "idm"
+    """Whether replayed vehicles go on under IDM once their scene's log ends."""
+    added_traffic: Annotated[int, Meta(ge=0, le=1000)] = 0
+    """More cars in each world, which IDM drives along the lanes."""
+    idm_acceleration: Annotated[float, Meta(ge=0.1, le=8)] = 1.5
+    """IDM's greatest acceleration, in m/s²."""
+    idm_braking: Annotated[float, Meta(ge=0.1, le=8)] = 2.0
+    """IDM's comfortable braking, in m/s²."""
+    idm_headway: Annotated[float, Meta(ge=0.1, le=10)] = 1.5
+    """Seconds that IDM keeps behind a leader."""
+    idm_gap: Annotated[float, Meta(ge=0.1, le=10)] = 2.0
+    """Metres that IDM keeps behind a leader that stands."""
+    idm_speed: Annotated[float, Meta(ge=1, le=50)] = 11.0
+    """IDM's desired speed on a lane whose limit is unknown, in m/s."""
 
     dynamics: Literal["bicycle", "invertible", "jerk", "delta", "state", "log"] = "bicycle"
     """What an action means. With log, agents follow their logs and do not respawn."""

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from worldbatch.drive.agents import Agents, StopLines
 from worldbatch.drive.scene import ObjectType
 from worldbatch.drive.signals import PLANNED_LIGHT, STOP_SIGN
-from worldbatch.drive.tables import DROPPED, NO_LIGHTS, UNDER_IDM, Model, State
+from worldbatch.drive.tables import AWAY, DRIVING, DROPPED, NO_LIGHTS, UNDER_IDM, Model, State
 
 Indices = NDArray[np.int64]
 Points = NDArray[np.complex128]
 
 # The arrays of the state that are read, once the program "inspect" has run.
 NEEDED = (
-    *("scene", "body_count", "poses", "bodies", "owners", "colours"),
+    *("scene", "body_count", "poses", "bodies", "owners", "colours", "traffic_modes"),
     *("body_collided", "body_off_road", "body_levels"),
     *("x", "y", "heading", "goal_x", "goal_y", "arrived"),
 )
@@ -52,7 +52,8 @@ def read_agents(model: Model, state: State, numbers: Indices) -> Agents:
     has_row = (seats >= 0) & (rows < model.first_row[object_worlds + 1])
     has_row &= ~np.isin(rows, ~owners[added])  # its log gave it no trip, and it took a random one
     row = column(np.where(has_row, rows, -1), np.maximum(~owners[added], -1))
-    others = np.where(column(seats == UNDER_IDM, True), "idm", "log")
+    under_idm = (seats == UNDER_IDM) | _taken_over(model, state, object_worlds, index)
+    others = np.where(column(under_idm, True), "idm", "log")
     scene, controlled = state.scene[world], row >= 0
 
     at, facing = state.poses[bodies].astype(float).view(complex).T
@@ -100,6 +101,12 @@ def read_stop_lines(model: Model, state: State) -> StopLines:
     shows = np.where(kinds == STOP_SIGN, "stop_sign", _SHOWS[colours])
     lines = StopLines(world, position.real, position.imag, heading, shows)
     return lines[(kinds != PLANNED_LIGHT) | (shows != "dark")]
+
+
+def _taken_over(model: Model, state: State, worlds: Indices, index: Indices) -> NDArray[np.bool_]:
+    if not model.traffic_slots:
+        return np.zeros(len(index), bool)
+    return np.isin(state.traffic_modes[worlds * model.traffic_slots + index], (DRIVING, AWAY))
 
 
 def _runs(counts: NDArray[Any]) -> tuple[Indices, Indices]:

@@ -33,6 +33,12 @@ EXPERT, TO_PREDICT, SELF_DRIVING = 1, 2, 4  # bits of `marks`
 # The seats of objects that no row may drive. Any seat past a world's rows replays its log.
 UNDER_IDM, DROPPED, REPLAYED = -2, -1, 2**30
 JUNCTION, PHASE, PHASE_COUNT = range(3)  # columns of `signal_cycles`
+UNUSED, DRIVING, AWAY, GONE = range(4)  # what IDM does with a slot; one that is away comes back
+FROM_LOG, FROM_LANES, LEAVES, PARKS = range(4)  # how a path goes on, or how it ends
+# A waypoint: its pose and level, the metres from the one before and from the first, the speed to
+# pass it at, and the signal or other mark (see `traffic.paths`) on the way to it.
+X, Y, COS, SIN, LEVEL, SPAN, STATION, SPEED, MARK, PATH_COLUMNS = range(10)
+WAYPOINTS = 32  # a whole number of SIMD vectors
 SHORTEST_LANES = np.float32(10)  # metres in all, on which cars can be added
 NOISE_OFFSETS = 4096
 FAR = np.float32(1e30)  # a squared distance beyond any range
@@ -154,6 +160,15 @@ class Model(SceneTables, episodes.Model):
     occlusion: bool
     sight_range: float  # within which some sensor asks whether a body is hidden
 
+    traffic_slots: int  # that each world has, or 0 if IDM drives nobody
+    added_traffic: int
+    takes_over: bool  # whether IDM takes over from logs that end
+    idm_acceleration: float
+    idm_braking: float
+    idm_headway: float
+    idm_gap: float
+    idm_speed: float
+
     capacity: int  # entries that each world has in the state's tables of bodies
     streamed: bool  # whether each world owns two scenes' room, which the host refills in turn
     home_scene: Ints = array("worlds")  # shown in the first episode
@@ -226,6 +241,29 @@ class State(episodes.State):
     bodies: Floats = array("bodies", 4)
     circles: Floats = array(4, "bodies")  # x, y, a radius that bounds the box, and the level
     owners: Ints = array("bodies")  # the scene's object, or ~row for an added car
+
+    # IDM's cars. A world has a slot for each object of its scene, and then for each added car.
+    traffic_modes: Bytes = array("traffic")
+    traffic_poses: Floats = array("traffic", 4)
+    traffic_sizes: Floats = array("traffic", 2)  # half the length and width, as for collisions
+    traffic_levels: Floats = array("traffic")
+    traffic_speeds: Floats = array("traffic")
+    traffic_accelerations: Floats = array("traffic")
+    cruising_speeds: Floats = array("traffic")  # the highest of the car's log
+    idle_steps: Ints = array("traffic")  # for which the car has stood, or been away
+    yielding_steps: Ints = array("traffic")  # for which it has given way
+    yields_to: Ints = array("traffic")  # the slot of the car to which it does, or -1
+    waits_for: Ints = array("traffic")  # the slot of the car that holds it up, or -1
+    wishes: Floats = array("traffic")  # metres of path ahead of its centre that it wants to use
+    claims: Floats = array("traffic")  # those on which it has the right of way
+    holds: Floats = array("traffic")  # those after which it waits for others, or FAR
+    paths: Floats = array("traffic", PATH_COLUMNS, WAYPOINTS)  # the car is between the first two
+    path_counts: Ints = array("traffic")
+    path_progress: Floats = array("traffic")  # metres from the first waypoint to the car
+    path_sources: Bytes = array("traffic")
+    path_cursors: Ints = array("traffic")  # the log's frame, or the lane, at the last waypoint
+    path_alongs: Floats = array("traffic")  # metres along that lane
+    path_offsets: Floats = array("traffic", 2)  # from there to the waypoint, while joining a lane
 
     # What the programs outside a step find.
     body_collided: Bools = array("bodies", scratch=True)

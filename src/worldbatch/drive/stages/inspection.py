@@ -7,6 +7,7 @@ from worldbatch.drive.stages.bodies import first_body, logged_rows
 from worldbatch.drive.stages.collision import touches_body, touches_edge
 from worldbatch.drive.stages.ground import ground_level
 from worldbatch.drive.stages.signals import colour_of
+from worldbatch.drive.stages.traffic.slots import is_driven
 from worldbatch.drive.tables import Model, State
 
 _VEHICLE = int(ObjectType.VEHICLE)
@@ -25,6 +26,7 @@ def inspect_world(model: Model, state: State, world: int) -> None:
             keeps_to_road = model.types[index] == _VEHICLE
             on_log = model.seats[index] >= logged_rows(model, state, world)
             on_log |= model.seats[index] >= 0 and (model.follows_log or state.clock[world] == 0)
+            on_log &= not is_driven(model, state, world, state.owners[at])
         state.body_collided[at] = touches_body(model, state, world, pose, body, level, place)
         state.body_off_road[at] = keeps_to_road and touches_edge(model, scene, pose, body, level)
         if not on_log and model.has_heights[scene]:

@@ -27,6 +27,7 @@ class Supply:
         numbers: The place in `scenes` of each scene that the model holds now.
         most_rows: The rows of the largest world.
         is_layered: Whether any scene is.
+        shortest_log: The fewest entries that the log of any scene in use has.
     """
 
     scenes: Sequence[Scene]

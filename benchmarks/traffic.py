@@ -1,0 +1,155 @@
+"""Measures the figures of docs/traffic.md: python benchmarks/traffic.py [CARLA [WAYMO]]"""
+
+import sys
+import time
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import worldbatch as wb
+from worldbatch.drive import Scene, load_scenes
+from worldbatch.drive.agents import Agents, StopLines
+from worldbatch.drive.tables import DRIVING
+
+STEPS, WORLDS, REPORTED = 2000, 8, (200, 1000, 2000)
+MOVING, STUCK_STEPS = 0.5, 450  # m/s; and steps of standing, more than any cycled light is red
+LONG: dict[str, Any] = {"episode_length": STEPS + 1, "on_goal": "renew", "threads": 1}
+
+
+def make(scenes: list[Scene], **options: Any) -> Any:
+    """Give each scene one row, whose car is put far away, so that only the traffic is measured."""
+    alone = [Scene(**vars(scene) | {"sdc": first_driver(scene)}) for scene in scenes]
+    env: Any = wb.make(
+        "drive", scenes=alone, controlled="sdc", on_infraction="ignore", **LONG | options
+    )
+    env.reset(seed=0)
+    cars = env.agents()[env.agents().row >= 0]
+    env.set_poses(cars.row, cars.x + 5000, cars.y, speed=np.zeros(len(cars)))
+    return env
+
+
+def first_driver(scene: Scene) -> int:
+    return scene.sdc if scene.sdc >= 0 else int(scene.valid[:, 0].argmax())
+
+
+def stand(env: Any) -> None:
+    env.step(np.tile((3, 6), (env.num_envs, 1)))
+
+
+def slots_of(env: Any, cars: Agents) -> NDArray[np.int64]:
+    """Added cars have no index, but `agents()` lists them in the order of their bodies."""
+    owners, counts, modes = env.read("owners", "body_count", "traffic_modes")
+    owners, index = owners.reshape(len(counts), -1), cars.index.copy()
+    objects = np.array([len(scene.id) for scene in env.scenes])[env.read("scene")[0], None]
+    index[index < 0] = owners[(owners >= objects) & (np.arange(owners.shape[1]) < counts[:, None])]
+    return np.asarray(cars.world * (len(modes) // len(counts)) + index)
+
+
+class Traffic:
+    """IDM's cars after a step, by slot and in the dataset's frame."""
+
+    def __init__(self, env: Any) -> None:
+        agents = env.agents()
+        modes, self.speed, self.idle = env.read("traffic_modes", "traffic_speeds", "idle_steps")
+        self.present = modes == DRIVING
+        cars = agents[(agents.driver == "idm") & agents.present]
+        self._slots = slots_of(env, cars)
+        self.world = self._by_slot(cars.world)
+        self.facing = self._by_slot(np.exp(1j * cars.heading))
+        self.place = self._by_slot(cars.x + 1j * cars.y)
+        self.size = self._by_slot(cars.length + 1j * cars.width) / 2
+        self.off_road, self.collided = self._by_slot(cars.off_road), self._by_slot(cars.collided)
+
+    def _by_slot(self, values: NDArray[Any]) -> NDArray[Any]:
+        result = np.zeros(len(self.present), values.dtype)
+        result[self._slots] = values
+        return result
+
+    def touching_pairs(self) -> set[tuple[int, int]]:
+        cars = np.flatnonzero(self.collided)
+        a, b = (cars[each] for each in np.triu_indices(len(cars), 1))
+        touch = (self.world[a] == self.world[b]) & self._overlap(a, b) & self._overlap(b, a)
+        return set(zip(a[touch].tolist(), b[touch].tolist(), strict=True))
+
+    def _overlap(self, a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+        to, turn = (self.place[b] - self.place[a]) / self.facing[a], self.facing[b] / self.facing[a]
+        cos, sin, own, its = abs(turn.real), abs(turn.imag), self.size[a], self.size[b]
+        along = abs(to.real) <= own.real + its.real * cos + its.imag * sin
+        return np.asarray(along & (abs(to.imag) <= own.imag + its.real * sin + its.imag * cos))
+
+    def nose_beyond(self, lines: StopLines, car: NDArray[Any], line: NDArray[Any]) -> NDArray[Any]:
+        to = self.place[car] - lines.x[line] - 1j * lines.y[line]
+        return np.asarray(to * np.exp(-1j * lines.heading[line]) + self.size[car].real)
+
+
+def red_lights_run(before: Traffic, now: Traffic, lines: StopLines) -> int:
+    lines = lines[lines.shows == "red"]
+    moving = before.present & now.present & (now.speed > 0)
+    car, line = np.nonzero(moving[:, None] & (now.world[:, None] == lines.world))
+    old, new = before.nose_beyond(lines, car, line), now.nose_beyond(lines, car, line)
+    rules = (now.facing[car] * np.exp(-1j * lines.heading[line])).real > 0.5
+    return len(set(car[rules & (old.real <= 0) & (new.real > 0) & (abs(new.imag) < 1.5)]))
+
+
+def behaviour(env: Any) -> dict[str, str]:
+    sums: Counter[str] = Counter()
+    before, moving = Traffic(env), []
+    for step in range(1, STEPS + 1):
+        stand(env)
+        now = Traffic(env)
+        stayed = before.present & now.present
+        sums["cars"] += now.present.sum()
+        sums["speed"] += now.speed[now.present].sum()
+        sums["stuck"] += (now.idle[now.present] > STUCK_STEPS).sum()
+        sums["collisions"] += len(now.touching_pairs() - before.touching_pairs())
+        sums["off road"] += (stayed & now.off_road & ~before.off_road).sum()
+        sums["red"] += red_lights_run(before, now, env.stop_lines())
+        if step in REPORTED:
+            worlds = now.world.max() + 1
+            moves = (now.speed[now.present] > MOVING).sum()
+            moving.append(f"{moves / worlds:.0f} of {now.present.sum() / worlds:.0f}")
+        before = now
+    kilometres = sums["speed"] * 0.1 / 1000
+    return {
+        f"moving in a world at steps {REPORTED}": ", ".join(moving),
+        "vehicle-km": f"{kilometres:.0f}",
+        "mean speed, m/s": f"{sums['speed'] / sums['cars']:.1f}",
+        "stuck": f"{sums['stuck'] / sums['cars']:.2%}",
+        "IDM-IDM collisions a km": f"{sums['collisions'] / kilometres:.3f}",
+        "off-road touches a km": f"{sums['off road'] / kilometres:.3f}",
+        "red lights run": str(sums["red"]),
+    }
+
+
+def cost(scenes: list[Scene], options: dict[str, Any]) -> str:
+    """Return the processor time that traffic adds to a step, for each car that it drives."""
+    seconds, cars = [], 0
+    for env in make(scenes, **options), make(scenes, after_log="leave"):
+        seconds.append(0.0)
+        for _ in range(STEPS // 100):
+            start = time.process_time()
+            for _ in range(100):
+                stand(env)
+            seconds[-1] += time.process_time() - start
+            cars += 100 * (env.read("traffic_modes")[0] == DRIVING).sum()
+    return f"{(seconds[0] - seconds[1]) / cars * 1e6:.1f}"
+
+
+def main(carla: str | None = None, waymo: str | None = None) -> None:
+    cases = {"towns": (wb.drive.generate_towns(WORLDS), {"traffic": "idm"})}
+    if carla:
+        options: dict[str, Any] = {"lights": "cycled", "added_traffic": 60}
+        cases["carla"] = load_scenes(carla) * WORLDS, options | {"traffic": "idm"}
+    if waymo:
+        cases["waymo"] = load_scenes(waymo, WORLDS), {"traffic": "idm"}
+    for name, (scenes, options) in cases.items():
+        print(name)
+        figures = behaviour(make(scenes, **options)) | {"µs a car and step": cost(scenes, options)}
+        for label, value in figures.items():
+            print(f"  {label}: {value}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
