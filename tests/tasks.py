@@ -21,6 +21,7 @@ CODE_PATHS = {
         {"scenes": clutter(1, cars=12, span=25, roads=20), "autoreset_mode": "same_step"},
         {"towns": 1, "encoding": "plain", "dynamics": "log"},
         {"towns": 1, "lidar_rays": 20, "raster_size": 16, "occlusion": True},
+        {"towns": 1, "traffic": "idm", "policy_share": 0.5, "added_traffic": 3, "init_steps": 88},
     ],
     "legged": [{"timestep": 0.01, "autoreset_mode": "same_step"}],
     "pack": [

@@ -9,7 +9,7 @@ from worldbatch.drive.geometry import boxes_touch, magnitude, record, turn_into
 from worldbatch.drive.stages import routes
 from worldbatch.drive.stages.bodies import first_body
 from worldbatch.drive.stages.collision import touches_edge
-from worldbatch.drive.stages.logs import entries_at, logged_body
+from worldbatch.drive.stages.logs import entries_at, logged_body, logged_level
 from worldbatch.drive.stages.traffic import paths, routing
 from worldbatch.drive.stages.traffic.driving import desired_speed, gap_to_rest
 from worldbatch.drive.stages.traffic.junctions import negotiate
@@ -53,7 +53,11 @@ def admit_logged(model: Model, state: State, world: int) -> None:
         at, slot = model.first_object[scene] + index, first_slot(model, world) + index
         if model.seats[at] != UNDER_IDM or state.traffic_modes[slot] != UNUSED:
             continue
-        box = record(model.log_poses, entry), logged_body(model, at, entry), model.log_levels[entry]
+        box = (
+            record(model.log_poses, entry),
+            logged_body(model, at, entry),
+            logged_level(model, entry),
+        )
         if _is_clear(model, state, world, box, caution):
             routing.follow_log(model, state, world, slot, frame)
             state.traffic_modes[slot] = DRIVING

@@ -7,7 +7,7 @@ from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import level_at, record, squared_distance_to_segment
 from worldbatch.drive.stages.bodies import logged_rows
 from worldbatch.drive.stages.ground import list_at
-from worldbatch.drive.stages.logs import entries_at
+from worldbatch.drive.stages.logs import entries_at, logged_level
 from worldbatch.drive.stages.traffic import routing
 from worldbatch.drive.stages.traffic.slots import (
     first_slot,
@@ -60,7 +60,7 @@ def _is_on_lane(model: Model, state: State, world: int, entry: int) -> bool:
     for place in range(start + LIST_HEADER, start + LIST_HEADER + model.listed[start + LANE_COUNT]):
         at = model.first_segment[scene] + model.listed[place]
         segment = record(model.segments, at)
-        rise = level_at(x, y, segment, record(model.traits, at)) - model.log_levels[entry]
+        rise = level_at(x, y, segment, record(model.traits, at)) - logged_level(model, entry)
         is_near = squared_distance_to_segment(x, y, segment) < _IN_THE_WAY * _IN_THE_WAY
         if is_near and abs(rise) < level_gap(model, state, world):
             return True

@@ -26,7 +26,7 @@ def note_wait(model: Model, state: State, world: int, slot: int, leader: int) ->
     """Note whom a car waits for: the body `leader` if there is one, or whom it gives way to."""
     stands = state.traffic_speeds[slot] < _STANDING and not _is_parked(state, slot)
     state.idle_steps[slot] = state.idle_steps[slot] + 1 if stands else 0
-    state.yielding_steps[slot] += state.yielding_steps[slot] > 0
+    state.yielding_steps[slot] += state.yields_to[slot] >= 0
     state.waits_for[slot] = state.yields_to[slot]
     if stands and leader >= 0:
         state.waits_for[slot] = _obstacle(model, state, world, state.owners[leader])

@@ -36,7 +36,7 @@ from worldbatch.drive.tables import (
 
 _CRAWL = f32(1.5)  # m/s below which a leader may stop for good
 _NOTICE = f32(2)  # seconds that a wish reaches beyond the way to a stop
-_PATIENCE = 50  # steps of giving way after which others let a car in
+_PATIENCE = 30  # steps of giving way after which others let a car in
 _COURTESY = 80  # steps for which they stand to do so, in case the car waits for them in turn
 
 
@@ -57,7 +57,8 @@ def negotiate(
     gap, state.yields_to[slot] = _find_conflict(model, state, world, slot)
     if gap < FAR:
         hold = lanes.minimum(lanes.minimum(hold, gap), gap_to_mouth(model, state, world, slot, gap))
-    state.yielding_steps[slot] = max(state.yielding_steps[slot], 1) if gap < FAR else 0
+    elif state.idle_steps[slot] == 0:  # one that stands keeps its turn through a red light
+        state.yielding_steps[slot] = 0
     state.holds[slot] = nose + hold
     state.claims[slot] = lanes.maximum(lanes.minimum(state.wishes[slot], nose + hold), least)
 

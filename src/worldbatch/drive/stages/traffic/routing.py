@@ -8,7 +8,7 @@ from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record, turn_into
 from worldbatch.drive.stages import routes
 from worldbatch.drive.stages.ground import nearest_lane
-from worldbatch.drive.stages.logs import find_entry, logged_body
+from worldbatch.drive.stages.logs import find_entry, logged_body, logged_level
 from worldbatch.drive.stages.traffic import paths
 from worldbatch.drive.stages.traffic.slots import first_slot, is_vehicle
 from worldbatch.drive.tables import (
@@ -46,7 +46,7 @@ def follow_log(model: Model, state: State, world: int, slot: int, frame: int) ->
     pose = record(model.log_poses, entry)
     body = logged_body(model, model.first_object[scene] + index, entry)
     speed = lanes.maximum(turn_into(pose, body[2], body[3])[0], f32(0))
-    paths.begin(state, slot, pose, model.log_levels[entry], speed)
+    paths.begin(state, slot, pose, logged_level(model, entry), speed)
     state.traffic_sizes[slot, 0], state.traffic_sizes[slot, 1] = body[0], body[1]
     state.path_sources[slot], state.path_cursors[slot] = FROM_LOG, frame
     fastest = _SLOWEST
@@ -105,7 +105,7 @@ def _go_toward(model: Model, state: State, world: int, slot: int, entry: int, le
     if distance < least or turn_into(start, to_x, to_y)[0] < _AHEAD * distance:
         return False
     share = lanes.minimum(_spacing(speed) / distance, f32(1))
-    level += share * (model.log_levels[entry] - level)
+    level += share * (logged_level(model, entry) - level)
     point = start[0] + share * to_x, start[1] + share * to_y, level
     paths.append(model, state, world, slot, point, speed, False)
     return True
@@ -117,7 +117,7 @@ def _end_log(model: Model, state: State, world: int, slot: int) -> None:
     scene, index = state.scene[world], slot - first_slot(model, world)
     entry = find_entry(model, scene, state.path_cursors[slot], index)
     rests, pose = _logged_speed(model, entry) < _AT_REST, record(model.log_poses, entry)
-    lane, misfit = nearest_lane(model, scene, pose, model.log_levels[entry])
+    lane, misfit = nearest_lane(model, scene, pose, logged_level(model, entry))
     fits = misfit < (_RESTING_MISFIT if rests else _MOVING_MISFIT)
     if fits and is_for_cars(model, scene, lane) and is_vehicle(model, state, world, slot):
         _join(model, state, scene, slot, lane)
