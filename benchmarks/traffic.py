@@ -103,6 +103,7 @@ def behaviour(env: Any) -> dict[str, str]:
         sums["cars"] += now.present.sum()
         sums["speed"] += now.speed[now.present].sum()
         sums["stuck"] += (now.idle[now.present] > STUCK_STEPS).sum()
+        sums["gave up"] += (before.present & ~now.present & (before.idle > 0)).sum()
         sums["collisions"] += len(now.touching_pairs() - before.touching_pairs())
         sums["off road"] += (stayed & now.off_road & ~before.off_road).sum()
         sums["red"] += red_lights_run(before, now, env.stop_lines())
@@ -117,6 +118,7 @@ def behaviour(env: Any) -> dict[str, str]:
         "vehicle-km": f"{kilometres:.0f}",
         "mean speed, m/s": f"{sums['speed'] / sums['cars']:.1f}",
         "stuck": f"{sums['stuck'] / sums['cars']:.2%}",
+        "taken out of a jam a km": f"{sums['gave up'] / kilometres:.3f}",
         "IDM-IDM collisions a km": f"{sums['collisions'] / kilometres:.3f}",
         "off-road touches a km": f"{sums['off road'] / kilometres:.3f}",
         "red lights run": str(sums["red"]),

@@ -104,7 +104,7 @@ def test_a_car_whose_start_is_covered_appears_further_along_its_log():
     valid = np.arange(91) >= np.array([[0], [20]])
     seen = watch(with_traffic(scene_of((0, 0, 0, 10), own=(20, 0, 0, 0), valid=valid)), 40)
     first = seen.present[:, 1].argmax()
-    assert first == 25  # the boxes part at 24 m, and it keeps 0.8 m clear
+    assert first == 25  # the boxes part at 24 m, and it keeps 0.9 m clear
     assert seen.x[first, 1] == pytest.approx(25)
 
 
@@ -136,7 +136,7 @@ def test_a_car_climbs_with_its_lane_and_ignores_what_stands_beneath():
     ramp = Road("lane", [(-50, 0), (100, 0), (200, 0), (900, 0)], z=[0, 0, 6, 6])
     beneath = Road("lane", [(250, -50), (250, 50)], z=[0, 0])
     heights = {"z": np.full((2, 91), 0.75), "height": 1.5}
-    scene = scene_of((0, 0, 0, 10), own=(250, 0, NORTH, 0), roads=[ramp, beneath], **heights)
+    scene = scene_of((0, 0, 0, 10), own=(250, 0.5, NORTH, 0), roads=[ramp, beneath], **heights)
     seen = watch(with_traffic(scene), 280)
     assert seen.x[-1, 1] > 270
     assert seen.z[:, 1] - 0.75 == pytest.approx(

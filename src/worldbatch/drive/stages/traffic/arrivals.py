@@ -33,13 +33,13 @@ from worldbatch.drive.stages.traffic.slots import (
 from worldbatch.drive.stages.traffic.stops import gap_to_stop
 from worldbatch.drive.tables import AWAY, DRIVING, UNDER_IDM, UNUSED, Model, State
 
-_TRIES = 16  # to place an added car as its world starts
+_TRIES = 32  # to place an added car as its world starts
 _RETRY_STEPS = 5  # between a car's tries to come back
 _SHORTEST_PATH = f32(10)  # metres to a dead end, within which a car is not worth placing
 _LENGTHS, _WIDTHS = (f32(4.2), f32(5.2)), (f32(1.8), f32(2.1))  # of added cars
-_CLEARANCE = f32(4)  # metres before and behind a car that is placed
-_NOTICE, _BRAKING = f32(2), f32(5)  # s and m/s² that whoever is behind is left to react with
-_LOGGED_CAUTION = f32(0.2)  # the share of that time and clearance for a logged car
+_CLEARANCE = f32(3)  # metres before and behind a car that is placed
+_NOTICE, _BRAKING = f32(1.2), f32(5)  # s and m/s² that whoever is behind is left to react with
+_LOGGED_CAUTION = f32(0.3)  # the share of that time and clearance for a logged car
 
 
 @stage
@@ -53,12 +53,8 @@ def admit_logged(model: Model, state: State, world: int) -> None:
         at, slot = model.first_object[scene] + index, first_slot(model, world) + index
         if model.seats[at] != UNDER_IDM or state.traffic_modes[slot] != UNUSED:
             continue
-        box = (
-            record(model.log_poses, entry),
-            logged_body(model, at, entry),
-            logged_level(model, entry),
-        )
-        if _is_clear(model, state, world, box, caution):
+        pose, body = record(model.log_poses, entry), logged_body(model, at, entry)
+        if _is_clear(model, state, world, (pose, body, logged_level(model, entry)), caution):
             routing.follow_log(model, state, world, slot, frame)
             state.traffic_modes[slot] = DRIVING
             show(model, state, world, slot)
@@ -92,10 +88,9 @@ def bring_back(model: Model, state: State, world: int) -> None:
         if state.idle_steps[slot] < _RETRY_STEPS:
             continue
         state.idle_steps[slot] = 0
-        if model.entrance_count[scene]:
-            at = model.first_entrance[scene] + random.below(
-                state, world, model.entrance_count[scene]
-            )
+        entrances = model.entrance_count[scene]
+        if entrances:
+            at = model.first_entrance[scene] + random.below(state, world, entrances)
             inside = state.traffic_sizes[slot, 0] + f32(1)
             lane, along, _ = routes.walk(model, state, world, int(model.entrances[at]), inside)
         else:

@@ -74,8 +74,9 @@ def _room_behind(model: Model, state: State, world: int, leader: tuple[Lanes, La
 
 @stage
 def _find_conflict(model: Model, state: State, world: int, slot: int) -> tuple[Lanes, int]:
-    """Return the gap to the first place at which a car must give way, or FAR, and to whom."""
+    """Return the gap to where a car must wait to give way, or FAR, and for whom."""
     pose, nearest, winner = record(state.traffic_poses, slot), FAR, -1
+    earliest = FAR  # of the meetings before which it can still stop
     for other in slots_of(model, state, world):
         if state.traffic_modes[other] != DRIVING or other == slot:
             continue
@@ -89,8 +90,13 @@ def _find_conflict(model: Model, state: State, world: int, slot: int) -> tuple[L
         if own == WAYPOINTS or _is_in_file(state, slot, own, other, its):
             continue
         entry, its_entry = _entry(state, slot, own), _entry(state, other, its)
+        if _slack(model, state, slot, entry) >= 0:
+            earliest = lanes.minimum(earliest, entry)
         if entry < nearest and _gives_way(model, state, slot, entry, other, its_entry):
             nearest, winner = entry, other
+    # Not every junction has a mouth, and a car that waits between two meetings blocks the first.
+    if nearest - JUNCTION_LENGTH < earliest < nearest:
+        nearest = earliest
     return nearest - nose_of(model, state, slot), winner
 
 
