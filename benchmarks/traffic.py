@@ -20,7 +20,8 @@ LONG: dict[str, Any] = {"episode_length": STEPS + 1, "on_goal": "renew", "thread
 
 def make(scenes: list[Scene], **options: Any) -> Any:
     """Give each scene one row, whose car is put far away, so that only the traffic is measured."""
-    alone = [Scene(**vars(scene) | {"sdc": first_driver(scene)}) for scene in scenes]
+    fields: list[dict[str, Any]] = [vars(scene) | {"sdc": first_driver(scene)} for scene in scenes]
+    alone = [Scene(**each) for each in fields]
     env: Any = wb.make(
         "drive", scenes=alone, controlled="sdc", on_infraction="ignore", **LONG | options
     )
