@@ -27,6 +27,12 @@ def test_a_bridge_does_not_collide_with_the_road_beneath_it(height, meet):
     assert env.agents().z == pytest.approx([0.8, height + 0.8], abs=0.31)
 
 
+@pytest.mark.parametrize("x", np.arange(20, 35, 1.75))
+def test_a_bridge_is_found_wherever_it_lies(x):
+    env = started(straight((0, 0, 0, 10), z=0.8, roads=[Road("edge", [(x, -40), (x, 40)], z=5)]))
+    assert not any(each[4]["off_road"][0] for each in coast(env, 40))
+
+
 def test_a_car_that_starts_under_a_bridge_is_controlled():
     scene = crossing(6)
     assert started(scene, init_steps=30).num_envs == started(scene, init_steps=26).num_envs == 2
