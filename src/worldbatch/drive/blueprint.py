@@ -39,7 +39,7 @@ class DriveBlueprint(Blueprint):
 def describe(options: DriveOptions) -> DriveBlueprint:
     _check(options)
     supply, dynamics = supply_for(options), DYNAMICS[options.dynamics]
-    parts, observers = observations.parts_and_stages(options)
+    parts, observers = observations.parts_and_stages(options, supply.is_layered)
     traffic = Traffic(options, supply)
     return DriveBlueprint(
         supply=supply,
@@ -97,10 +97,21 @@ def _advance(options: DriveOptions, supply: Supply, traffic: Traffic) -> list[St
         per_world(bodies.gather_bodies),
         *traffic.after_gathering(),
         per_world(judging.judge_cars, when=always),
+        per_row(judging.judge_closely, when=judging.is_doubtful),
     ]
+    if tables.STOP in _responses(options).values():
+        stages.append(judging.stop_offender)
     if options.on_goal == "renew":
         stages.append(per_world(trips.renew_goals))
     return stages
+
+
+def _responses(options: DriveOptions) -> dict[str, int]:
+    return {
+        "collision_response": _RESPONSES[options.on_collision or options.on_infraction],
+        "off_road_response": _RESPONSES[options.on_off_road or options.on_infraction],
+        "red_light_response": _RESPONSES[options.on_red_light],
+    }
 
 
 def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
@@ -115,9 +126,7 @@ def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
         "capacity": capacity,
         "bodies": supply.worlds * capacity,
         "most_signals": supply.shelf.most("signals"),
-        "collision_response": _RESPONSES[options.on_collision or options.on_infraction],
-        "off_road_response": _RESPONSES[options.on_off_road or options.on_infraction],
-        "red_light_response": _RESPONSES[options.on_red_light],
+        **_responses(options),
         "goal_response": _GOAL_RESPONSES[options.on_goal],
         "light_timing": _TIMINGS.get(options.lights, tables.LOGGED_LIGHTS),
         "follows_log": options.dynamics == "log",

@@ -14,10 +14,10 @@ from worldbatch.drive.tables import Model
 ENCODINGS = {"closeness": CLOSENESS, "plain": PLAIN}
 
 
-def parts_and_stages(options: DriveOptions) -> tuple[tuple[Part, ...], list[Stage]]:
+def parts_and_stages(options: DriveOptions, layers: bool) -> tuple[tuple[Part, ...], list[Stage]]:
     encoding = ENCODINGS[options.encoding]
     parts = [*encoding.parts(options.partner_slots, options.lane_slots, options.edge_slots)]
-    stages = [sensors.observer(encoding, options.occlusion)]
+    stages = [sensors.observer(encoding, options.occlusion, layers)]
     for part, write in _optional_parts(options):
         is_first = write is occlusion.observe_sight  # it tells the others what is hidden
         stages.insert(0 if is_first else len(stages), sensors.part_observer(write, len(parts)))

@@ -265,6 +265,8 @@ class State(episodes.State):
     path_alongs: Floats = array("traffic")  # metres along that lane
     path_offsets: Floats = array("traffic", 2)  # from there to the waypoint, while joining a lane
 
+    doubtful: Bools = array("rows", scratch=True)  # the step's events need a closer look
+
     # What the programs outside a step find.
     body_collided: Bools = array("bodies", scratch=True)
     body_off_road: Bools = array("bodies", scratch=True)

@@ -24,11 +24,17 @@ _PER_SPEED = f32(1 / 10)
 
 
 @stage
+def _reciprocals(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+    """Return 1 / a and 1 / b for one division, which takes as long as ten other operations."""
+    shared = f32(1) / (a * b)
+    return b * shared, a * shared
+
+
+@stage
 def _closeness(distance: Lanes) -> tuple[Lanes, Lanes]:
-    """Return 8 / (d + 4) and 1 / d, for one division."""
-    blurred = lanes.maximum(distance, _BLUR)
-    shared = f32(1) / ((distance + f32(4)) * blurred)
-    return f32(8) * blurred * shared, (distance + f32(4)) * shared
+    """Return 8 / (d + 4) and 1 / d."""
+    per_offset, per_distance = _reciprocals(distance + f32(4), lanes.maximum(distance, _BLUR))
+    return f32(8) * per_offset, per_distance
 
 
 EGO = (
@@ -88,8 +94,9 @@ def _closest_approach(own: Records, pose: Records, body: Records) -> tuple[Lanes
     """Return when and where a body passes closest, in units of the two boxes' half-extents."""
     x, y, cos, sin = pose
     length, width, velocity_x, velocity_y = body
-    per_length = f32(1) / (own[0] + length * abs(cos) + width * abs(sin))
-    per_width = f32(1) / (own[1] + length * abs(sin) + width * abs(cos))
+    per_length, per_width = _reciprocals(
+        own[0] + length * abs(cos) + width * abs(sin), own[1] + length * abs(sin) + width * abs(cos)
+    )
     x, velocity_x = x * per_length, velocity_x * per_length
     y, velocity_y = y * per_width, velocity_y * per_width
     closing = -(x * velocity_x + y * velocity_y)

@@ -6,7 +6,7 @@ from worldbatch.core import lanes
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import box_touches_segment, boxes_touch, level_at, turn_into
-from worldbatch.drive.stages.bodies import body_of, circles_at, first_body, levels_at
+from worldbatch.drive.stages.bodies import body_of, circles_at, first_body, levels_at, pose_of
 from worldbatch.drive.stages.ground import list_at
 from worldbatch.drive.tables import (
     GRID_REACH,
@@ -50,17 +50,29 @@ def touches_body(
 
 @stage
 def touches_edge(model: Model, scene: int, pose: Records, body: Records, level: Lanes) -> bool:
-    if body[0] * body[0] + body[1] * body[1] > GRID_REACH * GRID_REACH:
-        return _touches_any_edge(model, scene, pose, body, level)
+    touching = touches_listed_edge(model, scene, pose, body)
+    if _is_listing_enough(model, scene, body, touching):
+        return touching
+    return _touches_any_edge(model, scene, pose, body, level)
+
+
+@stage
+def _is_listing_enough(model: Model, scene: int, body: Records, touching: bool) -> bool:
+    if touching:
+        return not model.is_layered[scene]
+    return bool(body[0] * body[0] + body[1] * body[1] <= GRID_REACH * GRID_REACH)
+
+
+@stage
+def touches_listed_edge(model: Model, scene: int, pose: Records, body: Records) -> bool:
+    """Test the edges that the grid lists, whatever their level."""
     cell, base = list_at(model, scene, pose[0], pose[1]), model.first_segment[scene]
     start = cell + LIST_HEADER + int(model.listed[cell + LANE_COUNT])
     count, touching = int(model.listed[cell + TOUCHABLE_COUNT]), False
     for first in range(0, count, lanes.width()):
         edges = lanes.gather_records(model.segments, base, model.listed, start + first)
         touching |= box_touches_segment(pose, body, edges) & (lanes.indices(first) < count)
-    if lanes.count(touching) == 0:
-        return False
-    return not model.is_layered[scene] or _touches_any_edge(model, scene, pose, body, level)
+    return lanes.count(touching) > 0
 
 
 @stage(inline=False)
@@ -79,26 +91,26 @@ def _touches_any_edge(model: Model, scene: int, pose: Records, body: Records, le
 
 
 @stage
-def sweeps_edge(
+def may_need_sweep(
     model: Model, state: State, scene: int, row: int, pose: Records, body: Records
 ) -> bool:
-    """Test the box where it is, and on its way there if it went far enough to jump an edge."""
-    if touches_edge(model, scene, pose, body, state.level[row]):
-        return True
+    """Tell whether `sweeps_edge` could overrule what the listed edges gave as `off_road`."""
     ahead, aside = turn_into(pose, state.moved_x[row], state.moved_y[row])
-    if abs(ahead) <= f32(2) * body[0] and abs(aside) <= f32(2) * body[1]:
-        return False
+    leapt = (abs(ahead) > f32(2) * body[0]) | (abs(aside) > f32(2) * body[1])
+    return bool(leapt or not _is_listing_enough(model, scene, body, state.off_road[row]))
+
+
+@stage
+def sweeps_edge(model: Model, state: State, scene: int, row: int) -> bool:
+    """Test the box where it is, and on its way there in strides too short to jump an edge."""
+    (x, y, cos, sin), body = pose_of(state, row), judged_body(model, state, row)
+    moved_x, moved_y = state.moved_x[row], state.moved_y[row]
+    ahead, aside = turn_into((x, y, cos, sin), moved_x, moved_y)
     boxes = lanes.maximum(abs(ahead) / body[0], abs(aside) / body[1]) * f32(0.5)
-    return _touched_on_the_way(model, state, row, 1 + int(lanes.minimum(boxes, _MOST_STRIDES)))
-
-
-@stage(inline=False)
-def _touched_on_the_way(model: Model, state: State, row: int, strides: int) -> bool:
-    scene, body = state.scene[model.world[row]], judged_body(model, state, row)
-    for stride in range(1, strides):
+    strides = 1 + int(lanes.minimum(boxes, _MOST_STRIDES))
+    for stride in range(strides):
         back = f32(stride) / f32(strides)
-        x, y = state.x[row] - back * state.moved_x[row], state.y[row] - back * state.moved_y[row]
-        pose = x, y, state.cos[row], state.sin[row]
+        pose = x - back * moved_x, y - back * moved_y, cos, sin
         if _touches_any_edge(model, scene, pose, body, state.level[row]):
             return True
     return False

@@ -6,8 +6,14 @@ from worldbatch.core.episodes import LIVE, rows_of
 from worldbatch.core.stage import Stage, stage
 from worldbatch.drive.geometry import squared_distance_to_segment
 from worldbatch.drive.stages.bodies import first_body, pose_of
-from worldbatch.drive.stages.collision import judged_body, sweeps_edge, touches_body
-from worldbatch.drive.stages.signals import judge_signals
+from worldbatch.drive.stages.collision import (
+    judged_body,
+    may_need_sweep,
+    sweeps_edge,
+    touches_body,
+    touches_listed_edge,
+)
+from worldbatch.drive.stages.signals import judge_crossing, nears_line
 from worldbatch.drive.stages.starts import clear_events
 from worldbatch.drive.stages.trips import distance_to_goal
 from worldbatch.drive.tables import DRIVE_ON, IGNORE, STOP, Model, State
@@ -15,24 +21,45 @@ from worldbatch.drive.tables import DRIVE_ON, IGNORE, STOP, Model, State
 
 @stage
 def judge_cars(model: Model, state: State, world: int) -> None:
-    """Clear every row's events, and find those of the cars that drive."""
+    """Clear every row's events, and find those of the cars that drive.
+
+    Rare cases are only marked here. Their code would slow this loop even where it never runs.
+    """
     scene = state.scene[world]
     for row in rows_of(model, world):
         clear_events(state, row)
-        state.progress[row] = 0
+        state.progress[row], state.doubtful[row] = 0, False
         if state.status[row] != LIVE or state.unseen[row]:
             continue
         pose, body, level = pose_of(state, row), judged_body(model, state, row), state.level[row]
         state.collided[row] = touches_body(model, state, world, pose, body, level, state.body[row])
         if state.keeps_to_road[row]:
-            state.off_road[row] = sweeps_edge(model, state, scene, row, pose, body)
-            if model.signal_count[scene]:
-                judge_signals(model, state, world, row)
+            state.off_road[row] = touches_listed_edge(model, scene, pose, body)
+            near_line = model.signal_count[scene] > 0 and nears_line(state, row)
+            state.doubtful[row] = near_line or may_need_sweep(model, state, scene, row, pose, body)
         _judge_goal(model, state, row)
-        if _response(model, state, row) == STOP:
-            at = first_body(model, world) + state.body[row]
-            state.stopped[row] = True
-            state.speed[row] = state.bodies[at, 2] = state.bodies[at, 3] = 0
+
+
+@stage
+def is_doubtful(model: Model, state: State, row: int) -> bool:
+    return bool(state.doubtful[row])
+
+
+@stage
+def judge_closely(model: Model, state: State, row: int) -> None:
+    world = model.world[row]
+    scene, pose, body = state.scene[world], pose_of(state, row), judged_body(model, state, row)
+    if may_need_sweep(model, state, scene, row, pose, body):
+        state.off_road[row] = sweeps_edge(model, state, scene, row)
+    judge_crossing(model, state, world, row)
+
+
+@stage
+def stop_offender(model: Model, state: State, row: int) -> None:
+    if _response(model, state, row) == STOP:
+        at = first_body(model, model.world[row]) + state.body[row]
+        state.stopped[row] = True
+        state.speed[row] = state.bodies[at, 2] = state.bodies[at, 3] = 0
 
 
 @stage

@@ -18,15 +18,16 @@ _TIE = f32(1e-4)  # m² by which two squared distances may differ and count as e
 
 @stage
 def list_partners(
-    model: Model, state: State, row: int, scratch: int, ahead: Lanes, occlusion: bool
+    model: Model, state: State, row: int, scratch: int, ahead: Lanes, occlusion: bool, layers: bool
 ) -> int:
     """List the bodies in range that are nearest to a point ahead, and return how many.
 
     Args:
         occlusion: Whether to pass over `hidden` bodies. As a constant it costs nothing when false.
+        layers: Likewise, whether any scene is layered.
     """
     count, slots = state.body_count[model.world[row]], model.partner_slots
-    in_range, listed = _measure(model, state, row, scratch, ahead, occlusion)
+    in_range, listed = _measure(model, state, row, scratch, ahead, occlusion, layers)
     if listed == min(in_range, slots):
         return listed
     if in_range <= slots:
@@ -45,13 +46,13 @@ def list_partners(
 
 @stage
 def _measure(
-    model: Model, state: State, row: int, scratch: int, ahead: Lanes, occlusion: bool
+    model: Model, state: State, row: int, scratch: int, ahead: Lanes, occlusion: bool, layers: bool
 ) -> tuple[int, int]:
     """Note squared distances, and count the bodies in range and, listed, in the last reach."""
     world, (x, y, cos, sin) = model.world[row], pose_of(state, row)
     base, count = first_body(model, world), state.body_count[world]
     itself, reach, in_range, listed = state.body[row], state.partner_reach[row], 0, 0
-    is_layered, level = model.is_layered[state.scene[world]], state.level[row]
+    is_layered, level = layers and model.is_layered[state.scene[world]], state.level[row]
     for first in range(0, count, lanes.width()):
         other_x, other_y, _ = circles_at(state, base + first)
         to_x, to_y, index = other_x - x, other_y - y, lanes.indices(first)

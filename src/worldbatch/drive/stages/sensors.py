@@ -67,8 +67,8 @@ def _goal(state: State, row: int, handedness: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @functools.cache
-def observer(encoding: Encoding, occlusion: bool) -> Stage:
-    """Return the stage that writes a row's observation."""
+def observer(encoding: Encoding, occlusion: bool, layers: bool) -> Stage:
+    """Return the stage that writes a row's observation. `layers` says if any scene has them."""
     encode_ego, encode_partner, encode_road = encoding.ego, encoding.partner, encoding.road
     partner_features, road_features = len(encoding.partner_features), len(encoding.road_features)
     lookahead = f32(encoding.lookahead)
@@ -87,7 +87,7 @@ def observer(encoding: Encoding, occlusion: bool) -> Stage:
         pose, own = pose_of(state, row), body_of(state, row)
         scratch = scratch_of(model, state, row)
         base = first_body(model, world)
-        count = list_partners(model, state, row, scratch, speed * lookahead, occlusion)
+        count = list_partners(model, state, row, scratch, speed * lookahead, occlusion, layers)
         out, slots = state.obs[row, columns_of(model, PARTNERS)], model.partner_slots
         for block in range(0, slots, lanes.width()):
             first = lanes.slot_block(block, slots)
@@ -107,7 +107,7 @@ def observer(encoding: Encoding, occlusion: bool) -> Stage:
         world, pose = model.world[row], pose_of(state, row)
         scene, squared_radius = state.scene[world], model.radius * model.radius
         cell, base = list_at(model, scene, pose[0], pose[1]), max(model.first_segment[scene], 0)
-        start, is_layered = cell + LIST_HEADER, model.is_layered[scene]
+        start, is_layered = cell + LIST_HEADER, layers and model.is_layered[scene]
         speed, goal = state.speed[row], _goal(state, row, handedness)
         for is_edge in False, True:
             out = state.obs[row, columns_of(model, EDGES if is_edge else LANES)]
@@ -127,7 +127,8 @@ def observer(encoding: Encoding, occlusion: bool) -> Stage:
                 segments = view(pose, handedness, segments)
                 distance, features = encode_road(segments, is_edge, speed, goal)
                 filled = (lanes.indices(first) < count) & (distance <= squared_radius)
-                filled &= lanes.load(model.noise, noise + first) >= dropout
+                if dropout > 0:
+                    filled &= lanes.load(model.noise, noise + first) >= dropout
                 if is_layered:
                     traits = lanes.gather_records(model.traits, base, model.listed, start + first)
                     rise = level_at(f32(0), f32(0), segments, traits) - state.level[row]

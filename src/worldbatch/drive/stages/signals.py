@@ -80,18 +80,18 @@ def excuse(state: State, world: int, row: int) -> None:
 
 
 @stage
-def judge_signals(model: Model, state: State, world: int, row: int) -> None:
+def nears_line(state: State, row: int) -> bool:
+    """Count a step's way, and tell whether it may have crossed a stop line."""
     travel = magnitude(state.moved_x[row], state.moved_y[row])
     halted = abs(state.speed[row]) < HALT_SPEED
     state.since_halt[row] = f32(0) if halted else state.since_halt[row] + travel
-    state.signal_clearance[row] -= travel
-    if state.signal_clearance[row] <= 0:
-        _judge_crossing(model, state, world, row)
     state.excused[row] -= travel
+    state.signal_clearance[row] -= travel
+    return bool(state.signal_clearance[row] <= 0)
 
 
-@stage(inline=False)
-def _judge_crossing(model: Model, state: State, world: int, row: int) -> None:
+@stage
+def judge_crossing(model: Model, state: State, world: int, row: int) -> None:
     """Find the line that a car's nose has just crossed, and how far the next one can be."""
     scene, crossed, closest, clearance = state.scene[world], -1, LINE_REACH, FAR
     for signal in range(model.signal_count[scene]):
@@ -104,7 +104,8 @@ def _judge_crossing(model: Model, state: State, world: int, row: int) -> None:
     state.signal_clearance[row] = clearance - f32(0.01)
     if crossed >= 0:
         is_red = colour_of(model, state, world, crossed) == RED
-        state.ran_red_light[row] = is_red and state.excused[row] <= 0
+        excused = state.excused[row] + magnitude(state.moved_x[row], state.moved_y[row]) > _LEEWAY
+        state.ran_red_light[row] = is_red and not excused
         rolled = state.since_halt[row] > HALT_ZONE
         state.ran_stop_sign[row] = rolled and is_stop_sign(model, scene, crossed)
 
