@@ -38,10 +38,12 @@ class Dynamics:
     def values(self, options: DriveOptions) -> dict[str, int]:
         return {
             "continuous": options.action_type == "continuous" or not self.grids,
+            "steering_choices": len(options.steering_angles),
             "choices": max(map(len, self._grids(options)), default=0),
         }
 
     def fill(self, options: DriveOptions, model: Model) -> None:
+        model.slips[:] = [dynamics.slip_of(np.float32(each)) for each in options.steering_angles]
         for control, grid in enumerate(self._grids(options)):
             model.action_grids[control] = grid[-1]
             model.action_grids[control, : len(grid)] = grid

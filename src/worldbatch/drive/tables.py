@@ -150,6 +150,7 @@ class Model(SceneTables, episodes.Model):
     continuous: bool
     action_ranges: Floats = array("action_width")  # what a continuous 1 stands for
     action_grids: Floats = array("action_width", "choices")  # a short one repeats its last entry
+    slips: Floats = array("steering_choices", 2)  # the cosine and sine for each steering angle
     noise: Floats = array("noise")  # uniform; dropout reads a run of it from a random offset
 
     lidar_rays: int

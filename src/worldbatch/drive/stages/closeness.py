@@ -148,12 +148,12 @@ ROAD = (
 
 
 @stage
-def _risk_ahead(x: Lanes, y: Lanes, speed: Lanes) -> Lanes:
-    """Rate a point by how soon and how closely a car that goes straight on would pass it."""
+def _risk_ahead(x: Lanes, y: Lanes, speed: Lanes) -> tuple[Lanes, Lanes]:
+    """Rate, as a fraction, how soon and how closely a car that goes straight on passes a point."""
     ahead = x * (f32(-1) if speed < -_STANDING else f32(1))
     behind, reach = lanes.minimum(ahead, f32(0)), abs(speed) + f32(1)
     miss = y * y + behind * behind
-    return f32(2) * reach / ((f32(1) + miss) * (reach + ahead - behind))
+    return f32(2) * reach, (f32(1) + miss) * (reach + ahead - behind)
 
 
 @stage
@@ -170,8 +170,10 @@ def road(
     close, per_distance = _closeness(lanes.sqrt(squared_distance))
     to_crossing = -y * sin / (sin * sin + _TINY)  # where its line meets the car's
     to_crossing = lanes.clip(to_crossing, -half - along, half - along)
-    risk = _risk_ahead(x + to_crossing * cos, y + to_crossing * sin, speed)
+    risk, divisor = _risk_ahead(x + to_crossing * cos, y + to_crossing * sin, speed)
     goal_side = turn_into((x, y, cos, sin), goal[0] - x, goal[1] - y)[1]
+    per_divisor, per_side = _reciprocals(divisor, abs(goal_side) + f32(4))
+    risk *= per_divisor
     return squared_distance, (
         close,
         close * x * per_distance,
@@ -180,7 +182,7 @@ def road(
         close * sin,
         close * lanes.minimum((half - along) * f32(1 / 20), f32(1)),
         close * lanes.minimum((half + along) * f32(1 / 20), f32(1)),
-        close * goal_side / (abs(goal_side) + f32(4)),
+        close * goal_side * per_side,
         risk,
         risk * sin,
     )

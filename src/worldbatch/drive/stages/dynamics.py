@@ -9,7 +9,7 @@ from worldbatch.core.lanes import Lanes
 from worldbatch.core.layout import Feature
 from worldbatch.core.stage import stage
 from worldbatch.core.table import Floats
-from worldbatch.drive.geometry import record, seen_from, turn_into
+from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
 from worldbatch.drive.scene import TIME_STEP
 from worldbatch.drive.stages.logs import find_entry, logged_level
 from worldbatch.drive.tables import Model, State
@@ -78,15 +78,27 @@ def wheelbase(model: Model, state: State, row: int) -> Lanes:
 
 
 @stage
+def slip_of(steering: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the direction in which the centre moves: tan(slip) = tan(steering) / 2."""
+    cos, sin = maths.cos_sin(steering)
+    sin *= f32(0.5)
+    per_length = f32(1) / magnitude(cos, sin)
+    return cos * per_length, sin * per_length
+
+
+@stage
 def drive_bicycle(model: Model, state: State, row: int) -> None:
     """Advance a kinematic bicycle whose axles are at the ends of the unscaled box."""
     speed, travel = _accelerate(model, state, row)
-    # The centre moves at the slip angle to the heading, and tan(slip) = tan(steering) / 2.
-    slip_cos, slip_sin = maths.cos_sin(leftward_control(model, state, row, 1))
-    slip_sin *= f32(0.5)
-    stride = travel / lanes.sqrt(slip_cos * slip_cos + slip_sin * slip_sin)
-    ahead, aside = stride * slip_cos, stride * slip_sin
-    _move(state, row, ahead, aside, aside * (f32(2) / wheelbase(model, state, row)), speed)
+    if model.continuous:
+        slip_cos, slip_sin = slip_of(control(model, state, row, 1))
+    else:
+        choice = max(int(state.action[row, 1]), 0)
+        slip_cos, slip_sin = model.slips[choice, 0], model.slips[choice, 1]
+    ahead, aside = travel * slip_cos, travel * slip_sin * state.handedness[max(model.world[row], 0)]
+    _move(
+        state, row, ahead, aside, f32(2) * aside * model.collision_scale / state.length[row], speed
+    )
 
 
 @stage
