@@ -11,15 +11,16 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from worldbatch.drive import DriveEnv, convert, load_scenes
 from worldbatch.drive.store import is_store
 from worldbatch.drive.store.packing import pack
 from worldbatch.drive.store.writing import Writer
-from worldbatch.evaluate import measure_speed
 
-ROUNDS, SECONDS = 15, 1.5
+ROUNDS, EPISODES = 15, 10
+CACHED = 2000  # scenes, few enough to stay in the system's cache
 USUAL: dict[str, Any] = {"num_envs": 1034, "threads": 1, "copy": False, "on_infraction": "ignore"}
 
 
@@ -42,17 +43,27 @@ def write_copies(source: str, folder: Path, count: int) -> None:
         writer.finish()
 
 
-def streaming(source: str, folder: Path, **options: Any) -> None:
-    """Take turns with an env that holds the same scenes, and whose worlds keep theirs."""
-    held = DriveEnv(scenes=source, **USUAL | options)
+def rate(env: DriveEnv) -> float:
+    """Return agent-steps a second over whole episodes, and let the env's thread catch up."""
+    actions = [env.action_space.sample() for _ in range(env.options.episode_length + 1)]
+    active, start = 0, time.perf_counter()
+    for action in actions * EPISODES:
+        active += np.count_nonzero(env.step(action)[4]["active"])
+    seconds = time.perf_counter() - start
+    time.sleep(0.05)
+    return float(active / seconds)
+
+
+def streaming(folder: Path, **options: Any) -> None:
+    """Take turns with an env of as many worlds, each of which keeps one scene of the store."""
     start = time.perf_counter()
     streamed = DriveEnv(scenes=folder, **USUAL | options)
     opened = time.perf_counter() - start
-    streamed.reset()
-    ratios, before = [], psutil.Process().memory_info().rss
-    for _ in range(ROUNDS):
-        one, other = (measure_speed(env, SECONDS).steps_per_second for env in (held, streamed))
-        ratios.append(one / other)
+    held = DriveEnv(scenes=folder, **USUAL | options | {"max_scenes": streamed.num_worlds})
+    held.reset()
+    streamed.reset(seed=time.time_ns())  # so that no scene is in the system's cache from last time
+    before = psutil.Process().memory_info().rss
+    ratios = [rate(held) / rate(streamed) for _ in range(ROUNDS)]
     grown = (psutil.Process().memory_info().rss - before) / 1e6
     print(
         f"{len(streamed.scenes)} scenes, {options}: made in {opened:.2f} s, "
@@ -65,8 +76,9 @@ def main(source: str, folder: str, count: str = "100000") -> None:
     conversion(source)
     if not is_store(Path(folder)):
         write_copies(source, Path(folder), int(count))
-    for options in {}, {"threads": 2}, {"safety_margin": 0.3}:
-        streaming(source, Path(folder), **options)
+    for scenes in {}, {"max_scenes": CACHED}:
+        for options in {}, {"threads": 2}, {"safety_margin": 0.3}:
+            streaming(Path(folder), **scenes | options)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,15 @@
-"""Atomics and calls by address, for the pool. These functions exist in compiled code only."""
+"""Atomics, and copies and calls by address. These functions exist in compiled code only."""
 
 from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.core.callconv import RETCODE_USEREXC
 from numpy.typing import NDArray
 
 from worldbatch.core.cpu.compiler import KERNEL_ARGUMENTS
-from worldbatch.core.cpu.native import I32, I64, Call, on_cpu
+from worldbatch.core.cpu.native import I8, I32, I64, Call, on_cpu
 
 Words: TypeAlias = NDArray[np.int64]
 
@@ -38,6 +38,16 @@ def peek(words: Words, at: int) -> int:
 @on_cpu(peek, lambda *_: types.int64)
 def _emit_peek(call: Call) -> Any:
     return call.builder.load_atomic(call.address(0, call.index(1)), "acquire", 8)
+
+
+def copy_bytes(target: int, source: int, length: int) -> None:
+    raise NotImplementedError
+
+
+@on_cpu(copy_bytes, lambda *_: types.none)
+def _emit_copy_bytes(call: Call) -> None:
+    target, source = (call.builder.inttoptr(call.integer(at), I8.as_pointer()) for at in (0, 1))
+    cgutils.raw_memcpy(call.builder, target, source, call.integer(2), 1)
 
 
 def call_system(address: int) -> None:

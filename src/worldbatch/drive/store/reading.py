@@ -2,10 +2,9 @@
 
 import mmap
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, overload
+from typing import NamedTuple, TypeVar, overload
 
 import numpy as np
 
@@ -25,6 +24,8 @@ from worldbatch.drive.store.layout import (
 )
 from worldbatch.drive.store.packing import unpack_tables
 from worldbatch.drive.tables import Longs
+
+T = TypeVar("T")
 
 _MAPPED_AT_ONCE = 2**21  # bytes; the system may map as much round each page that is touched
 
@@ -74,36 +75,44 @@ class Store:
         if self._records.size() < len(self._records):
             raise InputError(f"{self.folder / RECORDS} was cut short while it was open")
 
-    @contextmanager
-    def tables(self, number: int) -> Iterator[memoryview]:
-        """Lend the bytes of a scene's tables."""
-        with self._part(number, *self._tables[number].tolist()) as content:
-            yield content
+    def expect(self, number: int) -> None:
+        """Have the system fetch a scene's tables, in one read and without a wait."""
+        if sys.platform != "win32":
+            offset, size, _ = self._tables[number].tolist()
+            self._advise(mmap.MADV_WILLNEED, offset, size, mmap.PAGESIZE)
 
-    @contextmanager
-    def _part(self, number: int, offset: int, size: int, expected: int) -> Iterator[memoryview]:
+    def tables(self, number: int, take: Callable[[memoryview], T]) -> T:
+        """Lend `take` the bytes of a scene's tables, which it may only copy."""
+        offset, size, expected = self._tables[number].tolist()
+        return self._part(number, take, offset, size, expected)
+
+    def _part(
+        self, number: int, take: Callable[[memoryview], T], offset: int, size: int, expected: int
+    ) -> T:
         self.check_size()
         content = memoryview(self._records)[offset : offset + size]
+        taken = take(content)  # first, as the checksum would wait for pages with the GIL held
         if checksum(content) != expected:
             raise InputError(
                 f"{self.folder / RECORDS}: scene {number} is damaged: its checksum is wrong"
             )
-        yield content
         if sys.platform != "win32":  # or every page that was ever read would count as in use
-            start = offset - offset % _MAPPED_AT_ONCE
-            length = offset + size - start
-            self._records.madvise(mmap.MADV_DONTNEED, start, length + -length % _MAPPED_AT_ONCE)
+            self._advise(mmap.MADV_DONTNEED, offset, size, _MAPPED_AT_ONCE)
+        return taken
+
+    def _advise(self, advice: int, offset: int, size: int, unit: int) -> None:
+        length = size + offset % unit
+        self._records.madvise(advice, offset - offset % unit, length + -length % unit)
 
     def prepared(self, number: int) -> Prepared:
         row = self.rows[number]
-        with self.tables(number) as content:
-            return unpack_tables(bytes(content), row["sizes"].tolist(), int(row["violators"]))
+        content = self.tables(number, bytes)
+        return unpack_tables(content, row["sizes"].tolist(), int(row["violators"]))
 
     def scene(self, number: int) -> Scene:
         prepared, row = self.prepared(number), self.rows[number]
         place = row["offset"] + row["tables_bytes"], row["extras_bytes"], row["extras_checksum"]
-        with self._part(number, *map(int, place)) as content:
-            scene = unpack_scene(prepared.tables, bytes(content))
+        scene = unpack_scene(prepared.tables, self._part(number, bytes, *map(int, place)))
         remember(scene, prepared)
         return scene
 

@@ -8,9 +8,12 @@ import functools
 
 import numpy as np
 
+from worldbatch.core.cpu.compiler import host_kernel
+from worldbatch.core.cpu.system import copy_bytes
 from worldbatch.core.episodes import OVER
 from worldbatch.core.locks import ForkSafeLock
 from worldbatch.core.runner import Runner
+from worldbatch.core.table import Ints
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare import Recipe
 from worldbatch.drive.store import StoredScenes
@@ -20,7 +23,7 @@ from worldbatch.drive.supply.base import Supply
 from worldbatch.drive.supply.decks import Decks
 from worldbatch.drive.supply.errands import Errands
 from worldbatch.drive.supply.shelf import Shelf
-from worldbatch.drive.tables import SIZES, Longs, Model, State
+from worldbatch.drive.tables import SIZES, Bytes, Longs, Model, State
 
 _CELLS, _LISTED = SIZES.index("cells"), SIZES.index("listed")
 _COUNTED = "objects_dropped", "agents_starting_in_violation"  # each time that a scene is shown
@@ -35,6 +38,7 @@ class Feed(Supply):
         self, scenes: StoredScenes, sizes: Longs, rows: int, options: DriveOptions
     ) -> None:
         self.scenes, self._store, self._recipe = scenes, scenes.store, Recipe.of(options)
+        self._sizes = scenes.store.rows["sizes"]
         self._used = np.flatnonzero(sizes)
         index = scenes.store.rows[scenes.numbers[self._used]]
         self._decks = Decks(sizes[self._used], index["tables_bytes"], rows, options.seed)
@@ -72,7 +76,9 @@ class Feed(Supply):
     def fill(self, model: Model) -> None:
         super().fill(model)
         model.first_row[1:] = np.cumsum(self._decks.world_rows)
-        self._targets = [getattr(model, each.name).reshape(-1).view(np.uint8) for each in SECTIONS]
+        self._sections = np.array(
+            [(getattr(model, name).ctypes.data, *rest) for name, *rest in SECTIONS], np.int64
+        )
 
     def before_step(self, model: Model, state: State, runner: Runner) -> None:
         runner.download(("phase",))
@@ -103,16 +109,20 @@ class Feed(Supply):
             room, self._is_ready[world] = self._order(state, world, episode + 1), False
             for name, count in zip(_COUNTED, self._left_out[room ^ 1].tolist(), strict=True):
                 self.counts[name] += count
-            self._errands.add(functools.partial(self._work_ahead, model, room))
+            later = self._scene_of(state, world, episode + 2)
+            self._errands.add(functools.partial(self._work_ahead, model, room, later))
 
     def close(self) -> None:
         self._errands.close()
 
     def _order(self, state: State, world: int, episode: int) -> int:
         """Note which scene an episode shows, and return its room."""
-        room, draw = 2 * world + episode % 2, int(state.first_draw[world]) + episode
-        self._wanted[room] = self._used[self._decks.card(world, draw)]
+        room = 2 * world + episode % 2
+        self._wanted[room] = self._scene_of(state, world, episode)
         return room
+
+    def _scene_of(self, state: State, world: int, episode: int) -> int:
+        return int(self._used[self._decks.card(world, int(state.first_draw[world]) + episode)])
 
     def _furnish(
         self, model: Model, state: State, runner: Runner, world: int, episode: int
@@ -121,13 +131,10 @@ class Feed(Supply):
         self._bring_in(model, room)
         runner.upload_model(self.shelf.parts(room))
 
-    def _work_ahead(self, model: Model, room: int) -> None:
-        if self._is_ready_made:
+    def _work_ahead(self, model: Model, room: int, later: int) -> None:
+        if self._is_ready_made:  # fitting a scene would hold the interpreter
             self._bring_in(model, room)
-            return
-        # Fitting a scene would hold the interpreter, so only get it from the disk.
-        with self._store.tables(self.scenes.numbers[self._wanted[room]]):
-            pass
+        self._store.expect(int(self.scenes.numbers[later]))
 
     def _bring_in(self, model: Model, room: int) -> None:
         with self._locks[room]:
@@ -145,11 +152,15 @@ class Feed(Supply):
             self.numbers[room] = number
 
     def _copy(self, room: int, stored: int) -> None:
-        counts = [*self._store.rows["sizes"][stored].tolist(), 1]
-        starts, offset = self.shelf.starts[room].tolist(), 0
-        with self._store.tables(stored) as content:
-            source = np.frombuffer(content, np.uint8)
-            for target, (_, size, entry_bytes) in zip(self._targets, SECTIONS, strict=True):
-                start, length = starts[size] * entry_bytes, counts[size] * entry_bytes
-                target[start : start + length] = source[offset : offset + length]
-                offset += length
+        places = self._sections, self.shelf.starts[room], self._sizes[stored]
+        self._store.tables(stored, lambda data: _scatter(np.frombuffer(data, np.uint8), *places))
+
+
+@host_kernel
+def _scatter(record: Bytes, sections: Longs, starts: Longs, sizes: Ints) -> None:
+    """Copy a record's arrays to a room. A section is an array's address and its `Section`."""
+    source = np.int64(record.ctypes.data)
+    for address, size, entry_bytes in sections:
+        length = entry_bytes * (sizes[size] if size < len(sizes) else 1)
+        copy_bytes(address + starts[size] * entry_bytes, source, length)
+        source += length
