@@ -4,7 +4,8 @@ import numpy as np
 
 import examples.new_family  # noqa: F401  (registers "puck")
 import worldbatch as wb
-from tests.drive.scenes import clutter
+from tests.drive.scenes import clutter, crossing
+from worldbatch.drive.stages.rewards import built_in
 from worldbatch.evaluate import RandomPolicy
 
 # Options for a small batch with everything random switched on.
@@ -22,6 +23,10 @@ CODE_PATHS = {
         {"towns": 1, "encoding": "plain", "dynamics": "log"},
         {"towns": 1, "lidar_rays": 20, "raster_size": 16, "occlusion": True},
         {"towns": 1, "traffic": "idm", "policy_share": 0.5, "added_traffic": 3, "init_steps": 88},
+        {"scenes": crossing(6), "dynamics": "delta", "on_infraction": "stop"},
+        {"towns": 1, "dynamics": "jerk", "signal_slots": 2, "on_goal": "renew"},
+        {"towns": 1, "dynamics": "state", "reward_ranges": {"goal": (0, 1)}},
+        {"towns": 1, "dynamics": "invertible", "rewards": dict.fromkeys(built_in(False), 0.1)},
     ],
     "legged": [{"timestep": 0.01, "autoreset_mode": "same_step"}],
     "pack": [
@@ -44,6 +49,21 @@ def play(env, steps, start=None, seed=0):
         results.append(env.step(policy(obs, info)))
         obs, *_, info = results[-1]
     return results
+
+
+def on_host(results):
+    return [
+        (*map(np.asarray, arrays), {key: np.asarray(each) for key, each in info.items()})
+        for *arrays, info in results
+    ]
+
+
+def assert_close(results, others, tolerance=1e-3):
+    assert len(results) == len(others) > 0
+    for (*ours, info), (*theirs, other) in zip(on_host(results), on_host(others), strict=True):
+        assert info.keys() == other.keys()
+        for a, b in zip([*ours, *info.values()], [*theirs, *other.values()], strict=True):
+            np.testing.assert_allclose(a, b, atol=tolerance, strict=True)
 
 
 def assert_same(results, others):

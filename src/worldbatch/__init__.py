@@ -6,6 +6,7 @@ from types import ModuleType
 from worldbatch.api import load_policy, make, plan, train
 from worldbatch.core import random
 from worldbatch.core.blueprint import Blueprint
+from worldbatch.core.cuda.arrays import DeviceArray
 from worldbatch.core.env import BatchEnv, Metric
 from worldbatch.core.episodes import Model, State
 from worldbatch.core.errors import Error, InputError, OutOfMemory, TrainingError
@@ -20,6 +21,7 @@ __all__ = [
     "BatchEnv",
     "Blueprint",
     "Bools",
+    "DeviceArray",
     "Error",
     "Feature",
     "Floats",

@@ -38,6 +38,14 @@ def clutter(seed, cars=60, span=50, speed=12, roads=120):
     return straight(*rng.uniform(low, high, (cars, 4)), steps=30, roads=roads, **sizes)
 
 
+def crossing(height):
+    """A street along x, and one along y that crosses it at this height, each with a car."""
+    roads = [Road("edge", [(-20, y), (120, y)], z=0) for y in (-4, 4)]
+    roads += [Road("edge", [(x, -60), (x, 60)], z=height) for x in (26, 34)]
+    z = np.array([[0.8], [height + 0.8]]) * np.ones(91)
+    return straight((0, 0, 0, 10), (30, -30, np.pi / 2, 10), z=z, roads=roads)
+
+
 def moved(scene, turn, shift, mirror=False):
     def turned(points):
         points = points @ (1, -1j if mirror else 1j) * np.exp(1j * turn)

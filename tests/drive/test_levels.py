@@ -3,16 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.drive.scenes import coast, started, straight
+from tests.drive.scenes import coast, crossing, started, straight
 from worldbatch.drive import Road
-
-
-def crossing(height):
-    """A street along x, and one along y that crosses it at this height, each with a car."""
-    roads = [Road("edge", [(-20, y), (120, y)], z=0) for y in (-4, 4)]
-    roads += [Road("edge", [(x, -60), (x, 60)], z=height) for x in (26, 34)]
-    z = np.array([[0.8], [height + 0.8]]) * np.ones(91)
-    return straight((0, 0, 0, 10), (30, -30, np.pi / 2, 10), z=z, roads=roads)
 
 
 @pytest.mark.parametrize(("height", "meet"), [(0.3, True), (6, False), (-6, False)])

@@ -59,7 +59,7 @@ def run(arguments: Sequence[str]) -> None:
         [
             ("step", f"{step:,.0f}", f"{1e3 * env.num_envs * speed.active_share / step:.3f}"),
             (
-                "filling the observations, on one thread",
+                "filling the observations" + ("" if env.options.on_gpu else ", on one thread"),
                 f"{fill:,.0f}",
                 f"{1e3 * env.num_envs / fill:.3f}",
             ),

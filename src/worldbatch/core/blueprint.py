@@ -78,7 +78,7 @@ class Batch:
     """A blueprint joined with the options that every task has."""
 
     def __init__(self, blueprint: Blueprint, options: Options) -> None:
-        self.blueprint, self._copy = blueprint, options.copy
+        self.blueprint, self._copy, self._on_gpu = blueprint, options.copy, options.on_gpu
         if options.memory_limit is not None:
             parse_size(options.memory_limit)  # `plan` checks no limit, but refuses one that is junk
         self.rows, self.worlds = blueprint.rows, blueprint.worlds or blueprint.rows
@@ -94,7 +94,8 @@ class Batch:
         autoreset = self.mode != AutoresetMode.DISABLED
         self.values = {
             "rows": self.rows,
-            **blocks.sizes(self.worlds, self.threads, WIDTH if options.device == "cpu" else None),
+            **blocks.sizes(self.worlds, self.threads, None if self._on_gpu else WIDTH),
+            "gpu_rows": self.rows * self._on_gpu,
             "world_bounds": self.worlds + 1,
             "final_rows": self.rows if self.mode == AutoresetMode.SAME_STEP else 0,
             "obs_width": self.layout.width,
@@ -129,23 +130,25 @@ class Batch:
         held = {"actions being checked": sizes["state.action"]}
         if isinstance(self.blueprint.action_space, Discrete):
             held["action space"] = 2 * 8 * self.rows  # Gymnasium's count and start for each row
-        if self._copy:
-            one_set = sum(sizes[f"state.{name}"] for name in self.outputs)
-            held["returned copies"] = 2 * one_set  # a loop holds the last step's during the next
         held |= self.blueprint.held_bytes
-        others = (Buffer(name, (), "", nbytes) for name, nbytes in held.items())
+        # A loop holds the last step's copies during the next. A GPU never lends its state.
+        sets = max(2 * self._copy, self._on_gpu)
+        copies = sets * sum(sizes[f"state.{name}"] for name in self.outputs)
+        others = [Buffer(name, (), "", nbytes, host_only=True) for name, nbytes in held.items()]
+        others += [Buffer("returned copies", (), "", copies)] * bool(sets)
         return Plan(self.rows, self.worlds, (*buffers, *others))
 
     def allocate(self) -> tuple[Model, State]:
         model = self.blueprint.model.allocate(self.values)
         model.first_row[:] = np.arange(self.worlds + 1)
+        model.action_bounds[:] = action_bounds(self.blueprint.action_space)
         model.reward_weights[:] = [reward.weight for reward in self._rewards.values()]
         model.weight_ranges[:] = np.reshape(list(self._ranges.values()), (-1, 2))
         model.part_start[1:] = [columns.stop for columns in self.layout.slices.values()]
         if self.blueprint.fill:
             self.blueprint.fill(model)
         model.world[:] = np.repeat(np.arange(self.worlds, dtype=np.int32), np.diff(model.first_row))
-        state = self.blueprint.state.allocate(self.values)
+        state = self.blueprint.state.allocate(self.values, resident=not self._on_gpu)
         if self.blueprint.prepare:
             self.blueprint.prepare(state)
         return model, state
@@ -156,6 +159,7 @@ class Batch:
             *_launches(self.blueprint.start, episodes.is_starting, episodes.is_restarting),
             *[per_world(terms.draw_weights)] * bool(self._ranges),
             per_world(episodes.activate),
+            per_row(episodes.blank_obs, episodes.is_hidden),
         ]
         advance = [
             per_world(episodes.tick),

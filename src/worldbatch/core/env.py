@@ -10,16 +10,20 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
-from worldbatch.core import machine, resets, snapshot
+from worldbatch.core import resets, snapshot
 from worldbatch.core.blueprint import Batch, Blueprint
 from worldbatch.core.cpu.runner import CpuRunner
+from worldbatch.core.cuda import open_device
+from worldbatch.core.cuda.port import CudaPort
+from worldbatch.core.cuda.runner import CudaRunner
 from worldbatch.core.errors import Error, InputError
 from worldbatch.core.locks import ForkSafeLock
 from worldbatch.core.options import Options
 from worldbatch.core.plan import Plan
+from worldbatch.core.ports import HostPort, Port
 from worldbatch.core.runner import Runner
 from worldbatch.core.snapshot import Snapshot
-from worldbatch.core.spaces import ActionReader, batched
+from worldbatch.core.spaces import batched
 from worldbatch.core.table import Bools, Floats
 
 Info: TypeAlias = dict[str, Any]
@@ -93,36 +97,32 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         self.action_space.seed(self.options.seed)
 
     def _open(self, batch: Batch) -> None:
-        self.memory.check(machine.free_memory(), self.options.memory_limit)
+        self._device = open_device(self.options.device)
+        self.memory.check_for(self._device, self.options.memory_limit)
         if batch.rows > MOST_ROWS:
             raise InputError(f"num_envs={batch.rows}: a batch holds at most {MOST_ROWS} rows")
-        if self.options.device == "cuda":
-            from worldbatch.core import cuda
-
-            self.memory.check(cuda.free_memory(), where="GPU memory")
         model, state = batch.allocate()
-        self._runner = self._make_runner(batch, model, state)
-        self._release = weakref.finalize(self, self._runner.close)
+        self._runner = runner = self._make_runner(batch, model, state)
+        self._release = weakref.finalize(self, runner.close)
+        ends = state, batch.blueprint.action_space, batch.outputs, self.options.copy
+        self._port: Port = (
+            CudaPort(runner, *ends) if isinstance(runner, CudaRunner) else HostPort(*ends)
+        )
         self._blueprint: Any = batch.blueprint
         self._model: Any = model
         self._state: Any = state
-        self._actions = ActionReader(batch.blueprint.action_space, state.action)
-        self._info, self._outputs = batch.info, batch.outputs
+        self._info = batch.info
         self._values, self._model_digest = batch.values, ""
         self._stage_names = [launch.name for launch in batch.programs()["step"]]
         self._seeded = self._started = False
         self._lock = ForkSafeLock()
 
     def _make_runner(self, batch: Batch, model: Any, state: Any) -> Runner:
-        if self.options.device == "cuda":
-            from worldbatch.core.cuda import CudaRunner
-
-            return CudaRunner(model, state, batch.programs())
-        together, later = (
-            batch.blueprint.worlds_together,
-            {"refresh", *batch.blueprint.extra_programs},
-        )
-        return CpuRunner(model, state, batch.programs(), self.threads, together, later)
+        programs, later = batch.programs(), {"refresh", *batch.blueprint.extra_programs}
+        if self._device:
+            return CudaRunner(self._device, model, state, programs, later)
+        together = batch.blueprint.worlds_together
+        return CpuRunner(model, state, programs, self.threads, together, later)
 
     def reset(
         self, *, seed: int | Sequence[int] | None = None, options: Mapping[str, Any] | None = None
@@ -145,22 +145,16 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             self._state.reset_wanted[:], self._seeded = worlds, True
             self._runner.upload(("reset_wanted",))
             self._run("reset")
-            return self._hand_out("obs"), self._current_info()
+            return self._shown()
 
     def step(self, actions: Any) -> tuple[Floats, Floats, Bools, Bools, Info]:
         with self._lock:
             self._require(started=True)
-            self._actions.read(actions)
-            self._runner.upload(("action",))
+            self._port.take(actions)
             self._run("step")
-            out = self._hand_out
-            return (
-                out("obs"),
-                out("reward"),
-                out("terminated"),
-                out("truncated"),
-                self._current_info(),
-            )
+            out = self._port.results()
+            info = {key: out[name] for key, name in self._info.items()}
+            return out["obs"], out["reward"], out["terminated"], out["truncated"], info
 
     def snapshot(self) -> Snapshot:
         """Return a copy of every world, random streams included."""
@@ -176,7 +170,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             snapshot.restore(self._state, self._identity(), saved)
             self._runner.upload(snapshot.kept_names(self._state))
             self._seeded = self._started = True
-            return self._hand_out("obs"), self._current_info()
+            return self._shown()
 
     @property
     def counts(self) -> dict[str, int]:
@@ -184,7 +178,8 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         with self._lock:
             self._require(started=False)
             self._runner.download(("faults",))
-            return {**self._blueprint.counts, "non_finite_worlds": int(self._state.faults.sum())}
+            faults = {"non_finite_worlds": int(self._state.faults.sum())}
+            return {**self._blueprint.counts, **faults, **self._port.counts()}
 
     @property
     def row_worlds(self) -> NDArray[np.int32]:
@@ -213,7 +208,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             if self._release.alive:
                 self._release()
                 self._model = self._state = self._blueprint = None
-                del self._runner, self._actions
+                del self._runner, self._port, self._device
 
     def __enter__(self) -> Self:
         return self
@@ -256,14 +251,10 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             self._started = False  # a stage raised, and left its worlds half way through
             raise
         self._started = True
-        self._runner.download(self._outputs)
 
-    def _hand_out(self, name: str) -> Any:
-        array = getattr(self._state, name)
-        return array.copy() if self.options.copy else array.view()
-
-    def _current_info(self) -> Info:
-        return {key: self._hand_out(name) for key, name in self._info.items()}
+    def _shown(self) -> tuple[Floats, Info]:
+        out = self._port.results()
+        return out["obs"], {key: out[name] for key, name in self._info.items()}
 
     def _identity(self) -> dict[str, str]:
         if not self._model_digest:

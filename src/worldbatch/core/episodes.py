@@ -29,6 +29,7 @@ class Model(Table):
     respawn: bool  # whether a row that ended restarts ahead of its world
     first_row: Ints = array("world_bounds")  # world w owns rows first_row[w] to first_row[w + 1]
     world: Ints = array("rows")
+    action_bounds: Floats = array(2, "action_width")
     reward_weights: Floats = array("rewards")
     weight_ranges: Floats = array("drawn_weights", 2)
     part_start: Ints = array("part_bounds")  # the first column of each part of the observation
@@ -49,6 +50,7 @@ class State(Table):
     final_obs: Floats = array("final_rows", "obs_width")
     has_final_obs: Bools = array("final_rows")
     status: NDArray[np.uint8] = array("rows")
+    bad_actions: Ints = array("gpu_rows", scratch=True)  # that a GPU has made harmless so far
 
     phase: NDArray[np.uint8] = array("worlds")
     clock: Ints = array("worlds")  # steps since the world started
@@ -184,10 +186,19 @@ def activate(model: Model, state: State, world: int) -> None:
                 state.action[row, column] = 0
         elif state.status[row] < STARTING:
             state.episode_start[row] = False
-            for column in range(state.obs.shape[1]):
-                state.obs[row, column] = 0
         state.active[row] = state.status[row] == LIVE
         state.steps_remaining[row] = model.episode_length - state.clock[world]
+
+
+@stage
+def is_hidden(model: Model, state: State, row: int) -> bool:
+    return bool(state.status[row] < LIVE)
+
+
+@stage
+def blank_obs(model: Model, state: State, row: int) -> None:
+    for column in range(state.obs.shape[1]):
+        state.obs[row, column] = 0
 
 
 @stage

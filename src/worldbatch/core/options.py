@@ -23,6 +23,7 @@ Positive: TypeAlias = Annotated[int, Meta(ge=1, le=2**62)]
 Steps: TypeAlias = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Threads: TypeAlias = Annotated[int, Meta(ge=1, le=1024)]
 MemoryLimit: TypeAlias = Annotated[float, Meta(ge=1, le=2.0**62)] | str
+DeviceName: TypeAlias = Annotated[str, Meta(pattern=r"^(cpu|cuda(:[0-9]{1,4})?)\Z")]
 Seed: TypeAlias = Annotated[int, Meta(ge=0)]
 Weight: TypeAlias = Annotated[float, Meta(gt=-1e30, lt=1e30)]
 Terms: TypeAlias = Mapping[str, Any]
@@ -69,17 +70,19 @@ class Settings:
 
 
 def _plain(value: Any) -> Any:
-    """Turn NumPy's numbers and flat arrays, and enums, into what they stand for."""
+    """Turn NumPy's numbers and flat arrays, enums and torch's devices into what they stand for."""
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim <= 1):
         return value.tolist()
     if type(value) in (list, tuple):
         return type(value)(map(_plain, value))
     if isinstance(value, Enum):
         return value.name.lower()
-    return value
+    return str(value) if repr(type(value)) == "<class 'torch.device'>" else value
 
 
 def _explain(error: msgspec.ValidationError, hint: Any) -> str:
+    if hint == DeviceName:
+        return "choose from 'cpu', 'cuda' and 'cuda:N'"
     if "enum" in str(error):
         return "choose from " + ", ".join(re.findall(r"'\w+'", str(hint)))
     return str(error).replace("`", "").replace("Expected", "expected")
@@ -95,8 +98,8 @@ class Options(Settings):
     """Steps after which a world is truncated."""
     seed: Seed = 0
     """Seeds what is generated or picked at creation, and a first reset that is given no seed."""
-    device: Literal["cpu", "cuda"] = "cpu"
-    """Where the worlds are stepped."""
+    device: DeviceName = "cpu"
+    """Where the worlds are stepped: cpu, cuda, or cuda:N for another GPU than the first."""
     threads: Threads | None = None
     """CPU threads. By default the cores that the process may use, or fewer for a small batch."""
     memory_limit: MemoryLimit | None = None
@@ -130,6 +133,10 @@ class Options(Settings):
     WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {}
     # What else an evaluation sets, unless it is asked not to.
     FOR_EVALUATION: ClassVar[Mapping[str, Any]] = {}
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device != "cpu"
 
     @classmethod
     def unseen_data(cls, trained: Mapping[str, Any]) -> dict[str, Any]:

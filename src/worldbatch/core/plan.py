@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rich.filesize import decimal
 
+from worldbatch.core import machine
+from worldbatch.core.cuda.device import Device
 from worldbatch.core.errors import InputError, OutOfMemory
 from worldbatch.core.table import Table, Values
 
@@ -18,6 +20,7 @@ class Buffer:
     shape: tuple[int, ...]
     dtype: str
     nbytes: int
+    host_only: bool = False
 
 
 def buffers_of(tables: Mapping[str, type[Table]], values: Values) -> tuple[Buffer, ...]:
@@ -57,6 +60,18 @@ class Plan:
                 f"{option}={self.rows} needs {_spell(self.total_bytes)} of {where}; "
                 f"{_spell(free)} are free{capped}. The largest buffer is {largest.name}"
             )
+
+    def check_for(
+        self, device: Device | None, limit: float | str | None, option: str = "num_envs"
+    ) -> None:
+        """Check against what is free. Beside a GPU, to which the limit applies, is a host."""
+        if device is None:
+            self.check(machine.free_memory(), limit, option=option)
+            return
+        on_gpu = tuple(each for each in self.buffers if not each.host_only)
+        on_host = tuple(e for e in self.buffers if e.host_only or e.name.startswith("model."))
+        replace(self, buffers=on_gpu).check(device.free_memory(), limit, "GPU memory", option)
+        replace(self, buffers=on_host).check(machine.free_memory(), option=option)
 
     def __repr__(self) -> str:
         ranked = sorted(self.buffers, key=lambda buffer: -buffer.nbytes)

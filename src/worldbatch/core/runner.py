@@ -1,7 +1,9 @@
 """What a device must offer in order to run stages."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
+
+from numpy.typing import NDArray
 
 from worldbatch.core.stage import Launch
 
@@ -11,7 +13,7 @@ Programs: TypeAlias = Mapping[str, Sequence[Launch]]
 class Runner(Protocol):
     """Runs named programs on a model and a state, whose arrays the host holds too."""
 
-    def run(self, program: str) -> None: ...
+    def run(self, program: str, repeats: int = 1) -> None: ...
 
     def upload(self, names: Iterable[str]) -> None:
         """Let stages see what the host wrote into these arrays of the state."""
@@ -21,5 +23,8 @@ class Runner(Protocol):
 
     def download(self, names: Iterable[str]) -> None:
         """Let the host see what stages wrote into these arrays of the state."""
+
+    def live(self, name: str, view: NDArray[Any]) -> Any:
+        """Return the entries that stages work on, for a view of one of the state's columns."""
 
     def close(self) -> None: ...

@@ -44,16 +44,20 @@ class ActionReader:
         self._shaped = self._draft.reshape(len(buffer), *(single.shape or ()))
         self._continuous = isinstance(single, Box)
 
+    def check(self, kind: str, dtype: object, shape: tuple[int, ...]) -> None:
+        """Raise unless an array fits, whose type is of this NumPy `kind`."""
+        if kind not in ("fiu" if self._continuous else "iu"):
+            wanted = "real numbers" if self._continuous else "integers"
+            raise InputError(f"actions have the type {dtype}, but must be {wanted}")
+        if shape != self._shaped.shape:
+            raise InputError(f"actions have the shape {shape}, not {self._shaped.shape}")
+
     def read(self, given: Any) -> None:
         try:
             actions = np.asarray(given)
         except (ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"actions are not an array on the CPU: {error}") from None
-        if actions.dtype.kind not in ("fiu" if self._continuous else "iu"):
-            wanted = "real numbers" if self._continuous else "integers"
-            raise InputError(f"actions have the type {actions.dtype}, but must be {wanted}")
-        if actions.shape != self._shaped.shape:
-            raise InputError(f"actions have the shape {actions.shape}, not {self._shaped.shape}")
+        self.check(actions.dtype.kind, actions.dtype, actions.shape)
         self._shaped[...] = actions
         if _any_outside(self._draft, self._bounds):
             low, high = self._bounds

@@ -32,6 +32,7 @@ Values: TypeAlias = Mapping[str, int | float]
 EntryT = TypeVar("EntryT")
 
 ALIGNMENT = 64  # bytes: a cache line, and the widest vector
+_THREADED = ("rows", "final_rows", "scratch_rows", "worlds")
 _NUMBERS: dict[type, type[np.generic]] = {int: np.int32, float: np.float32, bool: np.bool_}
 
 
@@ -48,6 +49,14 @@ class Field:
     @property
     def is_workspace(self) -> bool:
         return self.storage in ("lanes", "shared")
+
+    @property
+    def interleaves(self) -> bool:
+        """Whether a GPU stores this array of a state with its first axis last.
+
+        A row or a world has a thread there, so neighbouring threads touch neighbouring numbers.
+        """
+        return self.storage == "plain" and len(self.axes) > 1 and self.dims[0] in _THREADED
 
     @property
     def own_dims(self) -> tuple[str | int, ...]:
@@ -116,7 +125,7 @@ class Table:
     fields: ClassVar[dict[str, Field]] = {}
 
     def __init__(self) -> None:
-        self._values: Values = {}
+        self.values: Values = {}
         self.storage: dict[str, NDArray[Any]] = {}  # each array as it lies in memory, with padding
 
     def __init_subclass__(cls) -> None:
@@ -148,18 +157,23 @@ class Table:
         return sizes[0] - sizes[1]
 
     @classmethod
-    def allocate(cls, values: Values) -> Self:
-        """Return a table of zeroed arrays and of its numbers."""
+    def allocate(cls, values: Values, resident: bool = True) -> Self:
+        """Return a table of zeroed arrays and of its numbers.
+
+        Args:
+            resident: Whether to take the pages now, so that a later step cannot run out of them.
+                The host's copy of a state on a GPU takes only those that are read back.
+        """
         table = cls()
-        table._values = values
+        table.values = values
         return table.over(
-            {n: _zeros(field, values) for n, field in cls.fields.items() if field.dims}
+            {n: _zeros(field, values, resident) for n, field in cls.fields.items() if field.dims}
         )
 
     def over(self, storage: dict[str, NDArray[Any]]) -> Self:
         """Return a table of the same sizes and numbers, whose arrays lie in these."""
-        table, values = type(self)(), self._values
-        table._values, table.storage = values, storage
+        table, values = type(self)(), self.values
+        table.values, table.storage = values, storage
         for name, field in self.fields.items():
             content = (
                 _shaped(field, values, storage[name])
@@ -186,10 +200,11 @@ def _typed(field: Field, hint: Any) -> Field:
     return replace(field, dtype=np.dtype(_NUMBERS.get(hint, hint)).name)
 
 
-def _zeros(field: Field, values: Values) -> NDArray[Any]:
+def _zeros(field: Field, values: Values, resident: bool) -> NDArray[Any]:
     size = field.nbytes(values)
-    block = np.empty(size + ALIGNMENT, np.uint8)
-    block.fill(0)  # takes the pages now, so that a later step cannot run out of them
+    block = np.zeros(size + ALIGNMENT, np.uint8)
+    if resident:
+        block.fill(0)
     start = -block.ctypes.data % ALIGNMENT
     return block[start : start + size].view(field.dtype).reshape(field.stored_shape(values))
 

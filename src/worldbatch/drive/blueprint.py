@@ -131,7 +131,7 @@ def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
         "light_timing": _TIMINGS.get(options.lights, tables.LOGGED_LIGHTS),
         "follows_log": options.dynamics == "log",
         "noise": tables.NOISE_OFFSETS + max(options.lane_slots, options.edge_slots) + lanes.PADDING,
-        "scratch_rows": supply.rows if options.device == "cuda" else supply.worlds,
+        "scratch_rows": supply.rows if options.on_gpu else supply.worlds,
     }
 
 

@@ -188,7 +188,7 @@ class DriveEnv(BatchEnv):
             getattr(self._state, name)[rows] = values
         self._runner.upload(changes)
         self._run("refresh")
-        return self._hand_out("obs"), self._current_info()
+        return self._shown()
 
     def _portable_options(self) -> DriveOptions:
         if self.options.scenes is None:

@@ -54,14 +54,14 @@ def demonstrations(**options: Any) -> Iterator[Demonstrations]:
 def _demonstrate(options: DriveOptions) -> Demonstrations:
     with DriveEnv(**options.as_dict() | {"copy": True}) as env:
         obs, info = env.reset()
-        cars, playing, taken = env.agents(), info["active"], []
+        cars, playing, taken = env.agents(), np.asarray(info["active"]), []
         cars = cars[cars.row >= 0]
         for step in range(options.episode_length):
             action, valid = env.expert_actions()
             rows = np.flatnonzero(valid & playing)
-            taken.append((rows, np.full(len(rows), step), obs[rows], action[rows]))
+            taken.append((rows, np.full(len(rows), step), np.asarray(obs)[rows], action[rows]))
             obs, _, terminated, truncated, _ = env.step(action)
-            playing = playing & ~(terminated | truncated)
+            playing = playing & ~np.logical_or(terminated, truncated)
             if not playing.any():
                 break
         rows, steps, seen, actions = map(np.concatenate, zip(*taken, strict=True))

@@ -28,6 +28,6 @@ class RandomPolicy:
     def __call__(self, obs: Any, info: Mapping[str, Any]) -> NDArray[Any]:
         if not self._discrete or "action_mask" not in info:
             return np.asarray(self._space.sample())
-        legal_so_far = np.cumsum(info["action_mask"], axis=1)
+        legal_so_far = np.cumsum(np.asarray(info["action_mask"]), axis=1)
         pick = self._rng.random(len(legal_so_far)) * legal_so_far[:, -1]
         return np.asarray((legal_so_far > pick[:, None]).argmax(axis=1) + self._first)

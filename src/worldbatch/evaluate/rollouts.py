@@ -106,7 +106,7 @@ def _play(
         tally.add(playing, reward, info)
         for onlooker in onlookers:
             onlooker.observe(env, playing)
-        playing = playing & ~(terminated | truncated)
+        playing = playing & ~np.logical_or(terminated, truncated)
     return scored, {name: values[scored] for name, values in tally.results().items()}
 
 
@@ -141,10 +141,10 @@ class _Tally:
         self._return, self._length = np.zeros(rows), np.zeros(rows)
 
     def add(self, playing: NDArray[np.bool_], reward: Any, info: Mapping[str, Any]) -> None:
-        self._return[playing] += reward[playing]
+        self._return[playing] += np.asarray(reward)[playing]
         self._length[playing] += 1
         for metric, values in self._values.items():
-            before, now = values[playing], info[metric.key][playing]
+            before, now = values[playing], np.asarray(info[metric.key])[playing]
             if metric.reduce == "any":
                 now = np.logical_or(before, now)
             elif metric.reduce == "mean":

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 from msgspec import Meta
 
 from worldbatch.core.errors import InputError, unknown
-from worldbatch.core.options import Options, Positive, Probability, Seed, Settings
+from worldbatch.core.options import DeviceName, Options, Positive, Probability, Seed, Settings
 
 Width: TypeAlias = Annotated[int, Meta(ge=1, le=8192)]
 Rate: TypeAlias = Annotated[float, Meta(gt=0, le=10)]
@@ -58,8 +58,10 @@ class TrainConfig(NetworkConfig):
     """Or train for this many steps of active rows, which repeats exactly."""
     seed: Seed = 0
     """Seeds the network, its actions and the worlds."""
-    device: Literal["cpu", "cuda"] = "cpu"
-    """Where the network learns."""
+    device: DeviceName = "cpu"
+    """Where the network learns: cpu, cuda or cuda:N. An env that the trainer makes is there too."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the hidden layers in training. Auto is bfloat16 on a GPU that has it."""
     threads: Annotated[int, Meta(ge=1, le=1024)] | None = None
     """CPU threads. By default the cores that the process may use."""
 
@@ -110,7 +112,7 @@ class TrainConfig(NetworkConfig):
 
     # What a resumed run may change.
     RESUMABLE: ClassVar[frozenset[str]] = frozenset(
-        {*_BUDGETS, "device", "threads", "checkpoint_seconds", "patience"}
+        {*_BUDGETS, "device", "precision", "threads", "checkpoint_seconds", "patience"}
     )
 
     def __post_init__(self) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv
 
-from worldbatch.core import machine
 from worldbatch.core.blueprint import Batch
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.layout import Layout
@@ -35,16 +34,17 @@ def plan(family: type[BatchEnv], options: dict[str, Any], config: TrainConfig) -
     return replace(env, buffers=(*env.buffers, *own))
 
 
-def check(interface: Interface, env: VectorEnv[Any, Any, Any], config: TrainConfig) -> None:
-    """Raise `OutOfMemory` unless the trainer fits beside an env that exists."""
-    if config.device != "cpu":
-        return
+def check(
+    interface: Interface, env: VectorEnv[Any, Any, Any], config: TrainConfig, free: int
+) -> None:
+    """Raise `OutOfMemory` unless the trainer fits in what is free beside an env that exists."""
     buffers = _buffers(interface.layout, interface.actions, env.num_envs, config)
-    free, limit, base = machine.free_memory(), None, env.unwrapped
-    if isinstance(base, BatchEnv):
+    limit, base, on_gpu = None, env.unwrapped, config.device != "cpu"
+    if isinstance(base, BatchEnv) and base.options.on_gpu == on_gpu:
         buffers += base.memory.buffers
         free, limit = free + base.memory.total_bytes, base.options.memory_limit
-    Plan(env.num_envs, env.num_envs, tuple(buffers)).check(free, limit, "memory to train")
+    where = "GPU memory to train" if on_gpu else "memory to train"
+    Plan(env.num_envs, env.num_envs, tuple(buffers)).check(free, limit, where)
 
 
 def _buffers(layout: Layout, actions: Actions, rows: int, config: TrainConfig) -> list[Buffer]:
@@ -71,6 +71,8 @@ def _network_size(layout: Layout, actions: Actions, config: TrainConfig) -> tupl
             encoded, inner = encoded + maps[-1], inner + sum(maps)
         else:
             encoded += part.width if part.kind == "vector" else max(config.slot_channels)
+        if part.kind in ("slots", "choices") and config.device != "cpu":  # no fused pooling there
+            inner += math.prod(part.extent) * max(config.slot_channels)
         if part.kind == "choices":
             scored += math.prod(part.extent) * sum(config.choice_hidden)
     weights, activations = 0, layout.width + scored

@@ -1,5 +1,6 @@
 """The actor and the critic, built from an observation layout."""
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -59,12 +60,14 @@ class Tower(nn.Module):
         widths = (self.encoder.width, *hidden)
         self.layers = layers(widths, config)
         self.core = nn.GRUCell(widths[-1], config.recurrent) if config.recurrent else None
-        self.width = widths[-1] + config.recurrent
+        self.width, self.is_mixed = widths[-1] + config.recurrent, False
 
     def forward(
         self, parts: Mapping[str, Tensor], normaliser: Normaliser, memory: Memory | None
     ) -> Tensor:
-        features: Tensor = self.layers(self.encoder(parts, normaliser))
+        device = next(iter(parts.values())).device.type
+        with torch.autocast(device, torch.bfloat16) if self.is_mixed else contextlib.nullcontext():
+            features: Tensor = self.layers(self.encoder(parts, normaliser)).float()
         if self.core is None or memory is None:
             return features
         # What is seen now bypasses the core, so that a recurrent policy starts to learn as fast.
@@ -137,6 +140,12 @@ class Agent(nn.Module):
         """Return actions `[rows, heads]` that the env takes, for the rows in which none counts."""
         nearest_zero = self.low.new_zeros(rows, 1).clamp(self.low, self.high)
         return nearest_zero if self.actions.continuous else nearest_zero.long()
+
+    def mix_precision(self, wanted: bool) -> None:
+        """Run the towers' layers in bfloat16. Weights, memory, heads and losses stay float32."""
+        for module in self.modules():
+            if isinstance(module, Tower):
+                module.is_mixed = wanted
 
     def hidden_matrices(self) -> list[Tensor]:
         """Return the weights that Muon suits."""

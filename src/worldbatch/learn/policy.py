@@ -12,6 +12,7 @@ from gymnasium.vector import VectorEnv
 from torch import Tensor, nn
 
 from worldbatch.core import registry
+from worldbatch.core.cuda.arrays import DeviceArray, lent
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Layout
@@ -19,6 +20,7 @@ from worldbatch.learn import checkpoint, fit
 from worldbatch.learn.checkpoint import Checkpoint, Manifest
 from worldbatch.learn.interface import Interface
 from worldbatch.learn.networks import Agent, Memory, build_agent
+from worldbatch.learn.tensors import as_tensor
 from worldbatch.learn.worlds import read_mask
 
 logger = logging.getLogger("worldbatch")
@@ -51,9 +53,11 @@ class Policy:
     def __call__(
         self, obs: Any, info: Mapping[str, Any] | None = None, *, deterministic: bool | None = None
     ) -> Any:
-        """Return an action for each row, as a tensor if `obs` is one and else as a NumPy array."""
-        given, info = obs, info or {}
-        obs = self._tensor(obs).float()
+        """Return an action for each row, in the kind of array that `obs` is, and on its device."""
+        given, info, obs = obs, info or {}, as_tensor(obs).float()
+        if self.agent.low.device != obs.device:
+            self.agent.to(obs.device)
+            self._state = self._state.to(obs.device)
         env = self._env_for(tuple(obs.shape))
         self.agent.layout, count = env.layout, len(obs)
         if len(self._state) != count:
@@ -61,8 +65,8 @@ class Policy:
         rows = self._tensor(info.get("active", np.ones(count, bool))).nonzero()[:, 0]
         starts = self._tensor(info.get("episode_start", np.zeros(count, bool)))
         memory = Memory.one_step(self._state[rows], starts[rows]) if self._state.numel() else None
-        mask = read_mask(info, count, env.actions)
-        legal = None if mask is None else self._tensor(mask)[rows]
+        mask = read_mask(info, count, env.actions, obs.device)
+        legal = None if mask is None else mask[rows]
 
         distribution = self.agent.act(obs.flatten(1)[rows].nan_to_num(), legal, memory)
         actions = self.agent.idle_actions(count)
@@ -75,7 +79,9 @@ class Policy:
         if memory:
             self._state[rows] = memory.state
         actions = actions.reshape(count, *env.actions.shape)
-        return actions.to(given.device) if isinstance(given, Tensor) else actions.cpu().numpy()
+        if isinstance(given, DeviceArray):
+            return lent(given.device, actions)
+        return actions if isinstance(given, Tensor) else actions.cpu().numpy()
 
     def make_env(self, **overrides: Any) -> BatchEnv:
         """Return an env with the training settings, but for training aids and the batch's size."""
@@ -131,8 +137,7 @@ class Policy:
         return self._envs[width]
 
     def _tensor(self, array: Any) -> Tensor:
-        tensor = array if isinstance(array, Tensor) else torch.from_numpy(np.array(array))
-        return tensor.to(self.agent.low.device)
+        return as_tensor(array).to(self.agent.low.device)
 
 
 def load_policy(

@@ -20,11 +20,15 @@ class Ranks:
     def __init__(self, device: str) -> None:
         self.count = int(os.environ.get("WORLD_SIZE", 1))
         self.rank = int(os.environ.get("RANK", 0)) if self.count > 1 else 0
-        self.device = torch.device(device)
-        if device == "cuda":
-            index, found = int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
-            if index >= found:
-                raise InputError(f"device='cuda' needs GPU {index}, but torch finds {found} GPUs")
+        self.device = torch.device("cpu")
+        if device != "cpu":
+            if self.count > 1 and device != "cuda":
+                raise InputError(f"device={device!r}: give 'cuda', and each rank takes its own GPU")
+            index = int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", 0))
+            if index >= (found := torch.cuda.device_count()):
+                raise InputError(
+                    f"device={device!r} needs GPU {index}, but torch finds {found} GPUs"
+                )
             self.device = torch.device("cuda", index)
             torch.cuda.set_device(self.device)
         if self.count > 1 and not distributed.is_initialized():

@@ -54,7 +54,7 @@ class Rollout:
             shards = self.crew.shards(self.active[step].nonzero()[:, 0])
             sizes = [len(shard) for shard in shards]
             stores = torch.split(self.obs[step, : sum(sizes)], sizes)
-            act = functools.partial(self._act, step, self._tensor(self.worlds.obs), noise)
+            act = functools.partial(self._act, step, self.worlds.obs, noise)
             self.crew.map(act, [(shard, stores[index]) for index, shard in enumerate(shards)])
             truncations.append(self._advance(step))
         self._value_what_follows(truncations)
@@ -70,7 +70,7 @@ class Rollout:
         self.active[step] = torch.from_numpy(self.worlds.active)
         self.starts[step] = torch.from_numpy(self.worlds.starts)
         if self.masks is not None:
-            self.masks[step] = True if self.worlds.mask is None else torch.tensor(self.worlds.mask)
+            self.masks[step] = True if self.worlds.mask is None else self.worlds.mask
 
     @torch.no_grad()
     def _act(self, step: int, shown: Tensor, noise: Tensor, shard: tuple[Tensor, Tensor]) -> None:
@@ -88,20 +88,20 @@ class Rollout:
 
     def _advance(self, step: int) -> tuple[Tensor, Tensor, Tensor]:
         """Step the env, and return the truncated rows, their last observations and their state."""
-        actions = self._actions.cpu().numpy().reshape(-1, *self.agent.actions.shape).copy()
+        actions = self._actions.reshape(-1, *self.agent.actions.shape)
         started = time.perf_counter()
-        outcome = self.worlds.step(actions, self.obs[step].cpu().numpy())
+        outcome = self.worlds.step(actions, self.obs[step])
         self.simulator_seconds += time.perf_counter() - started
         self.rewards[step] = torch.from_numpy(outcome.reward)
         self.ended[step] = torch.from_numpy(outcome.ended)
         truncated = self._tensor(outcome.truncated)
-        return truncated, self._tensor(outcome.final_obs), self.state[truncated]
+        return truncated, outcome.final_obs, self.state[truncated]
 
     def _value_what_follows(self, truncations: list[tuple[Tensor, Tensor, Tensor]]) -> None:
         truncated, obs, state = (torch.cat(each) for each in zip(*truncations, strict=True))
         starts = torch.zeros(len(obs), dtype=torch.bool, device=self.device)
         self.final_values.zero_().view(-1)[truncated] = self._values(obs, state, starts, ~starts)
-        obs, starts = self._tensor(self.worlds.obs), self._tensor(self.worlds.starts)
+        obs, starts = self.worlds.obs, self._tensor(self.worlds.starts)
         live = self._tensor(self.worlds.active)
         self.last_values.copy_(self._values(obs, self.state, starts, live))
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from worldbatch.core import machine, registry
 from worldbatch.core.errors import InputError, TrainingError
 from worldbatch.learn import checkpoint, fit, memory
@@ -36,7 +38,9 @@ def train(request: Request) -> Policy:
         ranks.from_leader(lambda: folder.check(resume=request.resume))
         env = request.env
         if isinstance(env, str):
-            env = stack.enter_context(registry.task(env).env(**options))
+            env = stack.enter_context(
+                registry.task(env).env(**options | {"device": str(ranks.device)})
+            )
         crew = stack.enter_context(_crew(request, config))
         agent, manifest = _prepare_agent(request, start, env, config)
         trainer = Trainer(env, agent, config, ranks, crew, request.extra_loss)
@@ -52,6 +56,7 @@ def train(request: Request) -> Policy:
         logger.warning("stopped, and saved %s; resume the run to go on", path)
         raise KeyboardInterrupt if signals[0] == signal.SIGINT else SystemExit(128 + signals[0])
     manifest = checkpoint.held_in(path, replace(manifest, progress=trainer.progress))
+    agent.mix_precision(False)
     return Policy(agent.eval(), manifest, path)
 
 
@@ -66,7 +71,7 @@ def _prepare_agent(
     request: Request, start: Checkpoint | None, env: Env, config: TrainConfig
 ) -> tuple[Agent, Manifest]:
     interface = Interface.of(env)
-    memory.check(interface, env, config)
+    memory.check(interface, env, config, _free_memory(config))
     agent = build_agent(interface, config, request.network).train()
     batch = {"num_envs": env.num_envs, "autoreset_mode": autoreset_mode(env).value}
     manifest = Manifest(
@@ -78,6 +83,13 @@ def _prepare_agent(
         fit.check(agent, start.manifest.env, interface, acting_only=False)
         load_weights(agent, start)
     return agent, manifest
+
+
+def _free_memory(config: TrainConfig) -> int:
+    if config.device == "cpu":
+        return machine.free_memory()
+    cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    return torch.cuda.mem_get_info()[0] + cached
 
 
 def _check_same_env(*manifests: Manifest) -> None:

@@ -43,11 +43,12 @@ class Trainer:
         extra_loss: ExtraLoss | None,
     ) -> None:
         self.agent, self.config, self.ranks = agent.to(ranks.device), config, ranks
+        agent.mix_precision(_is_mixed(config, ranks.device))
         world_seed, action_seed = np.random.SeedSequence([config.seed, ranks.rank]).generate_state(
             2
         )
         self.generator = torch.Generator().manual_seed(int(action_seed))
-        self.worlds = Worlds(env, int(world_seed))
+        self.worlds = Worlds(env, int(world_seed), ranks.device)
         self.rollout = Rollout(agent, self.worlds, crew, config.horizon(env.num_envs))
         self.ppo = PPO(self.rollout, config, ranks, self.generator, extra_loss)
         ranks.share(self.ppo.optimiser.weights)
@@ -124,6 +125,12 @@ class Trainer:
             self.trouble.append("no row was active")
         else:
             self.trouble.clear()
+
+
+def _is_mixed(config: TrainConfig, device: torch.device) -> bool:
+    if config.precision == "auto":
+        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return config.precision == "bfloat16"
 
 
 def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

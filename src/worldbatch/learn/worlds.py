@@ -7,14 +7,17 @@ from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
+import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
+from torch import Tensor
 
 from worldbatch.core.env import BatchEnv, Metric
 from worldbatch.core.errors import InputError
 from worldbatch.core.snapshot import Snapshot
 from worldbatch.core.table import Bools, Floats
 from worldbatch.learn.interface import Actions
+from worldbatch.learn.tensors import as_tensor, has_non_finite
 
 Env: TypeAlias = VectorEnv[Any, Any, Any]
 
@@ -26,7 +29,7 @@ class Outcome:
     reward: Floats
     ended: Bools
     truncated: Bools
-    final_obs: Floats
+    final_obs: Tensor
 
 
 class Episodes:
@@ -59,19 +62,22 @@ class Episodes:
 class Worlds:
     """Steps any `VectorEnv`, and restarts the worlds in which a number is not finite.
 
+    Observations, masks and actions stay on the learner's device. The host keeps the books, from a
+    few numbers a row.
+
     Attributes:
         active: The rows whose next action counts.
         starts: The rows that show the first observation of an episode.
         mask: The legal actions `[rows, actions]`, if the env says.
     """
 
-    obs: Floats
+    obs: Tensor
     active: Bools
     starts: Bools
-    mask: Bools | None
+    mask: Tensor | None
 
-    def __init__(self, env: Env, seed: int) -> None:
-        self.env, self.rows = env, env.num_envs
+    def __init__(self, env: Env, seed: int, device: torch.device) -> None:
+        self.env, self.rows, self._device = env, env.num_envs, device
         self._base = env.unwrapped if isinstance(env.unwrapped, BatchEnv) else None
         self._actions = Actions.of(env.single_action_space)
         self._mode = autoreset_mode(env)
@@ -87,30 +93,32 @@ class Worlds:
         self._hide_non_finite()
         self._env_faults = self._faults_in_env()
 
-    def step(self, actions: NDArray[Any], last_obs: Floats) -> Outcome:
+    def step(self, actions: Tensor, last_obs: Tensor) -> Outcome:
         """Step every row. `last_obs` starts with a copy of the active rows of `obs`."""
         acted = self.active
-        obs, reward, terminated, truncated, info = self.env.step(actions)
+        on_gpu = self._base and self._base.options.on_gpu
+        obs, *flags, info = self.env.step(actions if on_gpu else actions.cpu().numpy().copy())
+        reward, terminated, truncated = map(np.asarray, flags)
         reward = np.where(acted, reward, 0).astype(np.float32, copy=False)
         ended, truncated = (terminated | truncated) & acted, truncated & ~terminated & acted
         if self._mode == AutoresetMode.SAME_STEP:
             self._show(obs, info, np.ones_like(acted), ended)
         else:
             self._show(obs, info, ~ended, ~acted)
-        broken = self._whole_worlds(~np.isfinite(reward) | _has_non_finite(self.obs))
+        broken = self._whole_worlds(~np.isfinite(reward) | has_non_finite(self.obs).cpu().numpy())
         cut = broken | (self._first_cuts == self._steps)
         reward[broken], self._steps = 0, self._steps + 1
         self.episodes.add(acted, reward, info)
         self._totals.update(self.episodes.finish(ended & ~broken))
 
         truncated |= acted & (broken | (cut & ~ended))
-        final_obs = self.obs[truncated]
+        final_obs = self.obs[self._picks(truncated)]
         if self._mode == AutoresetMode.SAME_STEP and (hidden := truncated & ended & ~broken).any():
-            rows = np.stack(info["final_obs"][hidden]).reshape(hidden.sum(), -1)
-            final_obs[hidden[truncated]] = np.nan_to_num(rows)
+            rows = self._final_rows(info["final_obs"], hidden)
+            final_obs[self._picks(hidden[truncated])] = rows.nan_to_num()
         if cut.any():
             # A broken step is a truncation at the last observation that was sound.
-            final_obs[broken[truncated]] = last_obs[np.flatnonzero(broken[acted])]
+            final_obs[self._picks(broken[truncated])] = last_obs[self._picks(broken[acted])]
             self._totals["non_finite_worlds"] += len(np.unique(self._world[broken]))
             self._restart(cut)
         return Outcome(reward, ended | truncated, truncated, final_obs)
@@ -155,27 +163,37 @@ class Worlds:
 
     def _show(self, obs: Any, info: Mapping[str, Any], active: Bools, starts: Bools) -> None:
         """Take in what the env shows. `active` and `starts` stand in for what it does not say."""
-        self.obs = np.asarray(obs, np.float32).reshape(self.rows, -1)
+        self.obs = as_tensor(obs).to(self._device, torch.float32).reshape(self.rows, -1)
         self.active = np.array(info.get("active", active), bool)
         self.starts = np.array(info.get("episode_start", starts), bool)
-        self.mask = read_mask(info, self.rows, self._actions)
+        self.mask = read_mask(info, self.rows, self._actions, self._device)
         if self.mask is not None:
-            heads = np.split(self.mask, np.cumsum(self._actions.counts[:-1]), axis=1)
-            stuck = ~np.all([head.any(axis=1) for head in heads], axis=0)
-            self._totals["no_legal_action"] += int((stuck & self.active).sum())
+            heads = torch.split(self.mask, list(self._actions.counts), dim=1)
+            can_act = torch.stack([head.any(dim=1) for head in heads]).all(dim=0).cpu().numpy()
+            self._totals["no_legal_action"] += int((self.active & ~can_act).sum())
+
+    def _picks(self, rows: Bools) -> Tensor:
+        return torch.from_numpy(np.flatnonzero(rows)).to(self._device)
+
+    def _final_rows(self, final_obs: Any, rows: Bools) -> Tensor:
+        if isinstance(final_obs, np.ndarray):  # Gymnasium's holds objects, and None in other rows
+            picked = as_tensor(np.stack(list(final_obs[rows])))
+        else:
+            picked = as_tensor(final_obs).to(self._device)[self._picks(rows)]
+        return picked.to(self._device, torch.float32).reshape(len(picked), -1)
 
     def _restart(self, rows: Bools) -> None:
         self.episodes.running[:, rows], mask = 0, self.mask
         obs, info = self.env.reset(options={"reset_mask": rows.copy()})
         self._show(obs, info, self.active | rows, self.starts | rows)
         if mask is not None and self.mask is not None:  # Gymnasium's info skips the other rows
-            self.mask = np.where(rows[:, None], self.mask, mask)
+            self.mask = self.mask.where(as_tensor(rows).to(self._device)[:, None], mask)
         self._hide_non_finite()
 
     def _hide_non_finite(self) -> None:
         """Show zeros in a row that starts out broken. Its next step restarts it."""
-        if (broken := _has_non_finite(self.obs)).any():
-            self.obs = np.where(broken[:, None], np.float32(0), self.obs)
+        if (broken := has_non_finite(self.obs)).any():
+            self.obs = self.obs.masked_fill(broken[:, None], 0)
 
     def _whole_worlds(self, rows: Bools) -> Bools:
         return np.isin(self._world, self._world[rows]) if rows.any() else rows
@@ -188,17 +206,14 @@ def autoreset_mode(env: Env) -> AutoresetMode:
     return AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 
 
-def read_mask(info: Mapping[str, Any], rows: int, actions: Actions) -> Bools | None:
+def read_mask(
+    info: Mapping[str, Any], rows: int, actions: Actions, device: torch.device
+) -> Tensor | None:
     """Return the legal actions as `[rows, actions]`, with the heads side by side."""
     if "action_mask" not in info or actions.continuous:
         return None
-    mask = np.asarray(info["action_mask"], bool)
-    if mask.size != rows * actions.outputs:
-        raise InputError(f"action_mask has the shape {mask.shape}, but actions are {actions}")
+    mask = as_tensor(info["action_mask"]).to(device, torch.bool)
+    if mask.numel() != rows * actions.outputs:
+        shape = tuple(mask.shape)
+        raise InputError(f"action_mask has the shape {shape}, but actions are {actions}")
     return mask.reshape(rows, -1)
-
-
-def _has_non_finite(obs: Floats) -> Bools:
-    with np.errstate(invalid="ignore", over="ignore"):
-        sums: Floats = np.einsum("ij->i", obs)  # several times faster than `sum` or `isfinite`
-    return ~np.isfinite(sums)

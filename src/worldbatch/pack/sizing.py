@@ -48,7 +48,7 @@ def values(options: PackOptions, supply: Supply, rows: int) -> dict[str, int]:
         "preview": options.preview,
         "box_slots": _box_slots(options, supply),
         "piece_room": supply.most_pieces + 1 if supply.most_pieces else 0,
-        "scratch_rows": rows if options.device == "cuda" else workspaces(rows),
+        "scratch_rows": rows if options.on_gpu else workspaces(rows),
         "floor_room": _padded(cells),
         "margined_floor": _padded(cells + 2 * width),
         "list_room": _padded(actions) if slots else 0,

@@ -46,8 +46,10 @@ class Engine(Protocol):
     mj: Any
     plan: Plan
 
-    def field(self, name: str) -> Array:
-        """Return the array of one of `Simulation`'s attributes, `[worlds, ...]`."""
+    def field(self, name: str, columns: slice | None = None) -> Any:
+        """Return a new view of one of `Simulation`'s attributes, `[worlds, ...]`."""
+
+    def assign(self, name: str, values: Array) -> None: ...
 
     def reads(self, sensor: int) -> bool: ...
 

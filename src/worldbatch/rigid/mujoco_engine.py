@@ -41,12 +41,15 @@ class MujocoEngine:
         self._settings: dict[str, Array] = {}
         self._masses_seen: dict[str, Array] = {}
 
-    def field(self, name: str) -> Array:
+    def field(self, name: str, columns: slice | None = None) -> Array:
         if name in _SETTINGS:
-            array = self._setting(name)
-            return array[..., :3] if name in _GAINS else array
+            return self._setting(name)[..., : 3 if name in _GAINS else None]
         found = (self._outputs | self._own).get(name)
-        return self._batch.bind(name) if found is None else found
+        array: Array = self._batch.bind(name) if found is None else found
+        return array[..., columns or slice(None)]
+
+    def assign(self, name: str, values: Array) -> None:
+        self.field(name)[...] = values
 
     def reads(self, sensor: int) -> bool:
         return True

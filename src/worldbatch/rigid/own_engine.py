@@ -1,11 +1,16 @@
-"""The engine of this package, on CPU threads."""
+"""The engine of this package, on CPU threads or on a GPU."""
+
+from typing import Any
 
 import numpy as np
 
-from worldbatch.core import blocks, machine
+from worldbatch.core import blocks, snapshot
 from worldbatch.core.cpu.runner import CpuRunner
 from worldbatch.core.cpu.vectors import WIDTH
+from worldbatch.core.cuda.device import Device
+from worldbatch.core.cuda.runner import CudaRunner
 from worldbatch.core.plan import Plan, buffers_of
+from worldbatch.core.runner import Runner
 from worldbatch.rigid.engine import Array, Contacts, Hits
 from worldbatch.rigid.model.bodies import first_state, world_settings
 from worldbatch.rigid.model.compiled import CompiledModel
@@ -26,24 +31,41 @@ class OwnEngine:
         threads: int,
         max_contacts: int | None,
         memory_limit: float | str | None,
+        device: Device | None = None,
     ) -> None:
         check_support(mj, remedy='Remove these, or pass engine="mujoco"')
         compiled, threads = CompiledModel(mj, max_contacts), min(threads, -(-worlds // WIDTH))
-        values = {**compiled.values(worlds, WIDTH), **blocks.sizes(worlds, threads, WIDTH)}
+        width = None if device else WIDTH
+        values = {**compiled.values(worlds, width), **blocks.sizes(worlds, threads, width)}
         self.plan = Plan(worlds, worlds, buffers_of({"model": Model, "data": Data}, values))
-        self.plan.check(machine.free_memory(), memory_limit, option="worlds")
-        self.mj, self.model, self.data = mj, Model.allocate(values), Data.allocate(values)
+        self.plan.check_for(device, memory_limit, option="worlds")
+        self.mj, self.model, self.data = (
+            mj,
+            Model.allocate(values),
+            Data.allocate(values, resident=not device),
+        )
         compiled.fill(self.model)
         compiled.prepare(self.data)
         self._arrays = self.model.arrays() | self.data.arrays()
-        self._runner = CpuRunner(self.model, self.data, programs(mj), threads)
+        self._runner: Runner = (
+            CudaRunner(device, self.model, self.data, programs(mj), later=("all", "rays"))
+            if device
+            else CpuRunner(self.model, self.data, programs(mj), threads)
+        )
 
-    def field(self, name: str) -> Array:
+    def field(self, name: str, columns: slice | None = None) -> Any:
         if name == "time":
+            self._runner.download(["steps"])
             return np.asarray(self._arrays["steps"][:, 0] * self.mj.opt.timestep)
         if name == "act":  # no actuator here has a state
-            return self._arrays["ctrl"][:, :0]
-        return self._arrays[name][:, 0] if name in _ONE_A_WORLD else self._arrays[name]
+            name, columns = "ctrl", slice(0)
+        view = self._arrays[name][:, 0 if name in _ONE_A_WORLD else columns or slice(None)]
+        return self._runner.live(name, view)
+
+    def assign(self, name: str, values: Array) -> None:
+        if values.size:
+            self._arrays[name][:, 0 if name in _ONE_A_WORLD else slice(None)] = values
+            self._runner.upload([name])
 
     def reads(self, sensor: int) -> bool:
         return bool(self._arrays["sensor_kind"][sensor] != UNSUPPORTED)
@@ -61,9 +83,11 @@ class OwnEngine:
         for name, array in self.contents().items():
             if name not in settings:
                 array[worlds] = state.get(name, 0)
+                self._runner.upload([name])
 
     def contacts(self) -> Contacts:
         arrays = self._arrays
+        self._runner.download(("contact", "contact_push", "contact_count", "contact_pair"))
         numbers = np.concatenate([arrays["contact"], arrays["contact_push"]], axis=2)
         return Contacts.of(
             arrays["contact_count"][:, 0], arrays["pair_geom"][arrays["contact_pair"]], numbers
@@ -79,7 +103,9 @@ class OwnEngine:
             count = rays[some].shape[1]
             arrays["ray"][:, :count] = rays[some]
             arrays["ray_filter"][:] = count, ignored_body, np.packbits(groups, bitorder="little")[0]
+            self._runner.upload(("ray", "ray_filter"))
             self._runner.run("rays")
+            self._runner.download(("ray_distance", "ray_geom"))
             hits.distance[some], hits.geom[some] = (
                 arrays["ray_distance"][:, :count],
                 arrays["ray_geom"][:, :count],
@@ -87,15 +113,13 @@ class OwnEngine:
         return hits
 
     def contents(self) -> dict[str, Array]:
-        return {
-            name: self._arrays[name]
-            for name, field in Data.fields.items()
-            if field.dims and not field.scratch
-        }
+        self._runner.download(names := snapshot.kept_names(self.data))
+        return {name: self._arrays[name] for name in names}
 
     def take(self, contents: dict[str, Array]) -> None:
         for name, content in contents.items():
             self._arrays[name][...] = content
+        self._runner.upload(contents)
 
     def close(self) -> None:
         self._runner.close()

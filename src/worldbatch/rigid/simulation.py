@@ -11,9 +11,10 @@ from msgspec import Meta
 from numpy.typing import ArrayLike
 
 from worldbatch.core import machine
+from worldbatch.core.cuda import open_device
 from worldbatch.core.errors import InputError
 from worldbatch.core.locks import ForkSafeLock
-from worldbatch.core.options import MemoryLimit, Positive, Settings, Threads
+from worldbatch.core.options import DeviceName, MemoryLimit, Positive, Settings, Threads
 from worldbatch.core.plan import Plan
 from worldbatch.rigid import arguments
 from worldbatch.rigid.engine import Array, Contacts, Engine, Hits
@@ -33,8 +34,16 @@ class SimulationSettings(Settings):
     """Each world's budget of contacts. By default it is sized from the model."""
     engine: Literal["worldbatch", "mujoco"] = "worldbatch"
     """With mujoco, MuJoCo's own batch steps the worlds, whatever features the model has."""
+    device: DeviceName = "cpu"
+    """Where the worlds are stepped: cpu, cuda, or cuda:N for another GPU than the first."""
     memory_limit: MemoryLimit | None = None
     """Refuse to take more memory than this: bytes, or a size such as 2GB."""
+
+
+def _read_only(view: Array) -> Array:
+    if isinstance(view, np.ndarray):  # DLPack's consumers know no such flag
+        view.flags.writeable = False
+    return view
 
 
 class _Output:
@@ -47,9 +56,8 @@ class _Output:
         if simulation is None:
             return self  # type: ignore[return-value]
         with simulation._using() as engine:
-            view = engine.field(self.name).view()
-        view.flags.writeable = isinstance(self, _Input)
-        return view
+            view = engine.field(self.name)
+        return view if isinstance(self, _Input) else _read_only(view)
 
     def __set__(self, simulation: "Simulation", value: ArrayLike) -> None:
         raise InputError(f"{self.name} is computed by the simulation, and cannot be set")
@@ -60,8 +68,8 @@ class _Input(_Output):
 
     def __set__(self, simulation: "Simulation", value: ArrayLike) -> None:
         with simulation._using() as engine:
-            array = engine.field(self.name)
-            array[...] = arguments.numbers(self.name, value, array.shape)
+            shape = engine.field(self.name).shape
+            engine.assign(self.name, arguments.numbers(self.name, value, shape))
 
 
 class Simulation:
@@ -110,6 +118,7 @@ class Simulation:
         threads: int | None = None,
         max_contacts: int | None = None,
         engine: Literal["worldbatch", "mujoco"] = "worldbatch",
+        device: str = "cpu",
         memory_limit: float | str | None = None,
     ) -> None:
         self.settings = settings = SimulationSettings.parse(
@@ -118,17 +127,18 @@ class Simulation:
                 "threads": threads,
                 "max_contacts": max_contacts,
                 "engine": engine,
+                "device": device,
                 "memory_limit": memory_limit,
             }
         )
         self.model = read_model(model)
-        kind = OwnEngine if settings.engine == "worldbatch" else MujocoEngine
-        self._engine: Engine | None = kind(
-            read_model(self.model),
-            settings.worlds,
-            self.threads,
-            settings.max_contacts,
-            settings.memory_limit,
+        if settings.engine == "mujoco" and settings.device != "cpu":
+            raise InputError(f"engine='mujoco' does not run on device={settings.device!r}")
+        sizes = settings.worlds, self.threads, settings.max_contacts, settings.memory_limit
+        self._engine: Engine | None = (
+            OwnEngine(read_model(self.model), *sizes, open_device(settings.device))
+            if settings.engine == "worldbatch"
+            else MujocoEngine(read_model(self.model), *sizes)
         )
         self._lock, self._release = ForkSafeLock(), weakref.finalize(self, self._engine.close)
         self.reset()
@@ -152,7 +162,8 @@ class Simulation:
         steps = arguments.count("n", n)
         with self._using() as engine:
             for name in ("ctrl", "qfrc_applied", "xfrc_applied"):
-                arguments.check_finite(name, engine.field(name))
+                if self.settings.device == "cpu":  # a GPU resets such a world, as `diverged`
+                    arguments.check_finite(name, engine.field(name))
             if steps:
                 engine.step(steps)
 
@@ -177,7 +188,7 @@ class Simulation:
         """Return a live view of one sensor's readings, `[worlds, n]`."""
         index = index_of(self.model, "sensor", name, self.model.nsensor)
         first = self.model.sensor_adr[index]
-        return self._readings([index])[:, first : first + self.model.sensor_dim[index]]
+        return self._readings([index], slice(first, first + self.model.sensor_dim[index]))
 
     @property
     def sensordata(self) -> Array:
@@ -230,7 +241,7 @@ class Simulation:
         with self._using() as engine:
             engine.take(state["contents"])
 
-    def _readings(self, sensors: Iterable[int]) -> Array:
+    def _readings(self, sensors: Iterable[int], columns: slice | None = None) -> Array:
         with self._using() as engine:
             if unread := [index for index in sensors if not engine.reads(index)]:
                 names = (
@@ -241,9 +252,7 @@ class Simulation:
                     f"this engine does not compute the sensor {', '.join(names)}. "
                     'Read others with sensor(name), or pass engine="mujoco"'
                 )
-            view = engine.field("sensordata").view()
-        view.flags.writeable = False
-        return view
+            return _read_only(engine.field("sensordata", columns))
 
     @contextlib.contextmanager
     def _using(self) -> Iterator[Engine]:

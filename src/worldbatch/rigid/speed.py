@@ -37,15 +37,14 @@ def compare(simulation: Simulation, rounds: int) -> Comparison:
     for _ in range(rounds):
         simulation.reset(keyframe=keyframe)
         batch.reset(np.arange(worlds), -1 if keyframe is None else keyframe)
-        _scatter(mj, simulation.qpos, rng)
-        batch.bind("qpos")[...] = simulation.qpos
-        controls = simulation.ctrl + _JITTER * rng.uniform(
+        simulation.qpos = batch.bind("qpos")[...] = scattered(mj, simulation.qpos, rng)
+        controls = np.asarray(simulation.ctrl) + _JITTER * rng.uniform(
             -1, 1, (_SETTLING + _TIMED, worlds, mj.nu)
         )
         ours = theirs = 0.0
         for index, control in enumerate(controls):
             simulation.ctrl = batch.bind("ctrl")[...] = control
-            ours += _seconds(lambda: simulation.step(_HELD)) * (index >= _SETTLING)
+            ours += _seconds(lambda: _step(simulation)) * (index >= _SETTLING)
             theirs += _seconds(lambda: batch.step(nstep=_HELD)) * (index >= _SETTLING)
         steps = worlds * _HELD * _TIMED
         rates.append((steps / ours, steps / theirs, theirs / ours))
@@ -54,12 +53,19 @@ def compare(simulation: Simulation, rounds: int) -> Comparison:
     return Comparison(ours, theirs, ratio, float(np.mean(contacts)))
 
 
-def _scatter(mj: MjModel, qpos: Array, rng: np.random.Generator) -> None:
+def _step(simulation: Simulation) -> None:
+    simulation.step(_HELD)
+    np.asarray(simulation.diverged)  # waits for a GPU
+
+
+def scattered(mj: MjModel, qpos: Array, rng: np.random.Generator) -> Array:
     """Move each world's free bodies together to a place of its own on a heightfield."""
+    qpos = np.array(qpos)
     if mj.nhfield:
         shift = rng.uniform(-_SPREAD, _SPREAD, (len(qpos), 2)) * mj.hfield_size[0, :2]
         for first in mj.jnt_qposadr[mj.jnt_type == FREE]:
             qpos[:, first : first + 2] += shift
+    return qpos
 
 
 def _seconds(call: Callable[[], object]) -> float:

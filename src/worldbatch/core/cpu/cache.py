@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 import pickle
+import re
 import sys
 import uuid
 from collections.abc import Callable
@@ -44,24 +45,49 @@ def _say_once(message: str) -> None:
     logger.warning(message)
 
 
+def path_for(name: str, *facts: object) -> Path:
+    """Return the file of a kernel that depends on these facts, and on the toolchain."""
+    stem = re.sub(r"\W+", "_", name, flags=re.ASCII)[:40]
+    return cache_folder() / f"{stem}-{Fingerprint(facts, _toolchain())}.kernel"
+
+
+def read(path: Path) -> bytes | None:
+    """Return what was kept. A file that is missing or damaged has to be compiled."""
+    try:
+        content = path.read_bytes()
+    except OSError:
+        content = b""
+    checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    if hashlib.sha256(payload).digest() == checksum:
+        return payload
+    _say_once("worldbatch is compiling kernels for this machine; later runs reuse them")
+    return None
+
+
+def write(path: Path, payload: bytes) -> None:
+    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+        draft.replace(path)
+    except OSError as error:
+        _say_once(
+            f"cannot keep kernels in {path.parent} ({error.strerror}); "
+            "set WORLDBATCH_CACHE to a writable folder"
+        )
+
+
 class KernelCache(NullCache):  # type: ignore[misc]
-    """Stands in for a Numba dispatcher's cache. A damaged file is compiled again."""
+    """Stands in for a Numba dispatcher's cache."""
 
     def __init__(self, name: str, fingerprint: Callable[[], Fingerprint]) -> None:
         self._name, self._fingerprint = name, fingerprint
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        facts = str(self._fingerprint()), str(signature), codegen.magic_tuple(), _toolchain()
-        return cache_folder() / f"{self._name}-{Fingerprint(facts)}.kernel"
+        return path_for(self._name, str(self._fingerprint()), str(signature), codegen.magic_tuple())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            content = self._path(signature, context.codegen()).read_bytes()
-        except OSError:
-            content = b""
-        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        if hashlib.sha256(payload).digest() != checksum:
-            _say_once("worldbatch is compiling kernels for this machine; later runs reuse them")
+        if (payload := read(self._path(signature, context.codegen()))) is None:
             return None
         numba.core.runtime.rtsys.initialize(context)
         return CompileResult._rebuild(context, *pickle.loads(payload))
@@ -71,14 +97,4 @@ class KernelCache(NullCache):  # type: ignore[misc]
             return
         # The last entry names the callees' modules, which another process may know by other names.
         payload = serialize.dumps((*result._reduce()[:-1], ()))
-        path = self._path(signature, result.codegen)
-        draft = path.with_suffix(f".{uuid.uuid4().hex}")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-            draft.replace(path)
-        except OSError as error:
-            _say_once(
-                f"cannot keep kernels in {path.parent} ({error.strerror}); "
-                "set WORLDBATCH_CACHE to a writable folder"
-            )
+        write(self._path(signature, result.codegen), payload)

@@ -1,8 +1,9 @@
 """Turns launches, and functions that Python calls, into cached machine code."""
 
+import contextlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
@@ -47,7 +48,7 @@ def _dispatcher(
     function: Callable[..., Any], name: str, fingerprint: Callable[[], Fingerprint], **options: Any
 ) -> Any:
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **ARITHMETIC, **options)(function)
-    dispatcher._cache = KernelCache(re.sub(r"\W+", "_", name, flags=re.ASCII)[:40], fingerprint)
+    dispatcher._cache = KernelCache(name, fingerprint)
     return dispatcher
 
 
@@ -98,25 +99,28 @@ def _loop(launch: Launch, model_type: TableType, state_type: TableType) -> Calla
 
 def _compile(loop: Callable[..., None], name: str, fingerprint: Fingerprint) -> Any:
     dispatcher = _dispatcher(loop, name, lambda: fingerprint, _nrt=False)
-    foreign = [each for each in fingerprint.functions if not is_built_in(each)]
-    if foreign:
-        _forget_compiled(fingerprint)
-    if not all(map(is_stage, foreign)):
-        # Numba may link in such a callee as it was when first compiled, and not as it is now.
+    if not fingerprint.is_complete:
         dispatcher._cache = NullCache()
-    try:
+    with compiling(name, fingerprint, cpu_target.typing_context):
         dispatcher.compile(KERNEL_ARGUMENTS)
-    except (NumbaError, UnsupportedBytecodeError) as error:
-        raise InputError(f"{name} does not compile: {_root_cause(error)}") from error
     return dispatcher.overloads[KERNEL_ARGUMENTS]
 
 
-def _forget_compiled(fingerprint: Fingerprint) -> None:
-    """Make Numba read stages afresh: a notebook may have changed a constant or a callee."""
-    cpu_target.typing_context.refresh()
-    for function in filter(is_stage, fingerprint.functions):
-        for template in cpu_target.typing_context.resolve_value_type(function).templates:
-            getattr(template, "_impl_cache", {}).clear()
+@contextlib.contextmanager
+def compiling(name: str, fingerprint: Fingerprint, typing: Any) -> Iterator[None]:
+    """Turn Numba's errors into one line, and have it read users' stages afresh.
+
+    A notebook may have changed a constant or a callee since they were last compiled.
+    """
+    if not all(map(is_built_in, fingerprint.functions)):
+        typing.refresh()
+        for function in filter(is_stage, fingerprint.functions):
+            for template in typing.resolve_value_type(function).templates:
+                getattr(template, "_impl_cache", {}).clear()
+    try:
+        yield
+    except (NumbaError, UnsupportedBytecodeError) as error:
+        raise InputError(f"{name} does not compile: {_root_cause(error)}") from error
 
 
 def _root_cause(error: Exception) -> str:

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from worldbatch.core.stage import is_built_in, is_stage
+
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite"}
 
 
@@ -29,6 +31,11 @@ class Fingerprint:
 
     def __str__(self) -> str:
         return self._hash.hexdigest()[:32]
+
+    @property
+    def is_complete(self) -> bool:
+        """Numba may link in a callee that is no stage as it was when first compiled."""
+        return all(is_built_in(each) or is_stage(each) for each in self.functions)
 
     def _note(self, *facts: object) -> None:
         self._hash.update(repr(facts).encode())

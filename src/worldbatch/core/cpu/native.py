@@ -10,6 +10,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 I8, I32, I64, VOID = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.VoidType()
+GLOBAL = 1  # the address space of a GPU's main memory
 
 
 class Call:

@@ -2,8 +2,10 @@
 
 import itertools
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from worldbatch.core.cpu.compiler import kernel_address
 from worldbatch.core.cpu.pool import KernelError, Pool
@@ -70,6 +72,9 @@ class CpuRunner:
 
     def download(self, names: Iterable[str]) -> None:
         pass
+
+    def live(self, name: str, view: NDArray[Any]) -> NDArray[Any]:
+        return view
 
     def close(self) -> None:
         self._pool.close()

@@ -15,7 +15,7 @@ from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import from_dtype
 from numpy.typing import NDArray
 
-from worldbatch.core.cpu.native import I64, Call, on_cpu
+from worldbatch.core.cpu.native import GLOBAL, I64, Call, on_cpu
 from worldbatch.core.table import ALIGNMENT, Field, Table, padded, read_only
 
 
@@ -57,10 +57,13 @@ def directory(
 class TableType(types.Type):  # type: ignore[misc]
     """The Numba type of a pointer to a directory."""
 
-    def __init__(self, label: str, fields: dict[str, Field], writable: bool) -> None:
+    def __init__(
+        self, label: str, fields: dict[str, Field], writable: bool, interleaved: bool = False
+    ) -> None:
         self.label, self.fields, self.writable = label, fields, writable
         self.places = word_places(fields)
-        digest = hashlib.sha256(repr((fields, writable)).encode()).hexdigest()
+        self.turned = [name for name, field in fields.items() if interleaved and field.interleaves]
+        digest = hashlib.sha256(repr((fields, writable, self.turned)).encode()).hexdigest()
         super().__init__(f"{label}_{digest[:12]}")
 
     def field_type(self, name: str) -> Any:
@@ -68,14 +71,16 @@ class TableType(types.Type):  # type: ignore[misc]
         element = from_dtype(np.dtype(field.dtype))
         if not field.dims:
             return element
-        order = "A" if field.storage == "columns" else "C"
+        order = "A" if field.storage == "columns" or name in self.turned else "C"
         return types.Array(element, len(field.axes), order, readonly=not self.writable)
 
 
-def table_types(model: type[Table], state: type[Table]) -> tuple[TableType, TableType]:
+def table_types(
+    model: type[Table], state: type[Table], interleaved: bool = False
+) -> tuple[TableType, TableType]:
     return (
         TableType(model.__name__, model.fields, writable=False),
-        TableType(state.__name__, state.fields, writable=True),
+        TableType(state.__name__, state.fields, writable=True, interleaved=interleaved),
     )
 
 
@@ -96,9 +101,12 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
 
 def read_word(builder: Any, words: Any, place: int, kind: Any = I64) -> Any:
     """Load a word that LLVM may hoist out of any loop, since no stage changes it."""
-    value = builder.load(builder.bitcast(builder.gep(words, [I64(place)]), kind.as_pointer()))
+    # On a GPU, loads and stores are faster through a pointer that is known to be global.
+    is_global = kind.is_pointer and builder.module.triple.startswith("nvptx")
+    stored = kind.pointee.as_pointer(GLOBAL) if is_global else kind
+    value = builder.load(builder.bitcast(builder.gep(words, [I64(place)]), stored.as_pointer()))
     value.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return value
+    return builder.addrspacecast(value, kind) if is_global else value
 
 
 def read_number(context: Any, builder: Any, table: TableType, words: Any, name: str) -> Any:
@@ -117,13 +125,12 @@ def _get_field(context: Any, builder: Any, table: TableType, words: Any, name: s
         for dim in field.axes
     ]
     in_columns, itemsize = field.storage == "columns", I64(np.dtype(field.dtype).itemsize)
-    stored = (
-        [*shape[1:], read_word(builder, words, places["size", "columns"])] if in_columns else shape
-    )
+    first = read_word(builder, words, places["size", "columns"]) if in_columns else shape[0]
+    is_turned = in_columns or name in table.turned
     strides = [itemsize]
-    for size in reversed(stored[1:]):
+    for size in reversed([*shape[1:], first][1:] if is_turned else shape[1:]):
         strides.insert(0, builder.mul(strides[0], size))
-    if in_columns:
+    if is_turned:
         strides.insert(0, strides.pop())
     array = context.make_array(kind)(context, builder)
     data = read_word(builder, words, places["field", name], array.data.type)
@@ -140,7 +147,8 @@ def directory_at(kind: TableType) -> Any:
     """Return a compiled function that gives the table whose directory is at an address."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.inttoptr(values[0], I64.as_pointer())
+        words = builder.inttoptr(values[0], I64.as_pointer(GLOBAL))
+        return builder.addrspacecast(words, I64.as_pointer())
 
     return intrinsic(lambda context, address: (kind(types.int64), emit))
 

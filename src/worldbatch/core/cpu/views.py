@@ -69,7 +69,7 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
     key = ViewType
 
     def generic_resolve(self, view: ViewType, name: str) -> Any:
-        field = view.table.fields.get(name)
+        field = None if name in view.table.turned else view.table.fields.get(name)
         return field and (EachType(field, view) if field.dims else view.table.field_type(name))
 
 

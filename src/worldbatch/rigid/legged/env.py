@@ -80,7 +80,7 @@ class LeggedEnv(BatchEnv):
             observe=[observing.show],
             rewards=rewards.REWARDS,
             terminations=rewards.TERMINATIONS,
-            values=compiled.values(rows, WIDTH if options.device == "cpu" else None),
+            values=compiled.values(rows, None if options.on_gpu else WIDTH),
             fill=compiled.fill,
             prepare=functools.partial(_prepare, scene, compiled),
             info=("velocity_error", "yaw_error", "fallen", "swing_height", "foot_slip"),

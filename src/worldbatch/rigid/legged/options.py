@@ -102,7 +102,7 @@ class LeggedOptions(Options):
                 f"timestep={self.timestep} and control_rate={self.control_rate} make "
                 f"{self.substeps} time steps in a step; the most is {_MOST_SUBSTEPS}"
             )
-        if self.engine == "mujoco" and self.device != "cpu":
+        if self.engine == "mujoco" and self.on_gpu:
             raise InputError(f"engine='mujoco' does not run on device={self.device!r}")
 
     @property

@@ -1,0 +1,97 @@
+"""Turns kernels into cached machine code. No other module imports numba-cuda."""
+
+import re
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+from unittest import mock
+
+from numba import cuda, typeof
+from numba.core.compiler_lock import global_compiler_lock
+
+from worldbatch.core.cpu import cache
+from worldbatch.core.cpu.compiler import compiling
+from worldbatch.core.cpu.fingerprint import Fingerprint
+from worldbatch.core.cuda.device import BLOCK, WORDS, Call, Kernel
+from worldbatch.core.errors import InputError
+
+OLDEST = (7, 5)  # compute capability
+
+
+class Assembled(NamedTuple):
+    """A kernel's machine code, and what each of its threads takes."""
+
+    cubin: bytes
+    registers: int
+    local_bytes: int
+    spilled_bytes: int
+
+
+def grid(kernel: Kernel) -> Callable[..., None]:
+    stage = kernel.stage
+
+    def on_grid(threads: int, a: int, b: int, c: int, d: int, e: int) -> None:
+        index = cuda.grid(1)
+        if index < threads:
+            stage(index, a, b, c, d, e)
+
+    on_grid.__qualname__ = re.sub(r"\W+", "_", kernel.name, flags=re.ASCII)  # for profilers
+    return on_grid
+
+
+def simulate(call: Call) -> None:
+    cuda.jit(grid(call.kernel))[call.blocks, min(call.threads, BLOCK)](*call.arguments)
+
+
+def to_ptx(kernel: Kernel) -> str:
+    """Return code that any supported GPU can be given, with no GPU at hand."""
+    from numba.cuda.descriptor import cuda_target  # which the simulator lacks
+
+    # To compile a callee numba-cuda asks for a device, and would open one of its own choosing.
+    device = SimpleNamespace(compute_capability=OLDEST)
+    with (
+        global_compiler_lock,
+        mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device),
+        compiling(kernel.name, Fingerprint(kernel.stage), cuda_target.typing_context),
+    ):
+        signature = (typeof(2**40),) * (1 + WORDS)
+        return str(cuda.compile_ptx(grid(kernel), signature, cc=OLDEST, launch_bounds=BLOCK)[0])
+
+
+def assemble(ptx: str, capability: tuple[int, int]) -> Assembled:
+    from cuda.bindings import nvjitlink
+
+    options = ["-arch=sm_{}{}".format(*capability), "-verbose", "-no-cache"]
+    linker = nvjitlink.create(len(options), options)
+    try:
+        source = ptx.encode() + b"\0"
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, source, len(source), "kernel")
+        nvjitlink.complete(linker)
+        cubin = bytearray(nvjitlink.get_linked_cubin_size(linker))
+        log = bytearray(nvjitlink.get_info_log_size(linker))
+        nvjitlink.get_linked_cubin(linker, cubin)
+        nvjitlink.get_info_log(linker, log)
+    finally:
+        nvjitlink.destroy(linker)
+    usage = (rb"(\d+) registers", rb"(\d+) bytes stack frame", rb"(\d+) bytes spill stores")
+    return Assembled(bytes(cubin), *(max(map(int, re.findall(u, log)), default=0) for u in usage))
+
+
+def machine_code(kernel: Kernel, capability: tuple[int, int]) -> tuple[bytes, bytes]:
+    """Return the name of the kernel's entry, and its code for one kind of GPU."""
+    if capability < OLDEST:
+        raise InputError(f"device='cuda' needs the compute capability {OLDEST}, not {capability}")
+    sources = tuple(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    tools = metadata.version("numba-cuda"), metadata.version("cuda-bindings"), sources
+    fingerprint = Fingerprint(kernel.stage, kernel.facts, capability, tools)
+    path = cache.path_for(kernel.name, str(fingerprint))
+    if (kept := cache.read(path)) is None:
+        ptx = to_ptx(kernel)
+        entry: str = re.findall(r"\.entry (\S+)\(", ptx)[0]
+        kept = entry.encode() + b"\0" + assemble(ptx, capability).cubin
+        if fingerprint.is_complete:
+            cache.write(path, kept)
+    name, _, cubin = kept.partition(b"\0")
+    return name, cubin

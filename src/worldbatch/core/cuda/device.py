@@ -1,0 +1,85 @@
+"""What the CUDA path asks of a GPU, or of the simulator that stands in for one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
+
+from worldbatch.core.stage import Stage
+
+WORDS = 5  # integers that a kernel takes, after the index of its thread
+BLOCK = 64  # threads; small, so that a few thousand worlds still reach every multiprocessor
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A stage of an index and `WORDS` integers. `facts` are what its code cannot tell of it."""
+
+    name: str
+    stage: Stage
+    facts: tuple[Any, ...] = ()
+
+
+class Call(NamedTuple):
+    kernel: Kernel
+    threads: int
+    words: tuple[int, ...]
+
+    @property
+    def arguments(self) -> tuple[int, ...]:
+        return self.threads, *self.words, *[0] * (WORDS - len(self.words))
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.threads // BLOCK)
+
+
+@dataclass(eq=False)
+class Memory:
+    """Bytes on a device, which are freed when the last reference to this goes."""
+
+    address: int
+
+
+class Device(Protocol):
+    """All work is queued in order, behind the caller's. Only `read` and `wait` wait for it.
+
+    Attributes:
+        place: DLPack's type and index of the device.
+    """
+
+    place: tuple[int, int]
+
+    def free_memory(self) -> int: ...
+
+    def allocate(self, nbytes: int) -> Memory:
+        """Return zeroed memory."""
+
+    def clear(self, address: int, nbytes: int) -> None: ...
+
+    def write(self, address: int, content: NDArray[Any]) -> None: ...
+
+    def read(self, address: int, nbytes: int) -> NDArray[Any]: ...
+
+    def wait(self) -> None: ...
+
+    def load(self, kernel: Kernel) -> None:
+        """Compile a kernel ahead of its first launch."""
+
+    def launch(self, call: Call, /) -> None: ...
+
+    def record(self, calls: Sequence[Call]) -> Callable[[], None]:
+        """Return a function that launches them all."""
+
+    def is_capturing(self) -> bool:
+        """Tell whether the caller is recording a CUDA graph."""
+
+    def stream(self) -> int | None:
+        """Return the stream that work goes to now, as DLPack numbers it."""
+
+    def hand_over(self, stream: int | None) -> None:
+        """Make a consumer's stream wait for the work so far."""
+
+    def hold(self, owner: object) -> None:
+        """Keep an object alive until the work so far is done."""

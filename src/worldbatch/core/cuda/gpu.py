@@ -1,0 +1,187 @@
+"""A real GPU: memory, launches and graphs, on the caller's stream."""
+
+import contextlib
+import ctypes
+import functools
+import sys
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldbatch.core.cuda import compiler, dlpack, driver
+from worldbatch.core.cuda.device import BLOCK, WORDS, Call, Kernel, Memory
+from worldbatch.core.cuda.driver import api, call
+from worldbatch.core.errors import Error
+
+OwnerT = TypeVar("OwnerT")
+
+_DEFAULT_STREAM = 1  # for the driver and for DLPack
+_NO_STREAM = -1  # DLPack's word for a consumer that orders its work by itself
+_WORD_TYPES = (ctypes.c_int64,) * (1 + WORDS)
+
+
+class Gpu:
+    """One env's use of a GPU. See `Device`."""
+
+    def __init__(self, index: int) -> None:
+        self.place, self._context = (dlpack.CUDA, index), driver.context(index)
+        self._last_stream = _DEFAULT_STREAM
+        self._done = _Event(self._context)  # follows the latest work
+        self._held: deque[tuple[_Event, object]] = deque()
+
+    def free_memory(self) -> int:
+        with self._context.current():
+            return int(call("cuMemGetInfo"))
+
+    def allocate(self, nbytes: int) -> Memory:
+        self._refuse_capture("take memory")
+        with self._context.current():
+            address = int(call("cuMemAlloc", max(nbytes, 1)))
+        memory = _releasing(Memory(address), self._context, "cuMemFree", address)
+        self.clear(address, nbytes)
+        return memory
+
+    def clear(self, address: int, nbytes: int) -> None:
+        with self._queue() as stream:
+            call("cuMemsetD8Async", address, 0, nbytes, stream)
+
+    def write(self, address: int, content: NDArray[Any]) -> None:
+        self._refuse_capture("copy from the host")
+        content = np.ascontiguousarray(content)
+        with self._queue() as stream:  # pageable memory has been read when this call returns
+            call("cuMemcpyHtoDAsync", address, content.ctypes.data, content.nbytes, stream)
+
+    def read(self, address: int, nbytes: int) -> NDArray[Any]:
+        self.wait()
+        content = np.empty(nbytes, np.uint8)
+        with self._context.current():
+            call("cuMemcpyDtoH", content.ctypes.data, address, nbytes)
+        return content
+
+    def wait(self) -> None:
+        self._refuse_capture("copy to the host")
+        with self._context.current():  # a caller's graph may run our work on any stream
+            call("cuCtxSynchronize")
+        self._held.clear()
+
+    def load(self, kernel: Kernel) -> None:
+        _function(self._context, kernel)
+
+    def launch(self, each: Call, /) -> None:
+        with self._queue() as stream:
+            self._launch(each, stream)
+
+    def record(self, calls: Sequence[Call]) -> Callable[[], None]:
+        for each in calls:
+            self.load(each.kernel)
+
+        @functools.cache
+        def graph() -> _Graph:
+            return _Graph(self._context, lambda stream: [self._launch(c, stream) for c in calls])
+
+        def replay() -> None:
+            with self._queue() as stream:
+                if _captures(stream):  # a graph cannot be launched into another
+                    for each in calls:
+                        self._launch(each, stream)
+                else:
+                    call("cuGraphLaunch", graph().handle, stream)
+
+        return replay
+
+    def is_capturing(self) -> bool:
+        with self._context.current():
+            return _captures(self.stream())
+
+    def stream(self) -> int:
+        """Return the current stream of torch or CuPy. JAX has none, and orders through DLPack."""
+        torch, cupy, stream = sys.modules.get("torch"), sys.modules.get("cupy"), 0
+        if torch and torch.cuda.is_initialized():
+            stream = torch.cuda.current_stream(self.place[1]).cuda_stream
+        if cupy and not stream:
+            stream = cupy.cuda.get_current_stream(self.place[1]).ptr
+        return stream or _DEFAULT_STREAM
+
+    def hand_over(self, stream: int | None) -> None:
+        if (stream := stream or _DEFAULT_STREAM) not in (self._last_stream, _NO_STREAM):
+            with self._context.current():
+                if not _captures(stream):  # a graph may not depend on work outside it
+                    call("cuStreamWaitEvent", stream, self._done.handle, 0)
+
+    def hold(self, owner: object) -> None:
+        with self._queue() as stream:
+            if not _captures(stream):
+                while self._held and self._held[0][0].has_passed():
+                    self._held.popleft()
+                self._held.append((event := _Event(self._context), owner))
+                call("cuEventRecord", event.handle, stream)
+
+    @contextlib.contextmanager
+    def _queue(self) -> Iterator[int]:
+        """Lend the caller's stream, which first waits for what we gave to another."""
+        self.hand_over(stream := self.stream())
+        with self._context.current():
+            yield stream
+            if not _captures(stream):
+                call("cuEventRecord", self._done.handle, stream)
+                self._last_stream = stream
+
+    def _launch(self, each: Call, stream: Any) -> None:
+        function, shape = _function(self._context, each.kernel), (each.blocks, 1, 1, BLOCK, 1, 1)
+        call("cuLaunchKernel", function, *shape, 0, stream, (each.arguments, _WORD_TYPES), 0)
+
+    def _refuse_capture(self, action: str) -> None:
+        if self.is_capturing():
+            raise Error(
+                f"an env cannot {action} inside a CUDA graph's capture; capture only steps, with "
+                "actions on the GPU and scenes that are not streamed"
+            )
+
+
+class _Event:
+    def __init__(self, context: driver.Context) -> None:
+        with context.current():
+            self.handle = call("cuEventCreate", api.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        _releasing(self, context, "cuEventDestroy", self.handle)
+
+    def has_passed(self) -> bool:
+        return bool(api.cuEventQuery(self.handle)[0] != api.CUresult.CUDA_ERROR_NOT_READY)
+
+
+class _Graph:
+    """What `work` launches on the stream that it is given."""
+
+    def __init__(self, context: driver.Context, work: Callable[[Any], object]) -> None:
+        with contextlib.ExitStack() as stack:
+            stream = call("cuStreamCreate", api.CUstream_flags.CU_STREAM_NON_BLOCKING)
+            stack.callback(call, "cuStreamDestroy", stream)
+            relaxed = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+            call("cuStreamBeginCapture", stream, relaxed)
+            try:
+                work(stream)
+            finally:
+                draft = call("cuStreamEndCapture", stream)
+                stack.callback(call, "cuGraphDestroy", draft)
+            self.handle = call("cuGraphInstantiate", draft, 0)
+        _releasing(self, context, "cuGraphExecDestroy", self.handle)
+
+
+def _releasing(owner: OwnerT, context: driver.Context, name: str, handle: Any) -> OwnerT:
+    weakref.finalize(owner, context.release, name, handle).atexit = False
+    return owner
+
+
+def _captures(stream: int) -> bool:
+    idle = api.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
+    return stream != _DEFAULT_STREAM and call("cuStreamIsCapturing", stream) != idle
+
+
+@functools.cache
+def _function(context: driver.Context, kernel: Kernel) -> Any:
+    entry, code = compiler.machine_code(kernel, context.capability)
+    with context.current():
+        return call("cuModuleGetFunction", call("cuModuleLoadData", code), entry)

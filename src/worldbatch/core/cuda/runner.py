@@ -1,0 +1,99 @@
+"""Runs programs on a GPU, each as one CUDA graph."""
+
+import functools
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from worldbatch.core.cpu.fingerprint import Fingerprint
+from worldbatch.core.cpu.tables import TableType, table_types
+from worldbatch.core.cuda.arrays import DeviceArray
+from worldbatch.core.cuda.device import Call, Device, Kernel
+from worldbatch.core.cuda.tables import DeviceTable, opener, world_viewer
+from worldbatch.core.runner import Programs
+from worldbatch.core.stage import Launch, always, stage
+from worldbatch.core.table import Table
+
+
+class CudaRunner:
+    """Keeps the model and the state on the GPU, and copies only what the host asks for."""
+
+    def __init__(
+        self,
+        device: Device,
+        model: Table,
+        state: Table,
+        programs: Programs,
+        later: Collection[str] = (),
+    ) -> None:
+        """Compile the programs, but for those in `later`, which wait for their first run."""
+        self.device, self._programs, self._types = device, programs, (type(model), type(state))
+        self.model = DeviceTable(device, model, interleaved=False)
+        self.state = DeviceTable(device, state, interleaved=True)
+        self._graphs = {name: self._record(name) for name in programs if name not in later}
+
+    def _record(self, program: str) -> Callable[[], None]:
+        words, sizes = (self.model.address, self.state.address), self.state.host.values
+        return self.device.record(
+            [
+                Call(
+                    kernel_of(launch, *self._types),
+                    int(sizes["rows" if launch.over == "rows" else "worlds"]),
+                    words,
+                )
+                for launch in self._programs[program]
+            ]
+        )
+
+    def run(self, program: str, repeats: int = 1) -> None:
+        if program not in self._graphs:
+            self._graphs[program] = self._record(program)
+        for _ in range(repeats):
+            self._graphs[program]()
+
+    def upload(self, names: Iterable[str]) -> None:
+        self.state.upload(names)
+
+    def upload_model(self, parts: Iterable[tuple[str, slice]]) -> None:
+        for name, part in parts:
+            self.model.upload([name], part)
+
+    def download(self, names: Iterable[str]) -> None:
+        self.state.download(names)
+
+    def live(self, name: str, view: NDArray[Any]) -> DeviceArray:
+        return self.state.counterpart(name, view)
+
+    def close(self) -> None:
+        self._graphs.clear()
+        del self.model, self.state
+
+
+def facts_of(*kinds: TableType) -> tuple[object, ...]:
+    records = (field.record for kind in kinds for field in kind.fields.values())
+    return (*(kind.name for kind in kinds), *records)
+
+
+def kernel_of(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
+    """Return the launch with one thread for each row or world. It takes the tables' addresses."""
+    kinds = table_types(*(launch.tables or (model, state)), interleaved=True)
+    return _kernel(launch, *kinds, str(Fingerprint(launch.stage, launch.when)))
+
+
+@functools.cache
+def _kernel(launch: Launch, model_kind: TableType, state_kind: TableType, version: str) -> Kernel:
+    """`version` changes when a notebook edits a constant or a callee of the stage."""
+    work, when = launch.stage, launch.when or always
+    open_model, open_state = opener(model_kind), opener(state_kind)
+    view_model, view_state = world_viewer(model_kind), world_viewer(state_kind)
+
+    def for_index(index: int, model: int, state: int, _c: int, _d: int, _e: int) -> None:
+        if when(open_model(model), open_state(state), index):
+            work(open_model(model), open_state(state), index)
+
+    def for_world(world: int, model: int, state: int, _c: int, _d: int, _e: int) -> None:
+        work(view_model(open_model(model), 0), view_state(open_state(state), world))
+
+    body = for_world if launch.over == "blocks" else for_index
+    return Kernel(launch.name, stage(body), facts_of(model_kind, state_kind))

@@ -1,0 +1,73 @@
+"""Tables in a GPU's memory."""
+
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numba import config
+from numpy.typing import NDArray
+
+from worldbatch.core import blocks
+from worldbatch.core.cpu.tables import TableType, directory, directory_at
+from worldbatch.core.cpu.views import Reach, viewer
+from worldbatch.core.cuda.arrays import DeviceArray, allocate_like, to_device
+from worldbatch.core.cuda.device import Device
+from worldbatch.core.table import Table
+
+# The simulator runs plain Python, which needs the table itself behind a directory's address.
+_by_address: weakref.WeakValueDictionary[int, Table] = weakref.WeakValueDictionary()
+
+
+def opener(kind: TableType) -> Callable[[int], Any]:
+    """Return what gives a kernel the table whose directory is at an address."""
+    return _by_address.__getitem__ if config.ENABLE_CUDASIM else directory_at(kind)
+
+
+def world_viewer(kind: TableType) -> Callable[[Any, int], Any]:
+    return blocks.view if config.ENABLE_CUDASIM else viewer(kind, Reach.GRID)
+
+
+class DeviceTable:
+    """A copy of a table. In a state, the arrays that `Field.interleaves` have their rows last.
+
+    Attributes:
+        address: That of the directory, which kernels take.
+        stored: Each array as it lies in the GPU's memory.
+    """
+
+    def __init__(self, device: Device, host: Table, interleaved: bool) -> None:
+        self.host, self._device = host, device
+        turned = {name for name, field in host.fields.items() if interleaved and field.interleaves}
+        self._mirrors = {
+            name: np.moveaxis(stored, 0, -1) if name in turned else stored
+            for name, stored in host.storage.items()
+        }
+        self.stored = allocate_like(device, self._mirrors)
+        addresses = {name: each.address for name, each in self.stored.items()}
+        self._directory = to_device(device, directory(host, addresses=addresses))
+        self.address = self._directory.address
+        self.upload(name for name, stored in host.storage.items() if stored.any())
+        if config.ENABLE_CUDASIM:
+            views = {name: np.from_dlpack(each) for name, each in self.stored.items()}
+            views |= {name: np.moveaxis(views[name], -1, 0) for name in turned}
+            self._simulated = _by_address[self.address] = host.over(views)
+
+    def counterpart(self, name: str, view: NDArray[Any]) -> DeviceArray:
+        """Return the GPU's entries for a view of the host's array, which is not interleaved."""
+        offset = view.ctypes.data - self._mirrors[name].ctypes.data if view.size else 0
+        whole = self.stored[name]
+        return replace(
+            whole, shape=view.shape, strides=view.strides, address=whole.address + offset
+        )
+
+    def upload(self, names: Iterable[str], part: slice = slice(0, None)) -> None:
+        for name in names:
+            if (content := self._mirrors[name][part]).size:
+                target = self.stored[name]
+                self._device.write(target.address + part.start * target.strides[0], content)
+
+    def download(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._mirrors[name][...] = self.stored[name]

@@ -1,0 +1,24 @@
+"""An env's arrays as tensors, whichever device they are on."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def as_tensor(array: Any) -> Tensor:
+    """Return the same numbers where they lie, without a copy if they are an array."""
+    if isinstance(array, Tensor):
+        return array
+    if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
+        return torch.from_dlpack(array)
+    return torch.from_numpy(np.require(array, requirements=["C", "W"]))
+
+
+def has_non_finite(rows: Tensor) -> Tensor:
+    if rows.is_cuda:
+        return ~rows.sum(1).isfinite()
+    with np.errstate(invalid="ignore", over="ignore"):
+        sums = np.einsum("ij->i", rows.numpy())  # several times faster than `sum` or `isfinite`
+    return torch.from_numpy(~np.isfinite(sums))

@@ -1,0 +1,282 @@
+"""The promises, and parity with the CPU: on a GPU if there is one, and else on the emulator."""
+
+import copy
+import gc
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+import worldbatch as wb
+from tests.rigid.oracle import model_of
+from tests.tasks import CODE_PATHS, SMALL, assert_close, assert_same, make, on_host, play
+from tests.test_contract import nan_reward
+from worldbatch.core.cuda import open_device
+from worldbatch.drive import convert, generate_towns
+from worldbatch.evaluate import RandomPolicy, evaluate, measure_speed
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("driver")]
+every_task = pytest.mark.parametrize("task", SMALL)
+PATHS = [(task, index) for task, paths in CODE_PATHS.items() for index in range(len(paths))]
+
+
+def on_gpu(task, **options):
+    return make(task, device="cuda", **options)
+
+
+def resume(env):
+    return env.restore(env.snapshot())
+
+
+@pytest.mark.parametrize(("task", "index"), PATHS)
+def test_every_code_path_matches_the_cpu(task, index):
+    options = {"num_envs": 70, "episode_length": 4, **CODE_PATHS[task][index]}
+    tolerance = 0.02 if task == "legged" else 1e-3  # contacts magnify rounding
+    assert_close(play(on_gpu(task, **options), 7), play(make(task, **options), 7), tolerance)
+
+
+def test_a_streamed_store_and_the_edits_of_driving_match_the_cpu(tmp_path):
+    convert(generate_towns(12), tmp_path)
+    runs = []
+    for device in "cpu", "cuda":
+        env = wb.make("drive", scenes=tmp_path, num_envs=20, episode_length=3, device=device)
+        runs.append([*play(env, 9), (*env.expert_actions(), {}), (env.agents().x, {})])
+        runs[-1].append(env.set_goals([0], 5, 5))
+        env.close()
+    assert_close(*runs)
+
+
+@every_task
+class TestEveryTask:
+    def test_a_snapshot_moves_between_the_devices(self, task):
+        cpu, gpu = make(task, episode_length=6), on_gpu(task, episode_length=6)
+        for source, target in (cpu, gpu), (gpu, cpu):
+            obs, *_, info = play(source, 4)[-1]
+            restored = target.restore(source.snapshot())
+            assert_same(on_host([restored]), on_host([(obs, info)]))
+            assert_close(play(target, 3, restored), play(source, 3, (obs, info)), 0.02)
+
+    @pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+    def test_a_copy_goes_on_alike_side_by_side(self, task, clone):
+        env = on_gpu(task, episode_length=4)
+        play(env, 3)
+        twin = clone(env)
+        assert_same(on_host(play(twin, 4, resume(twin))), on_host(play(env, 4, resume(env))))
+
+    def test_close_returns_the_memory_and_leaves_arrays_valid(self, task):
+        on_gpu(task).reset()
+        gc.collect()
+        before = open_device("cuda").free_memory()
+        for _ in range(5):
+            with on_gpu(task, copy=False) as env:
+                obs = torch.from_dlpack(env.reset()[0])
+                expected = obs.clone().cpu() if obs.is_cpu else obs.cpu()
+        assert torch.equal(obs.cpu(), expected)
+        assert expected.any()
+        del obs
+        assert open_device("cuda").free_memory() == before
+
+    def test_the_plan_is_what_is_taken(self, task, emulator):
+        before = dict(emulator.taken)
+        env = on_gpu(task, num_envs=2000)
+        taken = sum(len(each) for at, each in emulator.taken.items() if at not in before)
+        planned = sum(each.nbytes for each in env.memory.buffers if not each.host_only)
+        assert taken == pytest.approx(planned, rel=0.03)
+
+    def test_too_large_a_request_is_refused_before_any_allocation(self, task):
+        gc.collect()
+        before = open_device("cuda").free_memory()
+        with pytest.raises(wb.OutOfMemory, match="GPU memory"):
+            on_gpu(task, num_envs=2 * 10**9)
+        assert open_device("cuda").free_memory() == before
+
+    def test_a_step_neither_allocates_nor_copies_nor_waits(self, task, emulator):
+        env = on_gpu(task, episode_length=2)
+        actions = torch.as_tensor(RandomPolicy(env)(*env.reset()))
+        for _ in range(2):
+            emulator.calls()
+            for _ in range(4):
+                results = env.step(actions)  # noqa: F841
+        calls = emulator.calls()
+        assert not [name for name in calls if "Mem" in name or "Synchronize" in name]
+        assert (calls.count("cuLaunchKernel"), calls.count("cuGraphLaunch")) == (4, 8)
+
+    def test_a_bad_action_is_made_harmless_and_counted(self, task, torch_device):
+        env, twin = on_gpu(task), on_gpu(task)
+        good = RandomPolicy(env)(*env.reset())
+        twin.reset()
+        bad, space = good.copy(), env.single_action_space
+        is_real = good.dtype.kind == "f"
+        bad[3], bad[5] = 10**9, np.nan if is_real else -7
+        good[3] = space.high if is_real else getattr(space, "nvec", getattr(space, "n", 0)) - 1
+        good[5] = 0
+        results = env.step(torch.as_tensor(bad, device=torch_device))
+        assert_same(on_host([results]), on_host([twin.step(good)]))
+        assert (env.counts["bad_actions"], twin.counts["bad_actions"]) == (2, 0)
+        with pytest.raises(wb.InputError, match=r"actions\[3\]"):
+            env.step(bad)
+
+    def test_training_and_then_acting_and_resuming_on_the_cpu(self, task, tmp_path, torch_device):
+        settings = {"out": tmp_path, "batch_size": 320, "minibatch_size": 160, "quiet": True}
+        env = on_gpu(task, episode_length=5, autoreset_mode="same_step", copy=False)
+        policy = wb.train(env, steps=900, device=torch_device, precision="bfloat16", **settings)
+        assert policy.manifest.progress.skipped_updates == 0
+        obs, info = env.reset()
+        actions = policy(obs, info, deterministic=True)
+        assert isinstance(actions, wb.DeviceArray)
+        on_cpu = wb.load_policy(tmp_path, deterministic=True)(*on_host([(obs, info)])[0])
+        assert np.isclose(np.asarray(actions), on_cpu, atol=1e-3).mean() > 0.9
+        env.step(actions)
+        cpu = make(task, episode_length=5, autoreset_mode="same_step")
+        resumed = wb.train(cpu, steps=1500, resume=True, device="cpu", **settings)
+        assert resumed.manifest.progress.steps >= 1500
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64, torch.int8])
+def test_actions_may_have_any_type_and_strides(dtype, torch_device):
+    env, twin = on_gpu("puck"), on_gpu("puck")
+    env.reset(), twin.reset()
+    wide = torch.randint(-2, 3, (4, 80), device=torch_device) / 2
+    actions = wide.to(dtype).T[::2, 1::2]
+    expected = twin.step(actions.float().cpu().numpy())
+    assert_same(on_host([env.step(actions)]), on_host([expected]))
+
+
+def test_unfit_actions_on_the_device_are_named(torch_device):
+    env = on_gpu("pack")
+    env.reset()
+    zeros = torch.zeros(40, device=torch_device)
+    for bad, cause in (zeros, "float32"), (zeros.long()[1:], r"\(39,\)"), (zeros.bool(), "bool"):
+        with pytest.raises(wb.InputError, match=cause):
+            env.step(bad)
+    with pytest.raises(wb.InputError, match="detach"):
+        env.step(zeros.requires_grad_())
+
+
+@pytest.mark.parametrize("copies", [True, False])
+def test_torch_takes_results_without_a_copy_and_they_last_as_promised(copies):
+    env = on_gpu("puck", copy=copies)
+    obs = env.reset()[0]
+    tensor, first = torch.from_dlpack(obs), np.asarray(obs)
+    assert (tensor.data_ptr(), tensor.is_contiguous()) == (obs.address, True)
+    del obs
+    last = np.asarray(play(env, 5)[-1][0])
+    assert not np.array_equal(first, last)
+    np.testing.assert_array_equal(tensor.cpu(), first if copies else last)
+
+
+@pytest.mark.parametrize("library", ["cupy", "jax.numpy"])
+def test_cupy_and_jax_take_results_and_give_actions(library, driver):
+    numerics = pytest.skip("needs a GPU") if driver else pytest.importorskip(library)
+    env, twin = on_gpu("puck"), on_gpu("puck")
+    obs, first = numerics.from_dlpack(env.reset()[0]), np.asarray(twin.reset()[0])
+    results = env.step(numerics.clip(obs[:, :2], -1, 1))
+    assert_same(on_host([results]), on_host([twin.step(first[:, :2].clip(-1, 1))]))
+
+
+def test_a_step_sits_inside_torchs_graph(driver):
+    if driver:
+        pytest.skip("needs a GPU")
+    env, twin = (on_gpu("puck", copy=False) for _ in range(2))
+    actions = torch.full((40, 2), 0.5, device="cuda")
+    for each in env, twin:
+        each.reset(), each.step(actions)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        doubled = 2 * torch.from_dlpack(env.step(actions)[0])
+    for _ in range(3):
+        graph.replay()
+        assert torch.equal(doubled, 2 * torch.from_dlpack(twin.step(actions)[0]))
+
+
+class TestStreams:
+    @pytest.fixture
+    def env(self, emulator):
+        env = on_gpu("puck", copy=False)
+        env.reset()
+        return env
+
+    def use(self, stream, monkeypatch):
+        monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+        monkeypatch.setattr(
+            torch.cuda, "current_stream", lambda _: type("", (), {"cuda_stream": stream})
+        )
+
+    def test_work_follows_the_callers_stream_and_others_wait(self, env, emulator, monkeypatch):
+        def streams(name, place):
+            return [arguments[place] for each, arguments in emulator.log if each == name]
+
+        self.use(77, monkeypatch)
+        emulator.calls()
+        obs = env.step(torch.zeros(40, 2))[0]
+        assert streams("cuGraphLaunch", 1) == [77, 77]
+        for consumer in 77, -1, 88, None:
+            obs.__dlpack__(stream=consumer)
+        assert streams("cuStreamWaitEvent", 0) == [77, 88, 1]
+
+    def test_a_step_joins_the_callers_capture(self, env, emulator, monkeypatch):
+        twin, actions = copy.deepcopy(env), torch.full((40, 2), 0.5)
+        expected = [np.asarray(twin.step(actions)[0]) for _ in range(3)]
+        self.use(77, monkeypatch)
+        emulator.cuStreamBeginCapture(77, None), emulator.calls()
+        obs = env.step(actions)[0]
+        assert not {"cuEventRecord", "cuStreamWaitEvent", "cuEventQuery"} & set(emulator.calls())
+        for use in env.snapshot, lambda: env.step(actions.numpy()):
+            with pytest.raises(wb.Error, match="capture"):
+                use()
+        (graph,) = emulator.cuGraphInstantiate(*emulator.cuStreamEndCapture(77), 0)
+        for each in expected:
+            emulator.cuGraphLaunch(graph, 1)
+            np.testing.assert_array_equal(obs, each)
+
+    def test_no_handle_outlives_its_env(self, emulator):
+        gc.collect()
+        before = set(emulator.handles)
+        with on_gpu("puck") as env:
+            env.reset(), env.step(torch.zeros(40, 2))
+            assert emulator.handles > before
+        assert emulator.handles == before
+
+
+def test_a_world_that_turns_non_finite_is_truncated_and_counted():
+    env = on_gpu("puck", rewards={"bad": (nan_reward, 1)})
+    _, reward, _, truncated, _ = on_host(play(env, 1))[0]
+    assert np.isfinite(reward).all()
+    assert np.flatnonzero(truncated).tolist() == [0]
+    assert env.counts["non_finite_worlds"] == 1
+
+
+def test_evaluation_and_the_benchmark_run_on_the_device():
+    family, options = type(make("pack")), {**SMALL["pack"], "num_envs": 40}
+    cpu, gpu = (evaluate(family, options | {"device": d}, RandomPolicy) for d in ("cpu", "cuda"))
+    assert gpu.means == pytest.approx(cpu.means)
+    assert measure_speed(on_gpu("pack", copy=False), 0.01).active_share > 0.5
+
+
+def test_a_simulation_matches_the_cpu_and_its_arrays_are_live():
+    mj = model_of(
+        '<geom type="plane" size="5 5 1"/><body pos="0 0 0.105"><freejoint/><site name="s"/>'
+        '<geom type="box" size="0.1 0.1 0.1"/></body>',
+        '<sensor><gyro site="s"/><accelerometer name="a" site="s"/></sensor>',
+    )
+    found = []
+    for device in "cpu", "cuda":
+        with wb.rigid.Simulation(mj, 70, device=device) as simulation:
+            simulation.qvel = np.linspace(-1, 0, 70)[:, None] * np.ones(6)
+            torch.from_dlpack(simulation.qpos)[:, 0] = 0.25
+            torch.from_dlpack(simulation.qfrc_applied)[9, 0] = np.nan if device == "cuda" else 0
+            simulation.step(2)
+            assert np.flatnonzero(simulation.diverged).tolist() == [9] * (device == "cuda")
+            simulation.reset([9])
+            simulation.step(30)
+            twin = copy.deepcopy(simulation)
+            hits, contacts = simulation.rays([0.25, 0, 1], [0, 0, -1]), simulation.contacts()
+            arrays = twin.qpos, twin.time, twin.sensor("a"), hits.distance, contacts.valid
+            found += on_host([(*arrays, {})])
+    assert found[0][-2].any()
+    assert_close(found[:1], found[1:], 0.02)
+
+
+def test_a_gpu_that_is_not_there_is_named():
+    with pytest.raises(wb.InputError, match=r"cuda:64.*GPUs 0 to"):
+        make("puck", device="cuda:64")

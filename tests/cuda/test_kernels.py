@@ -1,0 +1,74 @@
+"""Every stage compiles and assembles for old and new GPUs, with none at hand."""
+
+import pytest
+
+from examples import own_stages
+from tests.rigid.oracle import model_of
+from tests.tasks import CODE_PATHS
+from worldbatch.core import episodes, registry
+from worldbatch.core.blueprint import Batch
+from worldbatch.core.cpu.tables import table_types
+from worldbatch.core.cuda import compiler, transfers
+from worldbatch.core.cuda.runner import kernel_of
+from worldbatch.rigid.programs import programs
+
+pytestmark = pytest.mark.slow
+
+MOST_LOCAL_BYTES = 64  # a thread's stack, which holds any array that did not fit in registers
+
+
+def kernels_of(task, options):
+    family = registry.task(task).env
+    checked = family.options_type.parse({"num_envs": 4, "device": "cuda", **options})
+    batch = Batch(family.describe(checked), checked)
+    tables = batch.blueprint.model, batch.blueprint.state
+    return {kernel_of(each, *tables) for program in batch.programs().values() for each in program}
+
+
+def rigid_kernels():
+    launches = (each for program in programs(model_of("")).values() for each in program)
+    return {kernel_of(each, *each.tables) for each in launches}
+
+
+def faults_of(kernels, single_precision=True):
+    faults = []
+    for kernel in kernels:
+        ptx = compiler.to_ptx(kernel)
+        faults += [f"{kernel.name} has float64"] * (single_precision and ".f64" in ptx)
+        faults += [f"{kernel.name} can trap"] * ("trap;" in ptx)
+        for capability in (7, 5), (9, 0):
+            code = compiler.assemble(ptx, capability)
+            assert code.cubin.startswith(b"\x7fELF")
+            assert code.registers > 0
+            print(kernel.name, capability, code[1:])
+            if code.spilled_bytes or code.local_bytes > MOST_LOCAL_BYTES:
+                faults.append(f"{kernel.name} on {capability}: {code[1:]}")
+    return faults
+
+
+@pytest.mark.parametrize("task", CODE_PATHS)
+def test_every_stage_of_a_task_fits_in_registers_and_has_no_float64(task):
+    kernels = set().union(*(kernels_of(task, each) for each in CODE_PATHS[task])) - rigid_kernels()
+    assert len(kernels) >= 10
+    assert faults_of(kernels, single_precision=task != "puck") == []
+
+
+def test_so_does_every_stage_of_the_rigid_engine():
+    assert len(rigid_kernels()) >= 24
+    assert faults_of(rigid_kernels()) == []
+
+
+def test_so_do_the_kernels_that_take_actions_and_hand_out_results():
+    kinds = table_types(episodes.Model, episodes.State, interleaved=True)
+    takers = {t: transfers.action_taker(t, *kinds) for t in transfers.INTEGERS + transfers.REALS}
+    assert faults_of([takers.pop("float64")], single_precision=False) == []
+    movers = [make(n) for make in (transfers.copier, transfers.transposer) for n in (1, 2, 4, 8)]
+    assert faults_of([*takers.values(), *movers]) == []
+
+
+def test_users_stages_compile_too():
+    options = {name: vars(own_stages)[name] for name in ("rewards", "terminations", "observations")}
+    added = kernels_of("drive", {"towns": 1, **options}) - kernels_of("drive", {"towns": 1})
+    names = {"reward 'speeding'", "termination 'lost'", "observation 'motion'"}
+    assert names <= {kernel.name for kernel in added}
+    assert faults_of(added, single_precision=False) == []
