@@ -50,5 +50,5 @@ def test_without_the_extra(monkeypatch):
 
 @pytest.mark.parametrize("name", ["gpu", "cuda:", "cuda:-1", "CUDA", 0])
 def test_with_a_name_that_is_no_device(name):
-    with pytest.raises(wb.InputError, match="device=.*'cuda:N'"):
+    with pytest.raises(wb.InputError, match=r"device=.*'cuda:N'"):
         make("puck", device=name)

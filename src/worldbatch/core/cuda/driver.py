@@ -29,7 +29,7 @@ class Context:
         self._process, device = os.getpid(), _find(index)
         self._handle = call("cuDevicePrimaryCtxRetain", device)
         prefix = "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_"
-        kinds = (api.CUdevice_attribute[prefix + part] for part in ("MAJOR", "MINOR"))
+        kinds = (getattr(api.CUdevice_attribute, prefix + part) for part in ("MAJOR", "MINOR"))
         major, minor = (int(call("cuDeviceGetAttribute", kind, device)) for kind in kinds)
         self.capability = major, minor
 
