@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-all lint
+.PHONY: demo test test-all test-gpu bench-gpu lint
 
 # Pass flags as in: make demo ARGS="--scenes waymo/"
 demo: .venv/view.installed
@@ -18,6 +18,14 @@ test: .venv/dev.installed
 test-all: .venv/dev.installed
 	@$(BIN)/python -m pip install --quiet --no-deps myo-sim==0.2.4
 	$(PYTEST) $(ARGS)
+
+# These two use the packages that $(PYTHON) has, since a GPU machine usually comes with its own.
+test-gpu:
+	WORLDBATCH_TEST_GPU=1 XLA_PYTHON_CLIENT_PREALLOCATE=false PYTHONPATH=src:$$PYTHONPATH \
+		$(PYTHON) -m pytest --numprocesses logical --maxprocesses 12 tests/cuda/test_device.py $(ARGS)
+
+bench-gpu:
+	PYTHONPATH=src:$$PYTHONPATH $(PYTHON) benchmarks/gpu.py $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

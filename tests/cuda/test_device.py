@@ -12,7 +12,7 @@ import worldbatch as wb
 from tests.rigid.oracle import model_of
 from tests.tasks import CODE_PATHS, SMALL, assert_close, assert_same, make, on_host, play
 from tests.test_contract import nan_reward
-from worldbatch.core.cuda import open_device
+from worldbatch.core.cuda import driver as cuda_driver
 from worldbatch.drive import convert, generate_towns
 from worldbatch.evaluate import RandomPolicy, evaluate, measure_speed
 
@@ -23,6 +23,24 @@ PATHS = [(task, index) for task, paths in CODE_PATHS.items() for index in range(
 
 def on_gpu(task, **options):
     return make(task, device="cuda", **options)
+
+
+@pytest.fixture
+def allocations(monkeypatch):
+    """The addresses that were taken since the test began, and not freed."""
+    live, call = set(), cuda_driver.call
+
+    def watched(name, *arguments):
+        result = call(name, *arguments)
+        if name == "cuMemAlloc":
+            live.add(int(result))
+        elif name == "cuMemFree":
+            live.discard(arguments[0])
+        return result
+
+    monkeypatch.setattr(cuda_driver, "call", watched)
+    monkeypatch.setattr("worldbatch.core.cuda.gpu.call", watched)
+    return live
 
 
 def resume(env):
@@ -64,18 +82,16 @@ class TestEveryTask:
         twin = clone(env)
         assert_same(on_host(play(twin, 4, resume(twin))), on_host(play(env, 4, resume(env))))
 
-    def test_close_returns_the_memory_and_leaves_arrays_valid(self, task):
-        on_gpu(task).reset()
-        gc.collect()
-        before = open_device("cuda").free_memory()
+    def test_close_returns_the_memory_and_leaves_arrays_valid(self, task, allocations):
         for _ in range(5):
             with on_gpu(task, copy=False) as env:
                 obs = torch.from_dlpack(env.reset()[0])
-                expected = obs.clone().cpu() if obs.is_cpu else obs.cpu()
+                expected = obs.cpu().clone()
+        assert len(allocations) == 1
         assert torch.equal(obs.cpu(), expected)
         assert expected.any()
         del obs
-        assert open_device("cuda").free_memory() == before
+        assert not allocations
 
     def test_the_plan_is_what_is_taken(self, task, emulator):
         before = dict(emulator.taken)
@@ -84,12 +100,10 @@ class TestEveryTask:
         planned = sum(each.nbytes for each in env.memory.buffers if not each.host_only)
         assert taken == pytest.approx(planned, rel=0.03)
 
-    def test_too_large_a_request_is_refused_before_any_allocation(self, task):
-        gc.collect()
-        before = open_device("cuda").free_memory()
+    def test_too_large_a_request_is_refused_before_any_allocation(self, task, monkeypatch):
+        monkeypatch.delattr("worldbatch.core.cuda.gpu.Gpu.allocate")
         with pytest.raises(wb.OutOfMemory, match="GPU memory"):
             on_gpu(task, num_envs=2 * 10**9)
-        assert open_device("cuda").free_memory() == before
 
     def test_a_step_neither_allocates_nor_copies_nor_waits(self, task, emulator):
         env = on_gpu(task, episode_length=2)
