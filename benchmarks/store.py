@@ -48,7 +48,7 @@ def rate(env: DriveEnv) -> float:
     actions = [env.action_space.sample() for _ in range(env.options.episode_length + 1)]
     active, start = 0, time.perf_counter()
     for action in actions * EPISODES:
-        active += np.count_nonzero(env.step(action)[4]["active"])
+        active += int(np.count_nonzero(env.step(action)[4]["active"]))
     seconds = time.perf_counter() - start
     time.sleep(0.05)
     return float(active / seconds)

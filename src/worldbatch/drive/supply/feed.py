@@ -159,7 +159,7 @@ class Feed(Supply):
 @host_kernel
 def _scatter(record: Bytes, sections: Longs, starts: Longs, sizes: Ints) -> None:
     """Copy a record's arrays to a room. A section is an array's address and its `Section`."""
-    source = np.int64(record.ctypes.data)
+    source = int(np.int64(record.ctypes.data))
     for address, size, entry_bytes in sections:
         length = entry_bytes * (sizes[size] if size < len(sizes) else 1)
         copy_bytes(address + starts[size] * entry_bytes, source, length)
