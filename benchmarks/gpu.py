@@ -53,7 +53,7 @@ def main(robot: str | None = None, device: str = "cuda", shrink: int = 1) -> Non
         shrink: Divides every batch, for a small GPU.
     """
     drive = DRIVE | {"on_infraction": "ignore"}
-    cases = {
+    cases: dict[str, tuple[str, Mapping[str, Any], int]] = {
         "driving, active agent-steps/s, 63 + 200 slots": ("drive", drive, DRIVE_ROWS),
         f"{robot or 'the built-in robot'} on terrain, physics steps/s": (
             "legged",

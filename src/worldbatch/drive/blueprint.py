@@ -96,7 +96,7 @@ def _advance(options: DriveOptions, supply: Supply, traffic: Traffic) -> list[St
         *traffic.before_gathering(),
         per_world(bodies.gather_bodies),
         *traffic.after_gathering(),
-        per_world(judging.judge_cars, when=always),
+        per_row(judging.judge_car, when=always),
         per_row(judging.judge_closely, when=judging.is_doubtful),
     ]
     if tables.STOP in _responses(options).values():

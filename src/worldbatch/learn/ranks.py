@@ -24,7 +24,7 @@ class Ranks:
         if device != "cpu":
             if self.count > 1 and device != "cuda":
                 raise InputError(f"device={device!r}: give 'cuda', and each rank takes its own GPU")
-            index = int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", 0))
+            index = int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
             if index >= (found := torch.cuda.device_count()):
                 raise InputError(
                     f"device={device!r} needs GPU {index}, but torch finds {found} GPUs"

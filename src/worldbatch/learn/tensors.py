@@ -12,7 +12,7 @@ def as_tensor(array: Any) -> Tensor:
     if isinstance(array, Tensor):
         return array
     if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
-        return torch.from_dlpack(array)
+        return torch.utils.dlpack.from_dlpack(array)
     return torch.from_numpy(np.require(array, requirements=["C", "W"]))
 
 

@@ -55,7 +55,7 @@ class DeviceArray:
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
-    ) -> object:
+    ) -> Any:
         if dl_device and dl_device[0] == dlpack.CPU and copy is not False:
             return np.asarray(self).__dlpack__(max_version=max_version)
         if copy or tuple(dl_device or self.device.place) != self.device.place:

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+from cuda.bindings import driver as api
 from numpy.typing import NDArray
 
 from worldbatch.core.cuda import compiler, dlpack, driver
 from worldbatch.core.cuda.device import BLOCK, WORDS, Call, Kernel, Memory
-from worldbatch.core.cuda.driver import api, call
+from worldbatch.core.cuda.driver import call
 from worldbatch.core.errors import Error
 
 OwnerT = TypeVar("OwnerT")
@@ -79,15 +80,16 @@ class Gpu:
         for each in calls:
             self.load(each.kernel)
 
-        @functools.cache
-        def graph() -> _Graph:
-            return _Graph(self._context, lambda stream: [self._launch(c, stream) for c in calls])
+        def launch_all(stream: Any) -> None:
+            for each in calls:
+                self._launch(each, stream)
+
+        graph = functools.cache(functools.partial(_Graph, self._context, launch_all))
 
         def replay() -> None:
             with self._queue() as stream:
                 if _captures(stream):  # a graph cannot be launched into another
-                    for each in calls:
-                        self._launch(each, stream)
+                    launch_all(stream)
                 else:
                     call("cuGraphLaunch", graph().handle, stream)
 

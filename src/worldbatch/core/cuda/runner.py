@@ -77,7 +77,8 @@ def facts_of(*kinds: TableType) -> tuple[object, ...]:
 
 def kernel_of(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
     """Return the launch with one thread for each row or world. It takes the tables' addresses."""
-    kinds = table_types(*(launch.tables or (model, state)), interleaved=True)
+    model, state = launch.tables or (model, state)
+    kinds = table_types(model, state, interleaved=True)
     return _kernel(launch, *kinds, str(Fingerprint(launch.stage, launch.when)))
 
 

@@ -90,7 +90,7 @@ def transposer(size: int) -> Kernel:
 
     def transpose(index: int, target: int, source: int, rows: int, width: int, stride: int) -> None:
         tile, across = index // (TILE * TILE), (width + TILE - 1) // TILE
-        down = np.int64(np.uint32(tile) // np.uint32(across))  # a GPU divides 64 bits slowly
+        down = int(np.int64(np.uint32(tile) // np.uint32(across)))  # faster than in 64 bits
         row = down * TILE + index // TILE % TILE
         column = (tile - down * across) * TILE + index % TILE
         if row < rows and column < width:

@@ -2,7 +2,7 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core.episodes import LIVE, rows_of
+from worldbatch.core.episodes import LIVE
 from worldbatch.core.stage import Stage, stage
 from worldbatch.drive.geometry import squared_distance_to_segment
 from worldbatch.drive.stages.bodies import first_body, pose_of
@@ -20,24 +20,24 @@ from worldbatch.drive.tables import DRIVE_ON, IGNORE, STOP, Model, State
 
 
 @stage
-def judge_cars(model: Model, state: State, world: int) -> None:
-    """Clear every row's events, and find those of the cars that drive.
+def judge_car(model: Model, state: State, row: int) -> None:
+    """Clear a row's events, and find them anew if its car drives.
 
-    Rare cases are only marked here. Their code would slow this loop even where it never runs.
+    Rare cases are only marked here. Their code would slow this stage even where it never runs.
     """
+    clear_events(state, row)
+    state.progress[row], state.doubtful[row] = 0, False
+    if state.status[row] != LIVE or state.unseen[row]:
+        return
+    world = model.world[row]
     scene = state.scene[world]
-    for row in rows_of(model, world):
-        clear_events(state, row)
-        state.progress[row], state.doubtful[row] = 0, False
-        if state.status[row] != LIVE or state.unseen[row]:
-            continue
-        pose, body, level = pose_of(state, row), judged_body(model, state, row), state.level[row]
-        state.collided[row] = touches_body(model, state, world, pose, body, level, state.body[row])
-        if state.keeps_to_road[row]:
-            state.off_road[row] = touches_listed_edge(model, scene, pose, body)
-            near_line = model.signal_count[scene] > 0 and nears_line(state, row)
-            state.doubtful[row] = near_line or may_need_sweep(model, state, scene, row, pose, body)
-        _judge_goal(model, state, row)
+    pose, body, level = pose_of(state, row), judged_body(model, state, row), state.level[row]
+    state.collided[row] = touches_body(model, state, world, pose, body, level, state.body[row])
+    if state.keeps_to_road[row]:
+        state.off_road[row] = touches_listed_edge(model, scene, pose, body)
+        near_line = model.signal_count[scene] > 0 and nears_line(state, row)
+        state.doubtful[row] = near_line or may_need_sweep(model, state, scene, row, pose, body)
+    _judge_goal(model, state, row)
 
 
 @stage
