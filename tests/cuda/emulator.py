@@ -7,6 +7,8 @@ path. Threads run one after another and work is done at once, so it shows no rac
 import ctypes
 import itertools
 import re
+import zlib
+from pathlib import Path
 from types import SimpleNamespace
 
 import llvmlite.binding as llvm
@@ -17,7 +19,8 @@ from worldbatch.core.cuda import compiler, dlpack, driver, gpu
 from worldbatch.core.cuda.device import BLOCK
 
 OK = api.CUresult.CUDA_SUCCESS
-CAPABILITY = 99  # no GPU's, so that the kernel cache keeps the two apart
+# No GPU has it, so the kernel cache keeps their code apart from that of each version of this file.
+CAPABILITY = 100 + zlib.crc32(Path(__file__).read_bytes()) % 2**30
 
 _RUNTIME = """
 @block = internal global i32 0
@@ -28,6 +31,7 @@ define i32 @sreg.ntid.x() {{ ret i32 {block} }}
 define i32 @finitef(float %x) {{
   %d = fsub float %x, %x  %b = fcmp ord float %d, %d  %r = zext i1 %b to i32  ret i32 %r
 }}
+define float @fast_fdividef(float %x, float %y) {{ %r = fdiv float %x, %y  ret float %r }}
 declare void @"{entry}"(i64, i64, i64, i64, i64, i64)
 define void @run(i32 %threads, i64 %n, i64 %a, i64 %b, i64 %c, i64 %d, i64 %e) {{
 start:
@@ -44,6 +48,7 @@ end:
   ret void
 }}
 """  # backwards, so that a kernel which relies on the CPU's order of rows shows it
+_C_LIBRARY = ctypes.CDLL(None)
 _RUN = ctypes.CFUNCTYPE(None, ctypes.c_int32, *[ctypes.c_int64] * 6)
 
 
@@ -59,8 +64,10 @@ def _for_this_cpu(modules):
     whole = llvm.parse_assembly(_RUNTIME.format(entry=entry, block=BLOCK))
     for text in modules:
         text = re.sub(r"(?m)^(target |!nvvm|@\"?llvm\.used).*$", "", text)
-        text = re.sub(r"llvm\.nvvm\.read\.ptx\.|__nv_|ptx_kernel ", "", text)
+        text = re.sub(r"llvm\.nvvm\.read\.ptx\.|__nv_(fast_(?!fdiv))?|ptx_kernel ", "", text)
         whole.link_in(llvm.parse_assembly(text))
+    wanted = [each.name for each in whole.functions if each.is_declaration]
+    assert [n for n in wanted if not (n.startswith("llvm.") or hasattr(_C_LIBRARY, n))] == []
     return _machine().emit_object(whole)
 
 

@@ -14,7 +14,8 @@ from worldbatch.rigid.programs import programs
 
 pytestmark = pytest.mark.slow
 
-MOST_LOCAL_BYTES = 64  # a thread's stack, which holds any array that did not fit in registers
+# The narrowphase needs all 255 registers, and a few more.
+SPILLING = {"find_contacts": 96}  # bytes
 
 
 def kernels_of(task, options):
@@ -41,7 +42,7 @@ def faults_of(kernels, single_precision=True):
             assert code.cubin.startswith(b"\x7fELF")
             assert code.registers > 0
             print(kernel.name, capability, code[1:])
-            if code.spilled_bytes or code.local_bytes > MOST_LOCAL_BYTES:
+            if max(code.spilled_bytes, code.local_bytes) > SPILLING.get(kernel.name, 0):
                 faults.append(f"{kernel.name} on {capability}: {code[1:]}")
     return faults
 

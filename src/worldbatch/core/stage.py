@@ -44,14 +44,16 @@ def _register(function: Stage, bounds_check: bool | None, inline: bool) -> Stage
     vars(function)["bounds_check"] = bounds_check
     # Without reference counts and wrappers a stage inlines into its launcher at no cost.
     bare = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **ARITHMETIC}
-    # CUDA refuses bounds checks. A generic definition gives way to one in `core.cpu`.
-    targets = (
-        {"cpu": bare | {"boundscheck": True}, "cuda": {}} if bounds_check else {"generic": bare}
-    )
+    # A GPU refuses bounds checks, and a call there spills registers. A generic definition gives
+    # way to one for the CPU, such as those in `core.cpu`.
+    targets: dict[str, dict[str, Any]] = {"generic": bare | {"forceinline": True}}
+    if bounds_check:
+        checked = bare | {"forceinline": inline, "boundscheck": True}
+        targets = {"cpu": checked, "cuda": {"forceinline": True}}
+    elif not inline:
+        targets["cpu"] = bare
     for target, options in targets.items():
-        define = extending.overload(
-            function, {"forceinline": inline, **options}, strict=False, target=target
-        )
+        define = extending.overload(function, options, strict=False, target=target)
         define(lambda *args, **keywords: function)
     return function
 

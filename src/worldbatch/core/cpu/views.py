@@ -81,7 +81,11 @@ def _get_field(context: Any, builder: Any, view: ViewType, value: Any, name: str
         return read_number(context, builder, view.table, words, name)
 
     def size(dim: str | int) -> Any:
-        return I64(dim) if isinstance(dim, int) else read_word(builder, words, places["size", dim])
+        if isinstance(dim, int):
+            return I64(dim)
+        # On a GPU the lower half alone takes one register, and multiplies in one instruction.
+        kind = I32 if view.reach == Reach.GRID else I64
+        return builder.zext(read_word(builder, words, places["size", dim], kind), I64)
 
     if field.storage == "columns" or (field.storage != "plain" and view.reach == Reach.GRID):
         offset, stride = world, size("columns")
