@@ -11,7 +11,7 @@ from worldbatch.drive.geometry import magnitude
 from worldbatch.drive.stages.bodies import pose_of
 from worldbatch.drive.stages.ground import nearest_lane
 from worldbatch.drive.stages.logs import own_entry
-from worldbatch.drive.stages.signals import rushing
+from worldbatch.drive.stages.signals import faces_red, rushing
 from worldbatch.drive.stages.trips import seconds_left
 from worldbatch.drive.tables import Model, State
 
@@ -57,8 +57,11 @@ def stop_sign(model: Model, state: State, row: int) -> Lanes:
 
 @stage
 def late(model: Model, state: State, row: int) -> bool:
-    """Mark the last second before a trip is due. A cost without end would make crashing pay."""
-    return bool(0 <= seconds_left(model, state, row) < 1)
+    """Mark the last second before a trip is due. A cost without end would make crashing pay.
+
+    A car that faces a red light is excused, or it would learn to leave the road to get round it.
+    """
+    return bool(0 <= seconds_left(model, state, row) < 1 and not faces_red(model, state, row))
 
 
 @stage

@@ -213,6 +213,16 @@ def rushing(model: Model, state: State, row: int) -> Lanes:
 
 
 @stage
+def faces_red(model: Model, state: State, row: int) -> bool:
+    """Tell whether the next line is that of the car's own lane, and shows red."""
+    world, signal = model.world[row], _next_line(model, state, row, (f32(-1), -1))[1]
+    if signal < 0 or colour_of(model, state, world, signal) != RED:
+        return False
+    beside = _approach(model, state, row, model.first_signal[state.scene[world]] + signal)[1]
+    return bool(abs(beside) < LINE_REACH)
+
+
+@stage
 def _shows(model: Model, state: State, world: int, signal: int) -> bool:
     sign = is_stop_sign(model, state.scene[world], signal)
     return sign or colour_of(model, state, world, signal) != DARK
