@@ -88,6 +88,12 @@ def test_rushing_is_the_braking_beyond_a_gentle_one_that_a_light_calls_for(state
     assert coast(env)[0][1][0] == pytest.approx(cost, abs=1e-3)  # 10² / (2 * 15.5) - 1
 
 
+@pytest.mark.parametrize(("state", "y", "steps"), [("stop", 0, 0), ("go", 0, 10), ("stop", 5, 10)])
+def test_a_car_that_waits_at_its_own_red_is_not_late(state, y, steps):
+    env = started(lit([state] * 91, (15, y, 0, 0)), rewards=OFF | {"late": 1})
+    assert sum(each[1][0] for each in coast(env, 91)) == steps
+
+
 def colours_over(env, steps):
     shows = []
     for _ in range(steps):
