@@ -36,7 +36,7 @@ _tasks: dict[str, Task] = {}
 def register(
     name: str, env: type[BatchEnv] | str, training: Mapping[str, Any] | str | None = None
 ) -> None:
-    """Make a task known to `make` and, as `worldbatch/Name-v0`, to Gymnasium's `make_vec`."""
+    """Make a task known to `make` and, as `worldbatch/Name-v0`, to Gymnasium."""
     if not isinstance(name, str) or not name.isidentifier():
         raise InputError(f"a task's name is one word, not {name!r}")
     if not isinstance(env, str) and not (isinstance(env, type) and issubclass(env, BatchEnv)):
@@ -44,7 +44,8 @@ def register(
     _tasks[name] = Task(name, env, training or {})
     identifier = f"worldbatch/{name.capitalize()}-v0"
     gymnasium.registry.pop(identifier, None)
-    gymnasium.register(identifier, vector_entry_point=env)
+    one_row = f"worldbatch.adapters.gymnasium:make_{name}"
+    gymnasium.register(identifier, entry_point=one_row, vector_entry_point=env)
 
 
 def task(name: str) -> Task:

@@ -34,13 +34,15 @@ def chosen_worlds(model: Model, options: Mapping[str, Any] | None) -> Bools:
 def streams(model: Model, seed: Any) -> NDArray[np.uint64]:
     """Return each world's stream for a seed, or for a list of one seed a row."""
     if not isinstance(seed, list | tuple | np.ndarray):
-        return stream_starts(_checked(seed), len(model.first_row) - 1)
+        return stream_starts(checked_seed(seed), len(model.first_row) - 1)
     if getattr(seed, "ndim", 1) != 1 or len(seed) != len(model.world):
         raise InputError(f"a list of seeds needs one for each of the {len(model.world)} rows")
-    return np.concatenate([stream_starts(_checked(seed[row]), 1) for row in model.first_row[:-1]])
+    return np.concatenate(
+        [stream_starts(checked_seed(seed[row]), 1) for row in model.first_row[:-1]]
+    )
 
 
-def _checked(seed: Any) -> int:
+def checked_seed(seed: Any) -> int:
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"seed={seed!r}: expected a whole number, 0 or more")
     return int(seed)
