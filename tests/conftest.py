@@ -14,6 +14,17 @@ def data():
     return Path(folder).resolve(strict=True)
 
 
+@pytest.fixture
+def one_torch_thread():
+    """Makes training repeat exactly, and keeps it fast beside other tests."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 # The first example of a test compiles kernels, and a run must not depend on the one before.
 settings.register_profile("worldbatch", deadline=None, derandomize=True, database=None)
 settings.load_profile("worldbatch")

@@ -19,9 +19,19 @@ def test_generated_parts_are_current_and_links_lead_somewhere(page):
 
 @pytest.mark.parametrize(
     "page",
-    ["environments", "driving", "sensors", "datasets", "imitation", "traffic", "rigid", "legged"],
+    [
+        "environments",
+        "driving",
+        "sensors",
+        "datasets",
+        "imitation",
+        "traffic",
+        "rigid",
+        "legged",
+        "trainers",
+    ],
 )
-def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
+def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch, one_torch_thread):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(
         r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(encoding="utf-8"), re.DOTALL

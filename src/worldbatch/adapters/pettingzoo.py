@@ -50,11 +50,10 @@ class DriveParallelEnv(ParallelEnv):  # type: ignore[misc]
         if not any(cars):
             raise nobody_to_control(given, len(every))
         self.scenes = [scene for scene, count in zip(every, cars, strict=True) if count]
-        self._options = replace(
-            given, scenes=None, max_scenes=None, shard=None, copy=True
-        ).as_dict()
+        self._options = given.as_dict() | {"max_scenes": None, "shard": None, "copy": True}
+        del self._options["scenes"]
         self._rng = np.random.default_rng(given.seed)
-        self.batch = DriveEnv(**self._options | {"scenes": self.scenes[0]})
+        self.batch = DriveEnv(scenes=self.scenes[0], **self._options)
         self._obs: Floats | None = None
 
         self.render_mode = given.render_mode
@@ -82,7 +81,7 @@ class DriveParallelEnv(ParallelEnv):  # type: ignore[misc]
             self._rng = np.random.default_rng(resets.checked_seed(seed))
         scene = self.scenes[self._scene_index(options)]
         if scene is not self.batch.scenes[0]:
-            previous, self.batch = self.batch, DriveEnv(**self._options | {"scenes": scene})
+            previous, self.batch = self.batch, DriveEnv(scenes=scene, **self._options)
             previous.close()
         obs, info = rows.start_episode(self.batch, int(self._rng.integers(2**63)))
         self._obs, started = obs, np.flatnonzero(info["active"])
