@@ -106,6 +106,20 @@ def write_slots(
 
 
 @stage
+def write_interleaved(
+    out: NDArray[np.float32],
+    slots: int,
+    first: int,
+    filled: Lanes,
+    features: tuple[Lanes, ...],
+    empty: tuple[Lanes, ...],
+) -> None:
+    """Write a block of slots into `out`, laid out `[slots, features]`; `empty` if not `filled`."""
+    for feature in range(len(features)):
+        out[first * len(features) + feature] = features[feature] if filled else empty[feature]
+
+
+@stage
 def clear_slots(out: NDArray[np.float32], slots: int, first: int, features: int) -> None:
     """Write a block of empty slots."""
     for feature in range(features):

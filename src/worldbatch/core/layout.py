@@ -21,7 +21,7 @@ class Feature:
 
 @dataclass(frozen=True)
 class Part:
-    """A named run of columns, stored feature by feature.
+    """A named run of columns, stored feature by feature unless it is `interleaved`.
 
     Attributes:
         kind: A `vector` holds each feature once. `slots` hold an unordered set, and a slot is
@@ -30,6 +30,7 @@ class Part:
         extent: `()` for a vector, `(slots,)` for slots and choices, `(height, width)` for a raster.
         frame: The frame of reference of positions and directions.
         critic_only: A trainer shows this part to the critic and not to the actor.
+        interleaved: The slots are stored one after another, each with all its features.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Part:
     extent: tuple[int, ...] = ()
     frame: str = ""
     critic_only: bool = False
+    interleaved: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -50,6 +52,12 @@ class Part:
     def index(self, feature: str) -> int:
         """Return the place of a feature on the part's first axis."""
         return [each.name for each in self.features].index(feature)
+
+    def shaped(self, columns: Any) -> Any:
+        """Return a view of `columns [..., width]` that is shaped `[..., features, *extent]`."""
+        if self.interleaved:
+            return columns.reshape(*columns.shape[:-1], *self.shape[::-1]).swapaxes(-1, -2)
+        return columns.reshape(*columns.shape[:-1], *self.shape)
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,7 @@ class Layout:
         if tuple(array.shape[-1:]) != (self.width,):
             raise InputError(f"obs has shape {tuple(array.shape)}, not [..., {self.width}]")
         return {
-            part.name: array[..., columns].reshape(*array.shape[:-1], *part.shape)
+            part.name: part.shaped(array[..., columns])
             for part, columns in zip(self.parts, self.slices.values(), strict=True)
         }
 
@@ -95,6 +103,9 @@ class Layout:
             for index, feature in enumerate(part.features if size else ()):
                 start = self.slices[part.name].start + index * size
                 columns = f"{start}" if size == 1 else f"{start}-{start + size - 1}"
+                if part.interleaved:
+                    start, stride = self.slices[part.name].start + index, len(part.features)
+                    columns = f"{start} + {stride}i"
                 cells = (part.name, f"`{feature.name}`", columns, feature.unit, feature.meaning)
                 escaped = (cell.replace("|", r"\|") for cell in cells)
                 lines.append(f"| {' | '.join(escaped)} |")

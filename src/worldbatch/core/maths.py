@@ -30,3 +30,16 @@ def cos_sin(angle: Any) -> tuple[Any, Any]:
     cos = f32(1 / 40320) + t * (f32(-1 / 3628800) + t * f32(1 / 479001600))
     cos = f32(1) + t * (f32(-1 / 2) + t * (f32(1 / 24) + t * (f32(-1 / 720) + t * cos)))
     return (cos - sin) * (cos + sin), f32(2) * sin * cos
+
+
+@stage
+def angle_of(cos: Any, sin: Any) -> Any:
+    """Return the angle of a direction, within ±π and to 3e-6, by Hastings' polynomial."""
+    along, across = abs(cos), abs(sin)
+    ratio = lanes.minimum(along, across) / lanes.maximum(along, across)
+    t = ratio * ratio
+    angle = f32(-0.11643287) + t * (f32(0.05265332) + t * f32(-0.0117212))
+    angle = ratio * (f32(0.99997726) + t * (f32(-0.33262347) + t * (f32(0.19354346) + t * angle)))
+    angle = lanes.select(across > along, PI * f32(0.5) - angle, angle)
+    angle = lanes.select(cos < f32(0), PI - angle, angle)
+    return lanes.select(sin < f32(0), -angle, angle)

@@ -1,14 +1,15 @@
 """What an action means under each kind of dynamics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, MultiDiscrete, Space
+from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 
 from worldbatch.core.stage import Stage
 from worldbatch.drive.fields import MAX_COORDINATE, MAX_HEADING, MAX_SPEED
 from worldbatch.drive.options import DriveOptions
+from worldbatch.drive.presets import bicycles
 from worldbatch.drive.stages import dynamics, experts
 from worldbatch.drive.tables import Model
 
@@ -53,6 +54,26 @@ class Dynamics:
         return [getattr(options, name) for name in self.grids]
 
 
+@dataclass(frozen=True)
+class PeerDynamics(Dynamics):
+    """A preset's bicycle. One index picks from both grids, and the steering runs fastest."""
+
+    wheels: Stage = field(kw_only=True)
+
+    def space(self, options: DriveOptions) -> Space[Any]:
+        space = super().space(options)
+        return Discrete(int(space.nvec.prod())) if isinstance(space, MultiDiscrete) else space
+
+    def values(self, options: DriveOptions) -> dict[str, int]:
+        return super().values(options) | {"pedal_choices": len(options.accelerations)}
+
+    def fill(self, options: DriveOptions, model: Any) -> None:
+        if options.action_type == "continuous":
+            super().fill(options, model)
+        model.pedals[:] = options.accelerations
+        model.wheels[:] = [(*self.wheels(a), a) for a in np.array(options.steering_angles, "f")]
+
+
 _BICYCLE = "accelerations", "steering_angles"
 DYNAMICS = {
     "bicycle": Dynamics(dynamics.drive_bicycle, experts.follow_by_bicycle, _BICYCLE),
@@ -65,4 +86,10 @@ DYNAMICS = {
     ),
     "state": Dynamics(dynamics.drive_state, experts.follow_by_state),
     "log": Dynamics(dynamics.follow_log, experts.follow_by_bicycle, _BICYCLE),
+    "gpudrive": PeerDynamics(
+        bicycles.drive_gpudrive, bicycles.follow, _BICYCLE, wheels=bicycles.gpudrive_wheels
+    ),
+    "pufferdrive": PeerDynamics(
+        bicycles.drive_pufferdrive, bicycles.follow, _BICYCLE, wheels=bicycles.pufferdrive_wheels
+    ),
 }

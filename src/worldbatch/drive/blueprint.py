@@ -27,7 +27,7 @@ from worldbatch.drive.supply import Feed, Supply, supply_for
 from worldbatch.drive.traffic import Traffic
 
 _RESPONSES = {"ignore": tables.IGNORE, "stop": tables.STOP, "remove": tables.REMOVE}
-_GOAL_RESPONSES = {"finish": tables.FINISH, "renew": tables.RENEW, "ignore": tables.DRIVE_ON}
+_GOAL_RESPONSES = {"finish": tables.FINISH, "renew": tables.RENEW}
 _TIMINGS = {"off": tables.NO_LIGHTS, "cycled": tables.CYCLED_LIGHTS}
 
 
@@ -51,8 +51,7 @@ def describe(options: DriveOptions) -> DriveBlueprint:
         action_space=dynamics.space(options),
         start=[
             per_world(starts.start_world),
-            per_world(bodies.gather_bodies, when=bodies.has_stale_bodies),
-            *traffic.before_starts(),
+            *traffic.before_starts(per_world(bodies.gather_bodies, when=bodies.has_stale_bodies)),
             per_world(starts.start_cars, when=starts.has_starters),
             *traffic.after_starts(),
         ],
@@ -127,7 +126,7 @@ def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
         "bodies": supply.worlds * capacity,
         "most_signals": supply.shelf.most("signals"),
         **_responses(options),
-        "goal_response": _GOAL_RESPONSES[options.on_goal],
+        "goal_response": _GOAL_RESPONSES.get(options.on_goal, tables.DRIVE_ON),
         "light_timing": _TIMINGS.get(options.lights, tables.LOGGED_LIGHTS),
         "follows_log": options.dynamics == "log",
         "noise": tables.NOISE_OFFSETS + max(options.lane_slots, options.edge_slots) + lanes.PADDING,

@@ -16,6 +16,7 @@ from worldbatch.drive import blueprint, drawing, edits, readout
 from worldbatch.drive.agents import Agents, StopLines
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare import Recipe, prepare
+from worldbatch.drive.presets import blueprint as presets
 from worldbatch.drive.scene import TIME_STEP, Scene
 from worldbatch.drive.stages.trips import TRIP_STEPS
 from worldbatch.drive.store import StoredScenes
@@ -42,7 +43,7 @@ class DriveEnv(BatchEnv):
 
     @classmethod
     def describe(cls, options: DriveOptions) -> Blueprint:
-        return blueprint.describe(options)
+        return (presets if options.preset else blueprint).describe(options)
 
     @classmethod
     def evaluation_batches(cls, options: DriveOptions) -> Iterator[DriveOptions]:
@@ -94,7 +95,7 @@ class DriveEnv(BatchEnv):
         with self._lock:
             self._run_aside("expert", ("expert_action", "expert_valid"))
             actions = self._state.expert_action.astype(self.single_action_space.dtype)
-            return actions, self._state.expert_valid.copy()
+            return actions.reshape(self.action_space.shape or ()), self._state.expert_valid.copy()
 
     def set_poses(
         self,

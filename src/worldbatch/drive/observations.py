@@ -18,6 +18,12 @@ def parts_and_stages(options: DriveOptions, layers: bool) -> tuple[tuple[Part, .
     encoding = ENCODINGS[options.encoding]
     parts = [*encoding.parts(options.partner_slots, options.lane_slots, options.edge_slots)]
     stages = [sensors.observer(encoding, options.occlusion, layers)]
+    return with_optional_parts(options, parts, stages)
+
+
+def with_optional_parts(
+    options: DriveOptions, parts: list[Part], stages: list[Stage]
+) -> tuple[tuple[Part, ...], list[Stage]]:
     for part, write in _optional_parts(options):
         is_first = write is occlusion.observe_sight  # it tells the others what is hidden
         stages.insert(0 if is_first else len(stages), sensors.part_observer(write, len(parts)))

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 from msgspec import Meta
 
 from worldbatch.core.options import Options, Positive, Probability, Steps
+from worldbatch.drive.presets import settings
 
 Response: TypeAlias = Literal["ignore", "stop", "remove"]
 Controlled: TypeAlias = Literal["vehicles", "all", "tracks_to_predict", "sdc"]
@@ -21,7 +22,6 @@ Metres: TypeAlias = Annotated[float, Meta(gt=0, le=1000)]
 SensorRange: TypeAlias = Annotated[float, Meta(ge=1, le=1000)]
 Control: TypeAlias = Annotated[float, Meta(ge=-100, le=100)]
 Grid: TypeAlias = Annotated[tuple[Control, ...], Meta(min_length=1)]
-SteeringAngle: TypeAlias = Annotated[float, Meta(ge=-1.5, le=1.5)]
 
 
 def _even(largest: float, steps: int) -> tuple[float, ...]:
@@ -44,6 +44,8 @@ _SIDESTEPS, _TURNS = _fine_near_zero(2, 8), _fine_near_zero(3.2, 16)
 class DriveOptions(Options):
     """Multi-agent driving on logged scenes."""
 
+    preset: Literal["gpudrive", "pufferdrive"] | None = None
+    """Follow the rules of gpudrive or pufferdrive, whose settings become the defaults."""
     scenes: Any = None
     """Files, folders, a store or loaded scenes. Without any, towns are generated."""
     max_scenes: Positive | None = None
@@ -85,13 +87,15 @@ class DriveOptions(Options):
     idm_speed: Annotated[float, Meta(ge=1, le=50)] = 11.0
     """IDM's desired speed on a lane whose limit is unknown, in m/s."""
 
-    dynamics: Literal["bicycle", "invertible", "jerk", "delta", "state", "log"] = "bicycle"
+    dynamics: Literal[
+        "bicycle", "invertible", "jerk", "delta", "state", "log", "gpudrive", "pufferdrive"
+    ] = "bicycle"
     """What an action means. With log, agents follow their logs and do not respawn."""
     action_type: Literal["discrete", "continuous"] = "discrete"
     """An index into each of the dynamics' grids, or numbers within ±1 that span the grids."""
     accelerations: Grid = _ACCELERATIONS
     """The grid of accelerations for bicycle and invertible, in m/s²."""
-    steering_angles: Annotated[tuple[SteeringAngle, ...], Meta(min_length=1)] = _STEERING_ANGLES
+    steering_angles: Grid = _STEERING_ANGLES
     """The grid of steering angles for bicycle, in radians to the left."""
     curvatures: Grid = _CURVATURES
     """The grid of curvatures for invertible, in 1/m to the left."""
@@ -114,8 +118,8 @@ class DriveOptions(Options):
     """Overrides on_infraction for road edges."""
     on_red_light: Response = "ignore"
     """What running a red light does to a car."""
-    on_goal: Literal["finish", "renew", "ignore"] = "finish"
-    """Whether a goal ends the row's episode, is followed by one along the lanes, or just pays."""
+    on_goal: Literal["finish", "renew", "ignore", "ghost"] = "finish"
+    """Whether a goal ends the episode, is followed by another, just pays, or restarts a ghost."""
     on_finish: Literal["respawn", "idle"] = "respawn"
     """Whether a finished row restarts once its start is clear, or waits for its world."""
     collision_scale: Annotated[float, Meta(ge=0.01, le=10)] = 0.7
@@ -125,14 +129,18 @@ class DriveOptions(Options):
     lights: Literal["auto", "logged", "cycled", "off"] = "auto"
     """Where lights get their colours. Auto takes the logged ones where a scene has any."""
 
-    encoding: Literal["closeness", "plain"] = "closeness"
-    """Features weighted by closeness, which learn best, or seven scaled numbers a slot."""
+    encoding: Literal["closeness", "plain", "gpudrive", "pufferdrive"] = "closeness"
+    """Features weighted by closeness, which learn best; seven numbers a slot; or a preset's."""
     partner_slots: Slots = 8
     """How many other objects are observed."""
     lane_slots: Slots = 8
     """How many segments of lane centres are observed."""
     edge_slots: Slots = 16
     """How many segments of road edges are observed."""
+    road_slots: Slots = 200
+    """How many pieces of road a preset's encoding observes, in place of lanes and edges."""
+    road_thinning: Annotated[float, Meta(ge=0, le=1000)] = 0.1
+    """A preset drops the points of a road that span a triangle of less than this, in m²."""
     signal_slots: Slots = 0
     """How many stop lines ahead are observed. With any, running them is penalised by default."""
     observe_speed_limit: bool = False
@@ -190,6 +198,14 @@ class DriveOptions(Options):
         "on_off_road": None,
         "on_red_light": "ignore",
     }
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        options = super().parse(values)
+        if options.preset:
+            options = super().parse(settings.with_defaults(options.preset, values))
+        settings.check(options.as_dict(), cls().as_dict())
+        return options
 
     @classmethod
     def unseen_data(cls, trained: Mapping[str, Any]) -> dict[str, Any]:

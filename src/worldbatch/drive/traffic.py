@@ -28,10 +28,11 @@ class Traffic:
             "takes_over": self._takes_over,
         }
 
-    def before_starts(self) -> list[Launch]:
+    def before_starts(self, gather: Launch) -> list[Launch]:
         """Logged cars start before the rows, as replayed ones do, and added ones after them."""
         return [
             *[per_world(slots.clear_traffic)] * self._is_on,
+            gather,
             *[per_world(handover.take_over, handover.starts_after_log)] * self._takes_over,
             *[per_world(slots.gather_traffic, has_stale_bodies)] * self._is_on,
             *[per_world(arrivals.admit_logged)] * self._has_cast,

@@ -164,15 +164,51 @@ def _write_block(call: Call, write: Any) -> None:
             write(put_masked)
 
 
+def _vectors(call: Call, argument: int) -> list[Any]:
+    """Return each entry of a tuple as a vector of floats."""
+    values = cgutils.unpack_tuple(call.builder, call.values[argument])
+    return [
+        call.context.cast(call.builder, value, kind, FLOATS)
+        for value, kind in zip(values, call.types[argument], strict=True)
+    ]
+
+
 @on_cpu(lanes.write_slots, _writes)
 def _write_slots(call: Call) -> None:
     builder, filled = call.builder, call.values[3]
-    features = zip(cgutils.unpack_tuple(builder, call.values[4]), call.types[4], strict=True)
-    values = [
-        builder.select(filled, call.context.cast(builder, value, kind, FLOATS), FLOATS.llvm(None))
-        for value, kind in features
-    ]
+    values = [builder.select(filled, value, FLOATS.llvm(None)) for value in _vectors(call, 4)]
     _write_block(call, lambda put: [put(I64(index), value) for index, value in enumerate(values)])
+
+
+def _interleave(builder: Any, features: list[Any], start: int) -> Any:
+    """Return a vector's worth of the features laid out `[lanes, features]`, from entry `start`."""
+    sources, mixed = [divmod(start + at, len(features)) for at in range(WIDTH)], FLOATS.llvm(None)
+    for index, values in enumerate(features):
+        picks = (WIDTH + lane if own == index else at for at, (lane, own) in enumerate(sources))
+        mixed = builder.shuffle_vector(mixed, values, positions(picks))
+    return mixed
+
+
+@on_cpu(lanes.write_interleaved, _writes)
+def _write_interleaved(call: Call) -> None:
+    builder, pairs = call.builder, zip(_vectors(call, 4), _vectors(call, 5), strict=True)
+    features = [builder.select(call.values[3], *pair) for pair in pairs]
+    count = len(features)
+    pieces = {at: _interleave(builder, features, at) for at in range(0, count * WIDTH, WIDTH)}
+    end, start = (builder.mul(call.integer(argument), I64(count)) for argument in (1, 2))
+    left = builder.sub(end, start)
+    is_whole = builder.icmp_signed(">=", left, I64(count * WIDTH))
+    with builder.if_else(is_whole, likely=True) as (whole, part):
+        with whole:
+            for at, piece in pieces.items():
+                target = _span(call, 0, [builder.add(start, I64(at))], FLOATS.llvm)
+                builder.store(piece, target, align=4)
+        with part:
+            limit = call.context.cast(builder, left, types.int64, INTS)
+            for at, piece in pieces.items():
+                inside = builder.icmp_signed("<", positions(range(at, at + WIDTH)), limit)
+                target = call.address(0, [builder.add(start, I64(at))], check=False)
+                call.llvm(f"llvm.masked.store.v{WIDTH}f32.p0", VOID, piece, target, I32(4), inside)
 
 
 @on_cpu(lanes.clear_slots, _writes)

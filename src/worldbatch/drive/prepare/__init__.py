@@ -14,12 +14,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from worldbatch.drive.options import DriveOptions
-from worldbatch.drive.prepare.cast import Rules, cast
+from worldbatch.drive.prepare.cast import Cast, Rules, cast
 from worldbatch.drive.prepare.frame import Frame
 from worldbatch.drive.prepare.layers import is_layered
 from worldbatch.drive.prepare.objects import object_tables
 from worldbatch.drive.prepare.road_grid import GridSpec, grid_tables
 from worldbatch.drive.prepare.roadmap import has_heights, road_tables
+from worldbatch.drive.presets.casts import CASTS
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.tables import SHORTEST_LANES, STARTS, SceneTables
 
@@ -32,10 +33,11 @@ class Recipe(NamedTuple):
 
     grid: GridSpec = GridSpec()
     rules: Rules = Rules()
+    cast: Callable[[SceneTables, Rules, Callable[[], Scene]], Cast] = cast
 
     @classmethod
     def of(cls, options: DriveOptions) -> Self:
-        return cls(GridSpec.of(options), Rules.of(options))
+        return cls(GridSpec.of(options), Rules.of(options), CASTS.get(options.preset, cast))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +65,13 @@ class Prepared:
         return cls(_with(tables, layers))
 
     def fitted(self, recipe: Recipe, scene: Callable[[], Scene]) -> Self:
-        """Return the tables for a recipe. Only a user's `drivers` function needs the `scene`."""
+        """Return the tables for a recipe. Only `drivers` and presets may need the `scene`."""
         if self.recipe == recipe and not callable(recipe.rules.drivers):
             return self
         tables = self.tables
         if self.recipe is None or self.recipe.grid != recipe.grid:
             tables = _with(tables, grid_tables(tables, recipe.grid))
-        arrays, violators, dropped = cast(tables, recipe.rules, scene)
+        arrays, violators, dropped = recipe.cast(tables, recipe.rules, scene)
         tables = _with(tables, arrays)
         return replace(self, tables=tables, recipe=recipe, violators=violators, dropped=dropped)
 

@@ -10,6 +10,7 @@ from worldbatch.core.errors import InputError, unknown
 from worldbatch.core.table import Bools, Ints
 from worldbatch.drive.geometry import box_touches_segment, boxes_touch, level_at, record
 from worldbatch.drive.options import Controlled, DriveOptions, Driver
+from worldbatch.drive.prepare.polylines import Indices
 from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.drive.tables import (
     DROPPED,
@@ -61,18 +62,37 @@ class Cast(NamedTuple):
 def cast(tables: SceneTables, rules: Rules, scene: Callable[[], Scene]) -> Cast:
     """Return the cast. Only a user's `drivers` function needs the `scene`."""
     entries = start_entries(tables, rules.init_steps)
-    chosen = _by_id(rules.drivers(scene())) if callable(rules.drivers) else rules.drivers or {}
-    asked = {
-        driver: np.isin(tables.ids, [id for id in chosen if chosen[id] == driver])
-        for driver in get_args(Driver)
-    }
-    wanted = candidates(tables, rules, entries)
-    wanted[wanted] = np.arange(wanted.sum()) * _GOLDEN % 1 < rules.policy_share
-    wanted = ((wanted & ~asked["log"] & ~asked["idm"]) | asked["policy"]) & (entries >= 0)
+    asked = asked_drivers(tables, rules, scene)
+    wanted = for_policy(candidates(tables, rules, entries), rules, asked) & (entries >= 0)
     kept = _kept(tables, wanted, rules.max_objects)
     violating = in_violation(tables, rules, np.where(kept, entries, -1), wanted & kept)
     agents = np.flatnonzero(wanted & kept & ~violating)
+    arrays = seating(tables, rules, asked, agents, kept)
+    return Cast(arrays, int(violating.sum()), int((~kept).sum()))
 
+
+def asked_drivers(
+    tables: SceneTables, rules: Rules, scene: Callable[[], Scene]
+) -> dict[str, Bools]:
+    """Mark for each driver the objects that the option `drivers` gives it."""
+    chosen = _by_id(rules.drivers(scene())) if callable(rules.drivers) else rules.drivers or {}
+    return {
+        driver: np.isin(tables.ids, [id for id in chosen if chosen[id] == driver])
+        for driver in get_args(Driver)
+    }
+
+
+def for_policy(candidates: Bools, rules: Rules, asked: Mapping[str, Bools]) -> Bools:
+    """Mark the policy's share of the candidates, as amended by what was asked."""
+    wanted = candidates.copy()
+    wanted[wanted] = np.arange(wanted.sum()) * _GOLDEN % 1 < rules.policy_share
+    return (wanted & ~asked["log"] & ~asked["idm"]) | asked["policy"]
+
+
+def seating(
+    tables: SceneTables, rules: Rules, asked: Mapping[str, Bools], agents: Indices, kept: Bools
+) -> dict[str, Any]:
+    """Return the tables that seat the agents in this order, and leave the rest to traffic."""
     seats = np.full(len(kept), REPLAYED)
     if rules.traffic == "idm" or asked["idm"].any():
         movers = (_travel(tables) > _PARKED) & (tables.types == ObjectType.VEHICLE)
@@ -80,8 +100,7 @@ def cast(tables: SceneTables, rules: Rules, scene: Callable[[], Scene]) -> Cast:
     seats[~kept], seats[agents] = DROPPED, np.arange(len(agents))
     seated = np.zeros(len(seats), np.int32)
     seated[: len(agents)] = agents
-    arrays = {"agent_count": [len(agents)], "seats": seats, "seated": seated}
-    return Cast(arrays, int(violating.sum()), int((~kept).sum()))
+    return {"agent_count": [len(agents)], "seats": seats, "seated": seated}
 
 
 def start_entries(tables: SceneTables, frame: int) -> Ints:

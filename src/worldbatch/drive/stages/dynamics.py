@@ -45,7 +45,7 @@ def _note_motion(state: State, row: int, turn: Lanes, speed: Lanes) -> None:
 
 
 @stage
-def _move(state: State, row: int, ahead: Lanes, aside: Lanes, turn: Lanes, speed: Lanes) -> None:
+def move(state: State, row: int, ahead: Lanes, aside: Lanes, turn: Lanes, speed: Lanes) -> None:
     """Move a car within its own frame, and give it a new speed."""
     cos, sin, heading = state.cos[row], state.sin[row], maths.wrap_angle(state.heading[row] + turn)
     moved_x, moved_y = ahead * cos - aside * sin, ahead * sin + aside * cos
@@ -96,7 +96,7 @@ def drive_bicycle(model: Model, state: State, row: int) -> None:
         choice = max(int(state.action[row, 1]), 0)
         slip_cos, slip_sin = model.slips[choice, 0], model.slips[choice, 1]
     ahead, aside = travel * slip_cos, travel * slip_sin * state.handedness[max(model.world[row], 0)]
-    _move(
+    move(
         state, row, ahead, aside, f32(2) * aside * model.collision_scale / state.length[row], speed
     )
 
@@ -105,7 +105,7 @@ def drive_bicycle(model: Model, state: State, row: int) -> None:
 def drive_invertible(model: Model, state: State, row: int) -> None:
     """Go straight along the heading, and then turn by the curvature times the distance."""
     speed, travel = _accelerate(model, state, row)
-    _move(state, row, travel, f32(0), travel * leftward_control(model, state, row, 1), speed)
+    move(state, row, travel, f32(0), travel * leftward_control(model, state, row, 1), speed)
 
 
 @stage
@@ -136,7 +136,7 @@ def drive_jerk(model: Model, state: State, row: int) -> None:
     travel = (before + after) * f32(0.5) * STEP
     turn = travel * aside / steering_speed(after)
     cos, sin = maths.cos_sin(turn * f32(0.5))
-    _move(state, row, travel * cos, travel * sin, turn, after)
+    move(state, row, travel * cos, travel * sin, turn, after)
 
 
 COMMANDED = (
@@ -154,7 +154,7 @@ def observe_commanded(model: Model, state: State, row: int, out: Floats) -> None
 @stage
 def drive_delta(model: Model, state: State, row: int) -> None:
     ahead, aside = control(model, state, row, 0), leftward_control(model, state, row, 1)
-    _move(state, row, ahead, aside, leftward_control(model, state, row, 2), ahead * RATE)
+    move(state, row, ahead, aside, leftward_control(model, state, row, 2), ahead * RATE)
 
 
 @stage

@@ -30,11 +30,11 @@ def mark_experts(model: Model, state: State, row: int) -> None:
     live = state.status[row] == LIVE
     state.expert_valid[row] = live and own_entry(model, state, row, 1) >= 0
     for which in range(state.expert_action.shape[1]):
-        _choose(model, state, row, which, f32(0))
+        choose(model, state, row, which, f32(0))
 
 
 @stage
-def _choose(model: Model, state: State, row: int, which: int, value: Lanes) -> None:
+def choose(model: Model, state: State, row: int, which: int, value: Lanes) -> None:
     """Write the action that comes closest to a control's value."""
     if which > 0:
         value *= state.handedness[model.world[row]]
@@ -90,21 +90,27 @@ def _curvature(x: Lanes, y: Lanes) -> Lanes:
 
 
 @stage
-def follow_by_bicycle(model: Model, state: State, row: int) -> None:
+def bicycle_controls(model: Model, state: State, row: int, base: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the acceleration and the steering angle, for a car with this wheelbase."""
     x, y, arc, seconds = _aim(model, state, row, _BICYCLE_AIM)
-    _choose(model, state, row, 0, _acceleration(state, row, arc, seconds))
     # The point's bearing is the slip angle, and half the turn that this slip makes on the way.
-    base = wheelbase(model, state, row)
     bearing = y * x / (x * x + _BLUR * _BLUR)
     slip = bearing * base / (base + magnitude(x, y))
-    _choose(model, state, row, 1, f32(math.atan(f32(2) * slip)))
+    return _acceleration(state, row, arc, seconds), f32(math.atan(f32(2) * slip))
+
+
+@stage
+def follow_by_bicycle(model: Model, state: State, row: int) -> None:
+    acceleration, steering = bicycle_controls(model, state, row, wheelbase(model, state, row))
+    choose(model, state, row, 0, acceleration)
+    choose(model, state, row, 1, steering)
 
 
 @stage
 def follow_by_invertible(model: Model, state: State, row: int) -> None:
     x, y, arc, seconds = _aim(model, state, row, _BICYCLE_AIM)
-    _choose(model, state, row, 0, _acceleration(state, row, arc, seconds))
-    _choose(model, state, row, 1, _curvature(x, y))
+    choose(model, state, row, 0, _acceleration(state, row, arc, seconds))
+    choose(model, state, row, 1, _curvature(x, y))
 
 
 @stage
@@ -113,8 +119,8 @@ def follow_by_jerk(model: Model, state: State, row: int) -> None:
     x, y, arc, seconds = _aim(model, state, row, _JERK_AIM)
     ahead = _acceleration(state, row, arc, seconds) - state.commanded[row, 0]
     aside = _curvature(x, y) * steering_speed(state.speed[row]) - state.commanded[row, 1]
-    _choose(model, state, row, 0, f32(3) * ahead / seconds)
-    _choose(model, state, row, 1, f32(3) * aside / seconds)
+    choose(model, state, row, 0, f32(3) * ahead / seconds)
+    choose(model, state, row, 1, f32(3) * aside / seconds)
 
 
 @stage
@@ -133,7 +139,7 @@ def _next_pose(model: Model, state: State, row: int) -> Records:
 def follow_by_delta(model: Model, state: State, row: int) -> None:
     move = _next_pose(model, state, row)
     for which in range(3):
-        _choose(model, state, row, which, move[which])
+        choose(model, state, row, which, move[which])
 
 
 @stage

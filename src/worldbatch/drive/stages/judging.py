@@ -56,7 +56,7 @@ def judge_closely(model: Model, state: State, row: int) -> None:
 
 @stage
 def stop_offender(model: Model, state: State, row: int) -> None:
-    if _response(model, state, row) == STOP:
+    if sternest_response(model, state, row) == STOP:
         at = first_body(model, model.world[row]) + state.body[row]
         state.stopped[row] = True
         state.speed[row] = state.bodies[at, 2] = state.bodies[at, 3] = 0
@@ -74,7 +74,7 @@ def _judge_goal(model: Model, state: State, row: int) -> None:
 
 
 @stage
-def _response(model: Model, state: State, row: int) -> int:
+def sternest_response(model: Model, state: State, row: int) -> int:
     """Return the sternest response that the last step's infractions call for."""
     return int(
         max(
@@ -87,7 +87,7 @@ def _response(model: Model, state: State, row: int) -> int:
 
 @stage
 def infraction(model: Model, state: State, row: int) -> bool:
-    return _response(model, state, row) != IGNORE
+    return sternest_response(model, state, row) != IGNORE
 
 
 @stage

@@ -61,7 +61,7 @@ def _jitter(state: State, world: int, row: int, amount: lanes.Lanes) -> None:
 
 
 @stage
-def _find_start(model: Model, state: State, world: int, row: int) -> int:
+def find_start(model: Model, state: State, world: int, row: int) -> int:
     """Place a row, and return its new status. The last try goes without jitter."""
     scene = state.scene[world]
     for tries_left in range(_TRIES - 1, -1, -1):
@@ -89,7 +89,7 @@ def take_bearings(model: Model, state: State, row: int) -> None:
 
 
 @stage
-def _set_off(model: Model, state: State, world: int, row: int) -> None:
+def set_off(model: Model, state: State, world: int, row: int) -> None:
     state.began[row], state.sideways[row] = (
         state.clock[world],
         state.speed[row] * state.yaw_rate[row],
@@ -114,9 +114,9 @@ def start_cars(model: Model, state: State, world: int) -> None:
             state.status[row] = IDLE
         if state.status[row] == STARTING:
             state.arrived[row] = state.unseen[row] = False
-            state.status[row] = _find_start(model, state, world, row)
+            state.status[row] = find_start(model, state, world, row)
             if state.status[row] == STARTING:
-                _set_off(model, state, world, row)
+                set_off(model, state, world, row)
 
 
 @stage

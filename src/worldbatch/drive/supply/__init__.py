@@ -103,14 +103,17 @@ def _from_store(store: Store, options: DriveOptions) -> Supply:
 
     agents = np.ceil(index["agents"][:, CASTS.index(options.controlled)] * options.policy_share)
     sizes = agents.astype(np.int64) + options.added_cars * index["has_lanes"]
-    if options.num_envs and sizes.any():
+    if options.num_envs and sizes.any() and not options.preset:
         usable = sizes[sizes > 0]
         if len(usable) > 2 * count_worlds(usable, options.num_envs):
             return Feed(scenes, sizes, options.num_envs, options)
     if (needed := 2 * int(index["tables_bytes"].sum())) > (free := machine.free_memory()):
+        remedy = "set num_envs to under half their agents, which streams them"
+        if options.preset:
+            remedy = "a preset streams none, so set max_scenes"
         raise OutOfMemory(
             f"holding all {len(scenes)} scenes of {store.folder} needs about {needed} bytes, and "
-            f"{free} bytes are free; set num_envs to under half their agents, which streams them"
+            f"{free} bytes are free; {remedy}"
         )
     recipe = Recipe.of(options)
     prepared = [

@@ -24,16 +24,16 @@ class Library(Supply):
         self.numbers = np.flatnonzero(sizes)
         if not len(self.numbers):
             raise nobody_to_control(options, len(every))
-        self._prepared = [every[number] for number in self.numbers]
+        self.prepared = [every[number] for number in self.numbers]
         self._roster = Roster(sizes[self.numbers], options.num_envs)
         self.rows, self.worlds, self.most_rows = (
             self._roster.rows,
             self._roster.worlds,
             int(sizes.max()),
         )
-        self.shelf = Shelf(np.array([each.sizes for each in self._prepared]))
-        self.is_layered = any(each.tables.is_layered[0] for each in self._prepared)
-        self.shortest_log = min(int(each.tables.last_frame[0]) for each in self._prepared)
+        self.shelf = Shelf(np.array([each.sizes for each in self.prepared]))
+        self.is_layered = any(each.tables.is_layered[0] for each in self.prepared)
+        self.shortest_log = min(int(each.tables.last_frame[0]) for each in self.prepared)
         self.counts = {
             "scenes_skipped": len(every) - len(self.numbers),
             "objects_dropped": sum(each.dropped for each in every),
@@ -44,7 +44,7 @@ class Library(Supply):
         scenes = (
             sum(scene.nbytes for scene in set(self.scenes)) if isinstance(self.scenes, tuple) else 0
         )
-        return {"loaded scenes": scenes + sum(each.nbytes for each in set(self._prepared))}
+        return {"loaded scenes": scenes + sum(each.nbytes for each in set(self.prepared))}
 
     def fill(self, model: Model) -> None:
         super().fill(model)
@@ -52,5 +52,5 @@ class Library(Supply):
         model.first_row[1:] = np.cumsum(roster.world_rows())
         model.home_scene[:], model.pool[:] = roster.home_scenes(), roster.pools()
         model.scenes_by_size[:] = roster.scenes_by_size()
-        for room, prepared in enumerate(self._prepared):
+        for room, prepared in enumerate(self.prepared):
             self.shelf.put(model, room, prepared.tables)

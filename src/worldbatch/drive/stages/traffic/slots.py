@@ -114,7 +114,8 @@ def _drop_taken_over(model: Model, state: State, world: int) -> None:
         owner = state.owners[at]
         if owner < 0 or state.traffic_modes[first_slot(model, world) + owner] == UNUSED:
             pose, body = record(state.poses, at), record(state.bodies, at)
-            put_body(state, first + kept, owner, pose, body, state.circles[3, at])
+            if first + kept < at:  # a preset's bodies, with circles of their own, never move
+                put_body(state, first + kept, owner, pose, body, state.circles[3, at])
             kept += 1
     dropped, state.body_count[world] = state.body_count[world] - kept, kept
     # The cars of rows are listed after all that replay.

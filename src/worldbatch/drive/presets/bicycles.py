@@ -1,0 +1,92 @@
+"""The peers' bicycles. Each step forgets the sign of the speed, so no car keeps reversing.
+
+A steering angle becomes *wheels*: the cosine and the sine of the slip, and the turn for each
+wheelbase of the way.
+"""
+
+import math
+
+from numpy import float32 as f32
+
+from worldbatch.core import lanes, maths
+from worldbatch.core.lanes import Lanes
+from worldbatch.core.stage import Stage, stage
+from worldbatch.drive.presets.tables import Model, State
+from worldbatch.drive.stages import dynamics, experts
+from worldbatch.drive.stages.dynamics import FASTEST, STEP
+
+Wheels = tuple[Lanes, Lanes, Lanes]
+
+
+@stage
+def gpudrive_wheels(steering: Lanes) -> Wheels:
+    """Only the tangent counts, so past a right angle the car steers the other way."""
+    cos, sin = dynamics.slip_of(maths.wrap_angle(steering))
+    sin = -sin if cos < 0 else sin
+    return abs(cos), sin, f32(2) * sin
+
+
+@stage
+def pufferdrive_wheels(steering: Lanes) -> Wheels:
+    """The slip has a hyperbolic tangent where the geometry has an inverse one."""
+    cos, sin = maths.cos_sin(steering)
+    tangent = sin / cos
+    cos, sin = maths.cos_sin(f32(math.tanh(tangent * f32(0.5))))
+    return cos, sin, cos * tangent
+
+
+def _reader(wheels_of: Stage) -> Stage:
+    @stage
+    def read_action(model: Model, state: State, row: int) -> tuple[Lanes, Wheels]:
+        if model.continuous:
+            acceleration = dynamics.control(model, state, row, 0)
+            cos, sin, turn = wheels_of(dynamics.control(model, state, row, 1))
+        else:
+            index, choices = max(int(state.action[row, 0]), 0), len(model.wheels)
+            acceleration, wheels = model.pedals[index // choices], model.wheels[index % choices]
+            cos, sin, turn = wheels[0], wheels[1], wheels[2]
+        handedness = state.handedness[model.world[row]]
+        return acceleration, (cos, sin * handedness, turn * handedness)
+
+    return read_action
+
+
+_read_gpudrive, _read_pufferdrive = _reader(gpudrive_wheels), _reader(pufferdrive_wheels)
+
+
+@stage
+def drive_gpudrive(model: Model, state: State, row: int) -> None:
+    acceleration, (cos, sin, turn) = _read_gpudrive(model, state, row)
+    before, gain = abs(state.speed[row]), acceleration * STEP
+    travel = (before + gain * f32(0.5)) * STEP
+    turn *= travel / dynamics.wheelbase(model, state, row)
+    dynamics.move(state, row, travel * cos, travel * sin, turn, before + gain)
+
+
+@stage
+def drive_pufferdrive(model: Model, state: State, row: int) -> None:
+    """Go at the new speed for the whole step, with the scaled length for a wheelbase."""
+    acceleration, (cos, sin, turn) = _read_pufferdrive(model, state, row)
+    speed = lanes.clip(abs(state.speed[row]) + acceleration * STEP, -FASTEST, FASTEST)
+    travel = speed * STEP
+    dynamics.move(state, row, travel * cos, travel * sin, turn * travel / state.length[row], speed)
+
+
+@stage
+def follow(model: Model, state: State, row: int) -> None:
+    """Find the action that follows the log."""
+    wheelbase = dynamics.wheelbase(model, state, row)
+    acceleration, steering = experts.bicycle_controls(model, state, row, wheelbase)
+    if model.continuous:
+        experts.choose(model, state, row, 0, acceleration)
+        experts.choose(model, state, row, 1, steering)
+        return
+    steering *= state.handedness[model.world[row]]
+    pedal = wheel = 0
+    for choice in range(len(model.pedals)):
+        if abs(model.pedals[choice] - acceleration) < abs(model.pedals[pedal] - acceleration):
+            pedal = choice
+    for choice in range(len(model.wheels)):
+        if abs(model.wheels[choice, 3] - steering) < abs(model.wheels[wheel, 3] - steering):
+            wheel = choice
+    state.expert_action[row, 0] = pedal * len(model.wheels) + wheel

@@ -1,0 +1,182 @@
+"""GPUDrive's rules and its observation."""
+
+from numpy import float32 as f32
+
+from worldbatch.core import lanes, maths
+from worldbatch.core.lanes import Lanes, Records
+from worldbatch.core.layout import Feature
+from worldbatch.core.stage import stage
+from worldbatch.drive.geometry import boxes_touch, magnitude, record
+from worldbatch.drive.presets.judging import touches_other
+from worldbatch.drive.presets.maps import GPUDRIVE_CODES
+from worldbatch.drive.presets.sight import Sight
+from worldbatch.drive.presets.tables import FROZEN, Model, State
+from worldbatch.drive.roads import RoadType
+from worldbatch.drive.stages.bodies import first_body, logged_rows, pose_of
+from worldbatch.drive.stages.collision import judged_body, touches_body
+from worldbatch.drive.stages.judging import sternest_response
+from worldbatch.drive.stages.surroundings import VEHICLE
+from worldbatch.drive.tables import REMOVE, STOP
+
+_STOP_SIGN = f32(GPUDRIVE_CODES[RoadType.STOP_SIGN])
+_PER_KILOMETRE, _PER_HUNDRED, _PER_TURN = f32(1e-3), f32(1e-2), f32(1) / maths.TWO_PI
+
+
+@stage
+def _pieces_of(model: Model, scene: int) -> tuple[int, int]:
+    first = max(model.first_piece[scene], 0)
+    return first, first + model.piece_count[scene]
+
+
+@stage
+def _squared_distances(model: Model, first: int, pose: Records) -> Lanes:
+    to_x = lanes.load(model.piece_circles, (0, first)) - pose[0]
+    to_y = lanes.load(model.piece_circles, (1, first)) - pose[1]
+    return to_x * to_x + to_y * to_y
+
+
+@stage
+def _touches_road(model: Model, scene: int, pose: Records, body: Records, is_vehicle: bool) -> bool:
+    """An edge is a wall 0.2 m thick, for vehicles. A stop sign is a post, for everyone."""
+    begin, end = _pieces_of(model, scene)
+    for first in range(begin, end, lanes.width()):
+        reach = lanes.load(model.piece_circles, (2, first)) + (body[0] + body[1])
+        near = _squared_distances(model, first, pose) <= reach * abs(reach)
+        if lanes.count(near):
+            poses = lanes.load_records(model.piece_poses, first)
+            shapes = lanes.load_records(model.piece_shapes, first)
+            near &= (lanes.indices(first) < end) & ((shapes[3] == _STOP_SIGN) | is_vehicle)
+            if lanes.count(near & boxes_touch(pose, body, poses, shapes)):
+                return True
+    return False
+
+
+@stage
+def find_contacts(model: Model, state: State, row: int) -> None:
+    scene, is_vehicle = state.scene[model.world[row]], state.keeps_to_road[row]
+    pose, body = pose_of(state, row), judged_body(model, state, row)
+    state.touches_other[row] = touches_other(model, state, row)
+    state.touches_road[row] = _touches_road(model, scene, pose, body, is_vehicle)
+
+
+@stage
+def mark_leavers(model: Model, state: State, row: int) -> None:
+    """An infraction removes a car one step late, so its flag and its penalty come twice."""
+    hit = state.touches_other[row] and model.collision_response == REMOVE
+    strayed = state.touches_road[row] and model.off_road_response == REMOVE
+    state.leaving[row] = (hit or strayed) and not state.unseen[row]
+
+
+@stage
+def infraction(model: Model, state: State, row: int) -> bool:
+    ran_light = state.ran_red_light[row] and model.red_light_response == REMOVE
+    return bool(state.leaving[row] or ran_light or sternest_response(model, state, row) == STOP)
+
+
+@stage
+def judge_logged(model: Model, state: State, world: int) -> None:
+    """Objects without a row leave too: at their goals, and after an infraction that removes."""
+    scene, first = state.scene[world], first_body(model, world)
+    rows = logged_rows(model, state, world)
+    for place in range(state.body_count[world]):
+        owner = state.owners[first + place]
+        at = model.first_object[scene] + owner
+        if not 0 <= owner < model.object_count[scene] or model.seats[at] < rows:
+            continue
+        pose, body = record(state.poses, first + place), record(state.bodies, first + place)
+        to_goal = magnitude(model.goals[at, 0] - pose[0], model.goals[at, 1] - pose[1])
+        is_done = to_goal < model.goal_radius and model.seats[at] != FROZEN
+        is_done, is_solid = is_done and state.clock[world] > 0, state.circles[2, first + place] > 0
+        if is_solid and model.collision_response == REMOVE:
+            is_done |= touches_body(model, state, world, pose, body, f32(0), place)
+        if is_solid and model.off_road_response == REMOVE:
+            is_done |= _touches_road(model, scene, pose, body, model.types[at] == VEHICLE)
+        state.gone[first + owner] = is_done
+
+
+@stage
+def _list_roads(model: Model, state: State, row: int) -> int:
+    """List the first pieces of the file whose centres are in range, however near others are."""
+    (begin, end), listed = _pieces_of(model, state.scene[model.world[row]]), 0
+    pose, squared_radius = pose_of(state, row), model.radius * model.radius
+    for first in range(begin, end, lanes.width()):
+        seen = _squared_distances(model, first, pose) <= squared_radius
+        seen &= lanes.indices(first) < end
+        listed += lanes.append_indices(state.sighted, (row, listed), first, seen)
+        if listed >= model.road_slots:
+            break
+    return listed
+
+
+_EGO = (
+    Feature("speed", "100 m/s", "without a sign"),
+    Feature("length", "30 m", "as used for collisions"),
+    Feature("width", "15 m", "as used for collisions"),
+    Feature("goal_x", "1000 m", "how far ahead the goal lies"),
+    Feature("goal_y", "1000 m", "how far to the left it lies"),
+    Feature("collided", "", "1 while the car touches an object, an edge or a stop sign"),
+)
+
+
+@stage
+def _ego(state: State, row: int, goal_x: Lanes, goal_y: Lanes) -> tuple[Lanes, ...]:
+    return (
+        abs(state.speed[row]) * _PER_HUNDRED,
+        state.length[row] * f32(1 / 30),
+        state.width[row] * f32(1 / 15),
+        goal_x * _PER_KILOMETRE,
+        goal_y * _PER_KILOMETRE,
+        f32(state.touches_other[row] | state.touches_road[row]),
+    )
+
+
+_PARTNER = (
+    Feature("speed", "100 m/s", "without a sign"),
+    Feature("x", "1000 m", "how far ahead its centre lies"),
+    Feature("y", "1000 m", "how far to the left"),
+    Feature("heading", "2π", "less the car's, within ±π"),
+    Feature("length", "30 m", "as used for collisions"),
+    Feature("width", "15 m", "as used for collisions"),
+)
+
+
+@stage
+def _partner(pose: Records, body: Records) -> tuple[Lanes, ...]:
+    x, y, cos, sin = pose
+    speed, heading = magnitude(body[2], body[3]) * _PER_HUNDRED, maths.angle_of(cos, sin)
+    length, width = body[0] * f32(2 / 30), body[1] * f32(2 / 15)
+    return speed, x * _PER_KILOMETRE, y * _PER_KILOMETRE, heading * _PER_TURN, length, width
+
+
+_ROAD = (
+    Feature("x", "1000 m", "how far ahead its centre lies"),
+    Feature("y", "1000 m", "how far to the left"),
+    *(Feature(f"half_{size}", "100 m", "of its box") for size in ("length", "width", "height")),
+    Feature("heading", "2π", "less the car's, within ±π"),
+    Feature("empty", "", "1 in an empty slot"),
+    *(Feature(kind.name.lower(), "", "1 for that kind") for kind in GPUDRIVE_CODES),
+)
+
+
+@stage
+def _road(pose: Records, shape: Records) -> tuple[Lanes, ...]:
+    (x, y, cos, sin), (length, width, height, code) = pose, shape
+    return (
+        x * _PER_KILOMETRE,
+        y * _PER_KILOMETRE,
+        length * _PER_HUNDRED,
+        width * _PER_HUNDRED,
+        height * _PER_HUNDRED,
+        maths.angle_of(cos, sin) * _PER_TURN,
+        lanes.full(f32(0)),
+        lanes.to_float(code == f32(1)),
+        lanes.to_float(code == f32(2)),
+        lanes.to_float(code == f32(3)),
+        lanes.to_float(code == f32(4)),
+        lanes.to_float(code == f32(5)),
+        lanes.to_float(code == f32(6)),
+    )
+
+
+_NO_ROAD = tuple(float(feature.name == "empty") for feature in _ROAD)
+SIGHT = Sight(_ego, _partner, _road, _list_roads, _EGO, _PARTNER, _ROAD, _NO_ROAD)

@@ -1,0 +1,119 @@
+"""Writes a peer's observation: the car, then its partners and its roads, slot after slot."""
+
+import functools
+from dataclasses import dataclass
+
+from numpy import float32 as f32
+
+from worldbatch.core import lanes
+from worldbatch.core.episodes import columns_of
+from worldbatch.core.layout import Feature, Part
+from worldbatch.core.stage import Stage, stage
+from worldbatch.drive.geometry import turn_into
+from worldbatch.drive.presets.tables import ROADS, Model, State
+from worldbatch.drive.stages.bodies import circles_at, first_body, pose_of
+from worldbatch.drive.stages.sensors import FRAME
+from worldbatch.drive.stages.surroundings import scratch_of, view
+from worldbatch.drive.tables import EGO, PARTNERS
+
+
+@dataclass(frozen=True)
+class Sight:
+    """Stages that return tuples of features, from records in the car's frame.
+
+    Attributes:
+        ego: `(state, row, goal_x, goal_y)`.
+        partner: `(pose, body)`.
+        road: `(pose, shape)`.
+        list_roads: `(model, state, row)`. It fills `sighted`, and returns how many it holds.
+        no_road: The features of an empty slot.
+    """
+
+    ego: Stage
+    partner: Stage
+    road: Stage
+    list_roads: Stage
+    ego_features: tuple[Feature, ...]
+    partner_features: tuple[Feature, ...]
+    road_features: tuple[Feature, ...]
+    no_road: tuple[float, ...]
+
+    def parts(self, partners: int, roads: int) -> list[Part]:
+        return [
+            Part("ego", self.ego_features, frame=FRAME),
+            Part("partners", self.partner_features, "slots", (partners,), FRAME, interleaved=True),
+            Part("roads", self.road_features, "slots", (roads,), FRAME, interleaved=True),
+        ]
+
+
+@stage
+def _list_partners(model: Model, state: State, row: int, scratch: int) -> int:
+    """List the bodies in range in their own order, and not by distance. A ghost sees none."""
+    world, listed = model.world[row], 0
+    base, count = first_body(model, world), state.body_count[world]
+    for first in range(0, 0 if state.respawned[row] else count, lanes.width()):
+        x, y, _ = circles_at(state, base + first)
+        to_x, to_y, index = x - state.x[row], y - state.y[row], lanes.indices(first)
+        seen = to_x * to_x + to_y * to_y <= model.radius * model.radius
+        seen &= (index < count) & (index != state.body[row])
+        if model.occlusion:
+            seen &= lanes.load(state.hidden, (row, first)) == 0
+        listed += lanes.append_indices(state.nearest, (scratch, listed), first, seen)
+    return listed
+
+
+@functools.cache
+def observer(sight: Sight) -> Stage:
+    encode_ego, encode_partner, encode_road = sight.ego, sight.partner, sight.road
+    list_roads, no_road = sight.list_roads, tuple(map(f32, sight.no_road))
+    nobody = (f32(0),) * len(sight.partner_features)
+
+    @stage
+    def observe_ego(model: Model, state: State, row: int, handedness: lanes.Lanes) -> None:
+        to_x, to_y = state.goal_x[row] - state.x[row], state.goal_y[row] - state.y[row]
+        goal_x, goal_y = turn_into(pose_of(state, row), to_x, to_y)
+        features = encode_ego(state, row, goal_x, goal_y * handedness)
+        for index in range(len(features)):
+            state.obs[row, model.part_start[EGO] + index] = features[index]
+
+    @stage
+    def observe_partners(model: Model, state: State, row: int, handedness: lanes.Lanes) -> None:
+        scratch, base = scratch_of(model, state, row), first_body(model, model.world[row])
+        count, pose = _list_partners(model, state, row, scratch), pose_of(state, row)
+        out, slots = state.obs[row, columns_of(model, PARTNERS)], model.partner_slots
+        for block in range(0, slots, lanes.width()):
+            first = lanes.slot_block(block, slots)
+            lanes.prefetch_block(out, state.obs.shape[1], first, len(nobody))
+            filled = lanes.indices(first) < count
+            if first >= count:
+                lanes.write_interleaved(out, slots, first, filled, nobody, nobody)
+                continue
+            poses = lanes.gather_records(state.poses, base, state.nearest, (scratch, first))
+            bodies = lanes.gather_records(state.bodies, base, state.nearest, (scratch, first))
+            features = encode_partner(view(pose, handedness, poses), bodies)
+            lanes.write_interleaved(out, slots, first, filled, features, nobody)
+
+    @stage
+    def observe_roads(model: Model, state: State, row: int, handedness: lanes.Lanes) -> None:
+        count, pose = list_roads(model, state, row), pose_of(state, row)
+        out, slots = state.obs[row, columns_of(model, ROADS)], model.road_slots
+        for block in range(0, slots, lanes.width()):
+            first = lanes.slot_block(block, slots)
+            lanes.prefetch_block(out, state.obs.shape[1], first, len(no_road))
+            filled = lanes.indices(first) < count
+            if first >= count:
+                lanes.write_interleaved(out, slots, first, filled, no_road, no_road)
+                continue
+            poses = lanes.gather_records(model.piece_poses, 0, state.sighted, (row, first))
+            shapes = lanes.gather_records(model.piece_shapes, 0, state.sighted, (row, first))
+            features = encode_road(view(pose, handedness, poses), shapes)
+            lanes.write_interleaved(out, slots, first, filled, features, no_road)
+
+    @stage
+    def observe_as_peer(model: Model, state: State, row: int) -> None:
+        handedness = state.handedness[model.world[row]]
+        observe_ego(model, state, row, handedness)
+        observe_partners(model, state, row, handedness)
+        observe_roads(model, state, row, handedness)
+
+    return observe_as_peer
