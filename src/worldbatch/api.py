@@ -17,6 +17,7 @@ from worldbatch.learn.config import as_layer, layered
 if TYPE_CHECKING:
     from torch import nn
 
+    from worldbatch.adapters.weights import PeerPolicy
     from worldbatch.learn.policy import Policy
     from worldbatch.learn.ppo import ExtraLoss
 
@@ -95,13 +96,22 @@ def load_policy(
     *,
     deterministic: bool = False,
     network: "nn.Module | None" = None,
-) -> "Policy":
+) -> "Policy | PeerPolicy":
     """Return the policy of a checkpoint, of a run's last one, or one that is shipped, by its task.
 
+    It may also be a file of weights from GPUDrive or PufferDrive, whose preset it then brings.
     A policy that was trained with a module of your own needs a `network` like it, to load into.
     """
     for module in "torch", "safetensors":
         require(module, "train")
-    from worldbatch.learn import policy
+    from worldbatch.learn import checkpoint, policy
 
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else Path()
+    is_ours = path.name in (checkpoint.SETTINGS, checkpoint.POLICY, checkpoint.TRAINER)
+    if os.path.isfile(path) and not is_ours and source not in registry.names():
+        from worldbatch.adapters.weights import PeerPolicy, read_network
+
+        if network is not None:
+            raise InputError(f"network= loads a worldbatch checkpoint, and {path} is none")
+        return PeerPolicy(read_network(path), path, deterministic=deterministic)
     return policy.load_policy(source, deterministic=deterministic, network=network)

@@ -21,6 +21,7 @@ class Findings:
     worst: Sequence[SceneRates]
     realism: Realism | None
     rollouts: RolloutFile | None
+    beside: Sequence[tuple[str, Report]]
 
 
 def as_json(findings: Findings) -> dict[str, Any]:
@@ -36,6 +37,11 @@ def as_json(findings: Findings) -> dict[str, Any]:
             figures(name, reports[place]) if place in reports else {"policy": name, "episodes": 0}
             for place, name in enumerate(findings.policies)
         ]
+    if findings.beside:
+        result["beside"] = [
+            figures(name, report) | {"settings": report.options.as_dict()}
+            for name, report in findings.beside
+        ]
     if findings.realism:
         result["realism"] = dataclasses.asdict(findings.realism)
     if findings.rollouts:
@@ -50,6 +56,8 @@ def print_findings(findings: Findings) -> None:
     print_report(f"{title}, policy {' with '.join(policies)}", report)
     if len(policies) > 1:
         _print_policies(policies, report)
+    if findings.beside:
+        _print_side_by_side([(" with ".join(policies), report), *findings.beside])
     if findings.realism:
         _print_realism(findings.realism)
     if findings.scenes:
@@ -113,6 +121,23 @@ def _print_policies(policies: Sequence[str], report: Report) -> None:
     for place, own in report.by_policy().items():
         rows[place][1:] = [str(own.episodes), *(spell(*figure) for figure in own.means.items())]
     _print_table(("policy", "episodes", *(name.removesuffix("_rate") for name in names)), rows)
+
+
+def _print_side_by_side(reports: Sequence[tuple[str, Report]]) -> None:
+    """Leave out the return and the length, which depend on each policy's own rules."""
+    rates = [name for name in reports[0][1].means if name.endswith("_rate")]
+    _print_table(
+        ("side by side", "preset", "episodes", *(name.removesuffix("_rate") for name in rates)),
+        [
+            (
+                policy,
+                report.options.as_dict()["preset"] or "none",
+                str(report.episodes),
+                *(spell(name, report.means[name]) for name in rates),
+            )
+            for policy, report in reports
+        ],
+    )
 
 
 def _print_realism(realism: Realism) -> None:

@@ -30,7 +30,7 @@ class EvalFlags(TaskFlags):
     """Score a policy. Training aids are off, and driving ignores infractions, unless asked."""
 
     policy: str = "random"
-    """A run's folder, a checkpoint, shipped, random, log for driving, or planner for packing."""
+    """A run, a checkpoint, a peer's weights, shipped, random, log (drive) or planner (pack)."""
     deterministic: bool | None = None
     """Take a trained policy's likeliest actions, and do not sample. The default for legged."""
     budget: Annotated[int, Meta(ge=0, le=10**6)] | None = None

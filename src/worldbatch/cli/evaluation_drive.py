@@ -61,6 +61,8 @@ class DriveEvalFlags(EvalFlags):
     """A second policy, which drives a share of each scene's agents."""
     other_share: Probability = 0.5
     """The share of the agents that the second policy drives."""
+    beside: tuple[str, ...] = ()
+    """More policies to score on the same scenes, each in an env with its own settings."""
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -70,6 +72,13 @@ def run(arguments: Sequence[str]) -> None:
     policy_for, options = policy_of_flags(task, flags, asked)
     if flags.other_policy is not None:
         policy_for, options = _mix(task, flags, flags.other_policy, asked, policy_for, options)
+    # Each policy would otherwise bring the data of its own training.
+    names = *DriveOptions.DATA, "seed"
+    same_data = {name: options.get(name, getattr(DriveOptions, name)) for name in names}
+    rivals = [
+        (name, *choose_policy(task, name, asked | same_data, flags.deterministic))
+        for name in flags.beside
+    ]
 
     with contextlib.ExitStack() as stack:
         file = None if flags.rollouts is None else stack.enter_context(RolloutFile(flags.rollouts))
@@ -80,6 +89,15 @@ def run(arguments: Sequence[str]) -> None:
         report = evaluate(task.env, options, policy_for, flags.repeats, clip, survey)
         realism = survey.realism() if flags.realism else None
 
+    beside = [
+        (
+            name,
+            evaluate(
+                task.env, own, maker, flags.repeats, None, Survey(among_humans=flags.among_humans)
+            ),
+        )
+        for name, maker, own in rivals
+    ]
     scenes = survey.scenes()
     listed = flags.by_scene or (flags.json and len(scenes) <= _SCENES_IN_JSON)
     findings = drive_reports.Findings(
@@ -90,6 +108,7 @@ def run(arguments: Sequence[str]) -> None:
         worst=survey.worst(flags.worst),
         realism=realism,
         rollouts=file,
+        beside=beside,
     )
     if flags.json:
         output.print_json(summary(task, flags.policy, report) | drive_reports.as_json(findings))

@@ -27,5 +27,8 @@ def run(arguments: Sequence[str]) -> None:
     require("onnxscript", "onnx")
     policy = api.load_policy(named[0])
     from worldbatch.learn.export import export
+    from worldbatch.learn.policy import Policy
 
+    if not isinstance(policy, Policy):
+        raise InputError(f"{named[0]} holds a peer's weights; export takes a worldbatch checkpoint")
     print(*export(policy, Path(flags.out).expanduser()), sep="\n")

@@ -1,0 +1,1 @@
+"""Other libraries' interfaces, and the peers' programs and weights."""

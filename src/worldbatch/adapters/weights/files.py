@@ -1,0 +1,125 @@
+"""Reads the peers' files of weights. Nothing that a file names is imported or called."""
+
+import io
+import re
+import reprlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from worldbatch.adapters.weights import networks
+from worldbatch.adapters.weights.networks import GPUDriveNetwork, PeerNetwork, PufferDriveNetwork
+from worldbatch.core.errors import InputError
+
+_MOST_BYTES = 2**28  # the peers' files have a few million
+_ZIP = b"PK\x03\x04"
+_EXPECTED = (
+    "a worldbatch checkpoint, GPUDrive's late-fusion network (.pt or .safetensors), or "
+    "PufferDrive's raw weights"
+)
+
+
+class _Skipped:
+    """Stands in for the NumPy scalars that GPUDrive saves beside its weights."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+_SKIPPED = "numpy.dtype", "numpy.core.multiarray.scalar", "numpy._core.multiarray.scalar"
+
+
+class _UnknownError(Exception):
+    """Holds what was found and, where it was nearly known, what was expected."""
+
+
+def read_network(path: Path) -> PeerNetwork:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    try:
+        with torch.device("meta"):  # shapes are checked before any memory is taken
+            network, weights = _recognise(content)
+        _check(network, weights)
+    except _UnknownError as error:
+        found, expected, *_ = *error.args, _EXPECTED
+        raise InputError(f"{path}: found {found}; expected {expected}") from None
+    network.load_state_dict({name: each.float() for name, each in weights.items()}, assign=True)
+    return network.eval()
+
+
+def _recognise(content: bytes) -> tuple[PeerNetwork, Mapping[str, Tensor]]:
+    if len(content) > _MOST_BYTES:
+        raise _UnknownError(f"more than {_MOST_BYTES:,} bytes")
+    if content.startswith(_ZIP):
+        return _gpudrive(_unpickled(content))
+    if content[4:10] == b'\0\0\0\0{"':  # the length of a header, and its start
+        try:
+            return _gpudrive(safetensors.torch.load(content))
+        except safetensors.SafetensorError as error:
+            raise _UnknownError(f"damaged safetensors ({error})") from None
+    return _pufferdrive(content)
+
+
+def _unpickled(content: bytes) -> Any:
+    try:
+        with torch.serialization.safe_globals([(_Skipped, name) for name in _SKIPPED]):
+            return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+    except Exception as error:  # torch raises whatever a damaged archive runs into
+        if named := re.search(r"GLOBAL ([\w.]+)", str(error)):
+            raise _UnknownError(f"a pickle that calls {named[1]}, which was not run") from None
+        raise _UnknownError("a zip archive that is damaged, or not torch's") from None
+
+
+def _gpudrive(saved: Any) -> tuple[PeerNetwork, Mapping[str, Tensor]]:
+    weights = saved.get("parameters", saved) if isinstance(saved, dict) else saved
+    if not isinstance(weights, dict):
+        raise _UnknownError(f"a saved {type(weights).__name__}")
+    first, shared = weights.get("ego_embed.0.weight"), weights.get("shared_embed.0.weight")
+    if not (isinstance(first, Tensor) and isinstance(shared, Tensor)):
+        raise _UnknownError(f"the entries {reprlib.repr(list(weights))}")
+    if first.ndim != 2 or shared.ndim != 2 or not (first.numel() and shared.numel()):
+        raise _UnknownError(f"layers of the shapes {list(first.shape)} and {list(shared.shape)}")
+    return GPUDriveNetwork(len(first), len(shared), is_conditioned=first.shape[1] == 9), weights
+
+
+def _pufferdrive(content: bytes) -> tuple[PeerNetwork, Mapping[str, Tensor]]:
+    """The file has no header, so only its length tells what it holds."""
+    lengths = []
+    for logits in networks.ACCELERATIONS + networks.STEERING_ANGLES, networks.ACTIONS:
+        network = PufferDriveNetwork(logits)
+        wanted = network.state_dict()
+        sizes = [each.numel() for each in wanted.values()]
+        if len(content) == 4 * sum(sizes):
+            pieces = torch.from_numpy(np.frombuffer(content, "<f4").astype(np.float32)).split(sizes)
+            pairs = zip(wanted.items(), pieces, strict=True)
+            return network, {name: piece.view(own.shape) for (name, own), piece in pairs}
+        lengths.append(f"{4 * sum(sizes):,}")
+    found = f"{len(content):,} bytes in no known format"
+    raise _UnknownError(found, f"{_EXPECTED} of {' or '.join(lengths)} bytes")
+
+
+def _check(network: PeerNetwork, weights: Mapping[str, Any]) -> None:
+    wanted = network.state_dict()
+    for name in {**wanted, **weights}:
+        found, expected = (_describe(name, each.get(name)) for each in (weights, wanted))
+        if found != expected:
+            raise _UnknownError(found, f"{expected}, as in the network of {network.preset}")
+        if not weights[name].float().isfinite().all():
+            raise _UnknownError(f"NaN or infinity in {name}", "finite weights")
+
+
+def _describe(name: str, value: Any) -> str:
+    if isinstance(value, Tensor) and value.is_floating_point() and value.layout == torch.strided:
+        return f"{name} of the shape {list(value.shape)}"
+    return f"no {name}" if value is None else f"{name} that is no dense array of floats"
