@@ -1,0 +1,45 @@
+"""Who is in a scene under a preset, and changes to that."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldbatch.drive.options import DriveOptions
+from worldbatch.drive.prepare import Recipe, prepare
+from worldbatch.drive.presets.blueprint import PEERS
+from worldbatch.drive.scene import Scene
+from worldbatch.drive.tables import DROPPED, REPLAYED
+
+Indices = NDArray[np.int64]
+
+
+def cast_of(scene: Scene, options: Mapping[str, Any]) -> tuple[Indices, Indices]:
+    """Return the objects that the preset creates, and those that it controls, in its order."""
+    tables = prepare(scene, Recipe.of(DriveOptions.parse(options))).tables
+    order = PEERS[options["preset"]].order(tables, scene)
+    seats = tables.seats[order]
+    return order[seats != DROPPED], order[(seats >= 0) & (seats < REPLAYED)]
+
+
+def first_for_policy(scene: Scene, objects: Indices, most: int | None) -> dict[int, str]:
+    """Return the `drivers` under which the first of these objects get rows, and the rest replay."""
+    return dict.fromkeys(scene.id[objects].tolist(), "log") | dict.fromkeys(
+        scene.id[objects[:most]].tolist(), "policy"
+    )
+
+
+def without(scene: Scene, objects: Indices) -> Scene:
+    """Return a scene in which these objects are never seen. The others keep their places."""
+    valid = scene.valid.copy()
+    valid[objects] = False
+    return Scene(**vars(scene) | {"valid": valid})
+
+
+def logged(values: NDArray[Any], first: int, end: int) -> NDArray[Any]:
+    """Return entries `first` to `end` of logs `[objects, steps, ...]`, with zeros past the last."""
+    entries = np.zeros((len(values), end - first, *values.shape[2:]), values.dtype)
+    known = values[:, first:end]
+    entries[:, : known.shape[1]] = known
+    return entries
