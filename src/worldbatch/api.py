@@ -108,7 +108,7 @@ def load_policy(
 
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else Path()
     is_ours = path.name in (checkpoint.SETTINGS, checkpoint.POLICY, checkpoint.TRAINER)
-    if os.path.isfile(path) and not is_ours and source not in registry.names():
+    if path.is_file() and not is_ours and source not in registry.names():
         from worldbatch.adapters.weights import PeerPolicy, read_network
 
         if network is not None:

@@ -89,15 +89,10 @@ def run(arguments: Sequence[str]) -> None:
         report = evaluate(task.env, options, policy_for, flags.repeats, clip, survey)
         realism = survey.realism() if flags.realism else None
 
-    beside = [
-        (
-            name,
-            evaluate(
-                task.env, own, maker, flags.repeats, None, Survey(among_humans=flags.among_humans)
-            ),
-        )
-        for name, maker, own in rivals
-    ]
+    beside = []
+    for name, maker, own in rivals:
+        watcher = Survey(among_humans=flags.among_humans)
+        beside.append((name, evaluate(task.env, own, maker, flags.repeats, watcher=watcher)))
     scenes = survey.scenes()
     listed = flags.by_scene or (flags.json and len(scenes) <= _SCENES_IN_JSON)
     findings = drive_reports.Findings(

@@ -78,9 +78,8 @@ class PeerPolicy:
             logits[rows], self._memory[rows] = self.network(parts, self._memory[rows])
         if not (self.deterministic if deterministic is None else deterministic):
             # Gumbel's trick: the best of logits with this noise is a sample.
-            logits -= (
-                torch.rand(logits.shape, generator=self._generator).log().neg().log().to(device)
-            )
+            uniform = torch.rand(logits.shape, generator=self._generator).to(device)
+            logits -= uniform.log().neg().log()
         actions = logits.argmax(dim=1)
         return actions if isinstance(obs, Tensor) else actions.cpu().numpy()
 
