@@ -34,7 +34,8 @@ def without(scene: Scene, objects: Indices) -> Scene:
     """Return a scene in which these objects are never seen. The others keep their places."""
     valid = scene.valid.copy()
     valid[objects] = False
-    return Scene(**vars(scene) | {"valid": valid})
+    fields: dict[str, Any] = vars(scene) | {"valid": valid}
+    return Scene(**fields)
 
 
 def logged(values: NDArray[Any], first: int, end: int) -> NDArray[Any]:

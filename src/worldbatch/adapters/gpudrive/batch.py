@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from worldbatch.adapters.peer_scenes import Indices, cast_of, first_for_policy, logged
 from worldbatch.core.errors import InputError
@@ -76,7 +77,7 @@ class Batch:
 
     def tensor(self, array: Any) -> Tensor:
         """Return an array of the native env, from either device, as a tensor. It may be a view."""
-        return torch.from_dlpack(array).to(self.device)
+        return from_dlpack(array).to(self.device)
 
     def padded(self, values: Tensor, mask: Tensor | None = None) -> Tensor:
         """Return a copy of each row's values in its slot, and zeros in the slots without a row.

@@ -95,6 +95,7 @@ class GPUDriveTorchEnv:
         self.vis = Visualizer(self.render_config)
         self.reward_weights_tensor: Tensor | None = None
         self._open: Batch | None = None
+        self._expert: Tensor | None = None
         self.data_iterator = iter(data_loader)
         self.swap_data_batch()
         self.action_keys_tensor = self._actions.table.to(device)
@@ -180,7 +181,7 @@ class GPUDriveTorchEnv:
         """
         if self._expert is None:
             self._expert = self._follow_logs()
-        position, velocity, heading = self._batch.logs.clone().split([2, 2, 1], dim=-1)
+        position, velocity, heading = torch.split(self._batch.logs.clone(), [2, 2, 1], dim=-1)
         return self._batch.padded(self._expert), position, velocity, heading
 
     def advance_sim_with_log_playback(self, init_steps: int = 0) -> None:
@@ -247,7 +248,7 @@ class GPUDriveTorchEnv:
         self.cont_agent_mask = self.get_controlled_agents_mask()
         self.num_agents = self.num_valid_controlled_agents_across_worlds = batch.env.num_envs
         self.world_time_steps = torch.zeros(self.num_worlds, dtype=torch.int32, device=device)
-        self._expert: Tensor | None = None
+        self._expert = None
         self._flags = batch.controlled.new_zeros(self.num_agents, len(_EVENTS))
         self._arrived = batch.controlled.new_zeros(self.num_agents)
         still = torch.zeros(self.num_agents, self._actions.width, device=device)

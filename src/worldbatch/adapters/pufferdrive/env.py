@@ -238,7 +238,8 @@ class Drive:
             raise InputError(
                 f"map_dir: none of its first {self.num_maps} maps has an agent to control"
             )
-        if list(scenes) == self._drawn:
+        all_fit = agents <= self.num_agents and scenes.keys() == set(self._drawn)
+        if all_fit or list(scenes) == self._drawn:
             return
         native = DriveEnv(**self._options, scenes=list(scenes.values()), drivers=drivers.get)
         if self._drawn:
