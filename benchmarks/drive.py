@@ -28,6 +28,8 @@ CASES = {
     "plain, ten times the rows": PLAIN | {"num_envs": 10 * ROWS},
     "default": USUAL,
     "default, two threads": USUAL | {"threads": 2},
+    "preset pufferdrive": USUAL | {"preset": "pufferdrive"},
+    "preset gpudrive": USUAL | {"preset": "gpudrive"},
     "lidar, 64 rays": USUAL | {"lidar_rays": 64},
     "raster, 128 x 128": USUAL | {"raster_size": 128},
 }

@@ -140,3 +140,35 @@ with open(sys.argv[1], "wb") as file:
     for ours, theirs in zip(play(make("drive", **options), 40), other, strict=True):
         for a, b in zip(ours[:4], theirs[:4], strict=True):
             np.testing.assert_allclose(a, b, atol=2e-3)
+
+
+def test_angles_match_numpy():
+    angles, out = np.linspace(-3.14, 3.14, 1600), np.zeros(1600, np.float32)
+    angles_of(np.array([np.cos(angles), np.sin(angles)], np.float32), out)
+    np.testing.assert_allclose(out, angles, rtol=0, atol=3e-6)
+
+
+@host_kernel
+def angles_of(directions, out):
+    for first in range(0, len(out), lanes.width()):
+        cos, sin = lanes.load(directions, (0, first)), lanes.load(directions, (1, first))
+        lanes.store(out, first, maths.angle_of(cos, sin))
+
+
+@host_kernel
+def interleave(table, filled, slots, out):
+    for block in range(0, slots, lanes.width()):
+        first = lanes.slot_block(block, slots)
+        a, b, c, _ = lanes.load_records(table, first)
+        empty = np.float32(0), np.float32(1), np.float32(2)
+        lanes.write_interleaved(out, slots, first, lanes.indices(first) < filled, (a, b, c), empty)
+
+
+@given(st.integers(0, 40), st.integers(0, 40))
+def test_interleaved_slots_are_written_up_to_their_end_and_no_further(filled, slots):
+    table = np.random.default_rng(0).random((56, 4), np.float32)
+    out = np.full((56, 3), -1, np.float32)
+    interleave(table, filled, slots, out.ravel())
+    expected = np.where(np.arange(56)[:, None] < filled, table[:, :3], (0, 1, 2))
+    np.testing.assert_array_equal(out[:slots], expected[:slots])
+    assert (out[slots:] == -1).all()
