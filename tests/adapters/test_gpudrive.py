@@ -1,3 +1,4 @@
+import copy
 import random
 import re
 
@@ -101,6 +102,16 @@ def test_agents_beyond_max_cont_agents_replay_their_logs(make):
     coast(env, 11)
     agents = env.native.agents()
     assert agents.x[(agents.id == 11) & (agents.scene == 0)] == pytest.approx([-2], abs=1e-3)
+
+
+def test_a_copy_has_the_same_agents_and_goes_its_own_way(make):
+    env = make(most=2)
+    coast(env, 2)
+    twin = copy.deepcopy(env)
+    coast(twin)
+    assert not torch.equal(twin.get_obs(), env.get_obs())
+    coast(env)
+    assert torch.equal(twin.get_obs(), env.get_obs())
 
 
 def test_all_valid_controls_parked_cars_too(make):

@@ -73,7 +73,7 @@ def test_a_removed_agent_terminates_once_and_is_masked_until_the_restart(make):
     env.async_reset()
     history = []
     for _ in range(60):
-        env.send([COAST - 2])
+        env.send([COAST - 2.0])
         _, _, terminals, _, logs, _, masks = env.recv()
         history.append((terminals[0], masks[0]))
     ended, counted = np.array(history[:30]).T

@@ -1,6 +1,7 @@
 """Who is in a scene under a preset, and changes to that."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,11 @@ def first_for_policy(scene: Scene, objects: Indices, most: int | None) -> dict[i
     return dict.fromkeys(scene.id[objects].tolist(), "log") | dict.fromkeys(
         scene.id[objects[:most]].tolist(), "policy"
     )
+
+
+def by_scene(drivers: dict[Scene, dict[int, str]]) -> Callable[[Scene], dict[int, str]]:
+    """Return the option `drivers`. A bound method would not be copied along with its scenes."""
+    return functools.partial(dict.__getitem__, drivers)
 
 
 def without(scene: Scene, objects: Indices) -> Scene:

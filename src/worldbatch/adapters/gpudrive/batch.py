@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
-from worldbatch.adapters.peer_scenes import Indices, cast_of, first_for_policy, logged
+from worldbatch.adapters.peer_scenes import Indices, by_scene, cast_of, first_for_policy, logged
 from worldbatch.core.errors import InputError
 from worldbatch.drive import DriveEnv, Scene, load_scenes
 from worldbatch.drive.fields import Floats
@@ -60,7 +60,7 @@ class Batch:
         self.options = {
             **options,
             "scenes": scenes,
-            "drivers": drivers.get,
+            "drivers": by_scene(drivers),
             "device": device.type,
             "autoreset_mode": "disabled",
             "copy": False,

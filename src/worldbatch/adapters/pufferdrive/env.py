@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium.spaces import Box, MultiDiscrete, Space
 
-from worldbatch.adapters.peer_scenes import first_for_policy, logged
+from worldbatch.adapters.peer_scenes import by_scene, first_for_policy, logged
 from worldbatch.adapters.peer_settings import checked, not_offered, pick
 from worldbatch.adapters.pufferdrive.logs import Array, Log, Tally, pooled
 from worldbatch.adapters.pufferdrive.maps import Maps
@@ -145,6 +145,7 @@ class Drive:
             self.single_action_space = MultiDiscrete([vars(self.single_action_space)["n"]])
         self.observation_space = batched(self.single_observation_space, num_agents)
         self.action_space = batched(self.single_action_space, num_agents)
+        self.action_space.seed(seed)
         self._take_buffers(buf or {}, np.int32 if action_type == "discrete" else np.float32)
         self._reports: list[Log] = []
         self.reset(seed)
@@ -241,7 +242,7 @@ class Drive:
         all_fit = agents <= self.num_agents and scenes.keys() == set(self._drawn)
         if all_fit or list(scenes) == self._drawn:
             return
-        native = DriveEnv(**self._options, scenes=list(scenes.values()), drivers=drivers.get)
+        native = DriveEnv(**self._options, scenes=list(scenes.values()), drivers=by_scene(drivers))
         if self._drawn:
             self.close()
         self.native: DriveEnv = native
@@ -270,6 +271,8 @@ class Drive:
         actions: Array = np.asarray(given)
         if isinstance(self.single_action_space, Box):
             return actions.clip(-1, 1)
+        if actions.dtype.kind == "f" and (actions % 1 == 0).all():
+            actions = actions.astype(np.int64)
         return actions[:, 0] if actions.shape[1:] == (1,) else actions
 
     def _cars(self) -> Agents:
