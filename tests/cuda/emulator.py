@@ -5,10 +5,10 @@ path. Threads run one after another and work is done at once, so it shows no rac
 """
 
 import ctypes
+import functools
 import itertools
 import re
 import zlib
-from pathlib import Path
 from types import SimpleNamespace
 
 import llvmlite.binding as llvm
@@ -19,8 +19,6 @@ from worldbatch.core.cuda import compiler, dlpack, driver, gpu
 from worldbatch.core.cuda.device import BLOCK
 
 OK = api.CUresult.CUDA_SUCCESS
-# No GPU has it, so the kernel cache keeps their code apart from that of each version of this file.
-CAPABILITY = 100 + zlib.crc32(Path(__file__).read_bytes()) % 2**30
 
 _RUNTIME = """
 @block = internal global i32 0
@@ -48,6 +46,8 @@ end:
   ret void
 }}
 """  # backwards, so that a kernel which relies on the CPU's order of rows shows it
+# No GPU has it, so the kernel cache keeps the code of GPUs apart from that with this runtime.
+CAPABILITY = 100 + zlib.crc32(_RUNTIME.encode()) % 2**30
 _C_LIBRARY = ctypes.CDLL(None)
 _RUN = ctypes.CFUNCTYPE(None, ctypes.c_int32, *[ctypes.c_int64] * 6)
 
@@ -71,11 +71,17 @@ def _for_this_cpu(modules):
     return _machine().emit_object(whole)
 
 
+def _launcher(function, threads, parameters):
+    pointers = (ctypes.POINTER(ctypes.c_int64) * 6).from_address(parameters)
+    return functools.partial(_RUN(int(function)), threads, *(each[0] for each in pointers))
+
+
 class Emulator:
     """Each public method is a function of the driver, and returns its results but for the status.
 
     Attributes:
         log: The name and the arguments of every call.
+        captures: The launches so far, by each stream that a test says is being captured.
         taken: The live allocations, by address.
     """
 
@@ -142,7 +148,7 @@ class Emulator:
 
     cuInit = cuCtxPushCurrent = cuCtxPopCurrent = cuCtxSynchronize = _nothing
     cuEventRecord = cuEventQuery = cuStreamWaitEvent = _nothing
-    cuEventDestroy = cuStreamDestroy = cuGraphDestroy = cuGraphExecDestroy = _destroy
+    cuEventDestroy = cuGraphDestroy = cuGraphExecDestroy = _destroy
 
     def cuDriverGetVersion(self):
         return (self.version,)
@@ -193,23 +199,25 @@ class Emulator:
         return (api.CUfunction(_ENGINES[int(module) - 1].get_function_address(name.decode())),)
 
     def cuLaunchKernel(self, function, blocks, _y, _z, threads, _v, _w, _shared, stream, words, _):
-        self._queue(stream, lambda: _RUN(int(function))(blocks * threads, *words[0]))
+        self._queue(stream, _launcher(function, blocks * threads, words))
 
     def cuEventCreate(self, flags):
-        return self._new()
-
-    def cuStreamCreate(self, flags):
         return self._new()
 
     def cuStreamIsCapturing(self, stream):
         return (api.CUstreamCaptureStatus(stream in self.captures),)
 
-    def cuStreamBeginCapture(self, stream, mode):
-        self.captures[stream] = []
-
-    def cuStreamEndCapture(self, stream):
-        _GRAPHS[(graph := self._new())[0]] = self.captures.pop(stream)
+    def cuGraphCreate(self, flags):
+        _GRAPHS[(graph := self._new())[0]] = []
         return graph
+
+    def cuGraphAddKernelNode(self, graph, after, count, node):
+        work = _GRAPHS[graph]
+        assert list(map(int, after[:count])) == [len(work)] * bool(work)
+        threads = node.gridDimX * node.gridDimY * node.gridDimZ
+        threads *= node.blockDimX * node.blockDimY * node.blockDimZ
+        work.append(_launcher(node.func, threads, node.kernelParams))
+        return (api.CUgraphNode(len(work)),)
 
     def cuGraphInstantiate(self, draft, flags):
         _GRAPHS[(graph := self._new())[0]] = _GRAPHS.pop(draft)

@@ -9,7 +9,6 @@ import pytest
 import torch
 
 import worldbatch as wb
-from tests.rigid.oracle import model_of
 from tests.tasks import CODE_PATHS, SMALL, assert_close, assert_same, make, on_host, play
 from tests.test_contract import nan_reward
 from worldbatch.core.cuda import driver as cuda_driver
@@ -232,15 +231,16 @@ class TestStreams:
         twin, actions = copy.deepcopy(env), torch.full((40, 2), 0.5)
         expected = [np.asarray(twin.step(actions)[0]) for _ in range(3)]
         self.use(77, monkeypatch)
-        emulator.cuStreamBeginCapture(77, None), emulator.calls()
+        emulator.captures[77], emulator.log = [], []
         obs = env.step(actions)[0]
         assert not {"cuEventRecord", "cuStreamWaitEvent", "cuEventQuery"} & set(emulator.calls())
         for use in env.snapshot, lambda: env.step(actions.numpy()):
             with pytest.raises(wb.Error, match="capture"):
                 use()
-        (graph,) = emulator.cuGraphInstantiate(*emulator.cuStreamEndCapture(77), 0)
+        graph = emulator.captures.pop(77)
         for each in expected:
-            emulator.cuGraphLaunch(graph, 1)
+            for launch in graph:
+                launch()
             np.testing.assert_array_equal(obs, each)
 
     def test_no_handle_outlives_its_env(self, emulator):
@@ -268,7 +268,7 @@ def test_evaluation_and_the_benchmark_run_on_the_device():
 
 
 def test_a_simulation_matches_the_cpu_and_its_arrays_are_live():
-    mj = model_of(
+    mj = pytest.importorskip("tests.rigid.oracle").model_of(
         '<geom type="plane" size="5 5 1"/><body pos="0 0 0.105"><freejoint/><site name="s"/>'
         '<geom type="box" size="0.1 0.1 0.1"/></body>',
         '<sensor><gyro site="s"/><accelerometer name="a" site="s"/></sensor>',

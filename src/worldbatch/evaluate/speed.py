@@ -3,13 +3,14 @@
 import itertools
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from worldbatch.core.cuda.arrays import DeviceArray, to_device
-from worldbatch.core.env import BatchEnv
+from worldbatch.core.env import BatchEnv, Info
 from worldbatch.evaluate.policies import RandomPolicy
 
 _ROUNDS = 9
@@ -38,14 +39,13 @@ class Speed:
 def measure_speed(env: BatchEnv, seconds: float) -> Speed:
     """Step with random actions, restarts included, in rounds that alternate with filling."""
     obs, info = env.reset(seed=env.options.seed)
-    policy, masked = RandomPolicy(env), "action_mask" in info
-    drawn = itertools.cycle([_beside(obs, policy(obs, info)) for _ in range(_DRAWN_AHEAD)])
+    policy = _timed_policy(env, obs, info)
     step_rates, fill_rates, shares = [], [], []
     for _ in range(_ROUNDS):
         active = steps = 0
         spent, end = 0.0, time.perf_counter() + seconds / _ROUNDS
         while not steps or time.perf_counter() < end:
-            actions = _beside(obs, policy(obs, info)) if masked else next(drawn)
+            actions, info = policy(obs, info)
             active, steps = active + int(np.count_nonzero(info["active"])), steps + 1
             start = time.perf_counter()
             obs, _, _, _, info = env.step(actions)
@@ -61,8 +61,26 @@ def measure_speed(env: BatchEnv, seconds: float) -> Speed:
     return Speed(*map(statistics.median, (step_rates, fill_rates, shares)))
 
 
-def _beside(obs: Any, actions: Any) -> Any:
-    return to_device(obs.device, actions) if isinstance(obs, DeviceArray) else actions
+def _timed_policy(env: BatchEnv, obs: Any, info: Info) -> Callable[[Any, Info], tuple[Any, Info]]:
+    """Return what gives the next actions, on the env's device, and the info that they are for."""
+    random, is_masked = RandomPolicy(env), "action_mask" in info
+    if is_masked and not env.options.on_gpu:
+        return lambda obs, info: (random(obs, info), info)
+    drawn = []
+    for _ in range(_DRAWN_AHEAD):
+        actions = random(obs, info)
+        drawn.append(to_device(obs.device, actions) if env.options.on_gpu else actions)
+        if is_masked:  # drawing from a GPU's masks is slow, so these steps are played over again
+            obs, *_, info = env.step(actions)
+    turns = itertools.cycle(drawn)
+
+    def replay(obs: Any, info: Info) -> tuple[Any, Info]:
+        actions = next(turns)
+        if is_masked and actions is drawn[0]:
+            info = env.reset(seed=env.options.seed)[1]
+        return actions, info
+
+    return replay
 
 
 def _wait_for(obs: Any) -> None:

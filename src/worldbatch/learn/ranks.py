@@ -22,9 +22,10 @@ class Ranks:
         self.rank = int(os.environ.get("RANK", 0)) if self.count > 1 else 0
         self.device = torch.device("cpu")
         if device != "cpu":
-            if self.count > 1 and device != "cuda":
-                raise InputError(f"device={device!r}: give 'cuda', and each rank takes its own GPU")
-            index = int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
+            own = int(os.environ.get("LOCAL_RANK", "0"))
+            index = int(device.partition(":")[2] or own)
+            if self.count > 1 and index != own:
+                raise InputError(f"device={device!r}: this rank's GPU is 'cuda:{own}'")
             if index >= (found := torch.cuda.device_count()):
                 raise InputError(
                     f"device={device!r} needs GPU {index}, but torch finds {found} GPUs"
@@ -33,7 +34,7 @@ class Ranks:
             torch.cuda.set_device(self.device)
         if self.count > 1 and not distributed.is_initialized():
             # The group outlives the run: a second one would read the first one's addresses.
-            distributed.init_process_group("nccl" if device == "cuda" else "gloo")
+            distributed.init_process_group("gloo" if device == "cpu" else "nccl")
             atexit.register(distributed.destroy_process_group)
 
     @property

@@ -38,9 +38,7 @@ def train(request: Request) -> Policy:
         ranks.from_leader(lambda: folder.check(resume=request.resume))
         env = request.env
         if isinstance(env, str):
-            env = stack.enter_context(
-                registry.task(env).env(**options | {"device": str(ranks.device)})
-            )
+            env = stack.enter_context(registry.task(env).env(**options))
         crew = stack.enter_context(_crew(request, config))
         agent, manifest = _prepare_agent(request, start, env, config)
         trainer = Trainer(env, agent, config, ranks, crew, request.extra_loss)

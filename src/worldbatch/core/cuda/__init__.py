@@ -1,5 +1,7 @@
 """Runs programs on a GPU. Importing this package loads nothing of CUDA; `open_device` does."""
 
+import os
+
 from numba import config
 
 from worldbatch.core.cuda.device import Device
@@ -7,7 +9,7 @@ from worldbatch.core.errors import require
 
 
 def open_device(name: str) -> Device | None:
-    """Return the GPU that "cuda" or "cuda:N" names, or None for "cpu"."""
+    """Return the GPU that a name stands for, if any. Under torchrun "cuda" is the rank's own."""
     if name == "cpu":
         return None
     require("numba_cuda", "cuda")
@@ -17,4 +19,4 @@ def open_device(name: str) -> Device | None:
         return Simulator()
     from worldbatch.core.cuda.gpu import Gpu
 
-    return Gpu(int(name.partition(":")[2] or 0))
+    return Gpu(int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0")))

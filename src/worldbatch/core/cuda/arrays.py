@@ -102,7 +102,7 @@ def to_device(device: Device, content: NDArray[Any]) -> DeviceArray:
 
 def lent(device: Device, array: Any) -> DeviceArray:
     """Return another library's array on this device as one of ours, without a copy."""
-    given = dlpack.borrow(array, device.stream())
+    given = device.borrow(array)
     device.hold(given.capsule)  # which also marks the work that made it, for `hand_over`
     dtype = np.dtype(given.dtype)
     return DeviceArray(given.shape, dtype, given.strides, given.address, device, given.capsule)

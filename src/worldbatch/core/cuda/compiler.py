@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
+import numpy as np
 from numba import cuda, typeof
 from numba.core.compiler_lock import global_compiler_lock
 
@@ -18,6 +19,10 @@ from worldbatch.core.cuda.device import BLOCK, WORDS, Call, Kernel
 from worldbatch.core.errors import InputError
 
 OLDEST = (7, 5)  # compute capability
+_GENERATORS = "compiler.py", "device.py", "transfers.py"  # which shape code beyond its stages
+
+# numba-cuda overloads this name when it first compiles, and NumPy 2.5 no longer has it.
+vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))
 
 
 class Assembled(NamedTuple):
@@ -83,7 +88,7 @@ def machine_code(kernel: Kernel, capability: tuple[int, int]) -> tuple[bytes, by
     """Return the name of the kernel's entry, and its code for one kind of GPU."""
     if capability < OLDEST:
         raise InputError(f"device='cuda' needs the compute capability {OLDEST}, not {capability}")
-    sources = tuple(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    sources = tuple(Path(__file__).with_name(name).read_bytes() for name in _GENERATORS)
     tools = metadata.version("numba-cuda"), metadata.version("cuda-bindings"), sources
     fingerprint = Fingerprint(kernel.stage, kernel.facts, capability, tools)
     path = cache.path_for(kernel.name, str(fingerprint))

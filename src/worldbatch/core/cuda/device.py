@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
+from worldbatch.core.cuda.dlpack import Borrowed
 from worldbatch.core.stage import Stage
 
 WORDS = 5  # integers that a kernel takes, after the index of its thread
@@ -75,8 +76,8 @@ class Device(Protocol):
     def is_capturing(self) -> bool:
         """Tell whether the caller is recording a CUDA graph."""
 
-    def stream(self) -> int | None:
-        """Return the stream that work goes to now, as DLPack numbers it."""
+    def borrow(self, array: Any) -> Borrowed:
+        """Take another library's array on this device, for the work that follows."""
 
     def hand_over(self, stream: int | None) -> None:
         """Make a consumer's stream wait for the work so far."""

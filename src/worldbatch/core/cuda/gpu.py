@@ -1,7 +1,6 @@
 """A real GPU: memory, launches and graphs, on the caller's stream."""
 
 import contextlib
-import ctypes
 import functools
 import sys
 import weakref
@@ -14,7 +13,7 @@ from cuda.bindings import driver as api
 from numpy.typing import NDArray
 
 from worldbatch.core.cuda import compiler, dlpack, driver
-from worldbatch.core.cuda.device import BLOCK, WORDS, Call, Kernel, Memory
+from worldbatch.core.cuda.device import BLOCK, Call, Kernel, Memory
 from worldbatch.core.cuda.driver import call
 from worldbatch.core.errors import Error
 
@@ -22,7 +21,6 @@ OwnerT = TypeVar("OwnerT")
 
 _DEFAULT_STREAM = 1  # for the driver and for DLPack
 _NO_STREAM = -1  # DLPack's word for a consumer that orders its work by itself
-_WORD_TYPES = (ctypes.c_int64,) * (1 + WORDS)
 
 
 class Gpu:
@@ -80,16 +78,13 @@ class Gpu:
         for each in calls:
             self.load(each.kernel)
 
-        def launch_all(stream: Any) -> None:
-            for each in calls:
-                self._launch(each, stream)
-
-        graph = functools.cache(functools.partial(_Graph, self._context, launch_all))
+        graph = functools.cache(functools.partial(_Graph, self._context, calls))
 
         def replay() -> None:
             with self._queue() as stream:
                 if _captures(stream):  # a graph cannot be launched into another
-                    launch_all(stream)
+                    for each in calls:
+                        self._launch(each, stream)
                 else:
                     call("cuGraphLaunch", graph().handle, stream)
 
@@ -97,9 +92,13 @@ class Gpu:
 
     def is_capturing(self) -> bool:
         with self._context.current():
-            return _captures(self.stream())
+            return _captures(self._stream())
 
-    def stream(self) -> int:
+    def borrow(self, array: Any) -> dlpack.Borrowed:
+        with self._context.current():  # or the lender may take another GPU for the current one
+            return dlpack.borrow(array, self._stream())
+
+    def _stream(self) -> int:
         """Return the current stream of torch or CuPy. JAX has none, and orders through DLPack."""
         torch, cupy, stream = sys.modules.get("torch"), sys.modules.get("cupy"), 0
         if torch and torch.cuda.is_initialized():
@@ -125,7 +124,7 @@ class Gpu:
     @contextlib.contextmanager
     def _queue(self) -> Iterator[int]:
         """Lend the caller's stream, which first waits for what we gave to another."""
-        self.hand_over(stream := self.stream())
+        self.hand_over(stream := self._stream())
         with self._context.current():
             yield stream
             if not _captures(stream):
@@ -134,7 +133,8 @@ class Gpu:
 
     def _launch(self, each: Call, stream: Any) -> None:
         function, shape = _function(self._context, each.kernel), (each.blocks, 1, 1, BLOCK, 1, 1)
-        call("cuLaunchKernel", function, *shape, 0, stream, (each.arguments, _WORD_TYPES), 0)
+        with _parameters(each) as parameters:
+            call("cuLaunchKernel", function, *shape, 0, stream, parameters, 0)
 
     def _refuse_capture(self, action: str) -> None:
         if self.is_capturing():
@@ -155,21 +155,30 @@ class _Event:
 
 
 class _Graph:
-    """What `work` launches on the stream that it is given."""
+    """A chain of launches. Capturing it would forbid other threads to wait for the GPU."""
 
-    def __init__(self, context: driver.Context, work: Callable[[Any], object]) -> None:
-        with contextlib.ExitStack() as stack:
-            stream = call("cuStreamCreate", api.CUstream_flags.CU_STREAM_NON_BLOCKING)
-            stack.callback(call, "cuStreamDestroy", stream)
-            relaxed = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-            call("cuStreamBeginCapture", stream, relaxed)
-            try:
-                work(stream)
-            finally:
-                draft = call("cuStreamEndCapture", stream)
-                stack.callback(call, "cuGraphDestroy", draft)
+    def __init__(self, context: driver.Context, calls: Sequence[Call]) -> None:
+        draft, last = call("cuGraphCreate", 0), list[Any]()
+        try:
+            for each in calls:
+                node = api.CUDA_KERNEL_NODE_PARAMS()
+                node.func = _function(context, each.kernel)
+                node.gridDimX, node.blockDimX = each.blocks, BLOCK
+                node.gridDimY = node.gridDimZ = node.blockDimY = node.blockDimZ = 1
+                with _parameters(each) as node.kernelParams:
+                    last = [call("cuGraphAddKernelNode", draft, last, len(last), node)]
             self.handle = call("cuGraphInstantiate", draft, 0)
+        finally:
+            call("cuGraphDestroy", draft)
         _releasing(self, context, "cuGraphExecDestroy", self.handle)
+
+
+@contextlib.contextmanager
+def _parameters(each: Call) -> Iterator[int]:
+    """Lend the address of a pointer to each of a call's arguments."""
+    words = np.array(each.arguments, np.int64)
+    pointers = words.ctypes.data + words.itemsize * np.arange(len(words))
+    yield pointers.ctypes.data
 
 
 def _releasing(owner: OwnerT, context: driver.Context, name: str, handle: Any) -> OwnerT:

@@ -39,7 +39,7 @@ class CudaPort:
             self._runner.upload(["action"])
             return
         try:
-            given = dlpack.borrow(actions, self._device.stream())
+            given = self._device.borrow(actions)
         except (BufferError, RuntimeError) as error:
             raise InputError(f"actions cannot be read through DLPack: {error}") from None
         is_real = given.dtype in transfers.REALS

@@ -52,7 +52,8 @@ class Simulator:
     def is_capturing(self) -> bool:
         return False
 
-    def stream(self) -> None: ...
+    def borrow(self, array: Any) -> dlpack.Borrowed:
+        return dlpack.borrow(array, None)
 
     def wait(self) -> None: ...
 
