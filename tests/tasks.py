@@ -25,7 +25,7 @@ CODE_PATHS = {
         {"towns": 1, "traffic": "idm", "policy_share": 0.5, "added_traffic": 3, "init_steps": 88},
         {"scenes": crossing(6), "dynamics": "delta", "on_infraction": "stop"},
         {"towns": 1, "dynamics": "jerk", "signal_slots": 2, "on_goal": "renew"},
-        {"towns": 1, "dynamics": "state", "reward_ranges": {"goal": (0, 1)}},
+        {"towns": 1, "dynamics": "state", "mirroring": 0, "reward_ranges": {"goal": (0, 1)}},
         {"towns": 1, "dynamics": "invertible", "rewards": dict.fromkeys(built_in(False), 0.1)},
     ],
     "legged": [{"timestep": 0.01, "autoreset_mode": "same_step"}],

@@ -57,7 +57,7 @@ def test_a_streamed_store_and_the_edits_of_driving_match_the_cpu(tmp_path):
     convert(generate_towns(12), tmp_path)
     runs = []
     for device in "cpu", "cuda":
-        env = wb.make("drive", scenes=tmp_path, num_envs=20, episode_length=3, device=device)
+        env = make("drive", scenes=tmp_path, num_envs=20, episode_length=3, device=device)
         runs.append([*play(env, 9), (*env.expert_actions(), {}), (env.agents().x, {})])
         runs[-1].append(env.set_goals([0], 5, 5))
         env.close()
