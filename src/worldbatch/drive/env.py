@@ -43,7 +43,7 @@ class DriveEnv(BatchEnv):
 
     @classmethod
     def describe(cls, options: DriveOptions) -> Blueprint:
-        return (presets if options.preset else blueprint).describe(options)
+        return presets.describe(options) if options.preset else blueprint.describe(options)
 
     @classmethod
     def evaluation_batches(cls, options: DriveOptions) -> Iterator[DriveOptions]:

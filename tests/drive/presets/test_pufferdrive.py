@@ -131,6 +131,11 @@ def test_roads_come_in_a_spiral_and_none_are_seen_from_off_the_grid():
     assert not roads[1].any()
 
 
+def test_roads_along_one_axis_span_no_grid():
+    _, obs = started(straight((0, -0.5, 0, 10), roads=[Road("lane", [(-9, 0), (9, 0)])]))
+    assert not obs[:, 7:].any()
+
+
 def test_a_map_too_large_for_the_grid_is_refused():
     scene = replace(straight((0, 0, 0, 10)), roads=[Road("lane", [(0, 0), (1e5, 1e5)])])
     with pytest.raises(wb.InputError, match="roads span 100000 by 100000 m"):

@@ -101,8 +101,8 @@ def _pufferdrive(content: bytes) -> tuple[PeerNetwork, Mapping[str, Tensor]]:
         wanted = network.state_dict()
         sizes = [each.numel() for each in wanted.values()]
         if len(content) == 4 * sum(sizes):
-            pieces = torch.from_numpy(np.frombuffer(content, "<f4").astype(np.float32)).split(sizes)
-            pairs = zip(wanted.items(), pieces, strict=True)
+            numbers = torch.from_numpy(np.frombuffer(content, "<f4").astype(np.float32))
+            pairs = zip(wanted.items(), torch.split(numbers, sizes), strict=True)
             return network, {name: piece.view(own.shape) for (name, own), piece in pairs}
         lengths.append(f"{4 * sum(sizes):,}")
     found = f"{len(content):,} bytes in no known format"

@@ -73,7 +73,7 @@ class PeerPolicy:
         self._memory[_tensor(info.get("episode_start", np.zeros(count, bool))).to(device)] = 0
         active = _tensor(info.get("active", np.ones(count, bool))).to(device).nonzero()[:, 0]
         logits = seen.new_zeros(count, ACTIONS)
-        for rows in active.split(_ROWS_AT_ONCE if seen.is_cpu else _ROWS_AT_ONCE**2):
+        for rows in torch.split(active, _ROWS_AT_ONCE if seen.is_cpu else _ROWS_AT_ONCE**2):
             parts = self._layouts[width].split(seen[rows].nan_to_num())
             logits[rows], self._memory[rows] = self.network(parts, self._memory[rows])
         if not (self.deterministic if deterministic is None else deterministic):

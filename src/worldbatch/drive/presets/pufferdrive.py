@@ -35,7 +35,7 @@ def _square_under(model: Model, state: State, row: int) -> tuple[int, int]:
     x, y = x / f32(SQUARE), y / f32(SQUARE)
     columns, lines = model.square_counts[scene, 0], model.square_counts[scene, 1]
     stride = columns + 2 * RINGS
-    if not (f32(-1) < x < f32(columns) and f32(-1) < y < f32(lines)):
+    if min(columns, lines) == 0 or not (f32(-1) < x < f32(columns) and f32(-1) < y < f32(lines)):
         return 0, stride
     return model.first_square[scene] + (int(y) + RINGS) * stride + int(x) + RINGS, stride
 
