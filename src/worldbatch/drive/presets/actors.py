@@ -5,14 +5,12 @@ from numpy import float32 as f32
 from worldbatch.core.episodes import IDLE, LIVE, STARTING, rows_of
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record
-from worldbatch.drive.presets.tables import FROZEN, Model, State
+from worldbatch.drive.presets.tables import FROZEN, NOWHERE, Model, State
 from worldbatch.drive.stages import starts
 from worldbatch.drive.stages.bodies import add_car, first_body, logged_rows, put_body
 from worldbatch.drive.stages.logs import entries_at, find_entry, logged_body, logged_level
 from worldbatch.drive.stages.trips import take_logged_trip
-from worldbatch.drive.tables import FAR, UNUSED
-
-_NOWHERE = f32(1e15)  # metres; its square is still finite
+from worldbatch.drive.tables import UNUSED
 
 
 @stage
@@ -52,7 +50,7 @@ def start_cars(model: Model, state: State, world: int) -> None:
 @stage
 def hide(state: State, at: int) -> None:
     """Move a body's circle away. Whatever looks for bodies goes by their circles."""
-    state.circles[0, at] = _NOWHERE
+    state.circles[0, at] = NOWHERE
 
 
 @stage
@@ -81,7 +79,7 @@ def _add_logged(model: Model, state: State, world: int, index: int) -> None:
         body = body[0], body[1], f32(0), f32(0)
     put_body(state, place, index, record(model.log_poses, entry), body, logged_level(model, entry))
     if not is_solid:
-        state.circles[2, place] = -FAR
+        state.circles[2, place] = -NOWHERE
     state.body_count[world] += 1
 
 

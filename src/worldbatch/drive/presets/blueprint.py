@@ -16,12 +16,12 @@ from worldbatch.drive.blueprint import DriveBlueprint
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare.polylines import Indices
 from worldbatch.drive.presets import actors, casts, gpudrive, judging, maps, pufferdrive, sight
-from worldbatch.drive.presets.tables import Model, State
+from worldbatch.drive.presets.tables import NOWHERE, Model, State
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.stages import bodies, rewards, starts, trips
 from worldbatch.drive.stages.judging import TERMINATIONS, is_doubtful, stop_offender
 from worldbatch.drive.supply.library import Library
-from worldbatch.drive.tables import DROPPED, FAR, SceneTables
+from worldbatch.drive.tables import DROPPED, SceneTables
 from worldbatch.drive.traffic import Traffic
 
 
@@ -184,7 +184,7 @@ def _fill(fill_usual: Any, cut: _Maps, model: Model) -> None:
         model.piece_poses[pieces], model.piece_shapes[pieces] = each.poses, each.shapes
         model.piece_circles[:2, pieces] = each.poses[:, :2].T
         radii = each.shapes[:, 0] + each.shapes[:, 1]
-        model.piece_circles[2, pieces] = np.where(each.is_solid, radii, -FAR)
+        model.piece_circles[2, pieces] = np.where(each.is_solid, radii, -NOWHERE)
         model.square_corners[scene], model.square_counts[scene] = each.corner, each.square_counts
         model.first_square[scene] = square
         model.square_starts[square:][: len(each.square_starts)] = piece + each.square_starts

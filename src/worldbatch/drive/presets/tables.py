@@ -5,10 +5,13 @@ of half its length, width and height, and its peer's code for its kind. An *acto
 that the peer creates.
 """
 
+import numpy as np
+
 from worldbatch.core.table import Bools, Floats, Ints, array
 from worldbatch.drive import tables
 
 FROZEN = tables.REPLAYED + 1  # the seat of an object that stays where it started
+NOWHERE = np.float32(1e15)  # metres; its square is still finite
 ROADS = 2  # the part of the observation that follows the partners
 SQUARE = 5  # metres along a side of a square of PufferDrive's grid
 RINGS = 10  # of squares that a car sees round its own. As many empty ones surround the grid.
@@ -31,7 +34,7 @@ class Model(tables.Model):
     piece_count: Ints = array("scenes")
     piece_poses: Floats = array("pieces", 4)
     piece_shapes: Floats = array("pieces", 4)
-    piece_circles: Floats = array(3, "pieces")  # x, y, and a radius if it can be hit, else -FAR
+    piece_circles: Floats = array(3, "pieces")  # x, y, and a radius if it is solid, or -NOWHERE
 
     # PufferDrive's grid runs along the dataset's axes. Its pieces are sorted by square.
     square_corners: Floats = array("scenes", 4)  # the pose of the grid's least corner
