@@ -83,7 +83,7 @@ def test_the_memory_of_a_row_lasts_until_its_episode_starts(load):
         (lambda: b"", "found 0 bytes in no known format; expected .* 2,383,700 or 2,456,688 bytes"),
         (lambda: raw(20)[:-4], "found 2,383,696 bytes"),
         (lambda: raw(20)[:-4] + np.float32("nan").tobytes(), "found NaN or infinity in lstm"),
-        (archive, "found a zip archive that is damaged, or not torch's; expected a worldbatch"),
+        (archive, "found a zip archive that is damaged, or not torch's; expected GPUDrive's"),
         (lambda: saved(late_fusion())[:900], "found a zip archive that is damaged"),
         (lambda: safetensors.torch.save(late_fusion())[:900], "found damaged safetensors"),
         (lambda: saved(torch.ones(3)), "found a saved Tensor"),

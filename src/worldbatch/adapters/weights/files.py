@@ -18,10 +18,7 @@ from worldbatch.core.errors import InputError
 
 _MOST_BYTES = 2**28  # the peers' files have a few million
 _ZIP = b"PK\x03\x04"
-_EXPECTED = (
-    "a worldbatch checkpoint, GPUDrive's late-fusion network (.pt or .safetensors), or "
-    "PufferDrive's raw weights"
-)
+_EXPECTED = "GPUDrive's late-fusion network (.pt or .safetensors), or PufferDrive's raw weights"
 
 
 class _Skipped:
@@ -53,7 +50,10 @@ def read_network(path: Path) -> PeerNetwork:
         _check(network, weights)
     except _UnknownError as error:
         found, expected, *_ = *error.args, _EXPECTED
-        raise InputError(f"{path}: found {found}; expected {expected}") from None
+        raise InputError(
+            f"{path} is not a worldbatch checkpoint, nor a peer's weights that can be run: "
+            f"found {found}; expected {expected}"
+        ) from None
     network.load_state_dict({name: each.float() for name, each in weights.items()}, assign=True)
     return network.eval()
 
