@@ -13,6 +13,7 @@ COMMANDS = {
     "demo": ("demo", "show what worldbatch does, with pictures and video"),
     "train": ("train", "train a policy on a task"),
     "eval": ("evaluation", "score a policy on a task"),
+    "view": ("view", "watch a policy in the browser, while it trains too"),
     "export": ("export", "write a policy as ONNX"),
     "bench": ("bench", "measure how fast a task steps"),
     "plan": ("plan", "print the memory that a task would take"),

@@ -7,7 +7,8 @@ from typing import Any
 
 from worldbatch import view
 from worldbatch.cli import bench, output
-from worldbatch.cli.evaluation import choose_policy, filming, print_report
+from worldbatch.cli.evaluation import choose_policy, print_report
+from worldbatch.cli.filming import filming
 from worldbatch.cli.flags import parse
 from worldbatch.core import registry
 from worldbatch.core.errors import InputError

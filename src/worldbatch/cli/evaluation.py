@@ -1,23 +1,23 @@
 """`worldbatch eval`."""
 
-import contextlib
 import dataclasses
 import functools
 import pkgutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 from msgspec import Meta
 
-from worldbatch import api, view
+from worldbatch import api
 from worldbatch.cli import output
+from worldbatch.cli.filming import filming
 from worldbatch.cli.flags import Given, TaskFlags, parse_task
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError, unknown
 from worldbatch.core.options import Positive
 from worldbatch.core.registry import Task
-from worldbatch.evaluate import Clip, Policy, RandomPolicy, Report, evaluate
+from worldbatch.evaluate import Policy, RandomPolicy, Report, evaluate
 
 PolicyMaker: TypeAlias = Callable[[BatchEnv], Policy]
 
@@ -91,25 +91,6 @@ def choose_policy(
     kind = task.env.options_type
     unseen = kind.unseen_data(policy.manifest.env.options)
     return policy.attach, policy.env_options(**{**kind.FOR_EVALUATION, **unseen, **options})
-
-
-@contextlib.contextmanager
-def filming(video: str | None, html: str | None = None, world: int = 0) -> Iterator[Clip | None]:
-    """Open the files at once, so that a bad path is known before the first step."""
-    with contextlib.ExitStack() as stack:
-        film = None if video is None else stack.enter_context(view.Video(video, fps=1))
-        replay = None if html is None else stack.enter_context(view.Replay(html, fps=1))
-
-        def record(env: Any, row: int) -> None:
-            frames, fps = env.render(), env.metadata["render_fps"]
-            if film:
-                film.fps = fps
-                film.add(frames[row])
-            if replay:
-                replay.fps = fps
-                replay.add(frames.picture(row))
-
-        yield Clip(record, world) if film or replay else None
 
 
 def figures(policy: str, report: Report) -> dict[str, Any]:

@@ -12,10 +12,10 @@ from worldbatch.cli.evaluation import (
     EvalFlags,
     PolicyMaker,
     choose_policy,
-    filming,
     policy_of_flags,
     summary,
 )
+from worldbatch.cli.filming import filming
 from worldbatch.cli.flags import Given, parse_task
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
@@ -31,6 +31,7 @@ _SCENES_IN_JSON = 1000  # beyond which they are listed only on request
 _NEEDS = {
     "scene": ("video", "html"),
     "repeat": ("video", "html"),
+    "observer": ("video", "html"),
     "agent": ("scene",),
     "other_share": ("other_policy",),
 }
@@ -49,6 +50,8 @@ class DriveEvalFlags(EvalFlags):
     """The scene to film, by its name or scenario id."""
     agent: int | None = None
     """Among humans, the id of the agent to film in that scene. By default its first."""
+    observer: int | None = None
+    """The id of the agent whose observation is drawn. By default --html picks one."""
     repeat: Annotated[int, Meta(ge=0)] = 0
     """Which of the repeats to film, from 0."""
     among_humans: bool = False
@@ -75,7 +78,7 @@ def run(arguments: Sequence[str]) -> None:
         file = None if flags.rollouts is None else stack.enter_context(RolloutFile(flags.rollouts))
         survey = Survey(among_humans=flags.among_humans, realism=flags.realism, rollouts=file)
         world = survey.find(flags.scene, flags.agent) if "scene" in given else flags.world
-        if clip := stack.enter_context(filming(flags.video, flags.html)):
+        if clip := stack.enter_context(filming(flags.video, flags.html, observer=flags.observer)):
             clip = Clip(clip.record, world, flags.repeat)
         report = evaluate(task.env, options, policy_for, flags.repeats, clip, survey)
         realism = survey.realism() if flags.realism else None

@@ -112,6 +112,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         self._stage_names = [launch.name for launch in batch.programs()["step"]]
         self._seeded = self._started = False
         self._lock = ForkSafeLock()
+        self.viewers: weakref.WeakSet[Any] = weakref.WeakSet()  # which close with the env
 
     def _make_runner(self, batch: Batch, model: Any, state: Any) -> Runner:
         if self.options.device == "cuda":
@@ -209,6 +210,8 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         return {}, {}
 
     def close_extras(self, **_: Any) -> None:
+        for viewer in list(self.viewers):
+            viewer.close()
         with self._lock:
             if self._release.alive:
                 self._release()

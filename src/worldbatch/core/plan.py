@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rich.filesize import decimal
 
 from worldbatch.core.errors import InputError, OutOfMemory
+from worldbatch.core.markup import html_table
 from worldbatch.core.table import Table, Values
 
 _SHOWN_SHARE = 0.005  # smaller buffers are printed as one line
@@ -59,17 +60,24 @@ class Plan:
             )
 
     def __repr__(self) -> str:
+        lines = self._lines()
+        a, b, c, d = (max(map(len, column)) for column in zip(*lines, strict=True))
+        return "\n".join(f"{w:{a}}  {x:{b}}  {y:{c}}  {z:>{d}}" for w, x, y, z in lines)
+
+    def _repr_html_(self) -> str:
+        header, *rows = self._lines()
+        return html_table(header, rows)
+
+    def _lines(self) -> list[tuple[str, str, str, str]]:
         ranked = sorted(self.buffers, key=lambda buffer: -buffer.nbytes)
         large = [each for each in ranked if each.nbytes >= _SHOWN_SHARE * self.total_bytes]
         small = ranked[len(large) :]
-        lines = [
+        return [
             ("buffer", "shape", "type", "size"),
             *((b.name, " x ".join(map(str, b.shape)), b.dtype, decimal(b.nbytes)) for b in large),
             (f"{len(small)} smaller", "", "", decimal(sum(each.nbytes for each in small))),
             ("total", f"{self.rows} rows in {self.worlds} worlds", "", decimal(self.total_bytes)),
         ]
-        a, b, c, d = (max(map(len, column)) for column in zip(*lines, strict=True))
-        return "\n".join(f"{w:{a}}  {x:{b}}  {y:{c}}  {z:>{d}}" for w, x, y, z in lines)
 
 
 def parse_size(size: float | str) -> int:

@@ -12,7 +12,7 @@ from worldbatch.core.env import BatchEnv, Info, Metric
 from worldbatch.core.runner import Runner
 from worldbatch.core.snapshot import Snapshot
 from worldbatch.core.table import Bools, Floats
-from worldbatch.drive import blueprint, drawing, edits, readout
+from worldbatch.drive import blueprint, drawing, edits, readout, sight
 from worldbatch.drive.agents import Agents, StopLines
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare import Recipe, prepare
@@ -136,19 +136,33 @@ class DriveEnv(BatchEnv):
                 self._supply.close()
             super().close_extras(**kwargs)
 
-    def render(self) -> Frames:  # type: ignore[override]
-        """Return one frame a row, which shows its world from above and is drawn when read."""
+    def render(self, *, observations: bool = False) -> Frames:  # type: ignore[override]
+        """Return one frame a row, which shows its world from above and is drawn when read.
+
+        With `observations`, a frame also shows what its row's car observes.
+        """
         with self._lock:
             agents, lines, worlds = self.agents(), self.stop_lines(), self.row_worlds
             (shown, clocks), scenes = self.read("scene", "clock"), self.scenes
             numbers = self._supply.numbers[shown]
+            ran = np.logical_or(*self.read("ran_red_light", "ran_stop_sign"))
+            ran &= ~self.read("episode_start")[0]  # after a restart the events are of another trip
+            seen = self.read("obs", "handedness") if observations else None
+        layout, options = self.layout, self.options
 
         def picture(row: int) -> Picture:
             world = worlds[row]
             scene = scenes[numbers[world]]
             caption = f"{scene.name}   {clocks[world] * TIME_STEP:.1f} s"
             here = agents[agents.world == world]
-            return drawing.picture(scene, here, caption, lines[lines.world == world])
+            drawn = drawing.picture(scene, here, caption, lines[lines.world == world], ran)
+            car = here[(here.row == row) & here.present]
+            if seen is None or not len(car):
+                return drawn
+            obs, handedness = seen
+            shapes = sight.shapes(car, obs[row], layout, options, handedness[world] < 0)
+            caption += f"   agent {car.id[0]}"
+            return replace(drawn, shapes=[*drawn.shapes, *shapes], caption=caption)
 
         return Frames(self.num_envs, picture)
 

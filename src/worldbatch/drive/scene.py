@@ -28,6 +28,7 @@ from worldbatch.drive.fields import (
     valid_entries,
 )
 from worldbatch.drive.roads import Light, Road
+from worldbatch.view.frames import notebook_png
 
 TIME_STEP = 0.1  # seconds between two entries of a log
 
@@ -148,6 +149,11 @@ class Scene(ReadOnly):
     def __repr__(self) -> str:
         objects, steps = self.valid.shape
         return f"<Scene {self.name!r}: {objects} objects, {steps} steps, {len(self.roads)} roads>"
+
+    def _repr_png_(self) -> bytes | None:
+        from worldbatch.drive import drawing  # which imports this module
+
+        return notebook_png(drawing.logs(self))
 
 
 def _logs(

@@ -1,4 +1,4 @@
-"""Pictures, video and browser replays of plain shapes, with no display or GL.
+"""Pictures, video, browser replays and a live viewer of plain shapes, with no display or GL.
 
     boxes = view.Boxes(centre=[(0, 0), (6, 1)], size=(4, 2), heading=[0.0, 0.4])
     frame = view.draw(view.Picture([boxes], caption="two boxes"))
@@ -9,6 +9,7 @@ Shapes need only NumPy. Drawing and saving need the extra `view`.
 
 from worldbatch.view.files import Video, save_picture
 from worldbatch.view.frames import Frames, draw
+from worldbatch.view.live import Viewer
 from worldbatch.view.replay import Replay, save_replay
 from worldbatch.view.shapes import (
     Boxes,
@@ -22,6 +23,7 @@ from worldbatch.view.shapes import (
     Solid,
     TopDown,
 )
+from worldbatch.view.trail import Trail
 
 __all__ = [
     "Boxes",
@@ -36,7 +38,9 @@ __all__ = [
     "Shape",
     "Solid",
     "TopDown",
+    "Trail",
     "Video",
+    "Viewer",
     "draw",
     "save_picture",
     "save_replay",

@@ -1,17 +1,16 @@
-"""Shapes as a recorded viser scene. Importing this module needs viser."""
+"""Pictures as a viser scene. Importing this module needs viser."""
 
-import contextlib
-import io
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import mapbox_earcut
 import numpy as np
 import viser
 from numpy.typing import NDArray
 
+from worldbatch.view import surfaces
 from worldbatch.view.frames import camera_of
+from worldbatch.view.server import Server
 from worldbatch.view.shapes import (
     Boxes,
     Discs,
@@ -28,53 +27,48 @@ from worldbatch.view.top_down import disc_outlines
 
 _FIELD_OF_VIEW = 0.5  # radians from bottom to top: narrow, to look like the still pictures
 _ASPECT = 1.5  # of a usual window
-_LIFT = 2e-5  # of each flat shape above the one before, which it must cover
+_LIFT = 1e-4  # of each flat shape above the one before, which it must cover
+_NEAREST = 0.04  # that the camera sees; with less, a depth buffer cannot tell those shapes apart
+_GRAIN = 2.0**-15  # points are rounded to this, which leaves bits that compress
+_FARTHEST = 200  # that a camera may wander from the origin
 
 
 def page(pictures: Sequence[Picture], fps: float) -> str:
     """Return the HTML. Captions travel in the recording, so they are never read as markup."""
-    with _server() as server:
-        scene = _Scene(server, pictures)
-        recording = server.get_scene_serializer()
-        for picture in pictures:
+    server = Server()  # viser records only through one
+    try:
+        scene, recording = BrowserScene(server, pictures[0]), server.get_scene_serializer()
+        for step, picture in enumerate(pictures):
             scene.show(picture)
-            recording.insert_sleep(1 / fps)
+            recording.insert_sleep((step + 1) / fps - step / fps)  # a sum of 1 / fps would drift
         return recording.as_html()
-
-
-@contextlib.contextmanager
-def _server() -> Iterator[viser.ViserServer]:
-    """Viser records only through a server. Keep it to this machine, on any free port, and quiet."""
-    with contextlib.redirect_stdout(io.StringIO()):
-        server = viser.ViserServer(host="127.0.0.1", port=0, verbose=False)
-        try:
-            yield server
-        finally:
-            server.stop()
+    finally:
+        server.stop()
 
 
 def _oblique(picture: Picture) -> Oblique:
     camera = camera_of(picture)
     if isinstance(camera, Oblique):
         return camera
-    return Oblique((*camera.centre, 0), camera.size, camera.heading - np.pi / 2, elevation=1.1)
+    return Oblique((*camera.centre, 0), camera.size, camera.heading - np.pi / 2, elevation=1.0)
 
 
-class _Scene:
-    """The world is moved and scaled so that its camera looks at the origin, and sees a unit of it.
+class BrowserScene:
+    """The world is moved, turned and scaled so that each picture's camera is like the first's.
 
-    The user's own view then suits every picture, and float32 suits a world far from its origin.
+    That one looks at the origin and sees a unit of it. The user's own view then suits every
+    picture, and float32 suits a world far from its origin.
     """
 
-    def __init__(self, server: viser.ViserServer, pictures: Sequence[Picture]) -> None:
-        cameras = list(map(_oblique, pictures))
-        self._scene = server.scene
-        self._origin = np.array(cameras[0].centre)
-        self._unit = max(max(each.size[0] / _ASPECT, each.size[1]) for each in cameras)
+    def __init__(self, server: viser.ViserServer, first: Picture) -> None:
+        camera, self._scene = _oblique(first), server.scene
+        self._azimuth, self._origin, self._unit = camera.azimuth, np.zeros(3), 0.0
+        self._background: tuple[int, ...] = ()
         self._shapes: list[Shape] = []
         self._frames: dict[int, viser.FrameHandle] = {}
+        self._nodes: dict[int, set[str]] = {}
         self._world = self._scene.add_frame("/world", show_axes=False)
-        right, up, back = cameras[0].axes
+        right, up, back = camera.axes
         self._caption = self._scene.add_label(
             "/caption", "", position=0.5 * up, anchor="bottom-center", font_screen_scale=1.2
         )
@@ -83,84 +77,111 @@ class _Scene:
         self._scene.configure_environment_map(None)
         self._scene.add_light_ambient("/sky", intensity=1.5)
         self._scene.add_light_directional("/sun", intensity=1.6, position=back + up + 0.5 * right)
-        self._scene.set_background_image(
-            np.full((1, 1, 3), pictures[0].background, np.uint8), "png"
-        )
-        server.initial_camera.fov = _FIELD_OF_VIEW
-        server.initial_camera.position = 1.35 / _FIELD_OF_VIEW * back
+        server.initial_camera.fov, server.initial_camera.near = _FIELD_OF_VIEW, _NEAREST
+        server.initial_camera.position = 1.2 / _FIELD_OF_VIEW * back
         server.initial_camera.look_at = (0.0, 0.0, 0.0)
 
     def show(self, picture: Picture) -> None:
-        shapes = [*picture.scenery, *picture.shapes]
+        """Send what differs from the picture before."""
+        has_moved = self._aim(_oblique(picture), picture.scenery)
+        shapes = [*picture.scenery, *picture.moving]
         for place, (old, new) in enumerate(itertools.zip_longest(self._shapes, shapes)):
-            if _body(old) is not _body(new):
-                if old:
-                    self._scene.remove_by_name(f"/world/{place}")
-                if new:
-                    self._add(place, new)
-            if isinstance(new, Solid) and new is not old:
-                self._frames[place].position = self._local(new.position)
-                self._frames[place].wxyz = new.orientation
+            if new is None:
+                self._frames.pop(place).remove()
+                del self._nodes[place]
+            elif has_moved or new is not old:
+                self._put(place, new, is_built=not has_moved and _body(old) is _body(new))
         self._shapes = shapes
-        self._world.position = -self._local(np.array(_oblique(picture).centre))
         self._caption.text, self._caption.visible = picture.caption, bool(picture.caption)
+        if picture.background != self._background:
+            self._background = picture.background
+            self._scene.set_background_image(np.full((1, 1, 3), self._background, np.uint8), "png")
+
+    def _aim(self, camera: Oblique, scenery: Sequence[Shape]) -> bool:
+        """Put the world under the camera, and tell whether that took another origin or unit."""
+        centre, unit = np.array(camera.centre), max(camera.size[0] / _ASPECT, camera.size[1])
+        has_moved = (
+            list(scenery) != self._shapes[: len(scenery)]
+            or not unit / 1.5 < self._unit < unit * 1.5
+            or bool(np.abs(self._local(centre)).max() > _FARTHEST)
+        )
+        if has_moved:
+            self._origin, self._unit = centre, unit
+        turn, (x, y, z) = self._azimuth - camera.azimuth, -self._local(centre)
+        level = complex(x, y) * np.exp(1j * turn)
+        self._world.position = (level.real, level.imag, z)
+        self._world.wxyz = (np.cos(turn / 2), 0, 0, np.sin(turn / 2))
+        return has_moved
 
     def _local(self, points: Floats) -> Floats:
         local: Floats = (points - self._origin) / self._unit
         return local
 
-    def _add(self, place: int, shape: Shape) -> None:
-        name, lift = f"/world/{place}", 0 if isinstance(shape, Boxes) else _LIFT * place
-        self._frames[place] = self._scene.add_frame(name, show_axes=False, position=(0, 0, lift))
-        match shape:
-            case Boxes() if len(shape.centre):
-                self._add_boxes(name, shape)
-            case Discs():
-                groups = _by_colour(disc_outlines(shape), shape.colour)
-                for index, (colour, alike) in enumerate(groups):
-                    self._add_flat(f"{name}/{index}", list(alike), colour)
-            case Lines() if shape.paths:
-                pairs = [np.stack([path[:-1], path[1:]], axis=1) for path in shape.paths]
-                segments = self._local(np.concatenate(pairs))
-                ink = shape.colour[:3].astype(np.uint8)
-                width = shape.width / self._unit
-                self._scene.add_line_segments(f"{name}/lines", segments, ink, thickness=width)
-            case Polygons():
-                self._add_flat(f"{name}/faces", shape.outlines, shape.colour)
-            case Solid(mesh=mesh):
-                for index, (colour, alike) in enumerate(_by_colour(mesh.triangles, mesh.colour)):
-                    used, triangles = np.unique(alike, return_inverse=True)
-                    points = mesh.points[used] / self._unit
-                    self._add_mesh(f"{name}/{index}", points, triangles.reshape(-1, 3), colour)
+    def _put(self, place: int, shape: Shape, is_built: bool) -> None:
+        name = f"/world/{place}"
+        if place not in self._frames:
+            self._frames[place] = self._scene.add_frame(name, show_axes=False)
+        if not is_built:
+            # A node takes the place of its namesake, which is quicker and does not flicker.
+            nodes = {node.name for node in self._add(name, shape)}
+            for stale in sorted(self._nodes.get(place, set()) - nodes):
+                self._scene.remove_by_name(stale)
+            self._nodes[place] = nodes
+        frame = self._frames[place]
+        if isinstance(shape, Solid):
+            frame.position, frame.wxyz = self._local(shape.position), shape.orientation
+        else:
+            lift = 0 if isinstance(shape, Boxes) else _LIFT * place
+            frame.position, frame.wxyz = (0, 0, lift), (1, 0, 0, 0)
 
-    def _add_boxes(self, name: str, boxes: Boxes) -> None:
-        # Not as a batched mesh, which the page would draw a frame later than its edges.
-        points = self._local(corners(boxes))
-        for index, (colour, alike) in enumerate(_by_colour(points, boxes.colour)):
-            triangles = TRIANGLES + len(CORNERS) * np.arange(len(alike))[:, None, None]
-            self._add_mesh(
-                f"{name}/{index}", alike.reshape(-1, 3), triangles.reshape(-1, 3), colour
-            )
-        edges = points[:, EDGES].reshape(-1, 2, 3)
-        inks = _linear(EDGE_SHADE * boxes.colour[:, :3]).repeat(EDGES.size, axis=0)
-        self._scene.add_line_segments(
-            f"{name}/edges", edges, inks.reshape(edges.shape), thickness=0.002
-        )
-
-    def _add_flat(self, name: str, outlines: Sequence[Floats], colour: Floats) -> None:
-        """Add polygons. Each is seen only from its front, so that a bin's walls hide nothing."""
-        outlines = [self._local(outline) for outline in outlines if len(outline) > 2]
-        if not outlines:
+    def _add(self, name: str, shape: Shape) -> Iterator[viser.SceneNodeHandle]:
+        if isinstance(shape, Lines) and shape.paths and not surfaces.is_level(shape.paths):
+            pairs = [np.stack([path[:-1], path[1:]], axis=1) for path in shape.paths]
+            segments, ink = self._local(np.concatenate(pairs)), shape.colour[:3].astype(np.uint8)
+            width = shape.width / self._unit
+            yield self._scene.add_line_segments(f"{name}/lines", segments, ink, thickness=width)
             return
-        firsts = np.cumsum([0, *map(len, outlines)])
-        triangles = [_triangles(outline) + firsts[index] for index, outline in enumerate(outlines)]
-        self._add_mesh(name, np.concatenate(outlines), np.concatenate(triangles), colour)
+        # Boxes too are plain meshes: the page would draw a batched one a frame after its edges.
+        for index, (colour, (points, triangles)) in enumerate(self._surfaces(shape)):
+            if len(triangles):
+                yield self._scene.add_mesh_simple(
+                    f"{name}/{index}",
+                    points if isinstance(shape, Solid) else _rounded(points),
+                    triangles,
+                    color=colour[:3].astype(np.uint8),
+                    opacity=colour[3] / 255 if colour[3] < 255 else None,
+                    flat_shading=True,
+                    cast_shadow=False,
+                    receive_shadow=False,
+                )
+        if isinstance(shape, Boxes) and len(shape.centre) and not shape.rounding:
+            edges = _rounded(self._local(corners(shape)))[:, EDGES].reshape(-1, 2, 3)
+            inks = _linear(EDGE_SHADE * shape.colour[:, :3]).repeat(EDGES.size, axis=0)
+            yield self._scene.add_line_segments(
+                f"{name}/edges", edges, inks.reshape(edges.shape), thickness=0.002
+            )
 
-    def _add_mesh(self, name: str, points: Floats, triangles: NDArray[Any], colour: Floats) -> None:
-        ink, opacity = colour[:3].astype(np.uint8), colour[3] / 255 if colour[3] < 255 else None
-        self._scene.add_mesh_simple(
-            name, points, triangles, color=ink, opacity=opacity, flat_shading=True
-        )
+    def _surfaces(self, shape: Shape) -> Iterator[tuple[Floats, surfaces.Surface]]:
+        """Yield one a colour. Each is seen only from its front, so a bin's walls hide nothing."""
+        match shape:
+            case Boxes():
+                for colour, alike in _by_colour(self._local(corners(shape)), shape.colour):
+                    triangles = TRIANGLES + len(CORNERS) * np.arange(len(alike))[:, None, None]
+                    yield colour, (alike.reshape(-1, 3), triangles.reshape(-1, 3))
+            case Discs():
+                for colour, alike in _by_colour(self._local(disc_outlines(shape)), shape.colour):
+                    _, one = surfaces.each_face(alike[np.ptp(alike[..., 0], axis=1).argmax(), None])
+                    triangles = one + alike.shape[1] * np.arange(len(alike))[:, None, None]
+                    yield colour, (alike.reshape(-1, 3), triangles.reshape(-1, 3))
+            case Lines() if shape.paths:
+                paths = list(map(self._local, shape.paths))
+                yield shape.colour, surfaces.ribbons(paths, shape.width / self._unit)
+            case Polygons():
+                yield shape.colour, surfaces.faces(list(map(self._local, shape.outlines)))
+            case Solid(mesh=mesh):
+                for colour, alike in _by_colour(mesh.triangles, mesh.colour):
+                    used, triangles = np.unique(alike, return_inverse=True)
+                    yield colour, (mesh.points[used] / self._unit, triangles.reshape(-1, 3))
 
 
 def _body(shape: Shape | None) -> object:
@@ -173,14 +194,11 @@ def _by_colour(items: NDArray[Any], colours: Floats) -> Iterator[tuple[Floats, N
         yield colour, items[(colours == colour).all(axis=1)]
 
 
+def _rounded(points: Floats) -> Floats:
+    rounded: Floats = np.round(points / _GRAIN) * _GRAIN
+    return rounded
+
+
 def _linear(colours: Floats) -> NDArray[np.uint8]:
     """Viser takes an array of colours as amounts of light, and a single one as sRGB."""
     return (255 * (colours / 255) ** 2.2).round().astype(np.uint8)
-
-
-def _triangles(outline: Floats) -> NDArray[np.uint32]:
-    """Cut a polygon up as seen along the axis that it faces most. Its front looks up that axis."""
-    facing = np.abs(np.cross(outline, np.roll(outline, 1, axis=0)).sum(axis=0)).argmax()
-    flat = np.ascontiguousarray(outline[:, [(facing + 1) % 3, (facing + 2) % 3]])
-    ends = np.array([len(outline)], np.uint32)
-    return mapbox_earcut.triangulate_float64(flat, ends).reshape(-1, 3)

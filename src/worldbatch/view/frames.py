@@ -1,13 +1,14 @@
 """From pictures to pixels."""
 
 import functools
+import io
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import InputError, require
+from worldbatch.core.errors import InputError, MissingExtraError, require
 from worldbatch.view import oblique, top_down
 from worldbatch.view.shapes import Camera, Colour, Oblique, Picture, Shape
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 Frame = NDArray[np.uint8]  # [height, width, 3], red, green and blue
 
 SIZE = (1280, 720)
+_NOTEBOOK_SIZE = (960, 540)
 MAX_SIDE = 4096  # pixels; the finer masks of a larger frame would take gigabytes
 
 
@@ -24,10 +26,21 @@ def draw(picture: Picture, size: tuple[int, int] = SIZE) -> Frame:
     """Return a new frame of a picture. `size` is its width and height in pixels."""
     size, camera = _checked(size), camera_of(picture)
     canvas = _backdrop(tuple(picture.scenery), picture.background, camera, size).copy()
-    _paint(canvas, picture.shapes, camera, size)
+    _paint(canvas, picture.moving, camera, size)
     if picture.caption:
         canvas.caption(picture.caption)
     return canvas.pixels()
+
+
+def notebook_png(picture: Picture) -> bytes | None:
+    """Return a picture for `_repr_png_`. Without the extra `view`, a notebook shows the text."""
+    try:
+        image = require("PIL.Image", "view")
+    except MissingExtraError:
+        return None
+    file = io.BytesIO()
+    image.fromarray(draw(picture, _NOTEBOOK_SIZE)).save(file, "png")
+    return file.getvalue()
 
 
 def camera_of(picture: Picture) -> Camera:
@@ -48,7 +61,7 @@ class Frames(Sequence[Frame]):
     ) -> None:
         self._rows = range(count)
         self._picture_of_row = picture_of_row
-        self._size = _checked(size)
+        self.size = _checked(size)
 
     def picture(self, index: int) -> Picture:
         """Return what a frame shows, as a `Replay` takes it."""
@@ -66,17 +79,20 @@ class Frames(Sequence[Frame]):
     def __getitem__(self, index: int | slice) -> "Frame | Frames":
         if isinstance(index, slice):
             rows = self._rows[index]
-            return Frames(len(rows), lambda place: self._picture_of_row(rows[place]), self._size)
+            return Frames(len(rows), lambda place: self._picture_of_row(rows[place]), self.size)
         if not -len(self) <= index < len(self):
             raise IndexError(f"there is no frame {index} among {len(self)}")
-        return draw(self.picture(index), self._size)
+        return draw(self.picture(index), self.size)
 
     def __iter__(self) -> Iterator[Frame]:
         # The inherited one would take an IndexError inside `picture_of_row` for the end.
         return (self[row] for row in self._rows)
 
     def __repr__(self) -> str:
-        return f"<Frames: {len(self)} of {self._size[0]} x {self._size[1]} pixels>"
+        return f"<Frames: {len(self)} of {self.size[0]} x {self.size[1]} pixels>"
+
+    def _repr_png_(self) -> bytes | None:
+        return notebook_png(self.picture(0)) if self else None
 
 
 # Shapes compare by identity, so these look-ups are cheap however large the scenery is.

@@ -9,6 +9,11 @@ from worldbatch.view.files import Draft, checked_fps
 from worldbatch.view.shapes import Picture
 
 
+def require_browser() -> None:
+    for module in "viser", "mapbox_earcut", "shapely":
+        require(module, "view")
+
+
 def save_replay(pictures: Iterable[Picture], path: str | os.PathLike[str], fps: float) -> None:
     """Write pictures as an .html file."""
     with Replay(path, fps) as replay:
@@ -27,8 +32,7 @@ class Replay:
 
     def __init__(self, path: str | os.PathLike[str], fps: float) -> None:
         self.fps = checked_fps(fps)
-        for module in ("viser", "mapbox_earcut"):
-            require(module, "view")
+        require_browser()
         self._draft = Draft(path, (".html", ".htm"))
         self._pictures: list[Picture] = []
 

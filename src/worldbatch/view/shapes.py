@@ -217,6 +217,7 @@ class Picture:
         scenery: What lies beneath and stays. Hand over the same objects in every picture, and
             they are painted only once.
         camera: By default it takes in the scenery, or else the shapes.
+        marks: Where something has just happened. They lie on the scenery, and a `Trail` keeps them.
     """
 
     shapes: Sequence[Shape] = ()
@@ -224,8 +225,16 @@ class Picture:
     camera: Camera | None = None
     caption: str = ""
     background: Colour = (244, 245, 247)
+    marks: Discs | None = None
+
+    @property
+    def moving(self) -> Sequence[Shape]:
+        """All that lies on the scenery, in its order."""
+        return self.shapes if self.marks is None else (self.marks, *self.shapes)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.marks, Discs | None):
+            raise InputError(f"marks must be Discs, not {type(self.marks).__name__}")
         vars(self).update(
             shapes=_shapes("shapes", self.shapes),
             scenery=_shapes("scenery", self.scenery),

@@ -33,3 +33,8 @@ class Plan:
     order: Order
     bins: list[Load]
     unplaced: list[Box]
+
+    def _repr_html_(self) -> str:
+        from worldbatch.pack.orders import reports  # which imports this module
+
+        return reports.as_html(self)

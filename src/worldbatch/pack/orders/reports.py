@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from worldbatch.core.markup import html_table
 from worldbatch.pack import drawing
 from worldbatch.pack.orders.load import Load
 from worldbatch.pack.orders.order import Order, Plan
@@ -16,6 +17,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MOST_STEPS, _MOST_STEPS_A_BIN = 600, 200  # in a film; beyond these a step takes several boxes
 _MOST_BINS_SHOWN = 60  # side by side
 _MOST_FILLS_LISTED = 6  # in their caption
+_MOST_ROWS_SHOWN = 500  # in a notebook
+_STEP_COLUMNS = ("step", "x", "y", "z", "size as turned", "name")
 
 
 def as_json(plans: Sequence[Plan]) -> dict[str, Any]:
@@ -62,17 +65,10 @@ def as_csv(plans: Sequence[Plan]) -> bytes:
 def as_text(plan: Plan) -> Iterator[str]:
     """Yield the lines of an order's loading instructions."""
     order = plan.order
-    left_out = f", {len(plan.unplaced)} unplaced" if plan.unplaced else ""
-    yield (
-        f"order {printable(order.id)}: {_count(len(order.boxes), 'box', 'boxes')}, "
-        f"{_count(len(plan.bins), 'bin', 'bins')}{left_out}"
-    )
+    yield _title(plan)
     for number, load in enumerate(plan.bins, start=1):
         yield f"\nbin {number}: {_summary(load, order)}"
-        rows = [("step", "x", "y", "z", "size as turned", "name")]
-        for step, (box, spot) in enumerate(zip(load.boxes, load.spots, strict=True), start=1):
-            x, y, z = map(_number, spot.position)
-            rows.append((str(step), x, y, z, _sides(spot.size), printable(box.name)))
+        rows = [_STEP_COLUMNS, *_steps(load)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for *numbers, name in rows:
             yield "  ".join([*map(str.rjust, numbers, widths), name])
@@ -81,6 +77,18 @@ def as_text(plan: Plan) -> Iterator[str]:
     for box, count in Counter(plan.unplaced).items():
         boxes = f"{printable(box.name)}, {_sides(box.size)}" + f", {count} times" * (count > 1)
         yield f"  {boxes}: {_why_unplaced(box, order)}"
+
+
+def as_html(plan: Plan) -> str:
+    """Return an order's loading instructions as one table, which a notebook can bear."""
+    rows = [
+        (str(number), *step) for number, load in enumerate(plan.bins, 1) for step in _steps(load)
+    ]
+    rows += [
+        ("unplaced", *[""] * 4, _sides(box.size), printable(box.name)) for box in plan.unplaced
+    ]
+    cut = f"; the first {_MOST_ROWS_SHOWN} are listed" * (len(rows) > _MOST_ROWS_SHOWN)
+    return html_table(("bin", *_STEP_COLUMNS), rows[:_MOST_ROWS_SHOWN], _title(plan) + cut)
 
 
 def settings(order: Order) -> str:
@@ -142,6 +150,19 @@ def printable(text: str) -> str:
 def _inert(text: str) -> str:
     """Keep a spreadsheet from running a name as a formula."""
     return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
+
+
+def _title(plan: Plan) -> str:
+    left_out = f", {len(plan.unplaced)} unplaced" if plan.unplaced else ""
+    return (
+        f"order {printable(plan.order.id)}: {_count(len(plan.order.boxes), 'box', 'boxes')}, "
+        f"{_count(len(plan.bins), 'bin', 'bins')}{left_out}"
+    )
+
+
+def _steps(load: Load) -> Iterator[tuple[str, ...]]:
+    for step, (box, spot) in enumerate(zip(load.boxes, load.spots, strict=True), start=1):
+        yield str(step), *map(_number, spot.position), _sides(spot.size), printable(box.name)
 
 
 def _summary(load: Load, order: Order) -> str:

@@ -1,0 +1,73 @@
+"""`--video` and `--html`."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from worldbatch import view
+from worldbatch.core.errors import InputError
+from worldbatch.drive import DriveEnv
+from worldbatch.evaluate import Clip
+
+
+@contextlib.contextmanager
+def filming(
+    video: str | None, html: str | None = None, world: int = 0, observer: int | None = None
+) -> Iterator[Clip | None]:
+    """Open the files at once, so that a bad path is known before the first step.
+
+    Args:
+        observer: The id of the car whose observation is drawn. Without it the replay picks cars
+            by itself, and the video draws no observation.
+    """
+    with contextlib.ExitStack() as stack:
+        film = None if video is None else stack.enter_context(view.Video(video, fps=1))
+        replay = None if html is None else stack.enter_context(view.Replay(html, fps=1))
+        trail, chosen = view.Trail(), _ChosenCar(observer)
+
+        def record(env: Any, row: int) -> None:
+            if isinstance(env, DriveEnv) and (replay or observer is not None):
+                row = chosen.row(env, row)
+            if film:
+                frames = env.render() if observer is None else observed_frames(env)
+                film.fps = env.metadata["render_fps"]
+                if isinstance(frames, view.Frames):
+                    film.add(view.draw(trail.extend(frames.picture(row)), frames.size))
+                else:
+                    film.add(frames[row])
+            if replay:
+                replay.fps = env.metadata["render_fps"]
+                replay.add(trail.extend(observed_frames(env).picture(row)))
+
+        yield Clip(record, world) if film or replay else None
+
+
+def observed_frames(env: Any) -> view.Frames:
+    """Return the env's frames, with what each row observes where the task can draw that."""
+    frames = env.render(observations=True) if isinstance(env, DriveEnv) else env.render()
+    if not isinstance(frames, view.Frames):
+        raise InputError(f"{type(env).__name__}.render returns no worldbatch.view.Frames")
+    return frames
+
+
+class _ChosenCar:
+    """The car with an id or, without one, that with the longest way to go until it has left."""
+
+    def __init__(self, identity: int | None) -> None:
+        self._id, self._row = identity, -1
+
+    def row(self, env: DriveEnv, neighbour: int) -> int:
+        """Return its row, given any row of its world."""
+        cars = env.agents()
+        cars = cars[(cars.world == env.row_worlds[neighbour]) & (cars.row >= 0)]
+        if self._id is not None:
+            if self._id not in cars.id.tolist():
+                known = ", ".join(map(str, cars.id))
+                raise InputError(f"--observer {self._id}: the filmed world's agents are {known}")
+            return int(cars.row[cars.id == self._id][0])
+        cars = cars[cars.present]
+        if len(cars) and self._row not in cars.row:
+            self._row = cars.row[np.hypot(cars.goal_x - cars.x, cars.goal_y - cars.y).argmax()]
+        return int(self._row) if len(cars) else neighbour

@@ -1,0 +1,54 @@
+"""A headless Chromium that reaches no host but this one, and what its pages show."""
+
+import contextlib
+import io
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+
+_FLAGS = [
+    "--use-angle=swiftshader",
+    "--enable-unsafe-swiftshader",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@contextlib.contextmanager
+def opened(url, size=(640, 480)):
+    """Yield the page. It fails if it raises an error, or asks for anything from elsewhere."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_FLAGS)
+        with contextlib.closing(browser):
+            viewport, errors, asked = dict(zip(("width", "height"), size, strict=True)), [], []
+            page = browser.new_page(viewport=viewport, offline=url.startswith("file:"))
+            page.set_default_timeout(120_000)
+            page.on("pageerror", errors.append)
+            page.on("request", lambda request: asked.append(request.url))
+            page.goto(url)
+            yield page
+    assert errors == []
+    assert [each for each in asked if not each.startswith((url, "data:", "blob:"))] == []
+
+
+def pixels(page):
+    return np.array(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int)
+
+
+def dismiss_notice(page):
+    """Close viser's warning that there is no GPU."""
+    page.locator(".mantine-Notification-closeButton").click()
+
+
+def scrub(page, seconds):
+    """Pause a replay by a click on its bar, and then type the time."""
+    page.locator(".mantine-Slider-root").click()
+    page.locator(".mantine-NumberInput-input").fill(str(seconds))
