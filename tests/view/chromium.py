@@ -48,7 +48,8 @@ def dismiss_notice(page):
     page.locator(".mantine-Notification-closeButton").click()
 
 
-def scrub(page, seconds):
-    """Pause a replay by a click on its bar, and then type the time."""
-    page.locator(".mantine-Slider-root").click()
-    page.locator(".mantine-NumberInput-input").fill(str(seconds))
+def scrub(page, share):
+    """Click this far along a replay's bar, which also pauses it."""
+    bar = page.locator(".mantine-Slider-trackContainer")
+    box = bar.bounding_box()
+    bar.click(position={"x": share * box["width"], "y": box["height"] / 2})

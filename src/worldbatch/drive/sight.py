@@ -70,9 +70,8 @@ def _part(
     elif part.name == "lidar":
         cos, sin = ray_directions(options.lidar_rays, options.lidar_field)
         reach = columns["distance"][0]
-        yield Discs(
-            placed(options.lidar_range * (reach * (cos + 1j * sin))[reach < 1]), 0.35, LIDAR_HIT
-        )
+        hits = options.lidar_range * reach * (cos + 1j * sin)
+        yield Discs(placed(hits[reach < 1]), 0.35, LIDAR_HIT)
     elif part.name == "raster":
         yield Lines([placed(options.raster_range * _OUTLINE)], 0.22, LIDAR_HIT)
 

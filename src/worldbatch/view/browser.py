@@ -27,7 +27,7 @@ from worldbatch.view.top_down import disc_outlines
 
 _FIELD_OF_VIEW = 0.5  # radians from bottom to top: narrow, to look like the still pictures
 _ASPECT = 1.5  # of a usual window
-_LIFT = 1e-4  # of each flat shape above the one before, which it must cover
+_LIFT = 3e-4  # of each flat shape above the one before, which it must cover
 _NEAREST = 0.04  # that the camera sees; with less, a depth buffer cannot tell those shapes apart
 _GRAIN = 2.0**-15  # points are rounded to this, which leaves bits that compress
 _FARTHEST = 200  # that a camera may wander from the origin
@@ -90,7 +90,8 @@ class BrowserScene:
                 self._frames.pop(place).remove()
                 del self._nodes[place]
             elif has_moved or new is not old:
-                self._put(place, new, is_built=not has_moved and _body(old) is _body(new))
+                lift = _LIFT * (place + 1 - len(picture.scenery))  # boxes stand on the scenery
+                self._put(place, new, lift, is_built=not has_moved and _body(old) is _body(new))
         self._shapes = shapes
         self._caption.text, self._caption.visible = picture.caption, bool(picture.caption)
         if picture.background != self._background:
@@ -117,7 +118,7 @@ class BrowserScene:
         local: Floats = (points - self._origin) / self._unit
         return local
 
-    def _put(self, place: int, shape: Shape, is_built: bool) -> None:
+    def _put(self, place: int, shape: Shape, lift: float, is_built: bool) -> None:
         name = f"/world/{place}"
         if place not in self._frames:
             self._frames[place] = self._scene.add_frame(name, show_axes=False)
@@ -131,8 +132,8 @@ class BrowserScene:
         if isinstance(shape, Solid):
             frame.position, frame.wxyz = self._local(shape.position), shape.orientation
         else:
-            lift = 0 if isinstance(shape, Boxes) else _LIFT * place
-            frame.position, frame.wxyz = (0, 0, lift), (1, 0, 0, 0)
+            frame.position = (0, 0, 0 if isinstance(shape, Boxes) else lift)
+            frame.wxyz = (1, 0, 0, 0)
 
     def _add(self, name: str, shape: Shape) -> Iterator[viser.SceneNodeHandle]:
         if isinstance(shape, Lines) and shape.paths and not surfaces.is_level(shape.paths):

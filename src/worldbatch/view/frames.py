@@ -29,7 +29,7 @@ def draw(picture: Picture, size: tuple[int, int] = SIZE) -> Frame:
     _paint(canvas, picture.moving, camera, size)
     if picture.caption:
         canvas.caption(picture.caption)
-    return canvas.pixels()
+    return canvas.pixels
 
 
 def notebook_png(picture: Picture) -> bytes | None:
