@@ -142,6 +142,8 @@ def test_policies_that_do_not_fit_one_env_are_refused(run, trained, cause):
         ("--scene crash --world 0 --video a.mp4", "--scene and --world"),
         ("--scene crash --agent 7 --video a.mp4", "only among humans"),
         ("--agent 7 --among-humans", "needs --scene"),
+        ("--observer 7", "needs --video or --html"),
+        ("--observer 8 --html a.html", "--observer 8: the filmed world's agents are 7, 9"),
         ("--repeat 1 --video a.mp4", "repeat=1: with repeats=1"),
         ("--world 1 --video a.mp4", "world=1: the evaluation has worlds 0 to 0"),
         ("--worst -1", "worst=-1"),

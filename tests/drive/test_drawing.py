@@ -159,3 +159,12 @@ def test_the_pavement_does_not_spill_where_one_edge_ends_early():
     frame = frame_of(Scene(position=STREET.position, roads=roads))
     assert colour_at(frame, -10, 4) == drawing.ASPHALT
     assert colour_at(frame, 15, 12) == drawing.GROUND
+
+
+def test_each_infraction_of_a_controlled_car_is_marked():
+    def colours(**changes):
+        marks = drawing.picture(STREET, at_start(STREET, **changes)).marks
+        return {tuple(colour[:3]) for colour in marks.colour}
+
+    assert colours(collided=True, off_road=True) == {drawing.COLLIDED, drawing.OFF_ROAD}
+    assert colours() == colours(collided=True, row=-1) == set()

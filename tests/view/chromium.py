@@ -39,8 +39,27 @@ def opened(url, size=(640, 480)):
     assert [each for each in asked if not each.startswith((url, "data:", "blob:"))] == []
 
 
-def pixels(page):
-    return np.array(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int)
+def wait_until(page, holds, find=None, tries=200):
+    """Look until something holds of what `find` sees in the pixels, and return what it saw."""
+    for _ in range(tries):
+        seen = (find or _primaries)(np.array(Image.open(io.BytesIO(page.screenshot())), int))
+        if holds(seen):
+            return seen
+        page.wait_for_timeout(150)
+    raise AssertionError("the page never showed it")
+
+
+def wait_for(page, **shown):
+    """Wait until each named primary colour covers a patch of the page, or none."""
+    return wait_until(
+        page, lambda seen: all((seen[name].sum() > 200) == shown[name] for name in shown)
+    )
+
+
+def _primaries(pixels):
+    levels = np.sort(pixels[..., :3])
+    strong, channel = levels[..., 2] > 60 + 3 * levels[..., 1], pixels[..., :3].argmax(axis=2)
+    return {name: strong & (channel == at) for at, name in enumerate(["red", "green", "blue"])}
 
 
 def dismiss_notice(page):

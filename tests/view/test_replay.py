@@ -1,15 +1,12 @@
 import base64
-import os
 import re
-import shutil
-import subprocess
 
 import msgspec
 import numpy as np
 import pytest
 import zstandard
-from PIL import Image
 
+from tests.view import chromium
 from worldbatch import InputError, view
 
 CAMERA = view.Oblique((0, 0, 0), (8, 8))
@@ -59,29 +56,39 @@ def test_a_replay_that_fails_leaves_no_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_a_browser_plays_the_replay_without_a_network(tmp_path):
-    page, shot = tmp_path / "replay.html", tmp_path / "shot.png"
-    pictures = [view.Picture([RED], GROUND, CAMERA), *[view.Picture([BLUE], GROUND, CAMERA)] * 99]
-    view.save_replay(pictures, page, fps=10)
-    flags = [
-        "--headless",
-        "--use-angle=swiftshader",
-        "--enable-unsafe-swiftshader",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--disable-quic",
-        "--window-size=800,600",
-        "--virtual-time-budget=1500",
+def test_a_world_that_is_far_larger_or_elsewhere_is_framed_like_the_first(tmp_path):
+    def moment(x, size):
+        box = view.Boxes((x, 0, 0), (size,) * 3)
+        return view.Picture([box], camera=view.Oblique((x, 0, 0), (4 * size, 4 * size)))
+
+    view.save_replay([moment(0, 1), moment(0, 50), moment(1e7, 50)], tmp_path / "a.html", fps=1)
+    points = [
+        each["props"]["vertices"]
+        for _, each in recording_in(tmp_path / "a.html")[0]
+        if each["type"] == "MeshMessage"
     ]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
-    command = ["chromium", *flags, f"--screenshot={shot}", page.as_uri()]
-    subprocess.run(command, check=True, capture_output=True, timeout=300)
-    pixels = np.array(Image.open(shot).convert("RGB"), int)
-    strong = np.sort(pixels)[..., 2] - np.sort(pixels)[..., 1] > 80
-    red, green, blue = np.bincount(pixels.argmax(axis=2)[strong], minlength=3)
-    assert red < 1000 < min(green, blue)
+    assert points == [points[0]] * 3  # viser stores equal arrays once, and refers to them
+
+
+@pytest.mark.slow
+@chromium.needs_chromium
+def test_a_browser_plays_scrubs_orbits_and_zooms_without_a_network(tmp_path):
+    caption = "</script><img src=x onerror=alert(1)>"
+    moments = [view.Picture([box], GROUND, CAMERA, caption) for box in [RED] * 20 + [BLUE] * 20]
+    view.save_replay(moments, tmp_path / "replay.html", fps=10)
+    with chromium.opened((tmp_path / "replay.html").as_uri()) as page:
+        chromium.dismiss_notice(page)
+        chromium.wait_for(page, blue=True, red=False, green=True)
+        chromium.scrub(page, 0.9)
+        chromium.scrub(page, 0.1)
+        red = chromium.wait_for(page, red=True, blue=False)["red"]
+        assert not page.locator("img[src=x]").count()
+
+        page.mouse.move(320, 240)
+        page.mouse.wheel(0, 600)
+        chromium.wait_until(page, lambda seen: 0 < seen["red"].sum() < 0.8 * red.sum())
+        side = np.sign(red.nonzero()[1].mean() - 320)
+        page.mouse.down()
+        page.mouse.move(540, 240, steps=2)  # about half a turn
+        page.mouse.up()
+        chromium.wait_until(page, lambda seen: side * (seen["red"].nonzero()[1].mean() - 320) < 0)

@@ -1,0 +1,155 @@
+import json
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import worldbatch as wb
+from tests.drive.scene_files import make_document, make_object, write_scene
+from tests.view import chromium
+from worldbatch import view
+from worldbatch.cli import follower, main
+from worldbatch.drive import drawing, sight
+from worldbatch.learn import checkpoint
+
+SMALL = {"towns": 1, "num_envs": 32, "batch_size": 64, "hidden": [16], "threads": 1, "quiet": True}
+
+
+@pytest.fixture
+def run(tmp_path):
+    wb.train("drive", tmp_path / "<b>run", steps=1, **SMALL)
+    return tmp_path / "<b>run"
+
+
+def note_of(run):
+    return f"{run} after {wb.load_policy(run).manifest.progress.steps:,} steps"
+
+
+def train_on(run):
+    wb.train("drive", run, resume=True, steps=300, quiet=True)
+
+
+def test_the_viewer_follows_the_run_past_a_damaged_checkpoint(run, monkeypatch, capsys, caplog):
+    expected, notes, captions, show = [note_of(run)] * 4, [], [], view.Viewer.show
+
+    def watch(viewer, frames, fps, note):
+        show(viewer, frames, None, note)
+        notes.append(note)
+        captions.append(frames.picture(0).caption.split()[:2])
+        if len(notes) == 1:
+            damaged = shutil.copytree(checkpoint.latest(run), checkpoint.numbered(run, 99))
+            (damaged / checkpoint.POLICY).write_bytes(b"cut")
+        elif len(notes) == 4:
+            shutil.rmtree(checkpoint.numbered(run, 99))
+            train_on(run)
+            expected.extend([note_of(run)] * 5)
+        elif len(notes) == 9:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(view.Viewer, "show", watch)
+    monkeypatch.setattr(follower, "LOOK_SECONDS", 0)
+    flags = ["--port", "0", "--json", "--towns", "2", "--episode-length", "2"]
+    assert main(["view", str(run), *flags]) == 130
+    assert notes == expected != [expected[0]] * 9
+    assert caplog.text.count("passing over a checkpoint") == 1
+    assert [clock for _, clock in captions] == ["0.0", "0.1", "0.2"] * 3
+    assert len({scene for scene, _ in captions}) == 3
+    port = int(json.loads(capsys.readouterr().out)["url"].rpartition(":")[2])
+    socket.create_server(("127.0.0.1", port)).close()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "name a run's folder"),
+        ("nowhere", "nowhere: no such checkpoint"),
+        ("pack --port {port}", "cannot serve on port {port}"),
+        ("pack --port 70000", "port=70000"),
+        ("pack --speed 0", "speed=0"),
+        ("pack --num-envs 4", "one world at a time"),
+    ],
+)
+def test_bad_input_gets_one_line(capsys, arguments, cause):
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        port = holder.getsockname()[1]
+        assert main(["view", *arguments.format(port=port).split()]) == 2
+    printed = capsys.readouterr()
+    assert (printed.out, printed.err.count("\n")) == ("", 1)
+    assert cause.format(port=port) in printed.err
+
+
+def covering(colours):
+    """Return what counts the pixels in the hue of each colour, which the page's light dims."""
+
+    def count(pixels):
+        pixels = pixels[:-50, :, :3]  # above the bar
+        tints = pixels - pixels.min(axis=2, keepdims=True)
+        tints = tints[tints.max(axis=2) > 70]
+        hues = tints / tints.max(axis=1, keepdims=True)
+        wanted = [(np.array(colour) - min(colour)) / np.ptp(colour) for colour in colours]
+        return [int((np.abs(hues - hue).max(axis=1) < 0.1).sum()) for hue in wanted]
+
+    return count
+
+
+@pytest.mark.slow
+@chromium.needs_chromium
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_a_browser_sees_the_run_move_on(run):
+    command = [sys.executable, "-m", "worldbatch", "view", str(run), "--port", "0", "--json"]
+    with subprocess.Popen([*command, "--speed", "0.1"], stdout=subprocess.PIPE) as server:
+        try:
+            with chromium.opened(json.loads(server.stdout.readline())["url"], (900, 500)) as page:
+                expect(page.get_by_label("showing")).to_have_value(note_of(run), timeout=300_000)
+                chromium.wait_until(page, all, covering([drawing.CONTROLLED[2]]))
+                train_on(run)
+                expect(page.get_by_label("showing")).to_have_value(note_of(run), timeout=300_000)
+                server.send_signal(signal.SIGINT)
+                assert server.wait(timeout=120) == 130
+        finally:
+            server.kill()
+
+
+@pytest.mark.slow
+@chromium.needs_chromium
+def test_a_driving_replay_shows_an_observation_and_keeps_infractions(tmp_path):
+    cars = [make_object((0.0, -2.0), id=7), make_object((20.0, -2.0), speed=1.0, id=9)]
+    scene, file = write_scene(tmp_path / "<i>.json", make_document(cars)), tmp_path / "a.html"
+    flags = ["--policy", "log", "--observer", "9", "--episode-length", "40"]
+    assert main(["eval", "drive", "--scenes", str(scene), "--html", str(file), *flags]) == 0
+    find = covering([drawing.CONTROLLED[0], sight.SEEN_EDGE, drawing.COLLIDED])
+    with chromium.opened(file.as_uri(), (900, 600)) as page:
+        chromium.dismiss_notice(page)
+        chromium.scrub(page, 0.95)  # long after the crash
+        chromium.wait_until(page, lambda counts: min(counts) > 10, find)
+        chromium.scrub(page, 0.1)
+        chromium.wait_until(page, lambda counts: min(counts[:2]) > 10 and not counts[2], find)
+
+
+@pytest.mark.slow
+@chromium.needs_chromium
+@pytest.mark.parametrize("task", ["pack", "legged"])
+def test_the_replay_of_another_task_moves_when_it_is_scrubbed(tmp_path, task):
+    flags = ["--policy", "shipped", "--num-envs", "1", "--episode-length", "30"]
+    assert main(["eval", task, *flags, "--html", str(tmp_path / "a.html")]) == 0
+    with chromium.opened((tmp_path / "a.html").as_uri()) as page:
+        chromium.dismiss_notice(page)
+
+        def world(pixels):
+            return pixels[120:-50]  # between the caption and the bar
+
+        chromium.scrub(page, 0.95)
+        late = chromium.wait_until(page, lambda seen: seen.std(axis=(0, 1)).min() > 15, world)
+        chromium.scrub(page, 0.1)
+        chromium.wait_until(page, lambda seen: (np.abs(seen - late) > 30).mean() > 0.002, world)
+
+
+def test_the_replay_of_a_crowded_scene_takes_under_5_mb(data, tmp_path):
+    scene = data / "drive/examples/tfrecord-00000-of-01000_402.json"
+    assert main(["eval", "drive", "--scenes", str(scene), "--html", str(tmp_path / "a.html")]) == 0
+    assert (tmp_path / "a.html").stat().st_size < 5e6
