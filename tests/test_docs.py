@@ -19,7 +19,17 @@ def test_generated_parts_are_current_and_links_lead_somewhere(page):
 
 @pytest.mark.parametrize(
     "page",
-    ["environments", "driving", "sensors", "datasets", "imitation", "traffic", "rigid", "legged"],
+    [
+        "environments",
+        "driving",
+        "sensors",
+        "datasets",
+        "imitation",
+        "traffic",
+        "rigid",
+        "legged",
+        "viewing",
+    ],
 )
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

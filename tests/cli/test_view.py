@@ -105,10 +105,14 @@ def test_a_browser_sees_the_run_move_on(run):
     with subprocess.Popen([*command, "--speed", "0.1"], stdout=subprocess.PIPE) as server:
         try:
             with chromium.opened(json.loads(server.stdout.readline())["url"], (900, 500)) as page:
-                expect(page.get_by_label("showing")).to_have_value(note_of(run), timeout=300_000)
+                expect(page.locator("textarea:visible")).to_have_value(
+                    note_of(run), timeout=300_000
+                )
                 chromium.wait_until(page, all, covering([drawing.CONTROLLED[2]]))
                 train_on(run)
-                expect(page.get_by_label("showing")).to_have_value(note_of(run), timeout=300_000)
+                expect(page.locator("textarea:visible")).to_have_value(
+                    note_of(run), timeout=300_000
+                )
                 server.send_signal(signal.SIGINT)
                 assert server.wait(timeout=120) == 130
         finally:
@@ -124,7 +128,6 @@ def test_a_driving_replay_shows_an_observation_and_keeps_infractions(tmp_path):
     assert main(["eval", "drive", "--scenes", str(scene), "--html", str(file), *flags]) == 0
     find = covering([drawing.CONTROLLED[0], sight.SEEN_EDGE, drawing.COLLIDED])
     with chromium.opened(file.as_uri(), (900, 600)) as page:
-        chromium.dismiss_notice(page)
         chromium.scrub(page, 0.95)  # long after the crash
         chromium.wait_until(page, lambda counts: min(counts) > 10, find)
         chromium.scrub(page, 0.1)
@@ -138,7 +141,6 @@ def test_the_replay_of_another_task_moves_when_it_is_scrubbed(tmp_path, task):
     flags = ["--policy", "shipped", "--num-envs", "1", "--episode-length", "30"]
     assert main(["eval", task, *flags, "--html", str(tmp_path / "a.html")]) == 0
     with chromium.opened((tmp_path / "a.html").as_uri()) as page:
-        chromium.dismiss_notice(page)
 
         def world(pixels):
             return pixels[120:-50]  # between the caption and the bar

@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 
 needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 
+PLAY = ".tabler-icon-player-play-filled"
 _FLAGS = [
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
@@ -34,12 +35,14 @@ def opened(url, size=(640, 480)):
             page.on("pageerror", errors.append)
             page.on("request", lambda request: asked.append(request.url))
             page.goto(url)
+            # Viser warns that there is no GPU, over a corner of the world.
+            page.add_style_tag(content=".mantine-Notifications-root { display: none }")
             yield page
     assert errors == []
     assert [each for each in asked if not each.startswith((url, "data:", "blob:"))] == []
 
 
-def wait_until(page, holds, find=None, tries=200):
+def wait_until(page, holds, find=None, tries=60):
     """Look until something holds of what `find` sees in the pixels, and return what it saw."""
     for _ in range(tries):
         seen = (find or _primaries)(np.array(Image.open(io.BytesIO(page.screenshot())), int))
@@ -52,23 +55,21 @@ def wait_until(page, holds, find=None, tries=200):
 def wait_for(page, **shown):
     """Wait until each named primary colour covers a patch of the page, or none."""
     return wait_until(
-        page, lambda seen: all((seen[name].sum() > 200) == shown[name] for name in shown)
+        page, lambda seen: all((seen[name].sum() > 500) == shown[name] for name in shown)
     )
 
 
 def _primaries(pixels):
-    levels = np.sort(pixels[..., :3])
-    strong, channel = levels[..., 2] > 60 + 3 * levels[..., 1], pixels[..., :3].argmax(axis=2)
+    pixels = pixels[:-50, :, :3]  # above the bar
+    levels = np.sort(pixels)
+    strong, channel = levels[..., 2] - levels[..., 1] > 60, pixels.argmax(axis=2)
     return {name: strong & (channel == at) for at, name in enumerate(["red", "green", "blue"])}
-
-
-def dismiss_notice(page):
-    """Close viser's warning that there is no GPU."""
-    page.locator(".mantine-Notification-closeButton").click()
 
 
 def scrub(page, share):
     """Click this far along a replay's bar, which also pauses it."""
-    bar = page.locator(".mantine-Slider-trackContainer")
-    box = bar.bounding_box()
-    bar.click(position={"x": share * box["width"], "y": box["height"] / 2})
+    bar = page.locator(".mantine-Slider-trackContainer").bounding_box()
+    place = bar["x"] + share * bar["width"], bar["y"] + bar["height"] / 2
+    page.mouse.click(*place)
+    page.locator(PLAY).wait_for()  # on a slow machine it has played on until now
+    page.mouse.click(*place)

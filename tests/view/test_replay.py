@@ -15,7 +15,7 @@ BLUE = view.Boxes((2, 0, 1), (2, 2, 2), heading=0.5, colour=(0, 0, 255))
 GROUND = [
     view.Polygons([[(-4, -3), (-4, 3), (0, 1), (4, 3), (4, -3)]], (0, 255, 0)),
     view.Lines([[(-4, 0), (4, 0)]], 0.1),
-    view.Discs((0, 2), 1, hole=0.5),
+    view.Discs((0, 2), 1, (90, 90, 90), hole=0.5),
 ]
 
 
@@ -74,12 +74,11 @@ def test_a_world_that_is_far_larger_or_elsewhere_is_framed_like_the_first(tmp_pa
 @chromium.needs_chromium
 def test_a_browser_plays_scrubs_orbits_and_zooms_without_a_network(tmp_path):
     caption = "</script><img src=x onerror=alert(1)>"
-    moments = [view.Picture([box], GROUND, CAMERA, caption) for box in [RED] * 20 + [BLUE] * 20]
+    moments = [view.Picture([box], GROUND, CAMERA, caption) for box in [RED] * 10 + [BLUE] * 30]
     view.save_replay(moments, tmp_path / "replay.html", fps=10)
     with chromium.opened((tmp_path / "replay.html").as_uri()) as page:
-        chromium.dismiss_notice(page)
-        chromium.wait_for(page, blue=True, red=False, green=True)
         chromium.scrub(page, 0.9)
+        chromium.wait_for(page, blue=True, red=False, green=True)
         chromium.scrub(page, 0.1)
         red = chromium.wait_for(page, red=True, blue=False)["red"]
         assert not page.locator("img[src=x]").count()
@@ -92,3 +91,6 @@ def test_a_browser_plays_scrubs_orbits_and_zooms_without_a_network(tmp_path):
         page.mouse.move(540, 240, steps=2)  # about half a turn
         page.mouse.up()
         chromium.wait_until(page, lambda seen: side * (seen["red"].nonzero()[1].mean() - 320) < 0)
+
+        page.locator(chromium.PLAY).click()
+        chromium.wait_for(page, blue=True)
