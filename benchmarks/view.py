@@ -21,7 +21,7 @@ def cpu_seconds() -> float:
     return float(sum(psutil.Process().cpu_times()[:4]))
 
 
-def film(scene: Scene, video: Path | None = None, html: Path | None = None) -> tuple[float, float]:
+def film(scene: Scene, video: str | None = None, html: str | None = None) -> tuple[float, float]:
     """Return the seconds, and the CPU seconds, that `eval` takes for a file with every car in it.
 
     Random actions leave the most marks of infractions. The streets are drawn inside the time.
@@ -30,7 +30,7 @@ def film(scene: Scene, video: Path | None = None, html: Path | None = None) -> t
         policy, (obs, info) = RandomPolicy(env), env.reset()
         env.render()
         start = time.perf_counter(), cpu_seconds()
-        with filming(video and str(video), html and str(html)) as clip:
+        with filming(video, html) as clip:
             assert clip is not None
             for _ in range(FRAMES):
                 clip.record(env, 0)
@@ -44,11 +44,11 @@ def main(source: str | None = None) -> None:
     print("|---|---|---|---|---|---|")
     rates, sizes = [], []
     with tempfile.TemporaryDirectory() as folder:
-        video, html = Path(folder, "clip.mp4"), Path(folder, "replay.html")
+        video, html = f"{folder}/clip.mp4", f"{folder}/replay.html"
         for scene in scenes:
             (seconds, cpu), (waited, _) = film(scene, video=video), film(scene, html=html)
             rates.append(FRAMES / seconds)
-            sizes.append(html.stat().st_size / 1e6)
+            sizes.append(Path(html).stat().st_size / 1e6)
             figures = f"{rates[-1]:.0f} | {FRAMES / cpu:.0f} | {sizes[-1]:.2f} | {waited:.1f}"
             print(f"| {scene.name} | {len(scene.id)} | {figures} |", flush=True)
     print(f"\nmedian {statistics.median(rates):.0f} frames/s; largest replay {max(sizes):.2f} MB")

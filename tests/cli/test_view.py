@@ -31,7 +31,9 @@ def note_of(run):
 
 
 def train_on(run):
-    wb.train("drive", run, resume=True, steps=300, quiet=True)
+    before = note_of(run)
+    wb.train("drive", run, resume=True, steps=1000, quiet=True)
+    assert note_of(run) != before
 
 
 def test_the_viewer_follows_the_run_past_a_damaged_checkpoint(run, monkeypatch, capsys, caplog):
@@ -55,7 +57,7 @@ def test_the_viewer_follows_the_run_past_a_damaged_checkpoint(run, monkeypatch, 
     monkeypatch.setattr(follower, "LOOK_SECONDS", 0)
     flags = ["--port", "0", "--json", "--towns", "2", "--episode-length", "2"]
     assert main(["view", str(run), *flags]) == 130
-    assert notes == expected != [expected[0]] * 9
+    assert notes == expected
     assert caplog.text.count("passing over a checkpoint") == 1
     assert [clock for _, clock in captions] == ["0.0", "0.1", "0.2"] * 3
     assert len({scene for scene, _ in captions}) == 3

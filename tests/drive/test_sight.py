@@ -7,6 +7,7 @@ import shapely
 from tests.drive.scenes import clutter, coast, moved, started, straight
 from tests.drive.test_lights import lit
 from worldbatch import view
+from worldbatch.cli.filming import ChosenCar
 from worldbatch.drive import Road, RoadType, drawing, sight
 
 SCENE = moved(clutter(3, cars=14, span=30, roads=40), 0.7, (4e4, -2e4))
@@ -94,3 +95,22 @@ def test_running_a_red_light_leaves_a_mark_in_that_step():
         if len((discs := env.render().picture(0).marks).centre):
             marks[step] = discs.centre[0, 0], tuple(discs.colour[0, :3])
     assert marks == {18: (pytest.approx(18.5, abs=0.01), drawing.RAN_LINE)}
+
+
+def test_a_crash_is_marked_even_if_it_removes_the_cars():
+    env = started(straight((0, 0, 0, 10), (9.5, 0, np.pi, 10)), on_infraction="remove")
+    marks = []
+    for _ in range(6):
+        coast(env)
+        marks.append(len(env.render().picture(0).marks.centre))
+    assert marks == [0, 0, 2, 0, 0, 0]
+
+
+def test_the_longest_trip_is_followed_until_it_ends():
+    env = started(straight((0, 0, 0, 1), (0, 9, 0, 20), goal=[(6, 0), (11, 9)]))
+    chosen = ChosenCar(None)
+    assert (chosen.row(env, 0), ChosenCar(0).row(env, 1)) == (1, 0)
+    coast(env, 4)  # by now the other has farther to go
+    assert chosen.row(env, 0) == 1
+    coast(env, 3)
+    assert chosen.row(env, 1) == 0

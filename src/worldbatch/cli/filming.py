@@ -25,7 +25,7 @@ def filming(
     with contextlib.ExitStack() as stack:
         film = None if video is None else stack.enter_context(view.Video(video, fps=1))
         replay = None if html is None else stack.enter_context(view.Replay(html, fps=1))
-        trail, chosen = view.Trail(), _ChosenCar(observer)
+        trail, chosen = view.Trail(), ChosenCar(observer)
 
         def record(env: Any, row: int) -> None:
             if isinstance(env, DriveEnv) and (replay or observer is not None):
@@ -52,7 +52,7 @@ def observed_frames(env: Any) -> view.Frames:
     return frames
 
 
-class _ChosenCar:
+class ChosenCar:
     """The car with an id or, without one, that with the longest way to go until it has left."""
 
     def __init__(self, identity: int | None) -> None:

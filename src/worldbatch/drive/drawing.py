@@ -2,7 +2,8 @@
 
 import weakref
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -76,18 +77,17 @@ def picture(
 
 def logs(scene: Scene) -> Picture:
     """Return a scene's first moment, with the way that each object goes from there."""
-    index, (x, y), nothing = np.arange(len(scene.id)), scene.position[:, 0].T, scene.id * 0
-    travels = np.linalg.norm(scene.goal - scene.position[:, 0], axis=1) >= 2
-    never = nothing.astype(bool)
-    agents = Agents(
-        **dict.fromkeys(("world", "scene", "driver", "z", "speed"), nothing),  # not drawn
-        **dict.fromkeys(("collided", "off_road", "reached_goal"), never),
-        **{name: getattr(scene, name) for name in ("id", "type", "length", "width")},
+    index, start = np.arange(len(scene.id)), scene.position[:, 0]
+    travels = np.linalg.norm(scene.goal - start, axis=1) >= 2
+    columns: dict[str, Any] = {field.name: np.zeros(len(index), bool) for field in fields(Agents)}
+    columns |= {name: getattr(scene, name) for name in ("type", "length", "width")}
+    agents = replace(
+        Agents(**columns),
         index=index,
         row=np.where(travels & (scene.type == ObjectType.VEHICLE), index, -1),
         present=scene.valid[:, 0],
-        x=x,
-        y=y,
+        x=start[:, 0],
+        y=start[:, 1],
         heading=scene.heading[:, 0],
         goal_x=scene.goal[:, 0],
         goal_y=scene.goal[:, 1],

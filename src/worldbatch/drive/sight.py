@@ -10,8 +10,7 @@ from worldbatch.core.layout import Layout, Part
 from worldbatch.drive.agents import Agents
 from worldbatch.drive.fields import Floats
 from worldbatch.drive.options import DriveOptions
-from worldbatch.drive.stages import closeness, plain
-from worldbatch.drive.stages.lidar import ray_directions
+from worldbatch.drive.stages import closeness, lidar, plain, raster, signals
 from worldbatch.view.shapes import Discs, Lines, Shape
 
 Points: TypeAlias = NDArray[np.complex128]  # x + iy, in metres
@@ -64,15 +63,15 @@ def _part(
     elif part.features in _ROADS:
         colour = SEEN_EDGE if part.name == "edges" else SEEN_LANE
         yield Lines(placed(_ROADS[part.features](columns)), 0.36, colour)
-    elif part.name == "signals":
+    elif part.features == signals.SIGNAL:
         centre, direction = 50 * _point(columns, "x", "y"), _point(columns, "cos", "sin")
         yield Lines(placed(_outlines(centre, direction, 0.7, 3.0)), 0.22, SEEN_OBJECT)
-    elif part.name == "lidar":
-        cos, sin = ray_directions(options.lidar_rays, options.lidar_field)
+    elif part.features == lidar.LIDAR:
+        cos, sin = lidar.ray_directions(options.lidar_rays, options.lidar_field)
         reach = columns["distance"][0]
         hits = options.lidar_range * reach * (cos + 1j * sin)
         yield Discs(placed(hits[reach < 1]), 0.35, LIDAR_HIT)
-    elif part.name == "raster":
+    elif part.features == raster.RASTER:
         yield Lines([placed(options.raster_range * _OUTLINE)], 0.22, LIDAR_HIT)
 
 

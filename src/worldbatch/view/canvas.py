@@ -49,7 +49,7 @@ class Canvas:
         for index in seen.tolist():
             if len(outlines[index]) > 2:
                 pen.polygon(((outlines[index] - corner) * _FINE).ravel().tolist(), fill=255)
-        brushes.paint_through(self.pixels, np.array(mask.reduce(_FINE)), *corner, colour.copy())
+        self._paint_through(np.array(mask.reduce(_FINE)), corner, colour)
 
     def stroke(self, paths: Sequence[Floats], width: float, colour: Floats) -> None:
         """Draw the union of polylines, with round joints and ends."""
@@ -59,7 +59,7 @@ class Canvas:
         low, high = self._windows(points.min(axis=0) - width - 1, points.max(axis=0) + width + 1)
         mask = np.zeros((high - low)[::-1], np.uint8)
         brushes.cover_segments(mask, np.hstack([starts - low, ends - low]), float(width))
-        brushes.paint_through(self.pixels, mask, *low, colour.copy())
+        self._paint_through(mask, low, colour)
 
     def lay(self, layer: NDArray[np.uint8], corner: tuple[int, int], fine: int) -> None:
         """Paint a layer [rows, columns, 4] that has `fine` samples along a pixel's side."""
@@ -84,6 +84,9 @@ class Canvas:
         pen.rounded_rectangle(label, padding, fill=(22, 27, 36, 220))
         pen.text((x, y), text, fill=(244, 246, 250), font=font)
         corner[:] = np.asarray(image)
+
+    def _paint_through(self, mask: brushes.Pixels, corner: NDArray[np.int64], ink: Floats) -> None:
+        brushes.paint_through(self.pixels, mask, corner[0], corner[1], ink.copy())
 
     def _windows(self, low: Floats, high: Floats) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Widen rectangles to whole pixels and cut them to the image. Those outside end empty."""

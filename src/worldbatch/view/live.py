@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import Error, InputError
@@ -50,8 +50,8 @@ class Viewer:
         gui = self._server.gui
         gui.configure_theme(show_logo=False, show_share_button=False)
         # In a text field, since viser reads its other kinds of text as markup.
-        self._note = gui.add_text("showing", "", multiline=True, disabled=True, visible=False)
-        self._row = gui.add_number("row", 0, min=0, step=1)
+        self._note: Any = gui.add_text("showing", "", multiline=True, disabled=True, visible=False)
+        self._row: Any = gui.add_number("row", 0, min=0, step=1)
         self._paused = gui.add_checkbox("pause", False)
         if batch is not None:
             batch.viewers.add(self)
