@@ -106,11 +106,12 @@ def test_a_crash_is_marked_even_if_it_removes_the_cars():
     assert marks == [0, 0, 2, 0, 0, 0]
 
 
-def test_the_longest_trip_is_followed_until_it_ends():
-    env = started(straight((0, 0, 0, 1), (0, 9, 0, 20), goal=[(6, 0), (11, 9)]))
+def test_the_middle_car_is_followed_until_it_leaves():
+    cars = (0, 0, 0, 1), (0, 4, 0, 20), (0, 9, 0, 1)
+    env = started(straight(*cars, goal=[(6, 0), (11, 4), (6, 9)]))
     chosen = ChosenCar(None)
-    assert (chosen.row(env, 0), ChosenCar(0).row(env, 1)) == (1, 0)
-    coast(env, 4)  # by now the other has farther to go
-    assert chosen.row(env, 0) == 1
+    assert (chosen.row(env, 0), ChosenCar(2).row(env, 0)) == (1, 2)
+    coast(env, 4)  # by now it is far ahead
+    assert (chosen.row(env, 0), ChosenCar(None).row(env, 1)) == (1, 0)
     coast(env, 3)
-    assert chosen.row(env, 1) == 0
+    assert chosen.row(env, 1) != 1

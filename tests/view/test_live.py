@@ -81,8 +81,8 @@ def test_the_page_pauses_picks_a_row_and_keeps_a_note_as_text():
             assert page.locator("textarea:visible").input_value() == note
             assert not page.locator("img[src=x]").count()
 
-            page.locator("input[type=checkbox]:visible").check()
-            page.locator(".mantine-NumberInput-input:visible").fill("1")
+            page.get_by_label("pause").check()
+            page.get_by_label("row", exact=True).fill("1")
             # The page sends in order, so the pause has arrived by the time that the row has.
             shows = []
 
@@ -94,7 +94,7 @@ def test_the_page_pauses_picks_a_row_and_keeps_a_note_as_text():
             playing = loop.submit(play)
             chromium.wait_for(page, red=False, blue=True)
             count = len(shows)
-            page.locator(".mantine-NumberInput-input:visible").fill("0")
+            page.get_by_label("row", exact=True).fill("0")
             chromium.wait_for(page, red=True, blue=False)
             assert len(shows) == count
 

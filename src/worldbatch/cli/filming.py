@@ -53,7 +53,7 @@ def observed_frames(env: Any) -> view.Frames:
 
 
 class ChosenCar:
-    """The car with an id or, without one, that with the longest way to go until it has left."""
+    """The car with an id or, without one, the one in the middle of the traffic until it leaves."""
 
     def __init__(self, identity: int | None) -> None:
         self._id, self._row = identity, -1
@@ -69,5 +69,6 @@ class ChosenCar:
             return int(cars.row[cars.id == self._id][0])
         cars = cars[cars.present]
         if len(cars) and self._row not in cars.row:
-            self._row = cars.row[np.hypot(cars.goal_x - cars.x, cars.goal_y - cars.y).argmax()]
+            gaps = np.hypot(cars.x - np.median(cars.x), cars.y - np.median(cars.y))
+            self._row = cars.row[gaps.argmin()]
         return int(self._row) if len(cars) else neighbour
