@@ -12,6 +12,7 @@ from playwright.sync_api import sync_playwright
 needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 
 PLAY = ".tabler-icon-player-play-filled"
+_PATCH = 1000  # pixels; more than the blue of the panel's own controls
 _FLAGS = [
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
@@ -55,7 +56,7 @@ def wait_until(page, holds, find=None, tries=60):
 def wait_for(page, **shown):
     """Wait until each named primary colour covers a patch of the page, or none."""
     return wait_until(
-        page, lambda seen: all((seen[name].sum() > 500) == shown[name] for name in shown)
+        page, lambda seen: all((seen[name].sum() > _PATCH) == shown[name] for name in shown)
     )
 
 
