@@ -30,6 +30,7 @@ def test_generated_parts_are_current_and_links_lead_somewhere(page):
         "legged",
         "trainers",
         "presets",
+        "viewing",
     ],
 )
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch, one_torch_thread):
