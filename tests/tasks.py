@@ -27,6 +27,8 @@ CODE_PATHS = {
         {"towns": 1, "dynamics": "jerk", "signal_slots": 2, "on_goal": "renew"},
         {"towns": 1, "dynamics": "state", "mirroring": 0, "reward_ranges": {"goal": (0, 1)}},
         {"towns": 1, "dynamics": "invertible", "rewards": dict.fromkeys(built_in(False), 0.1)},
+        {"towns": 1, "preset": "gpudrive", "lane_dropout": 0},
+        {"towns": 1, "preset": "pufferdrive", "lane_dropout": 0},
     ],
     "legged": [{"timestep": 0.01, "autoreset_mode": "same_step"}],
     "pack": [
@@ -43,6 +45,8 @@ def make(task, **options):
 def play(env, steps, start=None, seed=0):
     """Reset, unless given an observation and info to start from, and return each step's results."""
     policy = RandomPolicy(env, seed)
+    if getattr(env.options, "dynamics", None) == "state":  # random states lie kilometres away
+        policy = lambda *_: env.expert_actions()[0]  # noqa: E731
     obs, info = start or env.reset(seed=seed)
     results = []
     for _ in range(steps):

@@ -116,7 +116,7 @@ class Agent(nn.Module):
         self.ignored_parts = config.ignored_parts
         self.parts = _parts_to_read(interface.layout, config.ignored_parts)
         self.actor_parts = self.parts
-        self.normaliser = Normaliser(self.parts)
+        self.normaliser = Normaliser(self.parts, [p.name for p in self.layout if p.interleaved])
         self.memory_shape = (0, 0)
         self.choices: Part | None = None
         self.module_name: str | None = None

@@ -1,6 +1,6 @@
 """Standardises observations by running moments: one mean and deviation a feature, not a column."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -61,8 +61,9 @@ class Moments(nn.Module):
 class Normaliser(nn.Module):
     """The moments of each part that a network reads."""
 
-    def __init__(self, parts: Iterable[Part]) -> None:
+    def __init__(self, parts: Iterable[Part], interleaved: Collection[str] = ()) -> None:
         super().__init__()
+        self._interleaved = interleaved
         self._by_name = {part.name: Moments(part) for part in parts}
         self.moments = nn.ModuleList(self._by_name.values())
 
@@ -82,5 +83,5 @@ class Normaliser(nn.Module):
                 read = values[:, : len(moments.mean)].movedim(1, -1)
                 slotted = moments.part.kind in ("slots", "choices")
                 read.copy_(moments(read) * (filled_slots(values)[..., None] if slotted else 1))
-            columns.append(values.flatten(1))
+            columns.append((values.mT if name in self._interleaved else values).flatten(1))
         return torch.cat(columns, dim=1)

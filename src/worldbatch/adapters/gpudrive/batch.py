@@ -61,7 +61,7 @@ class Batch:
             **options,
             "scenes": scenes,
             "drivers": by_scene(drivers),
-            "device": device.type,
+            "device": str(device),
             "autoreset_mode": "disabled",
             "copy": False,
         }

@@ -1,5 +1,6 @@
 """Tables in a GPU's memory."""
 
+import ctypes
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -29,6 +30,11 @@ def world_viewer(kind: TableType) -> Callable[[Any, int], Any]:
     return blocks.view if config.ENABLE_CUDASIM else viewer(kind, Reach.GRID)
 
 
+def _on_host(simulated: DeviceArray) -> NDArray[Any]:
+    content = (ctypes.c_char * simulated.nbytes).from_address(simulated.address)
+    return np.ndarray(simulated.shape, simulated.dtype, memoryview(content))
+
+
 class DeviceTable:
     """A copy of a table. In a state, the arrays that `Field.interleaves` have their rows last.
 
@@ -50,7 +56,7 @@ class DeviceTable:
         self.address = self._directory.address
         self.upload(name for name, stored in host.storage.items() if stored.any())
         if config.ENABLE_CUDASIM:
-            views = {name: np.from_dlpack(each) for name, each in self.stored.items()}
+            views = {name: _on_host(each) for name, each in self.stored.items()}
             views |= {name: np.moveaxis(views[name], -1, 0) for name in turned}
             self._simulated = _by_address[self.address] = host.over(views)
 

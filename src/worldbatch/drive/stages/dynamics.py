@@ -19,7 +19,7 @@ FASTEST_REVERSE, FASTEST = f32(-5), f32(100)  # m/s
 # Limits of the jerk model.
 HARDEST_BRAKING, HARDEST_ACCELERATION, HARDEST_TURN = f32(-6), f32(4), f32(5)  # m/s²
 TIGHTEST_CURVE = f32(0.3)  # 1/m
-_ROUNDING = f32(1e-5)  # what is left of controls that cancel
+_ROUNDING = f32(1e-3)  # what may be left of a steady log, or of controls that cancel
 
 
 @stage
@@ -112,7 +112,7 @@ def drive_invertible(model: Model, state: State, row: int) -> None:
 @stage
 def _through_zero(before: Lanes, after: Lanes) -> Lanes:
     """Stop at zero on the way to the other sign, or a coarse grid would never hit it."""
-    return f32(0) if before * after < 0 or abs(after) < _ROUNDING else after
+    return f32(0) if before * after < 0 and abs(before) > _ROUNDING else after
 
 
 @stage
