@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -59,3 +61,9 @@ def test_moments_are_those_of_the_filled_slots_over_all_batches():
     torch.testing.assert_close(standard[filled].mean(0), torch.zeros(2), atol=1e-5, rtol=0)
     torch.testing.assert_close(standard[filled].std(0, correction=0), torch.ones(2))
     assert not standard[~filled].any()
+
+
+def test_standardised_rows_keep_the_order_of_an_interleaved_part():
+    things = dataclasses.replace(part("things", 2, "slots", (3,)), interleaved=True)
+    rows = torch.arange(1.0, 7)[None]
+    assert torch.equal(Normaliser([things], ["things"])({"things": things.shaped(rows)}), rows)

@@ -12,7 +12,6 @@ from gymnasium.vector import VectorEnv
 from torch import Tensor, nn
 
 from worldbatch.core import registry
-from worldbatch.core.cuda.arrays import DeviceArray, lent
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Layout
@@ -20,7 +19,7 @@ from worldbatch.learn import checkpoint, fit
 from worldbatch.learn.checkpoint import Checkpoint, Manifest
 from worldbatch.learn.interface import Interface
 from worldbatch.learn.networks import Agent, Memory, build_agent
-from worldbatch.learn.tensors import as_tensor
+from worldbatch.learn.tensors import as_tensor, like
 from worldbatch.learn.worlds import read_mask
 
 logger = logging.getLogger("worldbatch")
@@ -78,10 +77,7 @@ class Policy:
         actions[rows] = distribution.to_action(samples)
         if memory:
             self._state[rows] = memory.state
-        actions = actions.reshape(count, *env.actions.shape)
-        if isinstance(given, DeviceArray):
-            return lent(given.device, actions)
-        return actions if isinstance(given, Tensor) else actions.cpu().numpy()
+        return like(given, actions.reshape(count, *env.actions.shape))
 
     def make_env(self, **overrides: Any) -> BatchEnv:
         """Return an env with the training settings, but for training aids and the batch's size."""

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from worldbatch.core.cuda.arrays import DeviceArray, lent
+
 
 def as_tensor(array: Any) -> Tensor:
     """Return the same numbers where they lie, without a copy if they are an array."""
@@ -14,6 +16,13 @@ def as_tensor(array: Any) -> Tensor:
     if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
         return torch.utils.dlpack.from_dlpack(array)
     return torch.from_numpy(np.require(array, requirements=["C", "W"]))
+
+
+def like(given: Any, tensor: Tensor) -> Any:
+    """Return a tensor as the kind of array that `given` is."""
+    if isinstance(given, DeviceArray):
+        return lent(given.device, tensor)
+    return tensor if isinstance(given, Tensor) else tensor.cpu().numpy()
 
 
 def has_non_finite(rows: Tensor) -> Tensor:

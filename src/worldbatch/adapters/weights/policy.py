@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from gymnasium.spaces import Discrete
 from gymnasium.vector import VectorEnv
-from torch import Tensor
 
 from worldbatch.adapters.weights.networks import ACTIONS, PeerNetwork
 from worldbatch.core.errors import InputError
@@ -19,6 +18,7 @@ from worldbatch.drive.presets.blueprint import PEERS
 from worldbatch.learn.checkpoint import Manifest
 from worldbatch.learn.config import overridden
 from worldbatch.learn.interface import Actions, Interface
+from worldbatch.learn.tensors import as_tensor, like
 
 logger = logging.getLogger("worldbatch")
 
@@ -58,8 +58,8 @@ class PeerPolicy:
     def __call__(
         self, obs: Any, info: Mapping[str, Any] | None = None, *, deterministic: bool | None = None
     ) -> Any:
-        """Return an action for each row, as a tensor if `obs` is one and else as a NumPy array."""
-        seen, info = _tensor(obs).float(), info or {}
+        """Return an action for each row, in the kind of array that `obs` is, and on its device."""
+        seen, info = as_tensor(obs).float(), info or {}
         if seen.ndim != 2 or seen.shape[1] not in self._layouts:
             raise InputError(
                 f"obs has the shape {tuple(seen.shape)}, but {self.path.name} reads rows of "
@@ -70,8 +70,8 @@ class PeerPolicy:
         if len(self._memory) != count or self._memory.device != device:
             self._memory = seen.new_zeros(count, self.network.memory_width)
             self.network.to(device)
-        self._memory[_tensor(info.get("episode_start", np.zeros(count, bool))).to(device)] = 0
-        active = _tensor(info.get("active", np.ones(count, bool))).to(device).nonzero()[:, 0]
+        self._memory[as_tensor(info.get("episode_start", np.zeros(count, bool))).to(device)] = 0
+        active = as_tensor(info.get("active", np.ones(count, bool))).to(device).nonzero()[:, 0]
         logits = seen.new_zeros(count, ACTIONS)
         for rows in torch.split(active, _ROWS_AT_ONCE if seen.is_cpu else _ROWS_AT_ONCE**2):
             parts = self._layouts[width].split(seen[rows].nan_to_num())
@@ -80,8 +80,7 @@ class PeerPolicy:
             # Gumbel's trick: the best of logits with this noise is a sample.
             uniform = torch.rand(logits.shape, generator=self._generator).to(device)
             logits -= uniform.log().neg().log()
-        actions = logits.argmax(dim=1)
-        return actions if isinstance(obs, Tensor) else actions.cpu().numpy()
+        return like(obs, logits.argmax(dim=1))
 
     def env_options(self, **overrides: Any) -> dict[str, Any]:
         """Return the options that `make_env` uses."""
@@ -122,7 +121,3 @@ class PeerPolicy:
         if (names := list(self._usual.reward_ranges)) and names != list(options.reward_ranges):
             return f"reward_ranges for {names} in that order, not {list(options.reward_ranges)}"
         return None
-
-
-def _tensor(array: Any) -> Tensor:
-    return array if isinstance(array, Tensor) else torch.from_numpy(np.array(array))
