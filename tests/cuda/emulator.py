@@ -65,9 +65,12 @@ def _for_this_cpu(modules):
     for text in modules:
         text = re.sub(r"(?m)^(target |!nvvm|@\"?llvm\.used).*$", "", text)
         text = re.sub(r"llvm\.nvvm\.read\.ptx\.|__nv_(fast_(?!fdiv))?|ptx_kernel ", "", text)
+        if "tanh.approx" in text:  # numba-cuda writes this one as PTX
+            text = re.sub(r'asm +"tanh.approx.*"=f,f"', "@tanhf", text)
+            text += "\ndeclare float @tanhf(float)"
         whole.link_in(llvm.parse_assembly(text))
     wanted = [each.name for each in whole.functions if each.is_declaration]
-    assert [n for n in wanted if not (n.startswith("llvm.") or hasattr(_C_LIBRARY, n))] == []
+    assert [n for n in wanted if not (re.match(r"llvm\.(?!nvvm)", n) or hasattr(_C_LIBRARY, n))] == []
     return _machine().emit_object(whole)
 
 
