@@ -70,7 +70,9 @@ def _for_this_cpu(modules):
             text += "\ndeclare float @tanhf(float)"
         whole.link_in(llvm.parse_assembly(text))
     wanted = [each.name for each in whole.functions if each.is_declaration]
-    assert [n for n in wanted if not (re.match(r"llvm\.(?!nvvm)", n) or hasattr(_C_LIBRARY, n))] == []
+    assert [
+        n for n in wanted if not (re.match(r"llvm\.(?!nvvm)", n) or hasattr(_C_LIBRARY, n))
+    ] == []
     return _machine().emit_object(whole)
 
 

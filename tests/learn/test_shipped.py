@@ -36,3 +36,17 @@ def test_the_shipped_policy_drives_real_scenes(policy, data):
     assert goal > 0.97
     assert collision < 0.025
     assert off_road < 0.015
+
+
+def test_the_shipped_policy_stops_at_red_lights_because_it_sees_them(policy):
+    def blind(env):
+        def act(obs, info):
+            env.layout.split(obs)["signals"][:] = 0
+            return policy(obs, info)
+
+        policy.attach(env)
+        return act
+
+    options = policy.env_options(**DriveOptions.FOR_EVALUATION, towns=20, seed=9)
+    seeing, unseeing = (evaluate(DriveEnv, options, each).means for each in (policy.attach, blind))
+    assert seeing["red_light_rate"] < 0.005 < 0.015 < unseeing["red_light_rate"]
