@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -71,15 +72,15 @@ def recognises(head: bytes) -> bool:
 def read_roads(path: Path) -> list[Road]:
     document = json_text.decode(read_bytes(path), _Map)
     has_heights = _check_points(document)
-    lanes = list(document.lane_segments.values())
-    areas = [_array(area.area_boundary) for area in document.drivable_areas.values()]
+    lanes = _in_order(document.lane_segments)
+    areas = [_array(area.area_boundary) for area in _in_order(document.drivable_areas)]
     features = [
         *_lanes(lanes),
         *_paint(lanes),
         *((edge, RoadFields(RoadType.EDGE, subtype=_BOUNDARY)) for edge in outline(areas)),
         *(
             (_array(each.edge1 + each.edge2[::-1]), RoadFields(RoadType.CROSSWALK, each.id))
-            for each in document.pedestrian_crossings.values()
+            for each in _in_order(document.pedestrian_crossings)
         ),
     ]
     xyz = np.concatenate([np.empty((0, 3)), *(line for line, _ in features)])
@@ -87,6 +88,11 @@ def read_roads(path: Path) -> list[Road]:
     return split_roads(
         "road {}".format, xyz[:, :2], xyz[:, 2] if has_heights else None, counts, fields
     )
+
+
+def _in_order(entries: dict[str, Any]) -> list[Any]:
+    """Sort by id, since a tool that saves the file again may reorder its keys."""
+    return [entries[key] for key in sorted(entries, key=lambda key: (len(key), key))]
 
 
 def _check_points(document: _Map) -> bool:
