@@ -45,7 +45,7 @@ def make(task, **options):
 def play(env, steps, start=None, seed=0):
     """Reset, unless given an observation and info to start from, and return each step's results."""
     policy = RandomPolicy(env, seed)
-    if getattr(env.options, "dynamics", None) == "state":  # random states lie kilometres away
+    if getattr(env.unwrapped.options, "dynamics", None) == "state":  # random ones lie far away
         policy = lambda *_: env.expert_actions()[0]  # noqa: E731
     obs, info = start or env.reset(seed=seed)
     results = []

@@ -74,7 +74,7 @@ def test_the_clip_of_a_sampled_policy_is_the_episode_that_was_scored(run, tmp_pa
         agents = env.agents()
         moments.append(agents[(agents.world == env.row_worlds[row]) & agents.present])
 
-    monkeypatch.setattr(evaluation_drive, "filming", lambda *_: nullcontext(Clip(record)))
+    monkeypatch.setattr(evaluation_drive, "filming", lambda *_, **__: nullcontext(Clip(record)))
     name = scored["by_scene"][2]["name"]
     assert run(f"{command} --scene '{name}' --repeat 1 --video a.mp4") == scored
     assert moments[12].x == pytest.approx(last, abs=1e-4)
