@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 import signal
@@ -104,7 +105,11 @@ def covering(colours):
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_a_browser_sees_the_run_move_on(run):
     command = [sys.executable, "-m", "worldbatch", "view", str(run), "--port", "0", "--json"]
-    with subprocess.Popen([*command, "--speed", "0.1"], stdout=subprocess.PIPE) as server:
+    # A suite that runs in the background ignores SIGINT, and its children would inherit that.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        [*command, "--speed", "0.1"], stdout=subprocess.PIPE, preexec_fn=heed
+    ) as server:
         try:
             with chromium.opened(json.loads(server.stdout.readline())["url"], (900, 500)) as page:
                 expect(page.locator("textarea:visible")).to_have_value(
