@@ -91,15 +91,15 @@ def convert(
 
 
 def _convert(entries: list[Entry], writer: Writer, workers: int | None, strict: bool) -> Conversion:
-    todo = [(entry, _identity(entry)) for entry in entries]
-    todo = [(entry, key) for entry, key in todo if key is None or not writer.holds(*key)]
+    pending = [(entry, _identity(entry)) for entry in entries]
+    pending = [(entry, key) for entry, key in pending if key is None or not writer.holds(*key)]
     converted, skipped, failures, copies = 0, 0, [], Counter[int]()
-    outcomes = _pack_all([entry for entry, _ in todo], workers)
+    outcomes = _pack_all([entry for entry, _ in pending], workers)
     with progress_bar(shown=True) as progress, closing(outcomes):
         task = progress.add_task(
-            "Converting", total=len(entries), completed=len(entries) - len(todo)
+            "Converting", total=len(entries), completed=len(entries) - len(pending)
         )
-        for (_, key), outcome in zip(todo, outcomes, strict=True):
+        for (_, key), outcome in zip(pending, outcomes, strict=True):
             if isinstance(outcome, _Packed):
                 converted += writer.add(*outcome, *(key or _content_identity(outcome, copies)))
             elif outcome is None:

@@ -2,9 +2,9 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -23,6 +23,8 @@ from worldbatch.learn.tensors import as_tensor, like
 from worldbatch.learn.worlds import read_mask
 
 logger = logging.getLogger("worldbatch")
+
+EnvT = TypeVar("EnvT", bound=BatchEnv)
 
 
 class Policy:
@@ -86,12 +88,7 @@ class Policy:
                 f"{self.path} was trained on no registered task; make its env yourself"
             )
         env = registry.task(self.manifest.env.task).env(**self.env_options(**overrides))
-        try:
-            self.attach(env)
-        except InputError:
-            env.close()
-            raise
-        return env
+        return attached(env, self.attach)
 
     def env_options(self, **overrides: Any) -> dict[str, Any]:
         """Return the options that `make_env` uses."""
@@ -134,6 +131,16 @@ class Policy:
 
     def _tensor(self, array: Any) -> Tensor:
         return as_tensor(array).to(self.agent.low.device)
+
+
+def attached(env: EnvT, attach: Callable[[EnvT], object]) -> EnvT:
+    """Return a new env once a policy has taken it, or close it if the policy refuses."""
+    try:
+        attach(env)
+    except InputError:
+        env.close()
+        raise
+    return env
 
 
 def load_policy(

@@ -18,6 +18,7 @@ from worldbatch.drive.presets.blueprint import PEERS
 from worldbatch.learn.checkpoint import Manifest
 from worldbatch.learn.config import overridden
 from worldbatch.learn.interface import Actions, Interface
+from worldbatch.learn.policy import attached
 from worldbatch.learn.tensors import as_tensor, like
 
 logger = logging.getLogger("worldbatch")
@@ -88,13 +89,7 @@ class PeerPolicy:
 
     def make_env(self, **overrides: Any) -> DriveEnv:
         """Return an env with the peer's preset."""
-        env = DriveEnv(**self.env_options(**overrides))
-        try:
-            self.attach(env)
-        except InputError:
-            env.close()
-            raise
-        return env
+        return attached(DriveEnv(**self.env_options(**overrides)), self.attach)
 
     def attach(self, env: VectorEnv[Any, Any, Any]) -> Self:
         """Check that an env fits, and get ready for it: it may have other numbers of slots."""

@@ -21,7 +21,7 @@ from worldbatch.core.errors import InputError
 OLDEST = (7, 5)  # compute capability
 _GENERATORS = "compiler.py", "device.py", "transfers.py"  # which shape code beyond its stages
 
-# numba-cuda overloads this name when it first compiles, and NumPy 2.5 no longer has it.
+# numba-cuda overloads this name when it first compiles, and NumPy lacks it from 2.5 on.
 vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))
 
 

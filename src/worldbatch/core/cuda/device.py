@@ -65,9 +65,6 @@ class Device(Protocol):
 
     def wait(self) -> None: ...
 
-    def load(self, kernel: Kernel) -> None:
-        """Compile a kernel ahead of its first launch."""
-
     def launch(self, call: Call, /) -> None: ...
 
     def record(self, calls: Sequence[Call]) -> Callable[[], None]:

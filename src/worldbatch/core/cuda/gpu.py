@@ -67,16 +67,13 @@ class Gpu:
             call("cuCtxSynchronize")
         self._held.clear()
 
-    def load(self, kernel: Kernel) -> None:
-        _function(self._context, kernel)
-
     def launch(self, each: Call, /) -> None:
         with self._queue() as stream:
             self._launch(each, stream)
 
     def record(self, calls: Sequence[Call]) -> Callable[[], None]:
         for each in calls:
-            self.load(each.kernel)
+            _function(self._context, each.kernel)  # so that a stage's errors come now
 
         graph = functools.cache(functools.partial(_Graph, self._context, calls))
 

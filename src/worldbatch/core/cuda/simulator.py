@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from worldbatch.core import machine
 from worldbatch.core.cuda import compiler, dlpack
-from worldbatch.core.cuda.device import Call, Kernel, Memory
+from worldbatch.core.cuda.device import Call, Memory
 
 
 @dataclass(eq=False)
@@ -56,8 +56,6 @@ class Simulator:
         return dlpack.borrow(array, None)
 
     def wait(self) -> None: ...
-
-    def load(self, kernel: Kernel) -> None: ...
 
     def hand_over(self, stream: int | None) -> None: ...
 

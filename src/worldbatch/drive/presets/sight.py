@@ -9,10 +9,9 @@ from worldbatch.core import lanes
 from worldbatch.core.episodes import columns_of
 from worldbatch.core.layout import Feature, Part
 from worldbatch.core.stage import Stage, stage
-from worldbatch.drive.geometry import turn_into
 from worldbatch.drive.presets.tables import ROADS, Model, State
 from worldbatch.drive.stages.bodies import circles_at, first_body, pose_of
-from worldbatch.drive.stages.sensors import FRAME
+from worldbatch.drive.stages.sensors import FRAME, seen_goal
 from worldbatch.drive.stages.surroundings import scratch_of, view
 from worldbatch.drive.tables import EGO, PARTNERS
 
@@ -70,9 +69,8 @@ def observer(sight: Sight) -> Stage:
 
     @stage
     def observe_ego(model: Model, state: State, row: int, handedness: lanes.Lanes) -> None:
-        to_x, to_y = state.goal_x[row] - state.x[row], state.goal_y[row] - state.y[row]
-        goal_x, goal_y = turn_into(pose_of(state, row), to_x, to_y)
-        features = encode_ego(state, row, goal_x, goal_y * handedness)
+        goal_x, goal_y = seen_goal(state, row, handedness)
+        features = encode_ego(state, row, goal_x, goal_y)
         for index in range(len(features)):
             state.obs[row, model.part_start[EGO] + index] = features[index]
 

@@ -60,7 +60,7 @@ class Encoding:
 
 
 @stage
-def _goal(state: State, row: int, handedness: Lanes) -> tuple[Lanes, Lanes]:
+def seen_goal(state: State, row: int, handedness: Lanes) -> tuple[Lanes, Lanes]:
     to_x, to_y = state.goal_x[row] - state.x[row], state.goal_y[row] - state.y[row]
     x, y = turn_into(pose_of(state, row), to_x, to_y)
     return x, y * handedness
@@ -75,7 +75,7 @@ def observer(encoding: Encoding, occlusion: bool, layers: bool) -> Stage:
 
     @stage
     def observe_ego(model: Model, state: State, row: int, handedness: Lanes) -> None:
-        goal_x, goal_y = _goal(state, row, handedness)
+        goal_x, goal_y = seen_goal(state, row, handedness)
         features = encode_ego(model, state, row, goal_x, goal_y)
         out = state.obs[row, columns_of(model, EGO)]
         for index in range(len(features)):
@@ -108,7 +108,7 @@ def observer(encoding: Encoding, occlusion: bool, layers: bool) -> Stage:
         scene, squared_radius = state.scene[world], model.radius * model.radius
         cell, base = list_at(model, scene, pose[0], pose[1]), max(model.first_segment[scene], 0)
         start, is_layered = cell + LIST_HEADER, layers and model.is_layered[scene]
-        speed, goal = state.speed[row], _goal(state, row, handedness)
+        speed, goal = state.speed[row], seen_goal(state, row, handedness)
         for is_edge in False, True:
             out = state.obs[row, columns_of(model, EDGES if is_edge else LANES)]
             slots = model.edge_slots if is_edge else model.lane_slots
