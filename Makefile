@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-all test-gpu bench-gpu lint
+.PHONY: demo test fuzz test-all test-gpu bench-gpu lint
 
 # Pass flags as in: make demo ARGS="--scenes waymo/"
 demo: .venv/view.installed
@@ -12,7 +12,11 @@ demo: .venv/view.installed
 	$(BIN)/worldbatch demo $(ARGS)
 
 test: .venv/dev.installed
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow and not fuzz" $(ARGS)
+
+# For a long run on fresh seeds: make fuzz ARGS="--hypothesis-profile long"
+fuzz: .venv/dev.installed
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m fuzz $(ARGS)
 
 # myo-sim supplies a model with muscles. It asks for an older MuJoCo, which it does not need.
 test-all: .venv/dev.installed

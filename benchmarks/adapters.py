@@ -1,4 +1,4 @@
-"""Measures the adapters' speeds of docs/trainers.md: python benchmarks/adapters.py [TASK...]"""
+"""Measures the adapters' speeds of docs/reference/trainers.md: python benchmarks/adapters.py [TASK...]"""
 
 import statistics
 import sys

@@ -1,4 +1,4 @@
-"""Measures the figures of docs/cuda.md: python benchmarks/gpu.py [--robot g1.xml]"""
+"""Measures the figures of docs/reference/cuda.md: python benchmarks/gpu.py [--robot g1.xml]"""
 
 import multiprocessing
 import statistics

@@ -1,4 +1,4 @@
-"""Measures the figures of docs/datasets.md: python benchmarks/store.py SCENES FOLDER [COUNT]
+"""Measures the figures of docs/reference/datasets.md: python benchmarks/store.py SCENES FOLDER [COUNT]
 
 FOLDER gets a store of COUNT copies of the scenes, by default 100,000, which is kept for next time.
 """

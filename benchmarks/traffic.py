@@ -1,4 +1,4 @@
-"""Measures the figures of docs/traffic.md: python benchmarks/traffic.py [CARLA [WAYMO]]"""
+"""Measures the figures of docs/reference/traffic.md: python benchmarks/traffic.py [CARLA [WAYMO]]"""
 
 import sys
 import time

@@ -63,5 +63,5 @@ def refreshed(text: str) -> str:
 
 
 if __name__ == "__main__":
-    for page in ROOT.glob("docs/*.md"):
+    for page in ROOT.glob("docs/**/*.md"):
         page.write_text(refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")

@@ -27,4 +27,5 @@ def one_torch_thread():
 
 # The first example of a test compiles kernels, and a run must not depend on the one before.
 settings.register_profile("worldbatch", deadline=None, derandomize=True, database=None)
+settings.register_profile("long", deadline=None, database=None, max_examples=5000)
 settings.load_profile("worldbatch")

@@ -6,7 +6,7 @@ import pytest
 
 from docs.generate import ROOT, refreshed
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -20,17 +20,17 @@ def test_generated_parts_are_current_and_links_lead_somewhere(page):
 @pytest.mark.parametrize(
     "page",
     [
-        "environments",
+        "start",
         "driving",
-        "sensors",
-        "datasets",
-        "imitation",
-        "traffic",
-        "rigid",
-        "legged",
-        "trainers",
-        "presets",
-        "viewing",
+        "reference/sensors",
+        "reference/datasets",
+        "reference/imitation",
+        "reference/traffic",
+        "reference/rigid",
+        "robots",
+        "reference/trainers",
+        "reference/presets",
+        "reference/viewing",
     ],
 )
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch, one_torch_thread):

@@ -172,7 +172,7 @@ def test_other_tasks_have_none_of_drivings_flags(capsys):
 
 def test_the_code_of_the_docs_films_the_worst_scene(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs/evaluation.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/evaluation.md").read_text(encoding="utf-8")
     exec(page.partition("```python")[2].partition("```")[0], {})
     assert imageio_ffmpeg.count_frames_and_secs("worst.mp4")[0] > 10
     assert (tmp_path / "rollouts.csv").read_text().startswith('"scenario_id"')
