@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 from worldbatch.core import machine
 from worldbatch.core.errors import Error, InputError
+from worldbatch.drive.fields import check_whole
 from worldbatch.drive.formats import ForeignFileError, Record
 from worldbatch.drive.loading import (
     Entry,
     SceneSource,
-    check_whole,
     expanded,
     find_records,
     progress_bar,

@@ -42,6 +42,11 @@ def member(kinds: type[_Kind], field: str, value: Any) -> _Kind:
         raise unknown(field, value, (kind.name.lower() for kind in kinds)) from None
 
 
+def check_whole(option: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{option} must be a whole number of at least {least}, not {value!r}")
+
+
 def numbers(field: str, value: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
     return shaped(field, _array(field, value, "fiu", "numbers"), shape).astype(
         np.float64, order="C"

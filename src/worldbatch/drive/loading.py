@@ -15,6 +15,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from worldbatch.core import machine
 from worldbatch.core.errors import InputError, OutOfMemory
+from worldbatch.drive.fields import check_whole
 from worldbatch.drive.formats import (
     KNOWN_FORMATS,
     ForeignFileError,
@@ -149,11 +150,6 @@ def _order(count: int, most: int | None, seed: int) -> NDArray[np.int64]:
         np.random.default_rng(seed).shuffle(order)
         order[:most].sort()  # gzip seeks only forwards
     return order
-
-
-def check_whole(option: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{option} must be a whole number of at least {least}, not {value!r}")
 
 
 def _expand(source: object, barred: set[Path]) -> Iterator[Entry]:

@@ -11,7 +11,7 @@ import torch
 from worldbatch.adapters.gpudrive.absent import SETTINGS
 from worldbatch.adapters.peer_settings import checked, not_offered, pick
 from worldbatch.core.errors import InputError
-from worldbatch.drive.loading import check_whole
+from worldbatch.drive.fields import check_whole
 
 
 def _grid(largest: float, count: int) -> Callable[[], torch.Tensor]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from worldbatch.core.errors import InputError
-from worldbatch.drive.loading import check_whole
+from worldbatch.drive.fields import check_whole
 
 
 @dataclass

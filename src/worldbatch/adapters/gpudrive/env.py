@@ -24,7 +24,7 @@ from worldbatch.adapters.peer_scenes import without
 from worldbatch.adapters.peer_settings import not_offered, pick
 from worldbatch.core.errors import Error, InputError
 from worldbatch.drive import DriveEnv, Scene
-from worldbatch.drive.loading import check_whole
+from worldbatch.drive.fields import check_whole
 
 _EVENTS = "collided", "reached_goal", "off_road"  # in the order of their weights
 _GOAL = _EVENTS.index("reached_goal")

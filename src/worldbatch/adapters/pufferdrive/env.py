@@ -14,7 +14,7 @@ from worldbatch.adapters.pufferdrive.maps import Maps
 from worldbatch.core.errors import InputError
 from worldbatch.core.spaces import batched
 from worldbatch.drive import Agents, DriveEnv
-from worldbatch.drive.loading import check_whole
+from worldbatch.drive.fields import check_whole
 from worldbatch.drive.scene import TIME_STEP
 from worldbatch.view import frames
 

@@ -14,7 +14,7 @@ from worldbatch.core.errors import InputError, require
 from worldbatch.drive.fields import Integers
 from worldbatch.drive.formats import argoverse_map, argoverse_pairs, files
 from worldbatch.drive.formats.ground import ground_under
-from worldbatch.drive.formats.limits import check_limit, check_logs
+from worldbatch.drive.limits import check_limit, check_logs
 from worldbatch.drive.roads import Road
 from worldbatch.drive.scene import USUAL_SIZE, ObjectType, Scene
 

@@ -14,8 +14,8 @@ from worldbatch.drive.fields import MAX_COORDINATE, Floats, check_magnitude
 from worldbatch.drive.formats import json_text
 from worldbatch.drive.formats.files import read_bytes
 from worldbatch.drive.formats.json_text import Id, Point
-from worldbatch.drive.formats.limits import check_limit
 from worldbatch.drive.formats.outlines import outline
+from worldbatch.drive.limits import check_limit
 from worldbatch.drive.roads import BIKE_LANE, Road, RoadFields, RoadType, split_roads
 
 MAX_MAP_POINTS = 50_000  # each state of a track is compared with each

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import Flags, Floats, Integers
-from worldbatch.drive.formats.limits import MAX_ROADS, MAX_STATES, check_limit
+from worldbatch.drive.limits import MAX_ROADS, MAX_STATES, check_limit
 from worldbatch.drive.roads import Light, LightState, Road, RoadType, split_lights
 from worldbatch.drive.scene import TIME_STEP, USUAL_SIZE, ObjectType
 

@@ -13,7 +13,7 @@ from worldbatch.drive.fields import Flags, Floats, member
 from worldbatch.drive.formats import conventions, json_text
 from worldbatch.drive.formats.files import ForeignFileError, read_bytes
 from worldbatch.drive.formats.json_text import Id, Point, to_array
-from worldbatch.drive.formats.limits import MAX_POINTS, MAX_ROADS, check_limit, check_logs
+from worldbatch.drive.limits import MAX_POINTS, MAX_ROADS, check_limit, check_logs
 from worldbatch.drive.roads import Light, LightState, Road, RoadFields, RoadType, split_roads
 from worldbatch.drive.scene import USUAL_SIZE, ObjectType, Scene
 

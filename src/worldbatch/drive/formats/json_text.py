@@ -10,7 +10,7 @@ import numpy as np
 
 from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import Floats
-from worldbatch.drive.formats.limits import check_limit
+from worldbatch.drive.limits import check_limit
 
 MAX_VALUES = 5_000_000  # a Waymo scene has some 200,000
 

@@ -8,7 +8,7 @@ import numpy as np
 from worldbatch.core.cpu.compiler import host_kernel
 from worldbatch.core.stage import stage
 from worldbatch.drive.fields import Flags, Floats, Integers
-from worldbatch.drive.formats.limits import check_limit
+from worldbatch.drive.limits import check_limit
 
 MAX_SIDES = 20_000  # of all polygons; the work grows with the square
 

@@ -11,9 +11,9 @@ from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import MAX_COORDINATE
 from worldbatch.drive.formats import conventions, pufferdrive_v3
 from worldbatch.drive.formats.files import ForeignFileError, read_bytes, read_head
-from worldbatch.drive.formats.limits import MAX_OBJECTS, MAX_POINTS, MAX_ROADS, MAX_STATES
 from worldbatch.drive.formats.pufferdrive_parts import Parts, Track
 from worldbatch.drive.formats.words import Words
+from worldbatch.drive.limits import MAX_OBJECTS, MAX_POINTS, MAX_ROADS, MAX_STATES
 from worldbatch.drive.roads import RoadFields, RoadType
 from worldbatch.drive.scene import Scene
 

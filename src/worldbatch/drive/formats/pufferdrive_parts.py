@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.drive.formats import conventions
-from worldbatch.drive.formats.limits import check_logs
+from worldbatch.drive.limits import check_logs
 from worldbatch.drive.roads import RoadFields, split_roads
 from worldbatch.drive.scene import Scene
 

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import MAX_SPEED
 from worldbatch.drive.formats import conventions
-from worldbatch.drive.formats.limits import (
+from worldbatch.drive.formats.pufferdrive_parts import Parts, Singles, Track
+from worldbatch.drive.formats.words import Words
+from worldbatch.drive.limits import (
     MAX_OBJECTS,
     MAX_POINTS,
     MAX_ROADS,
     MAX_STATES,
 )
-from worldbatch.drive.formats.pufferdrive_parts import Parts, Singles, Track
-from worldbatch.drive.formats.words import Words
 from worldbatch.drive.roads import Light, LightState, RoadFields, RoadType
 
 # The type and subtype for each code. Waymo has no subtype for a bus lane, which is 4.

@@ -9,8 +9,8 @@ from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import Flags, Integers
 from worldbatch.drive.formats import conventions
 from worldbatch.drive.formats.files import ForeignFileError
-from worldbatch.drive.formats.limits import MAX_POINTS, MAX_ROADS, check_limit, check_logs
 from worldbatch.drive.formats.wire import DELIMITED, Messages, Schema
+from worldbatch.drive.limits import MAX_POINTS, MAX_ROADS, check_limit, check_logs
 from worldbatch.drive.roads import Light, Road, RoadFields, split_roads
 from worldbatch.drive.scene import Scene
 

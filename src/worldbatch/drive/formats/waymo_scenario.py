@@ -9,14 +9,14 @@ import numpy as np
 from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import MAX_SPEED, Integers, is_within
 from worldbatch.drive.formats import conventions
-from worldbatch.drive.formats.limits import (
+from worldbatch.drive.formats.wire import DELIMITED, FIXED64, VARINT, Messages, Schema
+from worldbatch.drive.limits import (
     MAX_OBJECTS,
     MAX_POINTS,
     MAX_ROADS,
     MAX_STATES,
     check_logs,
 )
-from worldbatch.drive.formats.wire import DELIMITED, FIXED64, VARINT, Messages, Schema
 from worldbatch.drive.roads import Light, Road, RoadFields, RoadType, split_roads
 from worldbatch.drive.scene import Scene
 

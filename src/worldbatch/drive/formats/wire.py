@@ -15,7 +15,7 @@ from worldbatch.core.cpu.compiler import host_kernel
 from worldbatch.core.errors import InputError
 from worldbatch.core.stage import stage
 from worldbatch.drive.fields import Flags, Integers
-from worldbatch.drive.formats.limits import check_limit
+from worldbatch.drive.limits import check_limit
 
 Bytes = NDArray[np.uint8]
 # For each field's name, its number and its kind: a key of `_WIRE_TYPES`, or a message's schema.

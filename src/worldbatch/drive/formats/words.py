@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.core.errors import InputError
-from worldbatch.drive.formats.limits import check_limit
+from worldbatch.drive.limits import check_limit
 
 
 class Words:

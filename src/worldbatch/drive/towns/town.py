@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
-from worldbatch.drive.fields import Flags, Floats
+from worldbatch.drive.fields import Flags, Floats, check_whole
 from worldbatch.drive.roads import Light, Road, RoadType
 from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.drive.towns.bystanders import add_bystanders
@@ -23,7 +22,8 @@ from worldbatch.drive.towns.trips import add_trips
 
 def generate_town(seed: int, index: int) -> Scene:
     """Return town number `index` of the endless series that `seed` picks, with a 91-step log."""
-    _check_whole(seed=seed, index=index)
+    check_whole("seed", seed, least=0)
+    check_whole("index", index, least=0)
     name = f"town-{seed}-{index}"
     chance, land = Chance(name), Land()
 
@@ -41,14 +41,9 @@ def generate_town(seed: int, index: int) -> Scene:
 
 def generate_towns(count: int, seed: int = 0) -> list[Scene]:
     """Return the first `count` towns of the series that `seed` picks."""
-    _check_whole(count=count, seed=seed)
+    check_whole("count", count, least=0)
+    check_whole("seed", seed, least=0)
     return [generate_town(seed, index) for index in range(count)]
-
-
-def _check_whole(**options: object) -> None:
-    for option, value in options.items():
-        if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 0:
-            raise InputError(f"{option} must be a whole number of at least 0, not {value!r}")
 
 
 def _to_scene(name: str, chance: Chance, plan: Plan, traffic: Traffic) -> Scene:
