@@ -10,7 +10,13 @@ from hypothesis import strategies as st
 
 MEMORY_CAP = 2 << 30
 
-_ODD_WORDS = [b"\0\0\0\0", b"\xff\xff\xff\xff", b"\xff\xff\xff\x7f", b"\0\0\xc0\x7f", b"\0\0\x80\x7f"]
+_ODD_WORDS = [
+    b"\0\0\0\0",
+    b"\xff\xff\xff\xff",
+    b"\xff\xff\xff\x7f",
+    b"\0\0\xc0\x7f",
+    b"\0\0\x80\x7f",
+]
 _ODD_TEXTS = [b"-1", b"0", b"1e308", b"nan", b"9" * 30, b'"', b",", b"\n", "é²".encode()]
 _ODD_VALUES = [None, True, 0, -1, 0.5, 2**31, 2**70, 1e38, -1e308, "", "x", [], [[]], {}]
 
@@ -44,7 +50,9 @@ def damaged_tree(draw, good):
     for _ in range(draw(st.integers(1, 3))):
         parent = tree
         while parent:
-            key = draw(st.sampled_from(list(parent) if isinstance(parent, dict) else range(len(parent))))
+            key = draw(
+                st.sampled_from(list(parent) if isinstance(parent, dict) else range(len(parent)))
+            )
             child = parent[key]
             if child and isinstance(child, dict | list) and draw(st.integers(0, 5)):
                 parent = child

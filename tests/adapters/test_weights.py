@@ -1,5 +1,7 @@
+import contextlib
 import io
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -7,9 +9,12 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import worldbatch as wb
 from tests.drive.scenes import clutter
+from tests.fuzzing import damaged_bytes, damaged_tree, run_capped
 from worldbatch.adapters.weights.networks import GPUDriveNetwork, PufferDriveNetwork
 from worldbatch.cli import main
 from worldbatch.drive import DriveEnv
@@ -98,6 +103,68 @@ def test_the_memory_of_a_row_lasts_until_its_episode_starts(load):
 def test_unknown_weights_are_told_from_what_was_expected(load, content, cause):
     with pytest.raises(wb.InputError, match=cause):
         load(content())
+
+
+def tiny():
+    torch.manual_seed(0)
+    return dict(GPUDriveNetwork(2, 2, is_conditioned=False).state_dict())
+
+
+@st.composite
+def damaged_weights(draw):
+    match draw(st.sampled_from(["safetensors", "archive", "pickle", "entries"])):
+        case "safetensors":
+            return draw(damaged_bytes(safetensors.torch.save(tiny())))
+        case "archive":
+            return draw(damaged_bytes(saved(tiny())))
+        case "entries":
+            tree = draw(damaged_tree({"parameters": {name: name for name in tiny()}}))
+            if isinstance(names := tree.get("parameters"), dict):
+                names.update(
+                    {name: each for name, each in tiny().items() if names.get(name) == name}
+                )
+            return saved(tree)
+    good, buffer = zipfile.ZipFile(io.BytesIO(saved(tiny()))), io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as file:
+        for name in good.namelist():
+            content = good.read(name)
+            file.writestr(name, draw(damaged_bytes(content)) if name.endswith(".pkl") else content)
+    return buffer.getvalue()
+
+
+@pytest.mark.fuzz
+@pytest.mark.filterwarnings("ignore::UserWarning")  # torch's, of the pickle's protocol
+@given(damaged_weights())
+def test_damaged_weights_act_or_are_refused(tmp_path_factory, content):
+    path = tmp_path_factory.getbasetemp() / "weights"
+    path.write_bytes(content)
+    with contextlib.suppress(wb.InputError):
+        assert 0 <= wb.load_policy(path)(np.zeros((1, 2984)))[0] < 91
+
+
+def test_weights_beyond_the_limits_are_refused_in_little_memory(tmp_path):
+    with zipfile.ZipFile(tmp_path / "0", "w", zipfile.ZIP_DEFLATED) as file:
+        file.writestr("archive/data.pkl", b"")
+        file.infolist()[0].file_size = 2**31 - 1
+    with torch.device("meta"):
+        wide = GPUDriveNetwork(50_000, 2, is_conditioned=False).state_dict()
+    (tmp_path / "1").write_bytes(saved({n: torch.ones(1).expand(w.shape) for n, w in wide.items()}))
+    program = """
+import sys, worldbatch as wb
+with open(sys.argv[3], "wb") as file:
+    file.truncate(2**33)
+for path in sys.argv[1:]:
+    try:
+        wb.load_policy(path)
+    except wb.InputError as error:
+        print(error)
+"""
+    done = run_capped(program, *(tmp_path / name for name in "012"))
+    assert re.findall("found (.*);", done.stdout) == [
+        "a zip archive that holds more than 268,435,456 bytes",
+        "layers of the shapes [50000, 6] and [2, 150000]",
+        "more than 268,435,456 bytes",
+    ], done.stderr
 
 
 def test_pickled_code_is_named_and_not_run(load, tmp_path):

@@ -50,6 +50,7 @@ def test_plan_includes_a_runs_memory(capsys):
         ("train drive --out {} --config nowhere.toml", "nowhere.toml: No such file"),
         ("train drive --out {} --init-from nowhere/", "nowhere/: no such checkpoint"),
         ("train drive --out {} --resume", "no run to resume"),
+        ("train drive --out {} --resume yes", "resume"),
         (f"train {SMALL} --out README.md", "cannot write to README.md"),
         ("eval drive --policy README.md", "README.md is not a worldbatch checkpoint"),
         ("eval drive --policy shiped", "did you mean 'shipped'"),
@@ -62,17 +63,19 @@ def test_bad_input_to_training_exits_2_with_one_line(command, cause, tmp_path, c
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_process_that_is_stopped_at_any_moment_can_be_resumed(number, tmp_path):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "kill"])
+def test_a_process_that_is_stopped_at_any_moment_can_be_resumed(name, tmp_path):
+    if sys.platform == "win32" and name != "kill":
+        pytest.skip("Windows sends no signal that a process can catch")
     flags = f"train {SMALL} --out {tmp_path} --minutes 10 --checkpoint-seconds 0"
     command = [sys.executable, "-m", "worldbatch", *flags.split()]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not (tmp_path / "checkpoints/00000003").exists():
             time.sleep(0.01)
-        process.send_signal(number)
+        process.kill() if name == "kill" else process.send_signal(signal.Signals[name])
         assert "Traceback" not in process.communicate(timeout=120)[1]
-    assert process.returncode == (-number if number == signal.SIGKILL else 128 + number)
+    assert name == "kill" or process.returncode == 128 + signal.Signals[name]
     steps = wb.load_policy(tmp_path).manifest.progress.steps
-    assert main(f"train drive --out {tmp_path} --resume --steps {steps + 500}".split()) == 0
+    assert main(f"train drive --out {tmp_path} --resume auto --steps {steps + 500}".split()) == 0
     iterations = [line["iteration"] for line in read_log(tmp_path)]
     assert iterations == list(range(1, len(iterations) + 1))

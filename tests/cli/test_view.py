@@ -18,13 +18,14 @@ from worldbatch.cli import follower, main
 from worldbatch.drive import drawing, sight
 from worldbatch.learn import checkpoint
 
+MARKUP = "&lt;" if sys.platform == "win32" else "<b>"  # which a file's name can hold
 SMALL = {"towns": 1, "num_envs": 32, "batch_size": 64, "hidden": [16], "threads": 1, "quiet": True}
 
 
 @pytest.fixture
 def run(tmp_path):
-    wb.train("drive", tmp_path / "<b>run", steps=1, **SMALL)
-    return tmp_path / "<b>run"
+    wb.train("drive", tmp_path / f"{MARKUP}run", steps=1, **SMALL)
+    return tmp_path / f"{MARKUP}run"
 
 
 def note_of(run):
@@ -130,7 +131,7 @@ def test_a_browser_sees_the_run_move_on(run):
 @chromium.needs_chromium
 def test_a_driving_replay_shows_an_observation_and_keeps_infractions(tmp_path):
     cars = [make_object((0.0, -2.0), id=7), make_object((20.0, -2.0), speed=1.0, id=9)]
-    scene, file = write_scene(tmp_path / "<i>.json", make_document(cars)), tmp_path / "a.html"
+    scene, file = write_scene(tmp_path / f"{MARKUP}.json", make_document(cars)), tmp_path / "a.html"
     flags = ["--policy", "log", "--observer", "9", "--episode-length", "40"]
     assert main(["eval", "drive", "--scenes", str(scene), "--html", str(file), *flags]) == 0
     find = covering([drawing.CONTROLLED[0], sight.SEEN_EDGE, drawing.COLLIDED])

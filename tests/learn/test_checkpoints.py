@@ -14,6 +14,7 @@ import examples.new_family  # noqa: F401  (registers "puck")
 import worldbatch as wb
 from tests.learn import toys
 from tests.learn.toys import read_log, score, train
+from worldbatch.learn.trainer import Trainer
 
 DRIVE = {"towns": 1, "num_envs": 64, "episode_length": 20, "steps": 3000}
 
@@ -68,6 +69,7 @@ def test_another_seed_gives_another_run(finished, tmp_path):
 def test_resuming_after_a_kill_drops_what_came_after_the_last_checkpoint(run, finished):
     last = run / "checkpoints/00000003"
     (last / "settings.json").unlink()
+    shutil.copytree(last, last.with_name(".00000007.partial"))
     last.rename(last.with_name(".00000003.partial"))
     with (run / "log.jsonl").open("a") as log:
         log.write('{"iteration": 4, "ste')
@@ -77,6 +79,60 @@ def test_resuming_after_a_kill_drops_what_came_after_the_last_checkpoint(run, fi
     assert [each.name for each in sorted(run.glob("checkpoints/*"))] == [
         f"{n:08}" for n in range(4)
     ]
+
+
+def test_a_damaged_line_of_the_log_costs_no_other(run):
+    lines = (run / "log.jsonl").read_bytes().splitlines(keepends=True)
+    (run / "log.jsonl").write_bytes(b"".join([b"[]\n\0\0\n", *lines[1:]]))
+    wb.train("puck", run, resume=True, quiet=True, steps=2000)
+    *kept, added = (run / "log.jsonl").read_bytes().splitlines(keepends=True)[2:]
+    assert (kept, json.loads(added)["iteration"]) == (lines[1:], 4)
+
+
+def test_one_command_starts_a_run_and_resumes_it(finished, tmp_path):
+    for stop in 1, 99:
+        train("puck", tmp_path, steps=1500, resume="auto", callback=stop_at(stop))
+    assert untimed(tmp_path) == untimed(finished)
+
+
+def test_a_checkpoint_that_comes_while_a_run_starts_up_is_not_rewound(run, finished, monkeypatch):
+    def overtaken(trainer, saved):
+        restore(trainer, saved)
+        (run / "aside").rename(run / "checkpoints/00000003")
+
+    (run / "checkpoints/00000003").rename(run / "aside")
+    restore = Trainer.restore
+    monkeypatch.setattr(Trainer, "restore", overtaken)
+    with pytest.raises(
+        wb.InputError, match="00000003, but the one that was read is of iteration 2"
+    ):
+        wb.train("puck", run, resume=True, quiet=True)
+    assert read_log(run) == read_log(finished)
+
+
+def test_a_picture_that_cannot_be_replaced_ends_no_run(tmp_path, caplog):
+    (tmp_path / "learning_curve.png").mkdir()
+    assert train(toys.Quiz(), tmp_path, steps=1000).manifest.progress.iteration == 2
+    assert "the learning curve was not redrawn" in caplog.text
+
+
+def test_a_run_with_the_name_of_a_shipped_policy_is_pointed_out(run, monkeypatch, caplog):
+    monkeypatch.chdir(run.rename(run.with_name("pack")).parent)
+    assert [wb.load_policy(each).manifest.env.task for each in ("pack", "./pack")] == [
+        "pack",
+        "puck",
+    ]
+    assert caplog.text.count("write ./pack for the run here") == 1
+
+
+def test_a_policy_is_saved_into_an_empty_folder_and_over_nothing(run, tmp_path):
+    policy = wb.load_policy(run)
+    (tmp_path / "empty").mkdir()
+    policy.save(tmp_path / "empty")
+    assert wb.load_policy(tmp_path / "empty").manifest.progress == policy.manifest.progress
+    with pytest.raises(wb.InputError, match="not empty"):
+        policy.save(run)
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["empty", "run"]
 
 
 def test_a_larger_budget_extends_a_finished_run(run, caplog):
@@ -146,6 +202,23 @@ def test_a_full_disk_leaves_the_earlier_checkpoint_whole(run, monkeypatch):
     torch.testing.assert_close(tensors(run), before)
 
 
+def test_a_disk_that_fills_during_a_run_ends_it_with_one_error(tmp_path):
+    resource = pytest.importorskip("resource", reason="Windows cannot limit the size of files")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill(line):
+        if line["iteration"] == 2:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+
+    try:
+        with pytest.raises(wb.InputError, match=r"too large; the last checkpoint is .*00000001"):
+            train("puck", tmp_path, steps=1500, checkpoint_seconds=0, callback=fill)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    wb.train("puck", tmp_path, resume=True, quiet=True)
+    assert [line["iteration"] for line in read_log(tmp_path)] == [1, 2, 3]
+
+
 def test_fine_tuning_starts_from_the_weights_with_a_fresh_budget(tmp_path):
     train(toys.Slots(slots=3), tmp_path / "first", hidden=(24,))
     settings = {"init_from": tmp_path / "first", "steps": 1, "quiet": True}
@@ -172,11 +245,12 @@ def changed(**entries):
         ("policy.safetensors", flip_a_bit, "policy.safetensors is damaged"),
         ("policy.safetensors", lambda content: content[:99], "policy.safetensors is damaged"),
         ("settings.json", lambda content: content[:99], "settings.json is damaged"),
-        ("settings.json", lambda _: b"[1, 2]", "not a worldbatch checkpoint"),
+        ("settings.json", lambda _: b'{"lr": 1}', "not a worldbatch checkpoint"),
         ("settings.json", changed(version=2, env=None), "version 2, .* reads up to 1"),
         ("settings.json", changed(env={"task": "puck"}), "damaged: .*actions"),
         ("settings.json", changed(config={"hiden": [8]}), "settings.json: unknown .*hiden"),
-        ("settings.json", changed(config={"hidden": [8]}), r"has the shape \[32\], .* \[8\]"),
+        ("settings.json", changed(config={"hidden": [8]}), r"float32 \[32\] there, .* \[8\] here"),
+        ("settings.json", lambda _: b"", "without .*00000003 the run is back at the checkpoint"),
     ],
 )
 def test_a_damaged_or_newer_checkpoint_is_named(run, file, damage, cause):
@@ -210,3 +284,10 @@ def test_tensorboard_and_the_picture_show_the_run(finished):
     assert (0x25, 0x63, 0xEB) in dict(
         map(reversed, Image.open(finished / "learning_curve.png").getcolors(2**24))
     )
+
+
+def test_tensorboard_forgets_what_a_killed_run_logged_after_its_last_checkpoint(run):
+    shutil.rmtree(run / "checkpoints/00000003")
+    wb.train("puck", run, resume=True, quiet=True)
+    events = EventAccumulator(str(run)).Reload().Scalars("iteration")
+    assert [event.value for event in events].count(3) == 1

@@ -13,6 +13,7 @@ from tests.learn.toys import read_log
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="gloo is pinned to loopback by its Unix name")
 def test_two_ranks_see_different_worlds_and_make_one_run(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]

@@ -1,3 +1,6 @@
+import os
+import sys
+
 import imageio_ffmpeg
 import numpy as np
 import psutil
@@ -14,7 +17,7 @@ def plain(colour=COLOURS[0], height=33):
     return np.full((height, 47, 3), colour, np.uint8)
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "-b: 100%d.webm", "c.GIF"])
+@pytest.mark.parametrize("name", ["a.mp4", "-b; 100%d.webm", "c.GIF"])
 def test_a_video_holds_its_frames_and_is_written_in_silence(tmp_path, capfd, name):
     with view.Video(tmp_path / name, fps=10) as video:
         for colour in COLOURS:
@@ -30,7 +33,7 @@ def test_a_video_holds_its_frames_and_is_written_in_silence(tmp_path, capfd, nam
 def test_a_path_that_cannot_be_written_is_refused_at_once(tmp_path, name):
     (tmp_path / "folder.mp4").mkdir()
     (tmp_path / "file").touch()
-    with pytest.raises(InputError, match=name):
+    with pytest.raises(InputError, match=name.replace("/", ".")):
         view.Video(tmp_path / name, fps=10)
 
 
@@ -85,3 +88,24 @@ def test_a_saved_picture_reads_back(tmp_path, name):
 def test_a_picture_with_a_foreign_suffix_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"\.png"):
         view.save_picture(plain(), tmp_path / "a.mp4")
+
+
+@pytest.mark.skipif(
+    sys.platform == "win32", reason="links need a privilege, and there is no mkfifo"
+)
+def test_a_link_is_written_through_and_a_pipe_is_not_replaced(tmp_path):
+    (tmp_path / "link.png").symlink_to("target")
+    view.save_picture(plain(), tmp_path / "link.png")
+    assert (tmp_path / "target").read_bytes().startswith(b"\x89PNG")
+    os.mkfifo(tmp_path / "pipe.png")
+    with pytest.raises(InputError, match="device or pipe"):
+        view.save_picture(plain(), tmp_path / "pipe.png")
+
+
+def test_a_video_that_cannot_take_its_name_says_so(tmp_path):
+    video = view.Video(tmp_path / "a.mp4", fps=10)
+    video.add(plain())
+    (tmp_path / "a.mp4").mkdir()
+    with pytest.raises(InputError, match=r"a\.mp4"):
+        video.close()
+    assert [path.name for path in tmp_path.iterdir()] == ["a.mp4"]

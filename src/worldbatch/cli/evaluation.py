@@ -89,7 +89,8 @@ def choose_policy(
     if (trained := policy.manifest.env.task) != task.name:
         raise InputError(f"{name}: the task was {trained!r} in training and is {task.name!r} here")
     kind = task.env.options_type
-    unseen = kind.unseen_data(policy.manifest.env.options)
+    stored = policy.manifest.env.options
+    unseen = kind.unseen_data(stored | {"seed": kind.parse(stored).seed})
     return policy.attach, policy.env_options(**{**kind.FOR_EVALUATION, **unseen, **options})
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import shlex
 from collections.abc import Sequence
+from typing import Literal
 
 from worldbatch import api
 from worldbatch.cli import output
@@ -20,8 +21,8 @@ class TrainFlags(TaskFlags):
     """The folder for the run's checkpoints, logs and learning curve. Required."""
     config: str | None = None
     """A TOML file, whose keys are the names of these flags with underscores."""
-    resume: bool = False
-    """Go on with the run in --out. A new --minutes or --steps is its total."""
+    resume: bool | Literal["auto"] = False
+    """Go on with the run in --out; with auto, start one if there is none. A budget is its total."""
     init_from: str | None = None
     """Start from the weights of this checkpoint, run or shipped policy."""
     quiet: bool = False
@@ -38,7 +39,7 @@ def run(arguments: Sequence[str]) -> None:
         task.name,
         flags.out,
         config=flags.config,
-        resume=flags.resume,
+        resume=given.get("resume", False),
         init_from=task.name if flags.init_from == "shipped" else flags.init_from,
         callback=last.update,
         quiet=flags.quiet,
@@ -53,4 +54,6 @@ def run(arguments: Sequence[str]) -> None:
         output.print_json(summary | last | dataclasses.asdict(progress) | rate)
     else:
         print(f"checkpoint: {policy.path}")
-        print(f"score it with: worldbatch eval {task.name} --policy {shlex.quote(flags.out)}")
+        # A bare word could be the name of a policy, such as random.
+        run = shlex.quote(f"{flags.out}/" if flags.out.isidentifier() else flags.out)
+        print(f"score it with: worldbatch eval {task.name} --policy {run}")

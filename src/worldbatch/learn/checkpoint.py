@@ -7,39 +7,54 @@ OPTION-DIGEST.SUFFIX  a file that an option of the env named, such as a robot's 
 """
 
 import hashlib
+import logging
 import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeAlias
 
 import msgspec
 import safetensors.torch
-from safetensors import SafetensorError
+from msgspec import Meta
 from torch import Tensor
 
+from worldbatch.core import machine
 from worldbatch.core.errors import Error, InputError
 from worldbatch.learn.config import TrainConfig
 from worldbatch.learn.interface import Interface
+from worldbatch.learn.tensors import read_safetensors
+
+logger = logging.getLogger("worldbatch")
 
 FORMAT, VERSION = "worldbatch-checkpoint", 1
 SETTINGS, POLICY, TRAINER = "settings.json", "policy.safetensors", "trainer.safetensors"
 SHIPPED = Path(__file__).parents[1] / "policies"
+MOST_SETTINGS_BYTES = 2**25  # each feature of an observation takes about 100
+_COPIES = 3  # of a file in memory: its bytes, its tensors and what they are loaded into
 
-Tensors = Mapping[str, Tensor]
+Tensors: TypeAlias = Mapping[str, Tensor]
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**62)]
 
 
 @dataclass(frozen=True)
 class Progress:
     """How far a run has come. `steps` counts the steps of active rows, over all ranks."""
 
-    iteration: int = 0
-    steps: int = 0
-    seconds: float = 0.0
-    skipped_updates: int = 0
-    non_finite_worlds: int = 0
-    no_legal_action: int = 0
+    iteration: Count = 0
+    steps: Count = 0
+    seconds: Annotated[float, Meta(ge=0, le=1e12)] = 0.0
+    skipped_updates: Count = 0
+    non_finite_worlds: Count = 0
+    no_legal_action: Count = 0
+
+
+class _Heading(msgspec.Struct):
+    """What the settings of every version have."""
+
+    format: object = None
+    version: int = VERSION
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,19 +85,23 @@ class Checkpoint:
     @classmethod
     def open(cls, source: str | os.PathLike[str]) -> Self:
         """Open a checkpoint, the last one of a run's folder, or a shipped one by its name."""
-        path = _locate(source)
         try:
-            settings = msgspec.json.decode(_read(path / SETTINGS))
-            if not isinstance(settings, dict) or settings.get("format") != FORMAT:
+            path = _locate(source)
+        except OSError as error:
+            raise InputError(f"{source}: {error.strerror}") from None
+        content = _read(path / SETTINGS, MOST_SETTINGS_BYTES)
+        try:
+            heading = msgspec.json.decode(content, type=_Heading)
+            if heading.format != FORMAT:
                 raise InputError(f"{path} is not a worldbatch checkpoint")
-            if isinstance(version := settings.get("version"), int) and version > VERSION:
+            if heading.version > VERSION:
                 raise InputError(
-                    f"{path} has the format version {version}, and this worldbatch reads up to "
-                    f"{VERSION}; upgrade it"
+                    f"{path} has the format version {heading.version}, and this worldbatch reads "
+                    f"up to {VERSION}; upgrade it"
                 )
-            manifest = msgspec.convert(settings, Manifest)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise InputError(f"{path / SETTINGS} is damaged: {error}") from None
+            manifest = msgspec.json.decode(content, type=Manifest)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise _damaged(path / SETTINGS, error) from None
         for name in manifest.env.files.values():
             cls(path, manifest).content(name)
         return cls(path, held_in(path, manifest))
@@ -95,16 +114,26 @@ class Checkpoint:
             raise InputError(f"{self.path / SETTINGS}: {error}") from None
 
     def content(self, name: str) -> bytes:
-        content = _read(self.path / name)
+        content = _read(self.path / name, machine.free_memory() // _COPIES)
         if _digest(content) != self.manifest.digests.get(name):
-            raise InputError(f"{self.path / name} is damaged: {SETTINGS} has another digest for it")
+            raise _damaged(self.path / name, f"{SETTINGS} has another digest for it")
         return content
 
     def tensors(self, name: str) -> dict[str, Tensor]:
+        content = self.content(name)
         try:
-            return safetensors.torch.load(self.content(name))
-        except SafetensorError as error:
-            raise InputError(f"{self.path / name} is damaged: {error}") from None
+            return read_safetensors(content)
+        except InputError as error:
+            raise _damaged(self.path / name, error) from None
+
+    def check(self, saved: Tensors, own: Tensors) -> None:
+        """Raise unless tensors from this checkpoint can take the place of others."""
+        for name in sorted(saved.keys() | own.keys()):
+            there, here = (_describe(each.get(name)) for each in (saved, own))
+            if there != here:
+                raise InputError(f"{self.path}: {name} is {there} there, and {here} here")
+            if not saved[name].isfinite().all():
+                raise InputError(f"{self.path}: {name} is not finite")
 
 
 def held_in(path: Path, manifest: Manifest) -> Manifest:
@@ -127,14 +156,22 @@ def write(path: Path, manifest: Manifest, files: Mapping[str, Tensors | bytes]) 
         manifest, env=env, digests={name: _digest(each) for name, each in contents.items()}
     )
     contents[SETTINGS] = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
-    draft = path.with_name(f".{path.name}.partial")
+    if len(contents[SETTINGS]) > MOST_SETTINGS_BYTES:
+        raise InputError(
+            f"the env's options and its {env.layout.width:,} observed numbers take more than "
+            f"{MOST_SETTINGS_BYTES:,} bytes to describe, which is the most in a checkpoint"
+        )
+    draft = path.parent / f".{path.name}.partial"
+    shutil.rmtree(draft, ignore_errors=True)
     try:
-        draft.mkdir(parents=True, exist_ok=True)
+        draft.mkdir(parents=True)
         for name, content in contents.items():
             with (draft / name).open("wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
+        if path.exists():
+            path.rmdir()  # only an empty folder gives way, and on Windows only like this
         draft.rename(path)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -145,7 +182,10 @@ def numbered(run: Path, iteration: int) -> Path:
 
 
 def latest(run: Path) -> Path | None:
-    found = [each for each in run.glob("checkpoints/*") if each.name.isdecimal()]
+    try:
+        found = [each for each in (run / "checkpoints").iterdir() if each.name.isdecimal()]
+    except OSError:
+        return None
     return max(found, key=lambda each: int(each.name), default=None)
 
 
@@ -153,7 +193,11 @@ def _locate(source: str | os.PathLike[str]) -> Path:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a policy is given by its path or name, not as {source!r}")
     shipped = sorted(each.parent.name for each in SHIPPED.glob(f"*/{SETTINGS}"))
-    path = SHIPPED / source if source in shipped else Path(source).expanduser()
+    if source in shipped:
+        if latest(Path(source)):
+            logger.warning("%s is the shipped policy; write ./%s for the run here", source, source)
+        return SHIPPED / source
+    path = Path(source).expanduser()
     if not path.exists():
         raise InputError(f"{source}: no such checkpoint; the shipped ones are {shipped}")
     if path.name in (SETTINGS, POLICY, TRAINER):
@@ -164,11 +208,26 @@ def _locate(source: str | os.PathLike[str]) -> Path:
     return found
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path, most_bytes: int) -> bytes:
     try:
-        return path.read_bytes()
+        if (size := path.stat().st_size) > most_bytes:
+            raise InputError(f"{path} has {size:,} bytes, and {most_bytes:,} can be read")
+        with path.open("rb") as file:
+            return file.read(size)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _damaged(file: Path, cause: object) -> InputError:
+    is_in_run = latest(file.parent.parent.parent) == file.parent
+    hint = f"; without {file.parent} the run is back at the checkpoint before" if is_in_run else ""
+    return InputError(f"{file} is damaged: {cause}{hint}")
+
+
+def _describe(tensor: Tensor | None) -> str:
+    if tensor is None:
+        return "missing"
+    return f"{str(tensor.dtype).removeprefix('torch.')} {list(tensor.shape)}"
 
 
 def _serialise(tensors: Tensors) -> bytes:

@@ -1,6 +1,7 @@
 """The trainer's settings, which double as flags and as the keys of a TOML file."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -10,9 +11,19 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 from msgspec import Meta
 
 from worldbatch.core.errors import InputError, unknown
-from worldbatch.core.options import DeviceName, Options, Positive, Probability, Seed, Settings
+from worldbatch.core.options import (
+    DeviceName,
+    Options,
+    Positive,
+    Probability,
+    Seed,
+    Settings,
+    Threads,
+)
 
 Width: TypeAlias = Annotated[int, Meta(ge=1, le=8192)]
+Layers: TypeAlias = Annotated[tuple[Width, ...], Meta(max_length=64)]
+SomeLayers: TypeAlias = Annotated[tuple[Width, ...], Meta(min_length=1, max_length=64)]
 Rate: TypeAlias = Annotated[float, Meta(gt=0, le=10)]
 Weight: TypeAlias = Annotated[float, Meta(ge=0, le=1e6)]
 Amount: TypeAlias = Annotated[float, Meta(gt=0, le=1e9)]
@@ -20,25 +31,28 @@ Amount: TypeAlias = Annotated[float, Meta(gt=0, le=1e9)]
 _SHORTEST_HORIZON = 8
 SHARED = ("seed", "device", "threads")  # by the trainer and its env
 _BUDGETS = ("minutes", "steps")
+_MOST_BYTES = 2**20
+# tomllib takes memory in the square of a dotted key's length, and a setting's has three names.
+_LONG_KEY = re.compile(r"""(\.[ \t]*([\w-]++|"([^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*){32}""")
 
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkConfig(Settings):
     """The settings that shape a network. Fine-tuning takes them from its checkpoint."""
 
-    hidden: tuple[Width, ...] = (128, 128)
+    hidden: Layers = (128, 128)
     """The actor's layers. With none, listed choices are scored from their own features alone."""
     activation: Literal["relu", "elu", "tanh"] = "relu"
     """What follows each layer."""
-    slot_channels: Annotated[tuple[Width, ...], Meta(min_length=1)] = (64,)
+    slot_channels: SomeLayers = (64,)
     """The width of each slot group's encoder, in the layout's order. The last one repeats."""
-    raster_channels: Annotated[tuple[Width, ...], Meta(min_length=1)] = (16, 32)
+    raster_channels: SomeLayers = (16, 32)
     """The 3 x 3 convolutions that a raster goes through. Each after the first halves its sides."""
-    choice_hidden: Annotated[tuple[Width, ...], Meta(min_length=1)] = (32, 32)
+    choice_hidden: SomeLayers = (32, 32)
     """The layers of the network that scores each listed choice."""
     separate_critic: bool = True
     """Give the critic a network of its own. It always has one if a part is for it alone."""
-    critic_hidden: tuple[Width, ...] = (128, 128)
+    critic_hidden: Layers = (128, 128)
     """A separate critic's layers."""
     recurrent: Annotated[int, Meta(ge=0, le=8192)] = 0
     """The width of a GRU after the layers, or 0 for none."""
@@ -62,7 +76,7 @@ class TrainConfig(NetworkConfig):
     """Where the network learns: cpu, cuda or cuda:N. An env that the trainer makes is there too."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the hidden layers in training. Auto is bfloat16 on a GPU that has it."""
-    threads: Annotated[int, Meta(ge=1, le=1024)] | None = None
+    threads: Threads | None = None
     """CPU threads. By default the cores that the process may use."""
 
     batch_size: Positive = 4096
@@ -71,7 +85,7 @@ class TrainConfig(NetworkConfig):
     """The share of batch_size that makes one update."""
     shard_size: Positive = 512
     """The fewest samples for which another CPU thread pays."""
-    epochs: Positive = 2
+    epochs: Annotated[int, Meta(ge=1, le=1000)] = 2
     """Passes over each rollout."""
     update_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
     """Learn from about this share of the samples, drawn by the size of their advantage."""
@@ -178,8 +192,10 @@ def as_layer(given: Mapping[str, Any], options_type: type[Options] | None) -> di
 def read_config(path: str | os.PathLike[str], options_type: type[Options] | None) -> dict[str, Any]:
     """Return a TOML file as a layer. The env's options may stand in a table `[env]`."""
     try:
-        table = tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+        table = _read_toml(Path(path).expanduser())
         options = table.pop("env") if isinstance(table.get("env"), dict) else {}
+        for name in table.keys() & options.keys():
+            raise InputError(f"{name} stands both above [env] and under it")
         layer = as_layer(table | options, options_type)
         layered(layer)
         if options_type:
@@ -188,6 +204,19 @@ def read_config(path: str | os.PathLike[str], options_type: type[Options] | None
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: a TOML file must be saved as UTF-8") from None
-    except (tomllib.TOMLDecodeError, InputError) as error:
+    except RecursionError:
+        raise InputError(f"{path}: its lists or tables are nested too deeply") from None
+    except ValueError as error:  # tomllib's, or ours
         raise InputError(f"{path}: {error}") from None
     return layer
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        content = file.read(_MOST_BYTES + 1)
+    if len(content) > _MOST_BYTES:
+        raise InputError(f"a file of settings may have at most {_MOST_BYTES:,} bytes")
+    text = content.decode("utf-8-sig")
+    if key := _LONG_KEY.search(text):
+        raise InputError(f"the key {key[0]:.40}... is nested too deeply")
+    return tomllib.loads(text)

@@ -1,6 +1,7 @@
 """Turns the parts of an observation into one vector a row."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -58,7 +59,9 @@ class RasterEncoder(nn.Module):
         for depth, (inputs, outputs) in enumerate(channels):
             self.convolutions.append(nn.Conv2d(inputs, outputs, 3, 2 if depth else 1, padding=1))
             self.convolutions.append(activation(config))
-        self.width = self.convolutions(torch.zeros(1, *part.shape)).numel()
+        shrinking = 2 ** (len(config.raster_channels) - 1)
+        cells = math.prod(math.ceil(side / shrinking) for side in part.extent)
+        self.width = config.raster_channels[-1] * cells
 
     def forward(self, images: Tensor, moments: Moments) -> Tensor:
         standard = moments(images.movedim(1, -1)).movedim(-1, 1)

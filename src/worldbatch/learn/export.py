@@ -14,6 +14,7 @@ from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Layout
 from worldbatch.learn.networks import Agent
 from worldbatch.learn.policy import Policy
+from worldbatch.view.files import Draft
 
 NETWORK, FACTS = "policy.onnx", "policy.json"
 FORMAT, VERSION = "worldbatch-export", 1
@@ -69,10 +70,10 @@ def export(policy: Policy, folder: Path) -> list[Path]:
     }
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+    for name, content in files.items():
+        Draft(folder / name).finish(content)
     return [folder / name for name in files]
 
 

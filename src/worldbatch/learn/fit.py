@@ -7,6 +7,7 @@ from worldbatch.core import registry
 from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Part
 from worldbatch.core.options import Options
+from worldbatch.core.stage_files import TERM_OPTIONS
 from worldbatch.learn.config import overridden
 from worldbatch.learn.interface import Interface
 from worldbatch.learn.networks import Agent
@@ -21,13 +22,21 @@ def options_for(
 ) -> dict[str, Any]:
     """Return the training options with overrides, which must hold what could not be stored."""
     kind = options_type(trained)
+    if trained.task in registry.names():
+        try:
+            kind.parse(trained.options)
+        except InputError as error:
+            raise InputError(f"the checkpoint's env: {error}") from None
     # Whoever names other data does not want the old limits on it.
     dropped = kind.DATA if (kind.DATA - kind.DATA_LIMITS) & overrides.keys() else frozenset()
     kept = {name: value for name, value in trained.options.items() if name not in dropped}
     options = overridden(kept, overrides)
     for key, description in trained.unstored.items():
         option, _, name = key.partition(".")
-        given = name in options.get(option, {}) if name else option in options or option in dropped
+        if option in TERM_OPTIONS:
+            given = name in options.get(option, {})
+        else:
+            given = option in options or option in dropped
         if given or (option == "rewards" and not needs_rewards):
             continue
         what = f"{option}[{name!r}] was the stage" if name else f"{option} was given as"

@@ -4,16 +4,18 @@ import contextlib
 import json
 import logging
 import math
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
+import msgspec
 from filelock import FileLock, Timeout
-from torch.utils.tensorboard import SummaryWriter
 
 from worldbatch.core.errors import InputError
 from worldbatch.learn import checkpoint
-from worldbatch.learn.checkpoint import Manifest, Tensors
+from worldbatch.learn.board import Board
+from worldbatch.learn.checkpoint import Checkpoint, Manifest, Tensors
 from worldbatch.learn.curves import Curves
 from worldbatch.learn.display import Display
 
@@ -21,6 +23,9 @@ logger = logging.getLogger("worldbatch")
 
 LOG, PICTURE = "log.jsonl", "learning_curve.png"
 _BOARD_SECONDS = 0.5  # between entries, since writing one takes as long as a small update
+_LONGEST_LINE = 2**16
+_LINES = msgspec.json.Decoder(dict[str, Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]])
+_IN_EVERY_LINE = {"iteration", "steps", "episodes"}
 
 
 class RunFolder:
@@ -33,38 +38,45 @@ class RunFolder:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._writing():
-            self._open.close()
+        self._open.close()
 
-    def check(self, *, resume: bool) -> None:
-        if not resume and checkpoint.latest(self.path):
+    def check(self, resumed: Checkpoint | None) -> None:
+        """Raise unless the folder's last checkpoint is the one that the run goes on from."""
+        last = checkpoint.latest(self.path)
+        if last and not resumed:
             raise InputError(
                 f"{self.path} holds a run already; resume it, or choose another folder"
             )
+        if resumed and last != checkpoint.numbered(self.path, resumed.manifest.progress.iteration):
+            raise InputError(
+                f"the last checkpoint is {last}, but the one that was read is of iteration "
+                f"{resumed.manifest.progress.iteration}; if a run wrote it since, try again"
+            )
 
-    def open(self, iteration: int, *, resume: bool) -> None:
-        """Take the folder for a run that goes on from this iteration."""
+    def open(self, resumed: Checkpoint | None) -> None:
+        """Take the folder, and clear away what a killed run left after its last checkpoint."""
         with self._writing():
             self.path.mkdir(parents=True, exist_ok=True)
             try:
                 self._open.enter_context(FileLock(self.path / ".lock", timeout=0))
             except Timeout:
                 raise InputError(f"{self.path} is in use by another run") from None
-            self.check(resume=resume)
-            if not resume and (self.path / LOG).exists() and (self.path / LOG).stat().st_size:
+            self.check(resumed)
+            if not resumed and (self.path / LOG).exists() and (self.path / LOG).stat().st_size:
                 raise InputError(f"{self.path / LOG} exists; choose another folder")
-            steps = self._rewind_log(iteration)
-            self._board = self._open.enter_context(SummaryWriter(self.path, purge_step=steps + 1))
+            for draft in list(self.path.glob("checkpoints/.*.partial")):
+                shutil.rmtree(draft, ignore_errors=True)
+            steps = self._rewind_log(resumed.manifest.progress.iteration if resumed else 0)
+            self._board = Board(self.path, steps + 1)
         self._display = self._open.enter_context(Display(self._curves, quiet=self._quiet))
 
     def record(self, line: Mapping[str, float], spent: float) -> None:
         with self._writing():
-            with (self.path / LOG).open("a") as log:
+            with (self.path / LOG).open("a", encoding="utf-8") as log:
                 log.write(json.dumps(line) + "\n")
             if line["seconds"] - self._on_board >= _BOARD_SECONDS or spent == 1:
                 self._on_board = line["seconds"]
-                for name, value in line.items():
-                    self._board.add_scalar(name, value, line["steps"])
+                self._board.add(line, int(line["steps"]))
         self._curves.add(line)
         self._display.show(line, spent)
 
@@ -74,23 +86,26 @@ class RunFolder:
             with self._writing():
                 checkpoint.write(path, manifest, files)
         if manifest.progress.iteration:
-            with self._writing():
+            try:
                 self._curves.draw(self.path / PICTURE)
+            except InputError as error:  # Windows replaces no picture that is being looked at
+                logger.warning("the learning curve was not redrawn: %s", error)
         return path
 
-    def _rewind_log(self, iterations: int) -> int:
-        """Cut what a killed run logged after its last checkpoint, and return the steps so far."""
-        steps = 0
+    def _rewind_log(self, iteration: int) -> int:
+        """Cut the log after this iteration, and return its steps. Damaged lines before it stay."""
+        steps = end = 0
         with (self.path / LOG).open("a+b") as log:
             log.seek(0)
-            end = 0
-            for _, text in zip(range(iterations), log, strict=False):
+            while text := log.readline(_LONGEST_LINE):
                 try:
-                    line = json.loads(text)
-                except ValueError:
-                    break
-                self._curves.add(line)
-                end, steps = end + len(text), line["steps"]
+                    line = _LINES.decode(text)
+                except (msgspec.DecodeError, UnicodeDecodeError):
+                    continue
+                is_whole = text.endswith(b"\n") and line.keys() >= _IN_EVERY_LINE
+                if is_whole and line["iteration"] <= iteration:
+                    self._curves.add(line)
+                    end, steps = log.tell(), int(line["steps"])
             log.truncate(end)
         return steps
 

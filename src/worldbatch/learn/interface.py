@@ -6,19 +6,28 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 from gymnasium.vector import VectorEnv
+from msgspec import Meta
 
 from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Feature, Layout, Part
 from worldbatch.core.options import Options
-from worldbatch.core.spaces import action_bounds
+from worldbatch.core.spaces import MOST_CHOICES, action_bounds
 from worldbatch.core.stage_files import TERM_OPTIONS
+
+FileName: TypeAlias = Annotated[
+    str, Meta(pattern=r"^\w[\w.-]*\Z")
+]  # which leads to no other folder
+
+_MOST_COLUMNS = 2**26
+_AXES = {"vector": 0, "slots": 1, "choices": 1, "raster": 2}  # of each kind of part's extent
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,19 @@ class Actions:
     shape: tuple[int, ...]
     low: tuple[float | None, ...]
     high: tuple[float | None, ...]
+
+    def __post_init__(self) -> None:
+        if (
+            not 0 < len(self.low) == len(self.high) == math.prod(self.shape)
+            or min(self.shape, default=1) < 0
+        ):
+            raise InputError(f"the bounds of the actions do not have their shape {self.shape}")
+        largest = _LARGEST if self.continuous else MOST_CHOICES
+        for low, high in zip(self.low, self.high, strict=True):
+            least, most = -largest if low is None else low, largest if high is None else high
+            is_countable = None not in (low, high) and least % 1 == most % 1 == 0
+            if not (-largest <= least <= most <= largest and (self.continuous or is_countable)):
+                raise InputError(f"actions cannot run from {low} to {high}")
 
     @classmethod
     def of(cls, space: Space[Any]) -> Self:
@@ -69,9 +91,21 @@ class Interface:
     task: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     unstored: dict[str, str] = field(default_factory=dict)
-    files: dict[str, str] = field(default_factory=dict)
+    files: dict[str, FileName] = field(default_factory=dict)
     actions: Actions
     layout: Layout
+
+    def __post_init__(self) -> None:
+        names = [part.name for part in self.layout]
+        if len(set(names)) < len(names):
+            raise InputError(f"the observation's parts need names of their own, not {names}")
+        for part in self.layout:
+            least_features = 2 if part.kind == "choices" else 0  # one to score, and the action
+            is_shaped = (
+                len(part.extent) == _AXES[part.kind] and len(part.features) >= least_features
+            )
+            if not (is_shaped and all(0 <= n <= _MOST_COLUMNS for n in (*part.extent, part.width))):
+                raise InputError(f"{part.name} cannot be {part.kind} of the shape {part.shape}")
 
     @classmethod
     def of(cls, env: VectorEnv[Any, Any, Any]) -> Self:

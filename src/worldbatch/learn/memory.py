@@ -63,21 +63,28 @@ def _buffers(layout: Layout, actions: Actions, rows: int, config: TrainConfig) -
 
 def _network_size(layout: Layout, actions: Actions, config: TrainConfig) -> tuple[int, int]:
     """Estimate the weights of the built-in network, and the numbers that one sample takes in it."""
-    encoded = inner = scored = 0
+    encoded = inner = scored = encoders = 0
     for part in (each for each in layout if each.name not in config.ignored_parts):
         if part.kind == "raster":
             cells = math.prod(part.extent)
             maps = [each * cells // 4**depth for depth, each in enumerate(config.raster_channels)]
             encoded, inner = encoded + maps[-1], inner + sum(maps)
+            encoders += 9 * _between(len(part.features), *config.raster_channels)
         else:
             encoded += part.width if part.kind == "vector" else max(config.slot_channels)
         if part.kind in ("slots", "choices") and config.device != "cpu":  # no fused pooling there
             inner += math.prod(part.extent) * max(config.slot_channels)
         if part.kind == "choices":
             scored += math.prod(part.extent) * sum(config.choice_hidden)
+            encoders += _between(len(part.features), *config.choice_hidden)
     weights, activations = 0, layout.width + scored
     for hidden in [config.hidden, config.critic_hidden][: 1 + config.separate_critic]:
         widths = (encoded, *hidden, 6 * config.recurrent + (1 if scored else actions.outputs))
-        weights += sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))
+        weights += encoders + _between(*widths) + 3 * config.recurrent**2
         activations += inner + sum(widths)
     return weights, activations
+
+
+def _between(*widths: int) -> int:
+    """Return the weights of layers with these widths."""
+    return sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))

@@ -236,7 +236,7 @@ class CustomAgent(Agent):
 def build_agent(interface: Interface, config: TrainConfig, module: nn.Module | None) -> Agent:
     """Return a new agent, and leave torch's global random state as it was."""
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(config.seed)
+        torch.default_generator.manual_seed(config.seed % 2**64)
         if module is None:
             return LayoutAgent(interface, config)
         return CustomAgent(interface, config, module)

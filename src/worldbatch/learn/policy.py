@@ -15,6 +15,7 @@ from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Layout
+from worldbatch.core.resets import checked_seed
 from worldbatch.learn import checkpoint, fit
 from worldbatch.learn.checkpoint import Checkpoint, Manifest
 from worldbatch.learn.interface import Interface
@@ -47,7 +48,7 @@ class Policy:
 
     def reset(self, seed: int = 0) -> None:
         """Restart the stream that actions are drawn from, and the recurrent state."""
-        self._generator.manual_seed(seed)
+        self._generator.manual_seed(checked_seed(seed) % 2**64)
         self._state = self.agent.low.new_zeros(0, *self.agent.memory_shape)
 
     @torch.no_grad()
@@ -83,11 +84,9 @@ class Policy:
 
     def make_env(self, **overrides: Any) -> BatchEnv:
         """Return an env with the training settings, but for training aids and the batch's size."""
-        if self.manifest.env.task is None:
-            raise InputError(
-                f"{self.path} was trained on no registered task; make its env yourself"
-            )
-        env = registry.task(self.manifest.env.task).env(**self.env_options(**overrides))
+        if (task := self.manifest.env.task) is None:
+            raise InputError(f"{self.path} knows no registered task; make its env yourself")
+        env = registry.task(task).env(**self.env_options(**overrides))
         return attached(env, self.attach)
 
     def env_options(self, **overrides: Any) -> dict[str, Any]:
@@ -147,25 +146,23 @@ def load_policy(
     source: str | os.PathLike[str], *, deterministic: bool, network: nn.Module | None
 ) -> Policy:
     saved = Checkpoint.open(source)
+    with torch.device("meta"):  # no memory is taken for a network that the weights do not fit
+        outline = build_agent(saved.manifest.env, saved.config, network)
+    weights = weights_for(outline, saved)
     agent = build_agent(saved.manifest.env, saved.config, network)
-    load_weights(agent, saved)
+    agent.load_state_dict(weights)
     return Policy(agent.eval(), saved.manifest, saved.path, deterministic=deterministic)
 
 
-def load_weights(agent: Agent, saved: Checkpoint) -> None:
+def weights_for(agent: Agent, saved: Checkpoint) -> dict[str, Tensor]:
     if (saved.manifest.network is None) != (agent.module_name is None):
         then, now = (
             each or "the built-in one" for each in (saved.manifest.network, agent.module_name)
         )
         raise InputError(f"{saved.path}: network was {then} in training and is {now} here")
-    weights, own = saved.tensors(checkpoint.POLICY), agent.state_dict()
-    for name in sorted(weights.keys() | own.keys()):
-        there, here = (list(each[name].shape) if name in each else None for each in (weights, own))
-        if there != here:
-            raise InputError(
-                f"{saved.path}: {name} has the shape {there}, and the network's {here}"
-            )
-    agent.load_state_dict(weights)
+    weights = saved.tensors(checkpoint.POLICY)
+    saved.check(weights, agent.state_dict())
+    return weights
 
 
 def _spell(layout: Layout) -> str:

@@ -34,7 +34,10 @@ class Ranks:
             torch.cuda.set_device(self.device)
         if self.count > 1 and not distributed.is_initialized():
             # The group outlives the run: a second one would read the first one's addresses.
-            distributed.init_process_group("gloo" if device == "cpu" else "nccl")
+            try:
+                distributed.init_process_group("gloo" if device == "cpu" else "nccl")
+            except ValueError as error:
+                raise InputError(f"WORLD_SIZE={self.count} asks for torchrun: {error}") from None
             atexit.register(distributed.destroy_process_group)
 
     @property

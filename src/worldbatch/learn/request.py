@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from torch import nn
 
@@ -34,7 +34,7 @@ class Request:
     out: Path
     settings: Mapping[str, Any]
     config: str | os.PathLike[str] | None
-    resume: bool
+    resume: bool | Literal["auto"]
     init_from: str | os.PathLike[str] | None
     network: nn.Module | None
     extra_loss: ExtraLoss | None
@@ -47,10 +47,18 @@ class Request:
                 raise InputError(f"{name} must be a function, not {function!r}")
         if not isinstance(self.config, str | os.PathLike | None):
             raise InputError(f"config must be the path of a TOML file, not {self.config!r:.80}")
+        if self.resume not in (True, False, "auto"):
+            raise InputError(f"resume={self.resume!r:.80}: choose from True, False and 'auto'")
+
+    def decided(self) -> Self:
+        """Return the request with `resume="auto"` turned into what the folder calls for."""
+        if self.resume != "auto":
+            return self
+        return replace(self, resume=checkpoint.latest(self.out) is not None)
 
     def starting_point(self) -> Checkpoint | None:
         if self.resume and checkpoint.latest(self.out) is None:
-            raise InputError(f"{self.out} holds no run to resume")
+            raise InputError(f"{self.out} holds no run to resume; --resume auto would start one")
         source = self.out if self.resume else self.init_from
         return None if source is None else Checkpoint.open(source)
 

@@ -20,7 +20,7 @@ from worldbatch.learn.crew import Crew
 from worldbatch.learn.folder import RunFolder
 from worldbatch.learn.interface import Interface, files_of
 from worldbatch.learn.networks import Agent, build_agent
-from worldbatch.learn.policy import Policy, load_weights
+from worldbatch.learn.policy import Policy, weights_for
 from worldbatch.learn.ranks import Ranks
 from worldbatch.learn.request import Callback, Request
 from worldbatch.learn.trainer import Trainer
@@ -28,27 +28,30 @@ from worldbatch.learn.worlds import Env, autoreset_mode
 
 logger = logging.getLogger("worldbatch")
 
+_SIGNALS = signal.SIGINT, signal.SIGTERM
+
 
 def train(request: Request) -> Policy:
+    request = request.decided()
     start = request.starting_point()
     config, options = request.settle(start)
-    ranks = Ranks(config.device)
+    ranks, resumed = Ranks(config.device), start if request.resume else None
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(RunFolder(request.out, quiet=request.quiet))
-        ranks.from_leader(lambda: folder.check(resume=request.resume))
+        ranks.from_leader(lambda: folder.check(resumed))
         env = request.env
         if isinstance(env, str):
             env = stack.enter_context(registry.task(env).env(**options))
         crew = stack.enter_context(_crew(request, config))
         agent, manifest = _prepare_agent(request, start, env, config)
         trainer = Trainer(env, agent, config, ranks, crew, request.extra_loss)
-        if start and request.resume:
-            trainer.restore(start)
+        if resumed:
+            trainer.restore(resumed)
             if trainer.spent == 1:
                 logger.warning("the run has spent its budget; to go on, give more minutes or steps")
 
         signals = stack.enter_context(_deferred_signals())
-        ranks.from_leader(lambda: folder.open(trainer.progress.iteration, resume=request.resume))
+        ranks.from_leader(lambda: folder.open(resumed))
         path = _loop(trainer, manifest, folder, request.callback, signals)
     if signals:
         logger.warning("stopped, and saved %s; resume the run to go on", path)
@@ -79,7 +82,7 @@ def _prepare_agent(
         _check_same_env(start.manifest, manifest)
     if start:
         fit.check(agent, start.manifest.env, interface, acting_only=False)
-        load_weights(agent, start)
+        agent.load_state_dict(weights_for(agent, start))
     return agent, manifest
 
 
@@ -110,9 +113,8 @@ def _loop(
     def save() -> tuple[Path, float]:
         files = {checkpoint.POLICY: trainer.agent.state_dict(), checkpoint.TRAINER: trainer.state()}
         now = replace(manifest, progress=trainer.progress)
-        return ranks.from_leader(
-            lambda: folder.save(now, {**files, **held})
-        ), trainer.progress.seconds
+        path = ranks.from_leader(lambda: folder.save(now, {**files, **held}))
+        return path, trainer.progress.seconds
 
     (path, saved_at), stopping = save(), False
     while trainer.spent < 1 and not stopping:
@@ -142,7 +144,8 @@ def _deferred_signals() -> Iterator[list[int]]:
         received.append(number)
 
     in_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
+    # None stands for a handler from outside Python, which could not be put back.
+    numbers = [n for n in _SIGNALS if in_main and signal.getsignal(n) is not None]
     before = {number: signal.signal(number, note) for number in numbers}
     try:
         yield received

@@ -1,12 +1,14 @@
-"""An env's arrays as tensors, whichever device they are on."""
+"""Tensors from an env's arrays, whichever device they are on, and from files."""
 
 from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
 from torch import Tensor
 
 from worldbatch.core.cuda.arrays import DeviceArray, lent
+from worldbatch.core.errors import InputError
 
 
 def as_tensor(array: Any) -> Tensor:
@@ -23,6 +25,14 @@ def like(given: Any, tensor: Tensor) -> Any:
     if isinstance(given, DeviceArray):
         return lent(given.device, tensor)
     return tensor if isinstance(given, Tensor) else tensor.cpu().numpy()
+
+
+def read_safetensors(content: bytes) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load(content)
+    # The others come from a type or a shape that the format allows and torch does not.
+    except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError) as error:
+        raise InputError(str(error)) from None
 
 
 def has_non_finite(rows: Tensor) -> Tensor:

@@ -44,9 +44,8 @@ class Trainer:
     ) -> None:
         self.agent, self.config, self.ranks = agent.to(ranks.device), config, ranks
         agent.mix_precision(_is_mixed(config, ranks.device))
-        world_seed, action_seed = np.random.SeedSequence([config.seed, ranks.rank]).generate_state(
-            2
-        )
+        seeds = np.random.SeedSequence([config.seed, ranks.rank])
+        world_seed, action_seed = seeds.generate_state(2)
         self.generator = torch.Generator().manual_seed(int(action_seed))
         self.worlds = Worlds(env, int(world_seed), ranks.device)
         self.rollout = Rollout(agent, self.worlds, crew, config.horizon(env.num_envs))
@@ -86,26 +85,39 @@ class Trainer:
 
     def state(self) -> dict[str, Tensor]:
         """Return all but the agent that resuming needs, from every rank."""
-        own = {name: torch.from_numpy(array) for name, array in self.worlds.save().items()}
-        own |= {"generator": self.generator.get_state(), "memory": self.rollout.state.cpu()}
         state = {f"optimiser.{name}": each for name, each in self.ppo.optimiser.state.items()}
-        for rank, tensors in enumerate(self.ranks.gather(own)):
+        for rank, tensors in enumerate(self.ranks.gather(self._own_state())):
             state |= {f"rank{rank}.{name}": each for name, each in tensors.items()}
         return state
 
     def restore(self, saved: Checkpoint) -> None:
         state, self.progress = saved.tensors(checkpoint.TRAINER), saved.manifest.progress
-        for name, tensor in _under("optimiser.", state).items():
+        optimiser = _under("optimiser.", state)
+        saved.check(optimiser, self.ppo.optimiser.state)
+        for name, tensor in optimiser.items():
             self.ppo.optimiser.state[name].copy_(tensor)
-        own = _under(f"rank{self.ranks.rank}.", state)
+        own, fresh = _under(f"rank{self.ranks.rank}.", state), self._own_state()
         if own:
-            self.generator.set_state(own.pop("generator"))
+            try:
+                self.generator.set_state(own["generator"])
+            except (KeyError, TypeError, RuntimeError) as error:
+                raise InputError(f"{saved.path}: the random state is damaged: {error}") from None
         try:
+            if "snapshot" not in own.keys() & fresh.keys():
+                raise InputError("the checkpoint has no snapshot of this env")
+            saved.check(own, fresh | {"snapshot": own["snapshot"].flatten().byte()})  # of any size
             self.worlds.restore({name: each.numpy() for name, each in own.items()})
             self.rollout.state.copy_(own["memory"])
         except InputError as error:
             logger.warning("the run goes on with new episodes: %s", error)
         self._clock = time.perf_counter()
+
+    def _own_state(self) -> dict[str, Tensor]:
+        worlds = {name: torch.from_numpy(array) for name, array in self.worlds.save().items()}
+        return worlds | {
+            "generator": self.generator.get_state(),
+            "memory": self.rollout.state.cpu(),
+        }
 
     def _warm_up(self) -> None:
         """Compile the kernels, and hear of a faulty network, before the budget's clock starts."""

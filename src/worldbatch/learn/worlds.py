@@ -142,9 +142,12 @@ class Worlds:
         }
 
     def restore(self, saved: Mapping[str, NDArray[Any]]) -> None:
-        if "snapshot" not in saved or not isinstance(self.env, BatchEnv):
-            raise InputError("the checkpoint has no snapshot of this env")
-        snapshot = msgspec.msgpack.decode(saved["snapshot"].tobytes(), type=Snapshot)
+        """Go back to what `save` returned."""
+        assert isinstance(self.env, BatchEnv)
+        try:
+            snapshot = msgspec.msgpack.decode(saved["snapshot"].tobytes(), type=Snapshot)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"the snapshot is damaged: {error}") from None
         self._show(*self.env.restore(snapshot), self.active, self.starts)
         self._hide_non_finite()
         self.episodes.running[:], self._steps = saved["episodes"], int(saved["steps"])

@@ -1,6 +1,7 @@
 """Frames written to picture and video files. A file appears whole or not at all."""
 
 import contextlib
+import io
 import math
 import os
 import subprocess
@@ -33,27 +34,49 @@ _ENCODERS = {
 
 
 class Draft:
-    """A file that takes its name once it is whole: write to `path` inside a `with` block.
+    """A file that takes its name once it is whole: write to `path` in a `with` block, or `finish`.
 
     Raises:
         InputError: the file cannot be written, or has none of the suffixes, if any are given.
     """
 
     def __init__(self, path: str | os.PathLike[str], suffixes: Collection[str] = ()) -> None:
-        self._target = Path(path).expanduser().absolute()
-        self._scratch = _scratch_beside(self._target, suffixes)
-        self.path = Path(self._scratch.name, self._target.name)
+        given = Path(path).expanduser().absolute()
+        if suffixes and given.suffix.lower() not in suffixes:
+            raise InputError(f"{given}: the name must end in one of {', '.join(suffixes)}")
+        try:
+            if given.exists() and not given.is_file():
+                raise InputError(f"{given} is a {'folder' if given.is_dir() else 'device or pipe'}")
+            self._target = Path(os.path.realpath(given))  # a link stays one
+            self._scratch = tempfile.TemporaryDirectory(
+                prefix=".worldbatch-", dir=self._target.parent, ignore_cleanup_errors=True
+            )
+        except OSError as error:
+            raise InputError(f"{given}: cannot write in its folder ({error.strerror})") from None
+        self.path = Path(self._scratch.name, given.name)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        with self._scratch:
-            if error_type is None:
-                try:
-                    self.path.replace(self._target)
-                except OSError as error:  # on Windows, a file that is open in a spreadsheet
-                    raise InputError(f"{self._target}: {error.strerror}") from None
+        if error_type is None:
+            self.finish()
+        else:
+            self.discard()
+
+    def finish(self, content: bytes | None = None) -> None:
+        """Move the file into place, with this content unless it has been written."""
+        try:
+            if content is not None:
+                self.path.write_bytes(content)
+            self.path.replace(self._target)
+        except OSError as error:  # a full disk or, on Windows, a file that a program has open
+            raise InputError(f"{self._target}: {error.strerror}") from None
+        finally:
+            self.discard()
+
+    def discard(self) -> None:
+        self._scratch.cleanup()
 
 
 def checked_fps(fps: float) -> float:
@@ -65,8 +88,10 @@ def checked_fps(fps: float) -> float:
 def save_picture(frame: Frame, path: str | os.PathLike[str]) -> None:
     """Write a frame as .png, .jpg or .webp."""
     image = require("PIL.Image", "view").fromarray(_checked(frame))
-    with Draft(path, PICTURE_SUFFIXES) as draft:
-        image.save(draft.path, quality=92)
+    draft, encoded = Draft(path, PICTURE_SUFFIXES), io.BytesIO()
+    encoded.name = draft.path.name  # which tells Pillow the format
+    image.save(encoded, quality=92)
+    draft.finish(encoded.getvalue())
 
 
 class Video:
@@ -82,10 +107,10 @@ class Video:
     def __init__(self, path: str | os.PathLike[str], fps: float) -> None:
         self.fps = checked_fps(fps)
         require("PIL", "view")  # the frames will need it, and now is the time to say so
-        self.path = Path(path).expanduser().absolute()
+        self.path = Path(path)
         self._program: str = require("imageio_ffmpeg", "view").get_ffmpeg_exe()
-        self._scratch = _scratch_beside(self.path, _ENCODERS)
-        self._folder = Path(self._scratch.name)
+        self._draft = Draft(path, _ENCODERS)
+        self._folder = self._draft.path.parent
         self._encoder: subprocess.Popen[bytes] | None = None
         # A pipe holds a fraction of a frame, so a thread feeds it while the next one is drawn.
         self._feeder = ThreadPoolExecutor(max_workers=1)
@@ -127,8 +152,9 @@ class Video:
                 raise InputError(f"{self.path}: no frame was added")
             self._finish_feeding(self._encoder)
             self._wait(self._encoder)
-            draft = self._gif() if self.path.suffix.lower() == ".gif" else "video"
-            (self._folder / draft).replace(self.path)
+            name = self._gif() if self.path.suffix.lower() == ".gif" else "video"
+            (self._folder / name).replace(self._draft.path)
+            self._draft.finish()
         finally:
             self._clean_up()
 
@@ -158,7 +184,7 @@ class Video:
             raise self._failure()
 
     def _failure(self) -> Error:
-        log = " ".join((self._folder / "log").read_text(errors="replace").split())
+        log = " ".join((self._folder / "log").read_text("utf-8", "replace").split())
         return Error(f"{self.path}: ffmpeg failed: {log or 'it was stopped'}")
 
     def _clean_up(self) -> None:
@@ -168,19 +194,7 @@ class Video:
             with contextlib.suppress(OSError), self._encoder:
                 self._encoder.kill()
                 self._feeder.shutdown()
-        self._scratch.cleanup()
-
-
-def _scratch_beside(path: Path, suffixes: Collection[str]) -> tempfile.TemporaryDirectory[str]:
-    """Return a hidden folder from which one rename puts a finished file at `path`."""
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise InputError(f"{path}: the name must end in one of {', '.join(suffixes)}")
-    try:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder")
-        return tempfile.TemporaryDirectory(prefix=".worldbatch-", dir=path.parent)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write in {path.parent} ({error.strerror})") from None
+        self._draft.discard()
 
 
 def _checked(frame: Frame) -> Frame:

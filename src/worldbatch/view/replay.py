@@ -40,15 +40,15 @@ class Replay:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if error_type is not None:
-            self._draft.__exit__(error_type)
-            return
         from worldbatch.view.browser import page
 
-        with self._draft:
-            if not self._pictures:
-                raise InputError(f"{self._draft.path.name}: no picture was added")
-            self._draft.path.write_text(page(self._pictures, self.fps), encoding="utf-8")
+        try:
+            if error_type is None:
+                if not self._pictures:
+                    raise InputError(f"{self._draft.path.name}: no picture was added")
+                self._draft.finish(page(self._pictures, self.fps).encode())
+        finally:
+            self._draft.discard()
 
     def add(self, picture: Picture) -> None:
         self._pictures.append(picture)

@@ -3,21 +3,24 @@
 import io
 import re
 import reprlib
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from worldbatch.adapters.weights import networks
 from worldbatch.adapters.weights.networks import GPUDriveNetwork, PeerNetwork, PufferDriveNetwork
 from worldbatch.core.errors import InputError
+from worldbatch.learn.tensors import read_safetensors
 
 _MOST_BYTES = 2**28  # the peers' files have a few million
+_MOST_CHANNELS = 2048  # a pickle can make a tensor of any size from one number
 _ZIP = b"PK\x03\x04"
+_FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
 _EXPECTED = "GPUDrive's late-fusion network (.pt or .safetensors), or PufferDrive's raw weights"
 
 
@@ -65,20 +68,24 @@ def _recognise(content: bytes) -> tuple[PeerNetwork, Mapping[str, Tensor]]:
         return _gpudrive(_unpickled(content))
     if content[4:10] == b'\0\0\0\0{"':  # the length of a header, and its start
         try:
-            return _gpudrive(safetensors.torch.load(content))
-        except safetensors.SafetensorError as error:
+            return _gpudrive(read_safetensors(content))
+        except InputError as error:
             raise _UnknownError(f"damaged safetensors ({error})") from None
     return _pufferdrive(content)
 
 
 def _unpickled(content: bytes) -> Any:
     try:
-        with torch.serialization.safe_globals([(_Skipped, name) for name in _SKIPPED]):
-            return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            unpacked = sum(each.file_size for each in archive.infolist())
+        if unpacked <= _MOST_BYTES:
+            with torch.serialization.safe_globals([(_Skipped, name) for name in _SKIPPED]):
+                return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
     except Exception as error:  # torch raises whatever a damaged archive runs into
         if named := re.search(r"GLOBAL ([\w.]+)", str(error)):
             raise _UnknownError(f"a pickle that calls {named[1]}, which was not run") from None
         raise _UnknownError("a zip archive that is damaged, or not torch's") from None
+    raise _UnknownError(f"a zip archive that holds more than {_MOST_BYTES:,} bytes")
 
 
 def _gpudrive(saved: Any) -> tuple[PeerNetwork, Mapping[str, Tensor]]:
@@ -88,7 +95,7 @@ def _gpudrive(saved: Any) -> tuple[PeerNetwork, Mapping[str, Tensor]]:
     first, shared = weights.get("ego_embed.0.weight"), weights.get("shared_embed.0.weight")
     if not (isinstance(first, Tensor) and isinstance(shared, Tensor)):
         raise _UnknownError(f"the entries {reprlib.repr(list(weights))}")
-    if first.ndim != 2 or shared.ndim != 2 or not (first.numel() and shared.numel()):
+    if not all(each.ndim == 2 and 0 < len(each) <= _MOST_CHANNELS for each in (first, shared)):
         raise _UnknownError(f"layers of the shapes {list(first.shape)} and {list(shared.shape)}")
     return GPUDriveNetwork(len(first), len(shared), is_conditioned=first.shape[1] == 9), weights
 
@@ -115,11 +122,14 @@ def _check(network: PeerNetwork, weights: Mapping[str, Any]) -> None:
         found, expected = (_describe(name, each.get(name)) for each in (weights, wanted))
         if found != expected:
             raise _UnknownError(found, f"{expected}, as in the network of {network.preset}")
+        if weights[name].is_meta:
+            raise _UnknownError(f"{name} without its numbers")
         if not weights[name].float().isfinite().all():
             raise _UnknownError(f"NaN or infinity in {name}", "finite weights")
 
 
 def _describe(name: str, value: Any) -> str:
-    if isinstance(value, Tensor) and value.is_floating_point() and value.layout == torch.strided:
+    is_dense = isinstance(value, Tensor) and value.layout == torch.strided
+    if is_dense and value.dtype in _FLOATS:
         return f"{name} of the shape {list(value.shape)}"
     return f"no {name}" if value is None else f"{name} that is no dense array of floats"

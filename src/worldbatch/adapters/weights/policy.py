@@ -13,6 +13,7 @@ from gymnasium.vector import VectorEnv
 from worldbatch.adapters.weights.networks import ACTIONS, PeerNetwork
 from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Feature, Layout, Part
+from worldbatch.core.resets import checked_seed
 from worldbatch.drive import DriveEnv, DriveOptions
 from worldbatch.drive.presets.blueprint import PEERS
 from worldbatch.learn.checkpoint import Manifest
@@ -52,7 +53,7 @@ class PeerPolicy:
 
     def reset(self, seed: int = 0) -> None:
         """Restart the stream that actions are drawn from, and the recurrent state."""
-        self._generator.manual_seed(seed)
+        self._generator.manual_seed(checked_seed(seed) % 2**64)
         self._memory = torch.zeros(0, self.network.memory_width)
 
     @torch.no_grad()
