@@ -14,6 +14,7 @@ import worldbatch as wb
 from tests.drive.scenes import clutter, coast, convoy, started
 from tests.tasks import assert_same, play
 from worldbatch.drive import DriveEnv, convert
+from worldbatch.drive.store import Store
 from worldbatch.drive.supply.decks import Decks, count_worlds
 from worldbatch.evaluate import RandomPolicy, evaluate
 
@@ -117,6 +118,22 @@ def test_a_damaged_scene_is_named_when_its_turn_comes(tmp_path):
         coast(started(tmp_path, num_envs=1, episode_length=1, collision_scale=0.7), 20)
 
 
+def test_the_next_scenes_are_brought_in_while_the_worlds_run(store, monkeypatch):
+    readers, read = [], Store.tables
+    monkeypatch.setattr(
+        Store, "tables", lambda *given: readers.append(threading.current_thread()) or read(*given)
+    )
+    env = started(store, num_envs=22, episode_length=1, collision_scale=0.7)
+    for _ in range(3):
+        caught_up = threading.Event()
+        env._supply._errands.add(caught_up.set)
+        assert caught_up.wait(60)
+        coast(env, 2)
+    env.close()
+    assert readers.count(threading.current_thread()) == env.num_worlds  # for the first episode
+    assert len(readers) >= 4 * env.num_worlds
+
+
 def test_a_partial_reset_draws_for_its_worlds_alone(store):
     env = started(store, num_envs=22)
     before = visits(env, 1)[0]
@@ -139,7 +156,7 @@ def test_torchrun_ranks_split_the_dataset(store, monkeypatch, num_envs):
         monkeypatch.setenv("RANK", str(rank))
         for source in store, SCENES:
             env = started(source, num_envs=num_envs, episode_length=1)
-            seen = {len(env.scenes[number].roads) - 5 for number in visits(env, 60).ravel()}
+            seen = {len(env.scenes[number].roads) - 5 for number in np.unique(visits(env, 60))}
             assert seen == set(range(rank, 40, 2))
 
 
@@ -158,12 +175,9 @@ def test_a_store_too_large_to_hold_says_how_to_stream_it(store, monkeypatch):
         wb.make("drive", scenes=store)
 
 
-def test_a_store_that_is_cut_between_reads_raises_and_does_not_crash(tmp_path):
+def test_a_store_that_is_cut_while_it_is_open_raises_and_does_not_crash(tmp_path):
     convert([convoy(1)] * 9, tmp_path)
     env = started(tmp_path, num_envs=1, episode_length=1, collision_scale=0.7)
-    for thread in threading.enumerate():
-        if thread.name == "worldbatch-scenes":
-            thread.join()  # nothing can save a read that is under way
     os.truncate(tmp_path / "records", 0)
     with pytest.raises(wb.InputError, match="cut short while it was open"):
         coast(env, 9)

@@ -10,7 +10,7 @@ The last two only ever grow, so a reader is safe while more is converted.
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
 import msgspec
 import numpy as np
@@ -70,8 +70,8 @@ class Manifest:
     """`rows` counts those of the index at the end of the last conversion, if any has ended."""
 
     format: str = FORMAT
-    version: int = VERSION
-    rows: int | None = None
+    version: Annotated[int, msgspec.Meta(ge=1)] = VERSION
+    rows: Annotated[int, msgspec.Meta(ge=0)] | None = None
     index_checksum: str = ""
 
 

@@ -1,10 +1,8 @@
 """Opens a store, and reads its scenes."""
 
-import mmap
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar, overload
+from typing import NamedTuple, overload
 
 import numpy as np
 
@@ -12,6 +10,7 @@ from worldbatch.core.errors import InputError
 from worldbatch.drive.prepare import Prepared, remember
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.store.extras import unpack_scene
+from worldbatch.drive.store.file import SharedFile
 from worldbatch.drive.store.layout import (
     INDEX,
     RECORDS,
@@ -25,13 +24,9 @@ from worldbatch.drive.store.layout import (
 from worldbatch.drive.store.packing import unpack_tables
 from worldbatch.drive.tables import Longs
 
-T = TypeVar("T")
-
-_MAPPED_AT_ONCE = 2**21  # bytes; the system may map as much round each page that is touched
-
 
 class Store:
-    """A store's index, and a memory map of its records.
+    """A store's index, and its records.
 
     Attributes:
         rows: One for each scene.
@@ -45,76 +40,47 @@ class Store:
                 f"{folder}: this store is cut short, as its conversion has not finished; "
                 "run the same `worldbatch convert` again to go on"
             )
-        if manifest.rows <= 0:
+        if not manifest.rows:
             raise InputError(f"{folder}: this store holds no scenes")
-        with self._map(INDEX, manifest.rows * ROW.itemsize) as index:
-            rows: Rows = np.frombuffer(bytes(index), ROW)
+        size = manifest.rows * ROW.itemsize
+        rows: Rows = np.frombuffer(SharedFile(folder / INDEX, size).read(0, size), ROW)
         self.digest = checksum(rows.view(np.uint8))
         if f"{self.digest:016x}" != manifest.index_checksum:
             raise InputError(f"{folder / INDEX} is damaged: its checksum is wrong")
         self.rows = current(rows)
-        self._records = self._map(RECORDS, int(record_end(rows[-1])))
+        self._records = SharedFile(folder / RECORDS, int(record_end(rows[-1])))
         places = "offset", "tables_bytes", "tables_checksum"
         self._tables = np.column_stack([self.rows[name].view(np.uint64) for name in places])
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def _map(self, name: str, size: int) -> mmap.mmap:
-        path = self.folder / name
-        try:
-            with path.open("rb") as file:
-                if (found := path.stat().st_size) < size:
-                    raise InputError(f"{path} is cut short: it has {found} of {size} bytes")
-                return mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-
-    def check_size(self) -> None:
-        """Refuse to go on if the file was cut meanwhile, since a map ends the process there."""
-        if self._records.size() < len(self._records):
-            raise InputError(f"{self.folder / RECORDS} was cut short while it was open")
-
     def expect(self, number: int) -> None:
-        """Have the system fetch a scene's tables, in one read and without a wait."""
-        if sys.platform != "win32":
-            offset, size, _ = self._tables[number].tolist()
-            self._advise(mmap.MADV_WILLNEED, offset, size, mmap.PAGESIZE)
+        """Say that a scene's tables will be read soon."""
+        self._records.expect(*self._tables[number, :2].tolist())
 
-    def tables(self, number: int, take: Callable[[memoryview], T]) -> T:
-        """Lend `take` the bytes of a scene's tables, which it may only copy."""
-        offset, size, expected = self._tables[number].tolist()
-        return self._part(number, take, offset, size, expected)
-
-    def _part(
-        self, number: int, take: Callable[[memoryview], T], offset: int, size: int, expected: int
-    ) -> T:
-        self.check_size()
-        content = memoryview(self._records)[offset : offset + size]
-        taken = take(content)  # first, as the checksum would wait for pages with the GIL held
-        if checksum(content) != expected:
-            raise InputError(
-                f"{self.folder / RECORDS}: scene {number} is damaged: its checksum is wrong"
-            )
-        if sys.platform != "win32":  # or every page that was ever read would count as in use
-            self._advise(mmap.MADV_DONTNEED, offset, size, _MAPPED_AT_ONCE)
-        return taken
-
-    def _advise(self, advice: int, offset: int, size: int, unit: int) -> None:
-        length = size + offset % unit
-        self._records.madvise(advice, offset - offset % unit, length + -length % unit)
+    def tables(self, number: int) -> bytes:
+        return self._checked(number, *self._tables[number].tolist())
 
     def prepared(self, number: int) -> Prepared:
         row = self.rows[number]
-        content = self.tables(number, bytes)
-        return unpack_tables(content, row["sizes"].tolist(), int(row["violators"]))
+        return unpack_tables(self.tables(number), row["sizes"].tolist(), int(row["violators"]))
 
     def scene(self, number: int) -> Scene:
         prepared, row = self.prepared(number), self.rows[number]
         place = row["offset"] + row["tables_bytes"], row["extras_bytes"], row["extras_checksum"]
-        scene = unpack_scene(prepared.tables, self._part(number, bytes, *map(int, place)))
+        scene = unpack_scene(prepared.tables, self._checked(number, *map(int, place)))
         remember(scene, prepared)
         return scene
+
+    def _checked(self, number: int, offset: int, size: int, expected: int) -> bytes:
+        content = self._records.read(offset, size)
+        if checksum(content) != expected:
+            raise InputError(
+                f"{self._records.path}: scene {number} is damaged: its checksum is wrong; copy the "
+                "store again, or convert into a new folder"
+            )
+        return content
 
 
 class StoredScene(NamedTuple):

@@ -62,7 +62,7 @@ class Writer:
             self._sync()
 
     def holds(self, source: int, stamp: int) -> bool:
-        """Tell whether the store had this version of a source when it was opened."""
+        """Tell whether the store has this version of a source."""
         return self._stamps.get(source) == stamp
 
     def add(self, row: Any, record: bytes, source: int, stamp: int) -> bool:
@@ -73,6 +73,7 @@ class Writer:
         self._records.write(record)
         self._end += len(record)
         self._waiting.append(row.tobytes())
+        self._stamps[source] = stamp
         if time.monotonic() > self._synced + _SECONDS_BETWEEN_SYNCS:
             self._sync()
         return True

@@ -38,5 +38,6 @@ class Decks:
         """Return the maximum over each deck of `values [scenes, ...]`."""
         return np.maximum.reduceat(values[self.cards], self.bounds[:-1])
 
-    def card(self, world: int, draw: int) -> int:
-        return int(self.cards[self.bounds[world] + draw % self.lengths[world]])
+    def place(self, world: int, draw: int) -> int:
+        """Return where in `cards` a world's draw lies."""
+        return self.bounds.item(world) + draw % self.lengths.item(world)

@@ -38,10 +38,11 @@ class Feed(Supply):
         self, scenes: StoredScenes, sizes: Longs, rows: int, options: DriveOptions
     ) -> None:
         self.scenes, self._store, self._recipe = scenes, scenes.store, Recipe.of(options)
-        self._sizes = scenes.store.rows["sizes"]
-        self._used = np.flatnonzero(sizes)
-        index = scenes.store.rows[scenes.numbers[self._used]]
-        self._decks = Decks(sizes[self._used], index["tables_bytes"], rows, options.seed)
+        self._sizes, self._violators = scenes.store.rows["sizes"], scenes.store.rows["violators"]
+        used = np.flatnonzero(sizes)
+        index = scenes.store.rows[scenes.numbers[used]]
+        self._decks = Decks(sizes[used], index["tables_bytes"], rows, options.seed)
+        self._dealt = used[self._decks.cards]
         self.rows, self.worlds = rows, len(self._decks.lengths)
         self.most_rows = int(self._decks.world_rows.max())
         needs = index["sizes"].astype(np.int64)
@@ -51,19 +52,20 @@ class Feed(Supply):
         self.shortest_log = int(index["steps"].min())
         self.numbers = np.full(2 * self.worlds, -1)
         self.counts = {
-            "scenes_skipped": len(sizes) - len(self._used),
+            "scenes_skipped": len(sizes) - len(used),
             **dict.fromkeys(_COUNTED, 0),
         }
-        self._wanted = self.numbers.copy()  # the scene that each room is to hold
-        self._left_out = np.zeros((2 * self.worlds, len(_COUNTED)), np.int64)
+        self._wanted = [-1] * len(self.numbers)  # the scene that each room is to hold
+        self._left_out = [(0, 0)] * len(self.numbers)  # by `_COUNTED`
         self._episodes = np.full(self.worlds, -1)  # that each world was last seen in
         self._is_ready = np.zeros(self.worlds, bool)  # for the episode after that
+        self._must_look = False  # whether a world may have restarted since it was last seen
         self._is_ready_made = self._recipe == Recipe()
         self._restarts_at_once = options.autoreset_mode in ("same_step", "SameStep")
         self._errands, self._locks = Errands(), [ForkSafeLock() for _ in self.numbers]
 
     def values(self) -> dict[str, int]:
-        dealt = self.scenes.numbers[self._used[self._decks.cards]]
+        dealt = self.scenes.numbers[self._dealt]
         return super().values() | {
             "streamed": True,
             "store": self._store.digest,
@@ -82,47 +84,57 @@ class Feed(Supply):
 
     def before_step(self, model: Model, state: State, runner: Runner) -> None:
         runner.download(("phase",))
-        may_restart = (state.phase == OVER) | self._restarts_at_once
-        for world in np.flatnonzero(may_restart & ~self._is_ready).tolist():
-            self._furnish(model, state, runner, world, int(state.episode[world]) + 1)
-            self._is_ready[world] = True
+        # Most steps restart nobody, and bytes tell so many times faster than NumPy does.
+        if self._restarts_at_once or OVER in state.phase.tobytes():
+            self._must_look = True
+            due = ((state.phase == OVER) | self._restarts_at_once) & ~self._is_ready
+            for world in due.nonzero()[0].tolist():
+                self._furnish(model, state, runner, world, state.episode.item(world) + 1)
+            self._is_ready |= due
 
     def before_reset(self, model: Model, state: State, runner: Runner) -> None:
         runner.download(("episode", "stream", "first_draw"))
         seeded = state.episode < 0
         state.first_draw[seeded], self._episodes[seeded] = state.stream[seeded] >> 16, -1
         runner.upload(("first_draw",))
+        self._must_look = True
         for world in np.flatnonzero(state.reset_wanted).tolist():
-            self._furnish(model, state, runner, world, int(state.episode[world]) + 1)
+            self._furnish(model, state, runner, world, state.episode.item(world) + 1)
 
     def after_restore(self, model: Model, state: State, runner: Runner) -> None:
         for world, episode in enumerate(state.episode.tolist()):
             self._furnish(model, state, runner, world, episode)
-        self._episodes[:] = -1
+        self._episodes[:], self._must_look = -1, True
         self.look_ahead(model, state, runner)
 
     def look_ahead(self, model: Model, state: State, runner: Runner) -> None:
         """Order the next scene of each world that has just restarted."""
+        if not self._must_look:
+            return
         runner.download(("episode",))
-        for world in np.flatnonzero(state.episode != self._episodes).tolist():
-            self._episodes[world] = episode = int(state.episode[world])
-            room, self._is_ready[world] = self._order(state, world, episode + 1), False
-            for name, count in zip(_COUNTED, self._left_out[room ^ 1].tolist(), strict=True):
+        rooms, later = [], []
+        for world in (state.episode != self._episodes).nonzero()[0].tolist():
+            self._episodes[world] = episode = state.episode.item(world)
+            self._is_ready[world] = False
+            for name, count in zip(_COUNTED, self._left_out[_room(world, episode)], strict=True):
                 self.counts[name] += count
-            later = self._scene_of(state, world, episode + 2)
-            self._errands.add(functools.partial(self._work_ahead, model, room, later))
+            rooms.append(self._order(state, world, episode + 1))
+            later.append(self._scene_of(state, world, episode + 2))
+        if rooms:
+            self._errands.add(functools.partial(self._work_ahead, model, rooms, later))
+        self._must_look = False
 
     def close(self) -> None:
         self._errands.close()
 
     def _order(self, state: State, world: int, episode: int) -> int:
         """Note which scene an episode shows, and return its room."""
-        room = 2 * world + episode % 2
+        room = _room(world, episode)
         self._wanted[room] = self._scene_of(state, world, episode)
         return room
 
     def _scene_of(self, state: State, world: int, episode: int) -> int:
-        return int(self._used[self._decks.card(world, int(state.first_draw[world]) + episode)])
+        return self._dealt.item(self._decks.place(world, state.first_draw.item(world) + episode))
 
     def _furnish(
         self, model: Model, state: State, runner: Runner, world: int, episode: int
@@ -131,19 +143,22 @@ class Feed(Supply):
         self._bring_in(model, room)
         runner.upload_model(self.shelf.parts(room))
 
-    def _work_ahead(self, model: Model, room: int, later: int) -> None:
+    def _work_ahead(self, model: Model, rooms: list[int], later: list[int]) -> None:
         if self._is_ready_made:  # fitting a scene would hold the interpreter
-            self._bring_in(model, room)
-        self._store.expect(int(self.scenes.numbers[later]))
+            for room in rooms:
+                self._bring_in(model, room)
+        for number in later:
+            self._store.expect(self.scenes.numbers.item(number))
 
     def _bring_in(self, model: Model, room: int) -> None:
         with self._locks[room]:
-            if (number := int(self._wanted[room])) == self.numbers[room]:
+            if (number := self._wanted[room]) == self.numbers.item(room):
                 return
-            stored, self.numbers[room] = int(self.scenes.numbers[number]), -1
+            stored, self.numbers[room] = self.scenes.numbers.item(number), -1
             if self._is_ready_made:
-                self._copy(room, stored)
-                self._left_out[room] = 0, self._store.rows["violators"][stored]
+                record = np.frombuffer(self._store.tables(stored), np.uint8)
+                _scatter(record, self._sections, self.shelf.starts[room], self._sizes[stored])
+                self._left_out[room] = 0, self._violators.item(stored)
             else:
                 prepared = self._store.prepared(stored)
                 prepared = prepared.fitted(self._recipe, lambda: self.scenes[number])
@@ -151,9 +166,9 @@ class Feed(Supply):
                 self._left_out[room] = prepared.dropped, prepared.violators
             self.numbers[room] = number
 
-    def _copy(self, room: int, stored: int) -> None:
-        places = self._sections, self.shelf.starts[room], self._sizes[stored]
-        self._store.tables(stored, lambda data: _scatter(np.frombuffer(data, np.uint8), *places))
+
+def _room(world: int, episode: int) -> int:
+    return 2 * world + episode % 2
 
 
 @host_kernel
