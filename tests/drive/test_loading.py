@@ -20,6 +20,13 @@ def load(tmp_path):
     return lambda document: load_scenes(write_scene(tmp_path / "one.json", document))[0]
 
 
+def link(path, target):
+    try:
+        path.symlink_to(target, target_is_directory=target.is_dir())
+    except OSError:
+        pytest.skip("Windows lets only some users make links")
+
+
 def names(scenes):
     return [scene.name for scene in scenes]
 
@@ -90,14 +97,23 @@ def test_a_byte_order_mark_is_harmless(tmp_path):
 def test_folders_are_sorted_and_lists_keep_their_order(tmp_path):
     for name in ("set/c.json", "set/a.json.gz", "set/b/z.json", "lone.json"):
         write_scene(tmp_path / name)
-    (tmp_path / "set/b/loop").symlink_to(tmp_path / "set")
     scenes = load_scenes([tmp_path / "set", Scene(position=[]), [tmp_path / "lone.json"]])
     assert names(scenes) == ["a", "z", "c", "scene", "lone"]
+
+
+def test_links_are_followed_once_and_a_dead_one_is_reported(tmp_path, caplog):
+    write_scene(tmp_path / "far/a.json")
+    write_scene(tmp_path / "set/b.json")
+    for name, target in ("loop", "set"), ("more", "far"), ("again", "far"), ("c.json", "gone"):
+        link(tmp_path / "set" / name, tmp_path / target)
+    assert names(load_scenes(tmp_path / "set")) == ["a", "b"]
+    assert "c.json: is a link that leads nowhere" in caplog.text
 
 
 def test_stray_files_are_skipped_and_foreign_json_is_counted(tmp_path, caplog):
     write_scene(tmp_path / "a.json")
     write_scene(tmp_path / ".trash/b.json")
+    write_scene(tmp_path / "lost+found/c.json")
     write_scene(tmp_path / "config.json", {"objects": 64, "loss": math.nan})
     write_scene(tmp_path / "list.json", [1, 2])
     for name in ("._a.json", ".DS_Store", "README.md"):
@@ -109,10 +125,9 @@ def test_stray_files_are_skipped_and_foreign_json_is_counted(tmp_path, caplog):
 @pytest.mark.parametrize(
     "text", ["// a comment\n{}", '{"a": 1}\n{"a": 2}', '{"objects": [{"name": 1}]}']
 )
-def test_json_that_never_was_a_scene_and_dead_links_do_no_harm(tmp_path, text):
+def test_json_that_never_was_a_scene_does_no_harm(tmp_path, text):
     write_scene(tmp_path / "a.json", make_document())
     (tmp_path / "notes.json").write_text(text)
-    (tmp_path / "link.json").symlink_to(tmp_path / "gone")
     assert [scene.name for scene in load_scenes(tmp_path)] == ["a"]
 
 

@@ -1,21 +1,26 @@
 """Converting scenes into a store, and opening it."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import worldbatch as wb
 from tests.drive.scene_files import make_document, make_object, write_scene
 from tests.drive.scenes import clutter, convoy, moved, straight
+from tests.fuzzing import damaged_bytes, damaged_tree
 from tests.tasks import assert_same, play
 from worldbatch.cli import main
 from worldbatch.drive import Light, Road, Scene, convert, generate_towns, load_scenes
-from worldbatch.drive.store.layout import ROW, checksum
+from worldbatch.drive.store.layout import MANIFEST, ROW, checksum
 from worldbatch.drive.store.packing import SECTIONS
 
 
@@ -73,6 +78,17 @@ def test_a_scene_from_arrays_comes_back_with_every_field(tmp_path):
         assert_alike(scene, stored)
 
 
+def test_worlds_on_one_scene_share_its_map():
+    """Each further world takes the same memory, whatever the size of the map."""
+
+    def growth(roads):
+        scene = straight((0, 0, 0, 9), roads=[Road("edge", [(x, 9), (x, 20)]) for x in roads])
+        few, many = (wb.plan("drive", scenes=scene, num_envs=n).total_bytes for n in (64, 640))
+        return many - few
+
+    assert growth(range(2000)) == pytest.approx(growth(range(20)), rel=0.01)
+
+
 @pytest.mark.parametrize("options", [{}, {"edge_slots": 40, "collision_scale": 1, "init_steps": 3}])
 def test_a_store_steps_exactly_as_its_source(tmp_path, options):
     scenes = [moved(clutter(1), 1.0, (5e3, -7e3)), *generate_towns(2)]
@@ -126,6 +142,29 @@ def test_a_changed_file_replaces_its_scene_and_a_new_source_adds_to_the_store(tm
     assert convert(source, out).converted == 1
     assert [convert([convoy(4)] * 2, out).converted for _ in range(2)] == [2, 0]
     assert [len(scene.id) for scene in load_scenes(out)] == [2, 1, 1, 4, 4]
+
+
+def test_a_file_is_converted_once_however_its_path_is_spelt(tmp_path, monkeypatch, capsys):
+    source = write_files(tmp_path / "raw", 2)
+    monkeypatch.chdir(source)
+    assert main(["convert", "--out", "../store", "../raw", "--workers", "1", "000.json"]) == 0
+    assert "converted 2, already there 1" in capsys.readouterr().out
+    assert convert(source, tmp_path / "store").converted == 0
+
+
+@pytest.mark.parametrize("workers", ["0", "-1", "nan", "1.5"])
+def test_a_wrong_number_of_workers_is_named_and_makes_no_store(tmp_path, capsys, workers):
+    source = write_files(tmp_path / "raw", 1)
+    assert main(["convert", str(source), "--out", str(tmp_path / "a"), "--workers", workers]) == 2
+    assert "workers" in capsys.readouterr().err
+    assert not (tmp_path / "a").exists()
+
+
+def test_a_store_reads_alike_without_pread(tmp_path, monkeypatch):
+    convert(scene := convoy(2), tmp_path)
+    monkeypatch.setattr("worldbatch.drive.store.file.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.delattr(os, "pread", raising=False)
+    assert_alike(scene, *load_scenes(tmp_path))
 
 
 @pytest.mark.slow
@@ -191,6 +230,31 @@ def test_a_harmed_store_is_refused_with_the_reason(tmp_path, name, harm, reason)
     harm(tmp_path / name)
     with pytest.raises(wb.InputError, match=reason):
         wb.make("drive", scenes=tmp_path)
+
+
+@pytest.fixture(scope="module")
+def sound_store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sound")
+    convert([straight((0, y, 0, 9), steps=5) for y in range(3)], folder)
+    contents = {name: (folder / name).read_bytes() for name in (MANIFEST, "index", "records")}
+    return folder, contents, load_scenes(folder)
+
+
+@pytest.mark.fuzz
+@given(st.data())
+def test_a_damaged_store_is_refused_or_gives_its_scenes_unchanged(sound_store, drawn):
+    folder, contents, scenes = sound_store
+    harmed = drawn.draw(st.sampled_from(list(contents)))
+    damage = damaged_bytes(contents[harmed])
+    if harmed == MANIFEST:
+        damage |= damaged_tree(json.loads(contents[harmed])).map(json.dumps).map(str.encode)
+    for name, content in (contents | {harmed: drawn.draw(damage)}).items():
+        (folder / name).write_bytes(content)
+    with contextlib.suppress(wb.InputError):
+        for scene, stored in zip(scenes, load_scenes(folder), strict=True):
+            assert_alike(scene, stored)
+    with contextlib.suppress(wb.InputError):
+        assert convert(scenes, folder).converted <= len(scenes)
 
 
 def test_a_folder_with_other_files_is_left_alone(tmp_path):

@@ -1,7 +1,6 @@
 """`worldbatch convert`."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 
 from rich.filesize import decimal
@@ -28,9 +27,8 @@ class ConvertFlags(Settings):
 
 
 def run(arguments: Sequence[str]) -> None:
-    sources = list(itertools.takewhile(lambda word: not word.startswith("-"), arguments))
-    given = parse("worldbatch convert SOURCE...", arguments[len(sources) :], ConvertFlags)[0]
-    flags = ConvertFlags.parse(given)
+    sources, others = _split(arguments)
+    flags = ConvertFlags.parse(parse("worldbatch convert SOURCE...", others, ConvertFlags)[0])
     if not sources or flags.out is None:
         raise InputError("name scenes and a folder: worldbatch convert SOURCE... --out DIR")
     done = convert(sources, flags.out, workers=flags.workers, strict=flags.strict)
@@ -46,5 +44,13 @@ def run(arguments: Sequence[str]) -> None:
         output.console(stderr=True).print(failure)
     if done.failures:
         raise Error(f"{len(done.failures)} damaged record(s) were left out, as listed above")
-    if not done.scenes:
-        raise InputError(f"{', '.join(sources)}: no scenes were found")
+
+
+def _split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the sources, wherever they stand, and the flags with their values."""
+    valued = {f"--{name}" for name, hint in ConvertFlags.hints().items() if hint is not bool}
+    sources: list[str] = []
+    others: list[str] = []
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        (others if word.startswith("-") or before in valued else sources).append(word)
+    return sources, others

@@ -1,5 +1,6 @@
 """Converts scenes of any format into a store."""
 
+import functools
 import os
 import signal
 import threading
@@ -10,19 +11,22 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from dataclasses import dataclass
 from multiprocessing import get_context, parent_process
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from worldbatch.core import machine
 from worldbatch.core.errors import Error, InputError
 from worldbatch.drive.fields import check_whole
-from worldbatch.drive.formats import ForeignFileError, Record
+from worldbatch.drive.formats import Record
 from worldbatch.drive.loading import (
     Entry,
     SceneSource,
+    Skipped,
     expanded,
     find_records,
     progress_bar,
     read_entry,
+    report_skipped,
 )
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.store import StoredScene
@@ -32,6 +36,7 @@ from worldbatch.drive.store.writing import Writer
 
 _RECORDS_IN_TASK = 8
 _RECORDS_FOR_WORKER = 32  # the fewest for which starting a process pays
+_MOST_WORKERS = 61  # that Windows can wait for
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Conversion:
         scenes, nbytes: Of the whole store.
         converted: Scenes that this conversion added.
         already_there: Records that an earlier one had added.
-        skipped: Files in folders that are no scenes.
+        skipped: Records in folders that are no scenes.
         failures: What is wrong with each damaged record.
     """
 
@@ -59,7 +64,7 @@ class _Packed(NamedTuple):
     record: bytes
 
 
-_Outcome = _Packed | str | None  # a record, what is wrong with it, or that it is no scene
+_Outcome = _Packed | Skipped | InputError
 
 
 def convert(
@@ -91,26 +96,29 @@ def convert(
 
 
 def _convert(entries: list[Entry], writer: Writer, workers: int | None, strict: bool) -> Conversion:
-    pending = [(entry, _identity(entry)) for entry in entries]
-    pending = [(entry, key) for entry, key in pending if key is None or not writer.holds(*key)]
-    converted, skipped, failures, copies = 0, 0, [], Counter[int]()
-    outcomes = _pack_all([entry for entry, _ in pending], workers)
+    keys = _identities(entries)
+    pending = [index for index, key in enumerate(keys) if key is None or not writer.holds(*key)]
+    converted, skipped, failures, copies = 0, {}, [], Counter[int]()
+    outcomes = _pack_all([entries[index] for index in pending], workers)
     with progress_bar(shown=True) as progress, closing(outcomes):
         task = progress.add_task(
             "Converting", total=len(entries), completed=len(entries) - len(pending)
         )
-        for (_, key), outcome in zip(pending, outcomes, strict=True):
+        for index, outcome in zip(pending, outcomes, strict=True):
             if isinstance(outcome, _Packed):
-                converted += writer.add(*outcome, *(key or _content_identity(outcome, copies)))
-            elif outcome is None:
-                skipped += 1
+                key = keys[index] or _content_identity(outcome, copies)
+                converted += writer.add(*outcome, *key)
+            elif isinstance(outcome, Skipped):
+                skipped[index] = outcome
             elif strict:
-                raise InputError(outcome)
+                raise outcome
             else:
-                failures.append(outcome)
+                failures.append(str(outcome))
             progress.advance(task)
-    already_there = len(entries) - converted - skipped - len(failures)
-    return Conversion(*writer.finish(), converted, already_there, skipped, tuple(failures))
+    totals = writer.finish()
+    report_skipped(entries, skipped)
+    already_there = len(entries) - converted - len(skipped) - len(failures)
+    return Conversion(*totals, converted, already_there, len(skipped), tuple(failures))
 
 
 def _content_identity(packed: _Packed, copies: Counter[int]) -> tuple[int, int]:
@@ -120,29 +128,40 @@ def _content_identity(packed: _Packed, copies: Counter[int]) -> tuple[int, int]:
     return checksum(b"%d %d" % (content, copies[content])), 0
 
 
-def _identity(entry: Entry) -> tuple[int, int] | None:
-    """Return digests of where a record comes from, and of that source's version."""
-    if isinstance(entry, Scene):
-        return None
-    if isinstance(entry, StoredScene):
-        row = entry.store.rows[entry.number]
-        return int(row["source"]), int(row["stamp"])
-    status = entry.path.stat()
-    where = os.fsencode(entry.path.absolute()) + b"\0%d" % entry.number
-    return checksum(where), checksum(b"%d %d" % (status.st_size, status.st_mtime_ns))
+def _identities(entries: list[Entry]) -> list[tuple[int, int] | None]:
+    """Return digests of where each record comes from, and of that source's version."""
+
+    @functools.lru_cache(maxsize=1)  # the records of a shard come in a run
+    def describe(path: Path) -> tuple[bytes, int]:
+        status = path.stat()
+        version = b"%d %d" % (status.st_size, status.st_mtime_ns)
+        return os.fsencode(path.resolve()), checksum(version)
+
+    def identity(entry: Entry) -> tuple[int, int] | None:
+        if isinstance(entry, Scene):
+            return None
+        if isinstance(entry, StoredScene):
+            row = entry.store.rows[entry.number]
+            return int(row["source"]), int(row["stamp"])
+        try:
+            where, version = describe(entry.path)
+        except OSError:  # which reading the record reports
+            return None
+        return checksum(where + b"\0%d" % entry.number), version
+
+    return [identity(entry) for entry in entries]
 
 
 def _pack_one(entry: Entry) -> _Outcome:
+    """Return any error without its traceback, which would keep the file's content alive."""
     try:
         scene = read_entry(entry)
-    except ForeignFileError as error:
-        return None if isinstance(entry, Record) and entry.folder else str(error)
     except InputError as error:
-        return str(error)
+        return InputError(str(error))
     try:
-        return _Packed(*pack(scene))
+        return scene if isinstance(scene, Skipped) else _Packed(*pack(scene))
     except InputError as error:
-        return f"{entry}: {error}" if isinstance(entry, Record) else str(error)
+        return InputError(f"{entry}: {error}" if isinstance(entry, Record) else str(error))
 
 
 def _pack_some(entries: Sequence[Entry]) -> list[_Outcome]:
@@ -151,7 +170,9 @@ def _pack_some(entries: Sequence[Entry]) -> list[_Outcome]:
 
 def _pack_all(entries: list[Entry], workers: int | None) -> Generator[_Outcome, None, None]:
     """Yield the outcomes in order, and let the workers get only a little ahead."""
-    workers = min(workers or machine.usable_cores(), len(entries) // _RECORDS_FOR_WORKER)
+    workers = min(
+        workers or machine.usable_cores(), len(entries) // _RECORDS_FOR_WORKER, _MOST_WORKERS
+    )
     if workers < 2 or any(isinstance(entry, StoredScene) for entry in entries):
         yield from map(_pack_one, entries)
         return

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.drive.fields import Flags, Floats
+from worldbatch.drive.limits import MAX_PAIRS, MAX_TABLE, check_limit
 from worldbatch.drive.roads import BIKE_LANE, Road
 
 Indices = NDArray[np.intp]
@@ -83,9 +84,13 @@ class LaneTable:
         """Return which points are within `reach` of any lane, and the nearest places."""
         if not len(points):
             return np.empty(0, np.intp), NOWHERE
+        check_limit(
+            "lanes times lights or signs without one", len(self.first) * len(points), MAX_TABLE
+        )
         # A lane stays within the ellipse that its two ends and its length span.
         starts, ends, longest = self.starts.point, self.ends.point, self.lengths + 2 * reach
         near = [(abs(starts - at) + abs(ends - at) <= longest).nonzero()[0] for at in points]
+        _check_pairs(sum(map(len, near)))
         owners = np.arange(len(points)).repeat([len(lanes) for lanes in near])
         return self.project(points, owners, np.concatenate(near), reach)
 
@@ -240,8 +245,13 @@ def _heights(lanes: Sequence[Road], points: int) -> Floats:
 def _spans(low: Indices, high: Indices) -> tuple[Indices, Indices]:
     """Return which range each number of the ranges [low, high) is from, and those numbers."""
     counts = high - low
+    _check_pairs(int(counts.sum()))
     owners = np.arange(len(counts)).repeat(counts)
     return owners, np.arange(len(owners)) + (high - counts.cumsum())[owners]
+
+
+def _check_pairs(count: int) -> None:
+    check_limit("pairs of lanes, lights and signs that are near one another", count, MAX_PAIRS)
 
 
 def _unit(moves: Points) -> Points:

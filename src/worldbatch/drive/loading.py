@@ -31,9 +31,16 @@ from worldbatch.drive.store import Store, StoredScene, is_store
 Entry: TypeAlias = Record | StoredScene | Scene
 SceneSource: TypeAlias = "str | os.PathLike[str] | Entry | Iterable[SceneSource]"
 
+
+class Skipped(str):
+    """Why a record that merely lay in a folder is no scene."""
+
+
 logger = logging.getLogger("worldbatch")
 
 _SCENES_BETWEEN_CHECKS = 32  # of the free memory
+# What systems keep at the top of a disk, where only an administrator may look.
+_SYSTEM_FOLDERS = {"lost+found", "$RECYCLE.BIN", "System Volume Information"}
 
 
 def load_scenes(
@@ -108,19 +115,15 @@ def _read_all(
     wanted = min(max_scenes or len(entries), len(entries))
     order = _order(len(entries), max_scenes, seed)
     unread = sum(not isinstance(entry, Scene) for entry in entries)
-    skipped: dict[int, str] = {}
+    skipped: dict[int, Skipped] = {}
     with progress_bar(shown=unread > 0) as progress:
         task = progress.add_task("Loading scenes", total=wanted)
         for index in order.tolist():
             entry = entries[index]
             unread -= not isinstance(entry, Scene)
-            try:
-                scene = read_entry(entry)
-            except ForeignFileError as error:
-                if isinstance(entry, Record) and entry.folder:
-                    skipped[index] = str(error)
-                    continue
-                raise
+            if isinstance(scene := read_entry(entry), Skipped):
+                skipped[index] = scene
+                continue
             for feature in required:
                 if feature not in features_of(scene):
                     raise lacking(feature, scene.name)
@@ -129,13 +132,20 @@ def _read_all(
             yield index, scene, min(unread, wanted)
             if not wanted:
                 break
-    _report_foreign(entries, skipped)
+    report_skipped(entries, skipped)
 
 
-def read_entry(entry: Entry) -> Scene:
+def read_entry(entry: Entry) -> Scene | Skipped:
+    if isinstance(entry, Scene):
+        return entry
     if isinstance(entry, StoredScene):
         return entry.store.scene(entry.number)
-    return read_record(entry) if isinstance(entry, Record) else entry
+    try:
+        return read_record(entry)
+    except ForeignFileError as error:
+        if entry.folder:
+            return Skipped(error)
+        raise
 
 
 def subset(count: int, most: int | None, seed: int) -> NDArray[np.int64]:
@@ -174,9 +184,7 @@ def expanded(path: str | os.PathLike[str]) -> Path:
 def _list_path(path: Path, barred: set[Path]) -> Sequence[Entry]:
     try:
         if stat.S_ISDIR(mode := path.stat().st_mode):
-            if entries := list(_walk(path, path, set(barred))):
-                return entries
-            raise InputError(f"{path}: this folder holds no scene files ({KNOWN_FORMATS})")
+            return _list_folder(path, barred)
     except InputError:
         raise
     except OSError as error:
@@ -192,6 +200,18 @@ def _list_path(path: Path, barred: set[Path]) -> Sequence[Entry]:
     raise ForeignFileError(f"{path}: is not a scene file; the formats are {KNOWN_FORMATS}")
 
 
+def _list_folder(folder: Path, barred: set[Path]) -> list[Entry]:
+    entries = []
+    with progress_bar(shown=True) as progress:
+        task = progress.add_task("Finding scenes", total=None)
+        for entry in _walk(folder, folder, set(barred)):
+            entries.append(entry)
+            progress.advance(task)
+    if not entries:
+        raise InputError(f"{folder}: this folder holds no scene files ({KNOWN_FORMATS})")
+    return entries
+
+
 def _walk(folder: Path, root: Path, visited: set[Path]) -> Iterator[Entry]:
     """List a folder's records. Links are followed, but to each folder only once."""
     visited.add(folder.resolve())
@@ -200,24 +220,25 @@ def _walk(folder: Path, root: Path, visited: set[Path]) -> Iterator[Entry]:
         yield from (StoredScene(store, number) for number in range(len(store)))
         return
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
-        if path.name.startswith("."):
+        if path.name.startswith(".") or path.name in _SYSTEM_FOLDERS:
             continue
         if path.is_dir():
             if path.resolve() not in visited:
                 yield from _walk(path, root, visited)
-        elif path.is_file():
+        elif path.is_file() or not path.exists():
             yield from list_records(path, root)
 
 
-def _report_foreign(entries: list[Entry], reasons: dict[int, str]) -> None:
-    """Count the files that were skipped, and refuse a folder that held nothing else."""
+def report_skipped(entries: list[Entry], reasons: dict[int, Skipped]) -> None:
+    """Warn of the entries that were skipped, and refuse a folder that held nothing else."""
     records = {index: entry for index, entry in enumerate(entries) if isinstance(entry, Record)}
     useful = {record.folder for index, record in records.items() if index not in reasons}
     for index, reason in reasons.items():
         if (folder := records[index].folder) not in useful:
             raise InputError(f"{folder}: this folder holds no scenes; {reason}")
-    if paths := sorted({records[index].path for index in reasons}):
-        logger.warning("skipped %d file(s) with no scene, such as %s", len(paths), paths[0])
+    if paths := {records[index].path for index in reasons}:
+        example = reasons[min(reasons)]
+        logger.warning("skipped %d file(s) with no scene, such as %s", len(paths), example)
 
 
 def progress_bar(*, shown: bool) -> Progress:

@@ -21,6 +21,7 @@ from worldbatch.drive.lane_graph import (
     places_by_id,
     run_starts,
 )
+from worldbatch.drive.limits import MAX_TABLE, check_limit
 from worldbatch.drive.roads import Light, LightState, Road, RoadType
 from worldbatch.drive.scene import Scene
 
@@ -223,6 +224,7 @@ def _merge(
     kinds[: len(states)][(states == LightState.FLASHING_STOP.value).any(axis=1)] = STOP_SIGN
     first, groups = _renumber(components(len(kinds), *_coincident(poses, poses)))
 
+    check_limit("stop lines times steps", len(first) * states.shape[1], MAX_TABLE)
     colours = np.full((len(first), states.shape[1]), DARK, dtype=np.uint8)
     for group, own in zip(groups.tolist(), _COLOURS[states], strict=False):
         np.maximum(colours[group], own, out=colours[group])

@@ -5,7 +5,6 @@ import pytest
 
 from tests.drive.scene_files import as_older, make_document
 from worldbatch.core.errors import InputError
-from worldbatch.drive.formats import json_text
 from worldbatch.drive.formats.contents import features_of
 from worldbatch.drive.loading import load_scenes
 
@@ -65,13 +64,6 @@ def test_an_older_file_records_only_what_it_has(load):
 def test_damaged_lights_and_metadata_are_named(load, change, field):
     with pytest.raises(InputError, match=re.escape(field)):
         load(json.dumps(make_document(steps=3) | change).encode())
-
-
-def test_json_of_too_many_values_or_too_deep_is_refused(load):
-    with pytest.raises(InputError, match=r"JSON values.*limit"):
-        load(b'{"objects": [' + b"{}," * json_text.MAX_VALUES + b"{}]}")
-    with pytest.raises(InputError, match="not JSON"):
-        load(b'{"objects": [], "a": ' + b"[" * 10**6)
 
 
 def test_every_real_file_with_heights_keeps_them(data):

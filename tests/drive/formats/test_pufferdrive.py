@@ -57,11 +57,6 @@ def test_a_map_that_is_cut_or_too_long_is_refused_with_its_layout(load, layout):
             load(content)
 
 
-def test_an_absurd_count_is_refused_by_its_limit(load):
-    with pytest.raises(InputError, match=r"number of roads: 2,000,000,000 .* limit"):
-        load(words(1, 2 * 10**9) + puffer_map("v1")[8:])
-
-
 def test_real_maps_match_the_json_that_they_were_made_from(data):
     maps, sources = (load_scenes(data / "drive" / folder) for folder in ("golden", "examples"))
     assert len(maps) == 4

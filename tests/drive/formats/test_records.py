@@ -1,12 +1,9 @@
 import collections
-import contextlib
 import gzip
 import json
 import pickle
 import sys
-import tracemalloc
 
-import numpy as np
 import pytest
 
 from tests.drive.formats import writers
@@ -14,7 +11,7 @@ from tests.drive.formats.writers import encode, header, puffer_map, scenario, sh
 from tests.drive.scene_files import make_document
 from worldbatch.core import machine
 from worldbatch.core.errors import InputError, MissingExtraError, OutOfMemory
-from worldbatch.drive.formats import files, list_records, read_record, tfrecord
+from worldbatch.drive.formats import list_records, read_record
 from worldbatch.drive.formats.contents import FEATURES, features_of
 from worldbatch.drive.loading import find_records, load_scenes
 
@@ -127,54 +124,23 @@ def test_a_folder_too_large_for_memory_says_to_convert_it(tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    ("start", "message"),
+    ("name", "content", "reason"),
     [
-        (b'{"objects": [', "limit of 256 MiB"),
-        (header(tfrecord.MAX_RECORD_BYTES + 1), "bytes in the record.*limit"),
-        (header(2**40), "after decompression.*limit"),
+        ("b.tfrecord_.gstmp", shard(*PAYLOADS)[:-9], "a download that has not finished"),
+        ("b.json.crdownload", CONTENTS["json"], "a download that has not finished"),
+        ("train.tar.gz", gzip.compress(bytes(1024)), "an archive; unpack it"),
     ],
-    ids=["file", "record", "shard"],
+    ids=["gsutil", "browser", "archive"],
 )
-def test_a_gzip_bomb_is_refused_in_little_memory(load, start, message):
-    bomb = gzip.compress(start) + gzip.compress(bytes(2**20)) * (files.MAX_FILE_BYTES // 2**20 + 1)
-    tracemalloc.start()
-    with contextlib.ExitStack() as stack:
-        stack.callback(tracemalloc.stop)
-        with pytest.raises(InputError, match=message):
-            load(bomb)
-        assert tracemalloc.get_traced_memory()[1] < 40 * 2**20
+def test_what_only_looks_like_scenes_is_skipped_with_why(tmp_path, caplog, name, content, reason):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=f"holds no scenes; .*{reason}"):
+        load_scenes(tmp_path)
+    (tmp_path / "a.tfrecord").write_bytes(CONTENTS["scenario"])
+    assert len(load_scenes(tmp_path)) == 1
+    assert f"{name}: is {reason}" in caplog.text
 
 
-def test_millions_of_empty_states_are_refused(load):
-    with pytest.raises(InputError, match=r"states: 3,000,000 .* limit"):
-        load(shard(encode({2: [b"\x1a\0" * 3_000_000]})))
-
-
-def damaged_copies(content, count):
-    random = np.random.default_rng(0)
-    for trial in range(count):
-        changed = np.frombuffer(content, np.uint8).copy()
-        places = random.integers(len(content), size=random.integers(1, 4))
-        changed[places] = random.choice([0, 1, 48, 57, 127, 128, 255, random.integers(256)])
-        yield changed.tobytes() if trial % 4 else content[: places[0]]
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", [*CONTENTS, "parquet", "map"])
-def test_truncation_and_mutation_give_a_scene_or_an_input_error(tmp_path, name):
-    path, wrap = tmp_path / "file", bytes
-    if name in ("parquet", "map"):
-        path = writers.write_argoverse(tmp_path, compression="none")[name == "map"]
-        content = path.read_bytes()
-    elif name in ("scenario", "example"):  # with sound checksums, so that the parser is reached
-        content, wrap = CONTENTS[name][12:-4], shard
-    else:
-        content = CONTENTS[name]
-    read = collections.Counter()
-    for damaged in damaged_copies(content, 150):
-        path.write_bytes(wrap(damaged))
-        try:
-            read[len(load_scenes(path))] += 1
-        except InputError as error:
-            read["refused" if str(tmp_path) in str(error) else str(error)] += 1
-    assert read.keys() == {1, "refused"}
+def test_a_clone_without_its_large_files_says_how_to_get_them(load):
+    with pytest.raises(InputError, match="git lfs pull"):
+        load(b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "a.json")

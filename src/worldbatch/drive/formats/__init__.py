@@ -30,6 +30,11 @@ KNOWN_FORMATS = "GPUDrive's JSON, Waymo's TFRecords, PufferDrive's .bin and Argo
 
 _Other = TypeVar("_Other")
 
+# How browsers, gsutil, rclone and Hugging Face's client name a file until it is whole.
+_UNFINISHED = {".crdownload", ".download", ".gstmp", ".incomplete", ".part", ".partial"}
+_ARCHIVES = {".7z", ".tar", ".tgz", ".zip"}
+_LFS_POINTER = b"version https://git-lfs"
+
 
 @dataclass(frozen=True, slots=True)
 class Record:
@@ -37,10 +42,10 @@ class Record:
 
     path: Path
     number: int  # within the file, from 0
-    format: str  # "gpudrive", "tfrecord", "pufferdrive", "argoverse" or "argoverse map"
+    format: str  # "gpudrive", "tfrecord", "pufferdrive", "argoverse", "argoverse map" or "stray"
     offset: int = 0  # this and the size place a shard's payload, after decompression
     size: int = 0
-    problem: str | None = None  # damage that the listing found, and that reading raises
+    problem: str | None = None  # what the listing found wrong, which reading raises
     folder: Path | None = None  # the folder that was asked for, if the file was not named itself
 
     def __str__(self) -> str:
@@ -70,7 +75,7 @@ def _read_waymo(record: Record, name: str) -> Scene:
     )
 
 
-_SHARD, _MAP = "tfrecord", "argoverse map"
+_SHARD, _MAP, _STRAY = "tfrecord", "argoverse map", "stray"
 _FORMATS = {
     _SHARD: _Format(tfrecord.recognises, r".*\.tfrecords?(-\d+-of-\d+)?", _read_waymo),
     "argoverse": _Format(
@@ -87,17 +92,31 @@ _FORMATS = {
 def list_records(path: Path, folder: Path | None = None) -> list[Record]:
     """Return a file's records, or none if it is in no known format. No payload is parsed.
 
-    Damage is not raised here: it becomes a record whose reading raises.
+    Damage is not raised here: it becomes a record whose reading raises. So does a file that is
+    no scene, but that its owner is likely to take for some.
     """
-    head = files.read_head(path)
     name = path.name.lower().removesuffix(".gz")
+    ending = Path(name).suffix
+
+    def only(format: str, problem: str | None = None) -> list[Record]:
+        return [Record(path, 0, format, problem=problem, folder=folder)]
+
+    if folder and ending in _UNFINISHED:  # or its scenes would come twice, under the final name too
+        return only(_STRAY, "is a download that has not finished")
+    if not path.exists():
+        return only(_STRAY, "is a link that leads nowhere")
+    head = files.read_head(path)
     found = next((key for key, each in _FORMATS.items() if each.recognises(head)), None) or next(
         (key for key, each in _FORMATS.items() if re.fullmatch(each.usual_name, name)), None
     )
+    if not found:
+        return only(_STRAY, "is an archive; unpack it") if ending in _ARCHIVES else []
+    if head.startswith(_LFS_POINTER):
+        return only(found, "is only a pointer of Git LFS; run `git lfs pull`")
     if found == _SHARD:
         spans = enumerate(tfrecord.list_spans(path))
         return [Record(path, number, found, *span, folder) for number, span in spans]
-    return [Record(path, 0, found, folder=folder)] if found else []
+    return only(found)
 
 
 def read_record(record: Record) -> Scene:
@@ -110,7 +129,7 @@ def read_record(record: Record) -> Scene:
     """
     try:
         if record.problem:
-            raise InputError(record.problem)
+            raise (ForeignFileError if record.format == _STRAY else InputError)(record.problem)
         with np.errstate(all="ignore"):  # `Scene` reports what is not finite, with its field
             return _FORMATS[record.format].read(record, files.stem(record.path))
     except InputError as error:

@@ -18,7 +18,7 @@ from worldbatch.drive.formats.outlines import outline
 from worldbatch.drive.limits import check_limit
 from worldbatch.drive.roads import BIKE_LANE, Road, RoadFields, RoadType, split_roads
 
-MAX_MAP_POINTS = 50_000  # each state of a track is compared with each
+MAX_MAP_POINTS = 50_000
 
 _STREET, _BOUNDARY = 2, 1  # Waymo's subtypes of a lane and of an edge
 _PAINT = {

@@ -13,6 +13,7 @@ from worldbatch.drive.roads import Road, RoadType
 # Where roads cross at two levels, a track stays on its own. Both add to a squared distance.
 _ACROSS_COST = 25.0  # for a road at right angles to the heading
 _JUMP_COST = 4.0  # for each squared metre up or down from the step before
+_RUN = 16  # segments that are passed over together, if the box round them is too far
 
 
 def ground_under(
@@ -30,7 +31,9 @@ def ground_under(
     along = segments[:, 1] - segments[:, 0]
     angle = np.arctan2(along[:, 1], along[:, 0])
     z = np.zeros(valid.shape)
-    _follow(position, heading, valid, segments, np.cos(angle), np.sin(angle), z)
+    runs = np.arange(0, len(segments), _RUN)
+    low, high = (each.reduceat(each.reduce(segments, 1), runs) for each in (np.minimum, np.maximum))
+    _follow(position, heading, valid, segments, np.cos(angle), np.sin(angle), low, high, z)
     return z
 
 
@@ -42,20 +45,27 @@ def _follow(
     segments: Floats,
     cosines: Floats,
     sines: Floats,
+    low: Floats,
+    high: Floats,
     z: Floats,
 ) -> None:
     for track in range(valid.shape[0]):
-        before, jump_cost = 0.0, 0.0
+        before, jump_cost, best_run = 0.0, 0.0, 0
         for step in range(valid.shape[1]):
             if not valid[track, step]:
                 continue
             x, y = position[track, step, 0], position[track, step, 1]
             cosine, sine = math.cos(heading[track, step]), math.sin(heading[track, step])
-            least = math.inf
-            for segment in range(len(segments)):
-                _, cost, height = nearest_on(segments, segment, x, y)
-                cost += _ACROSS_COST * (cosine * sines[segment] - sine * cosines[segment]) ** 2
-                cost += jump_cost * (height - before) ** 2
-                if cost < least:
-                    least, z[track, step] = cost, height
+            least, first_run = math.inf, best_run
+            for turn in range(first_run, first_run + len(low)):
+                run = turn if turn < len(low) else turn - len(low)
+                gap = max(low[run, 0] - x, x - high[run, 0], low[run, 1] - y, y - high[run, 1], 0)
+                if gap**2 >= least:
+                    continue
+                for segment in range(run * _RUN, min((run + 1) * _RUN, len(segments))):
+                    _, cost, height = nearest_on(segments, segment, x, y)
+                    cost += _ACROSS_COST * (cosine * sines[segment] - sine * cosines[segment]) ** 2
+                    cost += jump_cost * (height - before) ** 2
+                    if cost < least:
+                        least, z[track, step], best_run = cost, height, run
             before, jump_cost = z[track, step], _JUMP_COST

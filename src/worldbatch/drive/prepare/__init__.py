@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from worldbatch.core.errors import InputError
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare.cast import Cast, Rules, cast
 from worldbatch.drive.prepare.frame import Frame
@@ -108,7 +109,10 @@ _prepared: weakref.WeakKeyDictionary[Scene, Prepared] = weakref.WeakKeyDictionar
 
 def prepare(scene: Scene, recipe: Recipe) -> Prepared:
     """Return the prepared scene. The latest one is kept for as long as the scene lives."""
-    prepared = (_prepared.get(scene) or Prepared.of(scene)).fitted(recipe, lambda: scene)
+    try:
+        prepared = (_prepared.get(scene) or Prepared.of(scene)).fitted(recipe, lambda: scene)
+    except InputError as error:
+        raise InputError(f"scene {scene.name!r}: {error}") from None
     _prepared[scene] = prepared
     return prepared
 

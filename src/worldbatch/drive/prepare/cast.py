@@ -10,7 +10,7 @@ from worldbatch.core.errors import InputError, unknown
 from worldbatch.core.table import Bools, Ints
 from worldbatch.drive.geometry import box_touches_segment, boxes_touch, level_at, record
 from worldbatch.drive.options import Controlled, DriveOptions, Driver
-from worldbatch.drive.prepare.polylines import Indices
+from worldbatch.drive.prepare.polylines import Indices, near_points
 from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.drive.tables import (
     DROPPED,
@@ -24,7 +24,8 @@ from worldbatch.drive.tables import (
     SceneTables,
 )
 
-_AT_ONCE = 64  # boxes that are tested against all the others
+_AT_ONCE = 64  # boxes that are tested together against all that is near any of them
+_ROUNDING = 1.0  # metres; more than float32 loses in any scene
 _PARKED = 1.0  # metres; a vehicle that ends this close to its start has no path for IDM to follow
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, however few they are
 
@@ -127,31 +128,31 @@ def candidates(tables: SceneTables, rules: Rules, entries: Ints) -> Bools:
 def in_violation(tables: SceneTables, rules: Rules, entries: Ints, asked: Bools) -> Bools:
     """Judge the first frame as a step would: NumPy's arrays stand in for SIMD lanes."""
     present = np.flatnonzero(entries >= 0)
-    poses, levels = (
-        tables.log_poses[entries[present]].T,
-        tables.log_levels[entries[present]] * LEVEL_UNIT,
-    )
-    sizes = tables.half_sizes[present].T * np.float32(rules.collision_scale)
+    poses = tables.log_poses[entries[present]]
+    levels = tables.log_levels[entries[present]] * LEVEL_UNIT
+    sizes = tables.half_sizes[present] * np.float32(rules.collision_scale)
+    radii = np.hypot(sizes[:, 0], sizes[:, 1])
+    squares = np.column_stack([poses[:, :2], radii, radii])
     span = slice(tables.lane_count[0], tables.lane_count[0] + tables.edge_count[0])
-    edges = tuple(tables.segments[span].T)
+    edges, traits = tables.segments[span], tables.traits[span]
     violating, places = np.zeros(len(asked), bool), np.flatnonzero(asked[present])
+    places = places[poses[places, 0].argsort()]  # so that each batch is a narrow strip
     for first in range(0, len(places), _AT_ONCE):
-        own = places[first : first + _AT_ONCE, None]
-        pose, body = (
-            tuple(poses[:, own]),
-            tuple(sizes[:, own] + np.float32(rules.safety_margin / 2)),
-        )
-        bodies = boxes_touch(pose, body, tuple(poses), tuple(sizes))
-        roads = box_touches_segment(pose, body, edges)
+        own = places[first : first + _AT_ONCE]
+        pose = tuple(poses.T[:, own, None])
+        body = tuple(sizes.T[:, own, None] + np.float32(rules.safety_margin / 2))
+        reach = float(radii[own].max()) + rules.safety_margin + _ROUNDING
+        others, near = (near_points(each, poses[own, :2], reach) for each in (squares, edges))
+        bodies = boxes_touch(pose, body, tuple(poses[others].T), tuple(sizes[others].T))
+        roads = box_touches_segment(pose, body, tuple(edges[near].T))
         if tables.is_layered[0]:
-            bodies &= abs(levels - levels[own]) < LEVEL_GAP
+            bodies &= abs(levels[others] - levels[own, None]) < LEVEL_GAP
             for car, edge in np.argwhere(roads):
-                x, y, at = pose[0][car, 0], pose[1][car, 0], span.start + edge
-                there = level_at(x, y, record(tables.segments, at), record(tables.traits, at))
-                roads[car, edge] = abs(there - levels[own[car, 0]]) < LEVEL_GAP
-        objects = present[own[:, 0]]
-        off_road = roads.any(axis=1) & (tables.types[objects] == ObjectType.VEHICLE)
-        violating[objects] = (bodies.sum(axis=1) > 1) | off_road
+                x, y, at = poses[own[car], 0], poses[own[car], 1], near[edge]
+                there = level_at(x, y, record(edges, at), record(traits, at))
+                roads[car, edge] = abs(there - levels[own[car]]) < LEVEL_GAP
+        off_road = roads.any(axis=1) & (tables.types[present[own]] == ObjectType.VEHICLE)
+        violating[present[own]] = (bodies.sum(axis=1) > 1) | off_road
     return violating
 
 

@@ -4,20 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
+from worldbatch.drive.limits import MAX_INDEXED, check_limit
 from worldbatch.drive.prepare.frame import Frame
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.tables import EXPERT, LEVEL_UNIT, SELF_DRIVING, TO_PREDICT
 
-MOST_OBJECTS = 2**16 - 1  # logs hold 16-bit indices
 _LEAST_HALF_SIZE = 1e-3  # metres; stages divide by sizes
 _AT_REST = 0.5  # m/s; a slower object stays when the log ends, and a faster one leaves
 
 
 def object_tables(scene: Scene, frame: Frame) -> dict[str, Any]:
     count = len(scene.id)
-    if count > MOST_OBJECTS:
-        raise InputError(f"{scene.name}: has more than {MOST_OBJECTS} objects")
+    check_limit("objects", count, MAX_INDEXED)
     marks = EXPERT * scene.expert + SELF_DRIVING * (np.arange(count) == scene.sdc)
     sizes = np.column_stack([scene.length, scene.width, scene.height])
     return {

@@ -1,4 +1,4 @@
-"""Thins a map's polylines into few segments."""
+"""Thins a map's polylines into few segments, and finds those near a place."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ Indices = NDArray[np.intp]
 
 _SHORTEST = 1e-3  # metres; a shorter segment has no direction to speak of
 _LEVEL_TOLERANCE = 0.3  # metres
+_LONGEST_RUN = 2048  # points between two that are kept; on a zigzag the work grows with its square
 
 
 def thin(points: Floats, starts: Indices, tolerances: Floats) -> tuple[Indices, Indices]:
@@ -23,12 +24,22 @@ def thin(points: Floats, starts: Indices, tolerances: Floats) -> tuple[Indices, 
     """
     kept = np.zeros(len(points), bool)
     kept[starts[:-1]] = kept[starts[1:] - 1] = True
+    for line in np.flatnonzero(np.diff(starts) > _LONGEST_RUN):
+        kept[starts[line] : starts[line + 1] : _LONGEST_RUN] = True
     _keep_corners(points, kept, np.repeat(tolerances, np.diff(starts)))
     corners = np.flatnonzero(kept)
     begin, end = corners[:-1], corners[1:]
     joined = starts[np.searchsorted(starts, end)] != end
     joined &= np.hypot(*(points[end, :2] - points[begin, :2]).T) > _SHORTEST
     return begin[joined], end[joined]
+
+
+def near_points(segments: Floats, points: Floats, reach: float) -> Indices:
+    """Return the segments that come within reach of the box round some points, along both axes."""
+    (low_x, low_y), (high_x, high_y) = points.min(axis=0) - reach, points.max(axis=0) + reach
+    (x, y), (half_x, half_y) = segments[:, :2].T, abs(segments[:, 2:].T)
+    along_x = (x + half_x >= low_x) & (x - half_x <= high_x)
+    return np.flatnonzero(along_x & (y + half_y >= low_y) & (y - half_y <= high_y))
 
 
 @host_kernel

@@ -5,7 +5,9 @@ edges that a box in that cell could touch. Cells far from any road share the lis
 one of their block, which nearly halves the grid.
 """
 
+import itertools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +18,9 @@ from worldbatch.core.cpu.compiler import host_kernel
 from worldbatch.core.stage import stage
 from worldbatch.core.table import Bools, Floats, Ints
 from worldbatch.drive.geometry import squared_distance_to_segment
+from worldbatch.drive.limits import MAX_TABLE, check_limit
 from worldbatch.drive.options import DriveOptions
+from worldbatch.drive.prepare.polylines import near_points
 from worldbatch.drive.tables import (
     EDGE_COUNT,
     GRID_REACH,
@@ -31,6 +35,7 @@ _CELL = 5.0  # metres
 _MARGIN = 5.0  # metres of grid beyond the roads
 _MOST_CELLS = 2**16  # a larger map gets larger cells
 _BLOCK = 3  # cells along each side
+_TILE = 10 * _BLOCK  # cells along each side of a part that is compared only with roads near it
 _RANKS_IN_CELL = 20  # lists are sorted by distance in steps of this share of a cell
 _BUFFER = 2**18  # entries; several times the longest list
 
@@ -51,13 +56,20 @@ class GridSpec(NamedTuple):
         return usual + (self != GridSpec()) * cells * (self.lane_slots + self.edge_slots)
 
 
+class _Grid(NamedTuple):
+    corner: Floats
+    size: float  # of a cell, in metres
+    shape: Ints
+
+
 class _Job(NamedTuple):
-    """What the kernel reads. Distances are in ranks."""
+    """What the kernel reads for one tile. Distances are in ranks."""
 
     centres: Floats  # of the cells
     middles: Ints  # the middle cell of each cell's block
-    order: Ints  # of the cells, with the middle ones first
-    columns: Floats  # the segments, `[4, n]`
+    order: Ints  # of the tile's cells, with the middle ones first
+    members: Ints  # the segments in sight of the tile
+    columns: Floats  # their records, `[4, n]`
     lane_count: int
     edge_count: int
     lane_slots: int
@@ -86,45 +98,61 @@ def grid_tables(tables: SceneTables, spec: GridSpec) -> dict[str, Any]:
         size *= 1.5
     shape = np.ceil(extent / size).astype(np.int32)
 
-    places = np.indices(tuple(shape)).reshape(2, -1).T
-    middles = np.minimum(places // _BLOCK * _BLOCK + _BLOCK // 2, shape - 1) @ (shape[1], 1)
-    columns = np.zeros((4, len(segments) + lanes.PADDING), f32)
-    columns[0], columns[:, : len(segments)] = 1e18, segments.T
-    per_metre, slack = _RANKS_IN_CELL / size, size * math.sqrt(0.5)
-    touch, sight = float(GRID_REACH) + slack, spec.radius + slack
-    job = _Job(
-        np.ascontiguousarray(corner + (places + 0.5) * size, f32),
-        middles.astype(np.int32),
-        np.argsort(middles != np.arange(len(middles)), kind="stable").astype(np.int32),
-        columns,
-        lane_count,
-        edge_count,
-        spec.lane_slots,
-        spec.edge_slots,
-        f32(per_metre),
-        *(math.ceil(metres * per_metre) for metres in (touch, sight, sight + (_BLOCK - 1) * slack)),
-    )
-    cells, listed = _list_cells(job)
+    cells, pieces, total = np.zeros(shape.prod(), np.int32), [], 0
+    for job in _jobs(segments, lane_count, spec, _Grid(corner, size, shape)):
+        for piece in _list_cells(job, cells, total):
+            pieces.append(piece)
+            total += len(piece)
+            check_limit("entries of the road grid", total, MAX_TABLE)
     return {
         "grid_corner": [corner],
         "grid_density": [1 / size],
         "grid_shape": [shape],
         "cells": cells,
-        "listed": listed,
+        "listed": np.concatenate([*pieces, np.zeros(lanes.PADDING, np.uint16)]),
     }
 
 
-def _list_cells(job: _Job) -> tuple[Ints, Shorts]:
-    room, cells = job.columns.shape[1] + lanes.PADDING, np.zeros(len(job.order), np.int32)
+def _jobs(segments: Floats, lane_count: int, spec: GridSpec, grid: _Grid) -> Iterator[_Job]:
+    corner, size, shape = grid
+    places = np.indices(tuple(shape)).reshape(2, -1).T
+    centres = np.ascontiguousarray(corner + (places + 0.5) * size, f32)
+    middles = np.minimum(places // _BLOCK * _BLOCK + _BLOCK // 2, shape - 1) @ (shape[1], 1)
+    middles, numbers = middles.astype(np.int32), np.arange(len(places), dtype=np.int32)
+    per_metre, slack = _RANKS_IN_CELL / size, size * math.sqrt(0.5)
+    touch, sight = float(GRID_REACH) + slack, spec.radius + slack
+    farthest = sight + (_BLOCK - 1) * slack
+    reaches = [math.ceil(metres * per_metre) for metres in (touch, sight, farthest)]
+    for x, y in itertools.product(range(0, shape[0], _TILE), range(0, shape[1], _TILE)):
+        own = numbers.reshape(shape)[x : x + _TILE, y : y + _TILE].ravel()
+        members = near_points(segments, centres[own[[0, -1]]], farthest + size).astype(np.int32)
+        columns = np.zeros((4, len(members) + lanes.PADDING), f32)
+        columns[0], columns[:, : len(members)] = 1e18, segments[members].T
+        own_lanes = int(members.searchsorted(lane_count))
+        yield _Job(
+            centres,
+            middles,
+            own[np.argsort(middles[own] != own, kind="stable")],
+            members,
+            columns,
+            own_lanes,
+            len(members) - own_lanes,
+            spec.lane_slots,
+            spec.edge_slots,
+            f32(per_metre),
+            *reaches,
+        )
+
+
+def _list_cells(job: _Job, cells: Ints, before: int) -> Iterator[Shorts]:
+    """Yield a tile's lists in pieces, and note in `cells` where each starts."""
+    room, done, buffer = job.columns.shape[1] + lanes.PADDING, 0, np.empty(_BUFFER, np.uint16)
     ranks, is_far = np.empty(job.shared_sight + 2, np.int32), np.zeros(len(cells), bool)
     scratch = _Scratch(np.empty(room, f32), np.empty(room, np.int32), ranks, is_far)
-    pieces, done, total = [], 0, 0
-    while done < len(cells):
-        piece = np.empty(_BUFFER, np.uint16)
-        done, used = _fill(job, scratch, cells, piece, done, total)
-        pieces.append(piece[:used])
-        total += used
-    return cells, np.concatenate([*pieces, np.zeros(lanes.PADDING, np.uint16)])
+    while done < len(job.order):
+        done, used = _fill(job, scratch, cells, buffer, done, before)
+        before += used
+        yield buffer[:used].copy()
 
 
 @host_kernel
@@ -133,7 +161,7 @@ def _fill(
 ) -> tuple[int, int]:
     """List cells until `listed` is nearly full. Return how many are done, and the entries used."""
     used, longest = 0, LIST_HEADER + job.lane_count + job.edge_count
-    while done < len(cells) and used + longest <= len(listed):
+    while done < len(job.order) and used + longest <= len(listed):
         cell = job.order[done]
         middle, done = job.middles[cell], done + 1
         scratch.is_far[cell] = is_far = _measure(job, scratch, cell) == 0
@@ -143,10 +171,10 @@ def _fill(
         sight = job.shared_sight if is_far and cell == middle else job.sight
         lane_span, edge_span = (0, job.lane_count), (job.lane_count, longest - LIST_HEADER)
         touchable, at = _count(scratch, edge_span, job.touch), used + LIST_HEADER
-        lane_count = _list_nearest(scratch, lane_span, job.lane_slots, sight, listed[at:])
+        lane_count = _list_nearest(job, scratch, lane_span, job.lane_slots, sight, listed[at:])
         at += lane_count
         wanted = max(job.edge_slots, touchable)
-        edge_count = _list_nearest(scratch, edge_span, wanted, sight, listed[at:])
+        edge_count = _list_nearest(job, scratch, edge_span, wanted, sight, listed[at:])
         listed[used + LANE_COUNT], listed[used + EDGE_COUNT] = lane_count, edge_count
         listed[used + TOUCHABLE_COUNT] = touchable
         cells[cell], used = before + used, at + edge_count
@@ -181,7 +209,7 @@ def _count(scratch: _Scratch, span: tuple[int, int], limit: int) -> int:
 
 @stage
 def _list_nearest(
-    scratch: _Scratch, span: tuple[int, int], wanted: int, sight: int, out: Shorts
+    job: _Job, scratch: _Scratch, span: tuple[int, int], wanted: int, sight: int, out: Shorts
 ) -> int:
     """List the nearest segments of a span with a counting sort, which rounding cannot reorder."""
     limit, total, found, ranks = min(2 * _RANKS_IN_CELL, sight), 0, scratch.found, scratch.ranks
@@ -198,6 +226,6 @@ def _list_nearest(
     for index in range(total):
         rank = int(scratch.distances[found[index]])
         if ranks[rank] < wanted:
-            out[ranks[rank]] = found[index]
+            out[ranks[rank]] = job.members[found[index]]
         ranks[rank] += 1
     return min(total, wanted)

@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
 from worldbatch.core.table import Floats
 from worldbatch.drive.lane_graph import link_lanes
+from worldbatch.drive.limits import MAX_INDEXED, check_limit
 from worldbatch.drive.prepare.frame import Frame
 from worldbatch.drive.prepare.polylines import Indices, thin
 from worldbatch.drive.roads import BIKE_LANE, Road, RoadType
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.signals import Signals, find_signals
-
-MOST_SEGMENTS = 2**16 - 1  # of lanes and edges, which are listed by 16-bit indices
 
 # Metres by which thinned roads may stray, in the order of a scene's segments.
 _TOLERANCES = {
@@ -39,8 +37,7 @@ def road_tables(scene: Scene, frame: Frame, heights: bool) -> dict[str, Any]:
     lane_count, edge_count = (
         np.count_nonzero(traits[:, 3] == kind) for kind in (RoadType.LANE, RoadType.EDGE)
     )
-    if lane_count + edge_count > MOST_SEGMENTS:
-        raise InputError(f"{scene.name}: roads have more than {MOST_SEGMENTS} segments")
+    check_limit("segments of lanes and edges", int(lane_count + edge_count), MAX_INDEXED)
     lanes = [road for road in roads if road.type is RoadType.LANE]
     links = link_lanes(lanes)
     return {
