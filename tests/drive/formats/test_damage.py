@@ -1,0 +1,181 @@
+"""Damaged input is refused by name, or gives a scene that can be stored and stepped."""
+
+import contextlib
+import gzip
+import json
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import worldbatch as wb
+from tests.drive.formats import writers
+from tests.drive.formats.writers import encode, puffer_map, scenario, shard
+from tests.drive.scene_files import make_document
+from tests.fuzzing import damaged_bytes, damaged_tree
+from worldbatch.drive import Light, Road, Scene, load_scenes
+from worldbatch.drive.store.extras import unpack_scene
+from worldbatch.drive.store.packing import pack, unpack_tables
+
+pytestmark = [pytest.mark.fuzz, pytest.mark.filterwarnings("error::RuntimeWarning")]
+
+# Between them, these options read every table of a scene.
+OPTIONS = {"controlled": "all", "goal_radius": 0.1, "added_cars": 1, "added_traffic": 1}
+OPTIONS |= {"traffic": "idm", "signal_slots": 2, "episode_length": 5, "threads": 1}
+
+
+def road(type, *points, **fields):
+    return {"type": type, "points": np.array(points, float).tolist(), "z": 0.0} | fields
+
+
+EXAMPLE = writers.example(writers.example_arrays())
+DOCUMENT = make_document(steps=3) | {
+    "tl_states": {"12": {"state": ["go", 4], "x": [9, 9], "y": [-2, -2], "time_index": [2, 0]}}
+}
+ARRAYS = {
+    "position": np.array([[(0, 0), (1, 0), (2, 0)], [(9, 9), (9, 8), (9, 7)]], float).tolist(),
+    "z": [[1.0] * 3, [7.0] * 3],
+    "heading": [[0.0] * 3, [-1.5] * 3],
+    "valid": [[True, True, True], [True, True, False]],
+    "length": [4.0, 1.0],
+    "type": ["vehicle", 3],
+    "id": [5, 6],
+    "goal": [[30.0, 0.0], [9.0, -9.0]],
+    "sdc": 0,
+    "to_predict": [True, False],
+    "roads": [
+        road("lane", (-9, 0), (6, 0), id=1, successors=[2]),
+        road("lane", (6, 0), (30, 0), z=[0.0, 1.0], id=2, speed_limit=9.0),
+        road("lane", (9, 20), (9, -20), z=6.0, subtype=2, neighbours=[1]),
+        road("edge", (-9, -3), (9, -3), (30, -4)),
+        road("stop_sign", (5, -3), lanes=[2]),
+    ],
+    "lights": [{"point": [9.0, 15.0], "states": ["stop", 6, 6], "lane": -1}],
+}
+NUMBERS = st.sampled_from([0.0, -1.0, 1e-30, 999.0, 1e5, -9e7, 9e7, math.inf, math.nan])
+
+
+@st.composite
+def odd_numbers(draw, good):
+    """Change only numbers, so that many copies get past a reader."""
+    chance = draw(st.randoms(use_true_random=True))
+    share = draw(st.sampled_from([0.01, 0.03, 0.3]))
+    values = draw(st.lists(NUMBERS, min_size=1, max_size=2))
+
+    def changed(node):
+        if isinstance(node, dict):
+            return {key: changed(value) for key, value in node.items()}
+        if isinstance(node, list):
+            return [changed(value) for value in node]
+        if isinstance(node, float | np.float32) and chance.random() < share:
+            return type(node)(chance.choice(values))
+        return node
+
+    return changed(good)
+
+
+def trees(good):
+    return damaged_tree(good) | odd_numbers(good)
+
+
+def encodable(node):
+    """Turn what protocol buffers cannot hold into what they can."""
+    if isinstance(node, dict):
+        return {key: encodable(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [b"" if isinstance(value, list) else encodable(value) for value in node]
+    return (node or "").encode() if isinstance(node, str | None) else node
+
+
+def records(good, **encoding):
+    """Return shards with sound checksums, so that the damage reaches the payload's parser."""
+    changed = trees(good).map(lambda tree: encode(encodable(tree), **encoding))
+    return (damaged_bytes(encode(good, **encoding)) | changed).map(shard)
+
+
+def texts(good):
+    return damaged_bytes(json.dumps(good).encode()) | trees(good).map(json.dumps).map(str.encode)
+
+
+FILES = {
+    "framing.tfrecord": damaged_bytes(shard(*[encode(scenario())] * 3)),
+    "gzipped.tfrecord": damaged_bytes(gzip.compress(shard(*[encode(scenario())] * 3), mtime=0)),
+    "scenario.tfrecord": records(scenario()),
+    "example.tfrecord": records(EXAMPLE, packed=True),
+    "gpudrive.json": texts(DOCUMENT),
+    **{f"{layout}.bin": damaged_bytes(puffer_map(layout)) for layout in ("v1", "v2b", "v3")},
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("damaged")
+
+
+def assert_usable(scene):
+    row, record = pack(scene)
+    tables = unpack_tables(record, row["sizes"].tolist(), 0).tables
+    assert unpack_scene(tables, record[row["tables_bytes"] :]).id.tolist() == scene.id.tolist()
+    if row["agents"][1] or row["has_lanes"]:
+        with wb.make("drive", scenes=scene, **OPTIONS) as env:
+            env.reset(seed=0)
+            for _ in range(7):
+                assert np.isfinite(env.step(env.action_space.sample())[0]).all()
+
+
+def assert_refused_or_usable(path):
+    try:
+        scenes, refusal = load_scenes(path), None
+    except wb.InputError as error:
+        scenes, refusal = [], str(error)
+    assert scenes or path.name in refusal
+    for scene in scenes[:1]:
+        assert_usable(scene)
+
+
+@pytest.mark.parametrize("name", FILES)
+@given(st.data())
+def test_a_damaged_file_is_refused_or_usable(folder, name, drawn):
+    (folder / name).write_bytes(drawn.draw(FILES[name]))
+    assert_refused_or_usable(folder / name)
+
+
+@given(texts(writers.argoverse_map()))
+def test_a_damaged_argoverse_map_is_refused_or_usable(folder, content):
+    table, map = writers.write_argoverse(folder)
+    map.write_bytes(content)
+    assert_refused_or_usable(table)
+
+
+@given(st.data())
+def test_a_damaged_argoverse_table_is_refused_or_usable(folder, drawn):
+    table, _ = writers.write_argoverse(folder, compression="none")
+    if drawn.draw(st.booleans()):
+        table.write_bytes(drawn.draw(damaged_bytes(table.read_bytes())))
+    else:
+        columns = drawn.draw(trees(writers.argoverse_columns()))
+        with contextlib.suppress(ValueError, TypeError, OverflowError, NotImplementedError):
+            writers.write_argoverse(folder, columns)  # pyarrow writes only some of them
+    assert_refused_or_usable(table)
+
+
+def made(kind, parts, *required):
+    """Make roads or lights of the dicts that can be arguments, and pass on anything else."""
+    if not isinstance(parts, list):
+        return parts
+    return [
+        kind(**dict.fromkeys(required) | part) if isinstance(part, dict) else part for part in parts
+    ]
+
+
+@given(trees(ARRAYS))
+def test_odd_arrays_are_refused_or_usable(fields):
+    try:
+        roads = made(Road, fields.get("roads", []), "type", "points")
+        lights = made(Light, fields.get("lights"), "point", "states")
+        scene = Scene(**{"position": None} | fields | {"roads": roads, "lights": lights})
+    except wb.InputError:
+        return
+    assert_usable(scene)
