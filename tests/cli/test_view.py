@@ -15,7 +15,8 @@ from tests.drive.scene_files import make_document, make_object, write_scene
 from tests.view import chromium
 from worldbatch import view
 from worldbatch.cli import follower, main
-from worldbatch.drive import drawing, sight
+from worldbatch.drive import drawing
+from worldbatch.drive.drawing import sight
 from worldbatch.learn import checkpoint
 
 MARKUP = "&lt;" if sys.platform == "win32" else "<b>"  # which a file's name can hold

@@ -106,6 +106,18 @@ def test_an_idle_row_waits_for_its_world_which_restarts_when_nobody_is_left():
     assert not env.agents().reached_goal.any()
 
 
+def test_every_restart_is_flagged_and_a_swap_of_scenes_only_truncates():
+    scenes = [straight((0, 0, 0, speed), goal=[(500, 0)]) for speed in range(1, 7)]
+    env, shown = started(scenes, num_envs=2, episode_length=3, on_finish="respawn"), set()
+    for step in range(1, 41):
+        *_, terminated, truncated, info = coast(env)[0]
+        assert not terminated.any()
+        assert truncated.tolist() == [step % 4 == 3] * 2
+        assert info["episode_start"].tolist() == [step % 4 == 0] * 2
+        shown |= set(env.agents().scene)
+    assert len(shown) > env.num_worlds
+
+
 def test_a_reset_mask_may_not_split_a_world():
     with pytest.raises(wb.InputError, match="splits world 1, which owns rows 3 to 4"):
         started([convoy(3), convoy(2)]).reset(options={"reset_mask": np.arange(5) == 4})

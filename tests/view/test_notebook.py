@@ -9,9 +9,10 @@ import pytest
 from PIL import Image
 
 import worldbatch as wb
-from tests.drive.test_drawing import ODD_ROADS, STREET
+from tests.drive.drawing.test_pictures import ODD_ROADS, STREET
 from worldbatch import view
 from worldbatch.drive import Scene, drawing
+from worldbatch.drive.drawing import streets
 from worldbatch.pack.orders.order import Order
 from worldbatch.pack.orders.planning import plan_online
 from worldbatch.pack.orders.rules import Box
@@ -29,7 +30,7 @@ def table_of(thing):
 def test_a_scene_shows_its_cars_and_their_ways():
     pixels = picture_of(STREET)  # at 12 pixels a metre
     assert tuple(pixels[270, 480 - 12 * 20]) == drawing.CONTROLLED[0]
-    assert tuple(pixels[240, 480]) == drawing.ASPHALT
+    assert tuple(pixels[240, 480]) == streets.ASPHALT
     assert pixels[270, 480, 2] > 150
 
 

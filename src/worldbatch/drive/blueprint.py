@@ -9,7 +9,7 @@ from worldbatch.core import lanes
 from worldbatch.core.blueprint import Blueprint
 from worldbatch.core.episodes import is_live
 from worldbatch.core.errors import InputError
-from worldbatch.core.stage import Launch, Stage, always, per_row, per_world
+from worldbatch.core.stage import Launch, Stage, per_row, per_world
 from worldbatch.drive import observations, tables
 from worldbatch.drive.actions import DYNAMICS
 from worldbatch.drive.options import DriveOptions
@@ -95,22 +95,13 @@ def _advance(options: DriveOptions, supply: Supply, traffic: Traffic) -> list[St
         *traffic.before_gathering(),
         per_world(bodies.gather_bodies),
         *traffic.after_gathering(),
-        per_row(judging.judge_car, when=always),
-        per_row(judging.judge_closely, when=judging.is_doubtful),
+        *judging.LAUNCHES,
     ]
-    if tables.STOP in _responses(options).values():
+    if "stop" in options.responses.values():
         stages.append(judging.stop_offender)
     if options.on_goal == "renew":
         stages.append(per_world(trips.renew_goals))
     return stages
-
-
-def _responses(options: DriveOptions) -> dict[str, int]:
-    return {
-        "collision_response": _RESPONSES[options.on_collision or options.on_infraction],
-        "off_road_response": _RESPONSES[options.on_off_road or options.on_infraction],
-        "red_light_response": _RESPONSES[options.on_red_light],
-    }
 
 
 def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
@@ -125,7 +116,7 @@ def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
         "capacity": capacity,
         "bodies": supply.worlds * capacity,
         "most_signals": supply.shelf.most("signals"),
-        **_responses(options),
+        **{f"{kind}_response": _RESPONSES[each] for kind, each in options.responses.items()},
         "goal_response": _GOAL_RESPONSES.get(options.on_goal, tables.DRIVE_ON),
         "light_timing": _TIMINGS.get(options.lights, tables.LOGGED_LIGHTS),
         "follows_log": options.dynamics == "log",

@@ -12,8 +12,9 @@ from worldbatch.core.env import BatchEnv, Info, Metric
 from worldbatch.core.runner import Runner
 from worldbatch.core.snapshot import Snapshot
 from worldbatch.core.table import Bools, Floats
-from worldbatch.drive import blueprint, drawing, edits, readout, sight
+from worldbatch.drive import blueprint, drawing, edits, readout
 from worldbatch.drive.agents import Agents, StopLines
+from worldbatch.drive.drawing import sight
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare import Recipe, prepare
 from worldbatch.drive.presets import blueprint as presets

@@ -6,7 +6,7 @@ from worldbatch.core import lanes
 from worldbatch.core.layout import Part
 from worldbatch.core.stage import Stage
 from worldbatch.drive.options import DriveOptions
-from worldbatch.drive.stages import dynamics, lidar, occlusion, raster, rewards, sensors, signals
+from worldbatch.drive.stages import dynamics, lidar, observing, occlusion, own_lane, raster, signals
 from worldbatch.drive.stages.closeness import CLOSENESS
 from worldbatch.drive.stages.plain import PLAIN
 from worldbatch.drive.tables import Model
@@ -17,7 +17,7 @@ ENCODINGS = {"closeness": CLOSENESS, "plain": PLAIN}
 def parts_and_stages(options: DriveOptions, layers: bool) -> tuple[tuple[Part, ...], list[Stage]]:
     encoding = ENCODINGS[options.encoding]
     parts = [*encoding.parts(options.partner_slots, options.lane_slots, options.edge_slots)]
-    stages = [sensors.observer(encoding, options.occlusion, layers)]
+    stages = [observing.observer(encoding, options.occlusion, layers)]
     return with_optional_parts(options, parts, stages)
 
 
@@ -26,7 +26,7 @@ def with_optional_parts(
 ) -> tuple[tuple[Part, ...], list[Stage]]:
     for part, write in _optional_parts(options):
         is_first = write is occlusion.observe_sight  # it tells the others what is hidden
-        stages.insert(0 if is_first else len(stages), sensors.part_observer(write, len(parts)))
+        stages.insert(0 if is_first else len(stages), observing.part_observer(write, len(parts)))
         parts.append(part)
     return tuple(parts), stages
 
@@ -34,17 +34,20 @@ def with_optional_parts(
 def _optional_parts(options: DriveOptions) -> Iterator[tuple[Part, Stage]]:
     """Yield the parts that are switched on. One that is off has no columns and no kernel."""
     if options.dynamics == "jerk":
-        yield Part("commanded", dynamics.COMMANDED), dynamics.observe_commanded
+        yield (
+            Part("commanded", dynamics.COMMANDED, frame=observing.FRAME),
+            dynamics.observe_commanded,
+        )
     if options.observe_speed_limit:
-        yield Part("speed_limit", rewards.SPEED_LIMIT), rewards.observe_speed_limit
+        yield Part("speed_limit", own_lane.SPEED_LIMIT), own_lane.observe_speed_limit
     if options.signal_slots:
-        part = Part("signals", signals.SIGNAL, "slots", (options.signal_slots,), sensors.FRAME)
+        part = Part("signals", signals.SIGNAL, "slots", (options.signal_slots,), observing.FRAME)
         yield part, signals.observe_signals
     if options.occlusion:
-        yield Part("sight", occlusion.SIGHT, frame=sensors.FRAME), occlusion.observe_sight
+        yield Part("sight", occlusion.SIGHT, frame=observing.FRAME), occlusion.observe_sight
     if options.lidar_rays:
         # Rays have an order and neighbours, so they are an image one pixel high, and not slots.
-        part = Part("lidar", lidar.LIDAR, "raster", (1, options.lidar_rays), sensors.FRAME)
+        part = Part("lidar", lidar.LIDAR, "raster", (1, options.lidar_rays), observing.FRAME)
         yield part, lidar.observe_lidar
     if options.raster_size:
         part = Part("raster", raster.RASTER, "raster", (options.raster_size,) * 2, raster.FRAME)

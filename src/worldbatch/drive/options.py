@@ -199,6 +199,15 @@ class DriveOptions(Options):
         "on_red_light": "ignore",
     }
 
+    @property
+    def responses(self) -> dict[str, Response]:
+        """What each kind of infraction does to a car."""
+        return {
+            "collision": self.on_collision or self.on_infraction,
+            "off_road": self.on_off_road or self.on_infraction,
+            "red_light": self.on_red_light,
+        }
+
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         options = super().parse(values)

@@ -18,11 +18,14 @@ from numpy.typing import NDArray
 
 from worldbatch.core import episodes
 from worldbatch.core.table import Bools, Floats, Ints, Table, array
+from worldbatch.drive.scene import ObjectType
 
 Bytes: TypeAlias = NDArray[np.uint8]
 Shorts: TypeAlias = NDArray[np.uint16]
 Longs: TypeAlias = NDArray[np.int64]
 
+VEHICLE, PEDESTRIAN = int(ObjectType.VEHICLE), int(ObjectType.PEDESTRIAN)
+CYCLIST = int(ObjectType.CYCLIST)
 IGNORE, STOP, REMOVE = range(3)  # responses to an infraction
 FINISH, RENEW, DRIVE_ON = range(3)  # responses to a goal
 NO_LIGHTS, LOGGED_LIGHTS, CYCLED_LIGHTS = range(3)
@@ -266,6 +269,7 @@ class State(episodes.State):
     path_alongs: Floats = array("traffic")  # metres along that lane
     path_offsets: Floats = array("traffic", 2)  # from there to the waypoint, while joining a lane
 
+    touchable: Longs = array("rows", 2, scratch=True)  # see `collision.touchable_edges`
     doubtful: Bools = array("rows", scratch=True)  # the step's events need a closer look
 
     # What the programs outside a step find.

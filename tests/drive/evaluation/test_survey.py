@@ -7,8 +7,8 @@ import worldbatch as wb
 from tests.drive.evaluation.surveys import BRAKE, holding, surveyed
 from tests.drive.scene_files import write_scene
 from tests.drive.scenes import COAST, convoy, straight
-from worldbatch.drive import DriveEnv, Road
-from worldbatch.drive.evaluation import Episode, Survey
+from worldbatch.drive import DriveEnv, DriveOptions, Road
+from worldbatch.drive.evaluation import Episode, Survey, finder
 from worldbatch.evaluate import Clip, RandomPolicy, evaluate
 
 PARKED = straight((0, 0, 0, 0), name="parked")
@@ -139,6 +139,30 @@ def test_of_two_scenes_with_one_name_the_first_is_filmed_with_a_warning(caplog):
 def test_a_clip_of_what_was_not_played_is_refused(name, more, message):
     with pytest.raises(wb.InputError, match=message):
         filmed([convoy(2), PARKED], name, **more)
+
+
+def test_an_unknown_scene_is_refused_before_any_is_played():
+    played = []
+    with pytest.raises(wb.InputError, match="unknown scene"):
+        filmed([convoy(2)], "xyz", policy_for=played.append)
+    assert played == []
+
+
+def test_a_scene_is_looked_for_first_in_the_file_of_its_name(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(finder, "_QUICKLY_READ", 1)
+    (tmp_path / "a.json").write_text('{"objects": [')
+    write_scene(tmp_path / "b.json")
+    options = DriveOptions(scenes=tmp_path)
+    Survey().find("b").check(options)
+    assert not caplog.text
+    with pytest.raises(wb.InputError, match=r"a\.json"):
+        Survey().find("c").check(options)
+    assert "no file is named like 'c'" in caplog.text
+
+
+def test_scenes_from_a_generator_can_be_filmed_by_name():
+    moments, _ = filmed(map(convoy, (1, 2)), "2 cars")
+    assert len(moments[0]) == 2
 
 
 def test_a_survey_does_not_add_a_second_evaluation_to_its_first():

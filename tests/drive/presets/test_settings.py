@@ -11,6 +11,7 @@ from tests.drive.scene_files import write_scene
 from tests.drive.scenes import clutter, straight
 from tests.tasks import assert_same, play
 from worldbatch.drive import DriveOptions, convert
+from worldbatch.drive.presets import maps
 
 both = pytest.mark.parametrize("preset", ["gpudrive", "pufferdrive"])
 
@@ -84,6 +85,20 @@ def test_the_expert_reaches_its_goal(preset):
     env.reset()
     arrived = [env.step(env.expert_actions()[0])[-1]["reached_goal"] for _ in range(90)]
     assert np.any(arrived, axis=0).mean() > 0.9
+
+
+@both
+def test_a_scenes_map_is_cut_again_only_for_another_thinning(preset, monkeypatch):
+    scene, thinnings, segments = clutter(0), [], maps._segments
+
+    def counting(roads, thinning):
+        thinnings.append(thinning)
+        return segments(roads, thinning)
+
+    monkeypatch.setattr(maps, "_segments", counting)
+    for thinning in 0.1, 0.1, 5:
+        wb.plan("drive", preset=preset, scenes=[scene, scene], road_thinning=thinning)
+    assert thinnings == [0.1, 5]
 
 
 def test_a_store_is_held_whole(tmp_path):

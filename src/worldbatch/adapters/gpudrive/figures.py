@@ -17,6 +17,7 @@ from worldbatch.adapters.gpudrive.observations import units
 from worldbatch.adapters.peer_settings import not_offered
 from worldbatch.core.errors import Error, InputError, require
 from worldbatch.drive import Agents, drawing
+from worldbatch.drive.drawing import streets
 from worldbatch.drive.fields import Floats
 from worldbatch.view import Boxes, Discs, Lines, Oblique, Picture, Shape, TopDown, files, frames
 
@@ -29,7 +30,7 @@ _PIECES = {
     "line": (170, 176, 186),
     "lane": (104, 128, 164),
     "crosswalk": (255, 255, 255, 60),
-    "speed_bump": drawing.SPEED_BUMP,
+    "speed_bump": streets.SPEED_BUMP,
     "stop_sign": drawing.COLLIDED,
 }
 
@@ -134,7 +135,7 @@ class Visualizer:
         path = [] if trajectory is None else [np.asarray(trajectory, float)]
         if car.row >= 0:
             shapes = [*_observed(batch, int(car.row)), Lines(path, 0.3, _TRAIL)]
-            picture = Picture(shapes, (), TopDown((0, 0), view), caption, drawing.ASPHALT)
+            picture = Picture(shapes, (), TopDown((0, 0), view), caption, streets.ASPHALT)
         else:
             picture = drawing.picture(batch.scenes[world], agents, f"{caption} is not controlled")
             camera = TopDown((float(car.x), float(car.y)), view, float(car.heading))
@@ -224,7 +225,7 @@ def _observed(batch: Batch, row: int) -> Iterator[Shape]:
         }
         for part in layout
     )
-    yield Discs([(0, 0)], options.radius, drawing.PAINT, hole=0.997)
+    yield Discs([(0, 0)], options.radius, streets.PAINT, hole=0.997)
     sizes = np.maximum(2 * np.column_stack([roads["half_length"], roads["half_width"]]), 0.3)
     for kind, colour in _PIECES.items():
         yield _boxes(roads, sizes, roads[kind] > 0, colour)

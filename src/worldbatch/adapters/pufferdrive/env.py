@@ -129,11 +129,8 @@ class Drive:
         self._most = max_controlled_agents if max_controlled_agents > 0 else None
         self._stream, self._size = np.random.default_rng(seed), (width, height)
         self.num_agents = self.agent_per_batch = num_agents
-        self.num_maps, self.render_mode, self.human_agent_idx = (
-            num_maps,
-            render_mode,
-            human_agent_idx,
-        )
+        self.num_maps = num_maps
+        self.render_mode, self.human_agent_idx = render_mode, human_agent_idx
         self.report_interval, self.resample_frequency = report_interval, resample_frequency
 
         self._drawn: list[int] = []

@@ -68,6 +68,6 @@ class AmongHumans(Batches):
                 raise InputError("among humans every agent needs a log, and added cars have none")
             self._counts.update(env.counts)
             scenes = {place: env.scenes[place] for place in set(agents.scene.tolist())}
-            first = self._count_scenes(env.scenes, scenes)
+            first = self._count_scenes(env.scenes)
         pairs = zip(agents.scene.tolist(), agents.index.tolist(), strict=True)
         return [_Agent(first + scene, scenes[scene], place) for scene, place in pairs]

@@ -1,6 +1,6 @@
 """The batches of an evaluation, and which scene of the dataset each of their worlds shows."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,12 +32,10 @@ class Batches:
 
     Attributes:
         worlds: Those of the batch in play.
-        skipped: The names and scenario ids of the scenes so far that had nobody to control.
     """
 
     def __init__(self) -> None:
         self.worlds: list[World] = []
-        self.skipped: set[str] = set()
         self._scenes_seen = self._worlds_seen = 0
 
     def stream(self, options: DriveOptions) -> Iterator[DriveOptions]:
@@ -48,16 +46,14 @@ class Batches:
         agents, shown = env.agents(), np.zeros(env.num_worlds, np.int64)
         shown[agents.world] = agents.scene
         places = shown.tolist()
-        first = self._count_scenes(env.scenes, places)
+        first = self._count_scenes(env.scenes)
         self.worlds = [self._next_world(first + place, env.scenes[place]) for place in places]
 
     def counts(self, env: DriveEnv) -> Mapping[str, int]:
         return env.counts
 
-    def _count_scenes(self, scenes: Sequence[Scene], used: Iterable[int]) -> int:
+    def _count_scenes(self, scenes: Sequence[Scene]) -> int:
         """Return the number of the first of a batch's scenes."""
-        for place in set(range(len(scenes))).difference(used):
-            self.skipped |= {scenes[place].name, scenes[place].scenario_id}
         self._scenes_seen += len(scenes)
         return self._scenes_seen - len(scenes)
 

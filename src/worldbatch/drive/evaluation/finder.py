@@ -2,12 +2,19 @@
 
 import difflib
 import logging
+from dataclasses import replace
 
 from worldbatch.core.errors import InputError
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.evaluation.batches import Batches, World
+from worldbatch.drive.formats import Record
+from worldbatch.drive.loading import Entry, find_records
+from worldbatch.drive.options import DriveOptions
+from worldbatch.drive.supply import each_scene
 
 logger = logging.getLogger("worldbatch")
+
+_QUICKLY_READ = 100  # scenes
 
 
 class SceneFinder:
@@ -17,13 +24,23 @@ class SceneFinder:
         self._batches, self._name, self._agent = batches, name, agent
         self._found: World | None = None
         self._has_warned = False
-        self._names: dict[str, None] = {}  # in order
         self._agents: list[int | None] = []
+
+    def check(self, options: DriveOptions) -> None:
+        """Read scenes until one has the name, so that a wrong one is known before any is played."""
+        names = []
+        for scene in each_scene(self._likeliest_first(options)):
+            if self._name in (scene.name, scene.scenario_id):
+                return
+            names += [scene.name, scene.scenario_id]
+        if names:  # otherwise the evaluation says why there is no scene
+            close = difflib.get_close_matches(self._name, names, n=1)
+            hint = f"did you mean {close[0]!r}?" if close else f"one is {names[0]!r}"
+            raise InputError(f"unknown scene {self._name!r}; {hint}")
 
     def find(self, env: DriveEnv) -> int | None:
         found = None
         for place, world in enumerate(self._batches.worlds):
-            self._names |= {world.name: None, world.scenario_id: None}
             if self._name not in (world.name, world.scenario_id):
                 continue
             self._agents.append(world.agent)
@@ -43,8 +60,18 @@ class SceneFinder:
             return InputError(
                 f"scene {self._name!r} has no agent {self._agent}; choose from {agents}"
             )
-        if self._name in self._batches.skipped:
-            return InputError(f"scene {self._name!r} has nobody to control, so it was not played")
-        close = difflib.get_close_matches(self._name, self._names, n=1)
-        hint = f"did you mean {close[0]!r}?" if close else f"one is {next(iter(self._names))!r}"
-        return InputError(f"unknown scene {self._name!r}; {hint}")
+        return InputError(f"scene {self._name!r} has nobody to control, so it was not played")
+
+    def _likeliest_first(self, options: DriveOptions) -> DriveOptions:
+        """Put the files that are named like the scene first, unless the order picks a subset."""
+        if options.scenes is None or options.max_scenes or options.shard:
+            return options
+
+        def is_unlike(entry: Entry) -> bool:
+            stem = entry.path.name.partition(".")[0] if isinstance(entry, Record) else ""
+            return not self._name.startswith(stem)
+
+        entries = sorted(find_records(options.scenes), key=is_unlike)
+        if len(entries) > _QUICKLY_READ and is_unlike(entries[0]):
+            logger.warning("no file is named like %r; reading all for that scenario id", self._name)
+        return replace(options, scenes=entries)

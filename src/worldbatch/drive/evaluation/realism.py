@@ -13,9 +13,9 @@ import numpy as np
 from worldbatch.core.errors import InputError
 from worldbatch.drive.agents import Agents
 from worldbatch.drive.env import DriveEnv
+from worldbatch.drive.evaluation.distances import Edges, spacings
 from worldbatch.drive.evaluation.distributions import Comparison, HistogramPair
 from worldbatch.drive.evaluation.moments import Moment
-from worldbatch.drive.evaluation.surroundings import Edges, spacings
 from worldbatch.drive.fields import Floats
 from worldbatch.drive.scene import TIME_STEP
 

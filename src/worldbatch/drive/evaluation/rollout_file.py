@@ -107,12 +107,11 @@ class RolloutFile:
         agents = moment.agents[moment.running]
         seats = agents.row - np.searchsorted(env.row_worlds, agents.world)
         added_ids = np.where(agents.row >= 0, -2 - seats, -1)
+        scenario_ids = np.array([each.scenario_id for each in worlds], object)
         pose = {"x": agents.x, "y": agents.y, "z": agents.z, "heading": agents.heading}
         self._held.append(
             {
-                "scenario_id": np.array([each.scenario_id for each in worlds], object)[
-                    agents.world
-                ],
+                "scenario_id": scenario_ids[agents.world],
                 "world": worlds[0].number + agents.world,
                 "object_id": np.where(agents.index >= 0, agents.id, added_ids),
                 "rollout": np.full(len(agents), repeat),

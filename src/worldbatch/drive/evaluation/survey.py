@@ -1,6 +1,7 @@
 """Follows one evaluation of driving, and holds what it found."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from worldbatch.core.errors import Error, InputError
 from worldbatch.drive.env import DriveEnv
@@ -36,6 +37,7 @@ class Survey:
         self._batches = AmongHumans() if among_humans else Batches()
         self._meter, self._file = RealismMeter() if realism else None, rollouts
         self._rates, self._is_used = RateBook(), False
+        self._finders: list[SceneFinder] = []
         self._moment: Moment | None = None
 
     def scenes(self) -> list[SceneRates]:
@@ -61,7 +63,8 @@ class Survey:
         """
         if agent is not None and not isinstance(self._batches, AmongHumans):
             raise InputError(f"agent={agent}: only among humans has an agent a world of its own")
-        return SceneFinder(self._batches, str(scene), agent)
+        self._finders.append(SceneFinder(self._batches, str(scene), agent))
+        return self._finders[-1]
 
     # The rest is what `evaluate` asks of a watcher.
 
@@ -71,6 +74,10 @@ class Survey:
         if self._is_used:
             raise Error("a Survey follows one evaluation; make another")
         self._is_used = True
+        if isinstance(options.scenes, Iterator):  # a finder goes through them too
+            options = replace(options, scenes=list(options.scenes))
+        for finder in self._finders:
+            finder.check(options)
         return self._batches.stream(options)
 
     def begin(self, env: DriveEnv, repeat: int) -> None:

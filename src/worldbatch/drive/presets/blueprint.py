@@ -1,27 +1,24 @@
 """Puts a preset's stages and tables in the place of the default ones."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from worldbatch.core import lanes
 from worldbatch.core.episodes import is_live
+from worldbatch.core.layout import Part
 from worldbatch.core.stage import Launch, Stage, always, per_row, per_world
 from worldbatch.drive import blueprint, observations
 from worldbatch.drive.actions import DYNAMICS
 from worldbatch.drive.blueprint import DriveBlueprint
 from worldbatch.drive.options import DriveOptions
-from worldbatch.drive.prepare.polylines import Indices
 from worldbatch.drive.presets import actors, casts, gpudrive, judging, maps, pufferdrive, sight
-from worldbatch.drive.presets.tables import NOWHERE, Model, State
-from worldbatch.drive.scene import Scene
+from worldbatch.drive.presets.atlas import Atlas, Cutter, Order
+from worldbatch.drive.presets.tables import Model, State
 from worldbatch.drive.stages import bodies, rewards, starts, trips
 from worldbatch.drive.stages.judging import TERMINATIONS, is_doubtful, stop_offender
 from worldbatch.drive.supply.library import Library
-from worldbatch.drive.tables import DROPPED, SceneTables
 from worldbatch.drive.traffic import Traffic
 
 
@@ -36,8 +33,8 @@ class Peer:
         quirks: Numbers of the model.
     """
 
-    order: Callable[[SceneTables, Scene], Indices]
-    map_of: Callable[[Scene, float], maps.Map]
+    order: Order
+    map_of: Cutter
     sight: sight.Sight
     find_contacts: Stage
     before_moving: Sequence[Launch] = ()
@@ -78,26 +75,23 @@ def describe(options: DriveOptions) -> DriveBlueprint:
     usual = blueprint.describe(replace(options, encoding="plain") if has_own_sight else options)
     supply = usual.supply
     assert isinstance(supply, Library)
-    traffic, cut = Traffic(options, supply), _Maps(peer, supply, options.road_thinning)
-    if has_own_sight:
-        parts = peer.sight.parts(options.partner_slots, options.road_slots)
-        seen = observations.with_optional_parts(options, parts, [sight.observer(peer.sight)])
-    else:
-        seen = observations.parts_and_stages(options, layers=False)
+    traffic = Traffic(options, supply)
+    atlas = Atlas(supply, peer.order, peer.map_of, options.road_thinning)
+    parts, observers = _observation(options, peer)
     inspect = [*usual.extra_programs["inspect"], per_world(judging.report_contacts)]
     unweighted = {name: (term, 0.0) for name, (term, _) in usual.rewards.items()}
     return replace(
         usual,
         model=Model,
         state=State,
-        parts=seen[0],
+        parts=parts,
         start=_start(peer, traffic),
         advance=_advance(options, peer, traffic),
-        observe=seen[1],
+        observe=observers,
         rewards=unweighted | dict(peer.rewards),
         terminations=peer.terminations,
-        values={"pedal_choices": 0, **usual.values, **peer.quirks, **cut.sizes, **_values(options)},
-        fill=functools.partial(_fill, usual.fill, cut),
+        values={**_values(options), **usual.values, **peer.quirks, **atlas.sizes},
+        fill=functools.partial(_fill, usual.fill, atlas),
         info=(*usual.info, *peer.info),
         extra_programs={**usual.extra_programs, "inspect": inspect},
         refresh=[
@@ -105,8 +99,15 @@ def describe(options: DriveOptions) -> DriveBlueprint:
             per_world(actors.gather_actors),
             *traffic.refresh(),
         ],
-        held_bytes={**usual.held_bytes, "the preset's maps": cut.nbytes},
+        held_bytes={**usual.held_bytes, "the preset's maps": atlas.nbytes},
     )
+
+
+def _observation(options: DriveOptions, peer: Peer) -> tuple[tuple[Part, ...], list[Stage]]:
+    if options.encoding != options.preset:
+        return observations.parts_and_stages(options, layers=False)
+    parts = peer.sight.parts(options.partner_slots, options.road_slots)
+    return observations.with_optional_parts(options, parts, [sight.observer(peer.sight)])
 
 
 def _start(peer: Peer, traffic: Traffic) -> list[Launch]:
@@ -124,11 +125,6 @@ def _start(peer: Peer, traffic: Traffic) -> list[Launch]:
 
 
 def _advance(options: DriveOptions, peer: Peer, traffic: Traffic) -> list[Launch]:
-    stops = "stop" in (
-        options.on_collision or options.on_infraction,
-        options.on_off_road or options.on_infraction,
-        options.on_red_light,
-    )
     return [
         *peer.before_moving,
         per_row(DYNAMICS[options.dynamics].move, judging.is_driving),
@@ -139,7 +135,7 @@ def _advance(options: DriveOptions, peer: Peer, traffic: Traffic) -> list[Launch
         *peer.after_contacts,
         per_row(judging.note_events, always),
         per_row(judging.judge_stop_lines, is_doubtful),
-        *[per_row(stop_offender, judging.is_driving)] * stops,
+        *[per_row(stop_offender, judging.is_driving)] * ("stop" in options.responses.values()),
         *[per_world(trips.renew_goals)] * (options.on_goal == "renew"),
         *[per_row(pufferdrive.respawn, pufferdrive.may_respawn)] * (options.on_goal == "ghost"),
     ]
@@ -149,43 +145,13 @@ def _values(options: DriveOptions) -> dict[str, int]:
     return {
         "hides_logged_speed": options.encoding == "pufferdrive",
         "starts_forward": options.dynamics == options.preset,
+        "pedal_choices": 0,  # unless the dynamics are a peer's
         "road_slots": options.road_slots,
         "sighted_pieces": options.road_slots + 2 * lanes.PADDING,
     }
 
 
-class _Maps:
-    """The peer's map and order of objects for each scene of a library."""
-
-    def __init__(self, peer: Peer, library: Library, thinning: float) -> None:
-        self.maps: list[maps.Map] = []
-        self.actors: list[Indices] = []
-        for number, prepared in zip(library.numbers, library.prepared, strict=True):
-            scene = library.scenes[number]
-            order = peer.order(prepared.tables, scene)
-            self.actors.append(order[prepared.tables.seats[order] != DROPPED])
-            self.maps.append(peer.map_of(scene, thinning))
-        self.nbytes = sum(each.nbytes for each in self.maps)
-        self.sizes = {
-            "pieces": sum(len(each.poses) for each in self.maps) + lanes.PADDING,
-            "squares": sum(len(each.square_starts) for each in self.maps),
-        }
-
-
-def _fill(fill_usual: Any, cut: _Maps, model: Model) -> None:
+def _fill(fill_usual: Any, atlas: Atlas, model: Model) -> None:
     fill_usual(model)
     model.is_layered[:] = False  # neither peer knows a bridge from a crossing
-    piece = square = 0
-    for scene, (each, order) in enumerate(zip(cut.maps, cut.actors, strict=True)):
-        model.actor_count[scene] = len(order)
-        model.actors[model.first_object[scene] :][: len(order)] = order
-        pieces = slice(piece, piece + len(each.poses))
-        model.first_piece[scene], model.piece_count[scene] = piece, len(each.poses)
-        model.piece_poses[pieces], model.piece_shapes[pieces] = each.poses, each.shapes
-        model.piece_circles[:2, pieces] = each.poses[:, :2].T
-        radii = each.shapes[:, 0] + each.shapes[:, 1]
-        model.piece_circles[2, pieces] = np.where(each.is_solid, radii, -NOWHERE)
-        model.square_corners[scene], model.square_counts[scene] = each.corner, each.square_counts
-        model.first_square[scene] = square
-        model.square_starts[square:][: len(each.square_starts)] = piece + each.square_starts
-        piece, square = pieces.stop, square + len(each.square_starts)
+    atlas.fill(model)

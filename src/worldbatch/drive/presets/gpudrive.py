@@ -7,16 +7,14 @@ from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.layout import Feature
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import boxes_touch, magnitude, record
-from worldbatch.drive.presets.judging import touches_other
 from worldbatch.drive.presets.maps import GPUDRIVE_CODES
 from worldbatch.drive.presets.sight import Sight
 from worldbatch.drive.presets.tables import FROZEN, Model, State
 from worldbatch.drive.roads import RoadType
 from worldbatch.drive.stages.bodies import first_body, logged_rows, pose_of
-from worldbatch.drive.stages.collision import judged_body, touches_body
+from worldbatch.drive.stages.collision import judged_body, touches_body, touches_other
 from worldbatch.drive.stages.judging import sternest_response
-from worldbatch.drive.stages.surroundings import VEHICLE
-from worldbatch.drive.tables import REMOVE, STOP
+from worldbatch.drive.tables import REMOVE, STOP, VEHICLE
 
 _STOP_SIGN = f32(GPUDRIVE_CODES[RoadType.STOP_SIGN])
 _PER_KILOMETRE, _PER_HUNDRED, _PER_TURN = f32(1e-3), f32(1e-2), f32(1) / maths.TWO_PI

@@ -3,8 +3,7 @@
 from worldbatch.core.episodes import LIVE, rows_of
 from worldbatch.core.stage import stage
 from worldbatch.drive.presets.tables import Model, State
-from worldbatch.drive.stages.bodies import first_body, pose_of
-from worldbatch.drive.stages.collision import judged_body, touches_body
+from worldbatch.drive.stages.bodies import first_body
 from worldbatch.drive.stages.signals import judge_crossing, nears_line
 from worldbatch.drive.stages.starts import clear_events
 from worldbatch.drive.stages.trips import distance_to_goal
@@ -13,12 +12,6 @@ from worldbatch.drive.stages.trips import distance_to_goal
 @stage
 def is_driving(model: Model, state: State, row: int) -> bool:
     return bool(state.status[row] == LIVE and not state.leaving[row])
-
-
-@stage
-def touches_other(model: Model, state: State, row: int) -> bool:
-    pose, body, itself = pose_of(state, row), judged_body(model, state, row), state.body[row]
-    return touches_body(model, state, model.world[row], pose, body, state.level[row], itself)
 
 
 @stage

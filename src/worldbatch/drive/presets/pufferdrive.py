@@ -10,12 +10,12 @@ from worldbatch.core.layout import Feature
 from worldbatch.core.stage import Stage, stage
 from worldbatch.drive.geometry import box_touches_segment, magnitude, record, seen_from, turn_into
 from worldbatch.drive.presets import actors
-from worldbatch.drive.presets.judging import touches_other
 from worldbatch.drive.presets.sight import Sight
 from worldbatch.drive.presets.tables import RINGS, SQUARE, Model, State
 from worldbatch.drive.roads import RoadType
+from worldbatch.drive.stages import plain
 from worldbatch.drive.stages.bodies import body_of, first_body, pose_of, put_body
-from worldbatch.drive.stages.collision import judged_body
+from worldbatch.drive.stages.collision import judged_body, touches_other
 from worldbatch.drive.stages.logs import find_entry
 from worldbatch.drive.stages.starts import take_bearings
 
@@ -180,12 +180,7 @@ def _ego(state: State, row: int, goal_x: Lanes, goal_y: Lanes) -> tuple[Lanes, .
 
 
 _PARTNER = (
-    Feature("x", "50 m", "how far ahead its centre lies"),
-    Feature("y", "50 m", "how far to the left"),
-    Feature("width", "15 m", "as used for collisions"),
-    Feature("length", "30 m", "as used for collisions"),
-    Feature("cos", "", "of its heading less the car's"),
-    Feature("sin", "", "of the same"),
+    *plain.PARTNER[:-1],
     Feature("speed", "100 m/s", "without a sign; 0 if it replays its log"),
 )
 

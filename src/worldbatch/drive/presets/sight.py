@@ -11,7 +11,7 @@ from worldbatch.core.layout import Feature, Part
 from worldbatch.core.stage import Stage, stage
 from worldbatch.drive.presets.tables import ROADS, Model, State
 from worldbatch.drive.stages.bodies import circles_at, first_body, pose_of
-from worldbatch.drive.stages.sensors import FRAME, seen_goal
+from worldbatch.drive.stages.observing import FRAME, seen_goal
 from worldbatch.drive.stages.surroundings import scratch_of, view
 from worldbatch.drive.tables import EGO, PARTNERS
 

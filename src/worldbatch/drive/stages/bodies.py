@@ -7,7 +7,7 @@ from worldbatch.core.episodes import LIVE, rows_of
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import record
-from worldbatch.drive.stages.logs import entries_at, logged_body, logged_level
+from worldbatch.drive.stages.logs import entries_at, frame_of, logged_body, logged_level
 from worldbatch.drive.tables import Model, State
 
 
@@ -66,7 +66,7 @@ def add_car(model: Model, state: State, world: int, row: int) -> None:
 def gather_bodies(model: Model, state: State, world: int) -> None:
     scene, first, count = state.scene[world], first_body(model, world), 0
     objects, rows = max(model.first_object[scene], 0), logged_rows(model, state, world)
-    for entry in entries_at(model, scene, state.start_frame[world] + state.clock[world]):
+    for entry in entries_at(model, scene, frame_of(state, world)):
         index = int(model.log_objects[entry])
         pose, body = record(model.log_poses, entry), logged_body(model, objects + index, entry)
         # The next object overwrites one that does not replay. That is cheaper than a branch.

@@ -11,7 +11,7 @@ from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.layout import Feature
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import turn_into
-from worldbatch.drive.stages.sensors import Encoding
+from worldbatch.drive.stages.observing import Encoding
 from worldbatch.drive.stages.trips import seconds_left
 from worldbatch.drive.tables import Model, State
 

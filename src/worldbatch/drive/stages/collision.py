@@ -49,8 +49,14 @@ def touches_body(
 
 
 @stage
+def touches_other(model: Model, state: State, row: int) -> bool:
+    pose, body, itself = pose_of(state, row), judged_body(model, state, row), state.body[row]
+    return touches_body(model, state, model.world[row], pose, body, state.level[row], itself)
+
+
+@stage
 def touches_edge(model: Model, scene: int, pose: Records, body: Records, level: Lanes) -> bool:
-    touching = touches_listed_edge(model, scene, pose, body)
+    touching = touches_listed_edge(model, scene, touchable_edges(model, scene, pose), pose, body)
     if _is_listing_enough(model, scene, body, touching):
         return touching
     return _touches_any_edge(model, scene, pose, body, level)
@@ -64,11 +70,19 @@ def _is_listing_enough(model: Model, scene: int, body: Records, touching: bool) 
 
 
 @stage
-def touches_listed_edge(model: Model, scene: int, pose: Records, body: Records) -> bool:
-    """Test the edges that the grid lists, whatever their level."""
-    cell, base = list_at(model, scene, pose[0], pose[1]), model.first_segment[scene]
+def touchable_edges(model: Model, scene: int, pose: Records) -> tuple[int, int]:
+    """Return where the grid lists the edges that a box at a pose could touch, and how many."""
+    cell = list_at(model, scene, pose[0], pose[1])
     start = cell + LIST_HEADER + int(model.listed[cell + LANE_COUNT])
-    count, touching = int(model.listed[cell + TOUCHABLE_COUNT]), False
+    return start, int(model.listed[cell + TOUCHABLE_COUNT])
+
+
+@stage
+def touches_listed_edge(
+    model: Model, scene: int, listing: tuple[int, int], pose: Records, body: Records
+) -> bool:
+    """Test the `touchable_edges`, whatever their level."""
+    start, count, base, touching = max(listing[0], 0), listing[1], model.first_segment[scene], False
     for first in range(0, count, lanes.width()):
         edges = lanes.gather_records(model.segments, base, model.listed, start + first)
         touching |= box_touches_segment(pose, body, edges) & (lanes.indices(first) < count)

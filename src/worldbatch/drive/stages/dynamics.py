@@ -11,7 +11,7 @@ from worldbatch.core.stage import stage
 from worldbatch.core.table import Floats
 from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
 from worldbatch.drive.scene import TIME_STEP
-from worldbatch.drive.stages.logs import find_entry, logged_level
+from worldbatch.drive.stages.logs import find_entry, frame_of, logged_level
 from worldbatch.drive.tables import Model, State
 
 STEP, RATE = f32(TIME_STEP), f32(1 / TIME_STEP)
@@ -97,9 +97,8 @@ def drive_bicycle(model: Model, state: State, row: int) -> None:
         choice = max(int(state.action[row, 1]), 0)
         slip_cos, slip_sin = model.slips[choice, 0], model.slips[choice, 1]
     ahead, aside = travel * slip_cos, travel * slip_sin * state.handedness[max(model.world[row], 0)]
-    move(
-        state, row, ahead, aside, f32(2) * aside * model.collision_scale / state.length[row], speed
-    )
+    turn = f32(2) * aside * model.collision_scale / state.length[row]
+    move(state, row, ahead, aside, turn, speed)
 
 
 @stage
@@ -170,8 +169,7 @@ def drive_state(model: Model, state: State, row: int) -> None:
 @stage
 def follow_log(model: Model, state: State, row: int) -> None:
     world = model.world[row]
-    frame = state.start_frame[world] + state.clock[world]
-    entry = find_entry(model, state.scene[world], frame, state.subject[row])
+    entry = find_entry(model, state.scene[world], frame_of(state, world), state.subject[row])
     after_gap, state.unseen[row] = state.unseen[row], entry < 0
     if entry >= 0:
         pose = record(model.log_poses, entry)

@@ -1,16 +1,13 @@
-"""What `agents()` and `signals()` need beyond the state. No step runs these."""
+"""What `agents()` and `stop_lines()` need beyond the state. No step runs these."""
 
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import record
-from worldbatch.drive.scene import ObjectType
 from worldbatch.drive.stages.bodies import first_body, logged_rows
 from worldbatch.drive.stages.collision import touches_body, touches_edge
 from worldbatch.drive.stages.ground import ground_level
 from worldbatch.drive.stages.signals import colour_of
 from worldbatch.drive.stages.traffic.slots import is_driven
-from worldbatch.drive.tables import Model, State
-
-_VEHICLE = int(ObjectType.VEHICLE)
+from worldbatch.drive.tables import VEHICLE, Model, State
 
 
 @stage
@@ -23,7 +20,7 @@ def inspect_world(model: Model, state: State, world: int) -> None:
         keeps_to_road, on_log = True, False
         if 0 <= state.owners[at] < model.object_count[scene]:
             index = model.first_object[scene] + state.owners[at]
-            keeps_to_road = model.types[index] == _VEHICLE
+            keeps_to_road = model.types[index] == VEHICLE
             on_log = model.seats[index] >= logged_rows(model, state, world)
             on_log |= model.seats[index] >= 0 and (model.follows_log or state.clock[world] == 0)
             on_log &= not is_driven(model, state, world, state.owners[at])

@@ -1,17 +1,22 @@
-"""Finds what happened to each car in a step, and whether that ends its episode."""
+"""Finds what happened to each car in a step, and whether that ends its episode.
+
+Judging takes several short launches. A CPU then works on several rows at once, and waits less for
+the road grid and for branches that it guessed wrong.
+"""
 
 from numpy import float32 as f32
 
 from worldbatch.core.episodes import LIVE
-from worldbatch.core.stage import Stage, stage
+from worldbatch.core.stage import Stage, always, per_row, stage
 from worldbatch.drive.geometry import squared_distance_to_segment
 from worldbatch.drive.stages.bodies import first_body, pose_of
 from worldbatch.drive.stages.collision import (
     judged_body,
     may_need_sweep,
     sweeps_edge,
-    touches_body,
+    touchable_edges,
     touches_listed_edge,
+    touches_other,
 )
 from worldbatch.drive.stages.signals import judge_crossing, nears_line
 from worldbatch.drive.stages.starts import clear_events
@@ -20,24 +25,59 @@ from worldbatch.drive.tables import DRIVE_ON, IGNORE, STOP, Model, State
 
 
 @stage
-def judge_car(model: Model, state: State, row: int) -> None:
-    """Clear a row's events, and find them anew if its car drives.
+def is_judged(model: Model, state: State, row: int) -> bool:
+    return bool(state.status[row] == LIVE and not state.unseen[row])
 
-    Rare cases are only marked here. Their code would slow this stage even where it never runs.
-    """
+
+@stage
+def is_judged_vehicle(model: Model, state: State, row: int) -> bool:
+    return bool(is_judged(model, state, row) and state.keeps_to_road[row])
+
+
+@stage
+def judge_goal(model: Model, state: State, row: int) -> None:
+    """Clear the last step's events, and find whether a car has come to its goal."""
     clear_events(state, row)
     state.progress[row], state.doubtful[row] = 0, False
-    if state.status[row] != LIVE or state.unseen[row]:
+    if not is_judged(model, state, row):
         return
-    world = model.world[row]
-    scene = state.scene[world]
-    pose, body, level = pose_of(state, row), judged_body(model, state, row), state.level[row]
-    state.collided[row] = touches_body(model, state, world, pose, body, level, state.body[row])
-    if state.keeps_to_road[row]:
-        state.off_road[row] = touches_listed_edge(model, scene, pose, body)
-        near_line = model.signal_count[scene] > 0 and nears_line(state, row)
-        state.doubtful[row] = near_line or may_need_sweep(model, state, scene, row, pose, body)
-    _judge_goal(model, state, row)
+    distance, radius = distance_to_goal(state, row), model.goal_radius
+    state.progress[row], state.goal_distance[row] = state.goal_distance[row] - distance, distance
+    half_x, half_y = state.moved_x[row] * f32(0.5), state.moved_y[row] * f32(0.5)
+    if distance < radius + f32(2) * (abs(half_x) + abs(half_y)) and not state.arrived[row]:
+        path = state.x[row] - half_x, state.y[row] - half_y, half_x, half_y
+        missed_by = squared_distance_to_segment(state.goal_x[row], state.goal_y[row], path)
+        state.arrived[row] = state.reached_goal[row] = missed_by < radius * radius
+
+
+@stage
+def find_edges(model: Model, state: State, row: int) -> None:
+    listing = touchable_edges(model, state.scene[model.world[row]], pose_of(state, row))
+    state.touchable[row, 0], state.touchable[row, 1] = listing
+
+
+@stage
+def judge_bodies(model: Model, state: State, row: int) -> None:
+    state.collided[row] = touches_other(model, state, row)
+
+
+@stage
+def judge_edges(model: Model, state: State, row: int) -> None:
+    scene, pose = state.scene[model.world[row]], pose_of(state, row)
+    listing, body = (
+        (state.touchable[row, 0], state.touchable[row, 1]),
+        judged_body(model, state, row),
+    )
+    state.off_road[row] = touches_listed_edge(model, scene, listing, pose, body)
+
+
+@stage
+def mark_doubtful(model: Model, state: State, row: int) -> None:
+    """Rare cases are only marked here. Their code would slow a stage even where it never runs."""
+    scene, pose = state.scene[model.world[row]], pose_of(state, row)
+    near_line = model.signal_count[scene] > 0 and nears_line(state, row)
+    body = judged_body(model, state, row)
+    state.doubtful[row] = near_line or may_need_sweep(model, state, scene, row, pose, body)
 
 
 @stage
@@ -63,17 +103,6 @@ def stop_offender(model: Model, state: State, row: int) -> None:
 
 
 @stage
-def _judge_goal(model: Model, state: State, row: int) -> None:
-    distance, radius = distance_to_goal(state, row), model.goal_radius
-    state.progress[row], state.goal_distance[row] = state.goal_distance[row] - distance, distance
-    half_x, half_y = state.moved_x[row] * f32(0.5), state.moved_y[row] * f32(0.5)
-    if distance < radius + f32(2) * (abs(half_x) + abs(half_y)) and not state.arrived[row]:
-        path = state.x[row] - half_x, state.y[row] - half_y, half_x, half_y
-        missed_by = squared_distance_to_segment(state.goal_x[row], state.goal_y[row], path)
-        state.arrived[row] = state.reached_goal[row] = missed_by < radius * radius
-
-
-@stage
 def sternest_response(model: Model, state: State, row: int) -> int:
     """Return the sternest response that the last step's infractions call for."""
     return int(
@@ -95,4 +124,12 @@ def last_goal(model: Model, state: State, row: int) -> bool:
     return bool(state.arrived[row] and model.goal_response != DRIVE_ON)
 
 
+LAUNCHES = (
+    per_row(judge_goal, always),
+    per_row(find_edges, is_judged_vehicle),
+    per_row(judge_bodies, is_judged),
+    per_row(judge_edges, is_judged_vehicle),
+    per_row(mark_doubtful, is_judged_vehicle),
+    per_row(judge_closely, is_doubtful),
+)
 TERMINATIONS: dict[str, Stage] = {"goal": last_goal, "infraction": infraction}

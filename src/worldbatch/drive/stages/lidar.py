@@ -11,9 +11,6 @@ from worldbatch.core.table import Floats
 from worldbatch.drive.geometry import turn_into
 from worldbatch.drive.stages.bodies import pose_of
 from worldbatch.drive.stages.surroundings import (
-    CYCLIST,
-    PEDESTRIAN,
-    VEHICLE,
     pick_bodies,
     pick_segments,
     scratch_of,
@@ -30,7 +27,7 @@ from worldbatch.drive.stages.walls import (
     wall_at,
     wall_of,
 )
-from worldbatch.drive.tables import Model, State
+from worldbatch.drive.tables import CYCLIST, PEDESTRIAN, VEHICLE, Model, State
 
 LIDAR = (
     Feature("distance", "lidar_range", "to the first box or road edge; 1 if the ray meets neither"),

@@ -8,6 +8,12 @@ from worldbatch.drive.tables import LEVEL_UNIT, Model, State
 
 
 @stage
+def frame_of(state: State, world: int) -> int:
+    """Return the frame of the log that a world has reached."""
+    return int(state.start_frame[world] + state.clock[world])
+
+
+@stage
 def _bounds(model: Model, scene: int, frame: int) -> tuple[int, int]:
     at = model.first_frame[scene] + min(frame, model.last_frame[scene])
     first = model.first_entry[scene]

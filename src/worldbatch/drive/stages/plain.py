@@ -7,15 +7,11 @@ from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.layout import Feature
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import turn_into
-from worldbatch.drive.stages.sensors import Encoding
+from worldbatch.drive.stages.observing import Encoding
 from worldbatch.drive.tables import Model, State
 
-_PER_RANGE, _PER_SPEED, _PER_LENGTH, _PER_WIDTH = (
-    f32(1 / 50),
-    f32(1 / 100),
-    f32(1 / 30),
-    f32(1 / 15),
-)
+_PER_RANGE, _PER_SPEED = f32(1 / 50), f32(1 / 100)
+_PER_LENGTH, _PER_WIDTH = f32(1 / 30), f32(1 / 15)
 
 EGO = (
     Feature("goal_x", "200 m", "how far ahead the goal lies"),

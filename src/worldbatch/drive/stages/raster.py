@@ -21,16 +21,13 @@ from worldbatch.drive.stages.brushes import draw_box, draw_line
 from worldbatch.drive.stages.ground import is_in_sight
 from worldbatch.drive.stages.signals import colour_of, is_stop_sign
 from worldbatch.drive.stages.surroundings import (
-    CYCLIST,
-    PEDESTRIAN,
-    VEHICLE,
     pick_bodies,
     pick_segments,
     scratch_of,
     type_of,
     view,
 )
-from worldbatch.drive.tables import Model, State
+from worldbatch.drive.tables import CYCLIST, PEDESTRIAN, VEHICLE, Model, State
 
 RASTER = (
     Feature(

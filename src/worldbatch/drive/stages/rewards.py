@@ -4,13 +4,10 @@ from numpy import float32 as f32
 
 from worldbatch.core import lanes
 from worldbatch.core.lanes import Lanes
-from worldbatch.core.layout import Feature
 from worldbatch.core.stage import Stage, stage
-from worldbatch.core.table import Floats
 from worldbatch.drive.geometry import magnitude
-from worldbatch.drive.stages.bodies import pose_of
-from worldbatch.drive.stages.ground import nearest_lane
 from worldbatch.drive.stages.logs import own_entry
+from worldbatch.drive.stages.own_lane import lane_of, speed_limit_of
 from worldbatch.drive.stages.signals import faces_red, rushing
 from worldbatch.drive.stages.trips import seconds_left
 from worldbatch.drive.tables import Model, State
@@ -101,24 +98,16 @@ def discomfort(model: Model, state: State, row: int) -> Lanes:
 
 
 @stage
-def _own_lane(model: Model, state: State, row: int) -> tuple[int, Lanes]:
-    """Return the model's segment of the lane that fits a car best, or -1, and the misfit."""
-    scene = state.scene[model.world[row]]
-    lane, misfit = nearest_lane(model, scene, pose_of(state, row), state.level[row])
-    return model.first_segment[scene] + lane if lane >= 0 else -1, misfit
-
-
-@stage
 def off_lane(model: Model, state: State, row: int) -> Lanes:
     """Return 0 on a lane's centre and along it, rising to 1 a lane's width away or across it."""
-    lane, misfit = _own_lane(model, state, row)
+    lane, misfit = lane_of(model, state, row)
     return lanes.minimum(misfit, f32(1)) if lane >= 0 else f32(0)
 
 
 @stage
 def lane_speed(model: Model, state: State, row: int) -> Lanes:
     """Return the speed along the car's lane in units of 10 m/s, and 0 off the lanes."""
-    lane, misfit = _own_lane(model, state, row)
+    lane, misfit = lane_of(model, state, row)
     if misfit >= 1:
         return f32(0)
     x, y = model.segments[lane, 2], model.segments[lane, 3]
@@ -127,24 +116,10 @@ def lane_speed(model: Model, state: State, row: int) -> Lanes:
 
 
 @stage
-def _speed_limit(model: Model, state: State, row: int) -> Lanes:
-    lane, misfit = _own_lane(model, state, row)
-    return model.traits[lane, 2] if misfit < 1 else f32(0)
-
-
-@stage
 def over_limit(model: Model, state: State, row: int) -> Lanes:
     """Return the speed above the limit of the car's lane, and 0 where none is known."""
-    limit = _speed_limit(model, state, row)
+    limit = speed_limit_of(model, state, row)
     return lanes.maximum(abs(state.speed[row]) - limit, f32(0)) if limit > 0 else f32(0)
-
-
-SPEED_LIMIT = (Feature("speed_limit", "10 m/s", "of the car's lane, and 0 where none is known"),)
-
-
-@stage
-def observe_speed_limit(model: Model, state: State, row: int, out: Floats) -> None:
-    out[0] = _speed_limit(model, state, row) * f32(1 / 10)
 
 
 @stage

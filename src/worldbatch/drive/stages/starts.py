@@ -55,9 +55,8 @@ def _jitter(state: State, world: int, row: int, amount: lanes.Lanes) -> None:
     state.x[row] += random.between(state, world, -amount, amount)
     state.y[row] += random.between(state, world, -amount, amount)
     state.speed[row] *= f32(1) + f32(0.2) * random.between(state, world, -amount, amount)
-    turn_to(
-        state, row, state.heading[row] + f32(0.1) * random.between(state, world, -amount, amount)
-    )
+    turn = f32(0.1) * random.between(state, world, -amount, amount)
+    turn_to(state, row, state.heading[row] + turn)
 
 
 @stage
@@ -90,10 +89,8 @@ def take_bearings(model: Model, state: State, row: int) -> None:
 
 @stage
 def set_off(model: Model, state: State, world: int, row: int) -> None:
-    state.began[row], state.sideways[row] = (
-        state.clock[world],
-        state.speed[row] * state.yaw_rate[row],
-    )
+    state.began[row] = state.clock[world]
+    state.sideways[row] = state.speed[row] * state.yaw_rate[row]
     state.commanded[row, 0] = lanes.clip(
         state.acceleration[row], dynamics.HARDEST_BRAKING, dynamics.HARDEST_ACCELERATION
     )

@@ -4,13 +4,9 @@ from worldbatch.core import lanes
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import level_at, seen_from, squared_distance_to_segment
-from worldbatch.drive.scene import ObjectType
 from worldbatch.drive.stages.bodies import circles_at, first_body, levels_at, pose_of
 from worldbatch.drive.stages.ground import is_in_sight
-from worldbatch.drive.tables import Model, State
-
-VEHICLE, PEDESTRIAN = int(ObjectType.VEHICLE), int(ObjectType.PEDESTRIAN)
-CYCLIST = int(ObjectType.CYCLIST)
+from worldbatch.drive.tables import VEHICLE, Model, State
 
 
 @stage

@@ -9,18 +9,18 @@ from worldbatch.core.episodes import rows_of
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record, turn_into
-from worldbatch.drive.scene import TIME_STEP, ObjectType
+from worldbatch.drive.scene import TIME_STEP
 from worldbatch.drive.stages import routes
 from worldbatch.drive.stages.bodies import logged_rows, pose_of
 from worldbatch.drive.stages.ground import nearest_lane
 from worldbatch.drive.stages.logs import find_entry, logged_body, logged_level
-from worldbatch.drive.tables import Model, State
+from worldbatch.drive.tables import VEHICLE, Model, State
 
 TRIP_STEPS = 90  # within which a trip along the lanes is due
 _SHORTEST_TRIP = f32(3)  # metres beyond the goal's radius
 _NEXT_TRIP = f32(40), f32(80)  # metres along the lanes
 _TRIES = 4
-_VEHICLE = int(ObjectType.VEHICLE)
+_AWKWARD_SHARE, _TRUCK_SHARE = f32(0.15), f32(0.08)  # of random trips
 
 
 @stage
@@ -63,7 +63,7 @@ def take_logged_trip(model: Model, state: State, world: int, row: int) -> bool:
     state.speed[row] = turn_into(pose, body[2], body[3])[0]
     if frame > 0:
         _warm_up(model, state, row, find_entry(model, scene, frame - 1, index))
-    state.subject[row], state.keeps_to_road[row] = index, model.types[at] == _VEHICLE
+    state.subject[row], state.keeps_to_road[row] = index, model.types[at] == VEHICLE
     state.goal_x[row], state.goal_y[row] = model.goals[at, 0], model.goals[at, 1]
     state.due[row] = state.clock[world] + model.last_frame[scene] - 1 - frame
     return bool(frame == model.init_steps or distance_to_goal(state, row) > model.goal_radius)
@@ -97,10 +97,8 @@ def take_random_trip(model: Model, state: State, world: int, row: int) -> bool:
     lane, along = routes.random_place(model, state, world)
     pose, level = routes.pose_on(model, state.scene[world], lane, along)
     _place(state, row, pose, level)
-    awkward, truck = (
-        random.uniform(state, world) < f32(0.15),
-        random.uniform(state, world) < f32(0.08),
-    )
+    awkward = random.uniform(state, world) < _AWKWARD_SHARE
+    truck = random.uniform(state, world) < _TRUCK_SHARE
     length, width, distance = (f32(3.8), f32(5.8)), (f32(1.7), f32(2.3)), (f32(10), f32(130))
     if truck:
         length, width = (f32(6), f32(12)), (f32(2.3), f32(2.8))
@@ -113,9 +111,8 @@ def take_random_trip(model: Model, state: State, world: int, row: int) -> bool:
     along += random.between(state, world, distance[0], distance[1])
     found = _aim_along(model, state, world, row, lane, along)
     fastest = f32(2) if awkward else distance_to_goal(state, row) * f32(1 / 8)
-    state.speed[row] = (
-        lanes.maximum(random.between(state, world, f32(-0.2), f32(1)), f32(0)) * fastest
-    )
+    haste = random.between(state, world, f32(-0.2), f32(1))  # so that a sixth start at rest
+    state.speed[row] = lanes.maximum(haste, f32(0)) * fastest
     return found
 
 

@@ -9,7 +9,7 @@ from worldbatch.drive.geometry import boxes_touch, magnitude, record, turn_into
 from worldbatch.drive.stages import routes
 from worldbatch.drive.stages.bodies import first_body
 from worldbatch.drive.stages.collision import touches_edge
-from worldbatch.drive.stages.logs import entries_at, logged_body, logged_level
+from worldbatch.drive.stages.logs import entries_at, frame_of, logged_body, logged_level
 from worldbatch.drive.stages.traffic import paths, routing
 from worldbatch.drive.stages.traffic.driving import desired_speed, gap_to_rest
 from worldbatch.drive.stages.traffic.junctions import negotiate
@@ -24,7 +24,6 @@ from worldbatch.drive.stages.traffic.leaders import (
 from worldbatch.drive.stages.traffic.slots import (
     body_in,
     first_slot,
-    frame_of,
     is_driven,
     level_gap,
     show,

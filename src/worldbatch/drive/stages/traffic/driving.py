@@ -10,12 +10,7 @@ from worldbatch.drive.scene import TIME_STEP
 from worldbatch.drive.stages.traffic import jams, paths, routing
 from worldbatch.drive.stages.traffic.junctions import negotiate
 from worldbatch.drive.stages.traffic.leaders import find_leader
-from worldbatch.drive.stages.traffic.slots import (
-    nose_of,
-    put_pose,
-    send_away,
-    slots_of,
-)
+from worldbatch.drive.stages.traffic.slots import nose_of, put_pose, send_away, slots_of
 from worldbatch.drive.stages.traffic.stops import HARDEST_BRAKING, gap_to_stop
 from worldbatch.drive.tables import DRIVING, LEAVES, PARKS, SPEED, WAYPOINTS, Model, State
 

@@ -7,15 +7,9 @@ from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import level_at, record, squared_distance_to_segment
 from worldbatch.drive.stages.bodies import logged_rows
 from worldbatch.drive.stages.ground import list_at
-from worldbatch.drive.stages.logs import entries_at, logged_level
+from worldbatch.drive.stages.logs import entries_at, frame_of, logged_level
 from worldbatch.drive.stages.traffic import routing
-from worldbatch.drive.stages.traffic.slots import (
-    first_slot,
-    frame_of,
-    is_vehicle,
-    level_gap,
-    send_away,
-)
+from worldbatch.drive.stages.traffic.slots import first_slot, is_vehicle, level_gap, send_away
 from worldbatch.drive.tables import DRIVING, GONE, LANE_COUNT, LIST_HEADER, PARKS, Model, State
 
 _IN_THE_WAY = f32(2)  # metres from a lane's centre

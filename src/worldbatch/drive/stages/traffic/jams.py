@@ -4,8 +4,9 @@ from numpy import float32 as f32
 
 from worldbatch.core.stage import stage
 from worldbatch.drive.stages.bodies import logged_rows
+from worldbatch.drive.stages.logs import frame_of
 from worldbatch.drive.stages.traffic.paths import distance_to, last_index
-from worldbatch.drive.stages.traffic.slots import first_slot, frame_of, is_driven
+from worldbatch.drive.stages.traffic.slots import first_slot, is_driven
 from worldbatch.drive.tables import DRIVING, PARKS, Model, State
 
 STUCK_STEPS = 600  # of standing for any reason; no cycled light is red for so long

@@ -7,11 +7,9 @@ from worldbatch.core.episodes import LIVE, rows_of
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import record
-from worldbatch.drive.scene import ObjectType
 from worldbatch.drive.stages.bodies import first_body, put_body
-from worldbatch.drive.tables import AWAY, DRIVING, GONE, LEVEL_GAP, UNUSED, Model, State
-
-_VEHICLE = int(ObjectType.VEHICLE)
+from worldbatch.drive.stages.logs import frame_of
+from worldbatch.drive.tables import AWAY, DRIVING, GONE, LEVEL_GAP, UNUSED, VEHICLE, Model, State
 
 
 @stage
@@ -38,12 +36,7 @@ def is_vehicle(model: Model, state: State, world: int, slot: int) -> bool:
     scene, index = state.scene[world], slot - first_slot(model, world)
     if index >= model.object_count[scene]:
         return True
-    return bool(model.types[model.first_object[scene] + index] == _VEHICLE)
-
-
-@stage
-def frame_of(state: State, world: int) -> int:
-    return int(state.start_frame[world] + state.clock[world])
+    return bool(model.types[model.first_object[scene] + index] == VEHICLE)
 
 
 @stage

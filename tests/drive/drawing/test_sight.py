@@ -5,10 +5,11 @@ import pytest
 import shapely
 
 from tests.drive.scenes import clutter, coast, moved, started, straight
-from tests.drive.test_lights import lit
+from tests.drive.stages.test_lights import lit
 from worldbatch import view
 from worldbatch.cli.filming import ChosenCar
-from worldbatch.drive import Road, RoadType, drawing, sight
+from worldbatch.drive import Road, RoadType, drawing
+from worldbatch.drive.drawing import sight
 
 SCENE = moved(clutter(3, cars=14, span=30, roads=40), 0.7, (4e4, -2e4))
 

@@ -63,10 +63,8 @@ def _to_edges(points: Floats, runs: Floats, boxes: Floats, ranges: Integers, out
                 continue
             for segment in range(_RUN):
                 start_x, start_y = runs[run, segment, 0, 0], runs[run, segment, 0, 1]
-                span_x, span_y = (
-                    runs[run, segment, 1, 0] - start_x,
-                    runs[run, segment, 1, 1] - start_y,
-                )
+                end_x, end_y = runs[run, segment, 1, 0], runs[run, segment, 1, 1]
+                span_x, span_y = end_x - start_x, end_y - start_y
                 to_x, to_y = x - start_x, y - start_y
                 # Maps repeat points, and so have segments of no length.
                 along = (to_x * span_x + to_y * span_y) / max(span_x**2 + span_y**2, 1e-12)

@@ -127,8 +127,7 @@ def observer(encoding: Encoding, occlusion: bool, layers: bool) -> Stage:
                 segments = view(pose, handedness, segments)
                 distance, features = encode_road(segments, is_edge, speed, goal)
                 filled = (lanes.indices(first) < count) & (distance <= squared_radius)
-                if dropout > 0:
-                    filled &= lanes.load(model.noise, noise + first) >= dropout
+                filled &= lanes.load(model.noise, noise + first) >= dropout
                 if is_layered:
                     traits = lanes.gather_records(model.traits, base, model.listed, start + first)
                     rise = level_at(f32(0), f32(0), segments, traits) - state.level[row]

@@ -245,6 +245,19 @@ def test_a_car_that_leaves_at_a_dead_end_comes_back_only_once_the_entrance_is_cl
     assert watch(env, 5).x[-1, 1] < -40
 
 
+def test_policy_log_and_rules_mix_in_one_scene_and_a_pedestrian_keeps_to_its_log():
+    # The policy's car stands on the street. Three logs that go through it follow.
+    cars = (30, 0, 0, 10), (0, 0, 0, 10), (45, 0, 0, 3)
+    kinds = ["vehicle"] * 3 + ["pedestrian"]
+    scene = scene_of(*cars, own=(60, 0, 0, 0), type=kinds)
+    env = started(scene, controlled="sdc", traffic="idm", drivers={1: "log"}, on_goal="ignore")
+    coast(env, 90)
+    agents = env.agents()
+    assert agents.driver.tolist() == ["policy", "log", "idm", "log"]
+    assert agents.x[[0, 1, 3]] == pytest.approx([60, 120, 72], abs=1e-3)
+    assert 30 < agents.x[2] < 56
+
+
 def test_traffic_moves_the_same_under_any_dynamics():
     usual, other = (with_traffic(crossroads(), dynamics=name) for name in ("bicycle", "invertible"))
     np.testing.assert_array_equal(watch(usual, 100).x[:, 1:], watch(other, 100).x[:, 1:])

@@ -8,6 +8,7 @@ import pytest
 from worldbatch import view
 from worldbatch.drive import drawing
 from worldbatch.drive.agents import Agents
+from worldbatch.drive.drawing import streets
 from worldbatch.drive.loading import load_scenes
 from worldbatch.drive.roads import Road, RoadType
 from worldbatch.drive.scene import ObjectType, Scene
@@ -91,14 +92,14 @@ def test_the_windscreen_shows_the_heading():
 
 def test_only_a_controlled_agents_goal_is_shown():
     assert colour_at(frame_of(STREET), 20, 0.7) == drawing.CONTROLLED[0]
-    assert colour_at(frame_of(STREET, row=-1), 20, 0.7) == drawing.ASPHALT
+    assert colour_at(frame_of(STREET, row=-1), 20, 0.7) == streets.ASPHALT
 
 
 def test_the_pavement_lies_between_the_edges():
     frame = frame_of(STREET)
-    assert {colour_at(frame, 0, y) for y in np.linspace(-5.5, 5.5, 50)} == {drawing.ASPHALT}
-    assert {colour_at(frame, 0, y) for y in (-7, 7)} == {drawing.SIDEWALK}
-    assert {colour_at(frame, 0, y) for y in (-9, 9)} == {drawing.GROUND}
+    assert {colour_at(frame, 0, y) for y in np.linspace(-5.5, 5.5, 50)} == {streets.ASPHALT}
+    assert {colour_at(frame, 0, y) for y in (-7, 7)} == {streets.SIDEWALK}
+    assert {colour_at(frame, 0, y) for y in (-9, 9)} == {streets.GROUND}
 
 
 @pytest.mark.parametrize("turn", [0.5, 1.2])
@@ -150,15 +151,15 @@ def test_a_bare_or_odd_scene_can_be_drawn(scene):
 def test_a_real_scene_shows_its_cars_on_asphalt(data):
     (scene,) = load_scenes(data / "drive" / "examples", max_scenes=1)
     frame = frame_of(scene)
-    assert (frame == drawing.ASPHALT).all(axis=-1).mean() > 0.05
+    assert (frame == streets.ASPHALT).all(axis=-1).mean() > 0.05
     assert (frame == drawing.CONTROLLED[0]).all(axis=-1).any()
 
 
 def test_the_pavement_does_not_spill_where_one_edge_ends_early():
     roads = [Road("edge", [(-90, -6), (90, -6)]), Road("edge", [(0, 6), (-90, 6)])]
     frame = frame_of(Scene(position=STREET.position, roads=roads))
-    assert colour_at(frame, -10, 4) == drawing.ASPHALT
-    assert colour_at(frame, 15, 12) == drawing.GROUND
+    assert colour_at(frame, -10, 4) == streets.ASPHALT
+    assert colour_at(frame, 15, 12) == streets.GROUND
 
 
 def test_each_infraction_of_a_controlled_car_is_marked():
