@@ -33,6 +33,15 @@ def test_a_score_outweighs_a_small_gain_but_not_a_large_one():
     assert (best(0.29), best(0.31)) == (0, 1)
 
 
+def test_lines_that_all_begin_with_one_move_need_no_rollout():
+    def play(field, count):
+        return np.tile(field[:, None], count).astype(float)
+
+    scores = -0.01 * np.arange(40)
+    assert search.best_candidate(scores, play, 768, 1, moves=np.arange(40) // 20) >= 20
+    assert search.best_candidate(scores, None, 768, 1, moves=np.arange(40) // 32) == 0
+
+
 def test_the_future_of_a_cut_is_about_the_volume_that_is_left():
     forecast = forecasts.of_generator("cut2", (10, 10, 10), 1, (2, 2, 2), (5, 5, 5))
     for volume in 100, 500, 900:

@@ -1,31 +1,21 @@
 """The packing environment."""
 
-import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from worldbatch.core.blueprint import Blueprint
 from worldbatch.core.env import BatchEnv, Metric
-from worldbatch.core.stage import always, per_row
-from worldbatch.pack import drawing, sizing, tables
+from worldbatch.pack import blueprint, drawing
 from worldbatch.pack.items import Supply, is_generator
 from worldbatch.pack.options import PackOptions
-from worldbatch.pack.stages import features, placing, survey
 from worldbatch.view import Frames, Picture
 
-_GENERATED_ROWS = 1024
 _EVALUATION_ROWS = 2048
-
-
-@dataclass(frozen=True, kw_only=True)
-class _PackBlueprint(Blueprint):
-    supply: Supply
 
 
 class PackEnv(BatchEnv):
@@ -42,27 +32,7 @@ class PackEnv(BatchEnv):
 
     @classmethod
     def describe(cls, options: PackOptions) -> Blueprint:
-        supply = Supply.of(options)
-        rows = options.num_envs or len(supply.sequences) or _GENERATED_ROWS
-        values, slots = sizing.values(options, supply, rows), options.placement_slots
-        return _PackBlueprint(
-            supply=supply,
-            model=tables.Model,
-            state=tables.State,
-            rows=rows,
-            parts=features.parts(options.bin[:2], options.bins, options.preview, slots),
-            action_space=Discrete(values["actions"]),
-            start=[placing.start_episode, survey.survey],
-            advance=[per_row(placing.act, when=always), survey.survey],
-            observe=[features.show_bins, *([features.show_placements] if slots else [])],
-            rewards=placing.REWARDS,
-            terminations=placing.TERMINATIONS,
-            values=values,
-            fill=functools.partial(sizing.fill, supply),
-            info=("action_mask", "utilisation", "items_packed", "illegal_action"),
-            held_bytes={"loaded sequences": supply.sequences.nbytes},
-            worlds_together=math.ceil(rows / sizing.workspaces(rows)),
-        )
+        return blueprint.describe(options)
 
     @classmethod
     def evaluation_batches(cls, options: PackOptions) -> Iterator[PackOptions]:

@@ -8,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from worldbatch.core.table import Floats, Ints
 from worldbatch.pack import tables
 from worldbatch.pack.items import Supply
 from worldbatch.pack.options import PackOptions
 from worldbatch.pack.planner import forecasts, search
 from worldbatch.pack.planner.forecasts import Forecast, Items
-from worldbatch.pack.planner.rollouts import HORIZON, Rollouts
+from worldbatch.pack.planner.rollouts import DEPTH, HORIZON, NO_MOVES, Rollouts
 from worldbatch.pack.planner.score import score_name, shipped_score
 
 BUDGET = 768  # the most rollouts for one box
 _SLOTS = 64  # a bin
+_BEAM = 32  # the lines that are continued by the next known item
 # With room for more boxes than this, how the bins end is too far off to tell candidates apart.
 _ENDGAME = 32
 _CRUNCH = 8  # with room for more, rollouts are long and tell little, so fewer are played
@@ -65,14 +67,15 @@ class GridPlanner:
     ) -> int | None:
         """Return a legal action that is also `allowed`, or None if there is none."""
         rollouts = self._rollouts_for(situation)
-        candidates, scores = rollouts.start(*situation[:2], situation.known[0])
-        if allowed and len(candidates):
-            kept = np.array([allowed(action) for action in candidates[:, 0].tolist()])
+        rollouts.start(situation.heights, situation.last_box, situation.known)
+        _, lines, scores = rollouts.extend(NO_MOVES)
+        if allowed and len(lines):
+            kept = np.array([allowed(action) for action in lines[:, 0, 0].tolist()])
             if not kept.any():
                 return next(filter(allowed, rollouts.legal_actions().tolist()), None)
-            candidates, scores = candidates[kept], scores[kept]
-        if len(candidates) < 2:
-            return int(candidates[0, 0]) if len(candidates) else None
+            lines, scores = lines[kept], scores[kept]
+        if len(lines) < 2:
+            return int(lines[0, 0, 0]) if len(lines) else None
 
         forecast = self._forecast or forecasts.Resampled(situation.seen)
         upcoming = situation.known[1 : HORIZON + 1]
@@ -86,15 +89,21 @@ class GridPlanner:
 
         def play(field: NDArray[np.intp], count: int) -> search.Numbers:
             guesses = forecast.draw(rng, (count, guessed), situation.known[-1], volume)
-            futures = np.hstack([np.broadcast_to(upcoming, (count, *upcoming.shape)), guesses])
-            openings = candidates[field].repeat(count, axis=0)
-            volumes = rollouts.play(openings, np.tile(futures, (len(field), 1, 1)))
+            volumes = rollouts.play(
+                lines[field].repeat(count, axis=0), np.tile(guesses, (len(field), 1, 1))
+            )
             return volumes.reshape(-1, count) / forecast.mean_volume
 
-        find = search.best_candidate if guessed else search.best_of_known
-        budget = math.ceil(self._budget * (_CRUNCH / room) ** 2) if guessed else self._budget
-        trust = TRUST[self._kind] / len(situation.known) ** 2  # the score knows of one item only
-        return int(candidates[find(scores.astype(float), play, budget, trust), 0])
+        trust, budget = TRUST[self._kind], self._budget
+        if not guessed:
+            trust /= len(situation.known) ** 2  # the score knows of one item only
+            return int(lines[search.best_of_known(scores.astype(float), play, budget, trust), 0, 0])
+        for _ in situation.known[1:DEPTH] if budget else ():
+            lines, scores = _continued(rollouts, lines, scores)
+        moves = lines[:, 0, 0] if lines.shape[1] > 1 else None
+        budget = math.ceil(budget * (_CRUNCH / room) ** 2)
+        best = search.best_candidate(scores.astype(float), play, budget, trust, moves)
+        return int(lines[best, 0, 0])
 
     def _rollouts_for(self, situation: Situation) -> Rollouts:
         """Features are measured in grains, which grow if larger items turn up."""
@@ -106,3 +115,13 @@ class GridPlanner:
             supply = Supply(tables.RS, (1, 1, 1), most, np.zeros((0, 0, 4), np.int16))
             self._rollouts = {most: Rollouts(options, supply, shipped_score(name))}
         return self._rollouts[most]
+
+
+def _continued(rollouts: Rollouts, lines: Ints, scores: Floats) -> tuple[Ints, Floats]:
+    """Continue the best lines by the next known item, unless it fits after none of them.
+
+    A line scores the sum of its moves' scores, so one in which every item sits well comes first.
+    """
+    beam = np.argsort(-scores, kind="stable")[:_BEAM]
+    parents, longer, gains = rollouts.extend(lines[beam])
+    return (longer, scores[beam][parents] + gains) if len(longer) else (lines, scores)

@@ -14,7 +14,8 @@ from worldbatch.core.cpu.runner import CpuRunner
 from worldbatch.core.episodes import ENDED, IDLE, LIVE, is_live
 from worldbatch.core.stage import per_row, stage
 from worldbatch.core.table import Floats, Ints, array
-from worldbatch.pack import sizing, tables
+from worldbatch.pack import tables
+from worldbatch.pack.blueprint import fill, table_values
 from worldbatch.pack.items import Supply
 from worldbatch.pack.options import PackOptions
 from worldbatch.pack.planner.score import HIDDEN, INPUTS, score_slots
@@ -23,8 +24,12 @@ from worldbatch.pack.stages.footprints import split_footing
 from worldbatch.pack.stages.placing import put
 from worldbatch.pack.stages.survey import survey
 
-HORIZON = 48  # the most boxes that a rollout places after its opening
+HORIZON = 48  # the most boxes that a rollout places after the first
 ROWS = 64
+DEPTH = 3  # the most moves in a line
+NO_MOVES = np.zeros((1, 0, 2), np.int32)  # the line from which all others grow
+
+_NO_GUESSES = np.zeros((1, 0, 4), np.int16)
 
 
 class Model(tables.Model):
@@ -36,46 +41,44 @@ class Model(tables.Model):
 
 class State(tables.State):
     futures: NDArray[np.int16] = array("rows", HORIZON + 1, 4)  # items, then zeros
-    opening: Ints = array("rows", 2)  # the action and the footing with which a rollout begins
-    scores: Floats = array("slot_room")  # of the candidates that were weighed last
+    move: Ints = array("rows", 2)  # the next action, and its footing
+    scores: Floats = array("rows", "slot_room")  # of the candidates
     features: Floats = array("feature_room")
     summary: Floats = array(len(SUMMARY_FEATURES))
     units: Floats = array(2, max(INPUTS, HIDDEN), lanes.PADDING)
 
 
 @stage
-def _play(model: Model, state: State, row: int, action: int, footing: int) -> None:
-    put(model, state, row, action, split_footing(model, footing)[0])
+def make_move(model: Model, state: State, row: int) -> None:
+    put(model, state, row, state.move[row, 0], split_footing(model, state.move[row, 1])[0])
     for column in range(4):
         state.items[row, 0, column] = state.futures[row, state.count[row] - 1, column]
 
 
 @stage
-def play_opening(model: Model, state: State, row: int) -> None:
-    _play(model, state, row, state.opening[row, 0], state.opening[row, 1])
-
-
-@stage
 def weigh(model: Model, state: State, row: int) -> None:
-    """Score the candidates, unless there is no choice. Rows run in turn, so they share `scores`."""
-    best, count = 0, state.candidate_count[row]
-    if count > 1:
+    """Score the candidates, and choose the best. Rows run in turn, so they share scratch."""
+    best, count, scores = 0, state.candidate_count[row], state.scores[row]
+    if count > 1 or (count and state.count[row] < DEPTH):  # a forced move counts in a line
         describe_candidates(model, state, row, state.features, state.summary)
         for first in range(0, count, lanes.width()):
-            lanes.store(state.scores, first, score_slots(model, state.features, first, state.units))
+            lanes.store(scores, first, score_slots(model, state.features, first, state.units))
         for slot in range(1, count):
-            best = slot if state.scores[slot] > state.scores[best] else best
+            best = slot if scores[slot] > scores[best] else best
     for column in range(2):
-        state.opening[row, column] = state.candidates[row, best, column]
+        state.move[row, column] = state.candidates[row, best, column]
     if count == 0:
         state.status[row] = ENDED
 
 
 class Rollouts:
-    """Owns the batch. `start` sets the bins and the item from which `play` sets out."""
+    """Owns the batch. `start` sets the bins and the items from which the other calls set out.
+
+    A line is `[moves, 2]`: an action and its footing for each of the first known items.
+    """
 
     def __init__(self, options: PackOptions, supply: Supply, score: Mapping[str, Floats]) -> None:
-        values = sizing.values(replace(options, box_slots=0), supply, ROWS)
+        values = table_values(replace(options, box_slots=0), supply, ROWS)
         values["scratch_rows"] = 1
         values["feature_room"] = (INPUTS + 1) * options.placement_slots + lanes.PADDING
         blueprint = Blueprint(
@@ -88,7 +91,7 @@ class Rollouts:
             advance=(),
             observe=(),
             values=values,
-            fill=lambda model: sizing.fill(supply, model),
+            fill=lambda model: fill(supply, model),
         )
         batch = Batch(blueprint, options)
         batch.plan().check(machine.free_memory())
@@ -97,45 +100,56 @@ class Rollouts:
         for name, weights in score.items():
             getattr(model, name)[:] = weights
         look = [per_row(survey, is_live), per_row(weigh, is_live)]
-        programs = {"look": look, "play": [per_row(play_opening, is_live), *look] * (HORIZON + 1)}
+        move = [per_row(make_move, is_live)]
+        programs = {"look": look, "move": move, "play": (look + move) * HORIZON + look}
         self._runner = CpuRunner(model, state, programs, threads=1, together=ROWS)
         self._cells = options.bin[0] * options.bin[1]
         self._capacity = options.bins * self._cells * options.bin[2]
 
     def start(
-        self, heights: NDArray[np.int16], last_box: NDArray[np.int16], item: NDArray[np.int16]
-    ) -> tuple[Ints, Floats]:
-        """Return the candidates' actions and footings, `[candidates, 2]`, and their scores."""
-        self._root = heights.reshape(-1, self._cells), last_box, item
-        self._spread(1)
+        self, heights: NDArray[np.int16], last_box: NDArray[np.int16], known: NDArray[np.int16]
+    ) -> None:
+        self._root = heights.reshape(-1, self._cells), last_box, known[: HORIZON + 1]
+
+    def extend(self, lines: Ints) -> tuple[NDArray[np.intp], Ints, Floats]:
+        """Continue up to `ROWS` lines by a move. Return the parents, the lines and its scores."""
+        state, rows = self._state, len(lines)
+        self._follow(lines)
         self._runner.run("look")
-        count = self._state.candidate_count[0]
-        return self._state.candidates[0, :count].copy(), self._state.scores[:count].copy()
+        present = np.arange(state.scores.shape[1]) < state.candidate_count[:rows, None]
+        parents, slots = np.nonzero(present)
+        longer = np.hstack([lines[parents], state.candidates[parents, slots, None]])
+        return parents, longer, state.scores[parents, slots]
 
     def legal_actions(self) -> NDArray[np.intp]:
-        self._spread(1)
+        self._follow(NO_MOVES)
         self._runner.run("look")
         return np.flatnonzero(self._state.action_mask[0])
 
-    def play(self, openings: Ints, futures: NDArray[np.int16]) -> NDArray[np.float64]:
-        """Return for each opening and its future the volume that was packed.
+    def play(self, lines: Ints, guesses: NDArray[np.int16]) -> NDArray[np.float64]:
+        """Return the volume that is packed by each line, the other known items and its guesses.
 
-        A rollout that placed all of its future is credited with the room that it leaves open.
+        A rollout that placed all of these is credited with the room that it leaves open.
         """
         state, volumes = self._state, []
-        for first in range(0, len(openings), ROWS):
-            rows = min(len(openings) - first, ROWS)
-            self._spread(rows)
-            state.opening[:rows], state.futures[:] = openings[first : first + rows], 0
-            state.futures[:rows, : futures.shape[1]] = futures[first : first + rows]
+        for first in range(0, len(lines), ROWS):
+            rows = min(len(lines) - first, ROWS)
+            self._follow(lines[first : first + ROWS], guesses[first : first + ROWS])
             self._runner.run("play")
             room = self._capacity - state.heights[:rows].sum(axis=(1, 2))
             volumes.append(state.volume[:rows] + room * (state.items[:rows, 0, 0] == 0))
         return np.concatenate(volumes, dtype=float)
 
-    def _spread(self, rows: int) -> None:
-        state, (heights, last_box, item) = self._state, self._root
+    def _follow(self, lines: Ints, guesses: NDArray[np.int16] = _NO_GUESSES) -> None:
+        """Give each line a row, and make its moves there."""
+        state, rows, (heights, last_box, known) = self._state, len(lines), self._root
         state.heights[:rows, :, : self._cells] = heights
-        state.last_box[:rows], state.items[:rows, 0] = last_box, item
-        state.volume[:rows] = state.count[:rows] = 0
+        state.last_box[:rows], state.items[:rows, 0] = last_box, known[0]
+        state.volume[:rows] = state.count[:rows] = state.futures[:rows] = 0
         state.status[:rows], state.status[rows:] = LIVE, IDLE
+        upcoming = len(known) - 1
+        state.futures[:rows, :upcoming] = known[1:]
+        state.futures[:rows, upcoming : upcoming + guesses.shape[1]] = guesses
+        for moves in lines.swapaxes(0, 1):
+            state.move[:rows] = moves
+            self._runner.run("move")

@@ -1,26 +1,58 @@
-"""The numbers and the array sizes of the tables, as they follow from the options."""
+"""Puts a packing batch together from its options: the stages, in order, and the model."""
 
+import functools
 import math
+from dataclasses import dataclass
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from worldbatch.core import lanes
+from worldbatch.core.blueprint import Blueprint
 from worldbatch.core.errors import InputError
 from worldbatch.core.spaces import MOST_CHOICES
+from worldbatch.core.stage import always, per_row
 from worldbatch.pack import tables
 from worldbatch.pack.items import Supply, orientation_bits, orientation_count
 from worldbatch.pack.options import PackOptions
+from worldbatch.pack.stages import features, placing, survey
 
 _STABILITY = {"paper": tables.PAPER, "centre": tables.CENTRE, "none": tables.ANYWHERE}
+_GENERATED_ROWS = 1024
 _MOST_BOXES = 1024
 _SHARERS, _FEWEST_WORKSPACES = 64, 16  # rows to a workspace, once the threads have enough
 
 
-def workspaces(rows: int) -> int:
-    return min(rows, max(rows // _SHARERS, _FEWEST_WORKSPACES))
+@dataclass(frozen=True, kw_only=True)
+class PackBlueprint(Blueprint):
+    supply: Supply
 
 
-def values(options: PackOptions, supply: Supply, rows: int) -> dict[str, int]:
+def describe(options: PackOptions) -> PackBlueprint:
+    supply = Supply.of(options)
+    rows = options.num_envs or len(supply.sequences) or _GENERATED_ROWS
+    values, slots = table_values(options, supply, rows), options.placement_slots
+    return PackBlueprint(
+        supply=supply,
+        model=tables.Model,
+        state=tables.State,
+        rows=rows,
+        parts=features.parts(options.bin[:2], options.bins, options.preview, slots),
+        action_space=Discrete(values["actions"]),
+        start=[placing.start_episode, survey.survey],
+        advance=[per_row(placing.act, when=always), survey.survey],
+        observe=[features.show_bins, *([features.show_placements] if slots else [])],
+        rewards=placing.REWARDS,
+        terminations=placing.TERMINATIONS,
+        values=values,
+        fill=functools.partial(fill, supply),
+        info=("action_mask", "utilisation", "items_packed", "illegal_action"),
+        held_bytes={"loaded sequences": supply.sequences.nbytes},
+        worlds_together=math.ceil(rows / _workspaces(rows)),
+    )
+
+
+def table_values(options: PackOptions, supply: Supply, rows: int) -> dict[str, int]:
     (length, width, height), slots = options.bin, options.placement_slots
     cells, orientations = length * width, orientation_count(options.rotation)
     actions = options.bins * orientations * cells
@@ -48,7 +80,7 @@ def values(options: PackOptions, supply: Supply, rows: int) -> dict[str, int]:
         "preview": options.preview,
         "box_slots": _box_slots(options, supply),
         "piece_room": supply.most_pieces + 1 if supply.most_pieces else 0,
-        "scratch_rows": rows if options.on_gpu else workspaces(rows),
+        "scratch_rows": rows if options.on_gpu else _workspaces(rows),
         "floor_room": _padded(cells),
         "margined_floor": _padded(cells + 2 * width),
         "list_room": _padded(actions) if slots else 0,
@@ -65,6 +97,10 @@ def fill(supply: Supply, model: tables.Model) -> None:
     model.sequences[:, :-1] = supply.sequences
     model.sequences[..., 3] = orientation_bits(model.sequences[..., 3])
     model.columns[:] = np.arange(len(model.columns)) % model.width
+
+
+def _workspaces(rows: int) -> int:
+    return min(rows, max(rows // _SHARERS, _FEWEST_WORKSPACES))
 
 
 def _padded(entries: int) -> int:
