@@ -94,7 +94,17 @@ def test_names_stay_text(pack):
 
 def test_a_suspect_plan_draws_a_warning(pack):
     assert "under 1%" in pack(CUBES, "--bin 1200 800 1500")[2]
-    assert "no weight" in pack("l,w,h\n1,1,1\n", "--bin 1 1 1 --max-weight 5")[2]
+    assert "weigh 0" in pack("l,w,h,weight\n1,1,1,0\n", "--bin 1 1 1 --max-weight 5")[2]
+    assert "to be in lb" in pack("l,w,h,weight\n1,1,1,2\n", "--bin 1 1 1 --max-weight 5lb")[2]
+
+
+@pytest.mark.parametrize("limit", ["--max-weight 9", "--max-load 9"])
+def test_a_limit_needs_the_weight_of_every_box(pack, limit):
+    order, flags = CUBES + "anvil,10,10,10,1,n/a\n", f"--bin 10 10 50 {limit}"
+    status, _, err = pack(order, flags)
+    assert (status, "no weight for 'anvil'" in err) == (2, True)
+    assert "5 boxes, 1 bin" in pack(order, f"{flags} --default-weight 1000g")[1]
+    assert "8 kg and 1 box of unknown weight" in pack(order, "--bin 10 10 50")[1]
 
 
 def test_a_file_without_units_takes_those_of_the_flags(pack):
@@ -121,6 +131,7 @@ def test_a_bare_number_is_refused_where_sheets_differ_in_unit(tmp_path, capsys):
 
 def test_the_bin_may_be_one_word(pack):
     assert pack(CUBES, "--bin 20x100mmx0.3m") == pack(CUBES, "--bin 20 10 30")
+    assert pack(CUBES, "--bin 200x100x300mm") == pack(CUBES, "--bin 20 10 30")
 
 
 def test_equal_unplaced_boxes_share_a_line(pack):
@@ -150,6 +161,23 @@ def test_the_loading_is_drawn_and_filmed(pack):
 
 
 @pytest.mark.parametrize(
+    "flag",
+    [
+        *("--bin 20 20", "--max-weight", "--max-load", "--default-weight", "--min-support"),
+        *("--height-tolerance", "--gap", "--overhang", "--effort", "--online --open-bins"),
+    ],
+)
+def test_any_number_in_a_flag_gives_a_plan_or_one_line(pack, flag):
+    for number in "0", "-1", "nan", "inf", "1e-30", "1e11", "1e99", "9" * 50:
+        status, out, err = pack(CUBES, f"--json --bin 20 20 20 {flag} {number}")
+        if status:
+            assert (status, out, err.count("\n")) == (2, "", 1)
+        else:
+            (plan,) = json.loads(out)["orders"]
+            assert sum(len(each["boxes"]) for each in plan["bins"]) + len(plan["unplaced"]) == 4
+
+
+@pytest.mark.parametrize(
     ("flags", "message"),
     [
         ("", "--bin L W H"),
@@ -158,7 +186,7 @@ def test_the_loading_is_drawn_and_filmed(pack):
         ("--bin 20 20 20 --csv plan.xlsx", "end the name in .csv"),
         ("--bin 10 0 10", "--bin is"),
         ("--bin 10 10 9kg", "--bin: '9kg' is not a number"),
-        ("--bin 20 20 20 --gap=-1", "gap is -1"),
+        ("--bin 20 20 20 --gap=-1", "--gap: -1 is negative"),
         ("--bin 20 20 20 --min-support 75", "min_support"),
         ("--bin 20 20 20 --unit mm", "the file is in cm"),
         ("--bin 20 20 20 --only other", "unknown order"),

@@ -1,5 +1,7 @@
 """The generators, and sequences from arrays and files."""
 
+import contextlib
+import io
 import math
 import pickle
 import zipfile
@@ -10,6 +12,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import worldbatch as wb
+from tests.fuzzing import damaged_bytes, damaged_tree, run_capped
 from tests.pack import reference
 from worldbatch.pack.items import load_sequences
 
@@ -130,7 +133,7 @@ def test_code_in_a_file_is_refused_and_not_run(tmp_path, name):
         np.save(path, np.array(content, object))
     else:
         save_like_torch(path, content, zipped=name == "zipped.pt")
-    with pytest.raises(wb.InputError, match=r"only plain lists|Object arrays"):
+    with pytest.raises(wb.InputError, match=r"only plain lists|not numbers"):
         load_sequences(path)
     assert not (tmp_path / "ran").exists()
 
@@ -144,6 +147,58 @@ def test_a_file_cut_short_anywhere_is_named(tmp_path, suffix):
         path.write_bytes(whole[:length])
         with pytest.raises(wb.InputError, match=path.name):
             load_sequences(path)
+
+
+def saved(save, *content):
+    save(file := io.BytesIO(), *content)
+    return file.getvalue()
+
+
+@pytest.mark.fuzz
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "old.pt", "zipped.pt", "tree.pt"])
+@given(data=st.data())
+def test_a_damaged_file_gives_sequences_or_is_refused(tmp_path_factory, name, data):
+    path = tmp_path_factory.getbasetemp() / name
+    if name == "tree.pt":
+        save_like_torch(path, data.draw(damaged_tree(SEQUENCES)), zipped=False)
+    else:
+        if name.endswith(".pt"):
+            good = save_like_torch(path, SEQUENCES, name == "zipped.pt").read_bytes()
+        else:
+            good = saved(np.save if name == "a.npy" else np.savez, PADDED)
+        path.write_bytes(data.draw(damaged_bytes(good)))
+    with contextlib.suppress(wb.InputError):
+        assert load_sequences(path).min() >= 0
+
+
+def test_small_files_that_stand_for_huge_ones_are_refused_in_little_memory(tmp_path):
+    header = {"descr": "<i8", "fortran_order": False, "shape": (10**6, 10**3, 3)}
+    nested = [[2, 2, 2]]
+    for _ in range(9):
+        nested = [nested] * 10
+    files = {
+        "a.npy": (saved(np.lib.format.write_array_header_1_0, header), "up to 10,000,000 items"),
+        "b.pt": (pickle.dumps([[[2, 2, 2]] * 10**5] * 10**5, 2), "up to 10,000,000 items"),
+        "c.pt": (pickle.dumps(nested, 2), "not a list of sequences"),
+        "d.pt": (b"\x80\x02]r\xff\xff\xff\x7f.", "damaged at byte 3"),  # a memo of 32 GB
+        "e.pt": (b"\x80\x02}K\0" + b"\x85" * 10**6 + b"K\0s.", "only plain lists"),  # a deep key
+        "f.pt": (b"]" * (16 * 10**6 + 1), "16 MB"),
+    }
+    for name, (content, _) in files.items():
+        (tmp_path / name).write_bytes(content)
+    program = """
+import sys
+from worldbatch import InputError
+from worldbatch.pack.items import load_sequences
+for path in sys.argv[1:]:
+    try:
+        load_sequences(path)
+    except InputError as error:
+        print(error)
+"""
+    lines = run_capped(program, *(tmp_path / name for name in files)).stdout.splitlines()
+    for line, (_, cause) in zip(lines, files.values(), strict=True):
+        assert cause in line
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,18 @@
+import contextlib
 import copy
 import itertools
+import json
 import math
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import worldbatch as wb
+from tests.fuzzing import damaged_tree
 from tests.pack import checker, reference
 from tests.pack.test_items import generate
 from worldbatch.evaluate import evaluate
@@ -37,7 +42,7 @@ def faults(size, boxes, placements, **rules):
     """Return what the independent checker finds in one bin."""
     boxes = [box if isinstance(box, Box) else Box(box) for box in boxes[: len(placements)]]
     items = [
-        checker.Item(str(index), box.size, box.weight, box.vertical, box.max_load)
+        checker.Item(str(index), box.size, box.weight or 0, box.vertical, box.max_load)
         for index, box in enumerate(boxes)
     ]
     listed = [
@@ -143,6 +148,13 @@ def test_off_the_grid_it_uses_what_it_is_told_too():
         assert len(fill(Packer(bin=(1000,) * 3), [half, half, last], known=2)) == 3
 
 
+def test_three_known_items_nearly_rebuild_a_cut_that_arrives_by_layers():
+    """Choosing only the first move, and leaving the next two to the score, fills 86%."""
+    options = {"items": generate("cut1", 60), "preview": 3}
+    report = evaluate(PackEnv, options, lambda env: PlannerPolicy(env, 96, "cut1"))
+    assert report.means["utilisation"] > 0.92
+
+
 @pytest.mark.slow
 def test_rollouts_beat_the_score_alone_and_so_does_knowing_more():
     """Two plans for one sequence differ by 0.12 by luck alone, so a small gain needs many."""
@@ -203,6 +215,29 @@ def test_a_saved_pallet_that_breaks_the_rules_is_refused(tmp_path):
             Packer.restore(path)
 
 
+@pytest.mark.fuzz
+@given(st.data())
+def test_a_damaged_saved_pallet_is_restored_or_refused(tmp_path_factory, data):
+    packer, path = (
+        Packer(PALLET, items=cartons(2), gap=5),
+        tmp_path_factory.getbasetemp() / "a.json",
+    )
+    for box in cartons(3):
+        packer.place(box, weight=2)
+    packer.save(path)
+    path.write_text(json.dumps(data.draw(damaged_tree(json.loads(path.read_text())))))
+    with contextlib.suppress(wb.InputError):
+        assert 0 <= Packer.restore(path).utilisation <= 1
+
+
+def test_a_box_without_a_weight_draws_one_warning_under_a_limit(caplog):
+    fill(Packer(PALLET), cartons(2))
+    Packer(PALLET, max_weight=5).place((100, 100, 99), weight=0)
+    assert not caplog.messages
+    fill(Packer(PALLET, max_weight=5), cartons(2))
+    assert ["without a weight" in message for message in caplog.messages] == [True]
+
+
 @pytest.mark.parametrize(
     ("use", "cause"),
     [
@@ -219,6 +254,10 @@ def test_a_saved_pallet_that_breaks_the_rules_is_refused(tmp_path):
         (lambda: Packer().place((2, 2, math.nan)), "size"),
         (lambda: Packer().place((2, 2, 2), upcoming=(2, 2, 2)), "size"),
         (lambda: Packer().place((2, 2, 2), weight=-1), "weight"),
+        (lambda: Packer().place((2, 2, 10**400)), "size"),
+        (lambda: Packer().place(np.array(2)), "size"),
+        (lambda: Box((2, 2, 2), vertical=True), "three flags"),
+        (lambda: Packer(overhang=11), "more than the whole bin"),
         (lambda: Packer().undo(), "no box to take back"),
     ],
 )

@@ -113,21 +113,19 @@ def _checked(given: Any, name: str) -> Sequences:
         raise InputError(f"{name} holds {items.dtype}, not whole numbers")
     sizes = items[..., :3]
     present = sizes.any(axis=2)
-    whole = (sizes >= 1) & (sizes <= LONGEST_SIDE) & (sizes == np.round(sizes))
+    whole = (sizes >= 1) & (sizes <= np.int16(LONGEST_SIDE)) & (sizes == np.round(sizes))
     vertical = items[..., 3] if items.shape[2] == 4 else np.zeros_like(present)
     faults = {
         f"sides are whole numbers of cells from 1 to {LONGEST_SIDE}": ~whole.all(axis=2),
-        "the fourth number, the sides that may be vertical, is 0 to 7": ~np.isin(
-            vertical, range(8)
-        ),
+        "the fourth number sums the sides that may be up: 0 to 7": ~np.isin(vertical, range(8)),
         "it follows zeros, which end a sequence": ~np.logical_and.accumulate(present, axis=1),
     }
     for fault, found in faults.items():
         for sequence, place in np.argwhere(found & present)[:1]:
             item = items[sequence, place].tolist()
             raise InputError(f"{name}: item {place} of sequence {sequence} is {item}, but {fault}")
-    vertical = np.where(vertical == 0, _ANY_SIDE, vertical) * present
-    return np.dstack([sizes, vertical]).astype(np.int16)
+    vertical = np.select([~present, vertical == 0], [0, _ANY_SIDE], vertical)
+    return np.concatenate([sizes, vertical[..., None]], axis=2, dtype=np.int16, casting="unsafe")
 
 
 def _as_array(given: Any, name: str) -> NDArray[Any]:

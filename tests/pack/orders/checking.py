@@ -12,7 +12,7 @@ from worldbatch.pack.orders.rules import Box, Rules
 
 def faults(plan):
     items = [
-        checker.Item(box.name, box.size, box.weight, box.vertical, box.max_load)
+        checker.Item(box.name, box.size, box.weight or 0, box.vertical, box.max_load)
         for box in plan.order.boxes
     ]
     rules = dataclasses.asdict(plan.order.rules)

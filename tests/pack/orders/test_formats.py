@@ -118,7 +118,7 @@ def test_rows_are_gathered_by_order_and_a_total_is_no_box(read, caplog):
     orders = read("order,l,w,h,colour\n007,1,1,1,red\nB,2,2,2,\n007,3,3,3,\nTotal,6,6,6,")
     assert [(order.id, len(order.boxes)) for order in orders] == [("007", 2), ("B", 1)]
     assert caplog.messages == [
-        "row 5 is taken for a total, not for a box",
+        "rows taken for totals, not for boxes: 5",
         "columns not used: 'colour'",
     ]
 
@@ -140,6 +140,43 @@ def test_a_box_named_total_is_still_a_box(read):
 def test_what_is_inside_a_box_is_not_its_quantity_or_weight(read):
     (order,) = read("l,w,h,Pcs/carton,Qty (per box),Net weight,Gross weight\n1,1,1,24,24,4,5")
     assert [box.weight for box in order.boxes] == [5]
+
+
+def test_a_weight_that_is_left_out_is_unknown_and_not_0(read, caplog):
+    (order,) = read("l,w,h,weight\n1,1,1,0\n1,1,1,\n1,1,1,n/a")
+    assert [box.weight for box in order.boxes] == [0, None, None]
+    assert caplog.messages == ["rows without a weight: 3, 4"]
+
+
+def test_the_weight_of_a_whole_row_is_shared_unless_each_box_has_its_own(read):
+    for header, weight in ("Net weight", 2.5), ("Weight", 2):
+        (order,) = read(f"l,w,h,qty,Total weight (kg),{header}\n1,1,1,4,10,2")
+        assert [box.weight for box in order.boxes] == [weight] * 4
+
+
+def test_nothing_may_rest_on_a_box_that_is_not_stackable(read):
+    (order,) = read("l,w,h,max load,Stackable?\n1,1,1,5,no\n1,1,1,5,yes\n1,1,1,,")
+    assert [box.max_load for box in order.boxes] == [0, 5, None]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Item,Dimensions (cm)\ntin,40x30x20.5",
+        "Item;Carton size\ntin;40 \xd7 30 \xd7 20,5 cm",
+        "Item,L x W x H (cm)\ntin,400*300*205mm",
+        "Item,Size (HxWxD) in cm\ntin,20.5 x 40 x 30",
+    ],
+)
+def test_one_cell_may_hold_all_three_sides(read, text):
+    (order,) = read(text.encode("utf-8-sig"))
+    assert (order.length_unit, order.boxes) == ("cm", [Box((40, 30, 20.5), name="tin")])
+
+
+@pytest.mark.parametrize("end", ["Zwischensumme,,,,5", "A-7 Total,,,,5", ",,,,5", "\nPage 1 of 1"])
+def test_totals_and_notes_beneath_a_table_are_passed_over_with_a_warning(read, caplog, end):
+    assert len(read(f"name,l,w,h,qty\ntin,1,1,1,2\njar,2,2,2,3\n{end}")[0].boxes) == 5
+    assert "not for boxes" in caplog.text
 
 
 def test_cells_may_be_in_words(read):
@@ -192,10 +229,15 @@ def test_options_settle_what_the_file_leaves_open(read):
         ("l (ells),w,h\n1,2,3", r"unit of 'l \(ells\)'"),
         ("l,w,h,Width\n1,2,3,4", "both give the width"),
         ("l,w,size\n1,2,3", "no column for the height"),
+        ("name,size\ntin,1x2x3\njar,40", "row 3, column 'size': '40' is not three sides"),
+        ("name,l,w,h,qty\ntin,1,1,1,2\n,,,,3", "row 3, column 'l'"),
+        ("name,l,w,h,qty\ntin,1,1,1,2\n\njar,,,,3", "row 4, column 'l'"),
+        ("name,l,w,h,qty\ntin,1,1,1,2\njar,,,,", "row 3, column 'l'"),
+        ('{"\\u001b[2J": {}}', r"order '\\x1b"),
         ("l,w,h\n", "no boxes"),
         ("", "empty"),
         (b"PK\x03\x04 cut short", "not readable as a workbook"),
-        ('{"7": {"item_sequence": {"1": {"length/mm": 0}}}}', "order 7, item 1: .*length/mm"),
+        ('{"7": {"item_sequence": {"1": {"length/mm": 0}}}}', "order '7', item 1: .*length/mm"),
         ('{"7": {"item_seq', "truncated"),
         ("2\n1 5\n9 9 9\n1\n1 2 1 3 1 4 1 5\n", "line 5: .* the end of the file"),
         ("1\n1 5\n9 9 9\n1\n1 2 1 0 1 4 1 5\n", "line 5: a box's size"),

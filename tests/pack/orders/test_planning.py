@@ -1,6 +1,7 @@
 import pytest
 
 from tests.pack.orders.checking import faults, random_order
+from worldbatch.pack.orders import planning
 from worldbatch.pack.orders.formats import read_orders
 from worldbatch.pack.orders.order import Order
 from worldbatch.pack.orders.planning import plan_online, plan_order
@@ -23,6 +24,13 @@ both = pytest.mark.parametrize("planner", [plan_quickly, plan_online])
 @pytest.mark.parametrize("seed", range(45))
 def test_plans_keep_every_rule(planner, seed):
     assert faults(planner(random_order(seed))) == []
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_plans_keep_every_rule_when_only_some_kinds_are_at_hand(seed, monkeypatch):
+    monkeypatch.setattr(planning, "_KINDS_AT_HAND", 2)
+    monkeypatch.setattr(planning, "_BINS_AT_HAND", 0.5)
+    assert faults(plan_quickly(random_order(seed))) == []
 
 
 @both

@@ -44,6 +44,19 @@ def cargo_of(kinds: Sequence[Sequence[Piece]], counts: Sequence[int], limits: Li
     )
 
 
+def part_of(cargo: Cargo, kinds: NDArray[np.intp]) -> tuple[Cargo, NDArray[np.intp]]:
+    """Return the cargo of some kinds, in rising order, and its pieces' places in the whole."""
+    places, ways = np.flatnonzero(np.isin(cargo.kind, kinds)), np.diff(cargo.first_piece)[kinds]
+    part = Cargo(
+        pieces=cargo.pieces[places],
+        kind=np.repeat(np.arange(len(kinds)), ways),
+        first_piece=np.append(0, ways.cumsum()),
+        quantity=cargo.quantity[kinds],
+        worth=cargo.worth[kinds],
+    )
+    return part, places
+
+
 def fill_of(stack: Stack, pieces: NDArray[np.int64], worth: float) -> Fill:
     """Return a copy of what a kernel has loaded."""
     boxes = stack.boxes[: stack.totals[0]["boxes"]]

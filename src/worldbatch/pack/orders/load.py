@@ -53,7 +53,7 @@ class Load:
 
     @property
     def weight(self) -> float:
-        return math.fsum(box.weight for box in self.boxes)
+        return math.fsum(box.weight or 0 for box in self.boxes)
 
     @property
     def height(self) -> float:

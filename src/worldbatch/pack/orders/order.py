@@ -2,10 +2,27 @@
 
 from dataclasses import dataclass, field
 
+from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.load import Load
 from worldbatch.pack.orders.rules import Box, Rules, Size
 
 MOST_BOXES = 100_000  # in one order; a larger quantity is more likely an article number
+MOST_BOXES_A_FILE = 2_000_000
+
+
+class Tally:
+    """Counts the boxes of a file as its reader lists them."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def add(self, order: list[Box], box: Box, quantity: int) -> None:
+        self._count += quantity
+        if len(order) + quantity > MOST_BOXES:
+            raise InputError(f"an order can have up to {MOST_BOXES:,} boxes")
+        if self._count > MOST_BOXES_A_FILE:
+            raise InputError(f"a file can have up to {MOST_BOXES_A_FILE:,} boxes")
+        order += [box] * quantity
 
 
 @dataclass(frozen=True)

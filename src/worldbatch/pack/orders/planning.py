@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from worldbatch.core.errors import InputError
-from worldbatch.pack.orders.cargo import Cargo, Fill, cargo_of
+from worldbatch.pack.orders.cargo import Cargo, Fill, cargo_of, part_of
 from worldbatch.pack.orders.load import Load, Spot
 from worldbatch.pack.orders.order import Order, Plan
 from worldbatch.pack.orders.ruler import Ruler
@@ -20,6 +21,8 @@ Kind: TypeAlias = tuple[Piece, ...]
 
 _WORK = 2.5e8  # for an order at an effort of 1: about a second
 _LIDS = 4  # heights at which the last bin is tried, to make it low
+# A bin is filled from the first so many kinds, or from as many more as would fill so many bins.
+_KINDS_AT_HAND, _BINS_AT_HAND = 1024, 2
 
 
 def plan_order(order: Order, *, effort: float = 1.0) -> Plan:
@@ -64,14 +67,15 @@ def _loads(boxes: Sequence[Box], size: Size, rules: Rules, work: float) -> Itera
     cargo = cargo_of(list(queues), [len(queue) for queue in queues.values()], ruler.limits)
     work /= math.ceil(cargo.quantity @ cargo.worth)
     while cargo.quantity.any():
-        fill = _next_fill(cargo, ruler.limits, work)
-        used = np.bincount(cargo.kind[fill.pieces], minlength=len(queues))
+        at_hand, places = _at_hand(cargo)
+        fill = _next_fill(at_hand, ruler.limits, work)
+        used = np.bincount(cargo.kind[places[fill.pieces]], minlength=len(queues))
         upwards = np.lexsort(fill.corners[:, [1, 0, 2]].T)
         while (used <= cargo.quantity).all():  # a large order repeats its best bins
             cargo.quantity[:] -= used
             load = Load(size, rules)
             for index, corner in zip(fill.pieces[upwards], fill.corners[upwards], strict=True):
-                kind, piece = pieces[index]
+                kind, piece = pieces[places[index]]
                 box = queues[kind].popleft()
                 way = next(way for way in box.orientations() if ruler.piece(box, way) == piece)
                 load.add(box, Spot(ruler.lengths(*corner), ruler.lengths(*piece[:3]), way))
@@ -88,6 +92,15 @@ def _by_kind(boxes: Sequence[Box], ruler: Ruler) -> dict[Kind, deque[Box]]:
             kinds[box] = tuple(sorted(pieces, reverse=True))
         queues.setdefault(kinds[box], deque()).append(box)
     return queues
+
+
+def _at_hand(cargo: Cargo) -> tuple[Cargo, NDArray[np.intp]]:
+    """Return the part of a cargo from which to fill a bin. All of a long one would take ages."""
+    if len(cargo.quantity) <= _KINDS_AT_HAND:
+        return cargo, np.arange(len(cargo.pieces))
+    kinds = np.flatnonzero(cargo.quantity)
+    enough = np.searchsorted((cargo.quantity * cargo.worth)[kinds].cumsum(), _BINS_AT_HAND) + 1
+    return part_of(cargo, kinds[: max(enough, _KINDS_AT_HAND)])
 
 
 def _next_fill(cargo: Cargo, limits: Limits, work: float) -> Fill:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,11 +14,12 @@ from worldbatch.pack.orders.order import Order, Plan
 from worldbatch.pack.orders.rules import Box, Size
 from worldbatch.view import Picture
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")  # in full width too
 _MOST_STEPS, _MOST_STEPS_A_BIN = 600, 200  # in a film; beyond these a step takes several boxes
 _MOST_BINS_SHOWN = 60  # side by side
 _MOST_FILLS_LISTED = 6  # in their caption
 _MOST_ROWS_SHOWN = 500  # in a notebook
+_CSV_HEADER = "order,bin,step,name,x,y,z,length,width,height,weight,length_unit,weight_unit"
 _STEP_COLUMNS = ("step", "x", "y", "z", "size as turned", "name")
 
 
@@ -42,24 +44,23 @@ def as_json(plans: Sequence[Plan]) -> dict[str, Any]:
 
 def as_csv(plans: Sequence[Plan]) -> bytes:
     """Return one row a box, in loading order."""
-    rows: list[Sequence[object]] = [
-        ("order", "bin", "step", "name", "x", "y", "z", "length", "width", "height", "weight")
-    ]
+    rows: list[Sequence[object]] = [_CSV_HEADER.split(",")]
     for plan in plans:
-        order = _inert(plan.order.id)
+        order, units = _inert(plan.order.id), (plan.order.length_unit, plan.order.weight_unit)
         for number, load in enumerate(plan.bins, start=1):
             for step, (box, spot) in enumerate(zip(load.boxes, load.spots, strict=True), start=1):
-                place = (*spot.position, *spot.size)
-                rows.append((order, number, step, _inert(box.name), *place, box.weight))
+                place: Sequence[object] = (*spot.position, *spot.size)
+                rows.append((order, number, step, _inert(box.name), *place, box.weight, *units))
         for box in plan.unplaced:
-            rows.append(
-                (order, "unplaced", "", _inert(box.name), "", "", "", *box.size, box.weight)
-            )
+            place = ("", "", "", *box.size)
+            rows.append((order, "unplaced", "", _inert(box.name), *place, box.weight, *units))
     file = io.StringIO()
     # Quotes keep a name in one cell, whichever separator the spreadsheet expects.
     csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
     text = file.getvalue()
-    return text.encode("ascii" if text.isascii() else "utf-8-sig")  # Excel needs the mark
+    return text.encode(
+        "ascii" if text.isascii() else "utf-8-sig", "replace"
+    )  # Excel needs the mark
 
 
 def as_text(plan: Plan) -> Iterator[str]:
@@ -149,7 +150,7 @@ def printable(text: str) -> str:
 
 def _inert(text: str) -> str:
     """Keep a spreadsheet from running a name as a formula."""
-    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def _title(plan: Plan) -> str:
@@ -168,6 +169,8 @@ def _steps(load: Load) -> Iterator[tuple[str, ...]]:
 def _summary(load: Load, order: Order) -> str:
     size = f"{_sides(load.size)} {order.length_unit}".rstrip()
     weight = f", {_number(load.weight)} {order.weight_unit or 'in weight'}" if load.weight else ""
+    if weight and (unknown := sum(box.weight is None for box in load.boxes)):
+        weight += f" and {_count(unknown, 'box', 'boxes')} of unknown weight"
     return (
         f"{size}, {_count(len(load), 'box', 'boxes')}, {load.utilisation:.1%} full, "
         f"loaded to a height of {_number(load.height)}{weight}"
@@ -176,7 +179,7 @@ def _summary(load: Load, order: Order) -> str:
 
 def _why_unplaced(box: Box, order: Order) -> str:
     limit = order.rules.max_weight
-    if limit is not None and box.weight > limit:
+    if limit is not None and (box.weight or 0) > limit:
         return "it is heavier than a bin may be"
     return "it is too large for the bin, in every way that it may be turned"
 

@@ -2,6 +2,7 @@
 
 import math
 
+from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.rules import Box, Rules, Size, plain
 from worldbatch.pack.orders.stack import Limits, Piece
 
@@ -13,6 +14,8 @@ class Ruler:
     """Measures a bin and its boxes for the kernels. A tick is a power of ten of the user's unit."""
 
     def __init__(self, size: Size, rules: Rules) -> None:
+        if rules.overhang > max(size):
+            raise InputError(f"overhang is {rules.overhang:g}, which is more than the whole bin")
         longest = max(size) + 2 * rules.overhang
         self._ticks_in_unit: int = 10 ** max(_DIGITS - math.ceil(math.log10(longest)), 0)
         self._rules = rules
@@ -22,8 +25,8 @@ class Ruler:
             height=self.ticks(size[2]),
             max_weight=_limit(rules.max_weight),
             min_support=float(rules.min_support),
-            height_tolerance=self.ticks(rules.height_tolerance),
-            gap=self.ticks(rules.gap),
+            height_tolerance=self.ticks(min(rules.height_tolerance, longest)),
+            gap=self.ticks(min(rules.gap, longest)),
             overhang=self.ticks(rules.overhang),
         )
 
@@ -39,7 +42,7 @@ class Ruler:
     def piece(self, box: Box, orientation: int) -> Piece:
         length, width, height = (max(self.ticks(side), 1.0) for side in box.turned(orientation))
         max_load = self._rules.max_load if box.max_load is None else box.max_load
-        return Piece(length, width, height, float(box.weight), _limit(max_load))
+        return Piece(length, width, height, float(box.weight or 0), _limit(max_load))
 
 
 def _limit(weight: float | None) -> float:

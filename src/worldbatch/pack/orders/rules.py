@@ -1,5 +1,6 @@
 """Boxes, and the rules that a load keeps. Lengths share one unit, and so do weights."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -50,23 +51,25 @@ class Box:
 
     Attributes:
         size: Length, width and height.
+        weight: None where it is not known. The rules then count it as 0.
         vertical: For each of those sides, whether it may be the vertical one.
         max_load: The most weight that may rest on it, directly or through other boxes.
         turns: Whether it may be turned about the vertical.
     """
 
     size: Size
-    weight: float = 0
+    weight: float | None = None
     vertical: tuple[bool, bool, bool] = ANY_SIDE_UP
     max_load: float | None = None
     turns: bool = True
     name: str = ""
 
     def __post_init__(self) -> None:
+        flags = self.vertical if isinstance(self.vertical, Iterable) else ()
         vars(self).update(
             size=checked_size("a box's size", self.size),
-            weight=_amount("a box's weight", self.weight),
-            vertical=tuple(map(bool, self.vertical)),
+            weight=None if self.weight is None else _amount("a box's weight", self.weight),
+            vertical=tuple(map(bool, flags)),
             max_load=None if self.max_load is None else _amount("a box's max_load", self.max_load),
         )
         if len(self.vertical) != 3 or not any(self.vertical):
@@ -92,9 +95,17 @@ class Box:
         return math.prod(self.size)
 
 
+def weights_matter(rules: Rules, boxes: Iterable[Box]) -> bool:
+    """Tell whether some limit depends on what boxes weigh. A load limit of 0 does not."""
+    return rules.max_weight is not None or any([rules.max_load, *(box.max_load for box in boxes)])
+
+
 def checked_size(name: str, value: Any) -> Size:
     """Return three positive lengths, the whole ones as `int`."""
-    sides = tuple(value) if isinstance(value, Iterable) else ()
+    try:
+        sides = tuple(itertools.islice(value, 4))
+    except TypeError:
+        sides = ()
     if len(sides) != 3 or not all(_is_number(side) and side >= _SMALLEST for side in sides):
         raise InputError(f"{name} is {value!r:.80}; expected a positive length, width and height")
     return plain(sides[0]), plain(sides[1]), plain(sides[2])
@@ -107,9 +118,10 @@ def plain(number: float) -> float:
 
 def _amount(name: str, value: Any) -> float:
     if not _is_number(value) or value < 0:
-        raise InputError(f"{name} is {value!r:.80}; expected a number, 0 or more")
+        raise InputError(f"{name} is {value!r:.80}; expected a number from 0 to {_LARGEST:g}")
     return plain(value)
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) <= _LARGEST
+    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    return is_real and bool(-_LARGEST <= value <= _LARGEST)

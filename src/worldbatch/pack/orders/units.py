@@ -24,8 +24,12 @@ _SPELLINGS = {
     "lb": "lbs|pounds?",
     "oz": "ounces?",
 }
-_AMOUNT = re.compile(r"(?P<sign>[-+]?)(?P<digits>[\d.,]{1,40})(?P<power>e[-+]?\d\d?)?(?P<unit>\D*)")
+_MOST_DIGITS = 40
+_AMOUNT = re.compile(
+    rf"(?P<sign>[-+]?)(?P<digits>[\d.,]{{1,{_MOST_DIGITS}}})(?P<power>e[-+]?\d\d?)?(?P<unit>\D*)"
+)
 _GROUP_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
+_TIMES = re.compile(r"[xX*\xd7](?= ?[\d.])")
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -61,6 +65,8 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 
 def parse_amount(text: str, units: Collection[str], mark: str | None) -> Amount:
     """Read a number such as 1 200,5 or 40cm. `mark` settles one such as 1,200."""
+    if text.isdecimal() and len(text) < _MOST_DIGITS:  # most cells, at a tenth of the cost
+        return Amount(Fraction(int(text)))
     match = _match(text)
     readings = _readings(match["digits"]) if match else {}
     if not match or not readings or (match["unit"] and unit_named(match["unit"]) not in units):
@@ -73,8 +79,18 @@ def parse_amount(text: str, units: Collection[str], mark: str | None) -> Amount:
     return Amount(number * factor, unit_named(match["unit"]) or "")
 
 
+def split_size(text: str) -> list[str]:
+    """Return the sides in a text such as 40 x 30 x 20 cm, or nothing if there are not three."""
+    sides = [side.strip() for side in _TIMES.split(text)]
+    matches = list(filter(None, map(_match, sides))) if len(sides) == 3 else []
+    if len(matches) < 3:
+        return []
+    first, second, shared = (match["unit"] for match in matches)
+    return sides if first or second else [sides[0] + shared, sides[1] + shared, sides[2]]
+
+
 def _match(text: str) -> re.Match[str] | None:
-    if any(unicodedata.category(letter) == "No" for letter in text):
+    if not text.isascii() and any(unicodedata.category(letter) == "No" for letter in text):
         return None  # a superscript, such as a footnote's, would turn into one more digit
     text = unicodedata.normalize("NFKC", text).strip().lower()
     text = text.removeprefix("'")  # which is how a spreadsheet marks a number as text

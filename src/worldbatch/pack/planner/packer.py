@@ -1,5 +1,6 @@
 """A planner that takes boxes one at a time, as a robot cell does."""
 
+import logging
 import math
 import os
 from collections.abc import Iterable, Sequence
@@ -13,11 +14,21 @@ from worldbatch.core.errors import InputError
 from worldbatch.pack.items import is_generator, orientation_count
 from worldbatch.pack.options import PackOptions, Stability
 from worldbatch.pack.orders.load import Load, Spot
-from worldbatch.pack.orders.rules import THIS_SIDE_UP, Box, Rules, Size, checked_size, plain
+from worldbatch.pack.orders.rules import (
+    THIS_SIDE_UP,
+    Box,
+    Rules,
+    Size,
+    checked_size,
+    plain,
+    weights_matter,
+)
 from worldbatch.pack.planner import exact
 from worldbatch.pack.planner.cells import Grid
 from worldbatch.pack.planner.grid import GridPlanner
 from worldbatch.pack.planner.settings import PackerSettings, as_box, examples
+
+logger = logging.getLogger("worldbatch")
 
 _MEMORY = 512  # the latest boxes from which a distribution is learnt
 _OVER_HALF = 0.5 + 1e-9  # follows from the paper's rule, and stands in for it off the grid
@@ -64,6 +75,7 @@ class Packer:
         self._unit_grid = Grid.fitting(self._size, (), cell=1)
         self._stability = self._chosen_stability()
         self._rules = self.settings.rules(self._usual_support())
+        self._warned = False
         self._planners: dict[Grid, GridPlanner] = {}
         if self._unit_grid and (self._stability or self._unit_grid.is_small):
             self._planner(self._unit_grid)  # so that settings that it refuses are named now
@@ -105,6 +117,7 @@ class Packer:
         Args:
             size: Length, width and height, or a `Box`, which can also say which side is up.
             upcoming: The boxes that are known to follow, in their order.
+            weight: Without it the box counts as weightless, with a warning if a limit applies.
             max_load: The most weight that may rest on this box.
         """
         if not isinstance(upcoming, Iterable):
@@ -115,6 +128,7 @@ class Packer:
         known = [self._turnable(as_box(each)) for each in (box, *upcoming)]
         if (choice := self._choose(known)) is None:
             return None
+        self._warn_if_unweighed(box)
         index, spot = choice
         placement = Placement(self.open_bins[index], *spot.position, spot.orientation, spot.size)
         self._add(known[0], placement)
@@ -161,7 +175,7 @@ class Packer:
             packer.__setstate__(Path(path).expanduser().read_bytes())
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
-        except (msgspec.DecodeError, UnicodeDecodeError, InputError) as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, InputError) as error:
             raise InputError(f"{path} is not a saved packer: {error}") from None
         return packer
 
@@ -177,19 +191,29 @@ class Packer:
         if saved.format != _FORMAT:
             raise InputError(f"its format is {saved.format!r}, not {_FORMAT!r}")
         items = saved.examples or saved.settings.get("items")
-        Packer.__init__(self, **saved.settings | {"items": items})
+        if not (items is None or saved.examples or is_generator(items)):
+            raise InputError(f"its items are {items!r:.60}")
+        Packer.__init__(self, **PackerSettings.parse(saved.settings).as_dict() | {"items": items})
         self._loads = {number: Load(self._size, self._rules) for number in saved.open_bins}
         self._seen = saved.seen
         used = {placement.bin for _, placement in saved.contents}
         if len(self._loads) != self.settings.bins or not used <= self._loads.keys():
             raise InputError(f"the open bins {saved.open_bins} do not match the rest")
         for box, each in saved.contents:
+            if max(abs(each.x), abs(each.y), abs(each.z)) > 2 * max(self._size):
+                raise InputError(f"a box lies outside the bin, at {each.x, each.y, each.z}")
             x, y, z = map(plain, (each.x, each.y, each.z))
             self._add(box, replace(each, x=x, y=y, z=z, size=checked_size("a size", each.size)))
 
     def _add(self, box: Box, at: Placement) -> None:
         self._loads[at.bin].add(box, Spot((at.x, at.y, at.z), at.size, at.orientation))
         self._contents.append((box, at))
+
+    def _warn_if_unweighed(self, box: Box) -> None:
+        beneath = (each for each, _ in self._contents)
+        if box.weight is None and not self._warned and weights_matter(self._rules, beneath):
+            logger.warning("a box without a weight counts as 0 against max_weight and max_load")
+            self._warned = True
 
     def _turnable(self, box: Box) -> Box:
         """Return the box with only those ways to turn that both it and the settings allow."""

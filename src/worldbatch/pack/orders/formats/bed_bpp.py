@@ -5,20 +5,23 @@ from typing import Annotated
 import msgspec
 
 from worldbatch.core.errors import InputError
-from worldbatch.pack.orders.order import Order
+from worldbatch.pack.orders.order import Order, Tally
 from worldbatch.pack.orders.rules import THIS_SIDE_UP, Box, Rules
+
+MOST_MEMBERS = 6 * 10**6  # of all objects together; a box has eight
 
 _TARGETS = {"euro-pallet": (1200, 800, 2000), "rollcontainer": (800, 700, 2000)}
 _RULES = Rules(height_tolerance=5)
 
 _Side = Annotated[float, msgspec.Meta(gt=0)]
+_Weight = Annotated[float, msgspec.Meta(ge=0)]
 
 
 class _Item(msgspec.Struct):
     length: _Side = msgspec.field(name="length/mm")
     width: _Side = msgspec.field(name="width/mm")
     height: _Side = msgspec.field(name="height/mm")
-    weight: Annotated[float, msgspec.Meta(ge=0)] = msgspec.field(name="weight/kg", default=0)
+    weight: _Weight | None = msgspec.field(name="weight/kg", default=None)
     article: str | None = None
     sequence: int | None = None
 
@@ -33,24 +36,28 @@ class _Order(msgspec.Struct):
 
 
 def read_bed_bpp(text: str) -> list[Order]:
+    if text.count(":") > MOST_MEMBERS:
+        raise InputError(f"a JSON file can have up to {MOST_MEMBERS:,} members")
     try:
         orders = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"not BED-BPP's JSON: {error}") from None
-    return [_order(name, order) for name, order in orders.items()]
+    tally = Tally()
+    return [_order(name, order, tally) for name, order in orders.items()]
 
 
-def _order(name: str, raw: msgspec.Raw) -> Order:
-    place, arrivals = f"order {name}", []
+def _order(name: str, raw: msgspec.Raw, tally: Tally) -> Order:
+    place, steps, boxes = f"order {name!r:.60}", [], list[Box]()
     try:
         order = msgspec.json.decode(raw, type=_Order, strict=False)
         for key, raw_item in order.item_sequence.items():
-            place = f"order {name}, item {key}"
+            place = f"order {name!r:.60}, item {key}"
             item = msgspec.json.decode(raw_item, type=_Item, strict=False)
             size = item.length, item.width, item.height
             box = Box(size, item.weight, THIS_SIDE_UP, name=item.article or f"item {key}")
-            arrivals.append((key if item.sequence is None else item.sequence, box))
-    except (msgspec.DecodeError, InputError) as error:
+            tally.add(boxes, box, 1)
+            steps.append(key if item.sequence is None else item.sequence)
+    except (msgspec.DecodeError, RecursionError, InputError) as error:
         raise InputError(f"{place}: {error}") from None
-    boxes = [box for _, box in sorted(arrivals, key=lambda arrival: arrival[0])]
+    boxes = [boxes[index] for index in sorted(range(len(boxes)), key=steps.__getitem__)]
     return Order(name, boxes, _TARGETS.get(order.properties.target), _RULES, "mm", "kg")

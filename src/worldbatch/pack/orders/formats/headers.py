@@ -1,5 +1,6 @@
 """Which column of a table holds what."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from worldbatch.pack.orders.units import LENGTHS, WEIGHTS, unit_named
 
 SIDES = ("length", "width", "height")
 UNITS = dict.fromkeys((*SIDES, "depth"), LENGTHS) | dict.fromkeys(
-    ("weight", "net_weight", "max_load"), WEIGHTS
+    ("weight", "row_weight", "net_weight", "max_load"), WEIGHTS
 )
 
 # Patterns over a title's words, run together. Of several names or orders, the earliest here wins.
@@ -21,6 +22,7 @@ _TITLES = {
     "height": "h height ht hgt hoe?he hauteur hoogte alto altura altezza",
     "depth": "d depth tiefe profondeur diepte profundidad profondita",
     "weight": "weight wt wgt mass (brutto|einzel)?gewicht poids(brut)? peso(bruto|lordo)?",
+    "row_weight": "(total|line)(weight|wt) (weight|wt)total gesamtgewicht poidstotal pesototale?",
     "net_weight": "net(weight|wt) nettogewicht poidsnet pesonett?o",
     "quantity": "quantit(y|e|ies|a) qty qte q count amount pcs pieces units boxes cartons ctns"
     " cases (number|num|no)(of)?(boxes|items|pieces|units|cartons|cases) orderq(uanti)?ty"
@@ -31,8 +33,13 @@ _TITLES = {
     "order": "(sales|customer|purchase)?order(id|no|nr|number|name|ref(erence)?)?"
     " auftrags?(nummer|nr)? bestellung commande pedido ordine shipment(id)?",
     "upright": "(this)?(side|way|end)up (keep)?upright(only)?",
+    "stackable": "stackable stapelbaa?r gerbable apilable impilabile",
     "max_load": "(the)?(max(imum)?|most)?((top|stack(ing)?)(load|weight)|(load|weight)ontop)"
     " (max(imum)?|most)load load(limit|bearing|capacity) (max)?auflast",
+}
+_PATTERNS = {
+    meaning: re.compile("|".join(f"({pattern})" for pattern in patterns.split()))
+    for meaning, patterns in _TITLES.items()
 }
 _FILLERS = {"box", "carton", "case", "gross", "item", "outer", "package", "product", "unit", "each"}
 _REMARKS = _FILLERS | {*"lwbhdxyz", "net", "optional", "required"}  # in brackets, and not units
@@ -42,30 +49,46 @@ _GLUED_UNIT = re.compile(r"\b([lwh]|length|width|height|weight)(mm|cm|kg|lbs?)\b
 _PER_BOX = re.compile(
     r"(\bp(er|ro|ar)\b|/)\s*(box|carton|ctn|case|item|unit|piece|pcs?|ea|stk|stuck|colis)\b"
 )
-_SIZES = re.compile(r"(dim(ension)?|size|measure(ment)?)s?|abmessungen|ma(ss|\xdf)e")
+_SIZES = re.compile(
+    r"(dim(ension)?|size|measure(ment)?|medida)s?|dimensioni|abmessungen|afmetingen|ma(ss|\xdf)e"
+)
+_THREE_LETTERS = re.compile(
+    r"\b([lwbdtph]) ?[x*\xd7] ?([lwbdtph]) ?[x*\xd7] ?([lwbdtph])\b", re.IGNORECASE
+)
 _UNIT_TITLE = re.compile(r"\w*(unit|uom|einheit|unite|eenheid|unidad)(ofmeasure)?")
+_LONGEST_TITLE = 100  # a longer text is a remark
 
 
 class Column(NamedTuple):
     place: int  # from 0
     title: str
     unit: str
+    part: int | None = None  # which of three sides, where one cell holds them all
 
 
-def columns_of(row: Sequence[str]) -> dict[str, Column]:
-    """Return a header's columns by their meaning, or nothing if the row lacks a side."""
+def columns_of(row: Sequence[str], sized: Sequence[int] = ()) -> dict[str, Column]:
+    """Return a header's columns by their meaning, or nothing if the row lacks a side.
+
+    Args:
+        sized: The places beneath which a cell holds three sides, such as 40 x 30 x 20.
+    """
     found = _candidates(row)
+    for place in (place for place in sized if place < len(row)):
+        for side, column in _sides_in_one(place, row[place]).items():
+            found.setdefault(side, []).append(column)
     if "depth" in found and len(absent := set(SIDES) - set(found)) == 1:
         found[absent.pop()] = found.pop("depth")
     if not set(SIDES) <= set(found):
         return {}
     found.pop("depth", None)
-    if net := found.pop("net_weight", None):
-        found.setdefault("weight", net)
+    for spare in [each for each in ("weight", "row_weight", "net_weight") if each in found][1:]:
+        del found[spare]
+    if "net_weight" in found:
+        found["weight"] = found.pop("net_weight")
     for meaning, columns in found.items():
         if len(columns) > 1 and meaning not in ("name", "order"):
             titles = " and ".join(repr(column.title) for column in columns)
-            raise InputError(f"{titles} both give the {meaning}; rename one")
+            raise InputError(f"{titles:.200} both give the {meaning.replace('_', ' ')}; rename one")
         if columns[0].unit not in ("", *UNITS.get(meaning, ())):
             known = ", ".join(UNITS[meaning])
             raise InputError(f"the unit of {columns[0].title!r} is none of {known}")
@@ -98,24 +121,43 @@ def joined(above: Sequence[str], row: Sequence[str]) -> list[str]:
 
 def _candidates(row: Sequence[str]) -> dict[str, list[Column]]:
     found: dict[str, list[Column]] = {}
-    titles = {index: _split(title) for index, title in enumerate(row)}
-    for index in unit_columns(row):  # "Weight unit" is not a weight
-        del titles[index]
-    for meaning, patterns in _TITLES.items():
-        for pattern in patterns.split():
-            for index, (words, unit, per_box) in titles.items():
-                if per_box and meaning not in UNITS:  # "Pcs/carton" counts what is inside
-                    continue
-                spellings = ("".join(words), "".join(w for w in words if w not in _FILLERS))
-                if any(re.fullmatch(pattern, spelling) for spelling in spellings):
-                    column = Column(index, row[index], unit if meaning in UNITS else "")
-                    if column not in found.setdefault(meaning, []):
-                        found[meaning].append(column)
+    of_units = set(unit_columns(row))  # "Weight unit" is not a weight
+    matches = sorted((*each, place) for place, title in enumerate(row) for each in _meanings(title))
+    for _, meaning, place in matches:
+        if place not in of_units:
+            unit = _split(row[place])[1] if meaning in UNITS else ""
+            found.setdefault(meaning, []).append(Column(place, row[place], unit))
     return found
+
+
+@functools.lru_cache(maxsize=4096)
+def _meanings(title: str) -> list[tuple[int, str]]:
+    """Return the number of the first pattern that a title matches, for each meaning."""
+    words, _, per_box = _split(title)
+    spellings = {"".join(words), "".join(word for word in words if word not in _FILLERS)}
+    return [
+        (min(match.lastindex or 0 for match in matches), meaning)
+        for meaning, pattern in _PATTERNS.items()
+        if meaning in UNITS or not per_box  # "Pcs/carton" counts what is inside
+        if (matches := list(filter(None, map(pattern.fullmatch, spellings))))
+    ]
+
+
+def _sides_in_one(place: int, title: str) -> dict[str, Column]:
+    """Read a title such as "Size (cm)" or "H x W x D". The height is last unless it says so."""
+    letters = _THREE_LETTERS.search(title)
+    words, unit, _ = _split(_THREE_LETTERS.sub(" ", title))
+    if not (letters or words) or not all(w in _FILLERS or _SIZES.fullmatch(w) for w in words):
+        return {}
+    up = "".join(letters.groups()).lower().find("h") % 3 if letters else 2
+    parts = [*(part for part in range(3) if part != up), up]
+    return {side: Column(place, title, unit, part) for side, part in zip(SIDES, parts, strict=True)}
 
 
 def _split(title: str) -> tuple[list[str], str, bool]:
     """Return a title's words, its unit or what else stands in brackets, and if it is per box."""
+    if len(title) > _LONGEST_TITLE:
+        return [], "", False
     title = folded(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", title))
     title = re.sub("''|\u2032\u2032|\u201d", '"', _GLUED_UNIT.sub(r"\1 \2", title))
     title, per_box = _PER_BOX.subn(" ", _CHOICES.sub(" ", title))

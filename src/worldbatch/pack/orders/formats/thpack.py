@@ -1,24 +1,29 @@
 """The container instances of Bischoff and Ratcliff: whole numbers, with no unit and no weight."""
 
 import re
-from collections.abc import Iterator
 
 from worldbatch.core.errors import InputError
-from worldbatch.pack.orders.order import MOST_BOXES, Order
+from worldbatch.pack.orders.order import Order, Tally
 from worldbatch.pack.orders.rules import Box, Rules, checked_size
+
+LONGEST_TEXT = 10**7  # characters
 
 _RULES = Rules(min_support=1)  # as in the published results for stable loads
 
 
 def is_thpack(text: str) -> bool:
     """Tell by the first two lines: the count of instances, then one's number and seed."""
-    return bool(re.match(r"\s*\d+\s*[\r\n]\s*\d+([ \t]+\d+)?\s*[\r\n]", text))
+    return bool(re.match(r"\s*\d+[ \t]*\n\s*\d+([ \t]+\d+)?[ \t]*\n", text))
 
 
 def read_thpack(text: str) -> list[Order]:
-    lines = _Lines(text)
+    if len(text) > LONGEST_TEXT:
+        raise InputError(f"a thpack file can have up to {LONGEST_TEXT:,} characters")
+    lines, tally = _Lines(text), Tally()
     try:
-        orders = [_instance(lines) for _ in range(lines.take("the count of instances", 1)[0])]
+        orders = [
+            _instance(lines, tally) for _ in range(lines.take("the count of instances", 1)[0])
+        ]
         lines.finish()
     except InputError as error:
         raise InputError(f"line {lines.number}: {error}") from None
@@ -28,7 +33,7 @@ def read_thpack(text: str) -> list[Order]:
 class _Lines:
     def __init__(self, text: str) -> None:
         numbered = enumerate(map(str.split, text.splitlines()), start=1)
-        self._lines: Iterator[tuple[int, list[str]]] = (line for line in numbered if line[1])
+        self._lines = (line for line in numbered if line[1])
         self.number = 1
 
     def take(self, what: str, *counts: int) -> list[int]:
@@ -45,14 +50,13 @@ class _Lines:
             raise InputError("there are more instances than the first line says")
 
 
-def _instance(lines: _Lines) -> Order:
+def _instance(lines: _Lines, tally: Tally) -> Order:
     number, *_ = lines.take("an instance's number and seed", 1, 2)
     size = checked_size("the container", lines.take("the container's three sides", 3))
     boxes: list[Box] = []
     for _ in range(lines.take("the count of box types", 1)[0]):
         name, *sides, quantity = lines.take("a type, three sides with flags, and a quantity", 8)
-        if len(boxes) + quantity > MOST_BOXES:
-            raise InputError(f"an order can have up to {MOST_BOXES:,} boxes")
         vertical = (sides[1] > 0, sides[3] > 0, sides[5] > 0)
-        boxes += [Box((sides[0], sides[2], sides[4]), vertical=vertical, name=str(name))] * quantity
+        box = Box((sides[0], sides[2], sides[4]), vertical=vertical, name=str(name))
+        tally.add(boxes, box, quantity)
     return Order(str(number), boxes, size, _RULES)
