@@ -16,6 +16,7 @@ from tests.drive.formats.writers import encode, puffer_map, scenario, shard
 from tests.drive.scene_files import make_document
 from tests.fuzzing import damaged_bytes, damaged_tree
 from worldbatch.drive import Light, Road, Scene, load_scenes
+from worldbatch.drive.loading import find_records
 from worldbatch.drive.store.extras import unpack_scene
 from worldbatch.drive.store.packing import pack, unpack_tables
 
@@ -118,20 +119,33 @@ def assert_usable(scene):
     row, record = pack(scene)
     tables = unpack_tables(record, row["sizes"].tolist(), 0).tables
     assert unpack_scene(tables, record[row["tables_bytes"] :]).id.tolist() == scene.id.tolist()
-    if row["agents"][1] or row["has_lanes"]:
-        with wb.make("drive", scenes=scene, **OPTIONS) as env:
-            env.reset(seed=0)
-            for _ in range(7):
-                assert np.isfinite(env.step(env.action_space.sample())[0]).all()
+    first = dict.fromkeys(scene.id[:1].tolist(), "policy")  # even if it is an expert
+    with (
+        refusal("none of the 1 has"),
+        wb.make("drive", scenes=scene, drivers=first, **OPTIONS) as env,
+    ):
+        env.reset(seed=0)
+        for _ in range(7):
+            assert np.isfinite(env.step(env.action_space.sample())[0]).all()
+
+
+@contextlib.contextmanager
+def refusal(words):
+    """Allow an `InputError` that has these words, and no other."""
+    try:
+        yield
+    except wb.InputError as error:
+        if words not in str(error):
+            raise
 
 
 def assert_refused_or_usable(path):
-    try:
-        scenes, refusal = load_scenes(path), None
-    except wb.InputError as error:
-        scenes, refusal = [], str(error)
-    assert scenes or path.name in refusal
-    for scene in scenes[:1]:
+    scenes = []
+    with refusal(path.name):
+        for record in find_records(path):
+            with refusal(path.name):
+                scenes += load_scenes(record)
+    for scene in scenes[-1:]:
         assert_usable(scene)
 
 
