@@ -79,6 +79,8 @@ def test_a_loader_names_what_is_wrong(five_files):
         SceneDataLoader(five_files, 1, 1, file_prefix="nuplan")
     with pytest.raises(wb.InputError, match="dataset_size"):
         SceneDataLoader(five_files, 1, 0)
+    with pytest.raises(wb.InputError, match="batch_size"):
+        SceneDataLoader(five_files, 10**30, 1)
 
 
 # Slots
@@ -298,11 +300,21 @@ def test_an_agents_picture_shows_only_what_it_observes(make):
         ({"obs_radius": -1}, "obs_radius=-1"),
         ({"steer_actions": torch.zeros(0)}, "steer_actions"),
         ({"init_steps": 91}, "episode_len"),
+        ({"max_num_agents_in_scene": 10**9}, "max_num_agents_in_scene"),
+        ({"reward_type": "reward_conditioned", "off_road_weight_ub": np.nan}, "off_road_weight_ub"),
     ],
 )
 def test_a_setting_is_refused_with_its_name_or_its_replacement(make, config, named):
     with pytest.raises(wb.InputError, match=re.escape(named)):
         make(**config)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 10**40, "x", None])
+def test_a_weight_that_is_no_finite_number_is_named(make, value):
+    env = make(reward_type="distance_to_logs")
+    for term in "collision", "goal_achieved", "off_road", "log_distance":
+        with pytest.raises(wb.InputError, match=f"{term}_weight="):
+            env.get_rewards(**{f"{term}_weight": value})
 
 
 def test_a_bad_call_names_its_cause_and_changes_nothing(make):
@@ -318,6 +330,7 @@ def test_a_bad_call_names_its_cause_and_changes_nothing(make):
         (lambda: env.swap_data_batch(env.data_batch[:1]), "2 files"),
         (lambda: env.swap_data_batch(["gone.json"] * 2), "gone.json"),
         (lambda: env.vis.plot_simulator_state([2]), "env_indices"),
+        (lambda: env.vis.plot_simulator_state([0], zoom_radius=0), "zoom_radius"),
         (lambda: env.vis.plot_agent_observation(40, 0), "agent_idx"),
         (lambda: env.sim, "env.native.agents()"),
         (lambda: gpudrive.SceneConfig(batch_size=1), "SceneDataLoader"),

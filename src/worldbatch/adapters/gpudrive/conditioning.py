@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from worldbatch.adapters.gpudrive.config import EnvConfig
-from worldbatch.adapters.peer_settings import pick
+from worldbatch.adapters.peer_settings import pick, weight
 from worldbatch.core.errors import InputError
 
 _TERMS = "collision", "goal_achieved", "off_road"
@@ -18,12 +18,14 @@ _CHARACTERS = {
 }
 
 
+def _bounds(config: EnvConfig, end: str) -> Tensor:
+    names = (f"{term}_weight_{end}" for term in _TERMS)
+    return torch.tensor([weight(name, getattr(config, name)) for name in names])
+
+
 def draw_weights(config: EnvConfig, shape: tuple[int, ...], mode: str, agent_type: Any) -> Tensor:
     """Return weights `[*shape, 3]`. Random ones come from torch's global stream."""
-    low, high = (
-        torch.tensor([float(getattr(config, f"{term}_weight_{end}")) for term in _TERMS])
-        for end in ("lb", "ub")
-    )
+    low, high = _bounds(config, "lb"), _bounds(config, "ub")
     pick("condition_mode", mode, dict.fromkeys(("random", "preset", "fixed")))
     if mode == "random":
         return torch.lerp(low, high, torch.rand(*shape, 3))
@@ -36,4 +38,6 @@ def draw_weights(config: EnvConfig, shape: tuple[int, ...], mode: str, agent_typ
             f"agent_type={agent_type!r:.80}: condition_mode='fixed' takes a tensor of three "
             "weights: collision, goal and off-road"
         )
+    for each in agent_type.tolist():
+        weight("a weight in agent_type", each)
     return agent_type.float().expand(*shape, 3)

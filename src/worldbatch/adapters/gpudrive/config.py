@@ -137,4 +137,5 @@ def native_options(config: EnvConfig) -> dict[str, Any]:
         "partner_slots": config.max_num_agents_in_scene - 1,
         **{ours: getattr(config, theirs) for ours, theirs in _THEIR_NAMES.items()},
     }
-    return checked(options, _THEIR_NAMES)
+    derived = {"partner_slots": "max_num_agents_in_scene - 1", "episode_length": "episode_len"}
+    return checked(options, _THEIR_NAMES | derived)

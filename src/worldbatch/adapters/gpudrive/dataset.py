@@ -10,6 +10,8 @@ from typing import Self
 from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import check_whole
 
+_MOST_WORLDS = 2**20
+
 
 @dataclass
 class SceneDataLoader:
@@ -31,6 +33,8 @@ class SceneDataLoader:
         check_whole("batch_size", self.batch_size, least=1)
         check_whole("dataset_size", self.dataset_size, least=1)
         check_whole("seed", self.seed, least=0)
+        if self.batch_size > _MOST_WORLDS:
+            raise InputError(f"batch_size={self.batch_size}: expected at most {_MOST_WORLDS}")
         files = self._files()[: self.dataset_size]
         count = max(len(files), self.batch_size)
         self.dataset = list(itertools.islice(itertools.cycle(files), count))

@@ -21,7 +21,7 @@ from worldbatch.adapters.gpudrive.dataset import SceneDataLoader
 from worldbatch.adapters.gpudrive.figures import Visualizer
 from worldbatch.adapters.gpudrive.observations import assemble
 from worldbatch.adapters.peer_scenes import without
-from worldbatch.adapters.peer_settings import not_offered, pick
+from worldbatch.adapters.peer_settings import not_offered, pick, weight
 from worldbatch.core.errors import Error, InputError
 from worldbatch.drive import DriveEnv, Scene
 from worldbatch.drive.fields import check_whole
@@ -165,10 +165,15 @@ class GPUDriveTorchEnv:
             return batch.padded(self._arrived.float())
         flags, weights = batch.padded(self._flags.float()), self.reward_weights_tensor
         if weights is None:
-            weights = flags.new_tensor([collision_weight, goal_achieved_weight, off_road_weight])
+            collision = weight("collision_weight", collision_weight)
+            goal = weight("goal_achieved_weight", goal_achieved_weight)
+            weights = flags.new_tensor(
+                [collision, goal, weight("off_road_weight", off_road_weight)]
+            )
         rewards = (flags * weights).sum(-1)
         if self.config.reward_type == "distance_to_logs":
-            rewards += log_distance_weight * batch.padded(self._closeness(world_time_steps))
+            closeness = batch.padded(self._closeness(world_time_steps))
+            rewards += weight("log_distance_weight", log_distance_weight) * closeness
         return rewards
 
     def get_controlled_agents_mask(self) -> Tensor:
@@ -211,7 +216,7 @@ class GPUDriveTorchEnv:
             raise InputError(f"perc_to_rmv_per_scene={perc_to_rmv_per_scene}: expected 0 to 1")
         batch, scenes = self._batch, []
         for scene, objects, mask in zip(batch.scenes, batch.objects, batch.controlled, strict=True):
-            pool = objects[mask[: len(objects)].cpu().numpy() == remove_controlled_agents]
+            pool = objects[mask[: len(objects)].cpu().numpy() == bool(remove_controlled_agents)]
             count = max(math.floor(perc_to_rmv_per_scene * len(pool)), 1)
             scenes.append(without(scene, pool[torch.randperm(len(pool))[:count].numpy()]))
         self._show(scenes)

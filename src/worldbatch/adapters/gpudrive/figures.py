@@ -96,6 +96,8 @@ class Visualizer:
         """
         if backward_goals:
             raise not_offered("backward_goals", "move the goals with env.native.set_goals")
+        if not 0 < zoom_radius < np.inf:
+            raise InputError(f"zoom_radius={zoom_radius}: expected metres above 0")
         batch, figures = self._shown, []
         everyone = batch.env.agents()
         for place, given in enumerate(env_indices):

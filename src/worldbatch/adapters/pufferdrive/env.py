@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, MultiDiscrete, Space
 
 from worldbatch.adapters.peer_scenes import by_scene, first_for_policy, logged
-from worldbatch.adapters.peer_settings import checked, not_offered, pick
+from worldbatch.adapters.peer_settings import checked, not_offered, pick, weight
 from worldbatch.adapters.pufferdrive.logs import Array, Log, Tally, pooled
 from worldbatch.adapters.pufferdrive.maps import Maps
 from worldbatch.core.errors import InputError
@@ -28,6 +28,7 @@ _CONTROLLED = {
     "control_wosac": "tracks_to_predict",
     "control_sdc_only": "sdc",
 }
+_THEIR_NAMES = {"num_envs": "num_agents", "episode_length": "scenario_length"}
 _INIT_MODES = {"create_all_valid": False, "create_only_controlled": True}
 _REMEDIES = {
     "dt": f"a step is always {TIME_STEP} s, so repeat an action for a longer one",
@@ -103,6 +104,7 @@ class Drive:
         check_whole("resample_frequency", resample_frequency, least=0)
         check_whole("max_controlled_agents", max_controlled_agents, least=-1)
         check_whole("seed", seed, least=0)
+        check_whole("human_agent_idx", human_agent_idx, least=0)
         options = {
             "preset": "pufferdrive",
             "num_envs": num_agents,
@@ -115,16 +117,19 @@ class Drive:
             "on_collision": pick("collision_behavior", collision_behavior, _RESPONSES),
             "on_off_road": pick("offroad_behavior", offroad_behavior, _RESPONSES),
             "rewards": {
-                "goal": reward_goal,
-                "goal_after_respawn": reward_goal_post_respawn,
-                "collision": reward_vehicle_collision,
-                "off_road": reward_offroad_collision,
+                "goal": weight("reward_goal", reward_goal),
+                "goal_after_respawn": weight("reward_goal_post_respawn", reward_goal_post_respawn),
+                "collision": weight("reward_vehicle_collision", reward_vehicle_collision),
+                "off_road": weight("reward_offroad_collision", reward_offroad_collision),
             },
             "shard": (0, 1),
             "autoreset_mode": "disabled",
             "copy": False,
         }
-        self._options = checked(options, {"num_envs": "num_agents"})
+        self._options = checked(options, _THEIR_NAMES)
+        check_whole("num_agents", num_agents, least=1)
+        if human_agent_idx >= num_agents:
+            raise InputError(f"human_agent_idx={human_agent_idx}: there are {num_agents} agents")
         self._maps = Maps(map_dir, num_maps, pick("init_mode", init_mode, _INIT_MODES), options)
         self._most = max_controlled_agents if max_controlled_agents > 0 else None
         self._stream, self._size = np.random.default_rng(seed), (width, height)
