@@ -25,13 +25,19 @@ def encoder(features, channels, kind="slots"):
     channels=st.integers(1, 70),
     kind=st.sampled_from(["slots", "choices"]),
     filled=st.sampled_from([0, 0.3, 1]),
+    is_interleaved=st.booleans(),
     seed=st.integers(0, 1000),
 )
-def test_the_fused_kernels_match_plain_torch(rows, features, slots, channels, kind, filled, seed):
+def test_the_fused_kernels_match_plain_torch(
+    rows, features, slots, channels, kind, filled, is_interleaved, seed
+):
     torch.manual_seed(seed)
     moments, linear = encoder(features, channels, kind)
     values = torch.randn(rows, features + (kind == "choices"), slots)
     values *= (torch.rand(rows, 1, slots) < filled) * (torch.rand(values.shape) < 0.8)
+    things = dataclasses.replace(moments.part, extent=(slots,), interleaved=is_interleaved)
+    columns = (values.mT if is_interleaved else values).flatten(1)
+    values = things.shaped(torch.nn.functional.pad(columns, (3, 2), value=9)[:, 3:-2])
     upstream, results = torch.randn(rows, channels), []
     for function in pool, plain_pool:
         pooled = function(values, moments, linear)

@@ -4,7 +4,7 @@ Torch would write `[rows, slots, channels]` and read it back twice. The kernels 
 in registers, and the backward one touches only the slot that won each channel.
 """
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -21,7 +21,10 @@ from worldbatch.core.table import Floats, Ints
 from worldbatch.learn.normaliser import LIMIT, Moments, filled_slots
 
 Indices: TypeAlias = NDArray[np.uint32]  # unsigned, so that Numba adds no code to wrap them around
+Block: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]  # a number for each slot of a block
 
+_LIMIT = f32(LIMIT)
+_ENTRIES_IN_LINE, _ROWS_AHEAD = 16, 2  # of prefetching
 _SLOT_BLOCK = 4  # times two vectors of channels: enough independent sums to keep the FMA units busy
 
 
@@ -32,11 +35,9 @@ def pool(slots: Tensor, moments: Moments, linear: nn.Linear) -> Tensor:
     """
     if slots.device.type != "cpu" or slots.requires_grad or torch.compiler.is_compiling():
         return plain_pool(slots, moments, linear)
-    statistics = np.stack([moments.mean.numpy(), moments.scale.numpy()])
-    kept_rows = len(slots) if torch.is_grad_enabled() else 1
-    pooled: Tensor = _FusedPool.apply(
-        linear.weight, linear.bias, slots.numpy(), statistics, kept_rows
-    )  # type: ignore[no-untyped-call]
+    if not torch.is_grad_enabled():
+        return _pooled(linear.weight, linear.bias, slots, moments, kept_rows=0)[0]
+    pooled: Tensor = _FusedPool.apply(linear.weight, linear.bias, slots, moments)  # type: ignore[no-untyped-call]
     return pooled
 
 
@@ -47,24 +48,51 @@ def plain_pool(slots: Tensor, moments: Moments, linear: nn.Linear) -> Tensor:
 
 class _FusedPool(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, weight: Tensor, bias: Tensor, slots: Floats, moments: Floats, kept_rows: int
-    ) -> Tensor:
-        channels, ctx.features = weight.shape
-        table = np.zeros((ctx.features + 1, _round_up(channels, 2 * WIDTH)), f32)
-        table[:-1, :channels], table[-1, :channels] = weight.numpy().T, bias.numpy()
-        entries = 1 + kept_rows * _round_up(slots.shape[2], _SLOT_BLOCK)
-        ctx.inputs = np.empty((entries, _round_up(len(table), WIDTH)), f32)
-        pooled = np.empty((len(slots), table.shape[1]), f32)
-        ctx.winners = np.empty(pooled.shape, np.int32)
-        _forward(slots, moments, table, ctx.inputs, pooled, ctx.winners)
-        return torch.from_numpy(pooled[:, :channels])
+    def forward(ctx: Any, weight: Tensor, bias: Tensor, slots: Tensor, moments: Moments) -> Tensor:
+        ctx.features = weight.shape[1]
+        pooled, ctx.kept, ctx.winners = _pooled(weight, bias, slots, moments, kept_rows=len(slots))
+        return pooled
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        gradient = torch.zeros(upstream[0].shape[1], ctx.inputs.shape[1])
-        _backward(ctx.inputs, ctx.winners.view(np.uint32), upstream[0].numpy(), gradient.numpy())
-        return gradient[:, : ctx.features], gradient[:, ctx.features], None, None, None
+        gradient = torch.zeros(upstream[0].shape[1], ctx.kept.shape[1])
+        _backward(ctx.kept, ctx.winners.view(np.uint32), upstream[0].numpy(), gradient.numpy())
+        return gradient[:, : ctx.features], gradient[:, ctx.features], None, None
+
+
+def _pooled(
+    weight: Tensor, bias: Tensor, slots: Tensor, moments: Moments, kept_rows: int
+) -> tuple[Tensor, Floats, Ints]:
+    """Return the result and, for all rows or none, the `kept` and `winners` of `_forward`."""
+    channels, features = weight.shape
+    table = np.zeros((features + 1, _round_up(channels, 2 * WIDTH)), f32)
+    table[:-1, :channels], table[-1, :channels] = weight.detach().numpy().T, bias.detach().numpy()
+    shape, strides = tuple(slots.shape), slots.stride()
+    last = sum((count - 1) * stride for count, stride in zip(shape, strides, strict=True))
+    numbers = slots.as_strided((last + 1 if slots.numel() else 0,), (1,)).numpy()
+    source = numbers, shape, strides, moments.mean.numpy(), moments.scale.numpy()
+    pooled = np.empty((len(slots), table.shape[1]), f32)
+    kept = np.empty((1 + kept_rows * shape[2], _round_up(len(table), WIDTH)), f32)
+    winners = np.empty((kept_rows, table.shape[1]), np.int32)
+    _forward(source, table, pooled, kept, winners)
+    return torch.from_numpy(pooled[:, :channels]), kept, winners
+
+
+class _Source(NamedTuple):
+    """The slots. Python passes a plain tuple, since Numba is slow to take in a named one.
+
+    Attributes:
+        numbers: Flat, so that a loop over a row vectorises.
+        shape: Rows, features and slots.
+        strides: How many numbers apart those are.
+        mean: Of each feature that the linear layer reads, as is `scale`.
+    """
+
+    numbers: Floats
+    shape: tuple[int, int, int]
+    strides: tuple[int, int, int]
+    mean: Floats
+    scale: Floats
 
 
 @stage
@@ -73,48 +101,52 @@ def _round_up(count: int, multiple: int) -> int:
 
 
 @stage
-def _transpose_filled(slots: Floats, features: int, filled: Indices, raw: Floats) -> int:
-    """Copy the filled ones of a row's slots into `raw [slots, features]`, and count them."""
-    count = 0
-    for slot in range(slots.shape[1]):
-        for feature in range(len(slots)):
-            if slots[feature, slot] != 0:
-                filled[count] = slot
-                count += 1
-                break
-    for feature in range(features):
-        for slot in range(count):
-            raw[slot, feature] = slots[feature, filled[slot]]
+def _copy(source: _Source, row: int, raw: Floats) -> None:
+    """Copy a row, feature by feature, to where whole vectors can be read."""
+    (_, features, slots), (row_stride, feature_stride, slot_stride) = source.shape, source.strides
+    own = source.numbers[row * row_stride :]
+    if feature_stride == slots and slot_stride == 1:
+        for entry in range(features * slots):
+            raw[entry] = own[entry]
+    else:
+        for feature in range(features):
+            values, out = own[feature * feature_stride :], raw[feature * slots :]
+            for slot in range(slots):
+                out[slot] = values[np.uint64(slot * slot_stride)]  # unsigned, as `Indices` are
+    for entry in range(0, features * slots, _ENTRIES_IN_LINE):
+        lanes.prefetch(own, _ROWS_AHEAD * row_stride + entry)
+
+
+@stage
+def _standardise(source: _Source, raw: Floats, inputs: Floats, filled: Ints) -> int:
+    """Write a row to `inputs [features, slots]`, list its filled slots, and count them."""
+    count, (_, features, slots) = 0, source.shape
+    for first in range(0, slots, lanes.width()):
+        size = lanes.full(f32(0))
+        for feature in range(features):
+            values = lanes.load(raw, feature * slots + first)
+            size += abs(values)
+            if feature < len(inputs):
+                standard = (values - source.mean[feature]) * source.scale[feature]
+                lanes.store(inputs, (feature, first), lanes.clip(standard, -_LIMIT, _LIMIT))
+        is_filled = (size > 0) & (lanes.indices(first) < slots)
+        count += lanes.append_indices(filled, count, first, is_filled)
     return count
 
 
 @stage
-def _standardise(raw: Floats, count: int, shift: Floats, factor: Floats, out: Floats) -> None:
-    """Write `count` slots to `out`, and zeros after them."""
-    for first in range(0, out.shape[1], lanes.width()):
-        mean, scale = lanes.load(shift, first), lanes.load(factor, first)
-        for slot in range(count):
-            standard = (lanes.load(raw, (slot, first)) - mean) * scale
-            lanes.store(out, (slot, first), lanes.clip(standard, f32(-LIMIT), f32(LIMIT)))
-        for slot in range(max(count, 0), len(out)):
-            lanes.store(out, (slot, first), f32(0))
+def _keep(inputs: Floats, picks: Indices, kept: Floats) -> None:
+    """Write a slot to each row of `kept`: its features, a 1 for the bias, and zeros."""
+    for place in range(len(kept)):
+        slot, entry = picks[place], kept[place]
+        lanes.store(entry, len(entry) - lanes.width(), f32(0))
+        for feature in range(len(inputs)):
+            entry[feature] = inputs[feature, slot]
+        entry[len(inputs)] = 1
 
 
 @stage
-def _challenge(
-    leader: tuple[Lanes, Lanes], slot: int, scores: tuple[Lanes, ...]
-) -> tuple[Lanes, Lanes]:
-    """Return each channel's best score and its slot, after a block of slots has had its turn."""
-    best, winner = leader
-    for offset in range(_SLOT_BLOCK):
-        wins = scores[offset] > best
-        best = lanes.select(wins, scores[offset], best)
-        winner = lanes.select(wins, slot + offset, winner)
-    return best, winner
-
-
-@stage
-def _add_term(sums: tuple[Lanes, ...], values: tuple[Lanes, ...], weights: Lanes) -> Any:
+def _add_term(sums: Block, values: Block, weights: Lanes) -> Block:
     return (
         sums[0] + values[0] * weights,
         sums[1] + values[1] * weights,
@@ -124,55 +156,91 @@ def _add_term(sums: tuple[Lanes, ...], values: tuple[Lanes, ...], weights: Lanes
 
 
 @stage
-def _pool_row(inputs: Floats, entries: range, table: Floats, pooled: Floats, winners: Ints) -> None:
-    """Find each channel's best among some entries. Entry 0 is zero, and wins where ReLU would."""
-    zero = lanes.load(inputs, (0, 0))
-    for left in range(0, table.shape[1], 2 * lanes.width()):
-        right = left + lanes.width()
-        left_leader = right_leader = zero, lanes.indices(0) * 0
-        for slot in entries:
-            a, b, c, d = inputs[slot], inputs[slot + 1], inputs[slot + 2], inputs[slot + 3]
-            left_sums = right_sums = zero, zero, zero, zero
-            for feature in range(len(table)):
-                values = a[feature], b[feature], c[feature], d[feature]
-                left_sums = _add_term(left_sums, values, lanes.load(table, (feature, left)))
-                right_sums = _add_term(right_sums, values, lanes.load(table, (feature, right)))
-            left_leader = _challenge(left_leader, slot, left_sums)
-            right_leader = _challenge(right_leader, slot, right_sums)
-        lanes.store(pooled, left, left_leader[0])
-        lanes.store(pooled, right, right_leader[0])
-        lanes.store(winners, left, left_leader[1])
-        lanes.store(winners, right, right_leader[1])
+def _score(inputs: Floats, picks: Indices, table: Floats, left: int) -> tuple[Block, Block]:
+    """Return two vectors of channels for each of a block of slots."""
+    right, bias = left + lanes.width(), len(table) - 1
+    start = lanes.load(table, (bias, left))
+    left_sums = start, start, start, start
+    start = lanes.load(table, (bias, right))
+    right_sums = start, start, start, start
+    a, b, c, d = picks[0], picks[1], picks[2], picks[3]
+    for feature in range(bias):
+        values = inputs[feature, a], inputs[feature, b], inputs[feature, c], inputs[feature, d]
+        left_sums = _add_term(left_sums, values, lanes.load(table, (feature, left)))
+        right_sums = _add_term(right_sums, values, lanes.load(table, (feature, right)))
+    return left_sums, right_sums
 
 
-@host_kernel
-def _forward(
-    slots: Floats, moments: Floats, table: Floats, inputs: Floats, pooled: Floats, winners: Ints
+@stage
+def _greatest(best: Lanes, scores: Block) -> Lanes:
+    for offset in range(_SLOT_BLOCK):
+        best = lanes.maximum(scores[offset], best)
+    return best
+
+
+@stage
+def _winner(best: Lanes, winner: Lanes, first: int, scores: Block) -> Lanes:
+    for offset in range(_SLOT_BLOCK):
+        winner = lanes.select(scores[offset] > best, first + offset, winner)
+        best = lanes.maximum(scores[offset], best)
+    return winner
+
+
+@stage
+def _pool_row(
+    inputs: Floats, picks: Indices, table: Floats, pooled: Floats, winners: Ints, entry: int
 ) -> None:
-    """Fill `pooled` and `winners`, which point into `inputs`, where filled slots are packed.
-
-    An entry of `inputs` ends with a 1, and `table [features + 1, channels]` with the bias. If
-    `inputs` has room for one row only, each row overwrites the last.
-    """
-    features, most = len(table) - 1, _round_up(slots.shape[2], _SLOT_BLOCK)
-    filled, raw = np.empty(most, np.uint32), np.zeros((most, inputs.shape[1]), f32)
-    shift, factor = np.zeros(inputs.shape[1], f32), np.ones(inputs.shape[1], f32)
-    shift[:features], factor[:features], raw[:, features] = moments[0], moments[1], 1
-    inputs[0], end = 0, 1
-    for row in range(len(slots)):
-        count = _transpose_filled(slots[row], features, filled, raw)
-        start = max(end, 1) if end + most <= len(inputs) else 1
-        end = start + _round_up(count, _SLOT_BLOCK)
-        _standardise(raw, count, shift, factor, inputs[start:end])
-        _pool_row(inputs, range(start, end, _SLOT_BLOCK), table, pooled[row], winners[row])
+    """Find each channel's best score. Winners, if there is room for any, count from `entry`."""
+    for left in range(0, table.shape[1], 2 * lanes.width()):
+        left_best = right_best = lanes.full(f32(0))
+        left_winner = right_winner = lanes.indices(0) * 0
+        for first in range(0, len(picks), _SLOT_BLOCK):
+            left_scores, right_scores = _score(inputs, picks[first:], table, left)
+            if len(winners):
+                left_winner = _winner(left_best, left_winner, entry + first, left_scores)
+                right_winner = _winner(right_best, right_winner, entry + first, right_scores)
+            left_best = _greatest(left_best, left_scores)
+            right_best = _greatest(right_best, right_scores)
+        lanes.store(pooled, left, left_best)
+        lanes.store(pooled, left + lanes.width(), right_best)
+        if len(winners):
+            lanes.store(winners, left, left_winner)
+            lanes.store(winners, left + lanes.width(), right_winner)
 
 
 @host_kernel
-def _backward(inputs: Floats, winners: Indices, upstream: Floats, gradient: Floats) -> None:
+def _forward(fields: Any, table: Floats, pooled: Floats, kept: Floats, winners: Ints) -> None:
+    """Fill `pooled`. The last row of `table [features + 1, channels]` is the bias.
+
+    If `winners` has rows, they point into `kept`, where the filled slots are packed. Its entry 0
+    is zero, and wins where ReLU would give zero.
+    """
+    source = _Source(*fields)
+    _, features, slots = source.shape
+    raw = np.zeros(features * slots + lanes.PADDING, f32)
+    inputs = np.zeros((len(source.mean), _round_up(slots, lanes.width())), f32)
+    filled = np.zeros(slots + lanes.PADDING, np.int32)
+    picks, kept[0], end = filled.view(np.uint32), 0, 1
+    for row in range(len(pooled)):
+        _copy(source, row, raw)
+        count = _standardise(source, raw, inputs, filled)
+        for spare in range(_SLOT_BLOCK - 1):
+            picks[count + spare] = picks[0]  # a repeat fills the last block, and never wins
+        own_winners = winners[row] if len(winners) else filled[:0]
+        _pool_row(
+            inputs, picks[: _round_up(count, _SLOT_BLOCK)], table, pooled[row], own_winners, end
+        )
+        if len(winners):
+            _keep(inputs, picks, kept[end : end + count])
+            end += count
+
+
+@host_kernel
+def _backward(kept: Floats, winners: Indices, upstream: Floats, gradient: Floats) -> None:
     """Add to `gradient [channels, features + 1]`, which is padded to whole vectors."""
     for row in range(len(upstream)):
         for first in range(0, gradient.shape[1], lanes.width()):
             for channel in range(len(gradient)):
-                term = upstream[row, channel] * lanes.load(inputs, (winners[row, channel], first))
+                term = upstream[row, channel] * lanes.load(kept, (winners[row, channel], first))
                 total = lanes.load(gradient, (channel, first)) + term
                 lanes.store(gradient, (channel, first), total)
