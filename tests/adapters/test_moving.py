@@ -65,7 +65,7 @@ def test_every_name_in_our_column_exists(section):
 
 def test_the_code_of_the_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    folder_of(Path("data/processed/examples"), street(2), street(3))
+    folder_of(Path("waymo"), street(2), street(3))
     shapes = []
     for block in re.findall(r"(?s)```python\n(.*?)```", PAGE):
         exec(block, names := {})

@@ -1,5 +1,6 @@
 import functools
 import json
+import os
 import shutil
 import signal
 import socket
@@ -8,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+from imageio_ffmpeg import read_frames
 from playwright.sync_api import expect
 
 import worldbatch as wb
@@ -15,8 +17,10 @@ from tests.drive.scene_files import make_document, make_object, write_scene
 from tests.view import chromium
 from worldbatch import view
 from worldbatch.cli import follower, main
-from worldbatch.drive import drawing
+from worldbatch.cli.filming import filming
+from worldbatch.drive import DriveEnv, drawing
 from worldbatch.drive.drawing import sight
+from worldbatch.evaluate import evaluate
 from worldbatch.learn import checkpoint
 
 MARKUP = "&lt;" if sys.platform == "win32" else "<b>"  # which a file's name can hold
@@ -76,6 +80,7 @@ def test_the_viewer_follows_the_run_past_a_damaged_checkpoint(run, monkeypatch, 
         ("pack --port {port}", "cannot serve on port {port}"),
         ("pack --port 70000", "port=70000"),
         ("pack --speed 0", "speed=0"),
+        ("pack --speed nan", "speed=nan"),
         ("pack --num-envs 4", "one world at a time"),
     ],
 )
@@ -164,3 +169,34 @@ def test_the_replay_of_a_crowded_scene_takes_under_5_mb(data, tmp_path):
     scene = data / "drive/examples/tfrecord-00000-of-01000_402.json"
     assert main(["eval", "drive", "--scenes", str(scene), "--html", str(tmp_path / "a.html")]) == 0
     assert (tmp_path / "a.html").stat().st_size < 5e6
+
+
+def test_one_command_films_a_chosen_world_of_a_run_with_no_display_or_gl(run, tmp_path):
+    program = """
+import sys
+from worldbatch.cli import main
+for world in "01":
+    flags = f"--towns 2 --episode-length 2 --world {world} --video {world}.mp4"
+    assert main(["eval", "drive", "--policy", sys.argv[1], *flags.split()]) == 0
+assert not {"OpenGL", "glfw", "pygame", "tkinter"} & sys.modules.keys()
+"""
+    headless = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}
+    subprocess.run([sys.executable, "-c", program, run], cwd=tmp_path, env=headless, check=True)
+    first, second = (list(read_frames(str(tmp_path / f"{world}.mp4")))[1:] for world in "01")
+    assert len(first) == len(second) == 3
+    assert first[0] != second[0]
+
+
+def test_the_policy_that_training_returns_is_scored_and_filmed_alike_from_observations(tmp_path):
+    policy, seen = wb.train("drive", tmp_path, steps=1, **SMALL), []
+
+    def policy_for(env):
+        policy.attach(env)
+        return lambda obs, info: seen.append(obs.copy()) or policy(obs, info)
+
+    options = policy.env_options(episode_length=4)
+    evaluate(DriveEnv, options, policy_for)
+    with filming(str(tmp_path / "a.mp4")) as clip:
+        evaluate(DriveEnv, options, policy_for, clip=clip)
+    assert len(list(read_frames(str(tmp_path / "a.mp4")))[1:]) == 5
+    np.testing.assert_array_equal(seen[:4], seen[4:])

@@ -89,6 +89,11 @@ def test_a_damaged_line_of_the_log_costs_no_other(run):
     assert (kept, json.loads(added)["iteration"]) == (lines[1:], 4)
 
 
+def test_only_as_many_checkpoints_stay_as_were_asked_for(run):
+    wb.train("puck", run, resume=True, quiet=True, steps=2500, kept_checkpoints=2)
+    assert sorted(each.name for each in (run / "checkpoints").iterdir()) == ["00000004", "00000005"]
+
+
 def test_one_command_starts_a_run_and_resumes_it(finished, tmp_path):
     for stop in 1, 99:
         train("puck", tmp_path, steps=1500, resume="auto", callback=stop_at(stop))

@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import subprocess
+import sys
 
 import gymnasium
 import numpy as np
@@ -143,3 +145,23 @@ def test_weights_that_are_not_finite_give_legal_actions_and_are_never_saved(tmp_
         with pytest.raises(wb.Error, match=r"head\.weight is not finite"):
             policy.save(tmp_path / "copy")
         assert not (tmp_path / "copy").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs an affinity mask, and a safe fork")
+def test_a_run_ends_on_one_core_and_in_the_forked_child_of_a_process_with_threads(tmp_path):
+    program = """
+import multiprocessing, os, sys, torch
+from tests.learn import toys
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+torch.set_num_threads(4)
+torch.ones(512, 512) @ torch.ones(512, 512)  # starts OpenMP's threads, which a fork leaves behind
+def train(name, threads):
+    toys.train(toys.Slots(), f"{sys.argv[1]}/{name}", steps=1024, threads=threads, shard_size=8)
+train("parent", None)
+child = multiprocessing.get_context("fork").Process(target=train, args=("child", 4), daemon=True)
+child.start()
+child.join(120)
+"""
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=True, timeout=300)
+    assert [read_log(tmp_path / name)[-1]["steps"] for name in ("parent", "child")] == [1024] * 2

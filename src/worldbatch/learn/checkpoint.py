@@ -6,6 +6,7 @@ trainer.safetensors   optimiser, random state and worlds; only resuming reads it
 OPTION-DIGEST.SUFFIX  a file that an option of the env named, such as a robot's model
 """
 
+import contextlib
 import hashlib
 import logging
 import os
@@ -161,7 +162,7 @@ def write(path: Path, manifest: Manifest, files: Mapping[str, Tensors | bytes]) 
             f"the env's options and its {env.layout.width:,} observed numbers take more than "
             f"{MOST_SETTINGS_BYTES:,} bytes to describe, which is the most in a checkpoint"
         )
-    draft = path.parent / f".{path.name}.partial"
+    draft = _partial(path)
     shutil.rmtree(draft, ignore_errors=True)
     try:
         draft.mkdir(parents=True)
@@ -182,11 +183,29 @@ def numbered(run: Path, iteration: int) -> Path:
 
 
 def latest(run: Path) -> Path | None:
+    return next(reversed(_all_of(run)), None)
+
+
+def prune(run: Path, kept: int | None) -> None:
+    """Delete all but a number of the newest checkpoints, and any that a kill left unfinished."""
+    for path in _all_of(run)[:-kept] if kept else ():
+        with contextlib.suppress(OSError):  # on Windows, while it is being read
+            path.rename(_partial(path))
+    for path in list((run / "checkpoints").glob(_partial(Path("*")).name)):
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _all_of(run: Path) -> list[Path]:
     try:
         found = [each for each in (run / "checkpoints").iterdir() if each.name.isdecimal()]
     except OSError:
-        return None
-    return max(found, key=lambda each: int(each.name), default=None)
+        return []
+    return sorted(found, key=lambda each: int(each.name))
+
+
+def _partial(path: Path) -> Path:
+    """Return the name that a checkpoint has while it is written or deleted."""
+    return path.parent / f".{path.name}.partial"
 
 
 def _locate(source: str | os.PathLike[str]) -> Path:

@@ -121,12 +121,22 @@ class TrainConfig(NetworkConfig):
 
     checkpoint_seconds: Weight = 120.0
     """Time between checkpoints. The start and the end have one too."""
+    kept_checkpoints: Positive | None = None
+    """Delete all but this many of the newest. By default all are kept."""
     patience: Positive = 10
     """Stop after this many rollouts in a row that numbers which are not finite have spoilt."""
 
     # What a resumed run may change.
     RESUMABLE: ClassVar[frozenset[str]] = frozenset(
-        {*_BUDGETS, "device", "precision", "threads", "checkpoint_seconds", "patience"}
+        {
+            *_BUDGETS,
+            "device",
+            "precision",
+            "threads",
+            "checkpoint_seconds",
+            "kept_checkpoints",
+            "patience",
+        }
     )
 
     def __post_init__(self) -> None:

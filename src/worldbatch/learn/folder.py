@@ -4,7 +4,6 @@ import contextlib
 import json
 import logging
 import math
-import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Self
@@ -64,8 +63,7 @@ class RunFolder:
             self.check(resumed)
             if not resumed and (self.path / LOG).exists() and (self.path / LOG).stat().st_size:
                 raise InputError(f"{self.path / LOG} exists; choose another folder")
-            for draft in list(self.path.glob("checkpoints/.*.partial")):
-                shutil.rmtree(draft, ignore_errors=True)
+            checkpoint.prune(self.path, kept=None)
             steps = self._rewind_log(resumed.manifest.progress.iteration if resumed else 0)
             self._board = Board(self.path, steps + 1)
         self._display = self._open.enter_context(Display(self._curves, quiet=self._quiet))
@@ -80,11 +78,14 @@ class RunFolder:
         self._curves.add(line)
         self._display.show(line, spent)
 
-    def save(self, manifest: Manifest, files: Mapping[str, Tensors | bytes]) -> Path:
+    def save(
+        self, manifest: Manifest, files: Mapping[str, Tensors | bytes], kept: int | None
+    ) -> Path:
         path = checkpoint.numbered(self.path, manifest.progress.iteration)
         if not path.exists():
             with self._writing():
                 checkpoint.write(path, manifest, files)
+        checkpoint.prune(self.path, kept)
         if manifest.progress.iteration:
             try:
                 self._curves.draw(self.path / PICTURE)

@@ -113,7 +113,9 @@ def _loop(
     def save() -> tuple[Path, float]:
         files = {checkpoint.POLICY: trainer.agent.state_dict(), checkpoint.TRAINER: trainer.state()}
         now = replace(manifest, progress=trainer.progress)
-        path = ranks.from_leader(lambda: folder.save(now, {**files, **held}))
+        path = ranks.from_leader(
+            lambda: folder.save(now, {**files, **held}, config.kept_checkpoints)
+        )
         return path, trainer.progress.seconds
 
     (path, saved_at), stopping = save(), False
