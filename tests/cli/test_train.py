@@ -45,6 +45,8 @@ def test_plan_includes_a_runs_memory(capsys):
     ("command", "cause"),
     [
         ("train drive", "--out is missing"),
+        ("train drive --out=", "--out is missing"),
+        ("train drive --out {} --init-from=", "init_from=''"),
         ("train drive --out {} --minutes 0", "minutes=0"),
         ("train drive --out {} --minutes 1 --steps 5", "give one of them"),
         ("train drive --out {} --config nowhere.toml", "nowhere.toml: No such file"),

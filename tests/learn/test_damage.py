@@ -107,6 +107,22 @@ def test_a_run_with_a_damaged_file_resumes_or_is_refused_even_if_its_digest_fits
         resume(run)
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"interleaved": True}, "cannot be interleaved"),
+        ({"extent": [3, -3]}, "cannot be raster of the shape"),
+        ({"kind": "slots"}, "cannot be slots of the shape"),
+        ({"name": "sign"}, "names of their own"),
+    ],
+)
+def test_a_part_that_no_env_could_have_is_refused(runs, change, cause):
+    with copy_of(runs / "parts" / LAST) as saved:
+        rewrite(saved / SETTINGS, lambda tree: tree["env"]["layout"]["parts"][2].update(change))
+        with pytest.raises(wb.InputError, match=cause):
+            wb.load_policy(saved)
+
+
 def test_a_checkpoint_names_no_file_outside_its_folder(runs):
     with copy_of(runs / "puck") as run:
         name = "../../log.jsonl"

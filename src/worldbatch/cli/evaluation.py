@@ -29,7 +29,7 @@ _OWN_COMMANDS = {"drive": "worldbatch.cli.evaluation_drive:run"}
 class EvalFlags(TaskFlags):
     """Score a policy. Training aids are off, and driving ignores infractions, unless asked."""
 
-    policy: str = "random"
+    policy: Annotated[str, Meta(min_length=1)] = "random"
     """A run, a checkpoint, a peer's weights, shipped, random, log (drive) or planner (pack)."""
     deterministic: bool | None = None
     """Take a trained policy's likeliest actions, and do not sample. The default for legged."""

@@ -22,7 +22,7 @@ def run(arguments: Sequence[str]) -> None:
     named = [word for word in arguments[:1] if not word.startswith("-")]
     given = parse("worldbatch export POLICY", arguments[len(named) :], ExportFlags)[0]
     flags = ExportFlags.parse(given)
-    if not named or flags.out is None:
+    if not named or not flags.out:
         raise InputError("name a policy and a folder: worldbatch export POLICY --out DIR")
     require("onnxscript", "onnx")
     policy = api.load_policy(named[0])

@@ -4,7 +4,9 @@ import dataclasses
 import os
 import shlex
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from worldbatch import api
 from worldbatch.cli import output
@@ -23,7 +25,7 @@ class TrainFlags(TaskFlags):
     """A TOML file, whose keys are the names of these flags with underscores."""
     resume: bool | Literal["auto"] = False
     """Go on with the run in --out; with auto, start one if there is none. A budget is its total."""
-    init_from: str | None = None
+    init_from: Annotated[str, Meta(min_length=1)] | None = None
     """Start from the weights of this checkpoint, run or shipped policy."""
     quiet: bool = False
     """Show no progress."""
@@ -32,7 +34,7 @@ class TrainFlags(TaskFlags):
 def run(arguments: Sequence[str]) -> None:
     task, (given, settings, options) = parse_task("train", arguments, TrainFlags, TrainConfig)
     flags = TrainFlags.parse(given)
-    if flags.out is None:
+    if not flags.out:
         raise InputError("--out is missing: name a folder for the run")
     last: dict[str, float] = {}
     policy = api.train(

@@ -100,12 +100,7 @@ class Interface:
         if len(set(names)) < len(names):
             raise InputError(f"the observation's parts need names of their own, not {names}")
         for part in self.layout:
-            least_features = 2 if part.kind == "choices" else 0  # one to score, and the action
-            is_shaped = (
-                len(part.extent) == _AXES[part.kind] and len(part.features) >= least_features
-            )
-            if not (is_shaped and all(0 <= n <= _MOST_COLUMNS for n in (*part.extent, part.width))):
-                raise InputError(f"{part.name} cannot be {part.kind} of the shape {part.shape}")
+            _check_shape(part)
 
     @classmethod
     def of(cls, env: VectorEnv[Any, Any, Any]) -> Self:
@@ -143,6 +138,15 @@ class Interface:
             for name, value in (self.options | self.files).items()
             if name not in ignored and here.get(name, value) != value
         ]
+
+
+def _check_shape(part: Part) -> None:
+    is_sized = all(0 <= size <= _MOST_COLUMNS for size in (*part.extent, part.width))
+    lacks_features = part.kind == "choices" and len(part.features) < 2  # one, and the action
+    if len(part.extent) != _AXES[part.kind] or lacks_features or not is_sized:
+        raise InputError(f"{part.name} cannot be {part.kind} of the shape {part.shape}")
+    if part.interleaved and len(part.extent) != 1:
+        raise InputError(f"{part.name} has no slots, so it cannot be interleaved")
 
 
 def files_of(env: VectorEnv[Any, Any, Any]) -> dict[str, tuple[str, bytes]]:
