@@ -51,6 +51,9 @@ class Progress:
     no_legal_action: Count = 0
 
 
+FAULTS = "skipped_updates", "non_finite_worlds", "no_legal_action"  # that `Progress` counts
+
+
 class _Heading(msgspec.Struct):
     """What the settings of every version have."""
 

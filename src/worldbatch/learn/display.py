@@ -9,10 +9,10 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from worldbatch.learn.checkpoint import FAULTS
 from worldbatch.learn.curves import Curves, spell
 
 _LIVE_SECONDS, _LINE_SECONDS = 0.5, 10.0
-_FAULTS = ("skipped_updates", "non_finite_worlds", "no_legal_action")
 
 
 class Display:
@@ -57,7 +57,7 @@ class Display:
                 {name: recent(name) for name in ("entropy", "kl", "value_loss")}
             ),
             "speed": f"{spell(recent('samples_per_second'))} samples/s: {', '.join(shares)}",
-            "faults": self._list({name: line[name] for name in _FAULTS if line[name]}),
+            "faults": self._list({name: line[name] for name in FAULTS if line[name]}),
         }
         return {title: text for title, text in rows.items() if text}
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from worldbatch.core.errors import InputError
 from worldbatch.learn import checkpoint
-from worldbatch.learn.checkpoint import Checkpoint, Progress
+from worldbatch.learn.checkpoint import FAULTS, Checkpoint, Progress
 from worldbatch.learn.config import TrainConfig
 from worldbatch.learn.crew import Crew
 from worldbatch.learn.networks import Agent, Memory
@@ -22,8 +22,6 @@ from worldbatch.learn.rollout import Rollout
 from worldbatch.learn.worlds import Env, Worlds
 
 logger = logging.getLogger("worldbatch")
-
-_COUNTERS = ("skipped_updates", "non_finite_worlds", "no_legal_action")
 
 
 class Trainer:
@@ -75,7 +73,7 @@ class Trainer:
         self.progress = Progress(
             iteration=self.progress.iteration + 1,
             seconds=self.progress.seconds + totals["seconds"],
-            **{n: getattr(self.progress, n) + int(totals[n]) for n in ("steps", *_COUNTERS)},
+            **{n: getattr(self.progress, n) + int(totals[n]) for n in ("steps", *FAULTS)},
         )
         episodes = int(totals["episodes"])
         means = {name: totals[name] / episodes for name in self.worlds.episodes.names if episodes}
