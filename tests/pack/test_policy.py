@@ -1,6 +1,7 @@
 """The shipped policy, the planner's copy of its score, and training."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import worldbatch as wb
 from worldbatch.cli import main
 from worldbatch.evaluate import RandomPolicy, evaluate
+from worldbatch.learn.fit import options_for
 from worldbatch.pack import PackEnv
 from worldbatch.pack.planner.policy import PlannerPolicy
 
@@ -23,6 +25,11 @@ def shipped():
 
 def utilisation(policy_for, **options):
     return evaluate(PackEnv, options, policy_for).means["utilisation"]
+
+
+def test_fewer_sequences_are_still_the_ones_trained_on(shipped):
+    trained = replace(shipped.manifest.env, options={"items": "mine.npy"})
+    assert options_for(trained, {"max_sequences": 5}, needs_rewards=False)["items"] == "mine.npy"
 
 
 @pytest.mark.parametrize("items", PAPER)

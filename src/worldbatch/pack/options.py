@@ -47,5 +47,6 @@ class PackOptions(Options):
     """Items after which an episode is truncated. It ends anyway when an item fits nowhere."""
 
     DATA: ClassVar[frozenset[str]] = frozenset({"items", "max_sequences"})
+    DATA_LIMITS: ClassVar[frozenset[str]] = frozenset({"max_sequences"})
     # A finished row waits, so that nothing is planned or counted beyond the episodes reported.
     FOR_EVALUATION: ClassVar[Mapping[str, Any]] = {"autoreset_mode": "disabled"}

@@ -90,6 +90,8 @@ def test_an_order_as_people_save_it_reads_like_a_clean_one(read, encoding, separ
         "Description,Depth,Width,Height,Count,Mass,Upright,Max top load",
         "Item #,Lmm,Wmm,Hmm,CTNS,Weight (kg/box),This side up Y/N,Max load (kg) on top",
         "Name,Length mm (outer),Width (W),Height (in mm),Qty,Weight per box (kg),Side up,Max load",
+        "Art.-Nr.,L,B,H,Anzahl Kartons,Gewicht/Karton (kg),Upright,Auflast",
+        "Produit,Longueur,Largeur,Hauteur,Nombre de colis,G.W. (kg),Upright,Max load",
         "Nome,Lunghezza,Larghezza,Altezza,Quantità,kg/pc,Upright,Max load (optional)",
         "Désignation,L (''),W (\u2033),H (in),Stück,Net weight,Upright only,Auflast",
     ],
@@ -196,6 +198,11 @@ def test_what_is_left_open_is_said_once(read, caplog):
         "rows without a quantity are taken for one box each: 2, 3",
         "columns not used: column 5, which has no title",
     ]
+
+
+def test_a_count_under_an_unknown_title_is_pointed_out(read, caplog):
+    read("l,w,h,Ilość\n1,1,1,12".encode("utf-8-sig"))
+    assert "title it Quantity" in caplog.messages[-1]
 
 
 def test_options_settle_what_the_file_leaves_open(read):

@@ -88,10 +88,8 @@ def test_a_thin_sheet_does_not_double_the_support_beneath_it():
 def test_a_removed_box_frees_its_room_and_its_weight():
     load = loaded((0, 0), (5, 5), (0, 0), max_weight=9)
     assert load.choose(SLAB) is None
-    with pytest.raises(InputError, match="rests on it"):
-        load.remove(0)
-    _, spot = load.remove(1)
-    assert (len(load), load.weight, load.height, load.check(SLAB, spot)) == (2, 6, 4, None)
+    spot, load = load.spots[-1], load.without_last()
+    assert (len(load), load.weight, load.height, load.check(SLAB, spot)) == (2, 6, 2, None)
 
 
 def test_whole_sizes_give_int_coordinates():

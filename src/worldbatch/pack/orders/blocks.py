@@ -43,9 +43,8 @@ class Site(NamedTuple):
     floor: Ledge
     narrowest: float  # of all the sides that may lie level
     cell: float  # in ticks
-    offcuts: NDArray[
-        np.float64
-    ]  # [level or upright, cells]: what no row of boxes fills of a length
+    # [level or upright, cells]: what no row of boxes fills of a length
+    offcuts: NDArray[np.float64]
 
 
 def site_of(cargo: Cargo, limits: Limits, overhang: float) -> Site:

@@ -101,19 +101,11 @@ class Load:
         self.boxes.append(box)
         self.spots.append(spot)
 
-    def remove(self, index: int = -1) -> tuple[Box, Spot]:
-        """Take out a box, the last by default, unless another needs it."""
-        if not -len(self) <= index < len(self):
-            raise InputError(f"there is no box {index} among {len(self)}")
-        contents, rest = list(zip(self.boxes, self.spots, strict=True)), Load(self.size, self.rules)
-        removed = contents.pop(index)
-        try:
-            for box, spot in contents:
-                rest.add(box, spot)
-        except InputError:
-            raise InputError(f"box {index} cannot be removed: another rests on it") from None
-        vars(self).update(vars(rest))
-        return removed
+    def without_last(self) -> "Load":
+        rest = Load(self.size, self.rules)
+        for box, spot in zip(self.boxes[:-1], self.spots[:-1], strict=True):
+            rest.add(box, spot)
+        return rest
 
     def _scored(self, box: Box, only_records: bool) -> Iterator[tuple[float, Spot]]:
         for orientation in box.orientations():

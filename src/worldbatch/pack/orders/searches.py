@@ -1,5 +1,6 @@
 """Two searches for the fullest bin. Both count work, not time, so that a plan repeats exactly."""
 
+import abc
 import itertools
 import math
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ _LOW_FIRST = Taste(base=-12.0, distance=-0.5)  # builds layers, where the defaul
 _SAME = 9  # fills whose worths agree to this many decimals are taken as equal
 
 
-class Search:
+class Search(abc.ABC):
     """Tries one fill after another, and keeps the best."""
 
     def __init__(self, cargo: Cargo, limits: Limits) -> None:
@@ -45,9 +46,9 @@ class Search:
             if self.complete or totals["work"] >= end:
                 return
 
+    @abc.abstractmethod
     def _explore(self) -> Iterator[float]:
         """Fill the stack again and again, and yield the worth each time."""
-        raise NotImplementedError
 
 
 class BlockSearch(Search):

@@ -61,12 +61,12 @@ class Continued:
 
     def __init__(self, sequences: Items) -> None:
         self._sequences = sequences
-        self._owners, self._places = np.nonzero(sequences[..., 0])
-        self._kinds = _kinds(sequences[self._owners, self._places])
-        self._volumes = volumes(sequences).cumsum(axis=1)[self._owners, self._places]
-        order = np.lexsort((self._volumes, self._kinds))
-        for name in "_owners", "_places", "_kinds", "_volumes":
-            setattr(self, name, getattr(self, name)[order])
+        owners, places = np.nonzero(sequences[..., 0])
+        kinds = _kinds(sequences[owners, places])
+        so_far = volumes(sequences).cumsum(axis=1)[owners, places]
+        order = np.lexsort((so_far, kinds))
+        self._owners, self._places = owners[order], places[order]
+        self._kinds, self._volumes = kinds[order], so_far[order]
         self.mean_volume = float(volumes(sequences).sum() / len(order))
 
     def draw(

@@ -140,7 +140,7 @@ class Packer:
         if not self._contents:
             raise InputError("there is no box to take back: the open bins are empty")
         box, placement = self._contents.pop()
-        self._loads[placement.bin].remove()
+        self._loads[placement.bin] = self._loads[placement.bin].without_last()
         if self._seen[-1:] == [box]:
             self._seen.pop()
         return placement

@@ -21,14 +21,16 @@ _TITLES = {
     "width": "w width wid b breadth breite largeur breedte ancho anchura larghezza largura",
     "height": "h height ht hgt hoe?he hauteur hoogte alto altura altezza",
     "depth": "d depth tiefe profondeur diepte profundidad profondita",
-    "weight": "weight wt wgt mass (brutto|einzel)?gewicht poids(brut)? peso(bruto|lordo)?",
+    "weight": "weight wt wgt gw mass (brutto|einzel)?gewicht poids(brut)? peso(bruto|lordo)?",
     "row_weight": "(total|line)(weight|wt) (weight|wt)total gesamtgewicht poidstotal pesototale?",
-    "net_weight": "net(weight|wt) nettogewicht poidsnet pesonett?o",
+    "net_weight": "net(weight|wt) nw nettogewicht poidsnet pesonett?o",
     "quantity": "quantit(y|e|ies|a) qty qte q count amount pcs pieces units boxes cartons ctns"
     " cases (number|num|no)(of)?(boxes|items|pieces|units|cartons|cases) orderq(uanti)?ty"
-    " q(uanti)?tyordered menge anzahl stue?ck(zahl)? stk aantal cantidad quantidade",
+    " q(uanti)?tyordered menge anzahl stue?ck(zahl)? stk aantal cantidad quantidade"
+    " total(boxes|cartons|ctns|cases) ctns?qty (anzahl)?(kartons|packstue?cke|[ck]olli)"
+    " (nombre|nbre?|nb)?(de)?(colis|cartons) (n|no|num|numero)?(de)?(cajas|bultos|caixas)",
     "name": "name item article product box artikel bezeichnung description designation label sku"
-    " (item|article|product|box|part)(id|no|nr|number|code) artikel(nummer|nr) carton package id"
+    " (item|article|product|box|part)(id|no|nr|number|code) art(ikel)?(nummer|nr) carton package id"
     " nome? nombre naam produit producto prodotto articolo articulo",
     "order": "(sales|customer|purchase)?order(id|no|nr|number|name|ref(erence)?)?"
     " auftrags?(nummer|nr)? bestellung commande pedido ordine shipment(id)?",
@@ -47,7 +49,7 @@ _ASIDE = re.compile(r"[(\[](.*?)[)\]]", re.DOTALL)
 _CHOICES = re.compile(r"\b(y(es)?/no?|true/false|0/1|1/0)\b")
 _GLUED_UNIT = re.compile(r"\b([lwh]|length|width|height|weight)(mm|cm|kg|lbs?)\b")
 _PER_BOX = re.compile(
-    r"(\bp(er|ro|ar)\b|/)\s*(box|carton|ctn|case|item|unit|piece|pcs?|ea|stk|stuck|colis)\b"
+    r"(\bp(er|ro|ar)\b|/)\s*(box|[ck]arton|caja|ctn|case|item|unit|piece|pcs?|ea|stk|stuck|colis)\b"
 )
 _SIZES = re.compile(
     r"(dim(ension)?|size|measure(ment)?|medida)s?|dimensioni|abmessungen|afmetingen|ma(ss|\xdf)e"

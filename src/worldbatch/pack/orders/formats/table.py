@@ -166,13 +166,16 @@ class _Table:
             yield f"{column.title!r} is taken for the weight of all the boxes of a row"
         used = {column.place for column in self._columns.values()}
         used |= {i for i in self._unit_places if any(map(unit_named, self._texts(i)))}
-        spare = [
-            f"{title!r:.60}" if title else f"column {place + 1}, which has no title"
+        spare = {
+            place: f"{title!r:.60}" if title else f"column {place + 1}, which has no title"
             for place, title in enumerate(self._header)
             if place not in used and (title or any(self._texts(place)))
-        ]
+        }
         if spare:
-            yield f"columns not used: {', '.join(spare)}"
+            yield f"columns not used: {', '.join(spare.values())}"
+        could_count = any(all(map(str.isdecimal, self._texts(place))) for place in spare)
+        if could_count and "quantity" not in self._columns:
+            yield "each row is taken for one box; if a column counts them, title it Quantity"
 
     def fault(self, row: int, meaning: str, cause: object) -> InputError:
         column = f", column {self._columns[meaning].title!r}" if meaning in self._columns else ""
