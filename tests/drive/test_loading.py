@@ -200,6 +200,14 @@ def test_a_missing_path_and_an_empty_folder_are_named(tmp_path):
             load_scenes(path)
 
 
+@pytest.mark.parametrize(
+    ("source", "remedy"), [("gs://bucket/a", "download them"), ("a/*.json", "name the folder")]
+)
+def test_an_address_and_a_pattern_say_what_to_do(source, remedy):
+    with pytest.raises(InputError, match=remedy):
+        load_scenes(source)
+
+
 @pytest.mark.parametrize("source", [[], "", None, 3, {"objects": []}])
 def test_a_source_that_is_no_path_or_scene_is_refused(source):
     with pytest.raises(InputError, match="scenes"):

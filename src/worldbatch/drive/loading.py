@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -167,6 +168,8 @@ def _expand(source: object, barred: set[Path]) -> Iterator[Entry]:
         yield source
     elif isinstance(source, str) and not source:
         raise InputError("scenes is an empty path")
+    elif isinstance(source, str) and re.match(r"\w{2,}://", source):
+        raise InputError(f"{source}: scenes are read from local files; download them first")
     elif isinstance(source, str | os.PathLike):
         yield from _list_path(expanded(source), barred)
     elif isinstance(source, Iterable) and not isinstance(source, bytes | dict | np.ndarray):
@@ -188,7 +191,8 @@ def _list_path(path: Path, barred: set[Path]) -> Sequence[Entry]:
     except InputError:
         raise
     except OSError as error:
-        raise InputError(f"{error.filename}: {error.strerror}") from None
+        hint = "; patterns are not expanded, so name the folder" if "*" in str(path) else ""
+        raise InputError(f"{error.filename}: {error.strerror}{hint}") from None
     except ValueError as error:
         raise InputError(f"{str(path)!r}: {error}") from None
     if not os.access(path, os.R_OK):
