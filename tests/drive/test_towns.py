@@ -1,6 +1,9 @@
+import socket
+
 import numpy as np
 import pytest
 
+import worldbatch as wb
 from worldbatch.core.errors import InputError
 from worldbatch.drive.lane_graph import link_lanes
 from worldbatch.drive.roads import LightState, RoadType
@@ -276,3 +279,13 @@ def test_crossing_streets_are_never_open_together(towns):
         assert (phases[one] != phases[other]).all()
         pairs += len(one)
     assert pairs > 100
+
+
+def test_driving_needs_no_file_and_no_network(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "socket", "getaddrinfo":
+        monkeypatch.setattr(socket, name, lambda *_, **__: pytest.fail("the network was used"))
+    with wb.make("drive", num_envs=64, towns=1, seed=77) as env:
+        env.reset()
+        assert env.step(env.action_space.sample())[4]["active"].any()
+        assert [scene.name for scene in env.scenes] == ["town-77-0"]

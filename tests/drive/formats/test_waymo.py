@@ -117,8 +117,8 @@ def test_a_missing_or_uneven_array_of_an_example_is_named(load, key):
 
 
 @pytest.mark.parametrize("fields", [example({"label": [3]}), {1: {1: b"run"}, 2: 9, 5: {}, 8: {}}])
-def test_other_records_are_foreign(load, fields):
-    with pytest.raises(ForeignFileError, match="record 0: is not a scene"):
+def test_other_records_are_refused_with_the_folder_to_use(load, fields):
+    with pytest.raises(ForeignFileError, match=r"record 0: is not a scene.*folder scenario/"):
         load(shard(encode(fields)))
 
 

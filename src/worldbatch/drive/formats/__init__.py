@@ -69,10 +69,7 @@ def _read_waymo(record: Record, name: str) -> Scene:
         if kind.recognises(keys):
             scene: Scene = kind.read(payload, f"{name}-{record.number}")
             return scene
-    raise ForeignFileError(
-        "is not a scene: it is neither a Scenario with tracks nor a tf.Example; use the folder "
-        "scenario/ or tf_example/ of the Waymo Open Motion Dataset"
-    )
+    raise tfrecord.foreign("neither a Scenario with tracks nor a tf.Example")
 
 
 _SHARD, _MAP, _STRAY = "tfrecord", "argoverse map", "stray"

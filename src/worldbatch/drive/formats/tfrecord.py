@@ -69,6 +69,14 @@ def read_payload(path: Path, offset: int, size: int) -> bytes:
     return payload
 
 
+def foreign(what: str) -> files.ForeignFileError:
+    """Return the error for a payload that is sound, but is something else than a scene."""
+    return files.ForeignFileError(
+        f"is not a scene: it is {what}; use the folder scenario/ or tf_example/ of the Waymo Open "
+        "Motion Dataset"
+    )
+
+
 def _walk(file: io.BufferedIOBase, most: int) -> Iterator[Span]:
     """Step from header to header, in content of at most `most` bytes."""
     offset = damaged = 0

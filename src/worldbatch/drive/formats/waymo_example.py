@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import Flags, Integers
-from worldbatch.drive.formats import conventions
-from worldbatch.drive.formats.files import ForeignFileError
+from worldbatch.drive.formats import conventions, tfrecord
 from worldbatch.drive.formats.wire import DELIMITED, Messages, Schema
 from worldbatch.drive.limits import MAX_POINTS, MAX_ROADS, check_limit, check_logs
 from worldbatch.drive.roads import Light, Road, RoadFields, split_roads
@@ -75,7 +74,7 @@ def recognises(keys: set[tuple[int, int]]) -> bool:
 def read(payload: bytes, name: str) -> Scene:
     features = _Features(payload)
     if not any(key in features for key in ("state/id", "state/current/x", "roadgraph_samples/xyz")):
-        raise ForeignFileError("is not a scene: it is a tf.Example without Waymo's motion features")
+        raise tfrecord.foreign("a tf.Example without Waymo's motion features")
     ids = features.whole("state/id")
     slots = len(ids)
     spans = _count_steps(features, slots)

@@ -40,4 +40,4 @@ class Decks:
 
     def place(self, world: int, draw: int) -> int:
         """Return where in `cards` a world's draw lies."""
-        return self.bounds.item(world) + draw % self.lengths.item(world)
+        return int(self.bounds.item(world) + draw % self.lengths.item(world))
