@@ -11,7 +11,8 @@ import numpy as np
 import psutil
 
 import worldbatch as wb
-from worldbatch.rigid.legged import archive, deployment
+from worldbatch.rigid.legged import deployment
+from worldbatch.rigid.model.source import unpack
 
 ROWS, STEPS, ROUNDS = 256, 100, 9
 MANY_ROWS = 4096
@@ -22,7 +23,7 @@ def overhead(source: str) -> None:
     policy = wb.load_policy(source, deterministic=True)
     with policy.make_env(num_envs=ROWS, threads=1, copy=False, noise=1.0) as env:
         facts, files = env.deployment()
-        model = archive.decode(files[deployment.MODEL_FILE]).compile()
+        model = unpack(files[deployment.MODEL_FILE])
         simulation, rounds = wb.rigid.Simulation(model, ROWS, threads=1), []
         obs, info = env.reset()
         for _ in range(ROUNDS):

@@ -106,6 +106,7 @@ def test_simulations_come_and_go():
     assert threading.active_count() <= threads
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_steps():
     simulation = wb.rigid.Simulation(MODEL, 64, threads=2)
@@ -182,6 +183,13 @@ def test_bad_files_are_named(tmp_path, text, message):
 def test_a_file_is_read(tmp_path, encoding):
     (tmp_path / "röbot 1.xml").write_text(XML, encoding, newline="\r\n")
     assert wb.rigid.Simulation(str(tmp_path / "röbot 1.xml")).qpos.shape == (1, 8)
+
+
+def test_a_spec_and_an_archive_are_read(tmp_path):
+    spec = mujoco.MjSpec.from_string(XML)
+    spec.encode(str(tmp_path / "robot.mjz"), spec.compile())
+    for source in spec, tmp_path / "robot.mjz":
+        assert wb.rigid.Simulation(source).qpos.shape == (1, 8)
 
 
 @pytest.mark.parametrize(

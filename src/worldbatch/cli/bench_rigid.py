@@ -19,7 +19,7 @@ class RigidFlags(Settings):
     """Time the rigid-body engine beside MuJoCo's batch. By default 256 worlds."""
 
     model: str | None = None
-    """An MJCF file."""
+    """An MJCF, URDF or .mjz file."""
     rounds: Positive = 3
     """How many times both take 300 steps."""
     json: bool = False
@@ -32,12 +32,8 @@ def run(arguments: Sequence[str]) -> None:
     if flags.model is None:
         raise InputError("name an MJCF file: worldbatch bench rigid --model FILE")
     with Simulation(flags.model, **(USUAL | options)) as simulation:
-        found, worlds, threads = (
-            compare(simulation, flags.rounds),
-            simulation.worlds,
-            simulation.threads,
-        )
-        planned = simulation.memory.total_bytes
+        found, planned = compare(simulation, flags.rounds), simulation.memory.total_bytes
+    worlds, threads = simulation.worlds, simulation.threads
     if flags.json:
         sizes = {"worlds": worlds, "threads": threads, "planned_bytes": planned}
         output.print_json(

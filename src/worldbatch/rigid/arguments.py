@@ -9,6 +9,7 @@ from worldbatch.core.errors import InputError
 from worldbatch.rigid.engine import Array
 
 _GROUPS = 6
+_SHORTEST, _LARGEST = 1e-12, 1e30
 _MOST_STEPS = 2**31 - 1
 
 
@@ -33,10 +34,10 @@ def as_numbers(name: str, value: ArrayLike) -> Array:
     return given
 
 
-def check_finite(name: str, array: Array) -> None:
-    if not (finite := np.isfinite(array)).all():
-        place = tuple(map(int, np.argwhere(~finite)[0]))
-        raise InputError(f"{name}{list(place)} is {array[place]}")
+def check_within(name: str, array: Array, largest: float = _LARGEST) -> None:
+    if not (fits := np.abs(array) <= np.float32(largest)).all():
+        place = np.argwhere(~fits)[0].tolist()
+        raise InputError(f"{name}{place} is {array[*place]}; expected a number within {largest:g}")
 
 
 def count(name: str, value: int) -> int:
@@ -63,17 +64,18 @@ def rays(origins: ArrayLike, directions: ArrayLike, worlds: int) -> Array:
     given = {name: np.atleast_2d(as_numbers(name, part)) for name, part in parts.items()}
     shape = worlds, max(part.shape[-2] for part in given.values()), 3
     for name, part in given.items():
-        check_finite(name, part)
-    if not given["directions"].any(axis=-1).all():
-        raise InputError("a ray's direction is zero")
+        check_within(name, part)
+    if not (np.abs(given["directions"]) > _SHORTEST).any(axis=-1).all():
+        raise InputError("a ray's direction is zero, or next to it")
     return np.concatenate([numbers(name, part, shape) for name, part in given.items()], axis=2)
 
 
 def groups(wanted: Iterable[int] | None) -> Array:
     """Return a flag for each geom group."""
-    chosen = range(_GROUPS) if wanted is None else wanted
-    if not isinstance(chosen, Iterable) or not (listed := set(chosen)) <= set(range(_GROUPS)):
+    every = np.arange(_GROUPS)
+    chosen = as_numbers("groups", [*wanted]) if isinstance(wanted, Iterable) else wanted
+    if chosen is not None and (np.ndim(chosen) != 1 or not np.isin(chosen, every).all()):
         raise InputError(
             f"groups={wanted!r:.80}: expected a list of numbers from 0 to {_GROUPS - 1}"
         )
-    return np.array([group in listed for group in range(_GROUPS)])
+    return np.isin(every, every if chosen is None else chosen)

@@ -39,11 +39,8 @@ class OwnEngine:
         values = {**compiled.values(worlds, width), **blocks.sizes(worlds, threads, width)}
         self.plan = Plan(worlds, worlds, buffers_of({"model": Model, "data": Data}, values))
         self.plan.check_for(device, memory_limit, option="worlds")
-        self.mj, self.model, self.data = (
-            mj,
-            Model.allocate(values),
-            Data.allocate(values, resident=not device),
-        )
+        self.mj, self.model = mj, Model.allocate(values)
+        self.data = Data.allocate(values, resident=not device)
         compiled.fill(self.model)
         compiled.prepare(self.data)
         self._arrays = self.model.arrays() | self.data.arrays()
@@ -64,7 +61,8 @@ class OwnEngine:
 
     def assign(self, name: str, values: Array) -> None:
         if values.size:
-            self._arrays[name][:, 0 if name in _ONE_A_WORLD else slice(None)] = values
+            with np.errstate(over="ignore"):  # such a world diverges
+                self._arrays[name][:, 0 if name in _ONE_A_WORLD else slice(None)] = values
             self._runner.upload([name])
 
     def reads(self, sensor: int) -> bool:
@@ -94,10 +92,8 @@ class OwnEngine:
         )
 
     def rays(self, rays: Array, ignored_body: int, groups: Array) -> Hits:
-        arrays, hits = (
-            self._arrays,
-            Hits(np.empty(rays.shape[:2], np.float32), np.empty(rays.shape[:2], np.int32)),
-        )
+        arrays = self._arrays
+        hits = Hits(np.empty(rays.shape[:2], np.float32), np.empty(rays.shape[:2], np.int32))
         for first in range(0, rays.shape[1], RAYS_AT_ONCE):
             some = np.s_[:, first : first + RAYS_AT_ONCE]
             count = rays[some].shape[1]
@@ -106,10 +102,8 @@ class OwnEngine:
             self._runner.upload(("ray", "ray_filter"))
             self._runner.run("rays")
             self._runner.download(("ray_distance", "ray_geom"))
-            hits.distance[some], hits.geom[some] = (
-                arrays["ray_distance"][:, :count],
-                arrays["ray_geom"][:, :count],
-            )
+            hits.distance[some] = arrays["ray_distance"][:, :count]
+            hits.geom[some] = arrays["ray_geom"][:, :count]
         return hits
 
     def contents(self) -> dict[str, Array]:

@@ -1,6 +1,7 @@
 """Many worlds of one model, whichever engine steps them."""
 
 import contextlib
+import copy
 import dataclasses
 import weakref
 from collections.abc import Iterable, Iterator
@@ -136,9 +137,9 @@ class Simulation:
             raise InputError(f"engine='mujoco' does not run on device={settings.device!r}")
         sizes = settings.worlds, self.threads, settings.max_contacts, settings.memory_limit
         self._engine: Engine | None = (
-            OwnEngine(read_model(self.model), *sizes, open_device(settings.device))
+            OwnEngine(copy.copy(self.model), *sizes, open_device(settings.device))
             if settings.engine == "worldbatch"
-            else MujocoEngine(read_model(self.model), *sizes)
+            else MujocoEngine(copy.copy(self.model), *sizes)
         )
         self._lock, self._release = ForkSafeLock(), weakref.finalize(self, self._engine.close)
         self.reset()
@@ -163,7 +164,7 @@ class Simulation:
         with self._using() as engine:
             for name in ("ctrl", "qfrc_applied", "xfrc_applied"):
                 if self.settings.device == "cpu":  # a GPU resets such a world, as `diverged`
-                    arguments.check_finite(name, engine.field(name))
+                    arguments.check_within(name, engine.field(name))
             if steps:
                 engine.step(steps)
 

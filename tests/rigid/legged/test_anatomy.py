@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import worldbatch as wb
+from docs.generate import ROOT
 from tests.rigid.legged.robots import PUP, calm, pup, scene_of, stand
 
 FEET = {
@@ -80,6 +81,34 @@ def test_a_file_is_read_with_its_includes_whatever_the_case_of_its_suffix(tmp_pa
     assert scene_of(model=tmp_path / "SCENE.XML").joint_names == scene_of().joint_names
 
 
+def urdf_link(name, parent, place, shape):
+    link = (
+        f'<link name="{name}"><collision><origin xyz="0 0 -0.1"/><geometry>{shape}</geometry>'
+        "</collision></link>"
+    )
+    joint = (
+        f'<joint name="{name}" type="revolute"><parent link="{parent}"/><child link="{name}"/>'
+        f'<origin xyz="{place}"/><axis xyz="0 1 0"/>'
+        f'<limit lower="-2" upper="{2 if "thigh" in name else 0}" effort="21"/></joint>'
+    )
+    return link + joint * bool(parent)
+
+
+def test_a_urdf_stands_with_the_lines_that_the_docs_give(tmp_path):
+    text, rod = urdf_link("trunk", "", "", '<box size="0.4 0.2 0.05"/>'), '<box size=".03 .03 .2"/>'
+    for leg, place in enumerate(["0.2 0.15", "0.2 -0.15", "-0.2 0.15", "-0.2 -0.15"]):
+        text += urdf_link(f"thigh{leg}", "trunk", f"{place} -0.1", rod)
+        text += urdf_link(f"shank{leg}", f"thigh{leg}", "0 0 -0.2", rod)
+    (tmp_path / "dog.urdf").write_text(f'<robot name="dog">{text}</robot>', encoding="utf-8")
+    assert wb.rigid.Simulation(tmp_path / "dog.urdf").qpos.shape == (1, 8)
+    page, names = (ROOT / "docs/reference/legged.md").read_text(encoding="utf-8"), {}
+    exec(page.split("```python")[1].split("```")[0], names)
+    env = names["env_of"](str(tmp_path / "dog.urdf"))
+    env.reset()
+    assert (stand(env, 25)[-1]["steps_remaining"] == 975).all()
+    assert [servo["torque_limit"] for servo in env.deployment()[0]["driven"]] == [21] * 8
+
+
 def test_a_loose_ball_is_no_part_of_the_robot():
     ball = '<worldbody><body pos="2 0 0"><freejoint/><geom type="sphere" size="0.3"/></body>'
     scene = scene_of(model=pup("<worldbody>", ball, '"0 0 0.315 1', '"2 0 0 1 0 0 0  0 0 0.315 1'))
@@ -93,6 +122,9 @@ BAD = {
     "two feet.*name their bodies in feet": lambda: {"home": [0, 0, -0.6] + [0, 1.3, -2.6] * 3},
     "did you mean 'hind_left_shank'": lambda: {"feet": ["hind_left_shenk", "trunk"]},
     "feet: trunk must hang": lambda: {"feet": ["hind_left_shank", "trunk"]},
+    r"two feet or more, and has \[\]": lambda: {"model": pup('contype="1"', 'contype="0"')},
+    "too little for a robot.*terrain_cell": lambda: {"terrain": np.zeros((9, 9))},
+    "is a folder": lambda: {"model": ROOT},
     "12 angles": lambda: {"home": [0, 1]},
     "keyframe 'sit'": lambda: {"home": "sit"},
     "weld.*Remove these$": lambda: {

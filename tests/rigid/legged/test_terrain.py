@@ -86,8 +86,8 @@ def test_a_png_is_read_with_north_up(tmp_path, mode):
     deep = Image.fromarray(np.uint16(257 * levels))
     image = deep if mode == "I;16" else Image.fromarray(np.uint8(levels)).convert(mode)
     image.save(tmp_path / "höhen 1.PNG")
-    heights = scene_of(terrain=tmp_path / "höhen 1.PNG", terrain_height=0.5).ground.heights
-    np.testing.assert_allclose(heights, [[0, 0.2], [0.5, 0.1]], atol=1e-6)
+    scene = scene_of(terrain=tmp_path / "höhen 1.PNG", terrain_height=0.5, terrain_cell=1)
+    np.testing.assert_allclose(scene.ground.heights, [[0, 0.2], [0.5, 0.1]], atol=1e-6)
 
 
 def test_a_robot_that_leaves_is_truncated_and_is_no_fault():
@@ -109,6 +109,7 @@ def test_bad_terrain_is_named(tmp_path):
         (BUMPS[0], r"shape \(50,\)"),
         ("stair", "did you mean 'stairs'"),
         (tmp_path / "text.png", "text.png"),
+        (tmp_path / "survey.tif", "survey.tif: expected a .npy or a .png"),
         (tmp_path / "missing.png", "missing.png: No such file"),
     ]:
         with pytest.raises(wb.InputError, match=message):

@@ -17,6 +17,7 @@ from worldbatch.rigid.records import BOX, CAPSULE, CYLINDER, FREE, HEIGHTFIELD, 
 
 _HOME_NAMES = ("home", "stand", "standing")
 _NEAR_GROUND = 0.1  # of the robot's height: a leg that ends higher is no leg
+_WIDEST_ANGLE = 1e3  # radians
 _ON_SOLE = 0.02  # of the robot's height
 
 
@@ -132,7 +133,7 @@ def _given_pose(mj: MjModel, joints: Numbers, home: str | tuple[float, ...] | No
     qpos = np.array(mj.key_qpos[[*named, 0][0]] if mj.nkey else mj.qpos0)
     if home is not None:
         angles = np.array(home)
-        if angles.shape != joints.shape or not np.isfinite(angles).all():
+        if angles.shape != joints.shape or not (np.abs(angles) < _WIDEST_ANGLE).all():
             raise InputError(f"home={home!r:.80}: expected a keyframe, or {len(joints)} angles")
         qpos[mj.jnt_qposadr[joints]] = angles
     return qpos
@@ -141,8 +142,8 @@ def _given_pose(mj: MjModel, joints: Numbers, home: str | tuple[float, ...] | No
 def _find_feet(mj: MjModel, data: Any, root: int, carries: Numbers) -> list[int]:
     """Return the lowest body of each limb that ends near the ground."""
     bodies = np.flatnonzero((mj.body_rootid == root) & carries.any(axis=1)).tolist()
-    lows = {body: _heights(mj, data, body).min(initial=np.inf) for body in bodies}
-    floor = min(lows.values())
+    lows = {body: own.min() for body in bodies if len(own := _heights(mj, data, body))}
+    floor = min(lows.values(), default=0.0)
     feet: list[int] = []
     for body in sorted(lows, key=lows.__getitem__):
         # A toe and a heel share most of their actuators, and are one foot.

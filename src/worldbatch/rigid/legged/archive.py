@@ -8,30 +8,26 @@ import os
 import tempfile
 import zipfile
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from worldbatch.core.errors import InputError
-from worldbatch.rigid.model.source import model_file, mujoco, reading
-
-MjSpec: TypeAlias = Any
+from worldbatch.rigid.model import source
+from worldbatch.rigid.model.source import MjSpec, mujoco, reading
 
 BUNDLED = Path(__file__).with_name("pup.xml")
 
 
-def archive_of(source: Any) -> bytes:
-    if isinstance(source, bytes):
-        return source
-    if isinstance(source, mujoco.MjSpec):
+def archive_of(model: Any) -> bytes:
+    if isinstance(model, bytes):
+        return model
+    if isinstance(model, mujoco.MjSpec):
         with reading("model"):
-            return encode(source.copy())
-    if not isinstance(source, str | os.PathLike | None):
-        raise InputError(f"model must be a path or a mujoco.MjSpec, not {type(source).__name__}")
-    path = model_file(BUNDLED if source is None else source)
+            return encode(model.copy())
+    if not isinstance(model, str | os.PathLike | None):
+        raise InputError(f"model must be a path or a mujoco.MjSpec, not {type(model).__name__}")
+    path = source.model_file(BUNDLED if model is None else model)
     with reading(path):
-        if path.suffix.lower() == ".mjz":
-            return path.read_bytes()
-        usual = path.with_suffix(".xml")  # MuJoCo picks its reader by the suffix, in lower case
-        return encode(mujoco.MjSpec.from_file(str(usual), include={usual.name: path.read_bytes()}))
+        return path.read_bytes() if source.is_archive(path) else encode(source.read_spec(path))
 
 
 def encode(spec: MjSpec) -> bytes:
@@ -43,11 +39,3 @@ def encode(spec: MjSpec) -> bytes:
             for name in sorted(dated.namelist()):
                 plain.writestr(zipfile.ZipInfo(name), dated.read(name), zipfile.ZIP_DEFLATED, 1)
     return packed.getvalue()
-
-
-def decode(archive: bytes) -> MjSpec:
-    try:
-        with reading("model"):
-            return mujoco.MjSpec.from_zip(io.BytesIO(archive))
-    except zipfile.BadZipFile as error:
-        raise InputError(f"model is not an .mjz archive: {error}") from error

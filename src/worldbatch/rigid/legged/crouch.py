@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldbatch.rigid.model.arrays import Numbers
+from worldbatch.rigid.model.arrays import Numbers, ranges
 from worldbatch.rigid.model.source import MjModel, mujoco
 
 _STEP, _MOST_STEPS = 0.01, 25  # shares of the robot's height, by which it is lowered
@@ -10,6 +10,8 @@ _STEP, _MOST_STEPS = 0.01, 25  # shares of the robot's height, by which it is lo
 _ON_TWO_FEET, _ON_MORE = 0.075, 0.04
 _AWAY_FROM_LIMITS = 0.2  # of a joint's range, which tells a knee the way to bend
 _ITERATIONS, _DAMPING = 30, 1e-3
+_UNLIMITED = 1e3  # radians
+_LOWEST = 1e-6  # metres, of a robot that can be lowered
 
 
 def crouched(
@@ -18,7 +20,7 @@ def crouched(
     """Lower the robot with a point of each foot kept in place, and a biped's feet kept level."""
     data, places = mujoco.MjData(mj), mj.jnt_qposadr[joints]
     dofs, up = mj.jnt_dofadr[joints], mj.jnt_qposadr[free_joint] + 2
-    low, high = np.where(mj.jnt_limited[joints], mj.jnt_range[joints].T, [[-1e3], [1e3]])
+    low, high = ranges(mj.jnt_limited, mj.jnt_range)[joints].clip(-_UNLIMITED, _UNLIMITED).T
     is_biped = len(feet) == 2
 
     def stance() -> tuple[Numbers, Numbers, Numbers]:
@@ -34,6 +36,8 @@ def crouched(
     data.qpos = pose = qpos.copy()
     points, axes, _ = stance()
     height, slack = pose[up] - points[:, 2].min(), _AWAY_FROM_LIMITS * (high - low)
+    if height < _LOWEST:
+        return pose
     weights = np.array([1 / height, float(is_biped)])[:, None]
     data.qpos[places] = np.clip(pose[places], low + slack, high - slack)
     for _ in range(_MOST_STEPS):

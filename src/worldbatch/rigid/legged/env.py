@@ -2,41 +2,24 @@
 
 import functools
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from gymnasium.spaces import Box
 from numpy.typing import ArrayLike
 
 from worldbatch.core.blueprint import Batch, Blueprint
-from worldbatch.core.cpu.vectors import WIDTH
 from worldbatch.core.env import BatchEnv, Metric
 from worldbatch.core.runner import Runner
-from worldbatch.core.stage import Launch, Stage, always, per_block, per_row
-from worldbatch.rigid import arguments, programs
-from worldbatch.rigid.legged import deployment, tables, terrain, transfer
+from worldbatch.rigid import arguments
+from worldbatch.rigid.legged import blueprint, deployment, terrain, transfer
+from worldbatch.rigid.legged.blueprint import LeggedBlueprint
 from worldbatch.rigid.legged.drawing import Artist
-from worldbatch.rigid.legged.fields import task_fields
-from worldbatch.rigid.legged.options import LeggedOptions
-from worldbatch.rigid.legged.scene import Scene, build
-from worldbatch.rigid.legged.stages import control, judging, observing, rewards, sensing, starts
-from worldbatch.rigid.model.compiled import CompiledModel
-from worldbatch.rigid.model.source import name_of
-from worldbatch.rigid.model.support import check_support
-from worldbatch.rigid.stages.reports import report_forces
+from worldbatch.rigid.legged.options import MOST_COMMAND, LeggedOptions
 from worldbatch.view import Frames
 
 logger = logging.getLogger("worldbatch")
 
-ACTION_RANGE = 3.0
-_USUAL_ROWS = 256
 _FRAME_SIZE = (960, 540)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _LeggedBlueprint(Blueprint):
-    scene: Scene
 
 
 class LeggedEnv(BatchEnv):
@@ -55,38 +38,7 @@ class LeggedEnv(BatchEnv):
 
     @classmethod
     def describe(cls, options: LeggedOptions) -> Blueprint:
-        scene, rows = build(options), options.num_envs or _USUAL_ROWS
-        check_support(scene.mj, remedy="Remove these")
-        compiled = CompiledModel(scene.mj, table=tables.Model, more=task_fields(scene, options))
-        feet = [name_of(scene.mj, "body", foot) for foot in scene.robot.feet]
-        sense = per_block(sensing.sense)
-        return _LeggedBlueprint(
-            scene=scene,
-            model=tables.Model,
-            state=tables.State,
-            rows=rows,
-            parts=observing.parts(options, scene.joint_names, feet),
-            action_space=Box(-ACTION_RANGE, ACTION_RANGE, (len(scene.joints),), np.float32),
-            start=[starts.start_episode, sense, observing.read_sensors],
-            advance=[
-                per_row(starts.clear_info, when=always),
-                control.take_action,
-                *_physics(options),
-                judging.contain_divergence,
-                sense,
-                judging.judge,
-                observing.read_sensors,
-            ],
-            observe=[observing.show],
-            rewards=rewards.REWARDS,
-            terminations=rewards.TERMINATIONS,
-            values=compiled.values(rows, None if options.on_gpu else WIDTH),
-            fill=compiled.fill,
-            prepare=functools.partial(_prepare, scene, compiled),
-            info=("velocity_error", "yaw_error", "fallen", "swing_height", "foot_slip"),
-            held_bytes={"the robot and its ground": 2 * scene.mj.nbuffer},
-            rows_per_thread=WIDTH,
-        )
+        return blueprint.describe(options)
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -110,7 +62,7 @@ class LeggedEnv(BatchEnv):
             self._require(started=False)
             if commands is not None:
                 given = arguments.numbers("commands", commands, (self.num_envs, 3))
-                arguments.check_finite("commands", given)
+                arguments.check_within("commands", given, MOST_COMMAND)
                 self._state.command[:] = given
                 self._runner.upload(["command"])
             self._state.steered[:] = commands is not None
@@ -140,7 +92,7 @@ class LeggedEnv(BatchEnv):
         super().close_extras()
 
     def _make_runner(self, batch: Batch, model: Any, state: Any) -> Runner:
-        if self.options.engine == "worldbatch" or not isinstance(batch.blueprint, _LeggedBlueprint):
+        if self.options.engine == "worldbatch" or not isinstance(batch.blueprint, LeggedBlueprint):
             return super()._make_runner(batch, model, state)
         mj = batch.blueprint.scene.mj
         return transfer.MujocoRunner(mj, model, state, batch.programs(), self.threads)
@@ -149,23 +101,6 @@ class LeggedEnv(BatchEnv):
         files, options = self.files(), self.options
         heights = terrain.from_file(files["terrain"][1]) if "terrain" in files else options.terrain
         return replace(options, model=files["model"][1], terrain=heights)
-
-
-def _physics(options: LeggedOptions) -> list[Stage | Launch]:
-    if options.engine == "mujoco":
-        return [control.aim_servos, transfer.SUBSTEP] * options.substeps
-    accelerate: list[Stage | Launch] = [control.aim_servos, *programs.launches(programs.ACCELERATE)]
-    integrate = programs.launches(programs.INTEGRATE["implicitfast"])
-    earlier = [*accelerate, *integrate] * (options.substeps - 1)
-    return [*earlier, *accelerate, per_block(report_forces), *integrate]
-
-
-def _prepare(scene: Scene, compiled: CompiledModel, state: Any) -> None:
-    compiled.prepare(state)
-    mj, robot = scene.mj, scene.robot
-    state.ctrl[:, robot.servos] = robot.home[mj.jnt_qposadr[mj.actuator_trnid[robot.servos, 0]]]
-    mocaps = mj.body_mocapid >= 0
-    state.mocap_pos[:], state.mocap_quat[:] = mj.body_pos[mocaps], mj.body_quat[mocaps]
 
 
 @functools.cache

@@ -50,7 +50,7 @@ def _robot(scene: Scene) -> Fields:
         "sole_centre": soles[:, :3],
         "sole_radius": soles[:, 3],
         "footprint": rotated(robot.heading, np.pad(robot.footprints, ((0, 0), (0, 1))))[:, :2],
-        "geom_is_foot": np.isin(mj.body_weldid[mj.geom_bodyid], mj.body_weldid[robot.feet]),
+        "geom_is_foot": scene.foot_geoms,
     }
 
 
@@ -71,8 +71,7 @@ def _ground(scene: Scene) -> Fields:
 
 
 def _randomisation(scene: Scene, options: LeggedOptions) -> Fields:
-    mj, base = scene.mj, scene.robot.base
-    grips = np.isin(mj.body_weldid[mj.geom_bodyid], mj.body_weldid[scene.robot.feet])
+    mj, base, grips = scene.mj, scene.robot.base, scene.foot_geoms
     grips[fixed_geoms(mj)] = True
     grips &= options.friction is not None
     added = options.mass_spread * mj.body_subtreemass[mj.body_rootid[base]]

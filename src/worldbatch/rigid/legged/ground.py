@@ -8,10 +8,9 @@ import numpy as np
 from worldbatch.core.errors import require
 from worldbatch.rigid.algebra import HUGE
 from worldbatch.rigid.legged.anatomy import colliding
-from worldbatch.rigid.legged.archive import MjSpec
 from worldbatch.rigid.legged.terrain import Terrain
 from worldbatch.rigid.model.arrays import Numbers
-from worldbatch.rigid.model.source import MjModel, mujoco
+from worldbatch.rigid.model.source import MjModel, MjSpec, mujoco
 from worldbatch.rigid.records import HEIGHTFIELD, PLANE
 
 _INHERITED = "contype conaffinity condim priority friction solref solimp margin gap"

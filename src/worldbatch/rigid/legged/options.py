@@ -9,8 +9,11 @@ from msgspec import Meta
 from worldbatch.core.errors import InputError
 from worldbatch.core.options import Options, Probability
 
+MOST_COMMAND = 100
+
 Amount: TypeAlias = Annotated[float, Meta(gt=0, le=1e5)]
 Size: TypeAlias = Annotated[float, Meta(ge=0, le=100)]
+Speed: TypeAlias = Annotated[float, Meta(ge=0, le=MOST_COMMAND)]
 Share: TypeAlias = Annotated[float, Meta(ge=0, le=0.9)]
 
 _MOST_SUBSTEPS = 100
@@ -41,7 +44,7 @@ class LeggedOptions(Options):
     curriculum: bool = True
     """Generate terrain in 8 grades, and move each robot up or down by how it does."""
 
-    command_range: tuple[Size, Size, Size] = (1.0, 0.5, 1.0)
+    command_range: tuple[Speed, Speed, Speed] = (1.0, 0.5, 1.0)
     """The greatest commands: forward and sideways in m/s, and turning in rad/s."""
     command_seconds: Amount = 5.0
     """Time between commands."""
@@ -75,7 +78,7 @@ class LeggedOptions(Options):
     delay: Size = 0.01
     """The most seconds by which an episode's actions come late, up to one step."""
     push: Size | None = None
-    """The greatest kick to the base along each level axis, in m/s, about every 5 s."""
+    """The greatest kick to the base along each level axis, about every 5 s. By default 0.5 m/s."""
     friction: tuple[Size, Size] | None = (0.4, 1.0)
     """The range from which an episode draws the feet's friction. With None, the file's."""
     mass_spread: Share = 0.1

@@ -1,19 +1,21 @@
 """The robot on its ground, with its servos and the settings that follow from its size."""
 
 import math
+import os
 from dataclasses import dataclass
 
 import numpy as np
 
+from worldbatch.core.errors import InputError
 from worldbatch.rigid.legged import archive, terrain
 from worldbatch.rigid.legged.anatomy import Anatomy, study
-from worldbatch.rigid.legged.archive import MjSpec
 from worldbatch.rigid.legged.ground import GroundMap, fixed_geoms, map_ground, replace_floor
 from worldbatch.rigid.legged.options import LeggedOptions
-from worldbatch.rigid.legged.terrain import Terrain
 from worldbatch.rigid.model.arrays import Numbers
 from worldbatch.rigid.model.bodies import integrator
-from worldbatch.rigid.model.source import MjModel, mujoco, name_of, reading
+from worldbatch.rigid.model.limits import check_limits
+from worldbatch.rigid.model.source import MjModel, MjSpec, mujoco, name_of, reading, unpack
+from worldbatch.rigid.model.support import check_support
 
 _GRAVITY = 9.81
 _TYPICAL_HEIGHT = 0.28  # metres, of the robot that the next four suit. Others are scaled from it.
@@ -55,35 +57,41 @@ class Scene:
     def joint_names(self) -> list[str]:
         return [name_of(self.mj, "joint", joint) for joint in self.joints]
 
+    @property
+    def foot_geoms(self) -> Numbers:
+        """Whether each geom moves with a foot."""
+        welds = self.mj.body_weldid
+        return np.isin(welds[self.mj.geom_bodyid], welds[self.robot.feet])
+
 
 def build(options: LeggedOptions) -> Scene:
     files = {"model": (".mjz", archive.archive_of(options.model))}
-    spec, land, steps = archive.decode(files["model"][1]), None, 0.0
-    with reading("model"):
+    with reading(options.model if isinstance(options.model, str | os.PathLike) else "model"):
+        spec = unpack(files["model"][1])
         original = spec.compile()
-    robot = study(original, options)
-    if terrain.is_kind(options.terrain) and options.terrain != "flat":
-        kind, height = options.terrain, options.terrain_height
-        land = terrain.generate(kind, height, options.curriculum, options.seed)
-        if kind not in ("rough", "slopes"):
-            steps = (
-                terrain.HEIGHTS.get(kind, terrain.HEIGHTS["stairs"]) if height is None else height
-            )
-    elif options.terrain is not None and not terrain.is_kind(options.terrain):
-        land = Terrain(terrain.read(options.terrain, options.terrain_height), options.terrain_cell)
+    check_limits(original)
+    robot, land = study(original, options), terrain.chosen(options)
+    if land and land.starts is None:
         files["terrain"] = ".npy", terrain.as_file(land.heights)
     if options.terrain is not None or not len(fixed_geoms(original)):
         replace_floor(spec, original, land)
     changes = [*_set_solver(spec, original, options), *_set_servos(spec, original, robot, options)]
     with reading("model"):
         mj = spec.compile()
+    check_support(mj, remedy="Remove these")
+    ground, steps = map_ground(mj), land.step_height if land else 0.0
+    if ground.half.min() <= robot.height:
+        raise InputError(
+            f"the ground is {2 * ground.half.min():.3g} m across, too little for a robot of "
+            f"{robot.height:.3g} m; set terrain, or a wider terrain_cell"
+        )
     size = robot.height / _TYPICAL_HEIGHT
     return Scene(
         files=files,
         spec=spec,
         mj=mj,
         robot=robot,
-        ground=map_ground(mj),
+        ground=ground,
         starts=land.starts if land else None,
         action_scale=options.action_scale or _ACTION_SCALE / math.sqrt(size),
         gait_rate=options.gait_rate or _GAIT_RATE / math.sqrt(size),

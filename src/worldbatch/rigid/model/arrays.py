@@ -21,7 +21,7 @@ def joined(runs: Sequence[ArrayLike], *entry: int) -> Numbers:
 
 
 def ranges(limited: Numbers, bounds: Numbers) -> Numbers:
-    return np.where(limited[:, None], bounds, [-HUGE, HUGE])
+    return np.where(limited[:, None], bounds.clip(-HUGE, HUGE), [-HUGE, HUGE])
 
 
 def poses(position: Numbers, orientation: Numbers) -> Numbers:

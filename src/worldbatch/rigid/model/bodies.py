@@ -23,7 +23,11 @@ def moving_dofs(mj: MjModel) -> Numbers:
 
 
 def last_dofs(mj: MjModel) -> Numbers:
-    return np.asarray(np.where(moving_dofs(mj), np.arange(mj.nv), -1).max(axis=1, initial=-1))
+    """Return the last dof that moves each body, or -1."""
+    last = np.where(mj.body_dofnum, mj.body_dofadr + mj.body_dofnum - 1, -1)
+    for body in np.flatnonzero(last < 0):
+        last[body] = last[mj.body_parentid[body]]
+    return last
 
 
 def option_fields(mj: MjModel) -> Fields:
@@ -115,5 +119,5 @@ def first_state(mj: MjModel, keyframe: int | None) -> Fields:
         "ctrl": mj.key_ctrl[keyframe],
         "mocap_pos": mj.key_mpos[keyframe].reshape(-1, 3),
         "mocap_quat": mj.key_mquat[keyframe].reshape(-1, 4),
-        "steps": round(mj.key_time[keyframe] / mj.opt.timestep),
+        "steps": np.clip(round(mj.key_time[keyframe] / mj.opt.timestep), -(2**31), 2**31 - 1),
     }

@@ -3,6 +3,7 @@
 import numpy as np
 
 from worldbatch.core.table import Table, Values
+from worldbatch.rigid.algebra import HUGE
 from worldbatch.rigid.model import bodies
 from worldbatch.rigid.model.geoms import geom_fields
 from worldbatch.rigid.model.lines import line_fields
@@ -74,7 +75,8 @@ class CompiledModel:
     def fill(self, model: Table) -> None:
         for name, content in self._fields.items():
             if np.ndim(content):
-                getattr(model, name)[...] = content
+                is_real = content.dtype.kind == "f"
+                getattr(model, name)[...] = content.clip(-HUGE, HUGE) if is_real else content
 
     def prepare(self, data: Table) -> None:
         """Write the settings of every world."""

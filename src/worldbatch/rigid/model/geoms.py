@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldbatch.rigid.model.arrays import Numbers, joined, poses, rotated
+from worldbatch.rigid.model.arrays import Numbers, poses, rotated
 from worldbatch.rigid.model.meshes import mesh_points
 from worldbatch.rigid.model.source import Fields, MjModel
 from worldbatch.rigid.records import CAPSULE, CYLINDER, ELLIPSOID, HEIGHTFIELD, MESH, PLANE, SPHERE
@@ -24,9 +24,12 @@ def half_sizes(kinds: Numbers, sizes: Numbers) -> Numbers:
 
 def geom_fields(mj: MjModel) -> Fields:
     sizes = half_sizes(mj.geom_type, mj.geom_size)
-    for geom in np.flatnonzero(mj.geom_type == MESH):
-        sizes[geom] = np.abs(mesh_points(mj, mj.geom_dataid[geom])).max(axis=0)
-    bounds = joined([_bound(mj, geom, sizes[geom]) for geom in range(mj.ngeom)], 7)
+    bounds, is_mesh = np.zeros((mj.ngeom, 7)), mj.geom_type == MESH
+    for geom in np.flatnonzero(~is_mesh):
+        bounds[geom] = _bound(mj.geom_type[geom], sizes[geom])
+    for mesh in np.unique(mj.geom_dataid[is_mesh]):
+        points, users = mesh_points(mj, mesh), is_mesh & (mj.geom_dataid == mesh)
+        sizes[users], bounds[users] = np.abs(points).max(axis=0), _mesh_bound(points)
     centre, half, radius = bounds[:, :3], bounds[:, 3:6], bounds[:, 6] * _SLACK
     opacity = np.append(mj.mat_rgba[:, 3], 0)[mj.geom_matid]
     return {
@@ -46,9 +49,9 @@ def geom_fields(mj: MjModel) -> Fields:
     }
 
 
-def _bound(mj: MjModel, geom: int, size: Numbers) -> Numbers:
+def _bound(kind: int, size: Numbers) -> Numbers:
     """Return the centre, half axis and radius of a capsule around a geom, in its own frame."""
-    kind, axis, centre = mj.geom_type[geom], int(np.argmax(size)), np.zeros(3)
+    axis = int(np.argmax(size))
     if kind <= HEIGHTFIELD:
         axis, half, radius = 2, 1.0, 0.0
     elif kind <= CAPSULE:
@@ -57,15 +60,15 @@ def _bound(mj: MjModel, geom: int, size: Numbers) -> Numbers:
         half, radius = size[axis] - np.median(size), float(np.median(size))
     elif kind == CYLINDER:
         axis, (half, radius) = 2, _around(size[None] * [1, 0, 1], 2)
-    elif kind == MESH:
-        points = mesh_points(mj, mj.geom_dataid[geom])
-        centre, axis = (
-            (points.min(axis=0) + points.max(axis=0)) / 2,
-            int(np.ptp(points, axis=0).argmax()),
-        )
-        half, radius = _around(points - centre, axis)
     else:
         half, radius = _around(size[None], axis)
+    return np.array([0, 0, 0, *np.eye(3)[axis] * half, radius])
+
+
+def _mesh_bound(points: Numbers) -> Numbers:
+    low, high = points.min(axis=0), points.max(axis=0)
+    centre, axis = (low + high) / 2, int(np.argmax(high - low))
+    half, radius = _around(points - centre, axis)
     return np.array([*centre, *np.eye(3)[axis] * half, radius])
 
 

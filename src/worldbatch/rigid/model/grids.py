@@ -20,9 +20,9 @@ class Grids:
             half_x, half_y, scale, base = mj.hfield_size[field]
             heights = mj.hfield(field).data * np.float32(scale)
             rows, columns = heights.shape
-            if min(rows, columns) < 2 or not np.isfinite(heights).all():
+            if min(rows, columns) < 2 or not min(half_x, half_y) > 0:
                 name = name_of(mj, "hfield", field)
-                raise InputError(f"hfield {name} needs finite heights, and at least 2 x 2 of them")
+                raise InputError(f"hfield {name} needs a size, and at least 2 x 2 heights")
             cells = 2 * half_x / (columns - 1), 2 * half_y / (rows - 1)
             self._heights.append(heights)
             self._grids.append(
@@ -31,10 +31,8 @@ class Grids:
 
     def ceiling(self, field: int, reach: float) -> int:
         """Return the grid whose cells hold the greatest height within `reach` of them."""
-        grid = self._grids[field]
-        wide, long = (
-            2 ** max(math.ceil(math.log2(reach / cell)), 0) for cell in (grid.cell_x, grid.cell_y)
-        )
+        grid, (rows, columns) = self._grids[field], self._heights[field].shape
+        wide, long = _cells_in(reach, grid.cell_x, columns), _cells_in(reach, grid.cell_y, rows)
         if (field, wide, long) not in self._ceilings:
             self._ceilings[field, wide, long] = len(self._grids)
             self._heights.append(_coarsened(_coarsened(self._heights[field], long).T, wide).T)
@@ -47,8 +45,13 @@ class Grids:
             "grid_rows": np.array([len(heights) for heights in self._heights]),
             "grid_columns": np.array([heights.shape[1] for heights in self._heights]),
             "grid_first": starts(heights.size for heights in self._heights)[:-1],
-            "heights": joined(self._heights),
+            "heights": np.concatenate([np.zeros(0, np.float32), *map(np.ravel, self._heights)]),
         }
+
+
+def _cells_in(reach: float, cell: float, most: int) -> int:
+    """Round up to a power of two, so that geoms of about one size share a ceiling."""
+    return 1 << math.ceil(math.log2(min(max(reach, cell), most * cell) / cell))
 
 
 def _coarsened(heights: Numbers, rows: int) -> Numbers:

@@ -1,5 +1,6 @@
 """Meshes: their convex hulls for contacts, and their trees of boxes for rays."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -22,6 +23,7 @@ def _gathered(entries: Numbers, first: Numbers, lengths: Numbers) -> Numbers:
     return entries[np.repeat(first - starts(lengths)[:-1], lengths) + np.arange(lengths.sum())]
 
 
+@functools.cache
 def _cube_map() -> Numbers:
     """Return the middle of each cell, in the order in which `furthest_vertex` counts them."""
     slopes = (np.arange(CUBE_MAP_SIDE) + 0.5) * 2 / CUBE_MAP_SIDE - 1
@@ -39,8 +41,9 @@ def _hull(mj: MjModel, mesh: int) -> tuple[Numbers, Numbers]:
     vertices = first + graph[2 + count : 2 + 2 * count]
     ends = graph[2 + 2 * count : 2 + 3 * count + 3 * faces]  # each vertex's, and then -1
     edges = np.column_stack([np.cumsum(ends < 0), ends])[ends >= 0]
-    heights = np.einsum("vx,dx->dv", mj.mesh_vert[vertices], _cube_map())
-    return vertices[edges], vertices[heights.argmax(axis=1)]
+    points, strips = mj.mesh_vert[vertices], _cube_map().reshape(-1, CUBE_MAP_SIDE, 3)
+    furthest = [np.einsum("vx,dx->dv", points, strip).argmax(axis=1) for strip in strips]
+    return vertices[edges], vertices[np.concatenate(furthest)]
 
 
 def _primitives() -> tuple[Numbers, Numbers, list[Numbers], list[list[int]]]:
@@ -91,10 +94,8 @@ def mesh_fields(mj: MjModel) -> Fields:
 
 
 def _box_trees(mj: MjModel) -> Fields:
-    first_box, nodes = (
-        starts(mj.mesh_bvhnum)[:-1],
-        _gathered(np.arange(mj.nbvh), mj.mesh_bvhadr, mj.mesh_bvhnum),
-    )
+    first_box = starts(mj.mesh_bvhnum)[:-1]
+    nodes = _gathered(np.arange(mj.nbvh), mj.mesh_bvhadr, mj.mesh_bvhnum)
     mesh = np.repeat(np.arange(mj.nmesh), mj.mesh_bvhnum)
     leaves = np.column_stack(
         [np.full(len(nodes), -1), mj.bvh_nodeid[nodes] + mj.mesh_faceadr[mesh]]

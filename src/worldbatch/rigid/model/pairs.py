@@ -6,11 +6,13 @@ from worldbatch.rigid.collision.touches import MOST_KEPT
 from worldbatch.rigid.model.arrays import Numbers, rotated, starts
 from worldbatch.rigid.model.bodies import last_dofs, moving_dofs
 from worldbatch.rigid.model.grids import Grids
+from worldbatch.rigid.model.limits import MOST_GROUP_DOFS, MOST_PAIRS, check_count
 from worldbatch.rigid.model.softness import mixed, softness
 from worldbatch.rigid.model.source import Fields, MjModel, is_disabled, mujoco
 from worldbatch.rigid.records import BOX, CAPSULE, ELLIPSOID, HEIGHTFIELD, SPHERE
 
 _MOST_SEPARATORS = 128
+_FEWER_PAIRS = "; rule some out with contype, conaffinity or <exclude>"
 
 
 def pair_fields(mj: MjModel, geoms: Fields) -> Fields:
@@ -47,25 +49,38 @@ def most_contacts(fields: Fields) -> Numbers:
 
 def _pairs(mj: MjModel) -> tuple[Numbers, Numbers]:
     """Return the geoms of each pair, ordered by type, and its index if it is an explicit one."""
-    active = np.flatnonzero(mj.geom_contype | mj.geom_conaffinity)
-    found = active[np.column_stack(np.triu_indices(len(active), 1))]
+    parts = last_dofs(mj)[mj.geom_bodyid]
     named = np.column_stack([mj.pair_geom1, mj.pair_geom2])
-    bodies = np.sort(mj.geom_bodyid[found]).astype(np.int64)
-    welds = mj.body_weldid[bodies]
-    is_family = (mj.body_weldid[mj.body_parentid[welds]] == welds[:, ::-1]).any(axis=1) & welds.all(
-        axis=1
-    )
-    wanted = (mj.geom_contype[found] & mj.geom_conaffinity[found[:, ::-1]]).any(axis=1)
-    wanted &= ~is_family | is_disabled(mj, "filterparent")
-    wanted &= ~np.isin(bodies @ [1 << 16, 1], mj.exclude_signature)
-    wanted &= ~np.isin(found @ [mj.ngeom, 1], np.sort(named) @ [mj.ngeom, 1])
-    pairs = np.concatenate([named, found[wanted]])
-    explicit = np.concatenate([np.arange(mj.npair), np.full(wanted.sum(), -1)])
+    found = _filtered(mj, parts)
+    found = found[~np.isin(found @ [mj.ngeom, 1], np.sort(named) @ [mj.ngeom, 1])]
+    pairs = np.concatenate([named, found])
+    explicit = np.concatenate([np.arange(mj.npair), np.full(len(found), -1)])
     pairs = np.take_along_axis(pairs, np.argsort(mj.geom_type[pairs], kind="stable"), axis=1)
-    first, second = last_dofs(mj)[mj.geom_bodyid[pairs]].T
-    acts = (first != second) & (mj.geom_type[pairs[:, 1]] > HEIGHTFIELD)
+    acts = (parts[pairs[:, 0]] != parts[pairs[:, 1]]) & (mj.geom_type[pairs[:, 1]] > HEIGHTFIELD)
     acts &= not is_disabled(mj, "constraint", "contact")
     return pairs[acts], explicit[acts]
+
+
+def _filtered(mj: MjModel, parts: Numbers) -> Numbers:
+    """Return the pairs that the filters let through, ascending. One geom of each pair moves."""
+    geoms = np.flatnonzero(mj.geom_contype | mj.geom_conaffinity)
+    geoms = geoms[: 0 if is_disabled(mj, "constraint", "contact") else None]
+    types, affinities, part = mj.geom_contype[geoms], mj.geom_conaffinity[geoms], parts[geoms]
+    bodies = mj.geom_bodyid[geoms].astype(np.int64)
+    welds = mj.body_weldid[bodies]
+    above = mj.body_weldid[mj.body_parentid[welds]]
+    is_filtered = (welds > 0) & (not is_disabled(mj, "filterparent"))
+    found, count = [np.zeros((0, 2), np.int64)], 0
+    for one in np.flatnonzero(part >= 0):
+        is_family = ((above == welds[one]) | (welds == above[one])) & is_filtered
+        may_touch = (types[one] & affinities | affinities[one] & types) != 0
+        others = np.flatnonzero(may_touch & (part < part[one]) & ~is_family)
+        both = np.column_stack([np.minimum(others, one), np.maximum(others, one)])
+        found.append(geoms[both[~np.isin(bodies[both] @ [1 << 16, 1], mj.exclude_signature)]])
+        count += len(found[-1])
+        check_count(count, MOST_PAIRS, "pairs of geoms that may collide", _FEWER_PAIRS)
+    pairs = np.concatenate(found)
+    return np.asarray(pairs[np.argsort(pairs @ [mj.ngeom, 1])])
 
 
 def _parameters(mj: MjModel, pairs: Numbers, explicit: Numbers) -> Fields:
@@ -91,6 +106,8 @@ def _parameters(mj: MjModel, pairs: Numbers, explicit: Numbers) -> Fields:
 
 
 def _groups(mj: MjModel, bodies: Numbers) -> Fields:
+    things = f"pairs of parts that may collide, the most for {mj.nv} dofs"
+    check_count(len(bodies), MOST_GROUP_DOFS // max(mj.nv, 1), things, _FEWER_PAIRS)
     moves = moving_dofs(mj).astype(np.int8)
     signs = moves[bodies[:, 1]] - moves[bodies[:, 0]]
     return {
@@ -107,11 +124,10 @@ def _memos(mj: MjModel, geoms: Fields, pairs: Numbers, margins: Numbers) -> Fiel
     Where there are too few separators, pairs that start far apart share with those that start near.
     """
     grids, memo, kinds = Grids(mj), np.full(len(pairs), -1), mj.geom_type[pairs]
+    reach = geoms["geom_reach"]
     for pair in np.flatnonzero(kinds[:, 0] == HEIGHTFIELD):
         ground, geom = pairs[pair]
-        memo[pair] = grids.ceiling(
-            mj.geom_dataid[ground], geoms["geom_reach"][geom] + margins[pair]
-        )
+        memo[pair] = grids.ceiling(mj.geom_dataid[ground], reach[geom] + margins[pair])
     data = mujoco.MjData(mj)
     mujoco.mj_kinematics(mj, data)
     centres = data.xpos[mj.geom_bodyid] + rotated(
@@ -119,8 +135,6 @@ def _memos(mj: MjModel, geoms: Fields, pairs: Numbers, margins: Numbers) -> Fiel
     )
     dear = np.flatnonzero((kinds[:, 0] > HEIGHTFIELD) & (kinds[:, 1] > CAPSULE))
     first, second = pairs[dear].T
-    gaps = np.linalg.norm(centres[first] - centres[second], axis=1) - geoms["geom_reach"][
-        pairs[dear]
-    ].sum(axis=1)
+    gaps = np.linalg.norm(centres[first] - centres[second], axis=1) - reach[first] - reach[second]
     memo[dear[np.argsort(gaps)]] = np.arange(len(dear)) % _MOST_SEPARATORS
     return grids.fields() | {"pair_memo": memo, "separators": min(len(dear), _MOST_SEPARATORS)}

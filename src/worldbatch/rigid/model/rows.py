@@ -33,10 +33,8 @@ class _Row:
 
 
 def row_fields(mj: MjModel) -> Fields:
-    lines, sources = (
-        line_matrix(mj),
-        {"equality": _equalities, "frictionloss": _losses, "limit": _limits},
-    )
+    lines = line_matrix(mj)
+    sources = {"equality": _equalities, "frictionloss": _losses, "limit": _limits}
     wanted = [source for flag, source in sources.items() if not is_disabled(mj, "constraint", flag)]
     rows = [row for source in wanted for row in source(mj, lines) if row.coefficients.any()]
     dofs = [np.flatnonzero(row.coefficients.any(axis=0)) for row in rows]
@@ -92,9 +90,10 @@ def _limits(mj: MjModel, lines: Numbers) -> Iterator[_Row]:
 
 
 def _equalities(mj: MjModel, lines: Numbers) -> Iterator[_Row]:
+    moves = moving_dofs(mj)
     for index in map(int, np.flatnonzero(mj.eq_active0)):
         is_connect = word_for(mujoco.mjtEq, mj.eq_type[index]) == "connect"
-        yield from _connect(mj, index) if is_connect else [_coupling(mj, index, lines)]
+        yield from _connect(mj, index, moves) if is_connect else [_coupling(mj, index, lines)]
 
 
 def _coupling(mj: MjModel, index: int, lines: Numbers) -> _Row:
@@ -112,7 +111,7 @@ def _coupling(mj: MjModel, index: int, lines: Numbers) -> _Row:
     return _Row(COUPLING, owners, [*polynomial, *references], yielding, lines[used])
 
 
-def _connect(mj: MjModel, index: int) -> Iterator[_Row]:
+def _connect(mj: MjModel, index: int, moves: Numbers) -> Iterator[_Row]:
     bodies, points = [mj.eq_obj1id[index], mj.eq_obj2id[index]], mj.eq_data[index, :6]
     if word_for(mujoco.mjtObj, mj.eq_objtype[index]) == "site":
         bodies, points = mj.site_bodyid[bodies], mj.site_pos[bodies].ravel()
@@ -120,4 +119,4 @@ def _connect(mj: MjModel, index: int) -> Iterator[_Row]:
         mj, mj.eq_solref[index], mj.eq_solimp[index], mj.body_invweight0[bodies, 0].sum()
     )
     for axis in range(3):
-        yield _Row(CONNECT, bodies, [*points, axis], yielding, moving_dofs(mj)[bodies])
+        yield _Row(CONNECT, bodies, [*points, axis], yielding, moves[bodies])

@@ -49,15 +49,9 @@ def sensor_type(mj: MjModel, sensor: int) -> str:
     return word_for(mujoco.mjtSensor, mj.sensor_type[sensor])
 
 
-def sensor_kinds(mj: MjModel) -> Numbers:
-    return np.array([_kind(mj, sensor) for sensor in range(mj.nsensor)], int)
-
-
 def _kind(mj: MjModel, sensor: int) -> int:
-    kind, (own, index), reference = (
-        _KINDS.get(sensor_type(mj, sensor), sensors.UNSUPPORTED),
-        *_targets(mj, sensor),
-    )
+    kind = _KINDS.get(sensor_type(mj, sensor), sensors.UNSUPPORTED)
+    (own, index), reference = _targets(mj, sensor)
     is_late = mj.sensor_delay[sensor] or mj.sensor_interval[sensor, 0]
     tracks = any(word == "camera" and mj.cam_mode[each] for word, each in ((own, index), reference))
     is_fancy = kind == sensors.RANGE and (own != "site" or mj.sensor_intprm[sensor, 0] != 1)
@@ -75,10 +69,10 @@ def _frame(mj: MjModel, word: str, index: int) -> tuple[int, Numbers]:
     """Return a body, and a pose in its frame."""
     if index < 0 or word not in ("body", "xbody", "geom", "site", "camera"):
         return 0, _UNMOVED
-    if word.endswith("body"):
-        return index, _UNMOVED if word == "xbody" else poses(
-            mj.body_ipos[index], mj.body_iquat[index]
-        )
+    if word == "xbody":
+        return index, _UNMOVED
+    if word == "body":
+        return index, poses(mj.body_ipos[index], mj.body_iquat[index])
     thing = getattr(mj, word)(index)
     return thing.bodyid[0], poses(thing.pos, thing.quat)
 
@@ -94,7 +88,8 @@ def _object(mj: MjModel, sensor: int, kind: int) -> int:
 
 
 def sensor_fields(mj: MjModel) -> Fields:
-    kinds, sizes = sensor_kinds(mj), np.zeros((mj.nsensor, 3))
+    kinds = np.array([_kind(mj, sensor) for sensor in range(mj.nsensor)], int)
+    sizes = np.zeros((mj.nsensor, 3))
     frames = [
         _frame(mj, *target) for sensor in range(mj.nsensor) for target in _targets(mj, sensor)
     ]

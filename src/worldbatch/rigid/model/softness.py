@@ -30,23 +30,16 @@ def softness(mj: MjModel, solref: Numbers, solimp: Numbers, inverse_mass: Number
 
 def _spring(solref: Numbers, shortest: float = 0) -> tuple[Numbers, Numbers]:
     """Return stiffness and damping, from a time constant and a ratio, or from their negatives."""
-    time, ratio, is_timed = (
-        np.maximum(solref[..., 0], max(shortest, _LEAST)),
-        solref[..., 1],
-        solref[..., 0] > 0,
-    )
+    time = np.maximum(solref[..., 0], max(shortest, _LEAST))
+    ratio, is_timed = solref[..., 1], solref[..., 0] > 0
     stiffness = np.where(is_timed, 1 / np.maximum((time * ratio) ** 2, _LEAST), -solref[..., 0])
     return stiffness, np.where(is_timed, 2 / time, -ratio)
 
 
 def mixed(mj: MjModel, first: Numbers, second: Numbers) -> tuple[Numbers, Numbers]:
     """Return the `solref` and `solimp` of pairs of geoms. A geom with itself keeps its own."""
-    a, b, c, d = (
-        mj.geom_solref[first],
-        mj.geom_solref[second],
-        mj.geom_solimp[first],
-        mj.geom_solimp[second],
-    )
+    a, b = mj.geom_solref[first], mj.geom_solref[second]
+    c, d = mj.geom_solimp[first], mj.geom_solimp[second]
     are_timed, solimp = (a[:, :1] > 0) & (b[:, :1] > 0), (c + d) / 2
     if word_for(mujoco.mjtSolMix, mj.opt.solmix) == "average":
         return np.where(are_timed, (a + b) / 2, np.minimum(a, b)), solimp

@@ -1,9 +1,12 @@
-"""Reads a model with MuJoCo's compiler."""
+"""Reads a model with MuJoCo's compiler, and asks it for names and flags."""
 
 import contextlib
-import copy
+import io
 import os
+import pickle
+import zipfile
 from collections.abc import Iterator
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,35 +15,70 @@ from worldbatch.core.errors import InputError, require, unknown
 mujoco: Any = require("mujoco", "rigid")
 
 MjModel: TypeAlias = Any
-Source: TypeAlias = str | os.PathLike[str] | MjModel
+MjSpec: TypeAlias = Any
+Source: TypeAlias = str | os.PathLike[str] | MjModel | MjSpec
 Fields: TypeAlias = dict[str, Any]  # arrays and numbers, by the name of their field in a table
+
+_MOST_BYTES = 2**30  # of a file, and of what an archive unpacks to
 
 
 def read_model(source: Source) -> MjModel:
-    """Return a model of the caller's own, from an MJCF file or an `MjModel`."""
+    """Return a model of the caller's own, from a file, an `MjSpec` or an `MjModel`."""
     if isinstance(source, mujoco.MjModel):
-        return copy.copy(source)
+        with reading("model"):  # MuJoCo checks every index of a model that it loads
+            return pickle.loads(pickle.dumps(source))
+    if isinstance(source, mujoco.MjSpec):
+        with reading("model"):
+            return source.copy().compile()
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"model must be a path or a mujoco.MjModel, not {type(source).__name__}")
+        raise InputError(
+            f"model must be a path, a mujoco.MjSpec or an MjModel, not {type(source).__name__}"
+        )
     path = model_file(source)
     with reading(path):
-        return mujoco.MjModel.from_xml_path(str(path))
+        return read_spec(path).compile()
 
 
 def model_file(source: str | os.PathLike[str]) -> Path:
     path = Path(source).expanduser()
     if not os.path.isfile(path):  # noqa: PTH113  (`Path` raises on a name that is too long)
-        raise InputError(f"{str(path)[:200]}: no such model file")
+        is_folder = os.path.isdir(path)  # noqa: PTH112
+        cause = "is a folder; name a model file in it" if is_folder else "no such model file"
+        raise InputError(f"{str(path)[:200]}: {cause}")
+    if path.stat().st_size > _MOST_BYTES:
+        raise InputError(f"{path} has more than {_MOST_BYTES:,} bytes")
     return path
+
+
+def is_archive(path: Path) -> bool:
+    return path.suffix.lower() == ".mjz"
+
+
+def read_spec(path: Path) -> MjSpec:
+    """Read MJCF, URDF or an archive, within `reading`."""
+    if is_archive(path):
+        return unpack(path.read_bytes())
+    # MuJoCo picks its reader by the suffix, in lower case, and garbles relative paths in errors.
+    usual = path.absolute().with_suffix(".xml")
+    return mujoco.MjSpec.from_file(str(usual), include={usual.name: path.read_bytes()})
+
+
+def unpack(archive: bytes) -> MjSpec:
+    """Read the bytes of an .mjz file, within `reading`."""
+    with zipfile.ZipFile(io.BytesIO(archive)) as members:
+        if sum(member.file_size for member in members.infolist()) > _MOST_BYTES:
+            raise InputError(f"it unpacks to more than {_MOST_BYTES:,} bytes")
+    return mujoco.MjSpec.from_zip(io.BytesIO(archive))
 
 
 @contextlib.contextmanager
 def reading(name: object) -> Iterator[None]:
-    """Turn MuJoCo's complaints about a model into an `InputError`."""
+    """Turn whatever a library's parser makes of a bad file into an `InputError`."""
     try:
         yield
-    except (ValueError, OSError, mujoco.FatalError) as error:
-        raise InputError(f"{name}: {' '.join(str(error).split())}") from error
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or repr(error)
+        raise InputError(f"{name}: {cause}") from error
 
 
 def is_disabled(mj: MjModel, *flags: str) -> bool:
@@ -63,6 +101,6 @@ def index_of(mj: MjModel, kind: str, key: str | int, count: int) -> int:
     names = [name_of(mj, kind, index) for index in range(count)]
     if isinstance(key, str) and key in names:
         return names.index(key)
-    if not isinstance(key, str) and key in range(count):
+    if isinstance(key, Integral) and key in range(count):
         return int(key)
     raise unknown(kind, key, names) if names else InputError(f"the model has no {kind} {key!r}")

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.core.errors import InputError
+from worldbatch.rigid.model.limits import check_limits
 from worldbatch.rigid.model.source import MjModel, mujoco, name_of, word_for
 
 _NAMED = 3  # of the things that use one feature
@@ -50,6 +51,7 @@ _TYPES = {
 
 
 def check_support(mj: MjModel, remedy: str) -> None:
+    check_limits(mj)
     if lacking := [*_options(mj), *(_describe(mj, *use) for use in _uses(mj) if use[2].any())]:
         raise InputError(f"the model uses what this engine lacks: {'; '.join(lacking)}. {remedy}")
 
@@ -82,18 +84,12 @@ def _uses(mj: MjModel) -> Iterator[tuple[str, str, NDArray[np.bool_]]]:
                 yield f"{word} {plural}", kind, getattr(mj, field) == value
     damped = mj.dof_jntid[mj.dof_dampingpoly.any(axis=1)]
     yield "polynomial damping", "joint", np.isin(np.arange(mj.njnt), damped)
-    yield (
-        "spatial tendons",
-        "tendon",
-        mj.wrap_type[mj.tendon_adr] != int(mujoco.mjtWrap.mjWRAP_JOINT),
-    )
+    is_fixed = mj.wrap_type[mj.tendon_adr] == int(mujoco.mjtWrap.mjWRAP_JOINT)
+    yield "spatial tendons", "tendon", ~is_fixed
     turning = np.flatnonzero(mj.jnt_type <= int(mujoco.mjtJoint.mjJNT_BALL))
     in_parent = mj.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
-    yield (
-        "jointinparent on a ball or free joint",
-        "actuator",
-        in_parent & np.isin(mj.actuator_trnid[:, 0], turning),
-    )
+    in_parent &= np.isin(mj.actuator_trnid[:, 0], turning)
+    yield "jointinparent on a ball or free joint", "actuator", in_parent
 
 
 def _describe(mj: MjModel, feature: str, kind: str, used: NDArray[np.bool_]) -> str:
