@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 import sys
 
@@ -137,7 +138,7 @@ def test_it_loads_no_torch():
 def test_it_repeats_a_recording_of_pufferdrive(data, tmp_path):
     name = data / "drive/golden/tfrecord-00000-of-01000_4"
     golden = np.load(name.with_suffix(".npz"))
-    (tmp_path / "map_000.bin").symlink_to(name.with_suffix(".bin"))
+    shutil.copy(name.with_suffix(".bin"), tmp_path / "map_000.bin")
     env = Drive(num_agents=len(golden["object_id"]), num_maps=1, map_dir=tmp_path)
     env.reset()
     for step, actions in enumerate(golden["action"], 1):

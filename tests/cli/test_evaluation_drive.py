@@ -44,7 +44,7 @@ def test_the_printed_flags_film_the_scene_whatever_its_name(run, tmp_path, name)
     assert re.search(rf"^{re.escape(name)} +2 +100.0% +100.0% +100.0% +0.0%", printed, re.MULTILINE)
     assert "!fine" not in printed
     flags = printed.splitlines()[-1]
-    assert re.fullmatch(r"  --scene[ =]'.*'", flags)
+    assert shlex.split(flags) in (["--scene", name], [f"--scene={name}"])
     result = run(f"--scenes scenes --policy log {flags} --video a.mp4 --json")
     assert [scene["name"] for scene in result["by_scene"]] == ["!fine", name]
     assert result["worst_scenes"][0]["film"] == flags.strip()
@@ -55,8 +55,8 @@ def test_the_flags_name_the_agent_among_humans_and_the_world_where_names_repeat(
     for name in "a/same", "b/same", "other":
         write_crash(tmp_path / f"{name}.json")
     for more, expected in {
-        "": ["--world 0", "--world 1", "--scene 'other'"],
-        "--among-humans": ["--world 0", "--world 2", "--scene 'other' --agent 7"],
+        "": ["--world 0", "--world 1", "--scene other"],
+        "--among-humans": ["--world 0", "--world 2", "--scene other --agent 7"],
     }.items():
         worst = run(f"--scenes . --policy log {more} --json")["worst_scenes"]
         assert [scene["film"] for scene in worst] == expected

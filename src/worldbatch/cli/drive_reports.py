@@ -1,6 +1,7 @@
 """Prints what `worldbatch eval drive` found, as tables or for JSON."""
 
 import dataclasses
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -71,10 +72,10 @@ def print_findings(findings: Findings) -> None:
 
 
 def film_flags(scene: SceneRates) -> str:
-    """Return the flags that pick a scene's worst episode, quoted for a POSIX shell."""
+    """Return the flags that pick a scene's worst episode. An odd name is quoted, as in POSIX."""
     episode = scene.worst_episode
     if scene.is_unique and scene.name.isprintable():
-        quoted = "'" + scene.name.replace("'", "'\\''") + "'"
+        quoted = shlex.quote(scene.name)
         flags = f"--scene={quoted}" if scene.name.startswith("-") else f"--scene {quoted}"
         if episode.agent is not None:
             flags += f" --agent {episode.agent}"

@@ -84,8 +84,13 @@ def _largest_diameters(points: Floats, left: Floats, obstacles: Floats) -> Float
 def _loose_ends(edges: list[Floats]) -> Floats:
     """Return the ends of edges at which no edge carries on."""
     starts, ends = np.array([edge[0] for edge in edges]), np.array([edge[-1] for edge in edges])
-    joined = np.linalg.norm(starts[:, None] - ends, axis=-1) < 1.0
-    return np.concatenate([starts[~joined.any(axis=1)], ends[~joined.any(axis=0)]])
+    return np.concatenate([_apart(starts, ends), _apart(ends, starts)])
+
+
+def _apart(points: Floats, others: Floats) -> Floats:
+    """Return the points that are a metre or more from all the others."""
+    x, y = others.T
+    return points[[((x - a) ** 2 + (y - b) ** 2).min() >= 1 for a, b in points]]
 
 
 def _zebra(outline: Floats) -> Iterator[Floats]:

@@ -28,7 +28,7 @@ LINE_REACH = f32(3.5)  # metres to either side within which the nearest stop lin
 HALT_SPEED, HALT_ZONE = f32(0.5), f32(8)  # a halt counts this many metres before a stop sign
 _LEEWAY = f32(1e-3)  # metres; or rounding would decide for a nose that is exactly on the line
 _GENTLE_BRAKING, _FIRM_BRAKING, _HARD_BRAKING = f32(1), f32(3), f32(4)  # m/s²
-_SAME_WAY = f32(0.5)  # the cosine from which a line rules a car's direction
+RULED_WAY = f32(0.5)  # the cosine from which a line rules a car's direction
 
 
 @stage
@@ -66,7 +66,7 @@ def _approach(model: Model, state: State, row: int, at: int) -> tuple[Lanes, Lan
     """Return how far a car's nose is before a line, how far beside it, and if the line rules it."""
     line = record(model.signal_poses, at)
     along, beside, facing, _ = seen_from(line, pose_of(state, row))
-    rules = facing > _SAME_WAY
+    rules = facing > RULED_WAY
     if model.is_layered[state.scene[model.world[row]]]:
         rules &= is_in_sight(model.signal_levels[at] - state.level[row], along * along)
     return _LEEWAY - along - state.length[row] * f32(0.5), beside, rules

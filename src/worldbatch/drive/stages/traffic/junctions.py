@@ -130,9 +130,8 @@ def _meeting(model: Model, state: State, world: int, slot: int, other: int) -> t
 def _is_in_file(state: State, slot: int, own: int, other: int, its: int) -> bool:
     """Tell whether one car is on the other's path already, and so is simply its leader."""
     _, _, cos, sin = waypoint(state, other, its)
-    return bool(
-        min(own, its) <= 1 and turn_into(waypoint(state, slot, own), cos, sin)[0] > SAME_WAY
-    )
+    alignment = turn_into(waypoint(state, slot, own), cos, sin)[0]
+    return bool(min(own, its) <= 1 and alignment > SAME_WAY)
 
 
 @stage

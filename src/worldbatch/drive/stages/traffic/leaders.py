@@ -43,22 +43,15 @@ def swept(pose: Records, body: Records, distance: Lanes) -> tuple[Records, Recor
 
 @stage(inline=False)
 def find_on_path(
-    model: Model,
-    state: State,
-    world: int,
-    slot: int,
-    box: Box,
-    berth: Lanes,
+    model: Model, state: State, world: int, slot: int, box: Box, berth: Lanes
 ) -> tuple[Lanes, int]:
     """Return the gap to a box, or FAR, and the waypoint at which it lies."""
     (pose, body, level), count, index = box, state.path_counts[slot], WAYPOINTS
     for first in range(0, count, lanes.width()):
         cos, sin = column(state, slot, COS, first), column(state, slot, SIN, first)
         half = column(state, slot, SPAN, first) * f32(0.5)
-        x, y = (
-            column(state, slot, X, first) - half * cos,
-            column(state, slot, Y, first) - half * sin,
-        )
+        x = column(state, slot, X, first) - half * cos
+        y = column(state, slot, Y, first) - half * sin
         strip = half + f32(0.1), state.traffic_sizes[slot, 1] + berth, f32(0), f32(0)
         hit = boxes_touch((x, y, cos, sin), strip, pose, body)
         hit &= (lanes.indices(first) > 0) & (lanes.indices(first) < count)
@@ -72,9 +65,8 @@ def find_on_path(
     # What is behind a car's centre must give way itself, or two that are abreast would both stop.
     if distance_to(state, slot, index) + ahead < 0 and index == 1:
         return FAR, 0
-    tail = lanes.maximum(
-        ahead - body[0] * abs(cos) - body[1] * abs(sin), -state.paths[slot, SPAN, index]
-    )
+    tail = ahead - body[0] * abs(cos) - body[1] * abs(sin)
+    tail = lanes.maximum(tail, -state.paths[slot, SPAN, index])
     overhang = (unscaled(model, body[0]) - body[0]) * abs(cos)
     return distance_to(state, slot, index) + tail - overhang - nose_of(model, state, slot), index
 
@@ -112,9 +104,8 @@ def find_leader(model: Model, state: State, world: int, slot: int) -> tuple[Lane
         drift = turn_into(pose, velocity_x, velocity_y)[1] * _FORESIGHT
         reach += state.traffic_sizes[slot, 1] + BERTH
         near = (x < ahead + reach) & (x > -behind - reach) & (lanes.indices(first) < count)
-        near &= (lanes.minimum(y, y + drift) < left + reach) & (
-            lanes.maximum(y, y + drift) > -right - reach
-        )
+        near &= lanes.minimum(y, y + drift) < left + reach
+        near &= lanes.maximum(y, y + drift) > -right - reach
         marked, at = lanes.bits(near), base + first
         while marked:
             if marked & 1 and state.owners[at] != slot - first_slot(model, world):

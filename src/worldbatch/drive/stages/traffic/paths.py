@@ -6,7 +6,7 @@ from worldbatch.core import lanes
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record, turn_into
-from worldbatch.drive.stages.signals import LINE_REACH
+from worldbatch.drive.stages.signals import LINE_REACH, RULED_WAY
 from worldbatch.drive.stages.traffic.slots import level_gap, put_pose
 from worldbatch.drive.tables import (
     COS,
@@ -29,7 +29,6 @@ NO_MARK, FORK, SERVED = -1, -2, -3
 _SIDEWAYS = f32(2)  # m/s² in a curve
 _EASING = f32(1)  # m/s² before a slower stretch; IDM lags its desired speed, and so brakes harder
 _BEND_SPANS = 5  # over which curvature is measured, since thinned lanes turn in kinks
-_SAME_WAY = f32(0.5)  # the cosine from which a stop line rules a path
 
 
 @stage
@@ -130,7 +129,7 @@ def _line_crossed(
         if abs(beside) < closest:
             facing, rise = turn_into(line, pose[2], pose[3])[0], model.signal_levels[at] - level
             # A line on a waypoint must not slip between two spans by rounding.
-            crosses = facing > _SAME_WAY and f32(-1e-3) <= beyond < span * facing - f32(1e-3)
+            crosses = facing > RULED_WAY and f32(-1e-3) <= beyond < span * facing - f32(1e-3)
             if crosses and abs(rise) < level_gap(model, state, world):
                 crossed, closest = signal, abs(beside)
     return crossed
@@ -189,8 +188,6 @@ def point_ahead(state: State, slot: int, distance: Lanes) -> tuple[Lanes, Lanes]
     index, last = 0, last_index(state, slot)
     while index < last and distance_to(state, slot, index) < distance:
         index += 1
-    (x, y, cos, sin), beyond = (
-        waypoint(state, slot, index),
-        distance - distance_to(state, slot, index),
-    )
+    x, y, cos, sin = waypoint(state, slot, index)
+    beyond = distance - distance_to(state, slot, index)
     return x + beyond * cos, y + beyond * sin

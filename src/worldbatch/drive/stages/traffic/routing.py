@@ -119,7 +119,7 @@ def _end_log(model: Model, state: State, world: int, slot: int) -> None:
     rests, pose = _logged_speed(model, entry) < _AT_REST, record(model.log_poses, entry)
     lane, misfit = nearest_lane(model, scene, pose, logged_level(model, entry))
     fits = misfit < (_RESTING_MISFIT if rests else _MOVING_MISFIT)
-    if fits and is_for_cars(model, scene, lane) and is_vehicle(model, state, world, slot):
+    if fits and _is_for_cars(model, scene, lane) and is_vehicle(model, state, world, slot):
         _join(model, state, scene, slot, lane)
     else:
         _go_toward(model, state, world, slot, entry, _LEAST_SPAN)
@@ -127,7 +127,7 @@ def _end_log(model: Model, state: State, world: int, slot: int) -> None:
 
 
 @stage
-def is_for_cars(model: Model, scene: int, lane: int) -> bool:
+def _is_for_cars(model: Model, scene: int, lane: int) -> bool:
     """Tell a lane of the graph from a bike lane, which adds nothing to the stations."""
     at = model.first_lane[scene] + lane
     return bool(model.stations[at] > (model.stations[at - 1] if lane > 0 else f32(0)))
@@ -167,6 +167,5 @@ def _extend_along_lanes(model: Model, state: State, world: int, slot: int) -> No
     (x, y, _, _), level = routes.pose_on(model, scene, lane, along)
     forks = lane != before and model.link_ranges[at, 1] - model.link_ranges[at, 0] > 1
     point = x + offsets[slot, 0], y + offsets[slot, 1], level
-    paths.append(
-        model, state, world, slot, point, _speed_limit(model, state, scene, slot, lane), forks
-    )
+    speed = _speed_limit(model, state, scene, slot, lane)
+    paths.append(model, state, world, slot, point, speed, forks)
