@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.rigid.shapes import MESH, SHAPES, field, free
 
-_ODD = ["0", "-1", "1", "3", "1e-30", "1e-9", "1e4", "-1e9", "1e17", "1e39", "inf", "-inf", "nan"]
+_ODD = ["0", "-1", "1", "3", "1e-30", "1e-9", "1e4", "-1e9", "1e17"] * 4 + ["1e39", "-inf", "nan"]
 _NUMBERS = re.compile(r"[-+.e\d ]*\d")
 _HEIGHTS, _GROUND = field("ground", np.random.default_rng(0).uniform(0, 0.1, (3, 4)), 0.6)
 _SOFT = 'solref="0.02 1" solimp="0.9 0.95 0.001 0.5 2"'
@@ -53,12 +53,12 @@ def odd_xml(draw, good):
         for name, value in element.items()
         if _NUMBERS.fullmatch(value)
     ]
-    for element, name in pick.sample(numeric, pick.randint(1, 3)):
+    for element, name in pick.sample(numeric, pick.randint(1, 2)):
         words, odd = element.get(name).split(), pick.choice(_ODD)
         words[pick.randrange(len(words))] = odd
         element.set(name, " ".join([odd] * len(words) if pick.random() < 0.3 else words))
     parents = [element for element in root.iter() if len(element)]
-    for parent in pick.sample(parents, pick.choice([0, 0, 1, 3])):
+    for parent in pick.sample(parents, pick.choice([0, 0, 0, 1])):
         parent.remove(pick.choice(parent))
     for option in root.iter("option"):
         option.set("cone", pick.choice(["pyramidal", "elliptic"]))

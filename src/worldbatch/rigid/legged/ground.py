@@ -88,7 +88,7 @@ def map_ground(mj: MjModel) -> GroundMap:
     low, high = (position - reach).min(axis=0), (position + reach).max(axis=0)
     half = np.full(2, HUGE) if PLANE in kinds else (high - low)[:2] / 2
     first, last = low[:2] - _AROUND, high[:2] + _AROUND
-    points = np.minimum((last - first) // _CELL + 1, _MOST_POINTS).astype(int)
+    points = np.clip((last - first) // _CELL + 1, 2, _MOST_POINTS).astype(int)
     x, y = np.meshgrid(*map(np.linspace, first, last, points))
     heights = _cast_down(mj, geoms, np.stack([x, y, np.full_like(x, 2 * high[2] + 10)], -1), low[2])
     return GroundMap(heights, first, (last - first) / (points - 1), (first + last) / 2, half)
