@@ -1,27 +1,47 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
+SIDE_BY_SIDE := --numprocesses logical --maxprocesses 4 --dist loadfile
+PYTEST := $(BIN)/pytest $(SIDE_BY_SIDE)
+QUICK := -m "not (slow or fuzz or install)"
 
-.PHONY: demo test fuzz test-all test-gpu bench-gpu lint
+.PHONY: demo test test-all fuzz test-install test-lowest soak figures test-gpu bench-gpu lint
 
 # Pass flags as in: make demo ARGS="--scenes waymo/"
+# The first time, a picture comes before the long download of torch.
 demo: .venv/view.installed
-	$(BIN)/worldbatch demo --picture-only $(ARGS)
-	@$(MAKE) --no-print-directory .venv/train.installed .venv/rigid.installed
+	@test -e .venv/train.installed || $(BIN)/worldbatch demo --picture-only $(ARGS)
+	@$(MAKE) --silent .venv/train.installed .venv/rigid.installed
 	$(BIN)/worldbatch demo $(ARGS)
 
 test: .venv/dev.installed
-	$(PYTEST) -m "not slow and not fuzz" $(ARGS)
-
-# For a long run on fresh seeds: make fuzz ARGS="--hypothesis-profile long"
-fuzz: .venv/dev.installed
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m fuzz $(ARGS)
+	$(PYTEST) $(QUICK) $(ARGS)
 
 # myo-sim supplies a model with muscles. It asks for an older MuJoCo, which it does not need.
 test-all: .venv/dev.installed
 	@$(BIN)/python -m pip install --quiet --no-deps myo-sim==0.2.4
 	$(PYTEST) $(ARGS)
+
+# For a long run on fresh seeds: make fuzz ARGS="--hypothesis-profile long"
+fuzz: .venv/dev.installed
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m fuzz $(ARGS)
+
+test-install: .venv/dev.installed
+	$(BIN)/pytest -m install tests/test_install.py $(ARGS)
+
+# Each "name>=version" of pyproject.toml is held to that version, in an environment of its own.
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	grep -oE '[a-z0-9-]+(\[cu13\])?>=[0-9.]+' pyproject.toml | sed 's/\[cu13\]//; s/>=/==/' \
+		> .venv-lowest/lowest.txt
+	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/lowest.txt --editable ".[dev]"
+	.venv-lowest/bin/pytest $(SIDE_BY_SIDE) $(QUICK) $(ARGS)
+
+soak: .venv/dev.installed
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+figures: .venv/dev.installed
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # These two use the packages that $(PYTHON) has, since a GPU machine usually comes with its own.
 test-gpu:

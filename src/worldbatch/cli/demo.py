@@ -1,23 +1,33 @@
 """`worldbatch demo`."""
 
 import dataclasses
-from collections.abc import Sequence
+import logging
+import multiprocessing
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
-from worldbatch import view
+import numpy as np
+
+from worldbatch import api, view
 from worldbatch.cli import bench, output
-from worldbatch.cli.evaluation import choose_policy, print_report
+from worldbatch.cli.evaluation import EvalFlags, policy_of_flags, spell
 from worldbatch.cli.filming import filming
 from worldbatch.cli.flags import parse
-from worldbatch.core import registry
+from worldbatch.core import machine, registry
+from worldbatch.core.cpu.cache import cache_folder
 from worldbatch.core.errors import InputError
 from worldbatch.core.options import Settings
-from worldbatch.drive import DriveEnv, load_scenes
-from worldbatch.evaluate import evaluate, measure_speed
-from worldbatch.pack.planner.policy import PlannerPolicy
+from worldbatch.drive import load_scenes
+from worldbatch.evaluate import Clip, evaluate, measure_speed
+from worldbatch.view.frames import Frame
 
 _MOST_SCENES = 32
+_PANEL, _GAP = (640, 480), 8  # pixels
+_SECONDS_BETWEEN_LINES = 4
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,51 +39,120 @@ class DemoFlags(Settings):
     out: str = "demo"
     """The folder to write into."""
     picture_only: bool = False
-    """Stop after the picture, which needs no torch."""
+    """Stop after a picture of the cars, which needs no torch."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Act:
+    """One family's part of the demo."""
+
+    task: str
+    policy: str
+    options: Mapping[str, Any]
+    moment: int  # the step to show in the picture, or the last one if the episode is shorter
+    scores: Mapping[str, str]  # how to word each metric that is printed
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    panel: Frame
+    scores: str
 
 
 def run(arguments: Sequence[str]) -> None:
     flags = DemoFlags.parse(parse("worldbatch demo", arguments, DemoFlags)[0])
-    task, folder, progress = registry.task("drive"), Path(flags.out), output.console(stderr=True)
-    scenes = None if flags.scenes is None else load_scenes(flags.scenes, _MOST_SCENES)
+    data = {} if flags.scenes is None else {"scenes": load_scenes(flags.scenes, _MOST_SCENES)}
+    folder = Path(flags.out)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"--out {folder}: {error.strerror}") from error
-
-    with progress.status("starting the worlds"), DriveEnv(scenes=scenes) as env:
-        env.reset()
-        view.save_picture(env.render()[0], folder / "drive.png")
-    print(f"picture: {folder / 'drive.png'}", flush=True)
+    acts = _acts(data)
     if flags.picture_only:
+        _side_by_side({"drawing the cars": (_photograph, data, folder / "drive.png")})
+        print(f"picture: {folder / 'drive.png'}")
         return
 
-    policy_for, options = choose_policy(task, "shipped", {"scenes": scenes, "seed": 0})
-    with progress.status("filming"), filming(str(folder / "drive.mp4")) as clip:
-        report = evaluate(task.env, options, policy_for, clip=clip)
-    print(f"video:   {folder / 'drive.mp4'}\n")
-    print_report("the shipped policy", report)
+    # The robot's kernels take the longest to compile, so it starts first.
+    jobs = {f"filming {act.task}": (_perform, act, folder) for act in reversed(acts)}
+    outcomes: list[Outcome] = _side_by_side(jobs)[::-1]
+    gap = np.full((_PANEL[1], _GAP, 3), 255, np.uint8)
+    panels = [each for outcome in outcomes for each in (gap, outcome.panel)][1:]
+    view.save_picture(np.hstack(panels), folder / "worlds.png")
 
-    with progress.status("timing"), DriveEnv(scenes=scenes, **bench.USUAL) as env:
-        speed = measure_speed(env, seconds=1)
-    print(f"\n{speed.steps_per_second:,.0f} agent-steps/s with threads={env.threads}")
-    _pack(folder)
-    _walk(folder)
-
-
-def _pack(folder: Path) -> None:
-    task, progress = registry.task("pack"), output.console(stderr=True)
-    with progress.status("packing"), filming(str(folder / "pack.mp4")) as clip:
-        report = evaluate(task.env, {"num_envs": 8, "rotation": True}, PlannerPolicy, clip=clip)
-    print(f"\nvideo:   {folder / 'pack.mp4'}\n")
-    print_report("boxes that the planner packs as they arrive", report)
+    speeds = [_speed(act.task, data if act.task == "drive" else {}) for act in acts]
+    print(f"\npicture: {folder / 'worlds.png'}")
+    print(f"videos:  {', '.join(str(folder / f'{act.task}.mp4') for act in acts)}\n")
+    output.print_table(
+        ("task", "steps/s", "threads", "policy", "scores"),
+        [
+            (act.task, *speed, act.policy, outcome.scores)
+            for act, speed, outcome in zip(acts, speeds, outcomes, strict=True)
+        ],
+    )
 
 
-def _walk(folder: Path) -> None:
-    task, progress = registry.task("legged"), output.console(stderr=True)
-    brief = {"num_envs": 32, "episode_length": 400, "command_seconds": 4.0}
-    with progress.status("walking"), filming(str(folder / "legged.mp4")) as clip:
-        policy_for, options = choose_policy(task, "shipped", brief)
-        report = evaluate(task.env, options, policy_for, clip=clip)
-    print(f"\nvideo:   {folder / 'legged.mp4'}\n")
-    print_report("the shipped policy on rough ground", report)
+def _acts(data: Mapping[str, Any]) -> list[Act]:
+    driving = {"goal_rate": "goals", "collision_rate": "collide", "off_road_rate": "off road"}
+    walking = {"velocity_error": "m/s off the command", "fall_rate": "fall"}
+    short_walk = {"num_envs": 32, "episode_length": 250, "command_seconds": 2.5}
+    return [
+        Act("drive", "shipped", {"seed": 0, **data}, 30, driving),
+        Act("pack", "planner", {"num_envs": 8, "rotation": True}, 99, {"utilisation": "filled"}),
+        Act("legged", "shipped", short_walk, 100, walking),
+    ]
+
+
+def _photograph(data: Mapping[str, Any], path: Path) -> None:
+    with api.make("drive", **data) as env:
+        env.reset()
+        view.save_picture(env.render()[0], path)  # type: ignore[index]
+
+
+def _perform(act: Act, folder: Path) -> Outcome:
+    task, pictures = registry.task(act.task), []
+    policy_for, options = policy_of_flags(task, EvalFlags(policy=act.policy), dict(act.options))
+    with filming(str(folder / f"{act.task}.mp4")) as clip:
+
+        def record(env: Any, row: int) -> None:
+            assert clip is not None
+            clip.record(env, row)
+            if len(pictures) <= act.moment:
+                pictures.append((env.render(), row))
+
+        means = evaluate(task.env, options, policy_for, clip=Clip(record)).means
+    frames, row = pictures[-1]
+    picture = dataclasses.replace(frames.picture(row), caption=act.task)
+    scores = (f"{spell(name, means[name])} {words}" for name, words in act.scores.items())
+    return Outcome(view.draw(picture, _PANEL), ", ".join(scores))
+
+
+def _speed(task: str, data: Mapping[str, Any]) -> tuple[str, str]:
+    output.console(stderr=True).print(f"timing {task}")
+    with api.make(task, **bench.USUAL, **data) as env:
+        return f"{measure_speed(env, seconds=1).steps_per_second:,.0f}", str(env.threads)
+
+
+def _side_by_side(jobs: Mapping[str, tuple[Any, ...]]) -> list[Any]:
+    """Run each `(function, *arguments)` in a process, since one compiles on one core at a time."""
+    workers, spawn = min(machine.usable_cores(), len(jobs)), multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(workers, spawn, _keep_quiet) as pool:
+        futures = {name: pool.submit(*job) for name, job in jobs.items()}
+        _report_progress(futures)
+        return [future.result() for future in futures.values()]
+
+
+def _keep_quiet() -> None:
+    """Leave progress, and the answer to Ctrl-C, to the parent."""
+    logging.getLogger("worldbatch").setLevel(logging.ERROR)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def _report_progress(futures: Mapping[str, Future[Any]]) -> None:
+    start, known = time.monotonic(), set(cache_folder().glob("*.kernel"))
+    while left := [name for name, future in futures.items() if not future.done()]:
+        new = len(set(cache_folder().glob("*.kernel")) - known)
+        compiled = f"; {new} kernels compiled, which later runs reuse" * bool(new)
+        line = f"{time.monotonic() - start:3.0f} s  {', '.join(left)}{compiled}"
+        output.console(stderr=True).print(line)
+        wait(futures.values(), _SECONDS_BETWEEN_LINES)

@@ -1,0 +1,146 @@
+"""Long runs that must leak nothing and lose nothing. The exit status says whether they did."""
+
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+import tyro
+
+import worldbatch as wb
+from worldbatch.evaluate import RandomPolicy
+from worldbatch.learn import checkpoint
+from worldbatch.learn.folder import LOG
+
+CYCLES, KILLS = 1000, 20
+STEPS = {"drive": 100_000_000, "pack": 100_000_000, "legged": 10_000_000}
+WARM_UP = 0.05  # the share of a run in which caches and the allocator may still grow
+MOST_GROWTH = 16e6  # bytes
+ITERATIONS, BATCH = 60, 2048
+# Every iteration is saved, so that many kills land inside a save.
+TRAINING = (
+    f"--steps {ITERATIONS * BATCH} --batch-size {BATCH} --minibatch-size 512 --num-envs 128 "
+    "--threads 1 --checkpoint-seconds 0.001 --quiet"
+)
+
+
+class Held(NamedTuple):
+    memory: int
+    threads: int
+    handles: int
+
+
+def held() -> Held:
+    process = psutil.Process()
+    handles = process.num_handles() if sys.platform == "win32" else process.num_fds()
+    return Held(process.memory_info().rss, process.num_threads(), handles)
+
+
+def stays_flat(work: Iterator[int], total: int, unit: str) -> tuple[bool, str]:
+    """Take amounts of work up to the total, and compare the end with the end of the warm-up."""
+    done, before = 0, None
+    while done < total:
+        done += next(work)
+        before = before or (held() if done >= WARM_UP * total else None)
+    assert before is not None
+    memory, threads, handles = np.subtract(held(), before)
+    text = f"{done:,} {unit}: {memory / 1e6:+.1f} MB, {threads:+} threads, {handles:+} handles"
+    return bool(memory < MOST_GROWTH and threads <= 0 and handles <= 0), text
+
+
+def cycles(task: str) -> tuple[bool, str]:
+    def work() -> Iterator[int]:
+        while True:
+            with wb.make(task, num_envs=256, threads=2) as env:
+                env.step(RandomPolicy(env)(*env.reset()))
+            yield 1
+
+    return stays_flat(work(), CYCLES, "envs made and closed")
+
+
+def steps(task: str) -> tuple[bool, str]:
+    def work(env: wb.BatchEnv) -> Iterator[int]:
+        policy, (obs, info) = RandomPolicy(env), env.reset()
+        while True:
+            active = int(np.count_nonzero(info["active"]))
+            obs, reward, *_, info = env.step(policy(obs, info))
+            if not np.isfinite(obs.sum() + reward.sum()):
+                raise FloatingPointError(f"{task} returned a number that is not finite")
+            yield active
+
+    with wb.make(task, num_envs=1024) as env:
+        is_flat, text = stays_flat(work(env), STEPS[task], "steps")
+        return is_flat, f"{text}, {env.counts['non_finite_worlds']} worlds not finite"
+
+
+def kills(task: str) -> tuple[bool, str]:
+    """A run that is killed again and again must end exactly as one that is left alone."""
+    with tempfile.TemporaryDirectory() as folder:
+        calm, troubled = Path(folder, "calm"), Path(folder, "troubled")
+        start, trainer = time.monotonic(), _train(task, calm)
+        _await_iteration(trainer, calm, 1)
+        starting = time.monotonic() - start
+        trainer.wait()
+        each = (time.monotonic() - start - starting) / ITERATIONS
+
+        for iteration in sorted(random.sample(range(1, ITERATIONS - 10), KILLS)):
+            trainer = _train(task, troubled)
+            if random.random() < 0.25:
+                time.sleep(random.uniform(0, starting))
+            else:
+                _await_iteration(trainer, troubled, max(iteration, len(_log(troubled)) + 1))
+                time.sleep(random.uniform(0, each))
+            if trainer.poll() is not None:
+                return False, f"training ended by itself, with the status {trainer.returncode}"
+            trainer.kill()
+            trainer.wait()
+        ended = _train(task, troubled).wait() == 0
+        same = ended and _outcome(calm) == _outcome(troubled)
+    return same, f"{KILLS} kills: the weights and the log are {'the same' if same else 'different'}"
+
+
+def _train(task: str, run: Path) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-m", "worldbatch", "train", task, "--out", str(run)]
+    resume = ["--resume"] * bool(checkpoint.latest(run))
+    return subprocess.Popen([*command, *TRAINING.split(), *resume], stdout=subprocess.DEVNULL)
+
+
+def _log(run: Path) -> list[bytes]:
+    return (run / LOG).read_bytes().splitlines() if (run / LOG).exists() else []
+
+
+def _await_iteration(trainer: subprocess.Popen[bytes], run: Path, iteration: int) -> None:
+    while trainer.poll() is None and len(_log(run)) < iteration:
+        time.sleep(0.005)
+
+
+def _outcome(run: Path) -> tuple[bytes, list[int]]:
+    weights = (wb.load_policy(run).path / checkpoint.POLICY).read_bytes()
+    return weights, [json.loads(line)["steps"] for line in _log(run)]
+
+
+TRIALS: dict[str, Callable[[str], tuple[bool, str]]] = {
+    trial.__name__: trial for trial in (cycles, steps, kills)
+}
+
+
+def main(tasks: tuple[str, ...] = tuple(STEPS), trials: tuple[str, ...] = tuple(TRIALS)) -> None:
+    """Make and close envs, step one for long, and kill training at random moments."""
+    verdicts = []
+    for trial in trials:
+        for task in tasks:
+            passed, text = TRIALS[trial](task)
+            print(f"{'ok' if passed else 'FAILED':7}{task:8}{text}", flush=True)
+            verdicts.append(passed)
+    sys.exit(not all(verdicts))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
