@@ -49,7 +49,7 @@ test-gpu:
 		$(PYTHON) -m pytest --numprocesses logical --maxprocesses 12 tests/cuda/test_device.py $(ARGS)
 
 bench-gpu:
-	PYTHONPATH=src:$$PYTHONPATH $(PYTHON) benchmarks/gpu.py $(ARGS)
+	PYTHONPATH=src:$$PYTHONPATH $(PYTHON) -m benchmarks.gpu $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

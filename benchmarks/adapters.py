@@ -1,18 +1,17 @@
-"""Measures the adapters' speeds of docs/reference/trainers.md: python benchmarks/adapters.py [TASK...]"""
+"""What the Stable-Baselines3 adapter costs."""
 
-import statistics
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 import worldbatch as wb
+from benchmarks.figure import Figure, Inputs, Rounds, spell
 from worldbatch.adapters.sb3 import BatchVecEnv
 from worldbatch.evaluate import RandomPolicy
 
-ROUNDS, STEPS = 15, 91
+ROUNDS, STEPS = 5, 91
 OPTIONS: dict[str, Any] = {"num_envs": 1024, "threads": 1}
 
 
@@ -33,8 +32,8 @@ class Case:
         return active / seconds
 
 
-def native(task: str, copy: bool) -> Case:
-    env = wb.make(task, copy=copy, **OPTIONS)
+def native(task: str) -> Case:
+    env = wb.make(task, **OPTIONS)
     return Case(env, lambda actions: env.step(actions)[-1], env.reset(seed=0)[1])
 
 
@@ -49,18 +48,9 @@ def through_sb3(task: str) -> Case:
     return Case(env.batch, step, env.info)
 
 
-def compare(task: str) -> None:
-    """Take the cases in turn, so that a busy spell of the machine hits them all."""
-    cases = through_sb3(task), native(task, copy=True), native(task, copy=False)
-    rounds = [[case.steps_per_second() for case in cases] for _ in range(ROUNDS)]
-    speed = statistics.median(rates[0] for rates in rounds)
-    shares = [statistics.median(rates[0] / rates[case] for rates in rounds) for case in (1, 2)]
-    print(
-        f"{task}: {speed:,.0f} steps/s through SB3, which is {shares[0]:.0%} of the native speed, "
-        f"and {shares[1]:.0%} of that with copy=False"
-    )
-
-
-if __name__ == "__main__":
-    for task in sys.argv[1:] or ("drive", "legged", "pack"):
-        compare(task)
+def figures(inputs: Inputs) -> Iterator[Figure]:
+    for task in "drive", "legged", "pack":
+        cases = {"sb3": through_sb3(task).steps_per_second, "native": native(task).steps_per_second}
+        rounds = Rounds(cases, ROUNDS)
+        share = f"{rounds.ratio('sb3', 'native'):.0%} of the native env"
+        yield Figure(f"{task} through SB3", f"{spell(rounds.median('sb3'))} steps/s", share)

@@ -1,90 +1,77 @@
-"""Measures the driving figures of docs/performance.md: python benchmarks/drive.py [SCENES]"""
+"""Driving's speed, memory and start-up."""
 
 import functools
-import multiprocessing
-import os
+import shlex
 import statistics
 import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Callable, Mapping, Sequence
-from multiprocessing.pool import Pool
+from collections.abc import Iterator
 from typing import Any
 
-import psutil
-
 import worldbatch as wb
-from worldbatch.drive import Scene, generate_towns, load_scenes
-from worldbatch.evaluate import Speed, measure_speed
+from benchmarks.figure import (
+    Figure,
+    Inputs,
+    Rounds,
+    in_fresh_process,
+    resident_bytes,
+    seconds,
+    spell,
+    start_up,
+)
+from worldbatch.drive import Scene
+from worldbatch.evaluate import measure_speed
 
-ROWS, ROUNDS, SECONDS = 1034, 15, 0.4
+ROWS, ROUNDS, SECONDS = 1034, 15, 0.3
 USUAL: dict[str, Any] = {"num_envs": ROWS, "threads": 1, "copy": False, "on_infraction": "ignore"}
 PLAIN = USUAL | {"encoding": "plain", "partner_slots": 63, "lane_slots": 100, "edge_slots": 100}
+PEER = "PufferDrive"
+# The options of each case, and the case to compare it with.
 CASES = {
-    "plain": PLAIN,
-    "plain, two threads": PLAIN | {"threads": 2},
-    "plain, radius 300 m": PLAIN | {"radius": 300},
-    "plain, ten times the rows": PLAIN | {"num_envs": 10 * ROWS},
-    "default": USUAL,
-    "default, two threads": USUAL | {"threads": 2},
-    "preset pufferdrive": USUAL | {"preset": "pufferdrive"},
-    "preset gpudrive": USUAL | {"preset": "gpudrive"},
-    "lidar, 64 rays": USUAL | {"lidar_rays": 64},
-    "raster, 128 x 128": USUAL | {"raster_size": 128},
+    "plain": (PLAIN, PEER),
+    "plain, every road slot filled": (PLAIN | {"radius": 300}, PEER),
+    "plain, two threads": (PLAIN | {"threads": 2}, "plain"),
+    "plain, ten times the rows": (PLAIN | {"num_envs": 10 * ROWS}, "plain"),
+    "default": (USUAL, "plain"),
+    "default, two threads": (USUAL | {"threads": 2}, "default"),
+    "default, lidar of 64 rays": (USUAL | {"lidar_rays": 64}, ""),
+    "default, raster of 128 x 128": (USUAL | {"raster_size": 128}, ""),
+    '`preset="pufferdrive"`': (USUAL | {"preset": "pufferdrive"}, PEER),
+    '`preset="gpudrive"`': (USUAL | {"preset": "gpudrive"}, ""),
 }
 
 
-def read(source: str | None) -> list[Scene]:
-    return load_scenes(source) if source else generate_towns(4)
+def figures(inputs: Inputs) -> Iterator[Figure]:
+    scenes = inputs.load_scenes()
+    yield from speeds(scenes, inputs.pufferdrive)
+    yield in_fresh_process(memory, inputs)
+    yield creation(scenes)
+    yield start_up("drive")
 
 
-def fresh_process() -> Pool:
-    return multiprocessing.get_context("spawn").Pool(1)
+def speeds(scenes: list[Scene], peer: str | None) -> Iterator[Figure]:
+    def rate(env: wb.BatchEnv) -> float:
+        return measure_speed(env, SECONDS).steps_per_second
 
-
-@functools.cache
-def half_batch(source: str | None) -> wb.BatchEnv:
-    return wb.make("drive", scenes=read(source), **PLAIN | {"num_envs": ROWS // 2})
-
-
-def half_speed(source: str | None) -> Speed:
-    return measure_speed(half_batch(source), SECONDS)
-
-
-def independent_halves(processes: Sequence[Pool], source: str | None) -> Speed:
-    """Step half the rows in each of two processes, which is the most that two threads can give."""
-    running = [process.apply_async(half_speed, (source,)) for process in processes]
-    a, b = (each.get() for each in running)
-    return Speed(a.steps_per_second + b.steps_per_second, a.fill_rows_per_second, a.active_share)
-
-
-def speeds(cases: Mapping[str, Callable[[], Speed]]) -> None:
-    """Take the cases in turn, so that a busy spell of the machine hits them all."""
-    rounds = [{name: measure() for name, measure in cases.items()} for _ in range(1 + ROUNDS)][1:]
-    first = next(iter(cases))
-    for name in cases:
-        rates = [each[name].steps_per_second / 1e6 for each in rounds]
-        share = statistics.median(each[name].share_of_fill for each in rounds)
-        ratio = statistics.median(
-            each[name].steps_per_second / each[first].steps_per_second for each in rounds
-        )
-        print(
-            f"{name}: {statistics.median(rates):.3f}M agent-steps/s "
-            f"({min(rates):.3f} to {max(rates):.3f}), {ratio:.2f} times {first}, "
-            f"{share:.0%} of the fill rate"
-        )
-
-
-def timed_cases(scenes: list[Scene]) -> dict[str, Callable[[], Speed]]:
-    return {
-        name: functools.partial(measure_speed, wb.make("drive", scenes=scenes, **options), SECONDS)
-        for name, options in CASES.items()
+    cases = {
+        name: functools.partial(rate, wb.make("drive", scenes=scenes, **options))
+        for name, (options, _) in CASES.items()
     }
+    if peer:
+        cases[PEER] = functools.partial(printed_number, peer)
+    rounds = Rounds(cases, ROUNDS)
+    for name, (_, other) in CASES.items():
+        beside = f"{rounds.ratio(name, other):.2f} times {other}" if other in cases else ""
+        if peer and name == "plain":
+            beside += f", which makes {spell(rounds.median(PEER))}"
+        yield Figure(name, f"{spell(rounds.median(name))} agent-steps/s", beside)
 
 
-def memory(source: str | None, rows: int) -> str:
-    """Compare the plan with the growth of a process that has its kernels loaded."""
+def printed_number(command: str) -> float:
+    return float(subprocess.check_output(shlex.split(command)))
+
+
+def memory(inputs: Inputs) -> Figure:
+    """Compare the plan with the growth of a process that has its kernels and scenes loaded."""
 
     def stepped(**options: Any) -> wb.BatchEnv:
         env = wb.make("drive", **PLAIN | options)
@@ -93,60 +80,22 @@ def memory(source: str | None, rows: int) -> str:
         return env
 
     stepped(towns=1, num_envs=1)
-    before = psutil.Process().memory_info().rss
-    scenes = read(source)
-    loaded = psutil.Process().memory_info().rss
-    env = stepped(scenes=scenes, num_envs=rows)
-    after = psutil.Process().memory_info().rss
+    scenes = inputs.load_scenes()
+    before = resident_bytes()
+    env = stepped(scenes=scenes)
     planned = sum(each.nbytes for each in env.memory.buffers if each.name != "loaded scenes")
-    sizes = [size / env.num_worlds / 1e6 for size in (after - loaded, planned, after - before)]
-    return "{} worlds: {:.3f} MB each, planned {:.3f}; {:.3f} with reading the scenes".format(
-        env.num_worlds, *sizes
+    sizes = (
+        f"{size / env.num_worlds / 1e3:.0f} kB" for size in (resident_bytes() - before, planned)
     )
+    return Figure("plain, memory of a world", next(sizes), f"{next(sizes)} planned")
 
 
-def seconds(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
-
-
-def creation(scenes: list[Scene], rows: int) -> None:
+def creation(scenes: list[Scene]) -> Figure:
     def create() -> wb.BatchEnv:
-        env = wb.make("drive", scenes=scenes, **PLAIN | {"num_envs": rows})
+        env = wb.make("drive", scenes=scenes, **PLAIN)
         env.reset()
         return env
 
     worlds = create().num_worlds
     each = statistics.median(seconds(create) for _ in range(ROUNDS)) / worlds
-    print(f"creating and resetting {worlds} worlds: {1e3 * each:.3f} ms each")
-
-
-def starts() -> None:
-    program = (
-        "import worldbatch as w; e = w.make('drive'); e.reset(); e.step(e.action_space.sample())"
-    )
-    with tempfile.TemporaryDirectory() as cache:
-
-        def start() -> None:
-            variables = os.environ | {"WORLDBATCH_CACHE": cache}
-            subprocess.run([sys.executable, "-c", program], env=variables, check=True)
-
-        first, later = seconds(start), statistics.median(seconds(start) for _ in range(3))
-    print(f"from starting Python to the first step: {first:.1f} s at first, then {later:.2f} s")
-
-
-def main(source: str | None = None) -> None:
-    scenes = read(source)
-    with fresh_process() as one, fresh_process() as other:
-        control = functools.partial(independent_halves, (one, other), source)
-        speeds(timed_cases(scenes) | {"plain, two processes": control})
-    for rows in ROWS, 10 * ROWS:
-        creation(scenes, rows)
-        with fresh_process() as process:
-            print(process.apply(memory, (source, rows)))
-    starts()
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    return Figure("plain, making and resetting a world", f"{1e3 * each:.2f} ms")

@@ -1,14 +1,13 @@
-"""Measures the figures of docs/reference/cuda.md: python benchmarks/gpu.py [--robot g1.xml]"""
+"""Measures each family on a GPU: python -m benchmarks.gpu --help"""
 
 import multiprocessing
-import statistics
-import tempfile
 from collections.abc import Mapping
 from typing import Any
 
 import tyro
 
 import worldbatch as wb
+from benchmarks import training
 from worldbatch.core import machine
 from worldbatch.evaluate import measure_speed
 
@@ -28,20 +27,8 @@ def compile_kernels(task: str, options: Mapping[str, Any]) -> None:
 
 
 def training_rate(device: str, rows: int) -> float:
-    rates: list[float] = []
-    with tempfile.TemporaryDirectory() as folder:
-        wb.train(
-            "drive",
-            folder,
-            device=device,
-            minutes=TRAINING_MINUTES,
-            num_envs=rows,
-            batch_size=16 * rows,
-            minibatch_size=2 * rows,
-            callback=lambda line: rates.append(line["samples_per_second"]),
-            quiet=True,
-        )
-    return statistics.median(rates)
+    sizes = {"num_envs": rows, "batch_size": 16 * rows, "minibatch_size": 2 * rows}
+    return training.measure("drive", device=device, minutes=TRAINING_MINUTES, **sizes)[0]
 
 
 def main(robot: str | None = None, device: str = "cuda", shrink: int = 1) -> None:

@@ -1,39 +1,94 @@
-"""The rigid-body engine's memory and start-up: python benchmarks/rigid.py MODEL.xml OTHER.xml"""
+"""The rigid-body engine beside MuJoCo, and what the legged task adds to it."""
 
-import os
-import subprocess
-import sys
-import tempfile
-import time
+import functools
+import statistics
+from collections.abc import Iterator
+from typing import Any
 
-import psutil
+import numpy as np
 
 import worldbatch as wb
+from benchmarks.figure import (
+    Figure,
+    Inputs,
+    Rounds,
+    in_fresh_process,
+    resident_bytes,
+    seconds,
+    spell,
+    start_up,
+)
+from worldbatch.rigid import Simulation
+from worldbatch.rigid.legged import archive, deployment
+from worldbatch.rigid.speed import compare
 
-WORLDS = 4096
-
-
-def seconds_to_first_step(model: str, cache: str) -> float:
-    program = "import sys, worldbatch as wb; wb.rigid.Simulation(sys.argv[1], 64).step()"
-    start, environment = time.perf_counter(), os.environ | {"WORLDBATCH_CACHE": cache}
-    subprocess.run([sys.executable, "-c", program, model], env=environment, check=True)
-    return time.perf_counter() - start
-
-
-def main(model: str, other: str) -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        for case, path in ("first start", model), ("later", model), ("the other model", other):
-            print(f"{case}: {seconds_to_first_step(path, cache):.1f} s")
-    wb.rigid.Simulation(model).step()
-    process = psutil.Process()
-    before = process.memory_info().rss
-    with wb.rigid.Simulation(model, WORLDS) as simulation:
-        print(f"planned: {simulation.memory.total_bytes / WORLDS / 1e3:.1f} kB a world")
-        for steps in 1, 1000:
-            simulation.step(steps)
-            grown = (process.memory_info().rss - before) / WORLDS / 1e3
-            print(f"taken after {steps} more steps: {grown:.1f} kB a world")
+WORLDS, MANY_WORLDS, ROUNDS, STEPS = 256, 4096, 5, 100
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def figures(inputs: Inputs) -> Iterator[Figure]:
+    models = {f"{path.parent.name}/{path.name}": path for path in inputs.robots}
+    chosen: dict[str, Any] = models or {"the built-in robot": own_model()}
+    for name, model in chosen.items():
+        yield beside_mujoco(name, model, WORLDS)
+    name, model = list(chosen.items())[-1]
+    yield beside_mujoco(f"{name}, one world", model, 1)
+    yield two_threads(name, model)
+    yield in_fresh_process(memory, *next(iter(chosen.items())))
+    yield task_speed()
+    yield start_up("legged")
+
+
+def own_model() -> Any:
+    with wb.load_policy("legged").make_env(num_envs=1) as env:
+        return archive.decode(env.deployment()[1][deployment.MODEL_FILE]).compile()
+
+
+def beside_mujoco(name: str, model: Any, worlds: int) -> Figure:
+    with Simulation(model, worlds, threads=1) as simulation:
+        found = compare(simulation, ROUNDS)
+    beside = f"{found.ratio:.1f} times MuJoCo, which makes {spell(found.mujoco_steps_per_second)}"
+    return Figure(name, f"{spell(found.steps_per_second)} steps/s", beside)
+
+
+def two_threads(name: str, model: Any) -> Figure:
+    def rate(simulation: Simulation) -> float:
+        return compare(simulation, 1).steps_per_second
+
+    cases = {
+        label: functools.partial(rate, Simulation(model, WORLDS, threads=threads))
+        for label, threads in (("one", 1), ("two", 2))
+    }
+    rounds = Rounds(cases, ROUNDS)
+    beside = f"{rounds.ratio('two', 'one'):.2f} times one thread"
+    return Figure(f"{name}, two threads", f"{spell(rounds.median('two'))} steps/s", beside)
+
+
+def memory(name: str, model: Any) -> Figure:
+    Simulation(model).step()
+    before = resident_bytes()
+    with Simulation(model, MANY_WORLDS) as simulation:
+        simulation.step(STEPS)
+        sizes = resident_bytes() - before, simulation.memory.total_bytes
+    taken, planned = (f"{size / MANY_WORLDS / 1e3:.0f} kB" for size in sizes)
+    return Figure(f"{name}, memory of a world", taken, f"{planned} planned")
+
+
+def task_speed() -> Figure:
+    """The shipped policy walks, and a `Simulation` repeats each step from the same state."""
+    policy, rounds = wb.load_policy("legged", deterministic=True), []
+    simulation = Simulation(own_model(), WORLDS, threads=1)
+    with policy.make_env(num_envs=WORLDS, threads=1, copy=False, noise=1.0) as env:
+        physics = functools.partial(simulation.step, env.deployment()[0]["substeps"])
+        obs, info = env.reset()
+        for _ in range(ROUNDS):
+            spent = np.zeros(2)
+            for _ in range(STEPS):
+                simulation.qpos, simulation.qvel = env.read("qpos", "qvel")
+                # Without copies, `obs` and `info` are the env's own buffers, and stay current.
+                spent[0] += seconds(functools.partial(env.step, policy(obs, info)))
+                simulation.ctrl = env.read("ctrl")[0]
+                spent[1] += seconds(physics)
+            rounds.append(spent)
+    rate = statistics.median(WORLDS * STEPS / whole for whole, _ in rounds)
+    extra = statistics.median(whole / alone - 1 for whole, alone in rounds)
+    return Figure("the legged task", f"{spell(rate)} steps/s", f"{extra:.0%} over its physics")

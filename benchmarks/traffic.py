@@ -1,4 +1,4 @@
-"""Measures the figures of docs/reference/traffic.md: python benchmarks/traffic.py [CARLA [WAYMO]]"""
+"""Measures how rule-based traffic behaves: python benchmarks/traffic.py [CARLA [WAYMO]]"""
 
 import sys
 import time
