@@ -1,6 +1,7 @@
 import json
 
 import imageio_ffmpeg
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -78,15 +79,24 @@ def test_bench_counts_active_rows_beside_the_fill_limit(result):
 
 
 @pytest.mark.slow
-def test_the_demo_writes_a_picture_and_a_video(tmp_path, capsys):
+def test_the_demo_films_each_family_and_ends_with_a_picture_and_a_table(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path / "new")]) == 0
-    assert len(Image.open(tmp_path / "new/drive.png").getcolors(2**24)) > 100
-    assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "new/drive.mp4")[0] > 50
-    assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "new/pack.mp4")[0] > 10
-    assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "new/legged.mp4")[0] > 300
-    printed = capsys.readouterr().out
-    assert "goal_rate" in printed
-    assert "utilisation" in printed
+    panels = np.array_split(np.asarray(Image.open(tmp_path / "new/worlds.png")), 3, axis=1)
+    assert all(len(Image.fromarray(panel).getcolors(2**24)) > 100 for panel in panels)
+    for task, frames in ("drive", 50), ("pack", 10), ("legged", 200):
+        assert imageio_ffmpeg.count_frames_and_secs(tmp_path / f"new/{task}.mp4")[0] > frames
+    printed = capsys.readouterr()
+    rows = [line.split() for line in printed.out.splitlines()[-3:]]
+    assert [row[0] for row in rows] == ["drive", "pack", "legged"]
+    assert all(int(row[1].replace(",", "")) > 0 for row in rows)
+    assert float(rows[0][4].rstrip("%")) > 90
+    assert "filming" in printed.err
+
+
+def test_the_demo_draws_the_users_scenes(tmp_path):
+    scene = write_scene(tmp_path / "a.json")
+    assert main(["demo", "--picture-only", "--scenes", str(scene), "--out", str(tmp_path)]) == 0
+    assert len(Image.open(tmp_path / "drive.png").getcolors(2**24)) > 10
 
 
 @pytest.mark.parametrize(

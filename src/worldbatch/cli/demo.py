@@ -14,7 +14,7 @@ import numpy as np
 
 from worldbatch import api, view
 from worldbatch.cli import bench, output
-from worldbatch.cli.evaluation import EvalFlags, policy_of_flags, spell
+from worldbatch.cli.evaluation import EvalFlags, policy_of_flags
 from worldbatch.cli.filming import filming
 from worldbatch.cli.flags import parse
 from worldbatch.core import machine, registry
@@ -50,7 +50,7 @@ class Act:
     policy: str
     options: Mapping[str, Any]
     moment: int  # the step to show in the picture, or the last one if the episode is shorter
-    scores: Mapping[str, str]  # how to word each metric that is printed
+    scores: str  # a format string, which names metrics
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,12 +93,13 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def _acts(data: Mapping[str, Any]) -> list[Act]:
-    driving = {"goal_rate": "goals", "collision_rate": "collide", "off_road_rate": "off road"}
-    walking = {"velocity_error": "m/s off the command", "fall_rate": "fall"}
+    driving = "{goal_rate:.1%} reach their goal, {collision_rate:.1%} collide"
+    packing = "{utilisation:.1%} of the bin is filled"
+    walking = "{velocity_error:.2f} m/s off the command, {fall_rate:.0%} fall"
     short_walk = {"num_envs": 32, "episode_length": 250, "command_seconds": 2.5}
     return [
         Act("drive", "shipped", {"seed": 0, **data}, 30, driving),
-        Act("pack", "planner", {"num_envs": 8, "rotation": True}, 99, {"utilisation": "filled"}),
+        Act("pack", "planner", {"num_envs": 8, "rotation": True}, 99, packing),
         Act("legged", "shipped", short_walk, 100, walking),
     ]
 
@@ -123,8 +124,7 @@ def _perform(act: Act, folder: Path) -> Outcome:
         means = evaluate(task.env, options, policy_for, clip=Clip(record)).means
     frames, row = pictures[-1]
     picture = dataclasses.replace(frames.picture(row), caption=act.task)
-    scores = (f"{spell(name, means[name])} {words}" for name, words in act.scores.items())
-    return Outcome(view.draw(picture, _PANEL), ", ".join(scores))
+    return Outcome(view.draw(picture, _PANEL), act.scores.format_map(means))
 
 
 def _speed(task: str, data: Mapping[str, Any]) -> tuple[str, str]:
@@ -152,7 +152,7 @@ def _report_progress(futures: Mapping[str, Future[Any]]) -> None:
     start, known = time.monotonic(), set(cache_folder().glob("*.kernel"))
     while left := [name for name, future in futures.items() if not future.done()]:
         new = len(set(cache_folder().glob("*.kernel")) - known)
-        compiled = f"; {new} kernels compiled, which later runs reuse" * bool(new)
+        compiled = f"; kernels compiled for later runs too: {new}" * bool(new)
         line = f"{time.monotonic() - start:3.0f} s  {', '.join(left)}{compiled}"
         output.console(stderr=True).print(line)
         wait(futures.values(), _SECONDS_BETWEEN_LINES)
