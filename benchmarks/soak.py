@@ -27,7 +27,7 @@ ITERATIONS, BATCH = 60, 2048
 # Every iteration is saved, so that many kills land inside a save.
 TRAINING = (
     f"--steps {ITERATIONS * BATCH} --batch-size {BATCH} --minibatch-size 512 --num-envs 128 "
-    "--threads 1 --checkpoint-seconds 0.001 --quiet"
+    "--threads 1 --checkpoint-seconds 0.001 --resume auto --quiet"
 )
 
 
@@ -108,8 +108,7 @@ def kills(task: str) -> tuple[bool, str]:
 
 def _train(task: str, run: Path) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-m", "worldbatch", "train", task, "--out", str(run)]
-    resume = ["--resume"] * bool(checkpoint.latest(run))
-    return subprocess.Popen([*command, *TRAINING.split(), *resume], stdout=subprocess.DEVNULL)
+    return subprocess.Popen([*command, *TRAINING.split()], stdout=subprocess.DEVNULL)
 
 
 def _log(run: Path) -> list[bytes]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from gymnasium.vector import VectorEnv
 
@@ -47,7 +47,7 @@ def train(
     out: str | os.PathLike[str],
     *,
     config: str | os.PathLike[str] | None = None,
-    resume: bool = False,
+    resume: bool | Literal["auto"] = False,
     init_from: str | os.PathLike[str] | None = None,
     network: "nn.Module | None" = None,
     extra_loss: "ExtraLoss | None" = None,
@@ -61,7 +61,7 @@ def train(
         env: Any Gymnasium `VectorEnv`, or a task's name, which brings its tuned env options too.
         out: The folder for checkpoints and logs.
         config: A TOML file of settings.
-        resume: Go on with the run in `out`.
+        resume: Go on with the run in `out`. With "auto", start one if there is none.
         init_from: Start from this checkpoint's weights.
         network: A module that maps standardised rows to `(logits or means, values)`.
         extra_loss: Maps a `learn.ppo.Minibatch` to a number that is added to the loss.

@@ -51,6 +51,11 @@ def path_for(name: str, *facts: object) -> Path:
     return cache_folder() / f"{stem}-{Fingerprint(facts, _toolchain())}.kernel"
 
 
+def _checksum(path: Path, payload: bytes) -> bytes:
+    """Cover the name too: another kernel's code would run, on tables that it does not fit."""
+    return hashlib.sha256(path.name.encode() + payload).digest()
+
+
 def read(path: Path) -> bytes | None:
     """Return what was kept. A file that is missing or damaged has to be compiled."""
     try:
@@ -58,7 +63,7 @@ def read(path: Path) -> bytes | None:
     except OSError:
         content = b""
     checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-    if hashlib.sha256(payload).digest() == checksum:
+    if _checksum(path, payload) == checksum:
         return payload
     _say_once("worldbatch is compiling kernels for this machine; later runs reuse them")
     return None
@@ -68,7 +73,7 @@ def write(path: Path, payload: bytes) -> None:
     draft = path.with_suffix(f".{uuid.uuid4().hex}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+        draft.write_bytes(_checksum(path, payload) + payload)
         draft.replace(path)
     except OSError as error:
         _say_once(
