@@ -57,14 +57,15 @@ def write_copies(scenes: list[Scene], folder: Path, count: int) -> None:
 
 
 def streaming(name: str, folder: str, **options: Any) -> Figure:
-    """Take turns with an env of as many worlds, each of which keeps one scene of the store."""
-    with (
-        DriveEnv(scenes=folder, **USUAL | options) as streamed,
-        DriveEnv(scenes=folder, **USUAL | options | {"max_scenes": streamed.num_worlds}) as held,
-    ):
-        held.reset()
+    """Take turns with an env whose worlds keep the scenes that the streamed ones start on."""
+    with DriveEnv(scenes=folder, **USUAL | options) as streamed:
         streamed.reset(seed=time.time_ns())  # so that no scene is cached from another case
-        rounds = Rounds({"held": lambda: rate(held), "streamed": lambda: rate(streamed)}, ROUNDS)
+        agents = streamed.agents()
+        shown = agents.scene[np.unique(agents.world, return_index=True)[1]]
+        with DriveEnv(scenes=[streamed.scenes[each] for each in shown], **USUAL | options) as held:
+            held.reset()
+            cases = {"held": lambda: rate(held), "streamed": lambda: rate(streamed)}
+            rounds = Rounds(cases, ROUNDS)
     return Figure(name, f"{rounds.ratio('held', 'streamed') - 1:.0%} more time a step")
 
 
