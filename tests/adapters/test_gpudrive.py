@@ -10,6 +10,7 @@ import worldbatch as wb
 from tests.adapters.scene_folders import folder_of, street
 from worldbatch.adapters import gpudrive
 from worldbatch.adapters.gpudrive import EnvConfig, GPUDriveTorchEnv, SceneDataLoader, img_from_fig
+from worldbatch.adapters.weights.networks import GPUDriveNetwork
 
 COAST = 3 * 13 + 6
 
@@ -242,6 +243,17 @@ def test_reward_weights_follow_the_egos_features(make):
     assert torch.equal(obs[:, 9:], make().reset(mask)[:, 6:])
     coast(env, 91)
     assert env.get_rewards()[mask].tolist() == [1.75] * 5
+
+
+def test_a_conditioned_policy_reads_the_adapters_rows_as_those_of_its_own_env(make, tmp_path):
+    env = make(reward_type="reward_conditioned", collision_behavior="ignore")
+    weights = torch.tensor([-0.5, 1.5, -0.5])
+    obs = env.reset(env.cont_agent_mask, condition_mode="fixed", agent_type=weights)
+    torch.save(GPUDriveNetwork(16, 24, is_conditioned=True).state_dict(), tmp_path / "a.pt")
+    policy = wb.load_policy(tmp_path / "a.pt")
+    own = policy.make_env(scenes=env.data_batch)
+    np.testing.assert_array_equal(obs, own.reset()[0])
+    assert policy.manifest.env.layout == own.layout
 
 
 # Pictures

@@ -90,7 +90,7 @@ class Batch:
         self._ranges = options.reward_ranges
         self._added = terms.weights_part(self._rewards, self._ranges)
         self._added |= terms.added_parts((*blueprint.parts, *self._added), options.observations)
-        self.layout = Layout((*blueprint.parts, *self._added))
+        self.layout = Layout(tuple(dict.fromkeys((*blueprint.parts, *self._added))))
         autoreset = self.mode != AutoresetMode.DISABLED
         self.values = {
             "rows": self.rows,

@@ -54,8 +54,13 @@ def weights_part(rewards: Mapping[str, Reward], ranges: Mapping[str, Any]) -> di
             raise unknown("name in reward_ranges", name, rewards)
         if low > high:
             raise InputError(f"reward_ranges[{name!r}] runs from {low} down to {high}")
+    return dict.fromkeys(parts_for_ranges(ranges), _show_weights)
+
+
+def parts_for_ranges(ranges: Mapping[str, Any]) -> list[Part]:
+    """Return that part, if any. It follows a family's parts, unless they list it elsewhere."""
     features = tuple(Feature(name, "", "this reward's weight") for name in ranges)
-    return {Part("weights", features): _show_weights} if ranges else {}
+    return [Part("weights", features)] if ranges else []
 
 
 @stage

@@ -12,7 +12,7 @@ from gymnasium.vector import VectorEnv
 
 from worldbatch.adapters.weights.networks import ACTIONS, PeerNetwork
 from worldbatch.core.errors import InputError
-from worldbatch.core.layout import Feature, Layout, Part
+from worldbatch.core.layout import Layout
 from worldbatch.core.resets import checked_seed
 from worldbatch.drive import DriveEnv, DriveOptions
 from worldbatch.drive.presets.blueprint import PEERS
@@ -42,9 +42,7 @@ class PeerPolicy:
         self.network, self.path, self.deterministic = network, path, deterministic
         options = {"preset": network.preset, **network.options}
         self._usual = usual = DriveOptions.parse(options)
-        parts = PEERS[network.preset].sight.parts(usual.partner_slots, usual.road_slots)
-        if usual.reward_ranges:
-            parts.append(Part("weights", tuple(map(Feature, usual.reward_ranges))))
+        parts = PEERS[network.preset].sight.parts(usual)
         layout, actions = Layout(tuple(parts)), Actions.of(Discrete(ACTIONS))
         env = Interface(task="drive", options=options, actions=actions, layout=layout)
         self.manifest, self._layouts = Manifest(config={}, env=env), {layout.width: layout}

@@ -106,8 +106,8 @@ def describe(options: DriveOptions) -> DriveBlueprint:
 def _observation(options: DriveOptions, peer: Peer) -> tuple[tuple[Part, ...], list[Stage]]:
     if options.encoding != options.preset:
         return observations.parts_and_stages(options, layers=False)
-    parts = peer.sight.parts(options.partner_slots, options.road_slots)
-    return observations.with_optional_parts(options, parts, [sight.observer(peer.sight)])
+    observer = sight.observer(peer.sight, has_weights=bool(options.reward_ranges))
+    return observations.with_optional_parts(options, peer.sight.parts(options), [observer])
 
 
 def _start(peer: Peer, traffic: Traffic) -> list[Launch]:

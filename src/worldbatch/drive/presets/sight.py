@@ -9,7 +9,9 @@ from worldbatch.core import lanes
 from worldbatch.core.episodes import columns_of
 from worldbatch.core.layout import Feature, Part
 from worldbatch.core.stage import Stage, stage
-from worldbatch.drive.presets.tables import ROADS, Model, State
+from worldbatch.core.terms import parts_for_ranges
+from worldbatch.drive.options import DriveOptions
+from worldbatch.drive.presets.tables import Model, State
 from worldbatch.drive.stages.bodies import circles_at, first_body, pose_of
 from worldbatch.drive.stages.observing import FRAME, seen_goal
 from worldbatch.drive.stages.surroundings import scratch_of, view
@@ -37,9 +39,12 @@ class Sight:
     road_features: tuple[Feature, ...]
     no_road: tuple[float, ...]
 
-    def parts(self, partners: int, roads: int) -> list[Part]:
+    def parts(self, options: DriveOptions) -> list[Part]:
+        """Drawn reward weights follow the car's own features, as in GPUDrive."""
+        partners, roads = options.partner_slots, options.road_slots
         return [
             Part("ego", self.ego_features, frame=FRAME),
+            *parts_for_ranges(options.reward_ranges),
             Part("partners", self.partner_features, "slots", (partners,), FRAME, interleaved=True),
             Part("roads", self.road_features, "slots", (roads,), FRAME, interleaved=True),
         ]
@@ -62,7 +67,8 @@ def _list_partners(model: Model, state: State, row: int, scratch: int) -> int:
 
 
 @functools.cache
-def observer(sight: Sight) -> Stage:
+def observer(sight: Sight, has_weights: bool) -> Stage:
+    partners, roads = PARTNERS + has_weights, PARTNERS + has_weights + 1
     encode_ego, encode_partner, encode_road = sight.ego, sight.partner, sight.road
     list_roads, no_road = sight.list_roads, tuple(map(f32, sight.no_road))
     nobody = (f32(0),) * len(sight.partner_features)
@@ -78,7 +84,7 @@ def observer(sight: Sight) -> Stage:
     def observe_partners(model: Model, state: State, row: int, handedness: lanes.Lanes) -> None:
         scratch, base = scratch_of(model, state, row), first_body(model, model.world[row])
         count, pose = _list_partners(model, state, row, scratch), pose_of(state, row)
-        out, slots = state.obs[row, columns_of(model, PARTNERS)], model.partner_slots
+        out, slots = state.obs[row, columns_of(model, partners)], model.partner_slots
         for block in range(0, slots, lanes.width()):
             first = lanes.slot_block(block, slots)
             lanes.prefetch_block(out, state.obs.shape[1], first, len(nobody))
@@ -94,7 +100,7 @@ def observer(sight: Sight) -> Stage:
     @stage
     def observe_roads(model: Model, state: State, row: int, handedness: lanes.Lanes) -> None:
         count, pose = list_roads(model, state, row), pose_of(state, row)
-        out, slots = state.obs[row, columns_of(model, ROADS)], model.road_slots
+        out, slots = state.obs[row, columns_of(model, roads)], model.road_slots
         for block in range(0, slots, lanes.width()):
             first = lanes.slot_block(block, slots)
             lanes.prefetch_block(out, state.obs.shape[1], first, len(no_road))

@@ -12,7 +12,6 @@ from worldbatch.drive import tables
 
 FROZEN = tables.REPLAYED + 1  # the seat of an object that stays where it started
 NOWHERE = np.float32(1e15)  # metres; its square is still finite
-ROADS = 2  # the part of the observation that follows the partners
 SQUARE = 5  # metres along a side of a square of PufferDrive's grid
 RINGS = 10  # of squares that a car sees round its own. As many empty ones surround the grid.
 
