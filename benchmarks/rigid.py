@@ -19,7 +19,8 @@ from benchmarks.figure import (
     start_up,
 )
 from worldbatch.rigid import Simulation
-from worldbatch.rigid.legged import archive, deployment
+from worldbatch.rigid.legged import deployment
+from worldbatch.rigid.model.source import unpack
 from worldbatch.rigid.speed import compare
 
 WORLDS, MANY_WORLDS, ROUNDS, STEPS = 256, 4096, 5, 100
@@ -40,7 +41,7 @@ def figures(inputs: Inputs) -> Iterator[Figure]:
 
 def own_model() -> Any:
     with wb.load_policy("legged").make_env(num_envs=1) as env:
-        return archive.decode(env.deployment()[1][deployment.MODEL_FILE]).compile()
+        return unpack(env.deployment()[1][deployment.MODEL_FILE])
 
 
 def beside_mujoco(name: str, model: Any, worlds: int) -> Figure:
