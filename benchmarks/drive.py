@@ -33,6 +33,10 @@ CASES = {
     "plain, ten times the rows": (PLAIN | {"num_envs": 10 * ROWS}, "plain"),
     "default": (USUAL, "plain"),
     "default, two threads": (USUAL | {"threads": 2}, "default"),
+    "default, half the cars under IDM": (
+        USUAL | {"traffic": "idm", "policy_share": 0.5},
+        "default",
+    ),
     "default, lidar of 64 rays": (USUAL | {"lidar_rays": 64}, ""),
     "default, raster of 128 x 128": (USUAL | {"raster_size": 128}, ""),
     '`preset="pufferdrive"`': (USUAL | {"preset": "pufferdrive"}, PEER),

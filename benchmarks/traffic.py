@@ -1,7 +1,6 @@
 """Measures how rule-based traffic behaves: python benchmarks/traffic.py [CARLA [WAYMO]]"""
 
 import sys
-import time
 from collections import Counter
 from typing import Any
 
@@ -126,20 +125,6 @@ def behaviour(env: Any) -> dict[str, str]:
     }
 
 
-def cost(scenes: list[Scene], options: dict[str, Any]) -> str:
-    """Return the processor time that traffic adds to a step, for each car that it drives."""
-    seconds, cars = [], 0
-    for env in make(scenes, **options), make(scenes, after_log="leave"):
-        seconds.append(0.0)
-        for _ in range(STEPS // 100):
-            start = time.process_time()
-            for _ in range(100):
-                stand(env)
-            seconds[-1] += time.process_time() - start
-            cars += 100 * (env.read("traffic_modes")[0] == DRIVING).sum()
-    return f"{(seconds[0] - seconds[1]) / cars * 1e6:.1f}"
-
-
 def main(carla: str | None = None, waymo: str | None = None) -> None:
     cases = {"towns": (wb.drive.generate_towns(WORLDS), {"traffic": "idm"})}
     if carla:
@@ -149,8 +134,7 @@ def main(carla: str | None = None, waymo: str | None = None) -> None:
         cases["waymo"] = load_scenes(waymo, WORLDS), {"traffic": "idm"}
     for name, (scenes, options) in cases.items():
         print(name)
-        figures = behaviour(make(scenes, **options)) | {"µs a car and step": cost(scenes, options)}
-        for label, value in figures.items():
+        for label, value in behaviour(make(scenes, **options)).items():
             print(f"  {label}: {value}")
 
 

@@ -10,6 +10,7 @@ from gymnasium.vector import VectorEnv
 from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError, require
+from worldbatch.core.paths import expanded
 from worldbatch.core.plan import Plan
 from worldbatch.learn import memory
 from worldbatch.learn.config import as_layer, layered
@@ -78,7 +79,7 @@ def train(
 
     request = Request(
         env=env,
-        out=Path(out).expanduser(),
+        out=expanded(out),
         settings=settings,
         config=config,
         resume=resume,
@@ -106,7 +107,7 @@ def load_policy(
         require(module, "train")
     from worldbatch.learn import checkpoint, policy
 
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else Path()
+    path = expanded(source) if isinstance(source, str | os.PathLike) else Path()
     is_ours = path.name in (checkpoint.SETTINGS, checkpoint.POLICY, checkpoint.TRAINER)
     if path.is_file() and not is_ours and source not in registry.names():
         from worldbatch.adapters.weights import PeerPolicy, read_network

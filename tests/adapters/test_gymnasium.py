@@ -8,6 +8,7 @@ import pytest
 import torch
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env, data_equivalence
+from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector
 
 import worldbatch as wb
@@ -95,6 +96,27 @@ class TestOneRow:
         empty, with_a_box = env.render()
         assert empty.shape == (720, 1280, 3)
         assert (empty != with_a_box).any()
+
+    @pytest.mark.parametrize("mode", AutoresetMode)
+    def test_each_autoreset_mode_matches_gymnasiums_own_step_for_step(self, mode):
+        options = {"episode_length": 9, "autoreset_mode": mode}
+        native = make("pack", num_envs=3, **options)
+        rows = [lambda: one_row("pack", episode_length=9)] * 3
+        stock, ends = gymnasium.vector.SyncVectorEnv(rows, autoreset_mode=mode), 0
+        ours, theirs = native.reset(seed=[4, 5, 6]), stock.reset(seed=4)
+        for _ in range(40):
+            np.testing.assert_array_equal(ours[0], theirs[0])
+            actions = ours[-1]["action_mask"].argmax(axis=1)
+            ours, theirs = native.step(actions), stock.step(actions)
+            np.testing.assert_array_equal(ours[1:4], theirs[1:4])
+            ended = ours[2] | ours[3]
+            ends += ended.sum()
+            if ended.any() and mode == AutoresetMode.SAME_STEP:
+                last = np.stack(theirs[4]["final_obs"][ended])
+                np.testing.assert_array_equal(ours[4]["final_obs"][ended], last)
+            if ended.any() and mode == AutoresetMode.DISABLED:
+                ours, theirs = (env.reset(options={"reset_mask": ended}) for env in (native, stock))
+        assert ends > 9
 
     def test_gymnasiums_own_vector_env_takes_it(self):
         envs = many_rows("pack", 3, vectorization_mode="sync")

@@ -113,6 +113,8 @@ def test_the_demo_draws_the_users_scenes(tmp_path):
         ("eval drive --scenes missing/", "missing"),
         ("eval drive --scenes README.md", "README.md"),
         ("eval drive --policy nonsense", "nonsense"),
+        ("eval drive --policy ~nobody/x", "~nobody"),
+        pytest.param(f"eval drive --policy {'x' * 5000}", "xxx", id="a long path"),
         ("eval drive --video clip.txt", "clip.txt"),
         ("eval drive --stages missing.py", "missing.py"),
         ("eval drive --stages LICENSE", "SyntaxError"),

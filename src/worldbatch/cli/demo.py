@@ -21,6 +21,7 @@ from worldbatch.core import machine, registry
 from worldbatch.core.cpu.cache import cache_folder
 from worldbatch.core.errors import InputError
 from worldbatch.core.options import Settings
+from worldbatch.core.paths import expanded
 from worldbatch.drive import load_scenes
 from worldbatch.evaluate import Clip, evaluate, measure_speed
 from worldbatch.view.frames import Frame
@@ -62,7 +63,7 @@ class Outcome:
 def run(arguments: Sequence[str]) -> None:
     flags = DemoFlags.parse(parse("worldbatch demo", arguments, DemoFlags)[0])
     data = {} if flags.scenes is None else {"scenes": load_scenes(flags.scenes, _MOST_SCENES)}
-    folder = Path(flags.out)
+    folder = expanded(flags.out)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -107,7 +108,7 @@ def _acts(data: Mapping[str, Any]) -> list[Act]:
 def _photograph(data: Mapping[str, Any], path: Path) -> None:
     with api.make("drive", **data) as env:
         env.reset()
-        view.save_picture(env.render()[0], path)  # type: ignore[index]
+        view.save_picture(env.render()[0], path)
 
 
 def _perform(act: Act, folder: Path) -> Outcome:

@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 
 from worldbatch import api
 from worldbatch.cli.flags import parse
 from worldbatch.core.errors import InputError, require
 from worldbatch.core.options import Settings
+from worldbatch.core.paths import expanded
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,4 +31,4 @@ def run(arguments: Sequence[str]) -> None:
 
     if not isinstance(policy, Policy):
         raise InputError(f"{named[0]} holds a peer's weights; export takes a worldbatch checkpoint")
-    print(*export(policy, Path(flags.out).expanduser()), sep="\n")
+    print(*export(policy, expanded(flags.out)), sep="\n")

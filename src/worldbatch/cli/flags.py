@@ -5,7 +5,6 @@ import dataclasses
 import io
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import tyro
@@ -13,6 +12,7 @@ import tyro
 from worldbatch.core import registry
 from worldbatch.core.errors import InputError
 from worldbatch.core.options import Settings
+from worldbatch.core.paths import expanded
 from worldbatch.core.stage_files import TERM_OPTIONS, load_stages
 
 Given = dict[str, Any]
@@ -70,7 +70,7 @@ def parse_task(
     task = registry.task(arguments[0])
     values = parse(f"{program} {task.name}", arguments[1:], own, *more, task.env.options_type)
     if path := values[0].get("stages"):
-        options, defined = values[-1], load_stages(Path(path))
+        options, defined = values[-1], load_stages(expanded(path))
         for name in set(TERM_OPTIONS) & set(defined):
             options[name] = _overlay(defined[name], options.get(name, {}))
     return task, values

@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from worldbatch.cli import output
 from worldbatch.cli.flags import TaskFlags, parse_task
 from worldbatch.core.errors import InputError
+from worldbatch.core.paths import expanded
 from worldbatch.drive import demonstrations
 
 
@@ -25,7 +25,7 @@ def run(arguments: Sequence[str]) -> None:
     flags = ImitationFlags.parse(given)
     if task.name != "drive" or flags.out is None:
         raise InputError("only driving has logs: worldbatch imitation drive --out DIR")
-    folder, batches, pairs, files = Path(flags.out).expanduser(), demonstrations(**options), 0, 0
+    folder, batches, pairs, files = expanded(flags.out), demonstrations(**options), 0, 0
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):

@@ -14,6 +14,7 @@ from msgspec import Meta
 from worldbatch.cli.flags import parse
 from worldbatch.core.errors import InputError, require, unknown
 from worldbatch.core.options import Positive, Probability, Settings
+from worldbatch.core.paths import expanded
 from worldbatch.pack.orders.formats import read_orders
 from worldbatch.pack.orders.order import Order
 from worldbatch.pack.orders.reports import printable
@@ -86,7 +87,7 @@ def parse_flags(arguments: list[str]) -> tuple[Path, PackFlags]:
     if flags.open_bins > 1 and not flags.online:
         raise InputError("--open-bins needs --online")
     with contextlib.suppress(OSError):  # either may not exist
-        if flags.csv and path.samefile(Path(flags.csv).expanduser()):
+        if flags.csv and path.samefile(expanded(flags.csv)):
             raise InputError(f"--csv {flags.csv} would overwrite the order")
     if flags.csv and flags.csv.lower().endswith((".xlsx", ".xls", ".ods")):
         raise InputError(f"--csv {flags.csv} would not open as a workbook; end the name in .csv")
@@ -114,7 +115,7 @@ def _take_path(arguments: list[str]) -> Path | None:
         name = arguments[place].lstrip("-").replace("-", "_")
         is_switch = PackFlags.hints().get(name, bool) is bool
         place += 4 if name == "bin" else 1 if is_switch else 2
-    return Path(arguments.pop(place)).expanduser() if place < len(arguments) else None
+    return expanded(arguments.pop(place)) if place < len(arguments) else None
 
 
 def chosen_orders(path: Path, flags: PackFlags) -> list[Order]:

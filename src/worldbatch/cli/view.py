@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
@@ -16,6 +15,7 @@ from worldbatch.cli.flags import TaskFlags, parse_task
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
 from worldbatch.core.options import Options
+from worldbatch.core.paths import expanded
 from worldbatch.core.registry import Task
 from worldbatch.evaluate import evaluate
 
@@ -50,7 +50,7 @@ def run(arguments: Sequence[str]) -> None:
         raise InputError("--num-envs: the viewer plays one world at a time")
     from worldbatch.cli.follower import Follower  # now that torch is known to be there
 
-    follower = Follower(task, Path(source).expanduser(), first.path, asked, flags.deterministic)
+    follower = Follower(task, expanded(source), first.path, asked, flags.deterministic)
     options = {**follower.options, "num_envs": 1, "threads": asked.get("threads", 1)}
     with view.Viewer(port=flags.port) as viewer:
         if flags.json:

@@ -157,6 +157,10 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             info = {key: out[name] for key, name in self._info.items()}
             return out["obs"], out["reward"], out["terminated"], out["truncated"], info
 
+    def render(self) -> Any:
+        """Return one frame a row, as `view.Frames`."""
+        raise Error(f"{type(self).__name__} draws nothing; give it a render method")
+
     def snapshot(self) -> Snapshot:
         """Return a copy of every world, random streams included."""
         with self._lock:

@@ -16,13 +16,13 @@ from typing import Any, NamedTuple
 
 from worldbatch.core import machine
 from worldbatch.core.errors import Error, InputError
+from worldbatch.core.paths import expanded
 from worldbatch.drive.fields import check_whole
 from worldbatch.drive.formats import Record
 from worldbatch.drive.loading import (
     Entry,
     SceneSource,
     Skipped,
-    expanded,
     find_records,
     progress_bar,
     read_entry,

@@ -16,6 +16,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from worldbatch.core import machine
 from worldbatch.core.errors import InputError, OutOfMemory
+from worldbatch.core.paths import expanded
 from worldbatch.drive.fields import check_whole
 from worldbatch.drive.formats import (
     KNOWN_FORMATS,
@@ -178,10 +179,6 @@ def _expand(source: object, barred: set[Path]) -> Iterator[Entry]:
     else:
         kind = type(source).__name__
         raise InputError(f"scenes must be a file, a folder, a Scene or a list of them, not {kind}")
-
-
-def expanded(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (never raises)
 
 
 def _list_path(path: Path, barred: set[Path]) -> Sequence[Entry]:

@@ -23,6 +23,7 @@ from torch import Tensor
 
 from worldbatch.core import machine
 from worldbatch.core.errors import Error, InputError
+from worldbatch.core.paths import expanded
 from worldbatch.learn.config import TrainConfig
 from worldbatch.learn.interface import Interface
 from worldbatch.learn.tensors import read_safetensors
@@ -219,7 +220,7 @@ def _locate(source: str | os.PathLike[str]) -> Path:
         if latest(Path(source)):
             logger.warning("%s is the shipped policy; write ./%s for the run here", source, source)
         return SHIPPED / source
-    path = Path(source).expanduser()
+    path = expanded(source)
     if not path.exists():
         raise InputError(f"{source}: no such checkpoint; the shipped ones are {shipped}")
     if path.name in (SETTINGS, POLICY, TRAINER):

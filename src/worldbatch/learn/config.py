@@ -20,6 +20,7 @@ from worldbatch.core.options import (
     Settings,
     Threads,
 )
+from worldbatch.core.paths import expanded
 
 Width: TypeAlias = Annotated[int, Meta(ge=1, le=8192)]
 Layers: TypeAlias = Annotated[tuple[Width, ...], Meta(max_length=64)]
@@ -202,7 +203,7 @@ def as_layer(given: Mapping[str, Any], options_type: type[Options] | None) -> di
 def read_config(path: str | os.PathLike[str], options_type: type[Options] | None) -> dict[str, Any]:
     """Return a TOML file as a layer. The env's options may stand in a table `[env]`."""
     try:
-        table = _read_toml(Path(path).expanduser())
+        table = _read_toml(expanded(path))
         options = table.pop("env") if isinstance(table.get("env"), dict) else {}
         for name in table.keys() & options.keys():
             raise InputError(f"{name} stands both above [env] and under it")

@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
@@ -18,6 +17,7 @@ from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Feature, Layout, Part
 from worldbatch.core.options import Options
+from worldbatch.core.paths import expanded
 from worldbatch.core.spaces import MOST_CHOICES, action_bounds
 from worldbatch.core.stage_files import TERM_OPTIONS
 
@@ -187,7 +187,7 @@ def _storable_terms(option: str, terms: Mapping[str, Any], unstored: dict[str, s
 def _plain(value: Any, *, is_data: bool) -> Any:
     """Return a value as JSON would give it back. A path must hold from any working folder."""
     if isinstance(value, os.PathLike) or (is_data and isinstance(value, str)):
-        path = Path(value).expanduser()
+        path = expanded(value)
         return str(path.absolute()) if path.exists() else str(value)
     if isinstance(value, tuple | list):
         return [_plain(each, is_data=is_data) for each in value]

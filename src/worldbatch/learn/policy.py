@@ -15,6 +15,7 @@ from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Layout
+from worldbatch.core.paths import expanded
 from worldbatch.core.resets import checked_seed
 from worldbatch.learn import checkpoint, fit
 from worldbatch.learn.checkpoint import Checkpoint, Manifest
@@ -108,7 +109,7 @@ class Policy:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a checkpoint that holds the policy alone, and so cannot be resumed."""
-        path = Path(folder).expanduser().absolute()
+        path = expanded(folder).absolute()
         try:
             held = {
                 name: (self.path / name).read_bytes() for name in self.manifest.env.files.values()

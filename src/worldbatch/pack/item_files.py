@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.core.errors import InputError
+from worldbatch.core.paths import expanded
 
 MOST_ITEMS = 10**7  # with each sequence padded to the longest
 LARGEST_PICKLE = 16 * 10**6  # bytes
@@ -31,7 +32,7 @@ _PLAIN_CODES = {code.name for code in pickletools.opcodes if _PLAIN_CODE.fullmat
 
 def read_sequences(path: str | os.PathLike[str]) -> Any:
     """Return a file's sequences, as an array or as lists. Their numbers are not checked."""
-    path = Path(path).expanduser()
+    path = expanded(path)
     readers = {".npy": _read_numpy, ".npz": _read_numpy, ".pt": _read_torch, ".pth": _read_torch}
     if path.suffix.lower() not in readers:
         return _read_orders(path)

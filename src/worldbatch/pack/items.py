@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from worldbatch.core import machine
 from worldbatch.core.errors import InputError, OutOfMemory
+from worldbatch.core.paths import expanded
 from worldbatch.pack import tables
 from worldbatch.pack.item_files import read_sequences
 from worldbatch.pack.options import LONGEST_SIDE, Cells, PackOptions
@@ -84,7 +85,7 @@ def load_sequences(items: Any) -> Sequences:
     """Return the sequences of a file, an array or nested lists, checked and padded."""
     if not isinstance(items, str | os.PathLike):
         return _checked(items, "items")
-    if not os.path.exists(os.path.expanduser(items)):  # noqa: PTH110, PTH111  (never raises)
+    if not os.path.exists(expanded(items)):  # noqa: PTH110  (never raises)
         names = ", ".join(GENERATORS)
         raise InputError(f"items={os.fspath(items)!r} is neither a file nor one of {names}")
     return _checked(read_sequences(items), os.fspath(items))

@@ -14,6 +14,7 @@ from typing import Self
 import numpy as np
 
 from worldbatch.core.errors import Error, InputError, require
+from worldbatch.core.paths import expanded
 from worldbatch.view.frames import Frame
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
@@ -41,7 +42,7 @@ class Draft:
     """
 
     def __init__(self, path: str | os.PathLike[str], suffixes: Collection[str] = ()) -> None:
-        given = Path(path).expanduser().absolute()
+        given = expanded(path).absolute()
         if suffixes and given.suffix.lower() not in suffixes:
             raise InputError(f"{given}: the name must end in one of {', '.join(suffixes)}")
         try:

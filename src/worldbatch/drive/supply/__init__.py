@@ -9,10 +9,10 @@ import numpy as np
 
 from worldbatch.core import machine
 from worldbatch.core.errors import InputError, OutOfMemory
+from worldbatch.core.paths import expanded
 from worldbatch.drive.formats.contents import FEATURES, lacking
 from worldbatch.drive.loading import (
     SceneSource,
-    expanded,
     find_records,
     load_scenes,
     stream_scenes,

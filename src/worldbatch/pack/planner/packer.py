@@ -5,12 +5,12 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 
 from worldbatch.core.errors import InputError
+from worldbatch.core.paths import expanded
 from worldbatch.pack.items import is_generator, orientation_count
 from worldbatch.pack.options import PackOptions, Stability
 from worldbatch.pack.orders.load import Load, Spot
@@ -159,7 +159,7 @@ class Packer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings, the open bins and what was learnt as JSON, whole or not at all."""
-        path = Path(path).expanduser()
+        path = expanded(path)
         draft = path.with_name(f".{path.name}.partial")
         try:
             draft.write_bytes(self.__getstate__())
@@ -172,7 +172,7 @@ class Packer:
         """Return the packer that `save` wrote. Every box is checked against the rules again."""
         packer = cls.__new__(cls)
         try:
-            packer.__setstate__(Path(path).expanduser().read_bytes())
+            packer.__setstate__(expanded(path).read_bytes())
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, InputError) as error:

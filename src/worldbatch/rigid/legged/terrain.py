@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from worldbatch.core.errors import InputError, require, unknown
+from worldbatch.core.paths import expanded
 from worldbatch.rigid.arguments import as_numbers
 from worldbatch.rigid.legged.options import LeggedOptions
 from worldbatch.rigid.model.arrays import Numbers
@@ -87,7 +88,7 @@ def _tile(kind: str, rng: np.random.Generator) -> Numbers:
 def _read(source: Any, white: float | None) -> Numbers:
     """Return the user's heights in metres, as float32."""
     if isinstance(source, str | os.PathLike):
-        source = _read_file(Path(source).expanduser(), _PNG_WHITE if white is None else white)
+        source = _read_file(expanded(source), _PNG_WHITE if white is None else white)
     given = as_numbers("terrain", source)
     _check_shape(given.shape)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from worldbatch.core.errors import InputError, require, unknown
+from worldbatch.core.paths import expanded
 
 mujoco: Any = require("mujoco", "rigid")
 
@@ -40,7 +41,7 @@ def read_model(source: Source) -> MjModel:
 
 
 def model_file(source: str | os.PathLike[str]) -> Path:
-    path = Path(source).expanduser()
+    path = expanded(source)
     if not os.path.isfile(path):  # noqa: PTH113  (`Path` raises on a name that is too long)
         is_folder = os.path.isdir(path)  # noqa: PTH112
         cause = "is a folder; name a model file in it" if is_folder else "no such model file"

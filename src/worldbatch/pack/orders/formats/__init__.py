@@ -7,6 +7,7 @@ from pathlib import Path
 import chardet
 
 from worldbatch.core.errors import InputError
+from worldbatch.core.paths import expanded
 from worldbatch.pack.orders.formats.bed_bpp import read_bed_bpp
 from worldbatch.pack.orders.formats.delimited import read_csv
 from worldbatch.pack.orders.formats.thpack import is_thpack, read_thpack
@@ -20,7 +21,7 @@ def read_orders(
     path: str | os.PathLike[str], *, encoding: str | None = None, decimal_mark: str | None = None
 ) -> list[Order]:
     """Return a file's orders. Its contents tell the format, and the two options if not given."""
-    path = Path(path).expanduser()
+    path = expanded(path)
     try:
         with path.open("rb") as file:
             content = file.read(LARGEST_FILE + 1)
