@@ -39,7 +39,10 @@ class Held(NamedTuple):
 
 def held() -> Held:
     process = psutil.Process()
-    handles = process.num_handles() if sys.platform == "win32" else process.num_fds()
+    if sys.platform == "win32":
+        handles = process.num_handles()
+    else:
+        handles = process.num_fds()
     return Held(process.memory_info().rss, process.num_threads(), handles)
 
 

@@ -112,7 +112,8 @@ def _photograph(data: Mapping[str, Any], path: Path) -> None:
 
 
 def _perform(act: Act, folder: Path) -> Outcome:
-    task, pictures = registry.task(act.task), []
+    task = registry.task(act.task)
+    pictures: list[tuple[view.Frames, int]] = []
     policy_for, options = policy_of_flags(task, EvalFlags(policy=act.policy), dict(act.options))
     with filming(str(folder / f"{act.task}.mp4")) as clip:
 

@@ -138,7 +138,7 @@ class DriveEnv(BatchEnv):
                 self._supply.close()
             super().close_extras(**kwargs)
 
-    def render(self, *, observations: bool = False) -> Frames:
+    def render(self, *, observations: bool = False) -> Frames:  # type: ignore[override]
         """Return one frame a row, which shows its world from above and is drawn when read.
 
         With `observations`, a frame also shows what its row's car observes.

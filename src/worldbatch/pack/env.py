@@ -66,7 +66,7 @@ class PackEnv(BatchEnv):
         boxes, counts = self.read("boxes", "count")
         return [row[:count].astype(np.int32) for row, count in zip(boxes, counts, strict=True)]
 
-    def render(self) -> Frames:
+    def render(self) -> Frames:  # type: ignore[override]
         """Return one frame a row. Where not every box was kept, it shows the height map."""
         size, bins = self.options.bin, self.options.bins
         heights, boxes, counts, volumes = self.read("heights", "boxes", "count", "volume")

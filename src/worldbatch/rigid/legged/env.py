@@ -68,7 +68,7 @@ class LeggedEnv(BatchEnv):
             self._state.steered[:] = commands is not None
             self._runner.upload(["steered"])
 
-    def render(self) -> Frames:
+    def render(self) -> Frames:  # type: ignore[override]
         """Return one frame a row, from a camera that follows the robot."""
         with self._lock:
             moment = self.read("qpos", "command", "linear_velocity")
