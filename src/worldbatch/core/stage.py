@@ -51,7 +51,7 @@ def _register(function: Stage, bounds_check: bool | None, inline: bool) -> Stage
         checked = bare | {"forceinline": inline, "boundscheck": True}
         targets = {"cpu": checked, "cuda": {"forceinline": True}}
     elif not inline:
-        targets["cpu"] = bare
+        targets["cpu"] = bare | {"forceinline": False}  # unset, it would be the caller's
     for target, options in targets.items():
         define = extending.overload(function, options, strict=False, target=target)
         define(lambda *args, **keywords: function)
