@@ -16,6 +16,7 @@ from numba.core.registry import cpu_target
 from worldbatch.core.cpu import transfers  # noqa: F401  (gives `core.lanes` its vector form)
 from worldbatch.core.cpu.cache import KernelCache
 from worldbatch.core.cpu.fingerprint import Fingerprint
+from worldbatch.core.cpu.linking import whole_kernels
 from worldbatch.core.cpu.tables import TableType, opener, table_types
 from worldbatch.core.cpu.views import Reach, viewer
 from worldbatch.core.errors import InputError
@@ -101,7 +102,7 @@ def _compile(loop: Callable[..., None], name: str, fingerprint: Fingerprint) -> 
     dispatcher = _dispatcher(loop, name, lambda: fingerprint, _nrt=False)
     if not fingerprint.is_complete:
         dispatcher._cache = NullCache()
-    with compiling(name, fingerprint, cpu_target.typing_context):
+    with compiling(name, fingerprint, cpu_target.typing_context), whole_kernels():
         dispatcher.compile(KERNEL_ARGUMENTS)
     return dispatcher.overloads[KERNEL_ARGUMENTS]
 
