@@ -147,11 +147,8 @@ def _put_facet(world: Data, facet: int, a: int, b: int, c: int) -> None:
     normal = cross(world.corner[b].difference - start, world.corner[c].difference - start)
     is_sound = dot(normal, normal) > TINY
     world.facet[facet] = Plane(unit(normal), dot(unit(normal), start) if is_sound else HUGE)
-    world.facet_corner[facet, 0], world.facet_corner[facet, 1], world.facet_corner[facet, 2] = (
-        a,
-        b,
-        c,
-    )
+    names = world.facet_corner
+    names[facet, 0], names[facet, 1], names[facet, 2] = a, b, c
 
 
 @stage(inline=False)
@@ -184,11 +181,8 @@ def _expand(
         if reach - offset < tolerance:
             break
         facets = _add_corner(world, facets, count, tolerance * f32(0.1))
-    corners[0], corners[1], corners[2] = (
-        corners[deepest[0]],
-        corners[deepest[1]],
-        corners[deepest[2]],
-    )
+    a, b, c = deepest
+    corners[0], corners[1], corners[2] = corners[a], corners[b], corners[c]
     return _project(corners[0], corners[1], corners[2])[0], normal, -depth if depth < HUGE else HUGE
 
 

@@ -15,6 +15,7 @@ from worldbatch.core.stage import stage
 from worldbatch.rigid.algebra import (
     ALONG_Z,
     HALF,
+    HUGE,
     ONE,
     TINY,
     ZERO,
@@ -104,12 +105,16 @@ def touch_heightfield(
     floor = lowest.z - radius - margin
     first_column, first_row = cell_at(field, -reach)
     last_column, last_row = cell_at(field, reach)
+    highest = -HUGE
+    for row in range(first_row, last_row + 2):
+        for column in range(first_column, last_column + 2):
+            highest = max(highest, grid_point(model, field, column, row).z)
+    if highest <= floor:
+        return
     for row in range(first_row, last_row + 1):
         for column in range(first_column, last_column + 1):
-            near, far = (
-                grid_point(model, field, column, row),
-                grid_point(model, field, column + 1, row + 1),
-            )
+            near = grid_point(model, field, column, row)
+            far = grid_point(model, field, column + 1, row + 1)
             for half in range(2):
                 side = grid_point(model, field, column + 1 - half, row + half)
                 if max(near.z, side.z, far.z) > floor:
@@ -149,10 +154,8 @@ def _touch_triangle(
 ) -> None:
     """Take the half of a cell that is before its diagonal, or with `half` 1, beyond it."""
     near, side, far = corners
-    normal, radius = (
-        unit(cross(side - near, far - near)) * (-ONE if half else ONE),
-        radius_of(shape),
-    )
+    normal = unit(cross(side - near, far - near)) * (-ONE if half else ONE)
+    radius = radius_of(shape)
     for index in range(find_low_points(model, world, shape, normal)):
         point = world.low_point[index]
         height = dot(point - near, normal)
@@ -185,9 +188,8 @@ def _touch_edge(
     point, radius = half_axis(shape) * across, radius_of(shape)
     gap = point - middle - half * along
     has_sunk = gap.z < ZERO and max(abs(along), abs(across)) < ONE and shape.kind == CAPSULE
-    if (dot(gap, gap) < (radius + margin) * (radius + margin) or has_sunk) and _is_ridge(
-        model, field, place
-    ):
+    is_near = dot(gap, gap) < (radius + margin) * (radius + margin)
+    if (is_near or has_sunk) and _is_ridge(model, field, place):
         normal = unit(-gap if has_sunk else gap)
         if _stands_out(model, field, place, along, normal):
             touch = touches.touch_below(point, radius, normal, dot(gap, normal) - radius)
@@ -199,10 +201,8 @@ def _is_under_box(shape: Shape, start: Vec3, end: Vec3, margin: Lanes) -> bool:
     """Return whether an edge is beyond a face, that looks down, of the box around a shape."""
     up = into(shape.axes, ALONG_Z)
     down = Vec3(toward(-ONE, up.x), toward(-ONE, up.y), toward(-ONE, up.z))
-    a, b = (
-        times(into(shape.axes, start), down) - shape.size,
-        times(into(shape.axes, end), down) - shape.size,
-    )
+    a = times(into(shape.axes, start), down) - shape.size
+    b = times(into(shape.axes, end), down) - shape.size
     return bool(max(min(a.x, b.x), min(a.y, b.y), min(a.z, b.z)) > margin)
 
 
@@ -223,10 +223,8 @@ def _touch_ridge(
     ridge = Shape(RIDGE, 0, size, Axes(across, cross(along, across), along), middle)
     touch = convex.nearest(model, world, ridge, shape, margin)
     if touch.distance < margin:
-        where = (
-            dot(touch.position - touch.normal * (touch.distance * HALF) - middle, along) / size.z
-        )
-        if _stands_out(model, field, place, where, touch.normal):
+        on_ridge = touch.position - touch.normal * (touch.distance * HALF)
+        if _stands_out(model, field, place, dot(on_ridge - middle, along) / size.z, touch.normal):
             patches.spread(model, world, ridge, shape, touch, (margin, _spacing(shape)))
 
 

@@ -146,20 +146,10 @@ def _keep(world: Data, pair: int, rank: int, touch: Touch, tangent: Vec3) -> Non
             return
         count -= 1
         for index in range(worst, count):
-            later = index + 1
-            _put(
-                world,
-                index,
-                world.contact_pair[later],
-                world.contact_rank[later],
-                world.contact[later],
-                world.contact_tangent[later],
-            )
-    _put(world, count, pair, rank, touch, tangent)
+            world.contact_pair[index] = world.contact_pair[index + 1]
+            world.contact_rank[index] = world.contact_rank[index + 1]
+            world.contact[index] = world.contact[index + 1]
+            world.contact_tangent[index] = world.contact_tangent[index + 1]
+    world.contact_pair[count], world.contact_rank[count] = pair, rank
+    world.contact[count], world.contact_tangent[count] = touch, tangent
     world.contact_count[0] = count + 1
-
-
-@stage
-def _put(world: Data, index: int, pair: int, rank: int, touch: Touch, tangent: Vec3) -> None:
-    world.contact_pair[index], world.contact_rank[index] = pair, rank
-    world.contact[index], world.contact_tangent[index] = touch, tangent

@@ -189,10 +189,8 @@ def _add_overlap(
     reach: tuple[Lanes, Lanes],
 ) -> bool:
     """Add up to four corners of what lies over the first's face of the second's."""
-    up, normal = (
-        first.axes @ model.face_normal[face],
-        -(second.axes @ model.face_normal[other_face]),
-    )
+    up = first.axes @ model.face_normal[face]
+    normal = -(second.axes @ model.face_normal[other_face])
     margin, spacing = reach
     near = outlines.overlap(model, world, first, second, (face, other_face), margin)
     base = world.outline[0, 0]

@@ -49,19 +49,13 @@ def cast(model: Model, world: Data, ray: Ray, ignored_body: int, groups: int) ->
             model.geom_visible[geom] & groups >> model.geom_group[geom]
         ):
             continue
-        centre, _, _ = model.geom_bound[geom]
-        aside = cross(
-            world.pose[body].position + world.axes[body] @ centre - ray.origin, ray.direction
-        )
-        if dot(aside, aside) > model.geom_reach[geom] * model.geom_reach[geom] * dot(
-            ray.direction, ray.direction
-        ):
+        centre = world.pose[body].position + world.axes[body] @ model.geom_bound[geom].centre
+        aside, reach = cross(centre - ray.origin, ray.direction), model.geom_reach[geom]
+        if dot(aside, aside) > reach * reach * dot(ray.direction, ray.direction):
             continue
         position, orientation = world.pose[body] @ model.geom_pose[geom]
-        local = Ray(
-            into(axes_of(orientation), ray.origin - position),
-            into(axes_of(orientation), ray.direction),
-        )
+        axes = axes_of(orientation)
+        local = Ray(into(axes, ray.origin - position), into(axes, ray.direction))
         if kind == PLANE:
             distance = _meet_plane(size, local)
         elif kind == HEIGHTFIELD:
@@ -143,11 +137,8 @@ def _within_ball(scale: Vec3, ray: Ray) -> Range:
 def _meet_triangle(a: Vec3, b: Vec3, c: Vec3, ray: Ray) -> Lanes:
     normal, offset = cross(b - a, c - a), a - ray.origin
     scale, swept = ONE / dot(normal, ray.direction), cross(offset, ray.direction)
-    u, v, distance = (
-        dot(swept, a - c) * -scale,
-        dot(swept, a - b) * scale,
-        dot(normal, offset) * scale,
-    )
+    u, v = dot(swept, a - c) * -scale, dot(swept, a - b) * scale
+    distance = dot(normal, offset) * scale
     meets = u >= -_SEAM and v >= -_SEAM and u + v <= ONE + _SEAM and distance >= ZERO
     return distance if meets else HUGE
 
@@ -165,11 +156,8 @@ def _meet_mesh(model: Model, world: Data, mesh: int, ray: Ray) -> Lanes:
             continue
         left, right, points = model.box_content[box, 0], model.box_content[box, 1], model.mesh_vert
         if left < 0:
-            a, b, c = (
-                model.mesh_face[right, 0],
-                model.mesh_face[right, 1],
-                model.mesh_face[right, 2],
-            )
+            faces = model.mesh_face
+            a, b, c = faces[right, 0], faces[right, 1], faces[right, 2]
             least = min(least, _meet_triangle(points[a], points[b], points[c], ray))
         else:
             world.box_stack[waiting], world.box_stack[waiting + 1] = left, right
@@ -195,26 +183,16 @@ def _meet_heightfield(model: Model, grid: int, ray: Ray) -> Lanes:
         return low
     column, row = cell_at(field, entry)
     while 0 <= column < field.columns - 1 and 0 <= row < field.rows - 1:
-        near, far = (
-            grid_point(model, field, column, row),
-            grid_point(model, field, column + 1, row + 1),
-        )
+        near = grid_point(model, field, column, row)
+        far = grid_point(model, field, column + 1, row + 1)
         least = HUGE
         for half in range(2):
             side = grid_point(model, field, column + 1 - half, row + half)
             least = min(least, _meet_triangle(near, side, far, ray))
         if least < HUGE:
             return least
-        next_x = (
-            abs(((far.x if direction.x > ZERO else near.x) - origin.x) / direction.x)
-            if direction.x
-            else HUGE
-        )
-        next_y = (
-            abs(((far.y if direction.y > ZERO else near.y) - origin.y) / direction.y)
-            if direction.y
-            else HUGE
-        )
+        next_x = _leave_span(near.x - origin.x, far.x - origin.x, direction.x)
+        next_y = _leave_span(near.y - origin.y, far.y - origin.y, direction.y)
         if min(next_x, next_y) > high:
             break
         if next_x < next_y:
@@ -222,3 +200,8 @@ def _meet_heightfield(model: Model, grid: int, ray: Ray) -> Lanes:
         else:
             row += 1 if direction.y > ZERO else -1
     return high if is_buried else HUGE
+
+
+@stage
+def _leave_span(low: Lanes, high: Lanes, rate: Lanes) -> Lanes:
+    return abs((high if rate > ZERO else low) / rate) if rate else HUGE

@@ -39,11 +39,8 @@ _PIERCED = f32(1e-4)  # of a capsule's radius: a core this close to a box has no
 
 @stage
 def touch_capsules(world: Data, first: Shape, second: Shape, margin: Lanes) -> None:
-    offset, half, askew = (
-        second.centre - first.centre,
-        half_axis(first),
-        cross(first.axes.z, second.axes.z),
-    )
+    offset, half = second.centre - first.centre, half_axis(first)
+    askew = cross(first.axes.z, second.axes.z)
     is_line = first.kind == CAPSULE and dot(askew, askew) < _PARALLEL
     for end in range(1 + is_line):
         along, across = closest_on_segments(offset, half, half_axis(second))

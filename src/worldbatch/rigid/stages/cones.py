@@ -83,11 +83,9 @@ def elliptic_slopes(data: Data, slot: int, step: Lanes) -> tuple[Lanes, Lanes]:
     for axis in range(1, data.slot_dimensions[slot]):
         slope = data.slot_slope[slot, axis]
         residual = data.slot_residual[slot, axis] + step * slope
-        square, along, speed = (
-            square + residual * residual,
-            along + residual * slope,
-            speed + slope * slope,
-        )
+        square += residual * residual
+        along += residual * slope
+        speed += slope * slope
     slope = data.slot_slope[slot, 0]
     normal = data.slot_residual[slot, 0] + step * slope
     force, sideways, weight, scale = _elliptic_zone(data.slot_cone[slot], normal, square)

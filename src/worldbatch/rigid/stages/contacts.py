@@ -116,19 +116,13 @@ def _friction(model: Model, world: Data, pair: int, axis: int) -> Lanes:
 @stage
 def _fill_slot(model: Model, world: Data, contact: int) -> None:
     pair, (position, normal, distance) = world.contact_pair[contact], world.contact[contact]
-    group, dimensions, softness = (
-        model.pair_group[pair],
-        model.pair_condim[pair],
-        model.pair_softness[pair],
-    )
+    group, dimensions = model.pair_group[pair], model.pair_condim[pair]
     slot = world.contact_slot[contact] + world.group_slots[group]
     world.contact_slot[contact] = slot
     world.slot_dimensions[slot] = max(world.slot_dimensions[slot], dimensions, 2)
 
-    lever, tangent = (
-        position - world.pose[model.group_body[group]].position,
-        world.contact_tangent[contact],
-    )
+    lever = position - world.pose[model.group_body[group]].position
+    tangent = world.contact_tangent[contact]
     frame = (normal, tangent, cross(normal, tangent))
     for axis in range(dimensions):
         scale = model.pair_sign[pair] * (_friction(model, world, pair, axis) if axis else ONE)
@@ -136,7 +130,7 @@ def _fill_slot(model: Model, world: Data, contact: int) -> None:
         unit_force = Spatial(cross(lever, along), along) if axis < 3 else Spatial(along, ORIGIN)
         world.slot_axis[slot, axis] = unit_force
 
-    violation = distance - model.pair_margin[pair]
+    violation, softness = distance - model.pair_margin[pair], model.pair_softness[pair]
     share = impedance(softness, violation)
     world.slot_residual[slot, 0] = violation * share * softness.stiffness
     friction = _friction(model, world, pair, 1) if dimensions > 1 else ONE

@@ -46,11 +46,8 @@ def move_bodies(model: Model, data: Data) -> None:
 @stage
 def needed_wrench(data: Data, body: int) -> Spatial:
     """Return what gives a body its acceleration, beyond the force that the user applies."""
-    inertia, velocity, (force, torque) = (
-        data.inertia[body],
-        data.velocity[body],
-        data.xfrc_applied[body],
-    )
+    inertia, velocity = data.inertia[body], data.velocity[body]
+    force, torque = data.xfrc_applied[body]
     inertial = inertia @ data.body_acceleration[body] + carried_force(velocity, inertia @ velocity)
     return inertial - force_from(data.mass_centre[body], Spatial(torque, force))
 

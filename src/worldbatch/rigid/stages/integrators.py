@@ -135,10 +135,8 @@ def take_runge_kutta_stage(model: Model, data: Data) -> None:
         data.qacc_warmstart[dof] = acceleration
         if number == 3:
             speed, acceleration = data.mean_rate[dof, 0], data.mean_rate[dof, 1]
-        data.displacement[dof], data.qvel[dof] = (
-            speed * span,
-            data.first_qvel[dof] + acceleration * span,
-        )
+        data.displacement[dof] = speed * span
+        data.qvel[dof] = data.first_qvel[dof] + acceleration * span
     data.qpos_remainder[0] = data.first_remainder[0]
     _copy(data.first_qpos, data.qpos)
     _displace(model, data)

@@ -73,10 +73,8 @@ def place_bodies(model: Model, data: Data) -> None:
     data.origin[0], data.axes[0] = origin, UNTURNED
     data.pose[0] = Pose(-origin, Quat(zero + ONE, zero, zero, zero))
     for body in range(1, len(data.pose)):
-        pose, mocap = (
-            data.pose[model.body_parentid[body]] @ model.body_pose[body],
-            model.body_mocapid[body],
-        )
+        pose = data.pose[model.body_parentid[body]] @ model.body_pose[body]
+        mocap = model.body_mocapid[body]
         if mocap >= 0:
             pose = Pose(data.mocap_pos[mocap] - origin, data.mocap_quat[mocap])
         for joint in range(model.body_joint_start[body], model.body_joint_start[body + 1]):

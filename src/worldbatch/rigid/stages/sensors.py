@@ -90,11 +90,8 @@ def _frame(model: Model, data: Data, sensor: int, which: int) -> tuple[int, Pose
 def read_sensors(model: Model, data: Data) -> None:
     readings = data.sensordata
     for sensor in range(len(model.sensor_kind)):
-        kind, first, item = (
-            model.sensor_kind[sensor],
-            model.sensor_start[sensor],
-            model.sensor_object[sensor],
-        )
+        kind, item = model.sensor_kind[sensor], model.sensor_object[sensor]
+        first = model.sensor_start[sensor]
         if kind == CLOCK:
             readings[first] = lanes.to_float(data.steps[0]) * model.timestep
         elif kind <= SPEED:

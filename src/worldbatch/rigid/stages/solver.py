@@ -37,7 +37,7 @@ def solve_constraints(model: Model, data: Data) -> None:
             unsolved &= (error > _TOLERANCE) & (progress > _LEAST_PROGRESS)
         if not lanes.bits(unsolved):
             break
-        _find_hessian(model, data)
+        _find_hessian(model, data, unsolved)
         for dof in range(len(data.qvel)):
             data.direction[dof] = lanes.select(unsolved, -data.gradient[dof], ZERO)
         matrices.solve(data)
@@ -71,24 +71,29 @@ def _search_line(model: Model, data: Data, unsolved: Lanes) -> Lanes:
     low, high = lanes.full(ZERO), lanes.full(HUGE)
     step, searching = lanes.select(unsolved, ONE, ZERO), unsolved
     for _ in range(_MOST_TRIALS):
-        first, second = _constraint_slopes(model, data, step)
+        first, second = _constraint_slopes(model, data, step, searching)
         first += smooth + step * curvature
         searching &= abs(first) > abs(start) * _FLAT
         if not lanes.bits(searching):
             return step
         low, high = lanes.select(first < ZERO, step, low), lanes.select(first < ZERO, high, step)
         guess = step - first / (second + curvature + TINY)
-        guess = lanes.select(
-            (guess > low) & (guess < high),
-            guess,
-            (low + lanes.minimum(high, low + low + ONE)) * HALF,
-        )
+        middle = (low + lanes.minimum(high, low + low + ONE)) * HALF
+        guess = lanes.select((guess > low) & (guess < high), guess, middle)
         step = lanes.select(searching, guess, step)
     return lanes.select(searching, low, step)
 
 
 @stage
-def _constraint_slopes(model: Model, data: Data, step: Lanes) -> tuple[Lanes, Lanes]:
+def _is_used(data: Data, slot: int, worlds: Lanes) -> bool:
+    """Return whether a slot holds a contact of any of these worlds."""
+    return lanes.bits(worlds & (data.slot_cone[slot].dimensions > ZERO)) != 0
+
+
+@stage
+def _constraint_slopes(
+    model: Model, data: Data, step: Lanes, searching: Lanes
+) -> tuple[Lanes, Lanes]:
     first = second = lanes.full(ZERO)
     for index in range(data.acting[0]):
         row = data.acting_row[index]
@@ -96,6 +101,8 @@ def _constraint_slopes(model: Model, data: Data, step: Lanes) -> tuple[Lanes, La
         force, weight = row_force(data.row[row], data.row_residual[row] + step * slope)
         first, second = first - force * slope, second + weight * slope * slope
     for slot in range(data.slot_start[data.acting[1]]):
+        if not _is_used(data, slot, searching):
+            continue
         if model.elliptic:
             slope, curvature = cones.elliptic_slopes(data, slot, step)
         else:
@@ -148,7 +155,7 @@ def _find_gradient(model: Model, data: Data) -> Lanes:
 
 
 @stage(inline=False)
-def _find_hessian(model: Model, data: Data) -> None:
+def _find_hessian(model: Model, data: Data, unsolved: Lanes) -> None:
     matrices.start_from_mass(data)
     for index in range(data.acting[0]):
         row = data.acting_row[index]
@@ -159,6 +166,8 @@ def _find_hessian(model: Model, data: Data) -> None:
                 data.hessian[first + model.row_dof[other]] += data.row_jacobian[other] * force
     # A group's contacts sum to one 6 x 6 matrix, so that its dofs are gone through only once.
     for group in range(data.acting[1]):
+        if not _is_used(data, data.slot_start[group], unsolved):  # slots fill from the first
+            continue
         stiffness = stiffness_along(no_motion(), ZERO)
         for slot in range(data.slot_start[group], data.slot_start[group + 1]):
             if model.elliptic:
@@ -166,9 +175,7 @@ def _find_hessian(model: Model, data: Data) -> None:
             else:
                 stiffness = cones.add_pyramid_stiffness(data, slot, stiffness)
         for link in range(data.link_start[group], data.link_start[group + 1]):
-            first, wrench = (
-                matrices.row_start(data.link_dof[link]),
-                stiffness @ data.link_motion[link],
-            )
+            first = matrices.row_start(data.link_dof[link])
+            wrench = stiffness @ data.link_motion[link]
             for other in range(data.link_start[group], link + 1):
                 data.hessian[first + data.link_dof[other]] += power(data.link_motion[other], wrench)
