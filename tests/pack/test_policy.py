@@ -27,6 +27,14 @@ def utilisation(policy_for, **options):
     return evaluate(PackEnv, options, policy_for).means["utilisation"]
 
 
+def test_a_run_may_have_the_name_of_its_generator(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rs").mkdir()
+    small = {"num_envs": 8, "batch_size": 32, "minibatch_size": 32, "steps": 32}
+    wb.train("pack", "rs", items="rs", quiet=True, **small)
+    assert wb.load_policy("rs").make_env().options.items == "rs"
+
+
 def test_fewer_sequences_are_still_the_ones_trained_on(shipped):
     trained = replace(shipped.manifest.env, options={"items": "mine.npy"})
     assert options_for(trained, {"max_sequences": 5}, needs_rewards=False)["items"] == "mine.npy"

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import worldbatch as wb
-from tests.drive.formats.writers import scenario, shard
+from tests.drive.formats.writers import encode, scenario, shard
 from tests.drive.scene_files import write_scene
 from worldbatch.drive import convert
 from worldbatch.drive.store import layout
@@ -20,12 +20,13 @@ TINY = {"towns": 1, "num_envs": 8, "batch_size": 64, "minibatch_size": 32, "hidd
 def write_sources(folder):
     """Write the scenes that the stores were converted from."""
     write_scene(folder / "a.json")
-    (folder / "b.tfrecord").write_bytes(shard(scenario(steps=12)))
+    (folder / "b.tfrecord").write_bytes(shard(encode(scenario(steps=12))))
     return [folder / "a.json", folder / "b.tfrecord"]
 
 
 def record_store(path, scratch):
     convert(write_sources(scratch), path)
+    (path / ".lock").unlink(missing_ok=True)
 
 
 def record_checkpoint(path, scratch):

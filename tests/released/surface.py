@@ -26,6 +26,7 @@ STAGE_FIELDS = {
     "worldbatch.drive": "x y heading cos sin speed acceleration sideways yaw_rate jerk "
     "sideways_jerk length width goal_x goal_y goal_distance progress collided off_road "
     "ran_red_light ran_stop_sign reached_goal",
+    "worldbatch.pack": "heights items last_box volume count",
 }
 
 

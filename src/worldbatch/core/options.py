@@ -7,7 +7,7 @@ import inspect
 import itertools
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, get_type_hints
@@ -129,6 +129,8 @@ class Options(Settings):
     DATA: ClassVar[frozenset[str]] = frozenset()
     # Those of them that only take a part of the data, and so replace no other.
     DATA_LIMITS: ClassVar[frozenset[str]] = frozenset()
+    # Values of them that name a generator, even if the working folder has a file of that name.
+    GENERATED: ClassVar[Collection[str]] = ()
     # The values that switch each training aid off.
     WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {}
     # What else an evaluation sets, unless it is asked not to.

@@ -166,8 +166,9 @@ def storable(options: Options) -> tuple[dict[str, Any], dict[str, str]]:
         if name in TERM_OPTIONS:
             stored[name] = _storable_terms(name, value, unstored)
         elif name not in options.RUNTIME:
+            is_generated = isinstance(value, str) and value in options.GENERATED
             try:
-                stored[name] = _plain(value, is_data=name in options.DATA)
+                stored[name] = _plain(value, is_data=name in options.DATA and not is_generated)
             except TypeError as error:
                 unstored[name] = str(error)
     return stored, unstored

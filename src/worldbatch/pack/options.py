@@ -48,5 +48,6 @@ class PackOptions(Options):
 
     DATA: ClassVar[frozenset[str]] = frozenset({"items", "max_sequences"})
     DATA_LIMITS: ClassVar[frozenset[str]] = frozenset({"max_sequences"})
+    GENERATED = ("rs", "cut1", "cut2", "mixed")
     # A finished row waits, so that nothing is planned or counted beyond the episodes reported.
     FOR_EVALUATION: ClassVar[Mapping[str, Any]] = {"autoreset_mode": "disabled"}

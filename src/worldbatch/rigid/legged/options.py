@@ -88,6 +88,7 @@ class LeggedOptions(Options):
 
     DATA: ClassVar[frozenset[str]] = frozenset({"model", "terrain"})
     DATA_LIMITS: ClassVar[frozenset[str]] = DATA
+    GENERATED = ("flat", "rough", "slopes", "stairs", "obstacles", "mixed")
     WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {
         "curriculum": False,
         "noise": 0.0,

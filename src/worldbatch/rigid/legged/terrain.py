@@ -19,7 +19,7 @@ from worldbatch.rigid.model.source import reading
 
 # The usual height of each kind, in metres. `mixed` has all four.
 HEIGHTS = {"rough": 0.05, "slopes": 0.1, "stairs": 0.12, "obstacles": 0.08}
-KINDS = ("flat", *HEIGHTS, "mixed")
+KINDS = LeggedOptions.GENERATED
 GRADES = 8  # rows of tiles, and as many columns
 
 _CELL, _TILE_CELLS = 0.05, 120
