@@ -17,7 +17,7 @@ PACKAGE = ROOT / "src/worldbatch"
 def scenes(folder):
     folder.mkdir(parents=True, exist_ok=True)
     for name in "ab":
-        write_scene(folder / f"{name}.json")
+        write_scene(folder / f"tfrecord-{name}.json")
 
 
 def argoverse(folder):

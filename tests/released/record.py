@@ -30,13 +30,13 @@ def record_store(path, scratch):
 
 
 def record_checkpoint(path, scratch):
-    trained = wb.train("drive", scratch, steps=128, threads=1, quiet=True, **TINY)
+    trained = wb.train(
+        "drive", scratch, steps=512, action_type="continuous", threads=1, quiet=True, **TINY
+    )
     shutil.copytree(trained.path, path / trained.path.relative_to(scratch))
     policy = wb.load_policy(path, deterministic=True)
-    obs = np.random.default_rng(0).normal(size=(16, trained.make_env().layout.width))
-    np.savez_compressed(
-        path / "expected.npz", obs=obs.astype("f2"), actions=policy(obs.astype("f2").astype("f4"))
-    )
+    obs, _ = policy.make_env(num_envs=32).reset(seed=0)
+    np.savez_compressed(path / "expected.npz", obs=obs, actions=policy(obs))
 
 
 if __name__ == "__main__":

@@ -23,8 +23,8 @@ def each_version(name, newest):
 def test_a_checkpoint_acts_as_it_did_and_makes_its_env(stored):
     policy = wb.load_policy(stored, deterministic=True)
     with np.load(stored / "expected.npz") as expected:
-        assert len(np.unique(expected["actions"])) > 2
-        np.testing.assert_array_equal(policy(expected["obs"].astype("f4")), expected["actions"])
+        assert len(np.unique(expected["actions"], axis=0)) > 2
+        np.testing.assert_allclose(policy(expected["obs"]), expected["actions"], atol=1e-5)
     env = policy.make_env()
     assert policy(*env.reset()) in env.action_space
 
@@ -42,7 +42,7 @@ def test_a_store_holds_its_scenes_whole_and_steps_as_they_do(stored, tmp_path):
     sources = write_sources(tmp_path)
     for ours, source in zip(load_scenes(stored), load_scenes(sources), strict=True):
         for name in "id", "type", "valid", "position", "z", "heading", "velocity", "length":
-            np.testing.assert_allclose(getattr(ours, name), getattr(source, name), atol=1e-3)
+            assert getattr(ours, name) == pytest.approx(getattr(source, name), abs=1e-3), name
         assert ours.scenario_id == source.scenario_id
         assert [road.type for road in ours.roads] == [road.type for road in source.roads]
         assert (ours.lights is None) == (source.lights is None)
