@@ -75,6 +75,11 @@ def test_what_is_changed_is_said_and_contact_settings_stay(caplog):
     assert scene_of(model=model).mj.opt.impratio == 7
 
 
+def test_nothing_is_said_of_the_built_in_robot(caplog):
+    calm(stiffness=41.5)
+    assert "changed" not in caplog.text
+
+
 def test_a_file_is_read_with_its_includes_whatever_the_case_of_its_suffix(tmp_path):
     (tmp_path / "pup.xml").write_text(PUP)
     (tmp_path / "SCENE.XML").write_text('<mujoco><include file="pup.xml"/></mujoco>')

@@ -44,7 +44,8 @@ class LeggedEnv(BatchEnv):
         super().__init__(**options)
         self.metadata["render_fps"] = self.options.control_rate
         self._artist: Artist | None = None
-        _announce("; ".join(self._blueprint.scene.changes))
+        if self.options.model is not None:
+            _announce("; ".join(self._blueprint.scene.changes))
 
     @property
     def counts(self) -> dict[str, int]:
