@@ -66,10 +66,10 @@ def damaged_tree(draw, good):
 
 
 def run_capped(program, *arguments):
-    """Run Python source in 2 GB of address space, and return the finished process."""
+    """Run Python source in 2 GB of memory. Code does not count, since CUDA maps more than that."""
     if sys.platform != "linux":
-        pytest.skip("only Linux enforces a cap on address space")
-    cap = f"import resource; resource.setrlimit(resource.RLIMIT_AS, ({MEMORY_CAP},) * 2)\n"
+        pytest.skip("only Linux enforces a cap on memory")
+    cap = f"import resource; resource.setrlimit(resource.RLIMIT_DATA, ({MEMORY_CAP},) * 2)\n"
     return subprocess.run(
         [sys.executable, "-c", cap + program, *map(str, arguments)],
         capture_output=True,
