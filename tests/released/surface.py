@@ -7,6 +7,7 @@ import importlib
 import inspect
 import io
 import re
+import typing
 from unittest import mock
 
 import worldbatch as wb
@@ -55,7 +56,7 @@ def members(kind):
 def describe(path, value):
     """Options, and the fields that stages may read, have lines of their own."""
     is_class = isinstance(value, type)
-    if is_class and issubclass(value, Options | Table):
+    if typing.get_origin(value) or (is_class and issubclass(value, Options | Table)):
         yield path
         return
     yield f"{path}{'' if isinstance(value, enum.EnumType) else signature(value)}"
