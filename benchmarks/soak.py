@@ -15,6 +15,7 @@ import psutil
 import tyro
 
 import worldbatch as wb
+from benchmarks.figure import in_fresh_process
 from worldbatch.evaluate import RandomPolicy
 from worldbatch.learn import checkpoint
 from worldbatch.learn.folder import LOG
@@ -43,7 +44,9 @@ def held() -> Held:
         handles = process.num_handles()
     else:
         handles = process.num_fds()
-    return Held(process.memory_info().rss, process.num_threads(), handles)
+    # Linux drops the libraries' idle pages during a long run, which would hide a leak.
+    memory = process.memory_info()
+    return Held(memory.rss - getattr(memory, "shared", 0), process.num_threads(), handles)
 
 
 def stays_flat(work: Iterator[int], total: int, unit: str) -> tuple[bool, str]:
@@ -138,7 +141,7 @@ def main(tasks: tuple[str, ...] = tuple(STEPS), trials: tuple[str, ...] = tuple(
     verdicts = []
     for trial in trials:
         for task in tasks:
-            passed, text = TRIALS[trial](task)
+            passed, text = in_fresh_process(TRIALS[trial], task)
             print(f"{'ok' if passed else 'FAILED':7}{task:8}{text}", flush=True)
             verdicts.append(passed)
     sys.exit(not all(verdicts))
