@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.core.cpu.compiler import host_kernel
+from worldbatch.view import brushes
 from worldbatch.view.shapes import Floats, Oblique, Solid
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _FINE = 2  # samples along a pixel's side
 _SUN = Oblique((0, 0, 0), (1, 1), azimuth=0.2, elevation=1.1).axes
 _AMBIENT = 0.55
+_SEAM = 1e-9  # how far triangles overlap, so that no sample falls between two
 _SHADOW_MAP = 1024  # samples along its side, which spans the frame's width
 _SHADOW_BIAS = 4.0  # in those samples, or a surface would shade itself
 
@@ -22,26 +24,34 @@ _SHADOW_BIAS = 4.0  # in those samples, or a surface would shade itself
 def paint_solids(
     canvas: "Canvas", solids: Sequence[Solid], camera: Oblique, size: tuple[int, int]
 ) -> None:
-    corners = np.concatenate([solid.points[solid.mesh.triangles] for solid in solids])
-    corners -= camera.centre
+    corners = np.concatenate([_corners(solid, camera) for solid in solids])
     colours = np.concatenate([solid.mesh.colour[:, :3] for solid in solids])
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     light = (normals @ _SUN[2] / (np.linalg.norm(normals, axis=1) + 1e-30)).clip(0, 1)
-    inks = np.full((len(corners), 2, 4), 255, np.uint8)
-    inks[:, 0, :3] = colours * (_AMBIENT + (1 - _AMBIENT) * light)[:, None]
-    inks[:, 1, :3] = colours * (_AMBIENT + 0.3 * (1 - _AMBIENT) * light)[:, None]
+    inks = np.empty((len(corners), 2, 3), np.uint8)
+    inks[:, 0] = colours * (_AMBIENT + (1 - _AMBIENT) * light)[:, None]
+    inks[:, 1] = colours * (_AMBIENT + 0.3 * (1 - _AMBIENT) * light)[:, None]
 
     scale = _FINE * min(size[0] / camera.size[0], size[1] / camera.size[1])
     turn, middle = scale * camera.axes.T * (1, -1, 1), np.array([*size, 0]) * _FINE / 2
     to_sun = _SUN.T * (_SHADOW_MAP * scale / (_FINE * size[0]))
     sun_middle = np.array([_SHADOW_MAP / 2, _SHADOW_MAP / 2, 0])
-    shadows, _ = _nearest(corners[light > 0] @ to_sun + sun_middle, _SHADOW_MAP, _SHADOW_MAP)
+    shadows, _ = _nearest(_moved(corners[light > 0], to_sun, sun_middle), _SHADOW_MAP, _SHADOW_MAP)
     seen = normals @ camera.axes[2] > 0
-    depths, owners = _nearest(corners[seen] @ turn + middle, _FINE * size[1], _FINE * size[0])
+    depths, owners = _nearest(_moved(corners[seen], turn, middle), _FINE * size[1], _FINE * size[0])
     onward = np.linalg.solve(turn, to_sun)
     onward = np.vstack([onward, sun_middle - middle @ onward])
-    layer = _shade(depths, owners, inks[seen].view(np.uint32)[..., 0], shadows, onward)
-    canvas.lay(layer[..., None].view(np.uint8), (0, 0), _FINE)
+    brushes.lay(canvas.pixels, _shade(depths, owners, inks[seen], shadows, onward), 0, 0)
+
+
+def _corners(solid: Solid, camera: Oblique) -> Floats:
+    return (solid.points - camera.centre).take(solid.mesh.triangles, axis=0)
+
+
+def _moved(triangles: Floats, turn: NDArray[np.floating], shift: NDArray[np.floating]) -> Floats:
+    """One long product is several times as fast as one for each triangle."""
+    moved: Floats = (triangles.reshape(-1, 3) @ turn + shift).reshape(-1, 3, 3)
+    return moved
 
 
 @host_kernel
@@ -56,14 +66,28 @@ def _nearest(
         area = (x1 - x) * (y2 - y) - (y1 - y) * (x2 - x)
         left, right = max(min(x, x1, x2), 0.0), min(max(x, x1, x2) + 1, columns)
         top, bottom = max(min(y, y1, y2), 0.0), min(max(y, y1, y2) + 1, rows)
-        if left >= right or top >= bottom:
+        if left >= right or top >= bottom or not abs(area) > 0:
             continue
+        # The weights of the second and third corners, and the depth, are linear along a row.
+        a_step, b_step = (y2 - y) / area, (y - y1) / area
+        depth_step = a_step * (z1 - z) + b_step * (z2 - z)
         for row in range(int(top), int(bottom)):
-            for column in range(int(left), int(right)):
-                a = ((column + 0.5 - x) * (y2 - y) - (row + 0.5 - y) * (x2 - x)) * (1 / area)
-                b = ((row + 0.5 - y) * (x1 - x) - (column + 0.5 - x) * (y1 - y)) * (1 / area)
-                depth = z + a * (z1 - z) + b * (z2 - z)
-                if min(a, b, 1 - a - b) >= -1e-9 and depth > depths[row, column]:
+            a = (0.5 - x) * a_step - (row + 0.5 - y) * (x2 - x) / area
+            b = (0.5 - x) * b_step + (row + 0.5 - y) * (x1 - x) / area
+            first, last = np.floor(left), np.floor(right) - 1
+            for weight, step in (a, a_step), (b, b_step), (1 - a - b, -a_step - b_step):
+                if step > 0:
+                    first = max(first, np.ceil((-_SEAM - weight) / step))
+                elif step < 0:
+                    last = min(last, np.floor((-_SEAM - weight) / step))
+                elif weight < -_SEAM:
+                    last = -1.0
+            if not first <= last:
+                continue
+            start = z + a * (z1 - z) + b * (z2 - z)
+            for column in range(max(int(first), 0), int(last) + 1):
+                depth = start + column * depth_step
+                if depth > depths[row, column]:
                     depths[row, column], owners[row, column] = depth, index
     return depths, owners
 
@@ -72,21 +96,33 @@ def _nearest(
 def _shade(
     depths: NDArray[np.float32],
     owners: NDArray[np.int32],
-    inks: NDArray[np.uint32],
+    inks: NDArray[np.uint8],
     shadows: NDArray[np.float32],
     to_sun: NDArray[np.floating],
-) -> NDArray[np.uint32]:
-    """Give each sample its triangle's first ink, or its second where it lies in shadow."""
-    layer = np.zeros(owners.shape, np.uint32)
-    for row in range(len(owners)):
-        for column in range(owners.shape[1]):
-            if owners[row, column] < 0:
-                continue
-            depth = depths[row, column]
-            x = column * to_sun[0, 0] + row * to_sun[1, 0] + depth * to_sun[2, 0] + to_sun[3, 0]
-            y = column * to_sun[0, 1] + row * to_sun[1, 1] + depth * to_sun[2, 1] + to_sun[3, 1]
-            z = column * to_sun[0, 2] + row * to_sun[1, 2] + depth * to_sun[2, 2] + to_sun[3, 2]
-            is_mapped = 0 <= x < _SHADOW_MAP and 0 <= y < _SHADOW_MAP
-            is_shaded = is_mapped and shadows[int(y), int(x)] > z + _SHADOW_BIAS
-            layer[row, column] = inks[owners[row, column], int(is_shaded)]
+) -> NDArray[np.uint8]:
+    """Return pixels: the means of their triangles' first inks, or of the second in shadow."""
+    layer = np.zeros((len(owners) // _FINE, owners.shape[1] // _FINE, 4), np.uint8)
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz), (x0, y0, z0) = to_sun
+    for down in range(len(layer)):
+        for across in range(layer.shape[1]):
+            red = green = blue = covered = 0
+            for sample in range(_FINE**2):
+                row, column = _FINE * down + sample // _FINE, _FINE * across + sample % _FINE
+                owner = owners[row, column]
+                if owner < 0:
+                    continue
+                depth = depths[row, column]
+                x = column * xx + row * yx + depth * zx + x0
+                y = column * xy + row * yy + depth * zy + y0
+                z = column * xz + row * yz + depth * zz + z0
+                is_mapped = 0 <= x < _SHADOW_MAP and 0 <= y < _SHADOW_MAP
+                ink = int(is_mapped and shadows[int(y), int(x)] > z + _SHADOW_BIAS)
+                red += inks[owner, ink, 0]
+                green += inks[owner, ink, 1]
+                blue += inks[owner, ink, 2]
+                covered += 1
+            if covered:
+                for channel, total in enumerate((red, green, blue)):
+                    layer[down, across, channel] = int(total * (1 / covered) + 0.5)
+                layer[down, across, 3] = 255 * covered // _FINE**2
     return layer

@@ -146,9 +146,9 @@ class Solid:
 
     @property
     def points(self) -> Floats:
-        (w, *axis), unturned = self.orientation, np.eye(3)
-        twice = 2 * np.cross(axis, unturned)
-        placed: Floats = self.mesh.points @ (unturned + w * twice + np.cross(axis, twice))
+        w, x, y, z = self.orientation
+        cross = np.array([[0, z, -y], [-z, 0, x], [y, -x, 0]])
+        placed: Floats = self.mesh.points @ (np.eye(3) + 2 * (w * cross + cross @ cross))
         return placed + self.position
 
 
