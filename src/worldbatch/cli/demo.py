@@ -52,6 +52,7 @@ class Act:
     options: Mapping[str, Any]
     moment: int  # the step to show in the picture, or the last one if the episode is shorter
     scores: str  # a format string, which names metrics
+    steps_a_frame: int = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +102,7 @@ def _acts(data: Mapping[str, Any]) -> list[Act]:
     return [
         Act("drive", "shipped", {"seed": 0, **data}, 30, driving),
         Act("pack", "planner", {"num_envs": 8, "rotation": True}, 99, packing),
-        Act("legged", "shipped", short_walk, 100, walking),
+        Act("legged", "shipped", short_walk, 100, walking, steps_a_frame=2),
     ]
 
 
@@ -115,7 +116,7 @@ def _perform(act: Act, folder: Path) -> Outcome:
     task = registry.task(act.task)
     pictures: list[tuple[view.Frames, int]] = []
     policy_for, options = policy_of_flags(task, EvalFlags(policy=act.policy), dict(act.options))
-    with filming(str(folder / f"{act.task}.mp4")) as clip:
+    with filming(str(folder / f"{act.task}.mp4"), every=act.steps_a_frame) as clip:
 
         def record(env: Any, row: int) -> None:
             assert clip is not None
@@ -132,7 +133,7 @@ def _perform(act: Act, folder: Path) -> Outcome:
 def _speed(task: str, data: Mapping[str, Any]) -> tuple[str, str]:
     output.console(stderr=True).print(f"timing {task}")
     with api.make(task, **bench.USUAL, **data) as env:
-        return f"{measure_speed(env, seconds=1).steps_per_second:,.0f}", str(env.threads)
+        return f"{measure_speed(env, seconds=0.5).steps_per_second:,.0f}", str(env.threads)
 
 
 def _side_by_side(jobs: Mapping[str, tuple[Any, ...]]) -> list[Any]:

@@ -1,6 +1,7 @@
 """`--video` and `--html`."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,25 +15,30 @@ from worldbatch.evaluate import Clip
 
 @contextlib.contextmanager
 def filming(
-    video: str | None, html: str | None = None, world: int = 0, observer: int | None = None
+    video: str | None,
+    html: str | None = None,
+    world: int = 0,
+    observer: int | None = None,
+    every: int = 1,
 ) -> Iterator[Clip | None]:
     """Open the files at once, so that a bad path is known before the first step.
 
     Args:
         observer: The id of the car whose observation is drawn. Without it the replay picks cars
             by itself, and the video draws no observation.
+        every: The steps from one frame of the video to the next.
     """
     with contextlib.ExitStack() as stack:
         film = None if video is None else stack.enter_context(view.Video(video, fps=1))
         replay = None if html is None else stack.enter_context(view.Replay(html, fps=1))
-        trail, chosen = view.Trail(), ChosenCar(observer)
+        trail, chosen, steps = view.Trail(), ChosenCar(observer), itertools.count()
 
         def record(env: Any, row: int) -> None:
             if isinstance(env, DriveEnv) and (replay or observer is not None):
                 row = chosen.row(env, row)
-            if film:
+            if film and next(steps) % every == 0:
                 frames = env.render() if observer is None else observed_frames(env)
-                film.fps = env.metadata["render_fps"]
+                film.fps = env.metadata["render_fps"] / every
                 if isinstance(frames, view.Frames):
                     film.add(view.draw(trail.extend(frames.picture(row)), frames.size))
                 else:
