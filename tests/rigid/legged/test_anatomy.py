@@ -75,8 +75,8 @@ def test_what_is_changed_is_said_and_contact_settings_stay(caplog):
     assert scene_of(model=model).mj.opt.impratio == 7
 
 
-def test_nothing_is_said_of_the_bundled_robot_or_of_a_stored_one(caplog):
-    calm(model=calm(stiffness=41.5).files()["model"][1], stiffness=42.5)
+def test_nothing_is_said_of_the_built_in_robot(caplog):
+    calm(stiffness=41.5)
     assert "changed" not in caplog.text
 
 

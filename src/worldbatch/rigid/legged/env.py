@@ -44,7 +44,7 @@ class LeggedEnv(BatchEnv):
         super().__init__(**options)
         self.metadata["render_fps"] = self.options.control_rate
         self._artist: Artist | None = None
-        if not isinstance(self.options.model, bytes | None):  # neither a checkpoint's nor bundled
+        if self.options.model is not None:
             _announce("; ".join(self._blueprint.scene.changes))
 
     @property

@@ -136,7 +136,7 @@ def _set_servos(spec: MjSpec, mj: MjModel, robot: Anatomy, options: LeggedOption
     before = mj.dof_damping[mj.jnt_dofadr[joints]]
     return [
         f"the actuators to servos with stiffness {_span(stiffness)} and damping {_span(damping)}",
-        *[f"their joints' damping from {_span(before)} to 0"] * bool(before.any()),
+        *[f"their joints' damping of {_span(before)} to 0"] * bool(before.any()),
     ]
 
 
