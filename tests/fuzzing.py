@@ -65,11 +65,12 @@ def damaged_tree(draw, good):
     return tree
 
 
-def run_capped(program, *arguments):
-    """Run Python source in 2 GB of memory. Code does not count, since CUDA maps more than that."""
+def run_capped(program, *arguments, loads_torch=False):
+    """Run Python source in 2 GB of address space, or of data where CUDA's code would not fit."""
     if sys.platform != "linux":
         pytest.skip("only Linux enforces a cap on memory")
-    cap = f"import resource; resource.setrlimit(resource.RLIMIT_DATA, ({MEMORY_CAP},) * 2)\n"
+    limit = "RLIMIT_DATA" if loads_torch else "RLIMIT_AS"
+    cap = f"import resource; resource.setrlimit(resource.{limit}, ({MEMORY_CAP},) * 2)\n"
     return subprocess.run(
         [sys.executable, "-c", cap + program, *map(str, arguments)],
         capture_output=True,

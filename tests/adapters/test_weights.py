@@ -159,7 +159,7 @@ for path in sys.argv[1:]:
     except wb.InputError as error:
         print(error)
 """
-    done = run_capped(program, *(tmp_path / name for name in "012"))
+    done = run_capped(program, *(tmp_path / name for name in "012"), loads_torch=True)
     assert re.findall("found (.*);", done.stdout) == [
         "a zip archive that holds more than 268,435,456 bytes",
         "layers of the shapes [50000, 6] and [2, 150000]",

@@ -149,7 +149,7 @@ for path in sys.argv[1:]:
         print(error)
 """
     causes = "33,554,432 can be read", "has 8,589,934,592 bytes", "recursion", "8192] here"
-    done = run_capped(program, *saved)
+    done = run_capped(program, *saved, loads_torch=True)
     lines = done.stdout.splitlines()
     assert len(lines) == 4, done.stderr
     assert [line for cause, line in zip(causes, lines, strict=True) if cause not in line] == []
