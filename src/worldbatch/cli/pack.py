@@ -10,11 +10,12 @@ from worldbatch import view
 from worldbatch.cli import output
 from worldbatch.cli.pack_flags import PackFlags, chosen_orders, parse_flags
 from worldbatch.core.errors import InputError
+from worldbatch.core.files import Draft
 from worldbatch.pack.orders import reports
 from worldbatch.pack.orders.order import Order, Plan
 from worldbatch.pack.orders.planning import plan_online, plan_order
 from worldbatch.pack.orders.rules import weights_matter
-from worldbatch.view.files import PICTURE_SUFFIXES, Draft
+from worldbatch.view.files import PICTURE_SUFFIXES
 
 _FPS = 5
 _SUSPECT_FILL = 0.01
@@ -32,7 +33,7 @@ def run(arguments: Sequence[str]) -> None:
         replay = flags.html and files.enter_context(view.Replay(flags.html, _FPS))
         plans = _plan(orders, flags)
         if table:
-            table.path.write_bytes(reports.as_csv(plans))
+            table.write(reports.as_csv(plans))
         if picture:
             view.save_picture(view.draw(reports.overview(plans)), picture.path)
         for moment in reports.film(plans, pause=2 * _FPS) if video or replay else ():

@@ -7,9 +7,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
+from worldbatch.core.text import printable_lines
+
 
 class Error(Exception):
     """Base of every error that worldbatch raises on purpose."""
+
+    def __str__(self) -> str:
+        # Messages quote names from users' files, and end up on a terminal.
+        return printable_lines(super().__str__())
 
 
 class InputError(Error, ValueError):

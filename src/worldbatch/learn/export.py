@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from worldbatch.core.errors import InputError
+from worldbatch.core.files import Draft
 from worldbatch.core.layout import Layout
 from worldbatch.learn.networks import Agent
 from worldbatch.learn.policy import Policy
-from worldbatch.view.files import Draft
 
 NETWORK, FACTS = "policy.onnx", "policy.json"
 FORMAT, VERSION = "worldbatch-export", 1

@@ -5,8 +5,6 @@ import io
 import math
 import os
 import subprocess
-import tempfile
-from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
@@ -14,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from worldbatch.core.errors import Error, InputError, require
-from worldbatch.core.paths import expanded
+from worldbatch.core.files import Draft
 from worldbatch.view.frames import Frame
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
@@ -32,52 +30,6 @@ _ENCODERS = {
     # A palette is chosen from all frames, so they wait on disk, without loss, until the end.
     ".gif": "-c:v libx264rgb -preset ultrafast -qp 0 -f nut",
 }
-
-
-class Draft:
-    """A file that takes its name once it is whole: write to `path` in a `with` block, or `finish`.
-
-    Raises:
-        InputError: the file cannot be written, or has none of the suffixes, if any are given.
-    """
-
-    def __init__(self, path: str | os.PathLike[str], suffixes: Collection[str] = ()) -> None:
-        given = expanded(path).absolute()
-        if suffixes and given.suffix.lower() not in suffixes:
-            raise InputError(f"{given}: the name must end in one of {', '.join(suffixes)}")
-        try:
-            if given.exists() and not given.is_file():
-                raise InputError(f"{given} is a {'folder' if given.is_dir() else 'device or pipe'}")
-            self._target = Path(os.path.realpath(given))  # a link stays one
-            self._scratch = tempfile.TemporaryDirectory(
-                prefix=".worldbatch-", dir=self._target.parent, ignore_cleanup_errors=True
-            )
-        except OSError as error:
-            raise InputError(f"{given}: cannot write in its folder ({error.strerror})") from None
-        self.path = Path(self._scratch.name, given.name)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if error_type is None:
-            self.finish()
-        else:
-            self.discard()
-
-    def finish(self, content: bytes | None = None) -> None:
-        """Move the file into place, with this content unless it has been written."""
-        try:
-            if content is not None:
-                self.path.write_bytes(content)
-            self.path.replace(self._target)
-        except OSError as error:  # a full disk or, on Windows, a file that a program has open
-            raise InputError(f"{self._target}: {error.strerror}") from None
-        finally:
-            self.discard()
-
-    def discard(self) -> None:
-        self._scratch.cleanup()
 
 
 def checked_fps(fps: float) -> float:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Self
 
 from worldbatch.core.errors import InputError, require
-from worldbatch.view.files import Draft, checked_fps
+from worldbatch.core.files import Draft
+from worldbatch.view.files import checked_fps
 from worldbatch.view.shapes import Picture
 
 

@@ -90,7 +90,7 @@ def test_a_failed_run_leaves_the_old_file_and_nothing_else(tmp_path, suffix, mon
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("a.txt", "must end in one of .parquet, .csv"), ("missing/a.csv", "cannot write in")],
+    [("a.txt", "must end in one of .parquet, .csv"), ("missing/a.csv", "cannot write to")],
 )
 def test_a_bad_path_is_refused_on_opening(tmp_path, name, message):
     with pytest.raises(wb.InputError, match=message):

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.core.errors import Error, InputError, require
+from worldbatch.core.files import Draft
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.evaluation.batches import World
 from worldbatch.drive.evaluation.moments import Moment
-from worldbatch.view.files import Draft
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
