@@ -51,7 +51,9 @@ def run(finished, tmp_path):
         ("puck", {"steps": 3000, "recurrent": 8, "autoreset_mode": "same_step"}),
     ],
 )
-def test_a_run_that_was_stopped_and_resumed_equals_one_that_was_not(task, settings, tmp_path):
+def test_a_run_that_was_stopped_and_resumed_equals_one_that_was_not(
+    task, settings, tmp_path, caplog
+):
     whole, halves = tmp_path / "whole", tmp_path / "halves"
     train(task, whole, **settings)
     train(task, halves, callback=stop_at(2), **settings)
@@ -59,6 +61,25 @@ def test_a_run_that_was_stopped_and_resumed_equals_one_that_was_not(task, settin
     wb.train(task, halves, resume=True, quiet=True)
     torch.testing.assert_close(tensors(halves), tensors(whole), rtol=0, atol=0)
     assert untimed(halves) == untimed(whole)
+    assert "new episodes" not in caplog.text
+
+
+def test_a_run_keeps_its_settings_when_defaults_change(tmp_path, monkeypatch):
+    kind = wb.make("puck").options_type
+    train("puck", tmp_path / "old", steps=1)
+    path = tmp_path / "old/checkpoints/00000001/settings.json"
+    settings = json.loads(path.read_text())
+    del settings["env"]["options"]["episode_length"]
+    path.write_text(json.dumps(settings))
+    former = {"episode_length": 7, "seed": 5, "rewards": {"distance": -3.0}}
+    monkeypatch.setattr(kind, "FORMER_DEFAULTS", (former, {"episode_length": 9}))
+
+    resumed = wb.train("puck", tmp_path / "old", resume=True, steps=600, quiet=True)
+    for policy in wb.load_policy(path), resumed:
+        options = policy.make_env().options
+        assert (options.episode_length, options.seed, options.rewards) == (7, 0, former["rewards"])
+    options = train("puck", tmp_path / "new", steps=1).make_env().options
+    assert (options.episode_length, options.rewards) == (1000, {})
 
 
 def test_another_seed_gives_another_run(finished, tmp_path):
@@ -152,6 +173,14 @@ def test_an_env_without_snapshots_resumes_with_new_episodes(tmp_path, caplog):
     train(toys.Quiz(), tmp_path, callback=stop_at(3))
     assert score(train(toys.Quiz(), tmp_path, resume=True), toys.Quiz()) > 0.9
     assert "new episodes" in caplog.text
+
+
+def test_the_new_episodes_of_a_resumed_run_are_not_its_first_ones_again(tmp_path):
+    first, second = toys.Quiz(), toys.Quiz()
+    train(first, tmp_path, callback=stop_at(1))
+    train(second, tmp_path, resume=True, callback=stop_at(2))
+    assert first.steps == second.steps
+    assert (first.answer != second.answer).any()
 
 
 @pytest.mark.parametrize(

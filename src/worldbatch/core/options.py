@@ -33,6 +33,23 @@ Terms: TypeAlias = Mapping[str, Any]
 class Settings:
     """A dataclass whose fields are checked against their annotations, and double as flags."""
 
+    # One entry for each change of a default, or new setting, that alters behaviour: the values
+    # that give the behaviour before it. Entries are only appended, since stored data counts them.
+    FORMER_DEFAULTS: ClassVar[tuple[Mapping[str, Any], ...]] = ()
+
+    @classmethod
+    def completed(cls, stored: Mapping[str, Any], revision: int = 0) -> dict[str, Any]:
+        """Return stored settings, with the defaults of their time for what they do not record.
+
+        Args:
+            stored: The settings as an earlier release wrote them.
+            revision: How many `FORMER_DEFAULTS` that release had.
+        """
+        values = dict(stored)
+        for former in cls.FORMER_DEFAULTS[revision:]:
+            values = overridden(former, values)
+        return values
+
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Return the settings with these values, or raise an `InputError` that names one."""
@@ -67,6 +84,15 @@ class Settings:
                     case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
                         texts[name] = " ".join(text.split())
         return texts
+
+
+def overridden(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return changed options. Those that are tables, as `rewards` is, change name by name."""
+    merged = {**options, **changes}
+    for name in options.keys() & changes.keys():
+        if isinstance(options[name], Mapping) and isinstance(changes[name], Mapping):
+            merged[name] = {**options[name], **changes[name]}
+    return merged
 
 
 def _plain(value: Any) -> Any:

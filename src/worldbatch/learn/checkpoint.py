@@ -13,6 +13,7 @@ import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
@@ -31,6 +32,7 @@ from worldbatch.learn.tensors import read_safetensors
 logger = logging.getLogger("worldbatch")
 
 FORMAT, VERSION = "worldbatch-checkpoint", 1
+RELEASE = metadata.version("worldbatch")
 SETTINGS, POLICY, TRAINER = "settings.json", "policy.safetensors", "trainer.safetensors"
 SHIPPED = Path(__file__).parents[1] / "policies"
 MOST_SETTINGS_BYTES = 2**25  # each feature of an observation takes about 100
@@ -67,6 +69,7 @@ class Manifest:
     """The content of settings.json.
 
     Attributes:
+        release: The version of worldbatch that trained it. The first release did not record it.
         network: The class of the user's own module, if there was one.
         batch: The env's options that only resuming needs.
         digests: The SHA-256 of each other file.
@@ -74,6 +77,7 @@ class Manifest:
 
     format: str = FORMAT
     version: int = VERSION
+    release: str | None = None
     progress: Progress = Progress()
     config: dict[str, Any]
     network: str | None = None
@@ -114,7 +118,7 @@ class Checkpoint:
     @property
     def config(self) -> TrainConfig:
         try:
-            return TrainConfig.parse(self.manifest.config)
+            return TrainConfig.parse(TrainConfig.completed(self.manifest.config))
         except InputError as error:
             raise InputError(f"{self.path / SETTINGS}: {error}") from None
 

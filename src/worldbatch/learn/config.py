@@ -19,6 +19,7 @@ from worldbatch.core.options import (
     Seed,
     Settings,
     Threads,
+    overridden,
 )
 from worldbatch.core.paths import expanded
 
@@ -175,15 +176,6 @@ def layered(*layers: Mapping[str, Any]) -> tuple[TrainConfig, dict[str, Any]]:
         settings |= {name: value for name, value in layer.items() if name != "env"}
         options = overridden(options, layer.get("env", {}))
     return TrainConfig.parse(settings), options
-
-
-def overridden(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Return changed options. Those that are tables, as `rewards` is, change name by name."""
-    merged = {**options, **changes}
-    for name in options.keys() & changes.keys():
-        if isinstance(options[name], Mapping) and isinstance(changes[name], Mapping):
-            merged[name] = {**options[name], **changes[name]}
-    return merged
 
 
 def as_layer(given: Mapping[str, Any], options_type: type[Options] | None) -> dict[str, Any]:

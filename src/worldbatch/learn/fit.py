@@ -6,35 +6,31 @@ from typing import Any
 from worldbatch.core import registry
 from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Part
-from worldbatch.core.options import Options
+from worldbatch.core.options import overridden
 from worldbatch.core.stage_files import TERM_OPTIONS
-from worldbatch.learn.config import overridden
 from worldbatch.learn.interface import Interface
 from worldbatch.learn.networks import Agent
-
-
-def options_type(env: Interface) -> type[Options]:
-    return registry.task(env.task).env.options_type if env.task in registry.names() else Options
 
 
 def options_for(
     trained: Interface, overrides: Mapping[str, Any], *, needs_rewards: bool
 ) -> dict[str, Any]:
     """Return the training options with overrides, which must hold what could not be stored."""
-    kind = options_type(trained)
+    kind = trained.options_type
+    stored = trained.completed_options
     if trained.task in registry.names():
         try:
-            kind.parse(trained.options)
+            kind.parse(stored)
         except InputError as error:
             raise InputError(f"the checkpoint's env: {error}") from None
     # Whoever names other data does not want the old limits on it.
     dropped = kind.DATA if (kind.DATA - kind.DATA_LIMITS) & overrides.keys() else frozenset()
-    kept = {name: value for name, value in trained.options.items() if name not in dropped}
+    kept = {name: value for name, value in stored.items() if name not in dropped}
     options = overridden(kept, overrides)
     for key, description in trained.unstored.items():
         option, _, name = key.partition(".")
         if option in TERM_OPTIONS:
-            given = name in options.get(option, {})
+            given = name in overrides.get(option, {})
         else:
             given = option in options or option in dropped
         if given or (option == "rewards" and not needs_rewards):
@@ -47,7 +43,7 @@ def options_for(
 
 def differences(trained: Interface, here: Interface) -> list[str]:
     """Describe the settings that differ, but for those that an evaluation is expected to change."""
-    kind = options_type(trained)
+    kind = trained.options_type
     usual = {*kind.DATA, *kind.WITHOUT_AIDS, *kind.FOR_EVALUATION, "episode_length", "rewards"}
     return trained.differences(here, frozenset({"seed", *usual}))
 

@@ -83,6 +83,7 @@ class Interface:
     Attributes:
         task: The registered name, or None for any other env.
         options: The options that say what the task is, where they are plain values.
+        revision: How many `FORMER_DEFAULTS` the options had when they were stored.
         unstored: What was given as an object, such as a stage or loaded scenes, by option or by
             "option.name". Only a description of each is kept.
         files: By option, the name of a file that the checkpoint holds, with a digest in it.
@@ -90,6 +91,7 @@ class Interface:
 
     task: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    revision: Annotated[int, Meta(ge=0)] = 0
     unstored: dict[str, str] = field(default_factory=dict)
     files: dict[str, FileName] = field(default_factory=dict)
     actions: Actions
@@ -122,20 +124,31 @@ class Interface:
         return cls(
             task=task.name if task else None,
             options=options,
+            revision=len(base.options.FORMER_DEFAULTS),
             unstored={name: each for name, each in unstored.items() if name not in files},
             files=files,
             actions=actions,
             layout=layout,
         )
 
+    @property
+    def options_type(self) -> type[Options]:
+        is_known = self.task in registry.names()
+        return registry.task(self.task).env.options_type if is_known else Options
+
+    @property
+    def completed_options(self) -> dict[str, Any]:
+        """The options that make this env today, whichever defaults have changed since."""
+        return self.options_type.completed(self.options, self.revision)
+
     def differences(self, other: "Interface", ignored: frozenset[str] = frozenset()) -> list[str]:
         """Describe each option in which another env differs from this one, the training env."""
         if self.task != other.task:
             return [f"the task was {self.task!r} in training and is {other.task!r} here"]
-        here = other.options | other.files
+        here = other.completed_options | other.files
         return [
             f"{name} was {value!r} in training and is {here[name]!r} here"
-            for name, value in (self.options | self.files).items()
+            for name, value in (self.completed_options | self.files).items()
             if name not in ignored and here.get(name, value) != value
         ]
 

@@ -93,7 +93,7 @@ class Policy:
     def env_options(self, **overrides: Any) -> dict[str, Any]:
         """Return the options that `make_env` uses."""
         trained = self.manifest.env
-        aids_off = fit.options_type(trained).WITHOUT_AIDS
+        aids_off = trained.options_type.WITHOUT_AIDS
         return fit.options_for(trained, {**aids_off, **overrides}, needs_rewards=False)
 
     def attach(self, env: VectorEnv[Any, Any, Any]) -> Self:

@@ -76,7 +76,11 @@ def _prepare_agent(
     agent = build_agent(interface, config, request.network).train()
     batch = {"num_envs": env.num_envs, "autoreset_mode": autoreset_mode(env).value}
     manifest = Manifest(
-        env=interface, config=config.as_dict(), network=agent.module_name, batch=batch
+        release=checkpoint.RELEASE,
+        env=interface,
+        config=config.as_dict(),
+        network=agent.module_name,
+        batch=batch,
     )
     if start and request.resume:
         _check_same_env(start.manifest, manifest)

@@ -101,6 +101,9 @@ class Trainer:
             except (KeyError, TypeError, RuntimeError) as error:
                 raise InputError(f"{saved.path}: the random state is damaged: {error}") from None
         try:
+            # Another release may give the same arrays of the state another meaning.
+            if saved.manifest.release != checkpoint.RELEASE:
+                raise InputError("another release of worldbatch wrote the checkpoint")
             if "snapshot" not in own.keys() & fresh.keys():
                 raise InputError("the checkpoint has no snapshot of this env")
             saved.check(own, fresh | {"snapshot": own["snapshot"].flatten().byte()})  # of any size
@@ -108,6 +111,9 @@ class Trainer:
             self.rollout.state.copy_(own["memory"])
         except InputError as error:
             logger.warning("the run goes on with new episodes: %s", error)
+            # With the seed of its start, the run would meet its first episodes again.
+            entropy = [self.config.seed, self.ranks.rank, self.progress.iteration]
+            self.worlds.reset(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
         self._clock = time.perf_counter()
 
     def _own_state(self) -> dict[str, Tensor]:

@@ -88,8 +88,11 @@ class Worlds:
         self._world = self._base.row_worlds if self._base else np.arange(self.rows)
         self.count, self._steps = int(self._world[-1]) + 1, 0
         self._first_cuts = self._draw_first_cuts(seed)
+        self.reset(seed)
+
+    def reset(self, seed: int) -> None:
         everyone = np.ones(self.rows, bool)
-        self._show(*env.reset(seed=seed), everyone, everyone)
+        self._show(*self.env.reset(seed=seed), everyone, everyone)
         self._hide_non_finite()
         self._env_faults = self._faults_in_env()
 

@@ -13,11 +13,11 @@ from gymnasium.vector import VectorEnv
 from worldbatch.adapters.weights.networks import ACTIONS, PeerNetwork
 from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Layout
+from worldbatch.core.options import overridden
 from worldbatch.core.resets import checked_seed
 from worldbatch.drive import DriveEnv, DriveOptions
 from worldbatch.drive.presets.blueprint import PEERS
 from worldbatch.learn.checkpoint import Manifest
-from worldbatch.learn.config import overridden
 from worldbatch.learn.interface import Actions, Interface
 from worldbatch.learn.policy import attached
 from worldbatch.learn.tensors import as_tensor, like
@@ -44,7 +44,10 @@ class PeerPolicy:
         self._usual = usual = DriveOptions.parse(options)
         parts = PEERS[network.preset].sight.parts(usual)
         layout, actions = Layout(tuple(parts)), Actions.of(Discrete(ACTIONS))
-        env = Interface(task="drive", options=options, actions=actions, layout=layout)
+        revision = len(DriveOptions.FORMER_DEFAULTS)
+        env = Interface(
+            task="drive", options=options, revision=revision, actions=actions, layout=layout
+        )
         self.manifest, self._layouts = Manifest(config={}, env=env), {layout.width: layout}
         self._generator = torch.Generator()
         self.reset()
