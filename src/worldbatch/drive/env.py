@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from worldbatch.core.blueprint import Blueprint
 from worldbatch.core.env import BatchEnv, Info, Metric
+from worldbatch.core.errors import InputError
 from worldbatch.core.runner import Runner
 from worldbatch.core.snapshot import Snapshot
 from worldbatch.core.table import Bools, Floats
@@ -127,9 +128,14 @@ class DriveEnv(BatchEnv):
 
     def restore(self, saved: Snapshot) -> tuple[Floats, Info]:
         with self._lock:
-            restored = super().restore(saved)
-            if isinstance(feed := self._supply, Feed):
+            if not isinstance(feed := self._supply, Feed):
+                return super().restore(saved)
+            try:
+                restored = super().restore(saved)
                 self._stock(feed.after_restore)
+            except KeyboardInterrupt:
+                self._started = False  # the worlds may lack their scenes
+                raise
             return restored
 
     def close_extras(self, **kwargs: Any) -> None:
@@ -184,9 +190,11 @@ class DriveEnv(BatchEnv):
 
     def _stock(self, bring_in: Callable[[Model, State, Runner], None]) -> None:
         """If a scene turns out damaged, the worlds cannot go on without a reset."""
-        started, self._started = self._started, False
-        bring_in(self._model, self._state, self._runner)
-        self._started = started
+        try:
+            bring_in(self._model, self._state, self._runner)
+        except InputError:
+            self._started = False
+            raise
 
     def _run_aside(self, program: str, results: Sequence[str]) -> None:
         self._require(started=True)

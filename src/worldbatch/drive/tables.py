@@ -51,9 +51,9 @@ LEVEL_GAP = np.float32(2.5)  # things whose levels differ by more pass over each
 
 
 class SceneTables(Table):
-    """What scenes add to the model. A store holds these arrays, so a change needs a new version.
+    """What scenes add to the model. Indices count from the scene's own first entry along a size.
 
-    Indices in them count from the scene's own first entry along that size.
+    Stores hold the arrays of `store.version_1`. Any other needs a rule in `prepare.derived`.
     """
 
     frame: NDArray[np.float64] = array("scenes", 4)  # x, y, z and heading in the dataset's frame

@@ -5,7 +5,6 @@ are made again from the others when those change.
 """
 
 import copy
-import math
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -16,8 +15,8 @@ import numpy as np
 from worldbatch.core.errors import InputError
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare.cast import Cast, Rules, cast
+from worldbatch.drive.prepare.derived import DERIVED
 from worldbatch.drive.prepare.frame import Frame
-from worldbatch.drive.prepare.layers import is_layered
 from worldbatch.drive.prepare.objects import object_tables
 from worldbatch.drive.prepare.road_grid import GridSpec, grid_tables
 from worldbatch.drive.prepare.roadmap import has_heights, road_tables
@@ -30,10 +29,10 @@ _MEASURED = {field.dims[0]: name for name, field in SceneTables.fields.items()}
 
 
 class Recipe(NamedTuple):
-    """The options that shape a prepared scene. The defaults are those of a store."""
+    """The options that shape a prepared scene."""
 
-    grid: GridSpec = GridSpec()
-    rules: Rules = Rules()
+    grid: GridSpec
+    rules: Rules
     cast: Callable[[SceneTables, Rules, Callable[[], Scene]], Cast] = cast
 
     @classmethod
@@ -59,11 +58,9 @@ class Prepared:
     def of(cls, scene: Scene) -> Self:
         """Return the tables that no option changes."""
         frame, heights = Frame.of(scene), has_heights(scene)
-        origin = frame.x, frame.y, math.cos(frame.heading), math.sin(frame.heading)
-        arrays = {"frame": [frame], "origin": [origin], **object_tables(scene, frame)}
+        arrays = {"frame": [frame], "has_heights": [heights], **object_tables(scene, frame)}
         tables = _with(SceneTables(), arrays | road_tables(scene, frame, heights))
-        layers = {"has_heights": [heights], "is_layered": [heights and is_layered(tables)]}
-        return cls(_with(tables, layers))
+        return cls(with_derived(tables, lambda: scene))
 
     def fitted(self, recipe: Recipe, scene: Callable[[], Scene]) -> Self:
         """Return the tables for a recipe. Only `drivers` and presets may need the `scene`."""
@@ -88,13 +85,21 @@ class Prepared:
         return self.agents + added_cars * self.has_lanes
 
     @property
-    def sizes(self) -> list[int]:
-        """How many entries the scene takes along each size of `STARTS`."""
-        return [len(getattr(self.tables, _MEASURED[size])) for size in STARTS]
+    def sizes(self) -> dict[str, int]:
+        """How many entries the scene takes along each size of `STARTS`, in that order."""
+        return {size: len(getattr(self.tables, _MEASURED[size])) for size in STARTS}
 
     @property
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.tables.arrays().values())
+
+
+def with_derived(tables: SceneTables, scene: Callable[[], Scene]) -> SceneTables:
+    """Add those of the derived tables that are missing."""
+    for name, derive in DERIVED.items():
+        if name not in vars(tables):
+            tables = _with(tables, {name: derive(tables, scene)})
+    return tables
 
 
 def _with(tables: SceneTables, arrays: Mapping[str, Any]) -> SceneTables:

@@ -32,17 +32,17 @@ _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, however few they are
 
 @dataclass(frozen=True)
 class Rules:
-    """The options that the cast depends on. A store keeps the cast of the defaults."""
+    """The options that the cast depends on."""
 
-    controlled: Controlled = DriveOptions.controlled
-    traffic: str = DriveOptions.traffic
-    policy_share: float = DriveOptions.policy_share
-    drivers: Any = None
-    init_steps: int = DriveOptions.init_steps
-    max_objects: int | None = None
-    collision_scale: float = DriveOptions.collision_scale
-    safety_margin: float = DriveOptions.safety_margin
-    goal_radius: float = DriveOptions.goal_radius
+    controlled: Controlled
+    traffic: str
+    policy_share: float
+    drivers: Any
+    init_steps: int
+    max_objects: int | None
+    collision_scale: float
+    safety_margin: float
+    goal_radius: float
 
     @classmethod
     def of(cls, options: DriveOptions) -> Self:

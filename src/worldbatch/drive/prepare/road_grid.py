@@ -41,19 +41,20 @@ _BUFFER = 2**18  # entries; several times the longest list
 
 
 class GridSpec(NamedTuple):
-    """How much the lists hold. It is never less than the defaults need, which a store keeps."""
+    """How much the lists hold."""
 
-    lane_slots: int = DriveOptions.lane_slots
-    edge_slots: int = DriveOptions.edge_slots
-    radius: float = DriveOptions.radius
+    lane_slots: int
+    edge_slots: int
+    radius: float
 
     @classmethod
     def of(cls, options: DriveOptions) -> Self:
-        return cls(*(max(getattr(options, name), least) for name, least in cls()._asdict().items()))
+        """Ask for no less than the defaults need, so that smaller options share their grid."""
+        return cls(*(max(getattr(options, n), getattr(DriveOptions, n)) for n in cls._fields))
 
-    def most_listed(self, cells: Any, usual: Any) -> Any:
-        """Bound the lists' entries, given how many there are under the default spec."""
-        return usual + (self != GridSpec()) * cells * (self.lane_slots + self.edge_slots)
+    def most_listed(self, cells: Any, other: Self, listed: Any) -> Any:
+        """Bound the lists' entries, given how many are `listed` under another spec."""
+        return listed + (self != other) * cells * (self.lane_slots + self.edge_slots)
 
 
 class _Grid(NamedTuple):

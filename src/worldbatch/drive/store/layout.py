@@ -1,7 +1,7 @@
 """The three files of a store.
 
     worldbatch-store.json   the version, and how much of the other two is complete
-    index                   one row of `ROW` for each record
+    index                   one `version_1.ROW` for each record
     records                 each scene's tables, and then its extras
 
 The last two only ever grow, so a reader is safe while more is converted.
@@ -10,7 +10,7 @@ The last two only ever grow, so a reader is safe while more is converted.
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -18,32 +18,9 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from worldbatch.core.errors import InputError
-from worldbatch.drive.options import Controlled
-from worldbatch.drive.tables import STARTS
 
 FORMAT, VERSION = "worldbatch-store", 1
 MANIFEST, INDEX, RECORDS = "worldbatch-store.json", "index", "records"
-CASTS = get_args(Controlled)
-
-ROW = np.dtype(
-    [
-        ("source", "<u8"),  # a digest of the file's path and the record's number
-        ("stamp", "<u8"),  # a digest of that file's size and time of change
-        ("offset", "<i8"),
-        ("tables_bytes", "<i8"),
-        ("extras_bytes", "<i8"),
-        ("tables_checksum", "<u8"),
-        ("extras_checksum", "<u8"),
-        ("sizes", "<i4", len(STARTS)),
-        ("agents", "<i4", len(CASTS)),  # under each choice of `controlled`
-        ("violators", "<i4"),
-        ("steps", "<i4"),
-        ("features", "u1"),  # a bit for each of `formats.contents.FEATURES`
-        ("has_lanes", "?"),
-        ("is_layered", "?"),
-    ],
-    align=True,
-)
 
 Rows = NDArray[np.void]
 

@@ -1,20 +1,19 @@
 """Opens a store, and reads its scenes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, overload
 
 import numpy as np
 
 from worldbatch.core.errors import InputError
-from worldbatch.drive.prepare import Prepared, remember
+from worldbatch.drive.prepare import Prepared, remember, with_derived
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.store.extras import unpack_scene
 from worldbatch.drive.store.file import SharedFile
 from worldbatch.drive.store.layout import (
     INDEX,
     RECORDS,
-    ROW,
     Rows,
     checksum,
     current,
@@ -22,7 +21,8 @@ from worldbatch.drive.store.layout import (
     record_end,
 )
 from worldbatch.drive.store.packing import unpack_tables
-from worldbatch.drive.tables import Longs
+from worldbatch.drive.store.version_1 import RECIPE, ROW, SIZES
+from worldbatch.drive.tables import STARTS, Longs, SceneTables
 
 
 class Store:
@@ -63,15 +63,33 @@ class Store:
         return self._checked(number, *self._tables[number].tolist())
 
     def prepared(self, number: int) -> Prepared:
-        row = self.rows[number]
-        return unpack_tables(self.tables(number), row["sizes"].tolist(), int(row["violators"]))
+        stored = self._stored_tables(number)
+        return self._completed(number, stored, lambda: self._scene(number, stored))
 
     def scene(self, number: int) -> Scene:
-        prepared, row = self.prepared(number), self.rows[number]
-        place = row["offset"] + row["tables_bytes"], row["extras_bytes"], row["extras_checksum"]
-        scene = unpack_scene(prepared.tables, self._checked(number, *map(int, place)))
-        remember(scene, prepared)
+        stored = self._stored_tables(number)
+        scene = self._scene(number, stored)
+        remember(scene, self._completed(number, stored, lambda: scene))
         return scene
+
+    def sizes(self, numbers: Longs) -> Longs:
+        """Return `[scenes, STARTS]`. A size that the index lacks takes reading every scene."""
+        if set(STARTS) <= set(SIZES):
+            columns = [SIZES.index(size) for size in STARTS]
+            return self.rows["sizes"][numbers][:, columns].astype(np.int64)
+        return np.array([list(self.prepared(number).sizes.values()) for number in numbers])
+
+    def _stored_tables(self, number: int) -> SceneTables:
+        sizes = dict(zip(SIZES, self.rows["sizes"][number].tolist(), strict=True))
+        return unpack_tables(self.tables(number), sizes)
+
+    def _completed(self, number: int, stored: SceneTables, scene: Callable[[], Scene]) -> Prepared:
+        return Prepared(with_derived(stored, scene), RECIPE, self.rows["violators"].item(number))
+
+    def _scene(self, number: int, stored: SceneTables) -> Scene:
+        row = self.rows[number]
+        place = row["offset"] + row["tables_bytes"], row["extras_bytes"], row["extras_checksum"]
+        return unpack_scene(stored, self._checked(number, *map(int, place)))
 
     def _checked(self, number: int, offset: int, size: int, expected: int) -> bytes:
         content = self._records.read(offset, size)

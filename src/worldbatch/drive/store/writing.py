@@ -11,11 +11,11 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from worldbatch.core.errors import InputError
+from worldbatch.core.files import make_folder, remove_drafts, write_file
 from worldbatch.drive.store.layout import (
     INDEX,
     MANIFEST,
     RECORDS,
-    ROW,
     Manifest,
     Rows,
     checksum,
@@ -25,8 +25,9 @@ from worldbatch.drive.store.layout import (
     record_end,
 )
 from worldbatch.drive.store.reading import Store
+from worldbatch.drive.store.version_1 import ROW
 
-_LOCK, _DRAFT = ".lock", f".{MANIFEST}.partial"
+_LOCK = ".lock"
 _SECONDS_BETWEEN_SYNCS = 0.5
 
 
@@ -97,13 +98,14 @@ class Writer:
 
     def _claim(self, stack: ExitStack) -> None:
         folder = self._folder
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         if not is_store(folder) and any(not each.name.startswith(".") for each in folder.iterdir()):
             raise InputError(f"{folder} holds other files; a store needs a folder of its own")
         try:
             stack.enter_context(FileLock(folder / _LOCK, timeout=0))
         except Timeout:
             raise InputError(f"{folder} is in use by another conversion") from None
+        remove_drafts(folder)
         if not is_store(folder):
             self._write_manifest(Manifest())
 
@@ -122,8 +124,5 @@ class Writer:
         return rows[: max(finished, int(np.append(sound, False).argmin()))]
 
     def _write_manifest(self, manifest: Manifest) -> None:
-        with (self._folder / _DRAFT).open("wb") as file:
-            file.write(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        (self._folder / _DRAFT).replace(self._folder / MANIFEST)
+        content = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
+        write_file(self._folder / MANIFEST, content)

@@ -10,7 +10,7 @@ import numpy as np
 from worldbatch.core import machine
 from worldbatch.core.errors import InputError, OutOfMemory
 from worldbatch.core.paths import expanded
-from worldbatch.drive.formats.contents import FEATURES, lacking
+from worldbatch.drive.formats.contents import lacking
 from worldbatch.drive.loading import (
     SceneSource,
     find_records,
@@ -22,7 +22,7 @@ from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare import Recipe, prepare
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.store import Store, StoredScenes, is_store
-from worldbatch.drive.store.layout import CASTS
+from worldbatch.drive.store.version_1 import CASTS, FEATURES
 from worldbatch.drive.supply.base import Supply
 from worldbatch.drive.supply.decks import count_worlds
 from worldbatch.drive.supply.feed import Feed

@@ -16,9 +16,9 @@ from worldbatch.core.runner import Runner
 from worldbatch.core.table import Ints
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare import Recipe
-from worldbatch.drive.store import StoredScenes
+from worldbatch.drive.store import StoredScenes, version_1
 from worldbatch.drive.store.layout import checksum
-from worldbatch.drive.store.packing import SECTIONS
+from worldbatch.drive.store.packing import FITS_KERNELS
 from worldbatch.drive.supply.base import Supply
 from worldbatch.drive.supply.decks import Decks
 from worldbatch.drive.supply.errands import Errands
@@ -45,8 +45,10 @@ class Feed(Supply):
         self._dealt = used[self._decks.cards]
         self.rows, self.worlds = rows, len(self._decks.lengths)
         self.most_rows = int(self._decks.world_rows.max())
-        needs = index["sizes"].astype(np.int64)
-        needs[:, _LISTED] = self._recipe.grid.most_listed(needs[:, _CELLS], needs[:, _LISTED])
+        needs = scenes.store.sizes(scenes.numbers[used])
+        needs[:, _LISTED] = self._recipe.grid.most_listed(
+            needs[:, _CELLS], version_1.RECIPE.grid, needs[:, _LISTED]
+        )
         self.shelf = Shelf(np.repeat(self._decks.largest(needs), 2, axis=0))
         self.is_layered = bool(index["is_layered"].any())
         self.shortest_log = int(index["steps"].min())
@@ -60,7 +62,7 @@ class Feed(Supply):
         self._episodes = np.full(self.worlds, -1)  # that each world was last seen in
         self._is_ready = np.zeros(self.worlds, bool)  # for the episode after that
         self._must_look = False  # whether a world may have restarted since it was last seen
-        self._is_ready_made = self._recipe == Recipe()
+        self._is_ready_made = FITS_KERNELS and self._recipe == version_1.RECIPE
         self._restarts_at_once = options.autoreset_mode in ("same_step", "SameStep")
         self._errands, self._locks = Errands(), [ForkSafeLock() for _ in self.numbers]
 
@@ -78,11 +80,11 @@ class Feed(Supply):
     def fill(self, model: Model) -> None:
         super().fill(model)
         model.first_row[1:] = np.cumsum(self._decks.world_rows)
-        self._sections = np.array(
-            [(getattr(model, name).ctypes.data, *rest) for name, *rest in SECTIONS], np.int64
-        )
+        if self._is_ready_made:
+            self._sections = np.array([_located(model, each) for each in version_1.SECTIONS])
 
     def before_step(self, model: Model, state: State, runner: Runner) -> None:
+        self.look_ahead(model, state, runner)  # if Ctrl-C cut the last step short of it
         runner.download(("phase",))
         # Most steps restart nobody, and bytes tell so many times faster than NumPy does.
         if self._restarts_at_once or OVER in state.phase.tobytes():
@@ -114,8 +116,8 @@ class Feed(Supply):
         runner.download(("episode",))
         rooms, later = [], []
         for world in (state.episode != self._episodes).nonzero()[0].tolist():
-            self._episodes[world] = episode = state.episode.item(world)
             self._is_ready[world] = False
+            self._episodes[world] = episode = state.episode.item(world)
             for name, count in zip(_COUNTED, self._left_out[_room(world, episode)], strict=True):
                 self.counts[name] += count
             rooms.append(self._order(state, world, episode + 1))
@@ -171,11 +173,18 @@ def _room(world: int, episode: int) -> int:
     return 2 * world + episode % 2
 
 
+def _located(model: Model, section: version_1.Section) -> tuple[int, int, int, int]:
+    """Return what `_scatter` needs of a section."""
+    address = getattr(model, section.name).ctypes.data
+    in_index = (*version_1.SIZES, "scenes").index(section.size)
+    return address, SIZES.index(section.size), in_index, section.entry_bytes
+
+
 @host_kernel
 def _scatter(record: Bytes, sections: Longs, starts: Longs, sizes: Ints) -> None:
-    """Copy a record's arrays to a room. A section is an array's address and its `Section`."""
+    """Copy a record's arrays to a room, which `starts` places. `sizes` are those of the index."""
     source = int(np.int64(record.ctypes.data))
-    for address, size, entry_bytes in sections:
-        length = entry_bytes * (sizes[size] if size < len(sizes) else 1)
-        copy_bytes(address + starts[size] * entry_bytes, source, length)
+    for address, in_starts, in_index, entry_bytes in sections:
+        length = entry_bytes * (sizes[in_index] if in_index < len(sizes) else 1)
+        copy_bytes(address + starts[in_starts] * entry_bytes, source, length)
         source += length

@@ -31,7 +31,7 @@ class Library(Supply):
             self._roster.worlds,
             int(sizes.max()),
         )
-        self.shelf = Shelf(np.array([each.sizes for each in self.prepared]))
+        self.shelf = Shelf(np.array([list(each.sizes.values()) for each in self.prepared]))
         self.is_layered = any(each.tables.is_layered[0] for each in self.prepared)
         self.shortest_log = min(int(each.tables.last_frame[0]) for each in self.prepared)
         self.counts = {
