@@ -55,9 +55,14 @@ def play(env, steps, start=None, seed=0):
     return results
 
 
+def flat(info):
+    inner = {f"final_info.{key}": each for key, each in info.get("final_info", {}).items()}
+    return {key: each for key, each in info.items() if key != "final_info"} | inner
+
+
 def on_host(results):
     return [
-        (*map(np.asarray, arrays), {key: np.asarray(each) for key, each in info.items()})
+        (*map(np.asarray, arrays), {key: np.asarray(each) for key, each in flat(info).items()})
         for *arrays, info in results
     ]
 
@@ -72,7 +77,9 @@ def assert_close(results, others, tolerance=1e-3):
 
 def assert_same(results, others):
     assert len(results) == len(others) > 0
-    for (*arrays, info), (*other_arrays, other_info) in zip(results, others, strict=True):
+    for (*arrays, info), (*other_arrays, other_info) in zip(
+        on_host(results), on_host(others), strict=True
+    ):
         assert info.keys() == other_info.keys()
         for a, b in zip(
             [*arrays, *info.values()], [*other_arrays, *other_info.values()], strict=True

@@ -270,6 +270,21 @@ def test_a_world_that_turns_non_finite_is_truncated_and_counted(task, planted):
     assert env.counts["non_finite_worlds"] == 1
 
 
+@wb.stage
+def urgency(model, state, row, out):
+    out[0] = 1 / state.steps_remaining[row]
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_a_number_that_is_not_finite_in_the_last_observation_is_counted_once(task, mode):
+    options = {"episode_length": 1, "autoreset_mode": mode, "observations": {"bad": (urgency, 1)}}
+    env = make(task, **make(task).options.WITHOUT_AIDS, **options)
+    play(env, 1)
+    assert env.counts["non_finite_worlds"] == env.num_worlds
+    env.reset()
+    assert env.counts["non_finite_worlds"] == env.num_worlds
+
+
 class TestOneSeedFixesEverything:
     def test_one_and_two_threads_give_the_same_bits(self, task):
         one, two = (make(task, num_envs=300, threads=n, episode_length=20) for n in (1, 2))
@@ -317,6 +332,10 @@ class TestGymnasium:
         assert same[4]["_final_obs"].all()
         assert same[4]["episode_start"].all()
         np.testing.assert_array_equal(same[4]["final_obs"], later[0])
+        assert same[4]["_final_info"].all()
+        for key, last in later[4].items():
+            np.testing.assert_array_equal(same[4]["final_info"][key], last, key, strict=True)
+            assert same[4]["final_info"][f"_{key}"].all()
         assert_same([never], [later])
         assert not any(envs[1].reset()[1][key].any() for key in ("final_obs", "_final_obs"))
 

@@ -114,9 +114,17 @@ class TestOneRow:
             if ended.any() and mode == AutoresetMode.SAME_STEP:
                 last = np.stack(theirs[4]["final_obs"][ended])
                 np.testing.assert_array_equal(ours[4]["final_obs"][ended], last)
+                for key, entries in theirs[4]["final_info"].items():
+                    np.testing.assert_allclose(ours[4]["final_info"][key], entries, err_msg=key)
             if ended.any() and mode == AutoresetMode.DISABLED:
                 ours, theirs = (env.reset(options={"reset_mask": ended}) for env in (native, stock))
         assert ends > 9
+
+    def test_a_row_whose_seed_is_none_goes_on_with_its_stream(self):
+        native = make("pack", num_envs=3)
+        stock = gymnasium.vector.SyncVectorEnv([lambda: one_row("pack")] * 3)
+        for seeds in [4, 5, 6], [None, 7, None], [None] * 3:
+            np.testing.assert_array_equal(native.reset(seed=seeds)[0], stock.reset(seed=seeds)[0])
 
     def test_gymnasiums_own_vector_env_takes_it(self):
         envs = many_rows("pack", 3, vectorization_mode="sync")

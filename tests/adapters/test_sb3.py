@@ -51,7 +51,7 @@ def test_steps_are_the_native_ones_and_stay_as_they_were_returned(task):
             last, ends = infos[row].copy(), ends + 1
             np.testing.assert_array_equal(last.pop("terminal_observation"), info["final_obs"][row])
             assert last.pop("TimeLimit.truncated") == (not terminated[row])
-            assert last == {key: info[key][row] for key in last}
+            assert last == {key: info["final_info"][key][row] for key in last}
             assert last.keys() >= {metric.key for metric in native.metrics}
     assert ends > 60
 

@@ -10,8 +10,12 @@ from worldbatch.core.cpu.runner import CpuRunner
 from worldbatch.core.cpu.vectors import WIDTH
 from worldbatch.core.formula import formula
 from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import per_block, stage
+from worldbatch.core.stage import StageOptions, define, per_block
 from worldbatch.core.table import Each, Table, array
+
+
+def compilable(function):
+    return define(function, StageOptions(bounds_check=False))
 
 
 class Pair(NamedTuple):
@@ -37,14 +41,14 @@ class Data(Table):
     moved: Each[Pair] = blocks.workspace("points")
 
 
-@stage(bounds_check=False)
+@compilable
 def move(model: Model, data: Data) -> None:
     for index in range(len(data.point)):
         scale = lanes.to_float(blocks.world_of(data))
         data.moved[index] = turned(data.point[index], scale) + model.offset[index]
 
 
-@stage(bounds_check=False)
+@compilable
 def count(model: Model, data: Data) -> None:
     for lane in range(lanes.width()):
         world = blocks.single(data, lane)

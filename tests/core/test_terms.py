@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 
-import numba
 import numpy as np
 import pytest
 
@@ -62,24 +61,6 @@ def test_a_first_observation_sees_no_action_of_the_episode_before():
     env.reset()
     assert env.step(np.ones((40, 2)))[0][:, -1].all()
     assert not env.reset()[0][:, -1].any()
-
-
-@numba.njit
-def compiled_elsewhere():
-    return FACTOR
-
-
-@wb.stage
-def calls_numba(model, state, row):
-    return compiled_elsewhere()
-
-
-def test_a_kernel_that_may_link_stale_code_stays_off_the_disk(tmp_path, monkeypatch):
-    play(make("puck"), 1)
-    monkeypatch.setenv("WORLDBATCH_CACHE", str(tmp_path))
-    env = make("puck", rewards={"distance": 0, "home": 0, "own": (calls_numba, 1)})
-    assert (play(env, 1)[0][1] == 1).all()
-    assert not list(tmp_path.iterdir())
 
 
 def test_a_changed_constant_of_a_callee_takes_effect_in_the_same_process(monkeypatch):

@@ -23,7 +23,7 @@ def kernels_of(task, options):
     checked = family.options_type.parse({"num_envs": 4, "device": "cuda", **options})
     batch = Batch(family.describe(checked), checked)
     tables = batch.blueprint.model, batch.blueprint.state
-    return {kernel_of(each, *tables) for program in batch.programs().values() for each in program}
+    return {kernel_of(each, *tables) for program in batch.programs.values() for each in program}
 
 
 def rigid_kernels():

@@ -18,9 +18,8 @@ __all__ = ["BatchVecEnv"]
 
 _SHOWN_WORLDS = 4  # SB3 tiles every image into one frame, and a batch's would take gigabytes
 # What `info` says of a row's next episode, or of the restart, in the step in which one ends.
-_NOT_OF_THE_ENDED = frozenset(
-    {"active", "episode_start", "steps_remaining", "action_mask", "final_obs", "_final_obs"}
-)
+_OF_THE_RESTART = frozenset({"final_obs", "_final_obs", "final_info", "_final_info"})
+_NOT_OF_THE_ENDED = _OF_THE_RESTART | {"active", "episode_start", "steps_remaining", "action_mask"}
 
 
 class BatchVecEnv(VecEnv):
@@ -49,7 +48,7 @@ class BatchVecEnv(VecEnv):
         # The batch makes a stream for each world from one seed, so near seeds share none.
         obs, self.info = self.batch.reset(seed=self._seeds[0])
         self._reset_seeds()
-        first = {key: array for key, array in self.info.items() if "final_obs" not in key}
+        first = {key: array for key, array in self.info.items() if key not in _OF_THE_RESTART}
         self.reset_infos = rows.row_infos(first, np.arange(self.num_envs))
         return obs.copy()
 
@@ -61,7 +60,11 @@ class BatchVecEnv(VecEnv):
         dones = terminated | truncated
         infos: list[Info] = [{} for _ in range(self.num_envs)]
         if (ended := np.flatnonzero(dones)).size:
-            last = {key: array for key, array in self.info.items() if key not in _NOT_OF_THE_ENDED}
+            last = {
+                key: self.info["final_info"][key]
+                for key in self.info
+                if key not in _NOT_OF_THE_ENDED
+            }
             last["terminal_observation"] = self.info["final_obs"]
             last["TimeLimit.truncated"] = truncated & ~terminated
             for row, info in zip(ended.tolist(), rows.row_infos(last, ended), strict=True):

@@ -14,12 +14,10 @@ Indices do not wrap around. This module is how plain Python runs such stages, an
 `core.cpu.views` compiles them.
 """
 
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from worldbatch.core.lanes import Lanes
-from worldbatch.core.table import Each, Field, Table, Values, padded
-
-TableT = TypeVar("TableT", bound=Table)
+from worldbatch.core.table import Each, Field, Table, TableT, Values, padded
 
 
 def column(*dims: str | int, scratch: bool = False) -> Any:

@@ -8,9 +8,10 @@ import numpy as np
 from gymnasium.spaces import Discrete, Space
 from gymnasium.vector import AutoresetMode
 
-from worldbatch.core import blocks, episodes, machine, terms
+from worldbatch.core import blocks, episodes, final_info, machine, terms
 from worldbatch.core.cpu.vectors import WIDTH
 from worldbatch.core.episodes import Model, State
+from worldbatch.core.freezing import Freezer
 from worldbatch.core.layout import Layout, Part
 from worldbatch.core.options import Options
 from worldbatch.core.plan import Buffer, Plan, buffers_of, parse_size
@@ -75,7 +76,11 @@ class Blueprint:
 
 
 class Batch:
-    """A blueprint joined with the options that every task has."""
+    """A blueprint joined with the options that every task has, and with users' stages frozen.
+
+    Attributes:
+        constants: The copies of the arrays that users' stages name. Hold them while those may run.
+    """
 
     def __init__(self, blueprint: Blueprint, options: Options) -> None:
         self.blueprint, self._copy, self._on_gpu = blueprint, options.copy, options.on_gpu
@@ -91,6 +96,13 @@ class Batch:
         self._added = terms.weights_part(self._rewards, self._ranges)
         self._added |= terms.added_parts((*blueprint.parts, *self._added), options.observations)
         self.layout = Layout(tuple(dict.fromkeys((*blueprint.parts, *self._added))))
+        self._info_names = ("active", "episode_start", "steps_remaining", *blueprint.info)
+        self._state_type: Any = blueprint.state
+        if self.mode == AutoresetMode.SAME_STEP:
+            self._state_type = final_info.with_room(self._state_type, self._info_names)
+        freezer = Freezer(self._on_gpu)
+        self.programs = self._programs(freezer)
+        self.constants = freezer.copies
         autoreset = self.mode != AutoresetMode.DISABLED
         self.values = {
             "rows": self.rows,
@@ -112,24 +124,37 @@ class Batch:
         blueprint.state.check(self.values)
 
     @property
-    def info(self) -> dict[str, str]:
-        """The state's array behind each key of `info`."""
-        names = ("active", "episode_start", "steps_remaining", *self.blueprint.info)
-        final = {"final_obs": "final_obs", "_final_obs": "has_final_obs"}
-        return {name: name for name in names} | (final if self.values["final_rows"] else {})
+    def info(self) -> dict[str, Any]:
+        """The name of the state's array behind each key of `info`, or of a dict in it."""
+        info: dict[str, Any] = {name: name for name in self._info_names}
+        if self.mode != AutoresetMode.SAME_STEP:
+            return info
+        kept = {name: final_info.kept_name(name) for name in info}
+        masks = {f"_{name}": "has_final_obs" for name in info}  # as Gymnasium has for each key
+        return info | {
+            "final_obs": "final_obs",
+            "_final_obs": "has_final_obs",
+            "final_info": kept | masks,
+            "_final_info": "has_final_obs",
+        }
 
     @property
     def outputs(self) -> tuple[str, ...]:
         """The state's arrays that a step returns."""
-        return ("obs", "reward", "terminated", "truncated", *self.info.values())
+        names = ("obs", "reward", "terminated", "truncated", *self._info_names)
+        if self.mode != AutoresetMode.SAME_STEP:
+            return names
+        return (*names, "final_obs", "has_final_obs", *map(final_info.kept_name, self._info_names))
 
     def plan(self) -> Plan:
-        tables = {"model": self.blueprint.model, "state": self.blueprint.state}
+        tables = {"model": self.blueprint.model, "state": self._state_type}
         buffers = buffers_of(tables, self.values)
         sizes = {buffer.name: buffer.nbytes for buffer in buffers}
         held = {"actions being checked": sizes["state.action"]}
         if isinstance(self.blueprint.action_space, Discrete):
             held["action space"] = 2 * 8 * self.rows  # Gymnasium's count and start for each row
+        if self.constants:
+            held["arrays that stages name"] = sum(each.content.nbytes for each in self.constants)
         held |= self.blueprint.held_bytes
         # A loop holds the last step's copies during the next. A GPU never lends its state.
         sets = max(2 * self._copy, self._on_gpu)
@@ -148,12 +173,12 @@ class Batch:
         if self.blueprint.fill:
             self.blueprint.fill(model)
         model.world[:] = np.repeat(np.arange(self.worlds, dtype=np.int32), np.diff(model.first_row))
-        state = self.blueprint.state.allocate(self.values, resident=not self._on_gpu)
+        state = self._state_type.allocate(self.values, resident=not self._on_gpu)
         if self.blueprint.prepare:
             self.blueprint.prepare(state)
         return model, state
 
-    def programs(self) -> Programs:
+    def _programs(self, freezer: Freezer) -> Programs:
         """Return the launches of `reset`, of `step`, and of the family's extra programs."""
         start = [
             *_launches(self.blueprint.start, episodes.is_starting, episodes.is_restarting),
@@ -161,41 +186,59 @@ class Batch:
             per_world(episodes.activate),
             per_row(episodes.blank_obs, episodes.is_hidden),
         ]
+        advancing = [*self.blueprint.advance, *self._scoring(freezer)]
         advance = [
             per_world(episodes.tick),
-            *_launches(
-                [*self.blueprint.advance, *self._scoring()], episodes.is_live, episodes.is_running
-            ),
+            *_launches(advancing, episodes.is_live, episodes.is_running),
             per_world(episodes.finish, episodes.is_running),
         ]
         reset = [per_world(episodes.restart_on_request)]
-        retire, observe = per_world(episodes.retire), self._observing(episodes.is_shown)
+        retire = per_world(episodes.retire)
+        observe = self._observing(freezer, episodes.is_shown)
         if self.mode == AutoresetMode.SAME_STEP:
-            last_look = [*self._observing(episodes.has_ended), per_row(episodes.keep_final_obs)]
-            step = [*advance, *last_look, retire, *start, *observe]
-            reset.append(per_row(episodes.keep_final_obs, episodes.is_reset))
+            last_look = self._observing(freezer, episodes.has_ended)
+            keep = self._keeping(episodes.has_or_had_ended)
+            step = [*advance, *last_look, *keep, retire, *start, *observe]
+            reset += self._keeping(episodes.is_reset_after_end)
         else:
             step = [retire, *advance, *start, *observe]
         programs = {"reset": [*reset, *start, *observe], "step": step}
         if self.blueprint.refresh:
             programs["refresh"] = [*self.blueprint.refresh, *observe]
-        return {**programs, **self.blueprint.extra_programs}
+        # The family's own tables name the kernels, so that each autoreset mode has the same.
+        tables = self.blueprint.model, self.blueprint.state
+        frozen = {
+            name: [freezer.launch(replace(each, tables=each.tables or tables)) for each in launches]
+            for name, launches in {**programs, **self.blueprint.extra_programs}.items()
+        }
+        return {
+            name: [each for each in launches if not each.only_for or each.only_for & freezer.names]
+            for name, launches in frozen.items()
+        }
 
-    def _scoring(self) -> list[Stage]:
+    def _scoring(self, freezer: Freezer) -> list[Stage]:
         drawn = {name: column for column, name in enumerate(self._ranges)}
         rewards = [
-            terms.reward_adder(name, reward.stage, drawn.get(name, index), name in drawn)
-            for index, (name, reward) in enumerate(self._rewards.items())
-            if reward.weight or name in drawn
+            terms.reward_adder(name, freezer.stage(term.stage), drawn.get(name, at), name in drawn)
+            for at, (name, term) in enumerate(self._rewards.items())
+            if term.weight or name in drawn
         ]
-        return rewards + [terms.terminator(*term) for term in self._terminations.items()]
+        terminations = [
+            terms.terminator(name, freezer.stage(term)) for name, term in self._terminations.items()
+        ]
+        return rewards + terminations
 
-    def _observing(self, when: Stage) -> list[Launch]:
+    def _observing(self, freezer: Freezer, when: Stage) -> list[Launch]:
         added = [
-            terms.part_writer(part.name, function, self.layout.parts.index(part))
-            for part, function in self._added.items()
+            terms.part_writer(part.name, freezer.stage(term), self.layout.parts.index(part))
+            for part, term in self._added.items()
         ]
         return _launches([*self.blueprint.observe, *added], when, always)
+
+    def _keeping(self, when: Stage) -> list[Launch]:
+        keeper = final_info.keeper(self._state_type, self._info_names)
+        keep_info = Launch(keeper, "rows", when, (self.blueprint.model, self._state_type))
+        return [keep_info, per_row(episodes.keep_final_obs, when)]
 
 
 def _launches(steps: Sequence[Stage | Launch], rows: Stage, worlds: Stage) -> list[Launch]:

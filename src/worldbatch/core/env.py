@@ -112,21 +112,25 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         self._model: Any = model
         self._state: Any = state
         self._info = batch.info
+        self._constants = batch.constants
         self._values, self._model_digest = batch.values, ""
-        self._stage_names = [launch.name for launch in batch.programs()["step"]]
+        self._stage_names = [launch.name for launch in batch.programs["step"]]
         self._seeded = self._started = False
         self._lock = ForkSafeLock()
         self.viewers: weakref.WeakSet[Any] = weakref.WeakSet()  # which close with the env
 
     def _make_runner(self, batch: Batch, model: Any, state: Any) -> Runner:
-        programs, later = batch.programs(), {"refresh", *batch.blueprint.extra_programs}
+        programs, later = batch.programs, {"refresh", *batch.blueprint.extra_programs}
         if self._device:
             return CudaRunner(self._device, model, state, programs, later)
         together = batch.blueprint.worlds_together
         return CpuRunner(model, state, programs, self.threads, together, later)
 
     def reset(
-        self, *, seed: int | Sequence[int] | None = None, options: Mapping[str, Any] | None = None
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: Mapping[str, Any] | None = None,
     ) -> tuple[Floats, Info]:
         """Restart every world, or those whose rows `options["reset_mask"]` marks."""
         with self._lock:
@@ -134,15 +138,10 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             worlds = resets.chosen_worlds(self._model, options)
             if not self._started and not worlds.all():
                 raise InputError("reset_mask: reset every row once before resetting some")
-            if seed is None and not self._seeded:
-                seed = self.options.seed
+            if not self._seeded:
+                self._seed(worlds, self.options.seed)
             if seed is not None:
-                streams = resets.streams(self._model, seed)
-                self._runner.download(("stream", "episode"))
-                self._state.stream[worlds], self._state.episode[worlds] = streams[worlds], -1
-                self._runner.upload(("stream", "episode"))
-                if np.ndim(seed) == 0:
-                    super().reset(seed=int(seed))  # type: ignore[arg-type]
+                self._seed(worlds, seed)
             self._state.reset_wanted[:], self._seeded = worlds, True
             self._runner.upload(("reset_wanted",))
             self._run("reset")
@@ -154,7 +153,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             self._port.take(actions)
             self._run("step")
             out = self._port.results()
-            info = {key: out[name] for key, name in self._info.items()}
+            info = _looked_up(self._info, out)
             return out["obs"], out["reward"], out["terminated"], out["truncated"], info
 
     def render(self) -> Any:
@@ -182,8 +181,8 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         """What was skipped, dropped or repaired so far."""
         with self._lock:
             self._require(started=False)
-            self._runner.download(("faults",))
-            faults = {"non_finite_worlds": int(self._state.faults.sum())}
+            self._runner.download(("faults", "faulty"))
+            faults = {"non_finite_worlds": int(self._state.faults.sum() + self._state.faulty.sum())}
             return {**self._blueprint.counts, **faults, **self._port.counts()}
 
     @property
@@ -215,7 +214,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             if self._release.alive:
                 self._release()
                 self._model = self._state = self._blueprint = None
-                del self._runner, self._port, self._device
+                del self._runner, self._port, self._device, self._constants
 
     def __enter__(self) -> Self:
         return self
@@ -251,17 +250,27 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         if started and not self._started:
             raise Error("call reset() first")
 
+    def _seed(self, worlds: Bools, seed: int | Sequence[int | None]) -> None:
+        streams, is_given = resets.streams(self._model, seed)
+        seeded = worlds & is_given
+        self._runner.download(("stream", "episode"))
+        self._state.stream[seeded] = streams[seeded]
+        self._state.episode[seeded] = -1
+        self._runner.upload(("stream", "episode"))
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
+
     def _run(self, program: str) -> None:
         try:
             self._runner.run(program)
-        except InputError:
+        except (InputError, RuntimeError):
             self._started = False  # a stage raised, and left its worlds half way through
             raise
         self._started = True
 
     def _shown(self) -> tuple[Floats, Info]:
         out = self._port.results()
-        return out["obs"], {key: out[name] for key, name in self._info.items()}
+        return out["obs"], _looked_up(self._info, out)
 
     def _identity(self) -> dict[str, str]:
         if not self._model_digest:
@@ -278,3 +287,10 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             "list of fields": str(list(self._state.fields)),
             "digest of data and weights": self._model_digest,
         }
+
+
+def _looked_up(names: Mapping[str, Any], arrays: Mapping[str, Any]) -> Info:
+    return {
+        key: arrays[name] if isinstance(name, str) else _looked_up(name, arrays)
+        for key, name in names.items()
+    }

@@ -59,7 +59,7 @@ class State(Table):
     rows_left: Bools = array("worlds")  # rows have left since the world last advanced
     faulty: Bools = array("worlds")  # a number was not finite, so the world is to be truncated
     cut_short: Bools = array("worlds")  # the family wants the world truncated
-    faults: Ints = array("worlds")
+    faults: Ints = array("worlds")  # faulty episodes before this one
     reset_wanted: Bools = array("worlds", scratch=True)
 
 
@@ -99,12 +99,20 @@ def is_running(model: Model, state: State, world: int) -> bool:
 
 
 @stage
+def _count_down(model: Model, state: State, world: int) -> None:
+    for row in rows_of(model, world):
+        state.steps_remaining[row] = model.episode_length - state.clock[world]
+
+
+@stage
 def _restart(model: Model, state: State, world: int) -> None:
     state.phase[world], state.clock[world] = RESTARTING, 0
     state.episode[world] += 1
+    state.faults[world] += state.faulty[world]
     state.rows_left[world], state.faulty[world], state.cut_short[world] = True, False, False
     for row in rows_of(model, world):
         state.status[row] = STARTING
+    _count_down(model, state, world)
 
 
 @stage
@@ -137,6 +145,7 @@ def tick(model: Model, state: State, world: int) -> None:
         state.clock[world] += 1
         state.rows_left[world] = False
         random.advance(state, world)
+        _count_down(model, state, world)
 
 
 @stage
@@ -148,29 +157,34 @@ def finish(model: Model, state: State, world: int) -> None:
             state.reward[row], state.faulty[world] = 0, True
         if state.terminated[row]:
             state.status[row] = ENDED
+            state.active[row] = False
         live += state.status[row] == LIVE
     deserted = live == 0 and not model.respawn
     is_due = state.cut_short[world] or state.clock[world] >= model.episode_length
     if deserted or state.faulty[world] or is_due:
         state.phase[world] = OVER
-        state.faults[world] += state.faulty[world]
         for row in rows_of(model, world):
             state.truncated[row] = state.status[row] == LIVE
+            state.active[row] = False
             state.status[row] = ENDED if state.status[row] >= LIVE else IDLE
+
+
+@stage
+def has_or_had_ended(model: Model, state: State, row: int) -> bool:
+    return bool(state.status[row] == ENDED or state.has_final_obs[row])
 
 
 @stage
 def keep_final_obs(model: Model, state: State, row: int) -> None:
     ended = state.status[row] == ENDED
-    if ended or state.has_final_obs[row]:
-        for column in range(state.obs.shape[1]):
-            state.final_obs[row, column] = state.obs[row, column] if ended else np.float32(0)
+    for column in range(state.obs.shape[1]):
+        state.final_obs[row, column] = state.obs[row, column] if ended else np.float32(0)
     state.has_final_obs[row] = ended
 
 
 @stage
-def is_reset(model: Model, state: State, row: int) -> bool:
-    return bool(state.reset_wanted[model.world[row]])
+def is_reset_after_end(model: Model, state: State, row: int) -> bool:
+    return bool(state.reset_wanted[model.world[row]] and state.has_final_obs[row])
 
 
 @stage
@@ -187,7 +201,6 @@ def activate(model: Model, state: State, world: int) -> None:
         elif state.status[row] < STARTING:
             state.episode_start[row] = False
         state.active[row] = state.status[row] == LIVE
-        state.steps_remaining[row] = model.episode_length - state.clock[world]
 
 
 @stage

@@ -31,15 +31,22 @@ def chosen_worlds(model: Model, options: Mapping[str, Any] | None) -> Bools:
     return worlds
 
 
-def streams(model: Model, seed: Any) -> NDArray[np.uint64]:
-    """Return each world's stream for a seed, or for a list of one seed a row."""
+def streams(model: Model, seed: Any) -> tuple[NDArray[np.uint64], Bools]:
+    """Return each world's stream for a seed or a list of one a row, and whether it has a seed.
+
+    A world takes the first seed among its rows that is not None.
+    """
+    worlds = len(model.first_row) - 1
     if not isinstance(seed, list | tuple | np.ndarray):
-        return stream_starts(checked_seed(seed), len(model.first_row) - 1)
+        return stream_starts(checked_seed(seed), worlds), np.ones(worlds, bool)
     if getattr(seed, "ndim", 1) != 1 or len(seed) != len(model.world):
         raise InputError(f"a list of seeds needs one for each of the {len(model.world)} rows")
-    return np.concatenate(
-        [stream_starts(checked_seed(seed[row]), 1) for row in model.first_row[:-1]]
-    )
+    starts, is_given = np.zeros(worlds, np.uint64), np.zeros(worlds, bool)
+    for world, each in zip(model.world, seed, strict=True):
+        if each is not None and not is_given[world]:
+            starts[world] = stream_starts(checked_seed(each), 1)[0]
+            is_given[world] = True
+    return starts, is_given
 
 
 def checked_seed(seed: Any) -> int:

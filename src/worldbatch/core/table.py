@@ -1,5 +1,6 @@
 """Tables: named arrays and numbers, declared once, that stages read and write."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import count
@@ -22,7 +23,6 @@ from numpy.typing import NDArray
 
 from worldbatch.core.errors import InputError
 from worldbatch.core.formula import build, flatten, is_record
-from worldbatch.core.stage import stage
 
 Floats: TypeAlias = NDArray[np.float32]
 Ints: TypeAlias = NDArray[np.int32]
@@ -30,6 +30,7 @@ Bools: TypeAlias = NDArray[np.bool_]
 Values: TypeAlias = Mapping[str, int | float]
 
 EntryT = TypeVar("EntryT")
+TableT = TypeVar("TableT", bound="Table")
 
 ALIGNMENT = 64  # bytes: a cache line, and the widest vector
 _THREADED = ("rows", "final_rows", "scratch_rows", "worlds")
@@ -216,7 +217,9 @@ def _shaped(field: Field, values: Values, stored: NDArray[Any]) -> NDArray[Any]:
     return np.moveaxis(stored[..., : shape[0]], -1, 0) if field.storage == "columns" else stored
 
 
-@stage
-def read_only(table: Any) -> Any:
-    """Return the table as one whose arrays a stage cannot write on the CPU."""
-    return table
+def read_only(table: TableT) -> TableT:
+    """Return the table as one whose arrays a stage cannot write."""
+    shown = copy.copy(table)
+    for name, array in table.arrays().items():
+        setattr(shown, name, np.broadcast_to(array, array.shape))
+    return shown

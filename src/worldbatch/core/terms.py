@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba.core import types
+from numba.core.errors import TypingError
 
 from worldbatch.core import random
+from worldbatch.core.cpu.native import Call, lowered
 from worldbatch.core.episodes import STARTING, Model, State, columns_of, rows_of
 from worldbatch.core.errors import InputError, unknown
 from worldbatch.core.layout import Feature, Part
@@ -115,17 +118,33 @@ def _check_stage(function: Any, where: str, arguments: int) -> None:
         raise InputError(f"{where}: {function!r} is not a function marked with @worldbatch.stage")
     if function.__code__.co_argcount != arguments:
         names = ", ".join(("model", "state", "row", "out")[:arguments])
-        raise InputError(f"{where}: {function.__name__} must take ({names})")
+        line = f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}"
+        raise InputError(f"{where}: {function.__name__} must take ({names}) ({line})")
 
 
-# Numba never forgets a stage, so each wrapper below is made once.
+def _as_number(result: Any) -> np.float32:
+    return np.float32(result)
+
+
+def _type_as_number(result: Any) -> Any:
+    if not isinstance(result, types.Integer | types.Float | types.Boolean):
+        raise TypingError(f"it must return a number on every path, not {result}")
+    return types.float32
+
+
+@lowered(_as_number, _type_as_number)
+def _emit_as_number(call: Call) -> Any:
+    return call.context.cast(call.builder, call.values[0], call.types[0], types.float32)
+
+
+# Numba never forgets a stage, so each wrapper below is made once. Its term is frozen.
 
 
 @functools.cache
 def reward_adder(name: str, term: Stage, index: int, is_drawn: bool) -> Stage:
     def add_reward(model: Model, state: State, row: int) -> None:
         weight = state.weights[row, index] if is_drawn else model.reward_weights[index]
-        state.reward[row] += weight * np.float32(term(model, read_only(state), row))
+        state.reward[row] += weight * _as_number(term(model, read_only(state), row))
 
     return _named(add_reward, f"reward {name!r}")
 
@@ -133,7 +152,7 @@ def reward_adder(name: str, term: Stage, index: int, is_drawn: bool) -> Stage:
 @functools.cache
 def terminator(name: str, term: Stage) -> Stage:
     def terminate(model: Model, state: State, row: int) -> None:
-        if np.float32(term(model, read_only(state), row)) != 0:
+        if _as_number(term(model, read_only(state), row)) != 0:
             state.terminated[row] = True
 
     return _named(terminate, f"termination {name!r}")

@@ -133,8 +133,9 @@ class Interface:
 
     @property
     def options_type(self) -> type[Options]:
-        is_known = self.task in registry.names()
-        return registry.task(self.task).env.options_type if is_known else Options
+        if self.task is None or self.task not in registry.names():
+            return Options
+        return registry.task(self.task).env.options_type
 
     @property
     def completed_options(self) -> dict[str, Any]:

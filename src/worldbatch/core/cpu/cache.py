@@ -7,13 +7,13 @@ import os
 import pickle
 import re
 import sys
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
+import numpy as np
 import platformdirs
 from numba.core import config, serialize
 from numba.core.caching import NullCache
@@ -21,8 +21,11 @@ from numba.core.compiler import CompileResult
 
 from worldbatch.core.cpu.fingerprint import Fingerprint
 from worldbatch.core.cpu.vectors import WIDTH
+from worldbatch.core.errors import InputError
+from worldbatch.core.files import write_files
 
 logger = logging.getLogger("worldbatch")
+_GENERATORS = ("stage.py", "formula.py", "decorated.py")  # and all of this folder
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -34,10 +37,11 @@ def cache_folder() -> Path:
 def _toolchain() -> tuple[object, ...]:
     """Return what shapes every kernel: the compiler, its settings, and our code generators."""
     here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), here.parent / "stage.py", here.parent / "formula.py"]
+    sources = [*sorted(here.glob("*.py")), *(here.parent / name for name in _GENERATORS)]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
     settings = (WIDTH, config.BOUNDSCHECK, repr(config.OPT))
-    return (sys.version, numba.__version__, llvmlite.__version__, digest, *settings)
+    versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+    return (*versions, digest, *settings)
 
 
 @functools.cache
@@ -70,14 +74,12 @@ def read(path: Path) -> bytes | None:
 
 
 def write(path: Path, payload: bytes) -> None:
-    draft = path.with_suffix(f".{uuid.uuid4().hex}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(_checksum(path, payload) + payload)
-        draft.replace(path)
-    except OSError as error:
+        write_files(path.parent, {path.name: _checksum(path, payload) + payload})
+    except InputError as error:
+        cause = getattr(error.__cause__, "strerror", error)
         _say_once(
-            f"cannot keep kernels in {path.parent} ({error.strerror}); "
+            f"cannot keep kernels in {path.parent} ({cause}); "
             "set WORLDBATCH_CACHE to a writable folder"
         )
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
@@ -10,17 +9,16 @@ import numba
 from numba.core import types
 from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
-from numba.core.registry import cpu_target
 
 from worldbatch.core.cpu import transfers  # noqa: F401  (gives `core.lanes` its vector form)
 from worldbatch.core.cpu.cache import KernelCache
 from worldbatch.core.cpu.fingerprint import Fingerprint
+from worldbatch.core.cpu.guards import explain
 from worldbatch.core.cpu.linking import whole_kernels
 from worldbatch.core.cpu.tables import TableType, opener, table_types
 from worldbatch.core.cpu.views import Reach, viewer
 from worldbatch.core.errors import InputError
-from worldbatch.core.stage import ARITHMETIC, Launch, always, is_built_in, is_stage
+from worldbatch.core.stage import ARITHMETIC, Launch, always
 from worldbatch.core.table import Table
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -29,8 +27,8 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 KERNEL_ARGUMENTS = (types.int64, types.int64, types.int64)
 
 _kernels: dict[str, Any] = {}  # by fingerprint
-# The package's own stages cannot change while it runs, so they need no second fingerprint.
-_built_in_addresses: dict[tuple[Launch, type[Table], type[Table]], int] = {}
+# Stages are the package's own or frozen, so they cannot change and need no second fingerprint.
+_addresses: dict[tuple[Launch, type[Table], type[Table]], int] = {}
 
 if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a compiling thread
     os.register_at_fork(
@@ -56,8 +54,8 @@ def _dispatcher(
 def kernel_address(launch: Launch, model: type[Table], state: type[Table]) -> int:
     """Return the address of the launch's machine code, which lives as long as the process."""
     model, state = launch.tables or (model, state)
-    if (launch, model, state) in _built_in_addresses:
-        return _built_in_addresses[launch, model, state]
+    if (launch, model, state) in _addresses:
+        return _addresses[launch, model, state]
     model_type, state_type = table_types(model, state)
     records = tuple(field.record for field in (model.fields | state.fields).values())
     fingerprint = Fingerprint(
@@ -69,8 +67,7 @@ def kernel_address(launch: Launch, model: type[Table], state: type[Table]) -> in
             _kernels[str(fingerprint)] = _compile(loop, launch.name, fingerprint)
         kernel = _kernels[str(fingerprint)]
         address = int(kernel.library.get_pointer_to_function(kernel.fndesc.llvm_func_name))
-    if all(map(is_built_in, fingerprint.functions)):
-        _built_in_addresses[launch, model, state] = address
+    _addresses[launch, model, state] = address
     return address
 
 
@@ -92,44 +89,29 @@ def _loop(launch: Launch, model_type: TableType, state_type: TableType) -> Calla
     def block(tables: int, first: int, last: int) -> None:
         stage(view_model(open_model(tables, 0), 0), view_state(open_state(tables, 1), first))
 
-    kernel = block if launch.over == "blocks" else loop
-    # Symbols are named after the function, and kernels of different processes meet in one.
-    kernel.__qualname__ = f"loop_{Fingerprint(stage, when, over_rows)}"
-    return kernel
+    return block if launch.over == "blocks" else loop
 
 
 def _compile(loop: Callable[..., None], name: str, fingerprint: Fingerprint) -> Any:
+    # Symbols are named after the function, and kernels of different processes meet in one.
+    loop.__qualname__ = f"loop_{fingerprint}"
     dispatcher = _dispatcher(loop, name, lambda: fingerprint, _nrt=False)
-    if not fingerprint.is_complete:
+    # `print` needs Python objects, which the cache does not keep.
+    if any(each.__globals__.get("print") for each in fingerprint.users_functions):
         dispatcher._cache = NullCache()
-    with compiling(name, fingerprint, cpu_target.typing_context), whole_kernels():
+    with compiling(name, fingerprint), whole_kernels():
         dispatcher.compile(KERNEL_ARGUMENTS)
     return dispatcher.overloads[KERNEL_ARGUMENTS]
 
 
 @contextlib.contextmanager
-def compiling(name: str, fingerprint: Fingerprint, typing: Any) -> Iterator[None]:
-    """Turn Numba's errors into one line, and have it read users' stages afresh.
-
-    A notebook may have changed a constant or a callee since they were last compiled.
-    """
-    if not all(map(is_built_in, fingerprint.functions)):
-        typing.refresh()
-        for function in filter(is_stage, fingerprint.functions):
-            for template in typing.resolve_value_type(function).templates:
-                getattr(template, "_impl_cache", {}).clear()
+def compiling(name: str, fingerprint: Fingerprint) -> Iterator[None]:
+    """Turn the failure of a kernel that holds a user's stage into one line."""
     try:
         yield
-    except (NumbaError, UnsupportedBytecodeError) as error:
-        raise InputError(f"{name} does not compile: {_root_cause(error)}") from error
-
-
-def _root_cause(error: Exception) -> str:
-    """Return the innermost of the failures that Numba nests in one message, and its line."""
-    text = re.sub(r"\x1b\[\d*m", "", str(error))
-    if re.search(r"Casting (none|Optional)", text):
-        return "it must return a number"
-    innermost = re.split(r"Failed in nopython mode pipeline.*\n|Error: (?!Failed)", text)[-1]
-    cause = " ".join(re.split(r"\n\s*\n|During:|raised from", innermost.strip())[0].split())
-    place = re.search(r'File "(.+?)", line (\d+)', innermost)
-    return f"{cause} ({place[1]}, line {place[2]})" if place else cause
+    except Exception as error:
+        if not fingerprint.users_functions:
+            raise
+        code = fingerprint.users_functions[0].__code__
+        cause = explain(error, code.co_filename, code.co_firstlineno)
+        raise InputError(f"{name} does not compile: {cause}") from None

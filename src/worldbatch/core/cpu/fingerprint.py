@@ -7,25 +7,36 @@ and cannot key a function typed at the prompt.
 import enum
 import hashlib
 import sys
+from collections.abc import Mapping
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+from numba.core import types
+from numba.core.typing import Signature
 
-from worldbatch.core.stage import is_built_in, is_stage
+from worldbatch.core.cpu.constants import Reference
+from worldbatch.core.stage import is_built_in
 
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite"}
+_PRINTED_WHOLE = (
+    *(int, float, complex, str, bytes, type(None)),
+    *(np.dtype, types.Type, Signature, Reference),
+)
+
+
+class FrozenModule(ModuleType):
+    """The attributes of a module that a user's stage names. See `core.freezing`."""
 
 
 class Fingerprint:
     """Digests values, and for a function its code and all that the code names.
 
-    Attributes:
-        functions: Every function that was reached.
+    It covers the package's own functions, and those that `core.freezing` has frozen.
     """
 
     def __init__(self, *values: object) -> None:
-        self.functions: set[FunctionType] = set()
+        self._reached: dict[FunctionType, int] = {}  # and in which order
         self._hash = hashlib.sha256()
         self._add(values, ())
 
@@ -33,9 +44,13 @@ class Fingerprint:
         return self._hash.hexdigest()[:32]
 
     @property
-    def is_complete(self) -> bool:
-        """Numba may link in a callee that is no stage as it was when first compiled."""
-        return all(is_built_in(each) or is_stage(each) for each in self.functions)
+    def functions(self) -> list[FunctionType]:
+        """Every function that was reached, each before those that it names."""
+        return list(self._reached)
+
+    @property
+    def users_functions(self) -> list[FunctionType]:
+        return [each for each in self._reached if not is_built_in(each)]
 
     def _note(self, *facts: object) -> None:
         self._hash.update(repr(facts).encode())
@@ -53,31 +68,41 @@ class Fingerprint:
         elif isinstance(value, frozenset):
             self._note(sorted(map(repr, value)))
         elif isinstance(value, CodeType):
-            self._note(value.co_code, value.co_names, value.co_argcount, value.co_varnames)
+            self._note(value.co_code, value.co_exceptiontable, value.co_flags, value.co_argcount)
+            self._note(value.co_names, value.co_varnames, value.co_freevars)
             self._add(value.co_consts, ())
-        elif isinstance(value, np.ndarray):
+        elif isinstance(value, np.ndarray | np.generic):
             self._note(value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest())
         elif isinstance(value, type) and issubclass(value, tuple):
             self._add_record(value)
         elif isinstance(value, enum.EnumType):
-            self._note(list(value))
-        elif isinstance(value, int | float | complex | str | bytes | np.generic | enum.Enum | None):
+            members: Mapping[str, enum.Enum] = value.__members__
+            self._add(tuple((name, each.value) for name, each in members.items()), ())
+        elif isinstance(value, enum.Enum):
+            self._add((type(value), value.value), ())
+        elif isinstance(value, _PRINTED_WHOLE):
             self._note(value)
-        elif hasattr(value, "py_func"):  # compiled by Numba's own decorators
+        elif hasattr(value, "py_func"):  # a host kernel
             self._add(value.py_func, names)
         else:
-            self._note(getattr(value, "__name__", type(value)), getattr(value, "_fields", None))
+            self._note(getattr(value, "__module__", None), getattr(value, "__name__", type(value)))
 
     def _add_function(self, function: FunctionType) -> None:
-        self._note(function.__qualname__, vars(function).get("bounds_check"))
-        if function in self.functions or _is_library(function.__module__):
-            self._note(function.__module__, function.__code__.co_code)
+        code = function.__code__
+        self._note(function.__qualname__, self._reached.get(function))
+        if function in self._reached:
             return
-        self.functions.add(function)
-        names = _names(function.__code__)
+        if _is_library(function.__module__):
+            self._note(function.__module__, code.co_code)
+            return
+        self._reached[function] = len(self._reached)
+        if not is_built_in(function):  # its errors name their line
+            self._note(code.co_filename, code.co_firstlineno, code.co_linetable)
+        names = names_in(code)
         cells = tuple(cell.cell_contents for cell in function.__closure__ or ())
         used = tuple(function.__globals__.get(name) for name in names)
-        self._add((function.__code__, function.__defaults__, cells, used), names)
+        defaults = function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
+        self._add((code, vars(function).get("stage_options"), defaults, cells, used), names)
 
     def _add_record(self, record: type) -> None:
         """Digest a named tuple's class, and the operators that stages may use."""
@@ -88,7 +113,9 @@ class Fingerprint:
 
     def _add_module(self, module: ModuleType, names: tuple[str, ...]) -> None:
         self._note(module.__name__)
-        if not _is_library(module.__name__):
+        if isinstance(module, FrozenModule):
+            self._add(tuple(vars(module).items()), ())
+        elif not _is_library(module.__name__):
             for name in names:
                 # Dropping the name ends the walk where modules import each other.
                 self._add(vars(module).get(name), tuple(each for each in names if each != name))
@@ -98,6 +125,7 @@ def _is_library(module: str | None) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES
 
 
-def _names(code: CodeType) -> tuple[str, ...]:
-    inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
+def names_in(code: CodeType) -> tuple[str, ...]:
+    """Return the globals and the attributes that the code names."""
+    inner = (names_in(each) for each in code.co_consts if isinstance(each, CodeType))
     return code.co_names + tuple(name for names in inner for name in names)

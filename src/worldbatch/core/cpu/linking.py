@@ -7,6 +7,7 @@ deep goes through LLVM six times. Only the last result is ever run.
 import contextlib
 from collections.abc import Iterator
 
+from llvmlite.binding import Linkage
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 
@@ -24,6 +25,10 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
             for function in self.get_defined_functions():
                 function.linkage = "available_externally"  # for which LLVM makes no code
         else:
+            # Kernels of several processes meet in one, and their callees' symbols may be alike.
+            for function in self.get_defined_functions():
+                if function.linkage == Linkage.linkonce_odr:
+                    function.linkage = Linkage.internal
             super()._optimize_final_module()
 
 

@@ -18,9 +18,10 @@ from worldbatch.core.cpu.system import Words, add, call_kernel, call_system, pee
 from worldbatch.core.stage import stage
 
 # Words of the board. Those that threads race on have a cache line each.
-_ROUND, _PENDING, _REPEATS, _YIELD, _LENGTH, _KERNELS = 0, 16, 32, 33, 34, 35
+_ROUND, _PENDING, _REPEATS, _YIELD, _FAILED, _LENGTH, _KERNELS = 0, 16, 32, 33, 34, 35, 36
 # Words of a thread's queue: its chunks, the exception that the thread met, and its tables.
-_NEXT, _FIRST, _END, _EXCEPTION, _CULPRIT, _TABLES, _QUEUE_WORDS = 0, 1, 2, 3, 4, 5, 16
+_NEXT, _FIRST, _END, _EXCEPTION, _STATUS, _CULPRIT, _TABLES = range(7)
+_QUEUE_WORDS = 16
 _POLLS = 200  # about 0.1 ms
 
 
@@ -32,10 +33,12 @@ def _raise(exception: int) -> None:
 @stage
 def _run_kernels(board: Words, mine: Words, first: int, last: int) -> None:
     for index in range(board[_LENGTH]):
-        exception = call_kernel(board[_KERNELS + index], mine[_TABLES], first, last)
-        if exception:
-            mine[_EXCEPTION], mine[_CULPRIT] = exception, index
+        if peek(board, _FAILED):  # an endless loop would take its time in each chunk
             break
+        status, exception = call_kernel(board[_KERNELS + index], mine[_TABLES], first, last)
+        if exception:
+            mine[_EXCEPTION], mine[_STATUS], mine[_CULPRIT] = exception, status, index
+            swap(board, _FAILED, 1)
 
 
 @stage
@@ -58,6 +61,7 @@ def _lead(board: Words, queues: Words, bounds: Words, kernels: Words, repeats: i
     for index in range(len(kernels)):
         board[_KERNELS + index] = kernels[index]
     board[_LENGTH], board[_REPEATS], board[_PENDING] = len(kernels), repeats, len(bounds) - 1
+    board[_FAILED] = 0
     for thread in range(len(queues)):
         queues[thread, _EXCEPTION] = 0
     for thread in range(len(queues)):
@@ -96,10 +100,11 @@ def _yield_address() -> int:
 
 
 class KernelError(Exception):
-    """The kernel at `index` raised the exception that is this one's cause."""
+    """The kernel at `index` returned `status`, and raised the exception that is the cause."""
 
-    def __init__(self, index: int) -> None:
+    def __init__(self, index: int, status: int) -> None:
         self.index = index
+        self.status = status
 
 
 class Pool:
@@ -132,7 +137,7 @@ class Pool:
             try:
                 _raise(queue[_EXCEPTION])
             except Exception as error:
-                raise KernelError(int(queue[_CULPRIT])) from error
+                raise KernelError(int(queue[_CULPRIT]), int(queue[_STATUS])) from error
 
     def close(self) -> None:
         self._closing = True

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.core.cpu.compiler import kernel_address
+from worldbatch.core.cpu.fingerprint import Fingerprint
+from worldbatch.core.cpu.guards import line_of
 from worldbatch.core.cpu.pool import KernelError, Pool
 from worldbatch.core.cpu.system import Words
 from worldbatch.core.cpu.tables import directory
@@ -61,8 +63,12 @@ class CpuRunner:
         try:
             self._pool.run(self._kernels[program], repeats)
         except KernelError as error:
-            name, cause = self._programs[program][error.index].name, error.__cause__
-            raise InputError(f"{name} raised {type(cause).__name__}: {cause}") from cause
+            launch, cause = self._programs[program][error.index], error.__cause__
+            what = f"{launch.name} raised {type(cause).__name__}: {cause}"
+            functions = Fingerprint(launch.stage, launch.when).users_functions
+            if line := line_of(error.status, functions):
+                raise InputError(f"{what} ({line})") from None
+            raise RuntimeError(f"a fault in worldbatch: {what}") from cause
 
     def upload(self, names: Iterable[str]) -> None:
         pass

@@ -61,12 +61,12 @@ def _emit_call_system(call: Call) -> None:
     call.builder.call(call.builder.inttoptr(call.values[0], kind), [])
 
 
-def call_kernel(address: int, tables: int, first: int, last: int) -> int:
-    """Call a kernel, and return the address of the exception that it raised, or 0."""
+def call_kernel(address: int, tables: int, first: int, last: int) -> tuple[int, int]:
+    """Call a kernel. Return its status and the address of its exception, or two zeros."""
     raise NotImplementedError
 
 
-@on_cpu(call_kernel, lambda *_: types.int64)
+@on_cpu(call_kernel, lambda *_: types.UniTuple(types.int64, 2))
 def _emit_call_kernel(call: Call) -> Any:
     builder, convention = call.builder, call.context.call_conv
     kind = convention.get_function_type(types.none, KERNEL_ARGUMENTS).as_pointer()
@@ -74,7 +74,9 @@ def _emit_call_kernel(call: Call) -> Any:
     status, _ = convention.call_function(
         builder, kernel, types.none, KERNEL_ARGUMENTS, call.values[1:]
     )
-    return builder.select(status.is_user_exc, builder.ptrtoint(status.excinfoptr, I64), I64(0))
+    words = builder.sext(status.code, I64), builder.ptrtoint(status.excinfoptr, I64)
+    results = [builder.select(status.is_user_exc, word, I64(0)) for word in words]
+    return call.context.make_tuple(builder, call.result, results)
 
 
 def throw(exception: int) -> None:

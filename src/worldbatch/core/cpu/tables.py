@@ -3,8 +3,9 @@
 Tuples of arrays would do, but compile time grows with a tuple's width.
 """
 
+import functools
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import from_dtype
 from numpy.typing import NDArray
 
-from worldbatch.core.cpu.native import GLOBAL, I64, Call, on_cpu
+from worldbatch.core.cpu.native import GLOBAL, I64, Call, lowered
 from worldbatch.core.table import ALIGNMENT, Field, Table, padded, read_only
 
 
@@ -138,9 +139,23 @@ def _get_field(context: Any, builder: Any, table: TableType, words: Any, name: s
     return array._getvalue()
 
 
-@on_cpu(read_only, lambda table: TableType(table.label, table.fields, writable=False))
+@lowered(read_only, lambda table: TableType(table.label, table.fields, False, bool(table.turned)))
 def _read_only(call: Call) -> Any:
     return call.values[0]
+
+
+@functools.cache
+def field_getter(name: str) -> Callable[[Any], Any]:
+    """Return a function by which a stage reads the field of this name from a table."""
+
+    def get_field(table: Any) -> Any:
+        return getattr(table, name)
+
+    @lowered(get_field, lambda table: table.field_type(name))
+    def emit(call: Call) -> Any:
+        return _get_field(call.context, call.builder, call.types[0], call.values[0], name)
+
+    return get_field
 
 
 def directory_at(kind: TableType) -> Any:

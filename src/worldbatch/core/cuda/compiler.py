@@ -52,14 +52,12 @@ def simulate(call: Call) -> None:
 
 def to_ptx(kernel: Kernel) -> str:
     """Return code that any supported GPU can be given, with no GPU at hand."""
-    from numba.cuda.descriptor import cuda_target  # which the simulator lacks
-
     # To compile a callee numba-cuda asks for a device, and would open one of its own choosing.
     device = SimpleNamespace(compute_capability=OLDEST)
     with (
         global_compiler_lock,
         mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device),
-        compiling(kernel.name, Fingerprint(kernel.stage), cuda_target.typing_context),
+        compiling(kernel.name, Fingerprint(kernel.stage)),
     ):
         signature = (typeof(2**40),) * (1 + WORDS)
         return str(cuda.compile_ptx(grid(kernel), signature, cc=OLDEST, launch_bounds=BLOCK)[0])
@@ -96,7 +94,6 @@ def machine_code(kernel: Kernel, capability: tuple[int, int]) -> tuple[bytes, by
         ptx = to_ptx(kernel)
         entry: str = re.findall(r"\.entry (\S+)\(", ptx)[0]
         kept = entry.encode() + b"\0" + assemble(ptx, capability).cubin
-        if fingerprint.is_complete:
-            cache.write(path, kept)
+        cache.write(path, kept)
     name, _, cubin = kept.partition(b"\0")
     return name, cubin

@@ -4,8 +4,10 @@ import functools
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+from numba import config
 from numpy.typing import NDArray
 
+from worldbatch.core.cpu.compiler import kernel_address
 from worldbatch.core.cpu.fingerprint import Fingerprint
 from worldbatch.core.cpu.tables import TableType, table_types
 from worldbatch.core.cuda.arrays import DeviceArray
@@ -78,13 +80,14 @@ def facts_of(*kinds: TableType) -> tuple[object, ...]:
 def kernel_of(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
     """Return the launch with one thread for each row or world. It takes the tables' addresses."""
     model, state = launch.tables or (model, state)
+    if Fingerprint(launch.stage, launch.when).users_functions and not config.DISABLE_JIT:
+        kernel_address(launch, model, state)  # what the CPU refuses would go wrong here unseen
     kinds = table_types(model, state, interleaved=True)
-    return _kernel(launch, *kinds, str(Fingerprint(launch.stage, launch.when)))
+    return _kernel(launch, *kinds)
 
 
 @functools.cache
-def _kernel(launch: Launch, model_kind: TableType, state_kind: TableType, version: str) -> Kernel:
-    """`version` changes when a notebook edits a constant or a callee of the stage."""
+def _kernel(launch: Launch, model_kind: TableType, state_kind: TableType) -> Kernel:
     work, when = launch.stage, launch.when or always
     open_model, open_state = opener(model_kind), opener(state_kind)
     view_model, view_state = world_viewer(model_kind), world_viewer(state_kind)

@@ -96,7 +96,7 @@ class LeggedEnv(BatchEnv):
         if self.options.engine == "worldbatch" or not isinstance(batch.blueprint, LeggedBlueprint):
             return super()._make_runner(batch, model, state)
         mj = batch.blueprint.scene.mj
-        return transfer.MujocoRunner(mj, model, state, batch.programs(), self.threads)
+        return transfer.MujocoRunner(mj, model, state, batch.programs, self.threads)
 
     def _portable_options(self) -> LeggedOptions:
         files, options = self.files(), self.options

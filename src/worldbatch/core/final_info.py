@@ -1,0 +1,67 @@
+"""Keeps `info` as it was when an episode ended, for a row that restarts in the same step."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+from worldbatch.core.cpu.tables import field_getter
+from worldbatch.core.episodes import ENDED, Model, State
+from worldbatch.core.stage import Stage, stage
+
+
+def kept_name(name: str) -> str:
+    return f"final_info_{name}"
+
+
+@functools.cache
+def with_room(state: Any, names: tuple[str, ...]) -> type[State]:
+    """Return a state that also holds a copy of each of these arrays."""
+    extended: type[State] = type(state.__name__, (state,), {})
+    for name in names:
+        field = state.fields[name]
+        dims = ("final_rows", *field.dims[1:])
+        extended.fields[kept_name(name)] = replace(field, dims=dims, scratch=False, storage="plain")
+    return extended
+
+
+@functools.cache
+def keeper(state: Any, names: tuple[str, ...]) -> Stage:
+    """Return the stage that copies a row's entries if it has ended, and else clears the copies."""
+    *others, name = names
+    keep_others = keeper(state, tuple(others)) if others else _keep_nothing
+    source, target = field_getter(name), field_getter(kept_name(name))
+    copy = _copier(len(state.fields[name].axes))
+
+    @stage
+    def keep_final_info(model: Model, state: State, row: int) -> None:
+        keep_others(model, state, row)
+        copy(target(state), source(state), row, state.status[row] == ENDED)
+
+    return keep_final_info
+
+
+@stage
+def _keep_nothing(model: Model, state: State, row: int) -> None:
+    pass
+
+
+@stage
+def _copy_number(target: Any, source: Any, index: int, is_kept: bool) -> None:
+    if is_kept:
+        target[index] = source[index]
+    else:
+        target[index] = 0
+
+
+@functools.cache
+def _copier(axes: int) -> Stage:
+    if axes == 1:
+        return _copy_number
+    copy_inner = _copier(axes - 1)
+
+    @stage
+    def copy_entry(target: Any, source: Any, index: int, is_kept: bool) -> None:
+        for inner in range(target.shape[1]):
+            copy_inner(target[index], source[index], inner, is_kept)
+
+    return copy_entry
