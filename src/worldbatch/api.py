@@ -63,7 +63,7 @@ def train(
         out: The folder for checkpoints and logs.
         config: A TOML file of settings.
         resume: Go on with the run in `out`. With "auto", start one if there is none.
-        init_from: Start from this checkpoint's weights.
+        init_from: Start from this checkpoint's weights, or with "shipped" from the task's own.
         network: A module that maps standardised rows to `(logits or means, values)`.
         extra_loss: Maps a `learn.ppo.Minibatch` to a number that is added to the loss.
         callback: Gets each line of the log. By returning False it ends the run.

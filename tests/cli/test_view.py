@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -64,12 +65,35 @@ def test_the_viewer_follows_the_run_past_a_damaged_checkpoint(run, monkeypatch, 
     monkeypatch.setattr(follower, "LOOK_SECONDS", 0)
     flags = ["--port", "0", "--json", "--towns", "2", "--episode-length", "2"]
     assert main(["view", str(run), *flags]) == 130
-    assert notes == expected
+    assert [note.partition("; ")[0] for note in notes] == expected
+    assert ["passing over checkpoint 00000099" in note for note in notes[::2]] == [0, 1, 0, 0, 0]
     assert caplog.text.count("passing over a checkpoint") == 1
     assert [clock for _, clock in captions] == ["0.0", "0.1", "0.2"] * 3
     assert len({scene for scene, _ in captions}) == 3
     port = int(json.loads(capsys.readouterr().out)["url"].rpartition(":")[2])
     socket.create_server(("127.0.0.1", port)).close()
+
+
+def test_the_viewer_waits_for_a_robots_run_and_outlives_its_first_checkpoint(tmp_path, monkeypatch):
+    run, notes = tmp_path / "run", []
+    small = {"num_envs": 16, "batch_size": 64, "minibatch_size": 32, "threads": 1, "quiet": True}
+
+    def watch(viewer, frames, fps, note):
+        notes.append(note)
+        if len(notes) == 1:
+            starting.join()
+            first = checkpoint.latest(run)
+            wb.train("legged", run, resume=True, steps=200, kept_checkpoints=1, quiet=True)
+            assert not first.exists()
+        elif len(notes) == 7:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(view.Viewer, "show", watch)
+    monkeypatch.setattr(follower, "LOOK_SECONDS", 0)
+    starting = threading.Timer(1, wb.train, ("legged", run), {"steps": 1, **small})
+    starting.start()
+    assert main(["view", str(run), "--port", "0", "--episode-length", "2"]) == 130
+    assert notes[-1] == note_of(run) != notes[0]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +108,8 @@ def test_the_viewer_follows_the_run_past_a_damaged_checkpoint(run, monkeypatch, 
         ("pack --num-envs 4", "one world at a time"),
     ],
 )
-def test_bad_input_gets_one_line(capsys, arguments, cause):
+def test_bad_input_gets_one_line(capsys, monkeypatch, arguments, cause):
+    monkeypatch.setattr(follower, "START_SECONDS", 0)
     with socket.create_server(("127.0.0.1", 0)) as holder:
         port = holder.getsockname()[1]
         assert main(["view", *arguments.format(port=port).split()]) == 2

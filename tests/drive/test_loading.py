@@ -1,4 +1,5 @@
 import codecs
+import dataclasses
 import io
 import math
 import re
@@ -7,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+import worldbatch as wb
 from tests.drive.scene_files import as_older, make_document, make_object, make_road, write_scene
 from worldbatch.core.errors import InputError
 from worldbatch.drive.formats import files
@@ -251,3 +253,19 @@ def test_real_vehicles_face_the_way_that_they_drive(data, folder):
         velocity = scene.velocity @ [1, 1j]
         fast = (np.abs(velocity) > 3) & (scene.type == ObjectType.VEHICLE)[:, None]
         assert np.median(np.cos(scene.heading - np.angle(velocity))[fast]) > 0.99, scene.name
+
+
+def test_a_store_among_its_sources_doubles_no_scene_wherever_they_are_moved(tmp_path):
+    (tmp_path / "data").mkdir()
+    for name in "ab":
+        write_scene(tmp_path / f"data/{name}.json")
+    wb.drive.convert(tmp_path / "data", tmp_path / "data/store")
+    (tmp_path / "data/b.json").unlink()
+    moved = (tmp_path / "data").rename(tmp_path / "moved")
+    assert [scene.name for scene in load_scenes(moved)] == ["a", "b"]
+
+
+def test_a_store_of_other_scenes_with_the_same_names_is_kept(tmp_path):
+    write_scene(tmp_path / "a.json")
+    wb.drive.convert(dataclasses.replace(wb.drive.generate_towns(1)[0], name="a"), tmp_path / "s")
+    assert [scene.name for scene in load_scenes(tmp_path)] == ["a", "a"]

@@ -289,3 +289,14 @@ def test_driving_needs_no_file_and_no_network(tmp_path, monkeypatch):
         env.reset()
         assert env.step(env.action_space.sample())[4]["active"].any()
         assert [scene.name for scene in env.scenes] == ["town-77-0"]
+
+
+def test_towns_that_would_not_fit_are_refused_before_they_are_generated(monkeypatch):
+    planned = wb.plan("drive", towns=65, num_envs=8).total_bytes
+    wb.plan("drive", towns=65, num_envs=8, memory_limit=1.3 * planned)
+    monkeypatch.setattr("worldbatch.drive.supply.generate_town", None)
+    with pytest.raises(wb.OutOfMemory, match="towns=66 needs"):
+        wb.make("drive", num_envs=8, towns=66, memory_limit=0.7 * planned)
+    monkeypatch.setattr("worldbatch.core.machine.free_memory", lambda: 10**8)
+    with pytest.raises(wb.OutOfMemory, match="towns=10000 needs"):
+        wb.make("drive", num_envs=8, towns=10_000)

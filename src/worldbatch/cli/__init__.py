@@ -1,12 +1,13 @@
 """The `worldbatch` command. Each subcommand is a module with a `run(arguments)`."""
 
+import errno
 import importlib
 import os
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 
 from worldbatch.core.errors import Error, unknown
+from worldbatch.core.release import RELEASE
 
 # The module and the summary of each subcommand.
 COMMANDS = {
@@ -21,6 +22,7 @@ COMMANDS = {
     "imitation": ("imitation", "export what logged drivers saw and did"),
     "pack": ("pack", "plan how to load an order of real boxes"),
 }
+_DISK_FULL = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -31,22 +33,34 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print("usage: worldbatch COMMAND [--help]\n")
             print("\n".join(f"  {command:11}{text}" for command, (_, text) in COMMANDS.items()))
         elif name == "--version":
-            print(version("worldbatch"))
+            print(RELEASE)
         elif name in COMMANDS:
             importlib.import_module(f"{__name__}.{COMMANDS[name][0]}").run(rest)
         else:
             raise unknown("command", name, COMMANDS)
+        sys.stdout.flush()
     except Error as error:
         print(f"worldbatch: {' '.join(str(error).split())}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # a reader such as `head` has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
-        if error.filename is None:
+        if error.filename is None and error.errno not in _DISK_FULL:
             raise
-        print(f"worldbatch: {error.filename!r:.200}: {error.strerror}", file=sys.stderr)
+        what = "cannot write" if error.filename is None else f"{error.filename!r:.200}"
+        print(f"worldbatch: {what}: {error.strerror}", file=sys.stderr)
         return 2
+    finally:
+        _drop_unwritable_output()
     return 0
+
+
+def _drop_unwritable_output() -> None:
+    """Or Python would try again as it ends, complain, and change the exit status."""
+    for stream in sys.stdout, sys.stderr:
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,6 +1,9 @@
 """A policy that keeps up with a run. Importing this module needs torch."""
 
 import logging
+import os
+import shutil
+import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,14 +11,42 @@ from typing import Any, Self
 
 from worldbatch.cli.evaluation import choose_policy
 from worldbatch.cli.flags import Given
+from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
+from worldbatch.core.paths import expanded
 from worldbatch.core.registry import Task
 from worldbatch.learn import checkpoint
+from worldbatch.learn.folder import LOCK
 
 logger = logging.getLogger("worldbatch")
 
 LOOK_SECONDS = 1.0  # between looks for a newer checkpoint
+START_SECONDS = 15.0  # in which a run that was launched with the viewer takes its folder
+
+
+def wait_for_run(source: str) -> None:
+    """Wait while `source` may be the folder of a run that has yet to write a checkpoint."""
+    folder, deadline, has_told = expanded(source), time.monotonic() + START_SECONDS, False
+    while source not in registry.names() and checkpoint.latest(folder) is None:
+        if not _is_taken(folder):
+            if time.monotonic() > deadline or not _is_unused(folder):
+                return
+        elif not has_told:
+            logger.warning("waiting for the first checkpoint of %s", source)
+            has_told = True
+        time.sleep(LOOK_SECONDS / 10)
+
+
+def _is_taken(folder: Path) -> bool:
+    return os.path.isfile(folder / LOCK)  # noqa: PTH113 (never raises)
+
+
+def _is_unused(folder: Path) -> bool:
+    try:
+        return not any(each.name != LOCK for each in folder.iterdir())
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
 
 
 class Follower:
@@ -32,11 +63,17 @@ class Follower:
         self._run, self._seen, self._looked = run, first, time.monotonic()
         self._policy_for, self.options = choose_policy(task, str(first), asked, deterministic)
         self._policy: Any = None
+        self._trouble = ""
+        # The run may prune that checkpoint, and with it the robot's files.
+        self._kept = tempfile.TemporaryDirectory(prefix="worldbatch-view-")
+        for option, value in self.options.items():
+            if isinstance(value, str) and Path(value).parent == first.absolute():
+                self.options[option] = shutil.copy(value, self._kept.name)
 
     @property
-    def steps(self) -> int:
-        """For how long the acting checkpoint was trained."""
-        return int(self._policy.manifest.progress.steps)
+    def status(self) -> str:
+        """For how long the acting checkpoint was trained, and why a newer one does not act."""
+        return f"after {self._policy.manifest.progress.steps:,} steps{self._trouble}"
 
     def attach(self, env: BatchEnv) -> Self:
         self._env, self._policy = env, self._policy_for(env)
@@ -55,5 +92,7 @@ class Follower:
         try:
             policy_for, _ = choose_policy(self._task, str(newest), self._asked, self._deterministic)
             self._policy, self._policy_for = policy_for(self._env), policy_for
+            self._trouble = ""
         except InputError as error:
+            self._trouble = f"; passing over checkpoint {newest.name}: {error}"
             logger.warning("passing over a checkpoint: %s", error)

@@ -1,6 +1,7 @@
 """`worldbatch imitation`."""
 
 import dataclasses
+import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from worldbatch.cli import output
 from worldbatch.cli.flags import TaskFlags, parse_task
 from worldbatch.core.errors import InputError
+from worldbatch.core.files import make_folder, write_files
 from worldbatch.core.paths import expanded
 from worldbatch.drive import demonstrations
 
@@ -26,18 +28,18 @@ def run(arguments: Sequence[str]) -> None:
     if task.name != "drive" or flags.out is None:
         raise InputError("only driving has logs: worldbatch imitation drive --out DIR")
     folder, batches, pairs, files = expanded(flags.out), demonstrations(**options), 0, 0
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            raise InputError(f"{folder} is not empty; choose another folder")
-        with output.console(stderr=True).status("replaying logs") as status:
-            for batch in batches:
-                np.savez_compressed(folder / f"pairs-{files:05}.npz", **batch.arrays())
-                (folder / "layout.md").write_text(f"{batch.layout}\n", encoding="utf-8")
-                pairs, files = pairs + len(batch), files + 1
-                status.update(f"replaying logs: {pairs} pairs")
-    except OSError as error:
-        raise InputError(f"cannot write {folder}: {error.strerror}") from None
+    make_folder(folder)
+    if any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty; choose another folder")
+    with output.console(stderr=True).status("replaying logs") as status:
+        for batch in batches:
+            content = io.BytesIO()
+            np.savez_compressed(content, **batch.arrays())
+            layout = {} if files else {"layout.md": f"{batch.layout}\n".encode()}
+            write_files(folder, {f"pairs-{files:05}.npz": content.getvalue(), **layout})
+            pairs += len(batch)
+            files += 1
+            status.update(f"replaying logs: {pairs} pairs")
     if flags.json:
         output.print_json({"out": flags.out, "pairs": pairs, "files": files})
     else:

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from worldbatch.core.options import Options
+from worldbatch.core.text import printable
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -23,9 +24,9 @@ def print_table(
     """With `whole`, no cell is folded or cut to fit the terminal, so that it can be copied."""
     table = Table(box=None, pad_edge=False, show_header=any(header))
     for index, title in enumerate(header):
-        table.add_column(title, justify="right" if index else "left")
+        table.add_column(Text(printable(title)), justify="right" if index else "left")
     for row in rows:
-        table.add_row(*map(Text, row))
+        table.add_row(*(Text(printable(cell)) for cell in row))
     screen = console()
     if whole:
         screen.size = (sys.maxsize, screen.height)
@@ -43,7 +44,7 @@ def describe(options: Options) -> str:
         if isinstance(default, tuple) and len(default) > 3 and chosen.get(name) == default:
             del chosen[name]
     plain = json.loads(json.dumps(chosen, default=_name), parse_float=lambda x: round(float(x), 4))
-    return ", ".join(f"{name}={value}" for name, value in plain.items())
+    return printable(", ".join(f"{name}={value}" for name, value in plain.items()))
 
 
 def _is_set(value: Any) -> bool:

@@ -11,6 +11,7 @@ from worldbatch.cli import output
 from worldbatch.cli.pack_flags import PackFlags, chosen_orders, parse_flags
 from worldbatch.core.errors import InputError
 from worldbatch.core.files import Draft
+from worldbatch.core.text import printable
 from worldbatch.pack.orders import reports
 from worldbatch.pack.orders.order import Order, Plan
 from worldbatch.pack.orders.planning import plan_online, plan_order
@@ -79,10 +80,10 @@ def _print(plans: Sequence[Plan], flags: PackFlags, doubts: Sequence[str]) -> No
         encoding = notes.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding), end="")
     for doubt in dict.fromkeys(doubts):
-        print(f"warning: {doubt}", file=sys.stderr)
+        print(f"warning: {printable(doubt)}", file=sys.stderr)
     for plan in plans:
         for warning in _warnings(plan):
-            print(f"warning: order {reports.printable(plan.order.id)}: {warning}", file=sys.stderr)
+            print(f"warning: order {printable(plan.order.id)}: {warning}", file=sys.stderr)
 
 
 def _warnings(plan: Plan) -> Iterable[str]:

@@ -15,9 +15,9 @@ from worldbatch.cli.flags import parse
 from worldbatch.core.errors import InputError, require, unknown
 from worldbatch.core.options import Positive, Probability, Settings
 from worldbatch.core.paths import expanded
+from worldbatch.core.text import printable
 from worldbatch.pack.orders.formats import read_orders
 from worldbatch.pack.orders.order import Order
-from worldbatch.pack.orders.reports import printable
 from worldbatch.pack.orders.rules import THIS_SIDE_UP, Box, checked_size, weights_matter
 from worldbatch.pack.orders.units import LENGTHS, WEIGHTS, Amount, parse_amount, split_size
 

@@ -42,7 +42,7 @@ def run(arguments: Sequence[str]) -> None:
         flags.out,
         config=flags.config,
         resume=given.get("resume", False),
-        init_from=task.name if flags.init_from == "shipped" else flags.init_from,
+        init_from=flags.init_from,
         callback=last.update,
         quiet=flags.quiet,
         **(settings | options),

@@ -13,7 +13,7 @@ from worldbatch.cli import output
 from worldbatch.cli.filming import observed_frames
 from worldbatch.cli.flags import TaskFlags, parse_task
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError
+from worldbatch.core.errors import InputError, require
 from worldbatch.core.options import Options
 from worldbatch.core.paths import expanded
 from worldbatch.core.registry import Task
@@ -41,6 +41,11 @@ def run(arguments: Sequence[str]) -> None:
             return
         raise InputError(f"name a run's folder, a checkpoint or a shipped policy: {_USAGE}")
     source, *rest = arguments
+    for module in "torch", "safetensors", "tensorboard", "PIL":
+        require(module, "train")
+    from worldbatch.cli.follower import Follower, wait_for_run
+
+    wait_for_run(source)
     first = api.load_policy(source)
     if (name := first.manifest.env.task) is None:
         raise InputError(f"{source} was trained on no registered task, so it has no env to show")
@@ -48,8 +53,6 @@ def run(arguments: Sequence[str]) -> None:
     flags = ViewFlags.parse(given)
     if "num_envs" in asked:
         raise InputError("--num-envs: the viewer plays one world at a time")
-    from worldbatch.cli.follower import Follower  # now that torch is known to be there
-
     follower = Follower(task, expanded(source), first.path, asked, flags.deterministic)
     options = {**follower.options, "num_envs": 1, "threads": asked.get("threads", 1)}
     with view.Viewer(port=flags.port) as viewer:
@@ -58,9 +61,7 @@ def run(arguments: Sequence[str]) -> None:
         else:
             print(f"serving {viewer.url}; Ctrl-C stops")
         sys.stdout.flush()
-        screen = _Screen(
-            task, viewer, flags.speed, lambda: f"{source} after {follower.steps:,} steps"
-        )
+        screen = _Screen(task, viewer, flags.speed, lambda: f"{source} {follower.status}")
         for seed in itertools.count(options.get("seed", 0)):
             evaluate(task.env, options | {"seed": seed}, follower.attach, watcher=screen)
 

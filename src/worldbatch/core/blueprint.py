@@ -97,9 +97,10 @@ class Batch:
         self._added |= terms.added_parts((*blueprint.parts, *self._added), options.observations)
         self.layout = Layout(tuple(dict.fromkeys((*blueprint.parts, *self._added))))
         self._info_names = ("active", "episode_start", "steps_remaining", *blueprint.info)
-        self._state_type: Any = blueprint.state
+        state: Any = blueprint.state
         if self.mode == AutoresetMode.SAME_STEP:
-            self._state_type = final_info.with_room(self._state_type, self._info_names)
+            state = final_info.with_room(state, self._info_names)
+        self._state_type = state
         freezer = Freezer(self._on_gpu)
         self.programs = self._programs(freezer)
         self.constants = freezer.copies

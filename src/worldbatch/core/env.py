@@ -203,6 +203,13 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         """Return, by option, the suffix and content of each file that a checkpoint must hold."""
         return {}
 
+    def data_digests(self) -> dict[str, set[int]]:
+        """Return, by option, a 64-bit digest of each scene or other piece of data that it gave.
+
+        A run compares these when it resumes, so that its data may move but not change.
+        """
+        return {}
+
     def deployment(self) -> tuple[dict[str, Any], dict[str, bytes]]:
         """Return the facts, and the files by name, that an exported policy needs beside it."""
         return {}, {}

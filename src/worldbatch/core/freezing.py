@@ -4,6 +4,7 @@ Only frozen stages are compiled. They hold nothing but values that a `Fingerprin
 so a kernel is never stale. Any other value is refused if the compiler meets it.
 """
 
+import builtins
 import dis
 import enum
 import sys
@@ -156,7 +157,7 @@ class Freezer:
         code = function.__code__
         attributes = names_in(code)
         self.names.update(attributes, _strings_in(code))
-        scope = function.__builtins__ | function.__globals__
+        scope = vars(builtins) | function.__globals__
         named = {
             name: self._value(scope[name], attributes)
             for name in _globals_in(code)

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from worldbatch.core import machine
 from worldbatch.core.errors import Error, InputError
+from worldbatch.core.files import writing
 from worldbatch.core.paths import expanded
 from worldbatch.drive.fields import check_whole
 from worldbatch.drive.formats import Record
@@ -88,11 +89,8 @@ def convert(
         raise InputError(f"out must be the path of a folder, not {out!r}")
     folder = expanded(out)
     entries = find_records(source, without=folder)
-    try:
-        with Writer(folder) as writer:
-            return _convert(entries, writer, workers, strict)
-    except OSError as error:
-        raise InputError(f"cannot write {folder}: {error.strerror}") from None
+    with writing(folder), Writer(folder) as writer:
+        return _convert(entries, writer, workers, strict)
 
 
 def _convert(entries: list[Entry], writer: Writer, workers: int | None, strict: bool) -> Conversion:

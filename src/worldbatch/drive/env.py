@@ -126,6 +126,14 @@ class DriveEnv(BatchEnv):
             due = self.read("clock")[0][self._model.world[picked]] + TRIP_STEPS
             return self._edit(picked, changes | {"due": due})
 
+    def data_digests(self) -> dict[str, set[int]]:
+        if self.options.scenes is None:
+            return {}
+        if isinstance(scenes := self.scenes, StoredScenes):
+            rows = scenes.store.rows[scenes.numbers]
+            return {"scenes": set((rows["tables_checksum"] ^ rows["extras_checksum"]).tolist())}
+        return {"scenes": {scene.digest() for scene in scenes}}
+
     def restore(self, saved: Snapshot) -> tuple[Floats, Info]:
         with self._lock:
             if not isinstance(feed := self._supply, Feed):

@@ -1,5 +1,6 @@
 """Finds scene files and reads them."""
 
+import itertools
 import logging
 import os
 import re
@@ -40,6 +41,7 @@ class Skipped(str):
 
 logger = logging.getLogger("worldbatch")
 
+_COMPARED_SCENES = 8
 _SCENES_BETWEEN_CHECKS = 32  # of the free memory
 # What systems keep at the top of a disk, where only an administrator may look.
 _SYSTEM_FOLDERS = {"lost+found", "$RECYCLE.BIN", "System Volume Information"}
@@ -54,8 +56,9 @@ def load_scenes(
     """Return the scenes of a file, a folder, a store, a `Scene`, or a list of any of these.
 
     Args:
-        source: Folders are searched recursively, in order of name. Their hidden files, and files
-            that are no scenes, are passed over. A file's format is told from its content.
+        source: Folders are searched recursively, in order of name. Their hidden files, files that
+            are no scenes, and a store's copies of the files there are passed over. A file's
+            format is told from its content.
         max_scenes: Keep a random subset of this size, in the same order. The other scenes are
             never parsed.
         seed: Picks that subset.
@@ -210,7 +213,37 @@ def _list_folder(folder: Path, barred: set[Path]) -> list[Entry]:
             progress.advance(task)
     if not entries:
         raise InputError(f"{folder}: this folder holds no scene files ({KNOWN_FORMATS})")
-    return entries
+    return _without_conversions(entries)
+
+
+def _without_conversions(entries: list[Entry]) -> list[Entry]:
+    """Drop the scenes of stores that lie beside the files which they were converted from."""
+    records: dict[str, list[Record]] = {}
+    for entry in entries:
+        if isinstance(entry, Record):
+            records.setdefault(entry.scene_name, []).append(entry)
+    namesakes: dict[Store, list[StoredScene]] = {}
+    for entry in entries:
+        if records and isinstance(entry, StoredScene) and entry.name in records:
+            namesakes.setdefault(entry.store, []).append(entry)
+    copies: set[StoredScene] = set()
+    for scenes in namesakes.values():
+        # Datasets share names such as map_000, so a few scenes are compared.
+        pairs = ((each, record) for each in scenes for record in records[each.name])
+        if any(_is_conversion(*pair) for pair in itertools.islice(pairs, _COMPARED_SCENES)):
+            copies.update(scenes)
+    return [each for each in entries if not (isinstance(each, StoredScene) and each in copies)]
+
+
+def _is_conversion(stored: StoredScene, record: Record) -> bool:
+    try:
+        original = read_record(record)
+    except InputError:  # which loading it reports
+        return False
+    copy = stored.store.scene(stored.number)
+    if not np.array_equal(copy.valid, original.valid):
+        return False
+    return np.allclose(copy.position, original.position, rtol=0, atol=0.05)
 
 
 def _walk(folder: Path, root: Path, visited: set[Path]) -> Iterator[Entry]:

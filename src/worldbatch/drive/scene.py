@@ -2,12 +2,13 @@
 
 import reprlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from xxhash import xxh3_64
 
 from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import (
@@ -30,6 +31,7 @@ from worldbatch.drive.fields import (
 from worldbatch.drive.roads import Light, Road
 from worldbatch.view.frames import notebook_png
 
+_NOT_DIGESTED = frozenset({"name", "scenario_id", "roads", "lights"})
 TIME_STEP = 0.1  # seconds between two entries of a log
 
 
@@ -145,6 +147,18 @@ class Scene(ReadOnly):
             road.points.nbytes + (0 if road.z is None else road.z.nbytes) + 600
             for road in self.roads
         )
+
+    def digest(self) -> int:
+        """Return a digest of all but the names, which may be those of a file."""
+        content = xxh3_64()
+        own = [value for key, value in sorted(vars(self).items()) if key not in _NOT_DIGESTED]
+        parts: tuple[Any, ...] = (*self.roads, *(self.lights or ()))
+        of_parts = (getattr(part, each.name) for part in parts for each in fields(part))
+        for value in (*own, *of_parts):
+            content.update(
+                value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode()
+            )
+        return content.intdigest()
 
     def __repr__(self) -> str:
         objects, steps = self.valid.shape

@@ -13,7 +13,6 @@ import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
@@ -24,6 +23,7 @@ from torch import Tensor
 
 from worldbatch.core import machine
 from worldbatch.core.errors import Error, InputError
+from worldbatch.core.files import remove_drafts, write_folder
 from worldbatch.core.paths import expanded
 from worldbatch.learn.config import TrainConfig
 from worldbatch.learn.interface import Interface
@@ -32,7 +32,6 @@ from worldbatch.learn.tensors import read_safetensors
 logger = logging.getLogger("worldbatch")
 
 FORMAT, VERSION = "worldbatch-checkpoint", 1
-RELEASE = metadata.version("worldbatch")
 SETTINGS, POLICY, TRAINER = "settings.json", "policy.safetensors", "trainer.safetensors"
 SHIPPED = Path(__file__).parents[1] / "policies"
 MOST_SETTINGS_BYTES = 2**25  # each feature of an observation takes about 100
@@ -72,6 +71,7 @@ class Manifest:
         release: The version of worldbatch that trained it. The first release did not record it.
         network: The class of the user's own module, if there was one.
         batch: The env's options that only resuming needs.
+        data: By option, a digest of the scenes or other data that it gave, over all ranks.
         digests: The SHA-256 of each other file.
     """
 
@@ -82,6 +82,7 @@ class Manifest:
     config: dict[str, Any]
     network: str | None = None
     batch: dict[str, Any] = field(default_factory=dict)
+    data: dict[str, str] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
     env: Interface
 
@@ -170,20 +171,7 @@ def write(path: Path, manifest: Manifest, files: Mapping[str, Tensors | bytes]) 
             f"the env's options and its {env.layout.width:,} observed numbers take more than "
             f"{MOST_SETTINGS_BYTES:,} bytes to describe, which is the most in a checkpoint"
         )
-    draft = _partial(path)
-    shutil.rmtree(draft, ignore_errors=True)
-    try:
-        draft.mkdir(parents=True)
-        for name, content in contents.items():
-            with (draft / name).open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-        if path.exists():
-            path.rmdir()  # only an empty folder gives way, and on Windows only like this
-        draft.rename(path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    write_folder(path, contents)
 
 
 def numbered(run: Path, iteration: int) -> Path:
@@ -199,6 +187,7 @@ def prune(run: Path, kept: int | None) -> None:
     for path in _all_of(run)[:-kept] if kept else ():
         with contextlib.suppress(OSError):  # on Windows, while it is being read
             path.rename(_partial(path))
+    remove_drafts(run / "checkpoints")
     for path in list((run / "checkpoints").glob(_partial(Path("*")).name)):
         shutil.rmtree(path, ignore_errors=True)
 
@@ -212,7 +201,7 @@ def _all_of(run: Path) -> list[Path]:
 
 
 def _partial(path: Path) -> Path:
-    """Return the name that a checkpoint has while it is written or deleted."""
+    """Return the name that a checkpoint has while it is deleted."""
     return path.parent / f".{path.name}.partial"
 
 

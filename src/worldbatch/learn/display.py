@@ -1,5 +1,6 @@
 """Shows progress on standard error: live in a terminal, and elsewhere as a line now and then."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from typing import Self
@@ -15,10 +16,16 @@ from worldbatch.learn.curves import Curves, spell
 _LIVE_SECONDS, _LINE_SECONDS = 0.5, 10.0
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Go on in silence. Rich would end the process, and so the run."""
+        self.quiet = True
+
+
 class Display:
     def __init__(self, curves: Curves, *, quiet: bool) -> None:
         self._curves, self._shown = curves, -math.inf
-        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
+        self._console = _Console(stderr=True, quiet=quiet, markup=False, highlight=False)
         self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
         self._is_live = self._console.is_interactive or self._console.is_jupyter
 
@@ -28,9 +35,14 @@ class Display:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._live.stop()
+        with contextlib.suppress(OSError):
+            self._live.stop()
 
     def show(self, line: Mapping[str, float], spent: float) -> None:
+        with contextlib.suppress(OSError):  # a closed terminal, or a log on a full disk
+            self._show(line, spent)
+
+    def _show(self, line: Mapping[str, float], spent: float) -> None:
         pause = _LIVE_SECONDS if self._is_live else _LINE_SECONDS
         if line["seconds"] - self._shown < pause and spent < 1:
             return

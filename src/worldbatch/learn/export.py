@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from worldbatch.core.errors import InputError
-from worldbatch.core.files import Draft
+from worldbatch.core.files import write_files
 from worldbatch.core.layout import Layout
 from worldbatch.learn.networks import Agent
 from worldbatch.learn.policy import Policy
@@ -68,12 +68,7 @@ def export(policy: Policy, folder: Path) -> list[Path]:
         FACTS: msgspec.json.format(msgspec.json.encode(facts)),
         **files,
     }
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from error
-    for name, content in files.items():
-        Draft(folder / name).finish(content)
+    write_files(folder, files)
     return [folder / name for name in files]
 
 

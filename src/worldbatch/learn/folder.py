@@ -12,6 +12,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from worldbatch.core.errors import InputError
+from worldbatch.core.files import make_folder, writing
 from worldbatch.learn import checkpoint
 from worldbatch.learn.board import Board
 from worldbatch.learn.checkpoint import Checkpoint, Manifest, Tensors
@@ -20,7 +21,7 @@ from worldbatch.learn.display import Display
 
 logger = logging.getLogger("worldbatch")
 
-LOG, PICTURE = "log.jsonl", "learning_curve.png"
+LOG, PICTURE, LOCK = "log.jsonl", "learning_curve.png", ".lock"
 _BOARD_SECONDS = 0.5  # between entries, since writing one takes as long as a small update
 _LONGEST_LINE = 2**16
 _LINES = msgspec.json.Decoder(dict[str, Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]])
@@ -39,7 +40,25 @@ class RunFolder:
     def __exit__(self, *_: object) -> None:
         self._open.close()
 
-    def check(self, resumed: Checkpoint | None) -> None:
+    def claim(self, resumed: Checkpoint | None) -> None:
+        """Take the folder, which tells a viewer that a run is starting."""
+        self._check(resumed)
+        with self._writing():
+            if not self.path.exists():
+                self._open.callback(self._remove_if_unused)
+            make_folder(self.path)
+            try:
+                self._open.enter_context(FileLock(self.path / LOCK, timeout=0))
+            except Timeout:
+                raise InputError(f"{self.path} is in use by another run") from None
+
+    def _remove_if_unused(self) -> None:
+        with contextlib.suppress(OSError):
+            if {each.name for each in self.path.iterdir()} <= {LOCK}:
+                (self.path / LOCK).unlink(missing_ok=True)
+                self.path.rmdir()
+
+    def _check(self, resumed: Checkpoint | None) -> None:
         """Raise unless the folder's last checkpoint is the one that the run goes on from."""
         last = checkpoint.latest(self.path)
         if last and not resumed:
@@ -53,14 +72,9 @@ class RunFolder:
             )
 
     def open(self, resumed: Checkpoint | None) -> None:
-        """Take the folder, and clear away what a killed run left after its last checkpoint."""
+        """Clear away what a killed run left after its last checkpoint, and start the logs."""
         with self._writing():
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                self._open.enter_context(FileLock(self.path / ".lock", timeout=0))
-            except Timeout:
-                raise InputError(f"{self.path} is in use by another run") from None
-            self.check(resumed)
+            self._check(resumed)
             if not resumed and (self.path / LOG).exists() and (self.path / LOG).stat().st_size:
                 raise InputError(f"{self.path / LOG} exists; choose another folder")
             checkpoint.prune(self.path, kept=None)
@@ -113,8 +127,9 @@ class RunFolder:
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         try:
-            yield
-        except OSError as error:
-            kept = checkpoint.latest(self.path)
-            hint = f"; the last checkpoint is {kept}" if kept else ""
-            raise InputError(f"cannot write to {self.path}: {error.strerror}{hint}") from error
+            with writing(self.path):
+                yield
+        except InputError as error:
+            if isinstance(error.__cause__, OSError) and (kept := checkpoint.latest(self.path)):
+                raise InputError(f"{error}; the last checkpoint is {kept}") from error.__cause__
+            raise

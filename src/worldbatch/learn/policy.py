@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
+from worldbatch.core.files import writing
 from worldbatch.core.layout import Layout
 from worldbatch.core.paths import expanded
 from worldbatch.core.resets import checked_seed
@@ -110,14 +111,11 @@ class Policy:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a checkpoint that holds the policy alone, and so cannot be resumed."""
         path = expanded(folder).absolute()
-        try:
+        with writing(path):
             held = {
                 name: (self.path / name).read_bytes() for name in self.manifest.env.files.values()
             }
-            weights = self.agent.state_dict()
-            checkpoint.write(path, self.manifest, {checkpoint.POLICY: weights, **held})
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from error
+        checkpoint.write(path, self.manifest, {checkpoint.POLICY: self.agent.state_dict(), **held})
 
     def _env_for(self, shape: tuple[int, ...]) -> Interface:
         width = int(np.prod(shape[1:]))

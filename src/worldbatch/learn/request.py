@@ -60,7 +60,17 @@ class Request:
         if self.resume and checkpoint.latest(self.out) is None:
             raise InputError(f"{self.out} holds no run to resume; --resume auto would start one")
         source = self.out if self.resume else self.init_from
+        if source == "shipped":
+            source = self._task_name()
         return None if source is None else Checkpoint.open(source)
+
+    def _task_name(self) -> str:
+        if isinstance(self.env, str):
+            return self.env
+        base = getattr(self.env, "unwrapped", None)
+        if isinstance(base, BatchEnv) and (task := registry.task_of(base)):
+            return task.name
+        raise InputError("init_from='shipped' needs the env of a registered task")
 
     def settle(self, start: Checkpoint | None) -> tuple[TrainConfig, dict[str, Any]]:
         """Lay the arguments over the file, and that over the checkpoint and the defaults."""
@@ -75,6 +85,10 @@ class Request:
         if start and self.env == start.manifest.env.task:
             options |= start.manifest.batch if self.resume else {}
             changes = layered(*asked)[1]
+            if self.resume:  # data that has moved keeps its limits
+                stored = start.manifest.env.completed_options
+                kept = start.manifest.env.options_type.DATA & stored.keys()
+                changes = {name: stored[name] for name in kept} | changes
             options |= fit.options_for(start.manifest.env, changes, needs_rewards=True)
         return config, config.env_options(options)
 

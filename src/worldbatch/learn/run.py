@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,8 +13,9 @@ from pathlib import Path
 import torch
 
 from worldbatch.core import machine, registry
-from worldbatch.core.errors import InputError, TrainingError
-from worldbatch.learn import checkpoint, fit, memory
+from worldbatch.core.errors import TrainingError
+from worldbatch.core.release import RELEASE
+from worldbatch.learn import checkpoint, fit, memory, resuming
 from worldbatch.learn.checkpoint import Checkpoint, Manifest
 from worldbatch.learn.config import TrainConfig
 from worldbatch.learn.crew import Crew
@@ -38,12 +40,12 @@ def train(request: Request) -> Policy:
     ranks, resumed = Ranks(config.device), start if request.resume else None
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(RunFolder(request.out, quiet=request.quiet))
-        ranks.from_leader(lambda: folder.check(resumed))
+        ranks.from_leader(lambda: folder.claim(resumed))
         env = request.env
         if isinstance(env, str):
             env = stack.enter_context(registry.task(env).env(**options))
         crew = stack.enter_context(_crew(request, config))
-        agent, manifest = _prepare_agent(request, start, env, config)
+        agent, manifest = _prepare_agent(request, start, env, config, ranks)
         trainer = Trainer(env, agent, config, ranks, crew, request.extra_loss)
         if resumed:
             trainer.restore(resumed)
@@ -69,21 +71,22 @@ def _crew(request: Request, config: TrainConfig) -> Crew:
 
 
 def _prepare_agent(
-    request: Request, start: Checkpoint | None, env: Env, config: TrainConfig
+    request: Request, start: Checkpoint | None, env: Env, config: TrainConfig, ranks: Ranks
 ) -> tuple[Agent, Manifest]:
     interface = Interface.of(env)
     memory.check(interface, env, config, _free_memory(config))
     agent = build_agent(interface, config, request.network).train()
     batch = {"num_envs": env.num_envs, "autoreset_mode": autoreset_mode(env).value}
     manifest = Manifest(
-        release=checkpoint.RELEASE,
+        release=RELEASE,
         env=interface,
         config=config.as_dict(),
         network=agent.module_name,
         batch=batch,
+        data=resuming.data_of(env, ranks),
     )
     if start and request.resume:
-        _check_same_env(start.manifest, manifest)
+        resuming.check_same_env(start.manifest, manifest)
     if start:
         fit.check(agent, start.manifest.env, interface, acting_only=False)
         agent.load_state_dict(weights_for(agent, start))
@@ -95,12 +98,6 @@ def _free_memory(config: TrainConfig) -> int:
         return machine.free_memory()
     cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
     return torch.cuda.mem_get_info()[0] + cached
-
-
-def _check_same_env(*manifests: Manifest) -> None:
-    before, now = (replace(each.env, options=each.env.options | each.batch) for each in manifests)
-    for difference in before.differences(now):
-        raise InputError(f"cannot resume: {difference}; to fine-tune, use init_from")
 
 
 def _loop(
@@ -127,7 +124,7 @@ def _loop(
         line = trainer.iterate()
         if ranks.leads:
             folder.record(line, trainer.spent)
-            stopping = callback is not None and callback(line) is False
+            stopping = callback is not None and _asks_to_stop(callback, line, signals)
         if len(trainer.trouble) >= config.patience:
             raise TrainingError(
                 f"{trainer.trouble[-1]} in {config.patience} rollouts in a row; "
@@ -139,9 +136,18 @@ def _loop(
     return save()[0]
 
 
+def _asks_to_stop(callback: Callback, line: dict[str, float], signals: list[int]) -> bool:
+    try:
+        return callback(line) is False
+    except OSError:  # Ctrl-C also ends the reader of a pipe, to which a callback may print
+        if signals:
+            return True
+        raise
+
+
 @contextlib.contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Note Ctrl-C and SIGTERM, so that the iteration can end. A second Ctrl-C acts at once."""
+    """Note Ctrl-C, SIGTERM and SIGHUP, and let the iteration end. A second Ctrl-C acts at once."""
     received: list[int] = []
 
     def note(number: int, _: object) -> None:
@@ -152,6 +158,8 @@ def _deferred_signals() -> Iterator[list[int]]:
     in_main = threading.current_thread() is threading.main_thread()
     # None stands for a handler from outside Python, which could not be put back.
     numbers = [n for n in _SIGNALS if in_main and signal.getsignal(n) is not None]
+    if in_main and sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, note) for number in numbers}
     try:
         yield received

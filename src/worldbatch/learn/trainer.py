@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from worldbatch.core.errors import InputError
+from worldbatch.core.release import RELEASE
 from worldbatch.learn import checkpoint
 from worldbatch.learn.checkpoint import FAULTS, Checkpoint, Progress
 from worldbatch.learn.config import TrainConfig
@@ -102,7 +103,7 @@ class Trainer:
                 raise InputError(f"{saved.path}: the random state is damaged: {error}") from None
         try:
             # Another release may give the same arrays of the state another meaning.
-            if saved.manifest.release != checkpoint.RELEASE:
+            if saved.manifest.release != RELEASE:
                 raise InputError("another release of worldbatch wrote the checkpoint")
             if "snapshot" not in own.keys() & fresh.keys():
                 raise InputError("the checkpoint has no snapshot of this env")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from worldbatch.core.blueprint import Blueprint
 from worldbatch.core.env import BatchEnv, Metric
@@ -50,6 +51,13 @@ class PackEnv(BatchEnv):
             counts, names = super().counts, ("illegal_actions", "placements_dropped")
             self._runner.download(names)
             return counts | {name: int(getattr(self._state, name).sum()) for name in names}
+
+    def data_digests(self) -> dict[str, set[int]]:
+        with self._lock:
+            self._require(started=False)
+            sequences = self._blueprint.supply.sequences
+        digests = {xxh3_64_intdigest(each[each[:, 0] > 0].tobytes()) for each in sequences}
+        return {"items": digests} if digests else {}
 
     def heights(self) -> NDArray[np.int32]:
         """Return the height maps, `[rows, bins, length, width]`."""

@@ -3,15 +3,16 @@
 import contextlib
 import csv
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import Error, InputError, require
-from worldbatch.core.files import Draft
+from worldbatch.core.errors import Error, require
+from worldbatch.core.files import Draft, writing
+from worldbatch.core.text import csv_cell
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.evaluation.batches import World
 from worldbatch.drive.evaluation.moments import Moment
@@ -38,7 +39,7 @@ _CSV_DECIMALS = 5
 
 class _Csv:
     def __init__(self, path: Path) -> None:
-        self._file = path.open("w", newline="", encoding="utf-8")
+        self._file = path.open("w", newline="", encoding="utf-8", errors="backslashreplace")
         self._writer = csv.writer(self._file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         self._writer.writerow(COLUMNS)
 
@@ -48,6 +49,9 @@ class _Csv:
                 columns[name] = columns[name].astype(np.int8)
             elif kind == "float64":
                 columns[name] = columns[name].round(_CSV_DECIMALS)
+            elif kind == "string":
+                cells = {text: csv_cell(text) for text in set(columns[name])}
+                columns[name] = np.array([cells[text] for text in columns[name]], object)
         self._writer.writerows(zip(*(columns[name].tolist() for name in COLUMNS), strict=True))
 
     def close(self) -> None:
@@ -81,7 +85,7 @@ class RolloutFile:
         self.path, self.lines = Path(path), 0
         self._held: list[Columns] = []
         self._held_lines, self._is_open = 0, False
-        with contextlib.ExitStack() as stack, self._naming_the_file():
+        with contextlib.ExitStack() as stack, writing(self.path):
             draft = stack.enter_context(Draft(path, _FORMATS))
             self._table = _FORMATS[self.path.suffix.lower()](draft.path)
             stack.callback(self._table.close)
@@ -93,7 +97,7 @@ class RolloutFile:
 
     def __exit__(self, *error: Any) -> None:
         self._is_open = False
-        with self._naming_the_file():
+        with writing(self.path):
             if error[0] is not None:
                 self._cleanup.__exit__(*error)
                 return
@@ -124,7 +128,7 @@ class RolloutFile:
         self.lines += len(agents)
         self._held_lines += len(agents)
         if self._held_lines >= _HELD_LINES:
-            with self._naming_the_file():
+            with writing(self.path):
                 self._flush()
 
     def _flush(self) -> None:
@@ -133,10 +137,3 @@ class RolloutFile:
             self._table.write(
                 {name: np.concatenate([each[name] for each in held]) for name in COLUMNS}
             )
-
-    @contextlib.contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise InputError(f"cannot write {self.path}: {error.strerror or error}") from None

@@ -48,6 +48,11 @@ class Record:
     problem: str | None = None  # what the listing found wrong, which reading raises
     folder: Path | None = None  # the folder that was asked for, if the file was not named itself
 
+    @property
+    def scene_name(self) -> str:
+        stem = files.stem(self.path)
+        return f"{stem}-{self.number}" if self.format == _SHARD else stem
+
     def __str__(self) -> str:
         return f"{self.path}: record {self.number}" if self.format == _SHARD else str(self.path)
 
@@ -67,7 +72,7 @@ def _read_waymo(record: Record, name: str) -> Scene:
     keys = Messages.of(payload, waymo_scenario.SCENARIO).keys()
     for kind in (waymo_scenario, waymo_example):
         if kind.recognises(keys):
-            scene: Scene = kind.read(payload, f"{name}-{record.number}")
+            scene: Scene = kind.read(payload, name)
             return scene
     raise tfrecord.foreign("neither a Scenario with tracks nor a tf.Example")
 
@@ -128,7 +133,7 @@ def read_record(record: Record) -> Scene:
         if record.problem:
             raise (ForeignFileError if record.format == _STRAY else InputError)(record.problem)
         with np.errstate(all="ignore"):  # `Scene` reports what is not finite, with its field
-            return _FORMATS[record.format].read(record, files.stem(record.path))
+            return _FORMATS[record.format].read(record, record.scene_name)
     except InputError as error:
         raise type(error)(f"{record}: {error}") from None
 

@@ -80,6 +80,15 @@ def _unbent(bends: Sequence[int]) -> Floats:
     return np.asarray(np.array(bends, np.int64).cumsum().cumsum() / _PER_METRE)
 
 
+class _Heading(msgspec.Struct, array_like=True):
+    name: bytes
+
+
+def unpack_name(content: bytes) -> str:
+    heading = msgspec.msgpack.decode(zlib.decompress(content), type=_Heading)
+    return heading.name.decode(errors="surrogatepass")
+
+
 def unpack_scene(tables: SceneTables, content: bytes) -> Scene:
     extras = msgspec.msgpack.decode(zlib.decompress(content), type=_Extras)
     frame, sizes = Frame(*tables.frame[0]), 2 * tables.half_sizes.astype(float)

@@ -9,7 +9,7 @@ import numpy as np
 from worldbatch.core.errors import InputError
 from worldbatch.drive.prepare import Prepared, remember, with_derived
 from worldbatch.drive.scene import Scene
-from worldbatch.drive.store.extras import unpack_scene
+from worldbatch.drive.store.extras import unpack_name, unpack_scene
 from worldbatch.drive.store.file import SharedFile
 from worldbatch.drive.store.layout import (
     INDEX,
@@ -72,6 +72,9 @@ class Store:
         remember(scene, self._completed(number, stored, lambda: scene))
         return scene
 
+    def name(self, number: int) -> str:
+        return unpack_name(self._extras(number))
+
     def sizes(self, numbers: Longs) -> Longs:
         """Return `[scenes, STARTS]`. A size that the index lacks takes reading every scene."""
         if set(STARTS) <= set(SIZES):
@@ -87,9 +90,12 @@ class Store:
         return Prepared(with_derived(stored, scene), RECIPE, self.rows["violators"].item(number))
 
     def _scene(self, number: int, stored: SceneTables) -> Scene:
+        return unpack_scene(stored, self._extras(number))
+
+    def _extras(self, number: int) -> bytes:
         row = self.rows[number]
         place = row["offset"] + row["tables_bytes"], row["extras_bytes"], row["extras_checksum"]
-        return unpack_scene(stored, self._checked(number, *map(int, place)))
+        return self._checked(number, *map(int, place))
 
     def _checked(self, number: int, offset: int, size: int, expected: int) -> bytes:
         content = self._records.read(offset, size)
@@ -106,6 +112,10 @@ class StoredScene(NamedTuple):
 
     store: Store
     number: int
+
+    @property
+    def name(self) -> str:
+        return self.store.name(self.number)
 
 
 class StoredScenes(Sequence[Scene]):

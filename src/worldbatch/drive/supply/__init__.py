@@ -10,6 +10,7 @@ import numpy as np
 from worldbatch.core import machine
 from worldbatch.core.errors import InputError, OutOfMemory
 from worldbatch.core.paths import expanded
+from worldbatch.core.plan import Buffer, Plan
 from worldbatch.drive.formats.contents import lacking
 from worldbatch.drive.loading import (
     SceneSource,
@@ -27,9 +28,12 @@ from worldbatch.drive.supply.base import Supply
 from worldbatch.drive.supply.decks import count_worlds
 from worldbatch.drive.supply.feed import Feed
 from worldbatch.drive.supply.library import Library
-from worldbatch.drive.towns import generate_towns
+from worldbatch.drive.towns import generate_town, generate_towns
 
 __all__ = ["Feed", "Supply", "each_scene", "shard_of", "supply_for"]
+
+_SAMPLED_TOWNS = 8
+_FEW_TOWNS = 64  # which take a few megabytes, and are checked with the rest of the env
 
 
 def supply_for(options: DriveOptions) -> Supply:
@@ -73,12 +77,34 @@ def _required(options: DriveOptions) -> list[str]:
 
 
 def _source(options: DriveOptions) -> SceneSource:
-    return _towns(options.towns, options.seed) if options.scenes is None else options.scenes
+    if options.scenes is not None:
+        given: SceneSource = options.scenes
+        return given
+    _check_room_for_towns(options)
+    picked = subset(options.towns, options.max_scenes, options.seed)
+    return _towns(tuple(picked.tolist()), options.seed)
+
+
+def _check_room_for_towns(options: DriveOptions) -> None:
+    """Judge by a few towns whether all will fit: as scenes, as tables, and in the model."""
+    count, recipe = min(options.towns, options.max_scenes or options.towns), Recipe.of(options)
+    if count <= _FEW_TOWNS:
+        return
+    sample = _sample_of_towns()
+    each = np.mean([town.nbytes + 2 * prepare(town, recipe).nbytes for town in sample])
+    towns = Buffer("the generated towns", (), "", int(count * each), host_only=True)
+    limit = None if options.on_gpu else options.memory_limit
+    Plan(options.towns, count, (towns,)).check(machine.free_memory(), limit, option="towns")
+
+
+@functools.cache
+def _sample_of_towns() -> list[Scene]:
+    return generate_towns(_SAMPLED_TOWNS)
 
 
 @functools.lru_cache(maxsize=1)
-def _towns(count: int, seed: int) -> list[Scene]:
-    return generate_towns(count, seed)
+def _towns(indices: tuple[int, ...], seed: int) -> list[Scene]:
+    return [generate_town(seed, index) for index in indices]
 
 
 def _store_folder(source: object) -> Path | None:

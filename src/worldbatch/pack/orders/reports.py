@@ -2,19 +2,18 @@
 
 import csv
 import io
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from worldbatch.core.markup import html_table
+from worldbatch.core.text import csv_cell, printable
 from worldbatch.pack import drawing
 from worldbatch.pack.orders.load import Load
 from worldbatch.pack.orders.order import Order, Plan
 from worldbatch.pack.orders.rules import Box, Size
 from worldbatch.view import Picture
 
-_FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")  # in full width too
 _MOST_STEPS, _MOST_STEPS_A_BIN = 600, 200  # in a film; beyond these a step takes several boxes
 _MOST_BINS_SHOWN = 60  # side by side
 _MOST_FILLS_LISTED = 6  # in their caption
@@ -46,14 +45,14 @@ def as_csv(plans: Sequence[Plan]) -> bytes:
     """Return one row a box, in loading order."""
     rows: list[Sequence[object]] = [_CSV_HEADER.split(",")]
     for plan in plans:
-        order, units = _inert(plan.order.id), (plan.order.length_unit, plan.order.weight_unit)
+        order, units = csv_cell(plan.order.id), (plan.order.length_unit, plan.order.weight_unit)
         for number, load in enumerate(plan.bins, start=1):
             for step, (box, spot) in enumerate(zip(load.boxes, load.spots, strict=True), start=1):
                 place: Sequence[object] = (*spot.position, *spot.size)
-                rows.append((order, number, step, _inert(box.name), *place, box.weight, *units))
+                rows.append((order, number, step, csv_cell(box.name), *place, box.weight, *units))
         for box in plan.unplaced:
             place = ("", "", "", *box.size)
-            rows.append((order, "unplaced", "", _inert(box.name), *place, box.weight, *units))
+            rows.append((order, "unplaced", "", csv_cell(box.name), *place, box.weight, *units))
     file = io.StringIO()
     # Quotes keep a name in one cell, whichever separator the spreadsheet expects.
     csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
@@ -140,17 +139,6 @@ def film(plans: Sequence[Plan], pause: int) -> Iterator[Picture]:
             positions, sizes, _ = zip(*load.spots, strict=True)
             *pictures, full = drawing.loading(load.size, positions, sizes, captions, steps)
             yield from pictures + [full] * min(pause, steps)
-
-
-def printable(text: str) -> str:
-    """Spell out what a terminal would obey."""
-    text = text.replace("\N{NO-BREAK SPACE}", " ")
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
-def _inert(text: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def _title(plan: Plan) -> str:

@@ -10,6 +10,7 @@ from typing import Any, Self
 import msgspec
 
 from worldbatch.core.errors import InputError
+from worldbatch.core.files import write_file
 from worldbatch.core.paths import expanded
 from worldbatch.pack.items import is_generator, orientation_count
 from worldbatch.pack.options import PackOptions, Stability
@@ -159,13 +160,7 @@ class Packer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings, the open bins and what was learnt as JSON, whole or not at all."""
-        path = expanded(path)
-        draft = path.with_name(f".{path.name}.partial")
-        try:
-            draft.write_bytes(self.__getstate__())
-            draft.replace(path)
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
+        write_file(path, self.__getstate__())
 
     @classmethod
     def restore(cls, path: str | os.PathLike[str]) -> Self:

@@ -1,0 +1,3 @@
+"""The version of the package."""
+
+RELEASE = "0.2.0"
