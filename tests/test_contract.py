@@ -21,7 +21,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers.vector import NormalizeObservation, RecordEpisodeStatistics
 
 import worldbatch as wb
-from tests.tasks import SMALL, assert_same, make, play
+from tests.tasks import SMALL, assert_same, flat, make, play
 from worldbatch.evaluate import RandomPolicy
 
 pytestmark = pytest.mark.parametrize("task", SMALL)
@@ -205,7 +205,7 @@ class TestEnvironmentsComeAndGoSafely:
         arrays = [obs]
         for expected in play(make(task, **options), 25):
             actions = policy(obs, info)
-            for array in [*arrays, *info.values()]:
+            for array in [*arrays, *flat(info).values()]:
                 array.view(np.uint8).fill(1 if array.dtype == bool else 255)
             *arrays, info = env.step(actions)
             assert_same([(*arrays, info)], [expected])

@@ -10,7 +10,7 @@ from worldbatch.core.blueprint import Batch
 from worldbatch.core.cpu.tables import table_types
 from worldbatch.core.cuda import compiler, transfers
 from worldbatch.core.cuda.runner import kernel_of
-from worldbatch.rigid.programs import programs
+from worldbatch.rigid.programs import ARTICULATED, SHARED, WITH_MATRIX, programs
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +27,8 @@ def kernels_of(task, options):
 
 
 def rigid_kernels():
-    launches = (each for program in programs(model_of("")).values() for each in program)
+    every = [SHARED, *(programs(model_of(""), each) for each in (WITH_MATRIX, ARTICULATED))]
+    launches = (each for some in every for program in some.values() for each in program)
     return {kernel_of(each, *each.tables) for each in launches}
 
 

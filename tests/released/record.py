@@ -83,10 +83,17 @@ def record_skilled(task, path, scratch, **settings):
 def keep(trained, path):
     shutil.copytree(trained.path, path / "checkpoints" / trained.path.name)
     shutil.copy(trained.path.parents[1] / "log.jsonl", path)
-    policy = wb.load_policy(path, deterministic=True)
-    obs, _ = policy.make_env(num_envs=32).reset(seed=0)
-    np.savez_compressed(path / "expected.npz", obs=obs, actions=policy(obs))
+    record_actions(path)
     record_scores(path)
+
+
+def record_actions(path):
+    policy = wb.load_policy(path, deterministic=True)
+    env = policy.make_env(num_envs=32)
+    obs, info = env.reset(seed=0)
+    for _ in range(5):  # every bin starts alike
+        obs, *_, info = env.step(policy(obs, info))
+    np.savez_compressed(path / "expected.npz", obs=obs, actions=policy(obs))
 
 
 def record_scores(path):

@@ -43,7 +43,7 @@ def test_poses(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_mass_matrix(seed):
+def test_mass_matrix(seed, matrix_solver):
     model = random_model(seed)
     simulation, states = forward(model, seed)
     for found, data in zip(
@@ -57,7 +57,7 @@ def test_mass_matrix(seed):
 
 @pytest.mark.parametrize("fluid", [False, True])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_forces_and_free_acceleration(seed, fluid):
+def test_forces_and_free_acceleration(seed, fluid, matrix_solver):
     model = random_model(seed, fluid=fluid)
     simulation, states = forward(model, seed)
     effort, force, qacc = expected(model, states, "actuator_force", "qfrc_smooth", "qacc")
@@ -67,7 +67,7 @@ def test_forces_and_free_acceleration(seed, fluid):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_limits_friction_loss_and_equalities(seed):
+def test_limits_friction_loss_and_equalities(seed, solver):
     model = converged(random_model(seed, constraints=True))
     simulation, states = forward(model, seed)
     qacc, free = expected(model, states, "qacc", "qacc_smooth")
@@ -77,7 +77,7 @@ def test_limits_friction_loss_and_equalities(seed):
 
 @pytest.mark.parametrize("integrator", INTEGRATORS)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_integrators(seed, integrator):
+def test_integrators(seed, integrator, solver):
     model = random_model(seed, constraints=seed % 2, fluid=seed > 3, integrator=integrator)
     model = converged(model)
     states = random_states(model, 20, seed, spread=0.3)
@@ -94,7 +94,7 @@ FLAGS = "constraint equality frictionloss limit spring damper gravity clampctrl 
 
 @pytest.mark.parametrize("integrator", INTEGRATORS[:2])
 @pytest.mark.parametrize("flag", [*FLAGS.split(), "eulerdamp", "spring damper"])
-def test_flags_that_switch_things_off(flag, integrator):
+def test_flags_that_switch_things_off(flag, integrator, solver):
     model = converged(random_model(1, constraints=True, fluid=True, integrator=integrator))
     model.opt.timestep = 0.01
     for word in flag.split():
@@ -102,8 +102,9 @@ def test_flags_that_switch_things_off(flag, integrator):
     assert step_errors(model, random_states(model, 8, spread=0.3)).max() < 1e-3
 
 
-def test_each_world_has_its_own_settings():
-    model = converged(random_model(3))
+@pytest.mark.parametrize("seed", SEEDS)
+def test_each_world_has_its_own_settings_and_the_constants_that_follow(seed, solver):
+    model = converged(random_model(seed, constraints=True))
     rng, states = np.random.default_rng(0), random_states(model, 5)
     simulation = ours(model, states)
     names = "body_mass body_inertia dof_damping dof_armature actuator_gainprm actuator_biasprm"
@@ -117,8 +118,20 @@ def test_each_world_has_its_own_settings():
             values = getattr(simulation, name)[world]
             getattr(changed, name)[..., : values.shape[-1]] = values
         mujoco.mj_setConst(changed, mujoco.MjData(changed))
+        own = simulation._engine.data
+        lines = np.concatenate([changed.dof_invweight0, changed.tendon_invweight0])
+        np.testing.assert_allclose(own.line_invweight0[world], lines, rtol=1e-3)
+        np.testing.assert_allclose(own.body_invweight0[world], changed.body_invweight0[:, 0], 1e-3)
         (qvel,) = expected(changed, [state], "qvel", call=mujoco.mj_step)
         assert_close(simulation.qvel[[world]], qvel, 1e-4)
+
+
+@pytest.mark.parametrize("target", [2, 5, -9, 14])
+def test_a_ball_joints_servo_turns_the_short_way(target):
+    servo = '<actuator><position joint="j" kp="2" gear="0 1.5 0"/></actuator>'
+    model = model_of('<body><joint name="j" type="ball"/><geom size=".1"/></body>', servo)
+    states = [state | {"ctrl": np.float32([target])} for state in random_states(model, 8)]
+    assert step_errors(model, states).max() < 1e-4
 
 
 def test_a_double_pendulum_follows_mujoco_for_a_second():

@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import mujoco
 import numpy as np
 import psutil
 import pytest
@@ -22,14 +23,15 @@ def heap(worlds, **options):
     return simulation
 
 
-@pytest.mark.parametrize("budget", [2, 6])
+# With two contacts the six bodies take turns, and each falls freely for two thirds of the time.
+@pytest.mark.parametrize(("budget", "lowest"), [(2, 0.015), (6, 0.02)])
 @pytest.mark.parametrize("terrain", [False, True])
-def test_nothing_falls_through_the_ground_on_a_tiny_budget(terrain, budget):
+def test_nothing_falls_through_the_ground_on_a_tiny_budget(terrain, budget, lowest):
     model = on_field(ROW, ROUGH, 4) if terrain else model_of(f"<geom {PLANE}/>{ROW}", MESH)
     simulation = wb.rigid.Simulation(model, max_contacts=budget)
     for _ in range(100):
         simulation.step(10)
-        assert simulation.qpos[0, 2::7].min() > 0
+        assert simulation.qpos[0, 2::7].min() > lowest
         assert simulation.contacts().valid.sum() <= budget
     assert simulation.contacts_dropped[0] > 1000
 
@@ -44,6 +46,51 @@ def test_overflow_keeps_the_deepest_contact_of_each_pair():
         found.append(contacts.distance[contacts.valid])
     assert simulation.contacts_dropped[0] == len(found[0]) - 3 == 9
     assert list(found[1]) == list(found[0].reshape(3, 4).min(axis=1))
+
+
+def board_on_tiles(**options):
+    tiles = "".join(
+        f'<geom type="box" size=".03 .03 .005" pos="{0.06 * x - 0.27} {0.06 * y - 0.27} -.005"/>'
+        for x in range(10)
+        for y in range(10)
+    )
+    board = '<body pos="0 0 .006"><freejoint/><geom type="box" size=".28 .28 .005"/></body>'
+    simulation = wb.rigid.Simulation(model_of(tiles + board), **options)
+    simulation.step(700)
+    return simulation
+
+
+def test_the_default_budget_covers_the_static_geoms_that_can_touch(caplog):
+    assert board_on_tiles().contacts_dropped[0] == 0
+    assert not [each for each in caplog.messages if "contacts" in each]
+
+
+@pytest.mark.parametrize("budget", [8, 28])
+def test_the_contacts_that_are_kept_span_the_support_and_the_first_drop_warns(budget, caplog):
+    simulation = board_on_tiles(max_contacts=budget)
+    for _ in range(30):
+        simulation.step(10)
+        assert simulation.qpos[0, 2] == pytest.approx(0.005, abs=1e-4)
+        assert np.abs(simulation.qvel[0, 3:]).max() < 0.01
+    (warning,) = [each for each in caplog.messages if "contacts" in each]
+    assert f"budget of {budget}" in warning
+
+
+@pytest.mark.parametrize("engine", ["worldbatch", "mujoco"])
+@pytest.mark.parametrize("autoreset", ["enable", "disable"])
+def test_a_diverged_world_restarts_as_its_flag_says(autoreset, engine, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo writes a log
+    model = model_of(free("box", (0, 0, 1)), f'<option><flag autoreset="{autoreset}"/></option>')
+    simulation, data = wb.rigid.Simulation(model, 2, engine=engine), mujoco.MjData(model)
+    simulation.step(9)
+    simulation.qvel[1, 0] = data.qvel[0] = np.nan
+    simulation.step(3)
+    mujoco.mj_step(model, data, 3)
+    assert simulation.diverged.tolist() == [0, 1]
+    assert np.isfinite(simulation.qvel[1]).all() == (autoreset == "enable")
+    if autoreset == "enable":
+        np.testing.assert_allclose(simulation.qvel[1], data.qvel, atol=1e-6)
+        assert simulation.time[1] == pytest.approx(data.time)
 
 
 def test_a_world_is_the_same_bits_whatever_its_neighbours_and_threads():

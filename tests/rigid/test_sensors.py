@@ -112,7 +112,6 @@ def scenery():
 def test_rays_meet_what_mujocos_do(scenery, options, engine):
     rng, states = np.random.default_rng(0), random_states(scenery, 3, spread=0.1)
     origins = rng.uniform(-0.8, 0.8, (3, 1500, 3))
-    origins[..., 2] = np.maximum(origins[..., 2], -0.55)  # MuJoCo's heightfield has an inner floor
     directions = rng.uniform(-0.6, 0.6, origins.shape) - origins
     hits = ours(scenery, states, engine=engine).rays(origins, directions, **options)
     groups = np.isin(range(6), options.get("groups", range(6))).astype(np.uint8)

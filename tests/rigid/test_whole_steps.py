@@ -26,11 +26,16 @@ def test_gymnasium_has_its_models():
 
 
 @pytest.mark.parametrize("path", GYMNASIUM, ids=lambda path: path.stem)
-def test_gymnasium_models(path):
+def test_gymnasium_models(path, solver):
     assert share_that_agrees(path, 1.0) >= 0.99
 
 
 @pytest.mark.parametrize("effort", [0.1, 1.0], ids=["standing", "flailing"])
 @pytest.mark.parametrize("robot", ROBOTS)
-def test_robots_on_the_plane(data, robot, effort):
+def test_robots_on_the_plane(data, robot, effort, solver):
     assert share_that_agrees(data / "rigid" / robot / "plane.xml", effort) >= 0.99
+
+
+@pytest.mark.parametrize("robot", ["cassie", "toddlerbot"])
+def test_robots_with_closed_loops(data, robot):
+    assert share_that_agrees(data / "rigid" / robot / "scene.xml", 0.1) >= 0.99

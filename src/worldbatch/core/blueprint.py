@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode
 from worldbatch.core import blocks, episodes, final_info, machine, terms
 from worldbatch.core.cpu.vectors import WIDTH
 from worldbatch.core.episodes import Model, State
+from worldbatch.core.errors import InputError
 from worldbatch.core.freezing import Freezer
 from worldbatch.core.layout import Layout, Part
 from worldbatch.core.options import Options
@@ -44,6 +45,7 @@ class Blueprint:
             name runs it, and then observes again.
         swapped: Arrays of the model that the env refills between steps.
         counts: What was skipped or dropped on the way to this batch.
+        unreadable: Why a user's stage may not name these fields, which would be stale.
         held_bytes: Memory outside the tables that the env keeps alive, by name.
         rows_per_thread: The fewest rows for which another thread pays.
         worlds_together: On the CPU each run of this many worlds goes through a launch one world
@@ -70,9 +72,16 @@ class Blueprint:
     refresh: Sequence[Launch] = ()
     swapped: Collection[str] = ()
     counts: Mapping[str, int] = field(default_factory=dict)
+    unreadable: Mapping[str, str] = field(default_factory=dict)
     held_bytes: Mapping[str, int] = field(default_factory=dict)
     rows_per_thread: int = 128
     worlds_together: int = 1
+
+
+def scratch_of(state: type[State]) -> dict[str, str]:
+    """Return a state's scratch arrays, for `Blueprint.unreadable`."""
+    names = (name for name, each in state.fields.items() if each.scratch and not each.is_workspace)
+    return dict.fromkeys(names, "it is scratch space, which holds nothing of this step")
 
 
 class Batch:
@@ -104,6 +113,8 @@ class Batch:
         freezer = Freezer(self._on_gpu)
         self.programs = self._programs(freezer)
         self.constants = freezer.copies
+        for name in sorted(freezer.names & blueprint.unreadable.keys()):
+            raise InputError(f"a stage cannot read state.{name}: {blueprint.unreadable[name]}")
         autoreset = self.mode != AutoresetMode.DISABLED
         self.values = {
             "rows": self.rows,

@@ -193,6 +193,7 @@ def activate(model: Model, state: State, world: int) -> None:
     if state.phase[world] == RESTARTING:
         state.phase[world] = RUNNING
     state.rows_left[world] = state.reset_wanted[world] = False
+    _count_down(model, state, world)
     for row in rows_of(model, world):
         if state.status[row] == STARTING:
             state.status[row], state.episode_start[row] = LIVE, True

@@ -156,11 +156,11 @@ class Freezer:
     def _clone(self, function: FunctionType) -> FunctionType:
         code = function.__code__
         attributes = names_in(code)
-        self.names.update(attributes, _strings_in(code))
+        self.names.update(_operands(code, "LOAD_ATTR", "LOAD_METHOD"), _strings_in(code))
         scope = vars(builtins) | function.__globals__
         named = {
             name: self._value(scope[name], attributes)
-            for name in _globals_in(code)
+            for name in _operands(code, "LOAD_GLOBAL")
             if name in scope
         }
         cells = tuple(CellType(self._cell(cell, attributes)) for cell in function.__closure__ or ())
@@ -187,9 +187,9 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
-def _globals_in(code: CodeType) -> dict[str, None]:
+def _operands(code: CodeType, *operations: str) -> dict[str, None]:
     instructions = (each for inner in _codes(code) for each in dis.get_instructions(inner))
-    return dict.fromkeys(each.argval for each in instructions if each.opname == "LOAD_GLOBAL")
+    return dict.fromkeys(each.argval for each in instructions if each.opname in operations)
 
 
 def _strings_in(code: CodeType) -> set[str]:

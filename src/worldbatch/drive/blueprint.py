@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from worldbatch.core import lanes
-from worldbatch.core.blueprint import Blueprint
+from worldbatch.core.blueprint import Blueprint, scratch_of
 from worldbatch.core.episodes import is_live
 from worldbatch.core.errors import InputError
 from worldbatch.core.stage import Launch, Stage, per_row, per_world
@@ -74,6 +74,7 @@ def describe(options: DriveOptions) -> DriveBlueprint:
             per_world(bodies.gather_bodies),
             *traffic.refresh(),
         ],
+        unreadable=scratch_of(tables.State),
         counts=supply.counts,
         held_bytes=supply.held_bytes(),
     )

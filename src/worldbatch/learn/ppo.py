@@ -51,7 +51,7 @@ class PPO:
         self.extra_loss = extra_loss
         self.optimiser = Optimiser(self.agent, config, self.crew)
         self.advantages, self.returns, self.weights = (torch.zeros_like(rollout.values),) * 3
-        self.follow_schedules(0.0)
+        self.rate_share, self.entropy_weight = 1.0, config.entropy_weight
 
     def iterate(self, spent: float) -> dict[str, float]:
         """Collect a rollout and learn from it, with this share of the budget spent."""

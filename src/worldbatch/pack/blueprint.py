@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from worldbatch.core import lanes
-from worldbatch.core.blueprint import Blueprint
+from worldbatch.core.blueprint import Blueprint, scratch_of
 from worldbatch.core.errors import InputError
 from worldbatch.core.spaces import MOST_CHOICES
 from worldbatch.core.stage import always, per_row
@@ -47,6 +47,7 @@ def describe(options: PackOptions) -> PackBlueprint:
         values=values,
         fill=functools.partial(fill, supply),
         info=("action_mask", "utilisation", "items_packed", "illegal_action"),
+        unreadable=scratch_of(tables.State),
         held_bytes={"loaded sequences": supply.sequences.nbytes},
         worlds_together=math.ceil(rows / _workspaces(rows)),
     )

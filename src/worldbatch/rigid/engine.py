@@ -1,5 +1,6 @@
 """What a `Simulation` asks of an engine."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 from worldbatch.core.plan import Plan
 
 Array = NDArray[Any]
+
+MASSES = ("body_mass", "body_inertia", "dof_armature")  # from which constants are derived
 
 
 class Contacts(NamedTuple):
@@ -51,7 +54,8 @@ class Engine(Protocol):
 
     def assign(self, name: str, values: Array) -> None: ...
 
-    def reads(self, sensor: int) -> bool: ...
+    def unread(self, sensors: Iterable[int]) -> list[str]:
+        """Name those of these sensors that the engine does not compute."""
 
     def step(self, steps: int) -> None: ...
 

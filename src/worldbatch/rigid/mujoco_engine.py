@@ -1,5 +1,10 @@
 """MuJoCo's own batch as an engine, for models that ours refuses."""
 
+import contextlib
+import ctypes
+import os
+import weakref
+from collections.abc import Iterable, Iterator
 from math import prod
 from typing import Any
 
@@ -8,14 +13,13 @@ import numpy as np
 from worldbatch.core import machine
 from worldbatch.core.errors import InputError, require
 from worldbatch.core.plan import Buffer, Plan
-from worldbatch.rigid.engine import Array, Contacts, Hits
-from worldbatch.rigid.model.source import MjModel, mujoco
+from worldbatch.rigid.engine import MASSES, Array, Contacts, Hits
+from worldbatch.rigid.model.source import MjModel, is_disabled, mujoco
 
 _OUTPUTS = ("qacc", "xpos", "xquat", "site_xpos", "site_xquat", "actuator_force", "sensordata")
-_MASSES = ("body_mass", "body_inertia", "dof_armature")  # from which MuJoCo derives constants
 _GAINS = ("actuator_gainprm", "actuator_biasprm")
 _SETTINGS = {"gravity": "opt.gravity"} | {
-    name: name for name in (*_MASSES, *_GAINS, "dof_damping", "geom_friction", "pair_friction")
+    name: name for name in (*MASSES, *_GAINS, "dof_damping", "geom_friction", "pair_friction")
 }
 
 
@@ -36,6 +40,8 @@ class MujocoEngine:
         self.plan = _plan(mj, worlds, threads)
         self.plan.check(machine.free_memory(), memory_limit, option="worlds")
         self._batch = require("mujoco.batch", "rigid").Batch(mj, worlds, threads)
+        self._worker, self._process = self._batch, os.getpid()
+        _engines.add(self)
         self._outputs = {name: np.zeros_like(self._batch.bind(name)) for name in _OUTPUTS}
         self._own = {name: np.zeros(worlds, np.int32) for name in ("diverged", "contacts_dropped")}
         self._settings: dict[str, Array] = {}
@@ -51,14 +57,17 @@ class MujocoEngine:
     def assign(self, name: str, values: Array) -> None:
         self.field(name)[...] = values
 
-    def reads(self, sensor: int) -> bool:
-        return True
+    def unread(self, sensors: Iterable[int]) -> list[str]:
+        return []
 
     def step(self, steps: int) -> None:
         time = self._batch.bind("time")
         due = time + (steps - 0.5) * self.mj.opt.timestep
         self._run("step", nstep=steps)
         self._own["diverged"] |= time < due  # MuJoCo restarts such a world, and its clock
+        if is_disabled(self.mj, "autoreset"):
+            state = np.column_stack([self._batch.bind("qpos"), self._batch.bind("qvel")])
+            self._own["diverged"] |= ~(np.abs(state) < mujoco.mjMAXVAL).all(axis=1)
 
     def forward(self) -> None:
         self._run("forward")
@@ -66,18 +75,19 @@ class MujocoEngine:
     def reset(self, worlds: Array, keyframe: int | None) -> None:
         if len(worlds):
             key = -1 if keyframe is None else keyframe
-            self._batch.reset(worlds, key, stage=mujoco.mjtStage.mjSTAGE_NONE)
+            with self._working() as batch:
+                batch.reset(worlds, key, stage=mujoco.mjtStage.mjSTAGE_NONE)
         for array in (self._outputs | self._own).values():
             array[worlds] = 0
 
     def contacts(self) -> Contacts:
         """The batch keeps none, so they are found anew, for the state as it is now."""
-        model, data, found = self._batch.get_model(0), mujoco.MjData(self.mj), []
-        for world in range(self._batch.nsim):
-            mujoco.mj_forward(
-                self._batch.get_model(world, model), self._batch.get_data(world, data)
-            )
-            found.append(_list_contacts(model, data))
+        data, found = mujoco.MjData(self.mj), []
+        with self._working() as batch:
+            model = batch.get_model(0)
+            for world in range(batch.nsim):
+                mujoco.mj_forward(batch.get_model(world, model), batch.get_data(world, data))
+                found.append(_list_contacts(model, data))
         counts = np.array([len(rows) for rows in found])
         table = np.zeros((len(found), counts.max(), 15))
         for world, rows in enumerate(found):
@@ -86,7 +96,8 @@ class MujocoEngine:
 
     def rays(self, rays: Array, ignored_body: int, groups: Array) -> Hits:
         origins, directions = rays[..., :3], rays[..., 3:]
-        return Hits(*self._batch.ray(origins, directions, groups, bodyexclude=ignored_body))
+        with self._working() as batch:
+            return Hits(*batch.ray(origins, directions, groups, bodyexclude=ignored_body))
 
     def contents(self) -> dict[str, Array]:
         return {"state": self._batch.state} | self._settings | self._outputs | self._own
@@ -98,25 +109,62 @@ class MujocoEngine:
             array[...] = contents[name]
 
     def close(self) -> None:
-        self._batch = None
+        self._batch = self._worker = None
 
     def _setting(self, name: str) -> Array:
         if name not in self._settings:
             self._settings[name] = self._batch.expand(_SETTINGS[name])
-            if name in _MASSES:
+            if name in MASSES:
                 self._masses_seen[name] = self._settings[name].copy()
         return self._settings[name]
 
     def _run(self, call: str, **options: int) -> None:
-        if any((self._settings[name] != seen).any() for name, seen in self._masses_seen.items()):
-            self._batch.set_const()
-            self._masses_seen = {name: self._settings[name].copy() for name in self._masses_seen}
         try:
-            getattr(self._batch, call)(**options)
+            with self._working() as batch:
+                getattr(batch, call)(**options)
         except mujoco.batch.SimulationError as error:
             raise InputError(f"MuJoCo stopped: {error}") from error
         for name, array in self._outputs.items():
-            array[...] = self._batch.bind(name)
+            array[...] = batch.bind(name)
+
+    @contextlib.contextmanager
+    def _working(self) -> Iterator[Any]:
+        """Lend a batch that has threads in this process, with the present state and constants.
+
+        A forked child inherits no thread. There the first batch only holds the arrays, to which
+        the caller may have views.
+        """
+        seen = self._masses_seen
+        is_stale = any((self._settings[name] != each).any() for name, each in seen.items())
+        if self._process != os.getpid():
+            self._worker = mujoco.batch.Batch(self.mj, self._batch.nsim, self._batch.nthread)
+            self._process, is_stale = os.getpid(), bool(seen)
+            for name in _OUTPUTS:
+                self._worker.bind(name)
+        if (worker := self._worker) is not self._batch:
+            worker.state[...] = self._batch.state
+            for name, values in self._settings.items():
+                worker.expand(_SETTINGS[name])[...] = values
+        if is_stale:
+            worker.set_const()
+            self._masses_seen = {name: self._settings[name].copy() for name in seen}
+        yield worker
+        if worker is not self._batch:
+            self._batch.state[...] = worker.state
+
+
+_engines: weakref.WeakSet[MujocoEngine] = weakref.WeakSet()
+
+
+def _keep_inherited_batches() -> None:
+    """To destroy a batch would wait for its threads, which a forked child lacks."""
+    for engine in _engines:
+        for batch in engine._batch, engine._worker:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(batch))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_inherited_batches)
 
 
 def _plan(mj: MjModel, worlds: int, threads: int) -> Plan:

@@ -1,5 +1,6 @@
 """The engine of this package, on CPU threads or on a GPU."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,20 @@ from worldbatch.core.cuda.device import Device
 from worldbatch.core.cuda.runner import CudaRunner
 from worldbatch.core.plan import Plan, buffers_of
 from worldbatch.core.runner import Runner
-from worldbatch.rigid.engine import Array, Contacts, Hits
+from worldbatch.rigid.engine import MASSES, Array, Contacts, Hits
 from worldbatch.rigid.model.bodies import first_state, world_settings
 from worldbatch.rigid.model.compiled import CompiledModel
+from worldbatch.rigid.model.conditioning import check_solvable
+from worldbatch.rigid.model.sensors import unread_sensors
 from worldbatch.rigid.model.source import MjModel
 from worldbatch.rigid.model.support import check_support
-from worldbatch.rigid.programs import programs
+from worldbatch.rigid.overflow import Overflow
+from worldbatch.rigid.programs import ARTICULATED, SHARED, WITH_MATRIX, programs
 from worldbatch.rigid.stages.sensors import UNSUPPORTED
 from worldbatch.rigid.tables import RAYS_AT_ONCE, Data, Model
 
 _ONE_A_WORLD = ("gravity", "contacts_dropped", "diverged")
+_SOLVERS = {"matrix": WITH_MATRIX, "articulated": ARTICULATED}
 
 
 class OwnEngine:
@@ -34,6 +39,7 @@ class OwnEngine:
         device: Device | None = None,
     ) -> None:
         check_support(mj, remedy='Remove these, or pass engine="mujoco"')
+        check_solvable(mj, remedy=', or pass engine="mujoco"')
         compiled, threads = CompiledModel(mj, max_contacts), min(threads, -(-worlds // WIDTH))
         width = None if device else WIDTH
         values = {**compiled.values(worlds, width), **blocks.sizes(worlds, threads, width)}
@@ -44,10 +50,18 @@ class OwnEngine:
         compiled.fill(self.model)
         compiled.prepare(self.data)
         self._arrays = self.model.arrays() | self.data.arrays()
+        self._on_gpu, self._overflow = bool(device), Overflow(compiled.max_contacts)
+        self._solver = "articulated" if compiled.is_articulated else "matrix"
+        every = {
+            f"{solver} {name}": launches
+            for solver, stages in _SOLVERS.items()
+            for name, launches in programs(mj, stages).items()
+        }
+        later = [name for name in every if not name.startswith(self._solver)]
         self._runner: Runner = (
-            CudaRunner(device, self.model, self.data, programs(mj), later=("all", "rays"))
+            CudaRunner(device, self.model, self.data, {**every, **SHARED}, (*later, "all", "rays"))
             if device
-            else CpuRunner(self.model, self.data, programs(mj), threads)
+            else CpuRunner(self.model, self.data, {**every, **SHARED}, threads, later=later)
         )
 
     def field(self, name: str, columns: slice | None = None) -> Any:
@@ -64,17 +78,41 @@ class OwnEngine:
             with np.errstate(over="ignore"):  # such a world diverges
                 self._arrays[name][:, 0 if name in _ONE_A_WORLD else slice(None)] = values
             self._runner.upload([name])
+            if self._on_gpu and name in MASSES:
+                self._runner.run("set_const")
+                self._choose_solver()
 
-    def reads(self, sensor: int) -> bool:
-        return bool(self._arrays["sensor_kind"][sensor] != UNSUPPORTED)
+    def unread(self, sensors: Iterable[int]) -> list[str]:
+        indices = np.fromiter(sensors, int)
+        return unread_sensors(self.mj, indices[self._arrays["sensor_kind"][indices] == UNSUPPORTED])
 
     def step(self, steps: int) -> None:
+        self._set_const()
         if steps > 1:
-            self._runner.run("substep", steps - 1)
-        self._runner.run("step")
+            self._runner.run(f"{self._solver} substep", steps - 1)
+        self._run_and_watch("step")
 
     def forward(self) -> None:
-        self._runner.run("forward")
+        self._set_const()
+        self._run_and_watch("forward")
+
+    def _set_const(self) -> None:
+        self._runner.run("set_const")
+        if not self._on_gpu:  # which no step waits for
+            self._choose_solver()
+
+    def _choose_solver(self) -> None:
+        """Change for good to the articulated solver once a world's own masses need it."""
+        self._runner.download(["unevenness"])
+        unevenness = self._arrays["unevenness"]
+        needy = unevenness[unevenness > self.model.matrix_headroom]
+        if needy.size and needy.min() <= self.model.headroom:  # no solver helps the others
+            self._solver = "articulated"
+
+    def _run_and_watch(self, program: str) -> None:
+        self._runner.run(f"{self._solver} {program}")
+        if not self._on_gpu:
+            self._overflow.watch(self._arrays["contacts_dropped"])
 
     def reset(self, worlds: Array, keyframe: int | None) -> None:
         state, settings = first_state(self.mj, keyframe), world_settings(self.mj)
@@ -86,6 +124,8 @@ class OwnEngine:
     def contacts(self) -> Contacts:
         arrays = self._arrays
         self._runner.download(("contact", "contact_push", "contact_count", "contact_pair"))
+        self._runner.download(["contacts_dropped"])
+        self._overflow.watch(arrays["contacts_dropped"])
         numbers = np.concatenate([arrays["contact"], arrays["contact_push"]], axis=2)
         return Contacts.of(
             arrays["contact_count"][:, 0], arrays["pair_geom"][arrays["contact_pair"]], numbers
@@ -114,6 +154,7 @@ class OwnEngine:
         for name, content in contents.items():
             self._arrays[name][...] = content
         self._runner.upload(contents)
+        self._choose_solver()
 
     def close(self) -> None:
         self._runner.close()

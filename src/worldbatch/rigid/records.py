@@ -30,7 +30,6 @@ class Softness(NamedTuple):
 
     stiffness: Lanes
     damping: Lanes
-    inverse_mass: Lanes  # of what the constraint acts on, in the model's own pose
     impedance: Range  # at no violation, and from `width` on
     width: Lanes
     midpoint: Lanes

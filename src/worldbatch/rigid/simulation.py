@@ -19,8 +19,7 @@ from worldbatch.core.options import DeviceName, MemoryLimit, Positive, Settings,
 from worldbatch.core.plan import Plan
 from worldbatch.rigid import arguments
 from worldbatch.rigid.engine import Array, Contacts, Engine, Hits
-from worldbatch.rigid.model.sensors import sensor_type
-from worldbatch.rigid.model.source import Source, index_of, name_of, read_model
+from worldbatch.rigid.model.source import Source, index_of, read_model
 from worldbatch.rigid.mujoco_engine import MujocoEngine
 from worldbatch.rigid.own_engine import OwnEngine
 
@@ -244,11 +243,7 @@ class Simulation:
 
     def _readings(self, sensors: Iterable[int], columns: slice | None = None) -> Array:
         with self._using() as engine:
-            if unread := [index for index in sensors if not engine.reads(index)]:
-                names = (
-                    f"{name_of(self.model, 'sensor', index)} ({sensor_type(self.model, index)})"
-                    for index in unread
-                )
+            if names := engine.unread(sensors):
                 raise InputError(
                     f"this engine does not compute the sensor {', '.join(names)}. "
                     'Read others with sensor(name), or pass engine="mujoco"'

@@ -8,13 +8,14 @@ actuators. A *group* is all pairs of geoms between the same two moving parts. Ma
 lower triangles, row after row.
 
 Inside a step, positions are measured from the world's `origin`, which follows the first free
-body. The motions, forces and inertias of a body are about the position of its tree's root.
+body. The motions, forces and inertias of a body are about the position of its root, which here is
+the topmost body above it that can turn. Those named `com_*` are about its own centre of mass.
 """
 
 from worldbatch.core.blocks import column, workspace
 from worldbatch.core.lanes import Lanes
 from worldbatch.core.table import Each, Table, array
-from worldbatch.rigid.algebra import Axes, Inertia, Pose, Quat, Spatial, Vec3
+from worldbatch.rigid.algebra import Axes, Inertia, Pose, Quat, Spatial, Stiffness, Vec3
 from worldbatch.rigid.records import (
     Bound,
     Box,
@@ -53,6 +54,9 @@ class Model(Table):
     several_touches: bool  # whether convex pairs may have more than one contact
     implicit_damping: bool
     implicit_forces: bool  # whether all forces that depend on speed are integrated implicitly
+    restarts_diverged: bool  # MuJoCo's flag `autoreset`
+    headroom: float  # the most `unevenness` that float32 can solve
+    matrix_headroom: float  # and that it can by the mass matrix
     followed_qpos: int  # where the free joint that the origin follows starts, or -1
     wind: Each[Vec3] = array(1)
     magnetic: Each[Vec3] = array(1)
@@ -67,6 +71,10 @@ class Model(Table):
     body_pose: Each[Pose] = array("bodies")  # in its parent's frame
     body_inertial: Each[Pose] = array("bodies")
     body_gravcomp: Each[Lanes] = array("bodies")
+    body_subtreemass: Each[Lanes] = array("bodies")
+    body_only_slides: Each[int] = array("bodies")  # as MuJoCo's `body_simple` of 2
+    body_offset0: Each[Vec3] = array("bodies")  # `com_offset` at qpos0
+    body_axes0: Each[Axes] = array("bodies")  # of its inertia, at qpos0
     lone_bodies: Each[int] = array("lone")  # free, and with no joint below
     site_bodyid: Each[int] = array("sites")
     site_pose: Each[Pose] = array("sites")
@@ -84,6 +92,7 @@ class Model(Table):
     dof_bodyid: Each[int] = array("nv")
     dof_parentid: Each[int] = array("nv")
     dof_invweight0: Each[Lanes] = array("nv")
+    dof_motion0: Each[Spatial] = array("nv")  # `com_motion` at qpos0
     dof_leads: Each[int] = array("nv")  # 0 for the second and third of three that turn together
     dof_actuation: Each[Range] = array("nv")
     dof_actgravcomp: Each[int] = array("nv")
@@ -98,6 +107,7 @@ class Model(Table):
     tendon_lengthspring: Each[Range] = array("tendons")
     actuator_ctrlrange: Each[Range] = array("nu")
     actuator_forcerange: Each[Range] = array("nu")
+    actuator_period: Each[Lanes] = array("nu")  # of the target of a ball joint's servo, or else 0
 
     row_kind: Each[int] = array("constraints")
     row_object: Each[int] = array("constraints", 2)  # lines, or the bodies that are connected
@@ -130,6 +140,7 @@ class Model(Table):
     pair_explicit: Each[int] = array("pairs")  # its index among the model's own pairs, or -1
     pair_friction_geom: Each[int] = array("pairs", 2)  # the one of higher priority twice, if any
     group_body: Each[int] = array("groups")  # whose position the group's forces are about
+    group_base: Each[int] = array("groups")  # a body of its first part
     group_start: Each[int] = array("group_bounds")
     group_dof: Each[int] = array("group_terms")  # that move one part against the other, ascending
     group_sign: Each[Lanes] = array("group_terms")
@@ -175,7 +186,7 @@ class Data(Table):
     mocap_pos: Each[Vec3] = column("mocaps")
     mocap_quat: Each[Quat] = column("mocaps")
     qacc_warmstart: Each[Lanes] = column("nv")
-    qpos_remainder: Each[Vec3] = column(1)  # what float32 drops from the followed body's position
+    qpos_remainder: Each[Lanes] = column("nq")  # what float32 drops from the sum of steps
     separator: Each[Separator] = column("separators")
     steps: Each[int] = column(1)
     diverged: Each[int] = column(1)
@@ -190,6 +201,15 @@ class Data(Table):
     pair_friction: Each[Lanes] = column("explicit_pairs", 5)
     actuator_gainprm: Each[Vec3] = column("nu")
     actuator_biasprm: Each[Vec3] = column("nu")
+
+    const_mass: Each[Lanes] = column("bodies")  # these three are what the next were derived from
+    const_inertia: Each[Vec3] = column("bodies")
+    const_armature: Each[Lanes] = column("nv")
+    body_invweight0: Each[Lanes] = column("bodies")  # against translation
+    line_invweight0: Each[Lanes] = column("dofs_and_tendons")
+    unevenness: Each[Lanes] = column(
+        1
+    )  # how much worse than the model's its masses are conditioned
 
     qacc: Each[Lanes] = column("nv")
     xpos: Each[Vec3] = column("bodies")
@@ -242,7 +262,6 @@ class Data(Table):
     outline: Each[Vec3] = workspace(3, "outline_points", shared=True)
     box_stack: Each[int] = workspace("box_depth", shared=True)
     contact_tangent: Each[Vec3] = workspace("contacts")
-    contact_rank: Each[int] = workspace("contacts")  # within its pair, 0 for the deepest
     contact_slot: Each[int] = workspace("contacts")
 
     # The rows and groups that act in any lane. A slot holds a contact of its group in each lane.
@@ -253,6 +272,7 @@ class Data(Table):
     row_residual: Each[Lanes] = workspace("constraints")  # acceleration beyond the reference
     row_slope: Each[Lanes] = workspace("constraints")  # of the residual, along the direction
     group_slots: Each[int] = workspace("groups", shared=True)  # how many, and then the first
+    acting_group: Each[int] = workspace("acting_bounds", shared=True)
     slot_start: Each[int] = workspace("acting_bounds", shared=True)
     link_start: Each[int] = workspace("acting_bounds", shared=True)
     link_dof: Each[int] = workspace("links", shared=True)
@@ -275,9 +295,24 @@ class Data(Table):
     gradient: Each[Lanes] = workspace("nv")
     six_equations: Each[Lanes] = workspace(6, 7)
 
+    com_arm: Each[Vec3] = workspace("bodies")  # from the body's position to its centre of mass
+    com_offset: Each[Vec3] = workspace("bodies")  # from its parent's centre of mass to its own
+    com_inertia: Each[Inertia] = workspace("bodies")
+    com_motion: Each[Spatial] = workspace("nv")  # at unit speed
+    com_velocity: Each[Spatial] = workspace("bodies")
+    com_unbalanced: Each[Spatial] = workspace("bodies")  # the wrench for its present acceleration
+    com_sweep: Each[Spatial] = workspace("bodies")  # a motion on its way to the leaves
+    com_wrench: Each[Spatial] = workspace("bodies")  # a wrench on its way to the root
+    com_momentum: Each[Spatial] = workspace("nv")  # the articulated inertia times the motion
+    articulated: Each[Stiffness] = workspace("bodies")  # its articulated-body inertia
+    drag: Each[Stiffness] = workspace("immersed")  # the time step times -∂drag/∂velocity
+    pivot: Each[Lanes] = workspace("nv")  # what is added to the diagonal, and once factored 1 / D
+    preconditioned: Each[Lanes] = workspace("nv")
+    correction: Each[Lanes] = workspace("nv")  # of the acceleration, by implicit damping
+
     runge_kutta_stage: Each[int] = workspace(1, shared=True)
     first_qpos: Each[Lanes] = workspace("nq")
     first_qvel: Each[Lanes] = workspace("nv")
-    first_remainder: Each[Vec3] = workspace(1)
+    first_remainder: Each[Lanes] = workspace("nq")
     displacement: Each[Lanes] = workspace("nv")  # of qpos, along the dofs
     mean_rate: Each[Lanes] = workspace("nv", 2)  # of the displacement, and of qvel

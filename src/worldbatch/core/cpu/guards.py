@@ -171,19 +171,17 @@ class _GuardedLower(Lower):  # type: ignore[misc]
     def _refuse_unsafe(self, inst: Any) -> None:
         """Refuse the uses of arrays in which Numba checks neither bounds nor write access."""
         is_checked = self.context.enable_boundscheck
-        match inst:
-            case ir.Assign(value=ir.Expr(op="getattr", value=owner, attr=attribute)):
-                if not isinstance(kind := self.typeof(owner.name), types.Array):
-                    return
-                if attribute in _WRITING_METHODS and not kind.mutable:
-                    raise TypingError(_READ_ONLY)
-                if attribute == "ctypes" and is_checked:
-                    raise TypingError(".ctypes cannot be bounds-checked; index the array")
-            case ir.Assign(value=ir.Expr(op="getitem" | "static_getitem", value=owner)):
-                if is_checked:
-                    self._refuse_flat(owner)
-            case ir.SetItem(target=owner) | ir.StaticSetItem(target=owner):
-                self._refuse_flat(owner)
+        if isinstance(inst, ir.SetItem | ir.StaticSetItem):
+            self._refuse_flat(inst.target)
+        if not (isinstance(inst, ir.Assign) and isinstance(expr := inst.value, ir.Expr)):
+            return
+        if expr.op in ("getitem", "static_getitem") and is_checked:
+            self._refuse_flat(expr.value)
+        if expr.op == "getattr" and isinstance(kind := self.typeof(expr.value.name), types.Array):
+            if expr.attr in _WRITING_METHODS and not kind.mutable:
+                raise TypingError(_READ_ONLY)
+            if expr.attr == "ctypes" and is_checked:
+                raise TypingError(".ctypes cannot be bounds-checked; index the array")
 
     def _refuse_flat(self, variable: Any) -> None:
         if isinstance(self.typeof(variable.name), types.NumpyFlatType):

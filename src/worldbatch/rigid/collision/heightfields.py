@@ -47,7 +47,7 @@ from worldbatch.rigid.tables import Data, Model
 _NEXT_COLUMN, _NEXT_ROW = (1, 1, 0, -1, -1, 0), (0, 1, 1, 0, -1, -1)
 _SEAM = f32(1e-3)  # of a cell: how far a triangle reaches over its edges
 _FOLD = f32(1e-4)  # of a cell: how far an edge must stand out to be a ridge
-_LEAN = f32(0.02)  # radians by which a ridge's normal may lean past its neighbours'
+LEAN = f32(0.02)  # radians by which a ridge's normal may lean past its neighbours'
 _SPACING = f32(0.05)  # of the shape's least size
 
 
@@ -90,18 +90,14 @@ def _exists(field: Field, column: int, row: int) -> bool:
     return 0 <= column < field.columns and 0 <= row < field.rows
 
 
-@stage(inline=False)
-def touch_heightfield(
-    model: Model, world: Data, ground: Shape, shape: Shape, margin: Lanes
-) -> None:
-    field, radius = field_about(model, ground.asset, ground.centre), radius_of(shape)
+@stage
+def touch_surface(model: Model, world: Data, field: Field, shape: Shape, margin: Lanes) -> None:
+    radius = radius_of(shape)
     reach = absolute(half_axis(shape)) + Vec3(radius + margin, radius + margin, radius + margin)
     lowest = half_axis(shape) * toward(ONE, -shape.axes.z.z)
     if shape.kind > CAPSULE:
         reach += absolute(shape.axes.x) * shape.size.x + absolute(shape.axes.y) * shape.size.y
         lowest = furthest(model, shape, -ALONG_Z)[0]
-    if reach.z < ground.centre.z + model.grid[ground.asset].bottom:
-        return
     floor = lowest.z - radius - margin
     first_column, first_row = cell_at(field, -reach)
     last_column, last_row = cell_at(field, reach)
@@ -138,7 +134,7 @@ def touch_heightfield(
 
 
 @stage
-def _spacing(shape: Shape) -> Lanes:
+def spacing_of(shape: Shape) -> Lanes:
     return _SPACING * min(shape.size.x, shape.size.y, shape.size.z + radius_of(shape))
 
 
@@ -165,7 +161,7 @@ def _touch_triangle(
             x, y = foot.x / field.cell_x, foot.y / field.cell_y
             if min(x, y, ONE - x, ONE - y, y - x if half else x - y) >= -_SEAM:
                 touch = touches.touch_below(point, radius, normal, height - radius)
-                touches.add(world, touch, _spacing(shape))
+                touches.add(world, touch, spacing_of(shape))
 
 
 @stage
@@ -190,10 +186,14 @@ def _touch_edge(
     has_sunk = gap.z < ZERO and max(abs(along), abs(across)) < ONE and shape.kind == CAPSULE
     is_near = dot(gap, gap) < (radius + margin) * (radius + margin)
     if (is_near or has_sunk) and _is_ridge(model, field, place):
-        normal = unit(-gap if has_sunk else gap)
-        if _stands_out(model, field, place, along, normal):
+        normal = unit(gap)
+        stands_out = _stands_out(model, field, place, along, normal)
+        if has_sunk and not stands_out:
+            normal = -normal
+            stands_out = _stands_out(model, field, place, along, normal)
+        if stands_out and dot(gap, normal) - radius < margin:
             touch = touches.touch_below(point, radius, normal, dot(gap, normal) - radius)
-            touches.add(world, touch, _spacing(shape))
+            touches.add(world, touch, spacing_of(shape))
 
 
 @stage
@@ -225,7 +225,7 @@ def _touch_ridge(
     if touch.distance < margin:
         on_ridge = touch.position - touch.normal * (touch.distance * HALF)
         if _stands_out(model, field, place, dot(on_ridge - middle, along) / size.z, touch.normal):
-            patches.spread(model, world, ridge, shape, touch, (margin, _spacing(shape)))
+            patches.spread(model, world, ridge, shape, touch, (margin, spacing_of(shape)))
 
 
 @stage(inline=False)
@@ -250,14 +250,16 @@ def _stands_out(
     at_end = abs(along) > ONE - _SEAM
     if at_end and along > ZERO:
         column, row = column + _NEXT_COLUMN[edge], row + _NEXT_ROW[edge]
-    start = grid_point(model, field, column, row)
+    start, least_rise = grid_point(model, field, column, row), TINY
     for turn in range(0, 6, 1) if at_end else range(edge + 5, edge + 8, 2):
         other = (column + _NEXT_COLUMN[turn % 6], row + _NEXT_ROW[turn % 6])
         if _exists(field, *other):
             offset = grid_point(model, field, *other) - start
-            if dot(offset, normal) > _LEAN * norm(offset):
+            if dot(offset, normal) > LEAN * norm(offset):
                 return False
-    return bool(normal.z > TINY)
+        else:
+            least_rise = -LEAN  # the field's side is below
+    return bool(normal.z > least_rise)
 
 
 @stage(inline=False)

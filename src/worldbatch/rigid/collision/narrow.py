@@ -22,9 +22,10 @@ from worldbatch.rigid.algebra import (
     unit,
 )
 from worldbatch.rigid.collision import boxes, convex, patches, rounded, touches
-from worldbatch.rigid.collision.heightfields import touch_heightfield
+from worldbatch.rigid.collision.overflow import least_needed
 from worldbatch.rigid.collision.planes import touch_plane
 from worldbatch.rigid.collision.shapes import Shape, furthest, radius_of
+from worldbatch.rigid.collision.walls import touch_heightfield
 from worldbatch.rigid.records import (
     BOX,
     CAPSULE,
@@ -70,8 +71,8 @@ def _collide(model: Model, world: Data, pair: int) -> None:
         _touch_convex(model, world, pair, first, second, frame)
     if world.touches[0] > 1:
         touches.thin(world, touches.MOST_KEPT)
-    for rank in range(world.touches[0]):
-        position, normal, distance = world.touch[rank]
+    for index in range(world.touches[0]):
+        position, normal, distance = world.touch[index]
         touch = Touch(centre + frame @ position, frame @ normal, distance)
         # A pyramid of friction is not round, so its tangents are chosen as MuJoCo's are.
         tangent = ALONG_Y if abs(touch.normal.y) < HALF else ALONG_Z
@@ -82,7 +83,7 @@ def _collide(model: Model, world: Data, pair: int) -> None:
             and axis.x * axis.x + axis.y * axis.y > _ASKEW
         ):
             tangent = frame @ Vec3(axis.x, axis.y, ZERO)
-        _keep(world, pair, rank, touch, unit(tangent - touch.normal * dot(tangent, touch.normal)))
+        _keep(model, world, pair, touch, unit(tangent - touch.normal * dot(tangent, touch.normal)))
 
 
 @stage
@@ -132,24 +133,18 @@ def _remember_gap(model: Model, world: Data, pair: int, direction: Vec3, gap: La
 
 
 @stage
-def _keep(world: Data, pair: int, rank: int, touch: Touch, tangent: Vec3) -> None:
-    """Append a contact. In a full list every pair's first outranks any second, and so on."""
+def _keep(model: Model, world: Data, pair: int, touch: Touch, tangent: Vec3) -> None:
     count = world.contact_count[0]
     if count == len(world.contact):
         world.contacts_dropped[0] = min(world.contacts_dropped[0] + 1, _MOST_COUNTED)
-        worst, least = count, (rank, touch.distance)
-        for index in range(count):
-            claim = (world.contact_rank[index], world.contact[index].distance)
-            if claim > least:
-                worst, least = index, claim
-        if worst == count:
+        dropped = least_needed(model, world, pair, touch)
+        if dropped == count:
             return
         count -= 1
-        for index in range(worst, count):
+        for index in range(dropped, count):
             world.contact_pair[index] = world.contact_pair[index + 1]
-            world.contact_rank[index] = world.contact_rank[index + 1]
             world.contact[index] = world.contact[index + 1]
             world.contact_tangent[index] = world.contact_tangent[index + 1]
-    world.contact_pair[count], world.contact_rank[count] = pair, rank
+    world.contact_pair[count] = pair
     world.contact[count], world.contact_tangent[count] = touch, tangent
     world.contact_count[0] = count + 1

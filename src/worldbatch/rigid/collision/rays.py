@@ -170,7 +170,7 @@ def _meet_heightfield(model: Model, grid: int, ray: Ray) -> Lanes:
     """Walk through the cells under a ray, after trying the sides and the underside."""
     half_x, half_y, _, _, bottom, top = model.grid[grid]
     field, (origin, direction) = field_about(model, grid, ORIGIN), ray
-    middle = Vec3(ZERO, ZERO, (top + bottom) * f32(0.5))
+    middle = Vec3(ZERO, ZERO, (top + _SEAM + bottom) * f32(0.5))
     low, high = _within_box(
         Vec3(half_x, half_y, top - middle.z + _SEAM), Ray(origin - middle, direction)
     )
@@ -181,6 +181,8 @@ def _meet_heightfield(model: Model, grid: int, ray: Ray) -> Lanes:
     is_buried = dot(entry - on_surface, normal) < ZERO
     if is_buried and low >= ZERO:
         return low
+    if is_buried and ZERO <= -origin.z / direction.z < high:
+        high = -origin.z / direction.z  # as in MuJoCo, the top of the base is a surface too
     column, row = cell_at(field, entry)
     while 0 <= column < field.columns - 1 and 0 <= row < field.rows - 1:
         near = grid_point(model, field, column, row)
@@ -190,7 +192,7 @@ def _meet_heightfield(model: Model, grid: int, ray: Ray) -> Lanes:
             side = grid_point(model, field, column + 1 - half, row + half)
             least = min(least, _meet_triangle(near, side, far, ray))
         if least < HUGE:
-            return least
+            return min(least, high) if is_buried else least
         next_x = _leave_span(near.x - origin.x, far.x - origin.x, direction.x)
         next_y = _leave_span(near.y - origin.y, far.y - origin.y, direction.y)
         if min(next_x, next_y) > high:

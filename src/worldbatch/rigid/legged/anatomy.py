@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from worldbatch.core.errors import InputError
-from worldbatch.rigid.legged.crouch import crouched
+from worldbatch.rigid.legged import linkages
+from worldbatch.rigid.legged.crouch import Legs, crouched
 from worldbatch.rigid.legged.options import LeggedOptions
 from worldbatch.rigid.model.arrays import Numbers
 from worldbatch.rigid.model.bodies import moving_dofs
@@ -18,6 +19,7 @@ from worldbatch.rigid.records import BOX, CAPSULE, CYLINDER, FREE, HEIGHTFIELD, 
 _HOME_NAMES = ("home", "stand", "standing")
 _NEAR_GROUND = 0.1  # of the robot's height: a leg that ends higher is no leg
 _WIDEST_ANGLE = 1e3  # radians
+_CLOSED = 0.01  # metres or radians by which an equality may be open
 _ON_SOLE = 0.02  # of the robot's height
 
 
@@ -35,6 +37,7 @@ class Anatomy:
         upright: Those axes in the base's frame.
         soles: For each foot, the spheres `[n, 4]` that it stands on, in its own frame.
         footprints: Where each foot stands, from the base and along those axes.
+        is_tied: Whether each driven joint is in an equality, and so cannot be moved alone.
     """
 
     free_joint: int
@@ -48,6 +51,7 @@ class Anatomy:
     upright: Numbers
     soles: list[Numbers]
     footprints: Numbers
+    is_tied: Numbers
 
     @property
     def phases(self) -> Numbers:
@@ -65,7 +69,13 @@ def study(mj: MjModel, options: LeggedOptions) -> Anatomy:
     joints, data = mj.actuator_trnid[servos, 0], mujoco.MjData(mj)
     data.qpos = _given_pose(mj, joints, options.home)
     mujoco.mj_kinematics(mj, data)
-    carries = moving_dofs(mj)[:, mj.jnt_dofadr[joints]]
+    ties = linkages.tied_dofs(mj)[: None if options.linkages else 0]
+    moved_by = linkages.with_tied(ties, moving_dofs(mj))
+    carries = moved_by[:, mj.jnt_dofadr[joints]]
+    passive = ties.any(axis=0) & ~np.isin(mj.dof_jntid, joints)
+    if len(ties):
+        data.qpos = _closed_pose(mj, data.qpos, passive)
+        mujoco.mj_kinematics(mj, data)
     if options.feet is None:
         feet = _find_feet(mj, data, root, carries)
     else:
@@ -73,7 +83,8 @@ def study(mj: MjModel, options: LeggedOptions) -> Anatomy:
     _check_feet(mj, feet, carries)
     in_legs = carries[feet].any(axis=0)
     if options.home is None:
-        data.qpos = crouched(mj, data.qpos, free_joint, joints[in_legs], _lowest(mj, data, feet))
+        bending = Legs(joints[in_legs], passive & moved_by[feet].any(axis=0), bool(len(ties)))
+        data.qpos = crouched(mj, data.qpos, free_joint, bending, _lowest(mj, data, feet))
         mujoco.mj_kinematics(mj, data)
 
     floor = min(_heights(mj, data, foot).min() for foot in feet)
@@ -98,6 +109,7 @@ def study(mj: MjModel, options: LeggedOptions) -> Anatomy:
         upright,
         soles,
         footprints,
+        ties.any(axis=0)[mj.jnt_dofadr[mj.actuator_trnid[driven, 0]]],
     )
 
 
@@ -136,6 +148,19 @@ def _given_pose(mj: MjModel, joints: Numbers, home: str | tuple[float, ...] | No
         if angles.shape != joints.shape or not (np.abs(angles) < _WIDEST_ANGLE).all():
             raise InputError(f"home={home!r:.80}: expected a keyframe, or {len(joints)} angles")
         qpos[mj.jnt_qposadr[joints]] = angles
+    return qpos
+
+
+def _closed_pose(mj: MjModel, qpos: Numbers, passive: Numbers) -> Numbers:
+    """Let the joints without an actuator follow those that have one."""
+    if linkages.widest_gap(mj, qpos)[0] > _CLOSED:
+        qpos = linkages.closed(mj, qpos, passive)
+    gap, name = linkages.widest_gap(mj, qpos)
+    if not gap <= _CLOSED:
+        raise InputError(
+            f"the pose at home leaves the equality {name} open by {gap:.3g}; set home to a "
+            "keyframe or to angles at which it can close"
+        )
     return qpos
 
 

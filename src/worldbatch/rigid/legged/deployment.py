@@ -37,7 +37,7 @@ def describe(scene: Scene, options: LeggedOptions) -> tuple[dict[str, Any], dict
         "held": [servo(each) for each in robot.servos.tolist() if each not in driven],
         "action_scale": scene.action_scale,
         "control_rate": options.control_rate,
-        "substeps": options.substeps,
+        "substeps": scene.substeps,
         "gait_rate": scene.gait_rate,
         "history": options.history,
         "command_range": options.command_range,

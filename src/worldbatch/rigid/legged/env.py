@@ -5,7 +5,7 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from worldbatch.core.blueprint import Batch, Blueprint
 from worldbatch.core.env import BatchEnv, Metric
@@ -15,6 +15,7 @@ from worldbatch.rigid.legged import blueprint, deployment, terrain, transfer
 from worldbatch.rigid.legged.blueprint import LeggedBlueprint
 from worldbatch.rigid.legged.drawing import Artist
 from worldbatch.rigid.legged.options import MOST_COMMAND, LeggedOptions
+from worldbatch.rigid.overflow import Overflow
 from worldbatch.view import Frames
 
 logger = logging.getLogger("worldbatch")
@@ -52,7 +53,15 @@ class LeggedEnv(BatchEnv):
         with self._lock:
             counts = super().counts
             self._runner.download(["contacts_dropped"])
+            self._overflow.watch(self._state.contacts_dropped)
             return counts | {"contacts_dropped": int(self._state.contacts_dropped.sum())}
+
+    def read(self, *names: str) -> tuple[NDArray[Any], ...]:
+        with self._lock:
+            self._require(started=True)
+            if self._blueprint.reported.intersection(names):
+                self._runner.run("report")
+            return super().read(*names)
 
     def steer(self, commands: ArrayLike | None) -> None:
         """Hold every robot to a command `[rows, 3]`, or with None, go back to drawing them.
@@ -92,7 +101,13 @@ class LeggedEnv(BatchEnv):
         self._artist = None
         super().close_extras()
 
+    def _run(self, program: str) -> None:
+        super()._run(program)
+        if not self.options.on_gpu:
+            self._overflow.watch(self._state.contacts_dropped)
+
     def _make_runner(self, batch: Batch, model: Any, state: Any) -> Runner:
+        self._overflow = Overflow(state.contact_pair.shape[1])
         if self.options.engine == "worldbatch" or not isinstance(batch.blueprint, LeggedBlueprint):
             return super()._make_runner(batch, model, state)
         mj = batch.blueprint.scene.mj

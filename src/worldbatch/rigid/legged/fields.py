@@ -18,7 +18,7 @@ def task_fields(scene: Scene, options: LeggedOptions) -> Fields:
     period, noise = 1 / options.control_rate, frame_noise(len(scene.joints))
     settings = {
         "period": period,
-        "substeps": options.substeps,
+        "substeps": scene.substeps,
         "action_scale": scene.action_scale,
         "gait_rate": scene.gait_rate,
         "swing_height": scene.swing_height,
@@ -44,6 +44,8 @@ def _robot(scene: Scene) -> Fields:
         "driven_qpos": mj.jnt_qposadr[scene.joints],
         "driven_dof": mj.jnt_dofadr[scene.joints],
         "driven_gains": -mj.actuator_biasprm[robot.driven, 1:3],
+        "driven_is_tied": robot.is_tied,
+        "home_ctrl": scene.home_ctrl,
         "foot_body": np.array(robot.feet),
         "foot_phase": robot.phases,
         "sole_start": starts(map(len, robot.soles)),
@@ -76,7 +78,7 @@ def _randomisation(scene: Scene, options: LeggedOptions) -> Fields:
     grips &= options.friction is not None
     added = options.mass_spread * mj.body_subtreemass[mj.body_rootid[base]]
     return {
-        "most_delay": min(round(options.delay / mj.opt.timestep), options.substeps),
+        "most_delay": min(round(options.delay / mj.opt.timestep), scene.substeps),
         "push": scene.push,
         "push_chance": 1 / options.control_rate / _PUSH_SECONDS,
         "friction_range": np.array(options.friction or (0, 0)),

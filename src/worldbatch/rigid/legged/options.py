@@ -16,7 +16,8 @@ Size: TypeAlias = Annotated[float, Meta(ge=0, le=100)]
 Speed: TypeAlias = Annotated[float, Meta(ge=0, le=MOST_COMMAND)]
 Share: TypeAlias = Annotated[float, Meta(ge=0, le=0.9)]
 
-_MOST_SUBSTEPS = 100
+MOST_SUBSTEPS = 100
+USUAL_TIMESTEP = 0.005
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,9 @@ class LeggedOptions(Options):
     """The standing pose: a keyframe's name, or an angle for each joint that has an actuator."""
     joints: Literal["legs", "all"] = "legs"
     """Which joints the policy drives. Servos hold the others at home."""
+    linkages: bool = True
+    """Follow the model's equalities: drive motors that move a leg through one, and keep them
+    closed in the pose at home and at the start."""
 
     terrain: Any = None
     """flat, rough, slopes, stairs, obstacles, mixed, or heights as an array, .npy or .png. By
@@ -53,12 +57,15 @@ class LeggedOptions(Options):
 
     control_rate: Annotated[float, Meta(ge=1, le=10_000)] = 50.0
     """Steps of the env in a second."""
-    timestep: Annotated[float, Meta(ge=1e-5, le=1)] = 0.005
-    """The longest time step of the physics. A whole number of them fills a step of the env."""
+    timestep: Annotated[float, Meta(ge=1e-5, le=1)] | None = None
+    """The longest time step of the physics. A whole number of them fills a step of the env. By
+    default 5 ms, or less if the robot needs it."""
     stiffness: Amount | None = None
     """The gain of the driven joints' servos, in N m/rad."""
     damping: Annotated[float, Meta(ge=0, le=1e5)] | None = None
-    """Their damping, in N m s/rad."""
+    """Their derivative gain, in N m s/rad."""
+    joint_damping: Annotated[float, Meta(ge=0, le=1e5)] | None = None
+    """Replaces the passive damping of the actuated joints, in N m s/rad. By default the file's."""
     action_scale: Annotated[float, Meta(gt=0, le=10)] | None = None
     """Radians from the home pose for an action of 1."""
     gait_rate: Annotated[float, Meta(gt=0, le=100)] | None = None
@@ -86,6 +93,7 @@ class LeggedOptions(Options):
     gain_spread: Share = 0.1
     """The most by which an episode's gains differ, as a share."""
 
+    FORMER_DEFAULTS = ({"joint_damping": 0.0, "linkages": False},)
     DATA: ClassVar[frozenset[str]] = frozenset({"model", "terrain"})
     DATA_LIMITS: ClassVar[frozenset[str]] = DATA
     GENERATED = ("flat", "rough", "slopes", "stairs", "obstacles", "mixed")
@@ -101,17 +109,17 @@ class LeggedOptions(Options):
     FOR_EVALUATION: ClassVar[Mapping[str, Any]] = {"standing_share": 0.0}
 
     def __post_init__(self) -> None:
-        if self.substeps > _MOST_SUBSTEPS:
+        if self.fewest_substeps > MOST_SUBSTEPS:
             raise InputError(
-                f"timestep={self.timestep} and control_rate={self.control_rate} make "
-                f"{self.substeps} time steps in a step; the most is {_MOST_SUBSTEPS}"
+                f"timestep={self.timestep or USUAL_TIMESTEP} and control_rate={self.control_rate} "
+                f"make {self.fewest_substeps} time steps in a step; the most is {MOST_SUBSTEPS}"
             )
         if self.engine == "mujoco" and self.on_gpu:
             raise InputError(f"engine='mujoco' does not run on device={self.device!r}")
 
     @property
-    def substeps(self) -> int:
-        return -int(-0.9999 / self.control_rate // self.timestep)
+    def fewest_substeps(self) -> int:
+        return -int(-0.9999 / self.control_rate // (self.timestep or USUAL_TIMESTEP))
 
     @classmethod
     def unseen_data(cls, trained: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,10 +11,20 @@ from worldbatch.rigid.legged import archive, terrain
 from worldbatch.rigid.legged.anatomy import Anatomy, study
 from worldbatch.rigid.legged.ground import GroundMap, fixed_geoms, map_ground, replace_floor
 from worldbatch.rigid.legged.options import LeggedOptions
+from worldbatch.rigid.legged.stability import stable_substeps
 from worldbatch.rigid.model.arrays import Numbers
 from worldbatch.rigid.model.bodies import integrator
+from worldbatch.rigid.model.conditioning import check_solvable
 from worldbatch.rigid.model.limits import check_limits
-from worldbatch.rigid.model.source import MjModel, MjSpec, mujoco, name_of, reading, unpack
+from worldbatch.rigid.model.source import (
+    MjModel,
+    MjSpec,
+    is_disabled,
+    mujoco,
+    name_of,
+    reading,
+    unpack,
+)
 from worldbatch.rigid.model.support import check_support
 
 _GRAVITY = 9.81
@@ -42,6 +52,7 @@ class Scene:
     robot: Anatomy
     ground: GroundMap
     starts: Numbers | None
+    substeps: int
     action_scale: float
     gait_rate: float
     swing_height: float
@@ -52,6 +63,12 @@ class Scene:
     def joints(self) -> Numbers:
         """Those that the policy drives, in the order of its actions."""
         return np.asarray(self.mj.actuator_trnid[self.robot.driven, 0])
+
+    @property
+    def home_ctrl(self) -> Numbers:
+        ctrl, joints = np.zeros(self.mj.nu), self.mj.actuator_trnid[self.robot.servos, 0]
+        ctrl[self.robot.servos] = self.robot.home[self.mj.jnt_qposadr[joints]]
+        return ctrl
 
     @property
     def joint_names(self) -> list[str]:
@@ -75,17 +92,23 @@ def build(options: LeggedOptions) -> Scene:
         files["terrain"] = ".npy", terrain.as_file(land.heights)
     if options.terrain is not None or not len(fixed_geoms(original)):
         replace_floor(spec, original, land)
-    changes = [*_set_solver(spec, original, options), *_set_servos(spec, original, robot, options)]
+    size = robot.height / _TYPICAL_HEIGHT
+    action_scale = options.action_scale or _ACTION_SCALE / math.sqrt(size)
+    changes = [*_set_solver(spec, original), *_set_servos(spec, original, robot, options)]
     with reading("model"):
         mj = spec.compile()
     check_support(mj, remedy="Remove these")
-    ground, steps = map_ground(mj), land.step_height if land else 0.0
+    check_solvable(mj, remedy="")
+    substeps = stable_substeps(mj, robot, action_scale, options)
+    mj.opt.timestep = spec.option.timestep = 1 / options.control_rate / substeps
+    if (steps := [f"{each.opt.timestep:g} s" for each in (original, mj)])[0] != steps[1]:
+        changes.insert(0, "the time step from {} to {}".format(*steps))
+    ground, step_height = map_ground(mj), land.step_height if land else 0.0
     if ground.half.min() <= robot.height:
         raise InputError(
             f"the ground is {2 * ground.half.min():.3g} m across, too little for a robot of "
             f"{robot.height:.3g} m; set terrain, or a wider terrain_cell"
         )
-    size = robot.height / _TYPICAL_HEIGHT
     return Scene(
         files=files,
         spec=spec,
@@ -93,20 +116,21 @@ def build(options: LeggedOptions) -> Scene:
         robot=robot,
         ground=ground,
         starts=land.starts if land else None,
-        action_scale=options.action_scale or _ACTION_SCALE / math.sqrt(size),
+        substeps=substeps,
+        action_scale=action_scale,
         gait_rate=options.gait_rate or _GAIT_RATE / math.sqrt(size),
-        swing_height=options.swing_height or max(_SWING_HEIGHT * math.sqrt(size), steps),
+        swing_height=options.swing_height or max(_SWING_HEIGHT * math.sqrt(size), step_height),
         push=_PUSH if options.push is None else options.push,
         changes=changes,
     )
 
 
-def _set_solver(spec: MjSpec, mj: MjModel, options: LeggedOptions) -> list[str]:
-    timestep = 1 / options.control_rate / options.substeps
-    spec.option.timestep, spec.option.noslip_iterations = timestep, 0
+def _set_solver(spec: MjSpec, mj: MjModel) -> list[str]:
+    spec.option.noslip_iterations = 0
+    spec.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_NATIVECCD)
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     settings = {
-        "the time step": (f"{mj.opt.timestep:g} s", f"{timestep:g} s"),
+        "the convex collider": ("libccd" if is_disabled(mj, "nativeccd") else "native", "native"),
         "the integrator": (integrator(mj), "implicitfast"),
         "noslip iterations": (mj.opt.noslip_iterations, 0),
     }
@@ -114,13 +138,17 @@ def _set_solver(spec: MjSpec, mj: MjModel, options: LeggedOptions) -> list[str]:
 
 
 def _set_servos(spec: MjSpec, mj: MjModel, robot: Anatomy, options: LeggedOptions) -> list[str]:
-    """Make every actuator a PD loop within its own torque. Its damping replaces the joint's."""
+    """Make every actuator a PD loop within its own torque."""
     servos, joints = robot.servos, mj.actuator_trnid[robot.servos, 0]
     torques, is_driven = _torque_limits(mj, servos), np.isin(servos, robot.driven)
     weight = mj.body_subtreemass[mj.jnt_bodyid[robot.free_joint]] * _GRAVITY
     stiffness = np.minimum(weight * robot.height, torques / _SATURATION)
     stiffness = np.where(is_driven, options.stiffness or stiffness, _HOLDING * stiffness)
     damping = stiffness * _DAMPING_TIME * math.sqrt(robot.height / _GRAVITY)
+    before = passive = mj.dof_damping[mj.jnt_dofadr[joints]]
+    if options.joint_damping is not None:
+        passive = np.full_like(before, options.joint_damping)
+    damping = np.maximum(damping - passive, 0)
     if options.damping is not None:
         damping[is_driven] = options.damping
     actuators, own_joints = spec.actuators, spec.joints
@@ -132,12 +160,13 @@ def _set_servos(spec: MjSpec, mj: MjModel, robot: Anatomy, options: LeggedOption
         actuator.gear, actuator.ctrllimited = (1, 0, 0, 0, 0, 0), False
         actuator.forcelimited = bool(np.isfinite(torque))
         actuator.forcerange = (-torque, torque) if actuator.forcelimited else (0, 0)
-        own_joints[joint].damping[0] = 0
-    before = mj.dof_damping[mj.jnt_dofadr[joints]]
-    return [
-        f"the actuators to servos with stiffness {_span(stiffness)} and damping {_span(damping)}",
-        *[f"their joints' damping of {_span(before)} to 0"] * bool(before.any()),
-    ]
+        if options.joint_damping is not None:
+            own_joints[joint].damping[0] = options.joint_damping
+    gains = f"stiffness {_span(stiffness)} and damping {_span(damping)}"
+    changes = [f"the actuators to servos with {gains}"]
+    if (before != passive).any():
+        changes.append(f"their joints' damping of {_span(before)} to {_span(passive)}")
+    return changes
 
 
 def _torque_limits(mj: MjModel, servos: Numbers) -> Numbers:

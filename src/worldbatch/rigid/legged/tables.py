@@ -23,11 +23,13 @@ class Model(episodes.Model, rigid.Model):
     free_dof: int
     upright: Each[Quat] = array(1)  # the body axes in the base's frame
     home: Floats = array("nq")
+    home_ctrl: Floats = array("nu")
     home_height: float
     action_scale: float
     driven_actuator: Ints = array("driven")
     driven_qpos: Ints = array("driven")
     driven_dof: Ints = array("driven")
+    driven_is_tied: Bools = array("driven")  # by an equality
     driven_gains: Floats = array("driven", 2)  # stiffness and damping
 
     foot_body: Ints = array("feet")
@@ -87,6 +89,8 @@ class State(episodes.State, rigid.Data):
     foot_speed: Each[Lanes] = column("feet")  # of that point, along the level
     scan: Each[Lanes] = column(SCAN_ALONG * SCAN_ACROSS)  # as observed
 
+    has_collided: Bools = array("rows")  # in the last time step, with no foot or with two
+    power: Floats = array("rows")  # of the driven joints, in watts
     has_fallen: Bools = array("rows")
     swing_peak: Floats = array("rows", "feet")
     episode_errors: Floats = array("rows", 2)  # velocity_error summed, and the steps in that sum

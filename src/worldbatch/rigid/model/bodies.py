@@ -4,9 +4,9 @@ import numpy as np
 
 from worldbatch.rigid.model.arrays import Numbers, poses, ranges, starts
 from worldbatch.rigid.model.source import Fields, MjModel, is_disabled, mujoco, word_for
-from worldbatch.rigid.records import BALL, FREE
+from worldbatch.rigid.records import BALL, FREE, SLIDE
 
-_COPIED = """body_parentid body_rootid body_mocapid site_bodyid jnt_type jnt_qposadr jnt_dofadr
+_COPIED = """body_parentid body_mocapid site_bodyid jnt_type jnt_qposadr jnt_dofadr
 jnt_bodyid jnt_pos jnt_axis qpos0 qpos_spring dof_bodyid dof_parentid dof_invweight0"""
 
 
@@ -30,6 +30,19 @@ def last_dofs(mj: MjModel) -> Numbers:
     return last
 
 
+def reference_bodies(mj: MjModel) -> Numbers:
+    """Return the topmost body at or above each that can turn, or else the body itself.
+
+    Only slides lie above that one. They need no common point, and may carry it far from any.
+    """
+    roots = np.arange(mj.nbody)
+    turns = np.isin(roots, mj.jnt_bodyid[mj.jnt_type != SLIDE])
+    for body, parent in enumerate(mj.body_parentid):
+        if turns[roots[parent]]:
+            roots[body] = roots[parent]
+    return roots
+
+
 def option_fields(mj: MjModel) -> Fields:
     is_fast, is_passive = integrator(mj) == "implicitfast", _is_passive(mj)
     damps = integrator(mj) == "euler" and not is_disabled(mj, "eulerdamp", "damper")
@@ -43,6 +56,7 @@ def option_fields(mj: MjModel) -> Fields:
         "several_touches": not is_disabled(mj, "multiccd"),
         "implicit_damping": is_fast or damps,
         "implicit_forces": is_fast,
+        "restarts_diverged": not is_disabled(mj, "autoreset"),
         "wind": mj.opt.wind[None],
         "magnetic": mj.opt.magnetic[None],
     }
@@ -66,6 +80,7 @@ def tree_fields(mj: MjModel) -> Fields:
     place = np.arange(mj.nv) - mj.jnt_dofadr[joint]
     return {name: getattr(mj, name) for name in _COPIED.split()} | {
         "followed_qpos": mj.jnt_qposadr[free[0]] if len(free) else -1,
+        "body_rootid": reference_bodies(mj),
         "body_joint_start": starts(mj.body_jntnum),
         "body_dof_start": starts(mj.body_dofnum),
         "body_last_dof": last,
@@ -85,7 +100,7 @@ def tree_fields(mj: MjModel) -> Fields:
 
 
 def world_settings(mj: MjModel) -> Fields:
-    """Return what each world starts with, and may change for itself."""
+    """Return what each world starts with, and may change for itself, with what follows from it."""
     gains = np.where(
         mj.actuator_gaintype[:, None],
         mj.actuator_gainprm[:, :3],
@@ -97,6 +112,12 @@ def world_settings(mj: MjModel) -> Fields:
         "body_inertia": mj.body_inertia,
         "dof_damping": mj.dof_damping * (not is_disabled(mj, "damper")),
         "dof_armature": mj.dof_armature,
+        "const_mass": mj.body_mass,
+        "const_inertia": mj.body_inertia,
+        "const_armature": mj.dof_armature,
+        "body_invweight0": mj.body_invweight0[:, 0],
+        "line_invweight0": np.concatenate([mj.dof_invweight0, mj.tendon_invweight0]),
+        "unevenness": 1,
         "geom_friction": mj.geom_friction,
         "pair_friction": mj.pair_friction,
         "actuator_gainprm": gains,

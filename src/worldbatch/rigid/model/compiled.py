@@ -4,25 +4,24 @@ import numpy as np
 
 from worldbatch.core.table import Table, Values
 from worldbatch.rigid.algebra import HUGE
-from worldbatch.rigid.model import bodies
+from worldbatch.rigid.model import bodies, budget
+from worldbatch.rigid.model.conditioning import conditioning, constant_fields
 from worldbatch.rigid.model.geoms import geom_fields
 from worldbatch.rigid.model.lines import line_fields
 from worldbatch.rigid.model.meshes import mesh_fields
-from worldbatch.rigid.model.pairs import most_contacts, pair_fields
+from worldbatch.rigid.model.pairs import pair_fields
 from worldbatch.rigid.model.rows import row_fields
 from worldbatch.rigid.model.sensors import sensor_fields
 from worldbatch.rigid.model.source import Fields, MjModel
 from worldbatch.rigid.tables import Model
-
-_SPARE_CONTACTS = 16
 
 
 class CompiledModel:
     """The fields of a model that `check_support` has passed, and `more` for a wider `table`.
 
     Attributes:
-        max_contacts: A world's budget. By default one for each moving geom, two for each dof, and
-            some to spare. It is never more than the model could have.
+        max_contacts: A world's budget. It is never more than the model could have.
+        is_articulated: Whether the model needs the articulated solver.
     """
 
     def __init__(
@@ -37,18 +36,18 @@ class CompiledModel:
         for source in (
             bodies.option_fields,
             bodies.tree_fields,
+            constant_fields,
             line_fields,
             row_fields,
             mesh_fields,
             sensor_fields,
         ):
             self._fields |= source(mj)
-        self._capacities = most_contacts(self._fields)
-        moving = np.sum(
-            self._fields["body_last_dof"][mj.geom_bodyid[self._fields["colliders"]]] >= 0
-        )
-        wanted = _SPARE_CONTACTS + 2 * mj.nv + moving if max_contacts is None else max_contacts
+        capacities = budget.pair_capacities(self._fields)
+        self._capacities = np.bincount(self._fields["pair_group"], capacities).astype(int)
+        wanted = max_contacts or budget.default_budget(mj, self._fields)
         self.max_contacts = int(min(wanted, self._capacities.sum()))
+        self.is_articulated = conditioning(mj).needs_articulated
 
     def values(self, worlds: int, width: int | None) -> Values:
         """Return the tables' sizes and numbers but for `blocks.sizes`, which share `width`."""
@@ -66,7 +65,9 @@ class CompiledModel:
             "contacts": self.max_contacts,
             "slots": min(contacts, np.minimum(self._capacities, self.max_contacts).sum()),
             "acting_bounds": len(longest) + 1,
-            "links": longest.sum(),
+            "links": 0 if self.is_articulated else longest.sum(),
+            "dofs_and_tendons": mj.nv + mj.ntendon,
+            "immersed": mj.nbody if mj.opt.density or mj.opt.viscosity else 0,
             "mocaps": mj.nmocap,
             "explicit_pairs": mj.npair,
             "readings": mj.nsensordata,

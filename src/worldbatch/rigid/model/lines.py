@@ -5,6 +5,7 @@ import numpy as np
 from worldbatch.rigid.model.arrays import Numbers, ranges, starts
 from worldbatch.rigid.model.bodies import moving_dofs
 from worldbatch.rigid.model.source import Fields, MjModel, is_disabled, mujoco, word_for
+from worldbatch.rigid.records import BALL
 
 
 def line_matrix(mj: MjModel) -> Numbers:
@@ -28,6 +29,15 @@ def _is_chain(carries: Numbers, line: Numbers) -> bool:
     return bool(carries[dofs[-1:, None], dofs].all())
 
 
+def _periods(mj: MjModel) -> Numbers:
+    """Return a whole turn for each actuator on a ball joint that may be a position servo."""
+    balls = np.flatnonzero(mj.jnt_type == BALL)
+    wraps = mj.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)
+    wraps &= np.isin(mj.actuator_trnid[:, 0], balls)
+    wraps &= mj.actuator_gaintype == int(mujoco.mjtGain.mjGAIN_FIXED)
+    return np.asarray(wraps * 2 * np.pi * np.linalg.norm(mj.actuator_gear[:, :3], axis=1))
+
+
 def line_fields(mj: MjModel) -> Fields:
     lines, carries = line_matrix(mj), moving_dofs(mj)[mj.dof_bodyid]
     group = np.clip(mj.actuator_group, -1, 31)
@@ -42,6 +52,7 @@ def line_fields(mj: MjModel) -> Fields:
         "tendon_stiffness": mj.tendon_stiffness * (not is_disabled(mj, "spring")),
         "tendon_damping": mj.tendon_damping * (not is_disabled(mj, "damper")),
         "tendon_lengthspring": mj.tendon_lengthspring,
+        "actuator_period": _periods(mj),
         "actuator_ctrlrange": ranges(
             mj.actuator_ctrllimited & (not is_disabled(mj, "clampctrl")), mj.actuator_ctrlrange
         ),

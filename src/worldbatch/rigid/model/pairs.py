@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from worldbatch.rigid.collision.touches import MOST_KEPT
 from worldbatch.rigid.model.arrays import Numbers, rotated, starts
 from worldbatch.rigid.model.bodies import last_dofs, moving_dofs
 from worldbatch.rigid.model.grids import Grids
 from worldbatch.rigid.model.limits import MOST_GROUP_DOFS, MOST_PAIRS, check_count
 from worldbatch.rigid.model.softness import mixed, softness
 from worldbatch.rigid.model.source import Fields, MjModel, is_disabled, mujoco
-from worldbatch.rigid.records import BOX, CAPSULE, ELLIPSOID, HEIGHTFIELD, SPHERE
+from worldbatch.rigid.records import CAPSULE, HEIGHTFIELD
 
 _MOST_SEPARATORS = 128
 _FEWER_PAIRS = "; rule some out with contype, conaffinity or <exclude>"
@@ -36,15 +35,6 @@ def pair_fields(mj: MjModel, geoms: Fields) -> Fields:
         "pair_explicit": explicit,
         "condim": fields["pair_condim"].max(initial=2),
     }
-
-
-def most_contacts(fields: Fields) -> Numbers:
-    """Return how many contacts each group could have."""
-    kinds = fields["geom_type"][fields["pair_geom"]]
-    is_curved = np.isin(kinds, (SPHERE, ELLIPSOID)).any(axis=1)
-    is_wide = (kinds[:, 0] == HEIGHTFIELD) | (kinds == BOX).all(axis=1)
-    each = np.select([is_wide, is_curved, (kinds == CAPSULE).any(axis=1)], [MOST_KEPT, 1, 2], 4)
-    return np.bincount(fields["pair_group"], each).astype(int)
 
 
 def _pairs(mj: MjModel) -> tuple[Numbers, Numbers]:
@@ -95,13 +85,12 @@ def _parameters(mj: MjModel, pairs: Numbers, explicit: Numbers) -> Fields:
     if mj.opt.cone == int(mujoco.mjtCone.mjCONE_ELLIPTIC):
         given = mj.pair_solreffriction[own]
         sideways[named] = np.where(given.any(axis=1, keepdims=True), given, solref[named])
-    inverse_mass = mj.body_invweight0[mj.geom_bodyid[pairs], 0].sum(axis=1)
     return {
         "pair_condim": condim,
         "pair_margin": margin,
         "pair_friction_geom": ruling,
-        "pair_softness": softness(mj, solref, solimp, inverse_mass),
-        "pair_friction_damping": softness(mj, sideways, solimp, inverse_mass)[:, 1],
+        "pair_softness": softness(mj, solref, solimp),
+        "pair_friction_damping": softness(mj, sideways, solimp)[:, 1],
     }
 
 
@@ -111,6 +100,7 @@ def _groups(mj: MjModel, bodies: Numbers) -> Fields:
     moves = moving_dofs(mj).astype(np.int8)
     signs = moves[bodies[:, 1]] - moves[bodies[:, 0]]
     return {
+        "group_base": bodies[:, 0],
         "group_body": bodies[:, 1],
         "group_start": starts(np.count_nonzero(signs, axis=1)),
         "group_dof": signs.nonzero()[1],

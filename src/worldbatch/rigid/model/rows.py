@@ -45,7 +45,7 @@ def row_fields(mj: MjModel) -> Fields:
         "row_value": joined(
             [_padded(np.array([row.values]), ROW_VALUES) for row in rows], ROW_VALUES
         ),
-        "row_softness": joined([row.softness for row in rows], 8),
+        "row_softness": joined([row.softness for row in rows], 7),
         "row_start": starts(map(len, dofs)),
         "row_dof": joined(dofs),
         "row_coefficient": joined(terms, 2),
@@ -56,15 +56,11 @@ def _padded(table: Numbers, columns: int) -> Numbers:
     return np.pad(table, ((0, 0), (0, columns - table.shape[1])))
 
 
-def _inverse_masses(mj: MjModel) -> Numbers:
-    return np.concatenate([mj.dof_invweight0, mj.tendon_invweight0])
-
-
 def _losses(mj: MjModel, lines: Numbers) -> Iterator[_Row]:
     losses = np.concatenate([mj.dof_frictionloss, mj.tendon_frictionloss])
     solref = np.concatenate([mj.dof_solref, mj.tendon_solref_fri])
     solimp = np.concatenate([mj.dof_solimp, mj.tendon_solimp_fri])
-    yielding = softness(mj, solref, solimp, _inverse_masses(mj))
+    yielding = softness(mj, solref, solimp)
     for line in map(int, np.flatnonzero(losses)):
         yield _Row(FRICTION_LOSS, [line], [losses[line]], yielding[line], lines[[line]])
 
@@ -76,7 +72,7 @@ def _limits(mj: MjModel, lines: Numbers) -> Iterator[_Row]:
     margins = np.concatenate([mj.jnt_margin, mj.tendon_margin])
     solref = np.concatenate([mj.jnt_solref, mj.tendon_solref_lim])
     solimp = np.concatenate([mj.jnt_solimp, mj.tendon_solimp_lim])
-    yielding = softness(mj, solref, solimp, _inverse_masses(mj)[owners])
+    yielding = softness(mj, solref, solimp)
     for index in np.flatnonzero(limited):
         line, margin = owners[index], margins[index]
         if index < mj.njnt and mj.jnt_type[index] == BALL:
@@ -105,9 +101,7 @@ def _coupling(mj: MjModel, index: int, lines: Numbers) -> _Row:
         owners, references = mj.nv + objects, mj.tendon_length0[objects]
     polynomial, used = mj.eq_data[index, :5].copy(), owners[: 1 if second < 0 else 2]
     polynomial[1:] *= second >= 0
-    yielding = softness(
-        mj, mj.eq_solref[index], mj.eq_solimp[index], _inverse_masses(mj)[used].sum()
-    )
+    yielding = softness(mj, mj.eq_solref[index], mj.eq_solimp[index])
     return _Row(COUPLING, owners, [*polynomial, *references], yielding, lines[used])
 
 
@@ -115,8 +109,6 @@ def _connect(mj: MjModel, index: int, moves: Numbers) -> Iterator[_Row]:
     bodies, points = [mj.eq_obj1id[index], mj.eq_obj2id[index]], mj.eq_data[index, :6]
     if word_for(mujoco.mjtObj, mj.eq_objtype[index]) == "site":
         bodies, points = mj.site_bodyid[bodies], mj.site_pos[bodies].ravel()
-    yielding = softness(
-        mj, mj.eq_solref[index], mj.eq_solimp[index], mj.body_invweight0[bodies, 0].sum()
-    )
+    yielding = softness(mj, mj.eq_solref[index], mj.eq_solimp[index])
     for axis in range(3):
         yield _Row(CONNECT, bodies, [*points, axis], yielding, moves[bodies])

@@ -1,11 +1,13 @@
 """The sensors, and the frames that they read."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from worldbatch.rigid.algebra import HUGE
 from worldbatch.rigid.model.arrays import Numbers, joined, poses, starts
 from worldbatch.rigid.model.geoms import half_sizes
-from worldbatch.rigid.model.source import Fields, MjModel, mujoco, word_for
+from worldbatch.rigid.model.source import Fields, MjModel, is_disabled, mujoco, name_of, word_for
 from worldbatch.rigid.records import BOX
 from worldbatch.rigid.stages import sensors
 
@@ -59,6 +61,16 @@ def _kind(mj: MjModel, sensor: int) -> int:
     return sensors.UNSUPPORTED if is_late or tracks or is_fancy or is_odd else kind
 
 
+def has_sensors(mj: MjModel) -> bool:
+    return bool(mj.nsensor) and not is_disabled(mj, "sensor")
+
+
+def unread_sensors(mj: MjModel, indices: Iterable[int]) -> list[str]:
+    """Name those of these sensors that the engine does not compute."""
+    unread = (index for index in indices if _kind(mj, index) == sensors.UNSUPPORTED)
+    return [f"{name_of(mj, 'sensor', index)} ({sensor_type(mj, index)})" for index in unread]
+
+
 def _targets(mj: MjModel, sensor: int) -> list[tuple[str, int]]:
     """Return the kind and index of what a sensor reads, and of its reference."""
     both = (mj.sensor_objtype, mj.sensor_objid), (mj.sensor_reftype, mj.sensor_refid)
@@ -100,6 +112,8 @@ def sensor_fields(mj: MjModel) -> Fields:
         mj.sensor_datatype <= int(mujoco.mjtDataType.mjDATATYPE_POSITIVE)
     )
     highest = np.where(is_cut, mj.sensor_cutoff, HUGE)
+    if is_disabled(mj, "actuation"):
+        highest[mj.sensor_type == int(mujoco.mjtSensor.mjSENS_ACTUATORVEL)] = 0
     return {
         "sensor_kind": kinds,
         "sensor_start": starts(mj.sensor_dim),

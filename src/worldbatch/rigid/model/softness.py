@@ -9,8 +9,8 @@ _LEAST = 1e-15
 _SHARES = (1e-4, 0.9999)  # the range of an impedance, and of a midpoint
 
 
-def softness(mj: MjModel, solref: Numbers, solimp: Numbers, inverse_mass: Numbers) -> Numbers:
-    """Return `Softness` records, `[..., 8]`."""
+def softness(mj: MjModel, solref: Numbers, solimp: Numbers) -> Numbers:
+    """Return `Softness` records, `[..., 7]`."""
     low, high, midpoint = (np.clip(solimp[..., index], *_SHARES) for index in (0, 1, 3))
     shortest = 0 if is_disabled(mj, "refsafe") else 2 * mj.opt.timestep
     stiffness, damping = _spring(solref, shortest)
@@ -18,7 +18,6 @@ def softness(mj: MjModel, solref: Numbers, solimp: Numbers, inverse_mass: Number
     columns = (
         stiffness / high**2,
         damping / high,
-        np.maximum(inverse_mass, _LEAST),
         np.where(is_flat, mean, low),
         np.where(is_flat, mean, high),
         np.where(is_flat, 1, solimp[..., 2]),

@@ -1,4 +1,4 @@
-"""Refuses, in one message, all that a model uses and the engine lacks."""
+"""Refuses, in one message, all that a model uses and the engine lacks or does not know."""
 
 from collections.abc import Iterator
 
@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.core.errors import InputError
+from worldbatch.rigid.model.known import unknown_uses
 from worldbatch.rigid.model.limits import check_limits
 from worldbatch.rigid.model.source import MjModel, mujoco, name_of, word_for
 
 _NAMED = 3  # of the things that use one feature
-_HARMLESS_FLAGS = ("energy", "fwdinv", "invdiscrete", "primalnoslip")
 # For a kind of thing, the fields that must be zero.
 _UNUSED = {
     "joint": {"jnt_stiffnesspoly": "polynomial stiffness", "jnt_springyield": "plastic springs"},
@@ -62,10 +62,7 @@ def _options(mj: MjModel) -> Iterator[str]:
         yield f"the {integrator} integrator"
     if mj.opt.noslip_iterations:
         yield "the noslip solver"
-    for place in range(int(mujoco.mjtEnableBit.mjNENABLE)):
-        flag = word_for(mujoco.mjtEnableBit, 1 << place)
-        if mj.opt.enableflags >> place & 1 and flag not in _HARMLESS_FLAGS:
-            yield f"the {flag} flag"
+    yield from unknown_uses(mj)
     if mj.nflex:
         yield "flexes"
     if mj.nplugin > len({*mj.sensor_plugin} - {-1}):

@@ -25,7 +25,7 @@ from worldbatch.rigid.algebra import (
 )
 from worldbatch.rigid.records import GEOMETRIC_MEAN, LARGER, Cone
 from worldbatch.rigid.stages.kinematics import root_position
-from worldbatch.rigid.stages.rows import impedance
+from worldbatch.rigid.stages.rows import LEAST_INVWEIGHT, impedance
 from worldbatch.rigid.tables import Data, Model
 
 _LEAST_FRICTION = f32(1e-5)  # as in MuJoCo
@@ -36,6 +36,22 @@ _NO_CONE = Cone(ZERO, ZERO, ZERO, ZERO, ZERO, ZERO)
 
 @stage
 def line_up_contacts(model: Model, data: Data) -> None:
+    fill_slots(model, data)
+    links = 0
+    for acting in range(data.acting[1]):
+        group = data.acting_group[acting]
+        centre = data.pose[model.group_body[group]].position
+        for term in range(model.group_start[group], model.group_start[group + 1]):
+            dof = model.group_dof[term]
+            offset = centre - root_position(model, data, model.dof_bodyid[dof])
+            data.link_motion[links] = motion_at(data.motion[dof], offset) * model.group_sign[term]
+            data.link_dof[links], links = dof, links + 1
+        data.link_start[acting + 1] = links
+        add_damping(data, acting, relative_motion(data, acting, data.qvel))
+
+
+@stage
+def fill_slots(model: Model, data: Data) -> None:
     for group in range(len(data.group_slots)):
         data.group_slots[group] = 0
     for lane in range(lanes.width()):
@@ -45,15 +61,16 @@ def line_up_contacts(model: Model, data: Data) -> None:
         world = single(data, lane)
         for contact in range(world.contact_count[0]):
             _fill_slot(model, world, contact)
-    for group in range(data.acting[1]):
-        velocity = relative_motion(data, group, data.qvel)
-        for slot in range(data.slot_start[group], data.slot_start[group + 1]):
-            cone = data.slot_cone[slot]
-            for axis in range(data.slot_dimensions[slot]):
-                damping = cone.friction_damping if axis else cone.damping
-                data.slot_residual[slot, axis] += (
-                    power(velocity, data.slot_axis[slot, axis]) * damping
-                )
+
+
+@stage
+def add_damping(data: Data, group: int, velocity: Spatial) -> None:
+    """Add an acting group's relative velocity to the residuals of its slots."""
+    for slot in range(data.slot_start[group], data.slot_start[group + 1]):
+        cone = data.slot_cone[slot]
+        for axis in range(data.slot_dimensions[slot]):
+            damping = cone.friction_damping if axis else cone.damping
+            data.slot_residual[slot, axis] += power(velocity, data.slot_axis[slot, axis]) * damping
 
 
 @stage
@@ -77,23 +94,19 @@ def _count_slots(model: Model, world: Data) -> None:
 
 @stage
 def _open_slots(model: Model, data: Data) -> None:
-    acting = slots = links = 0
+    acting = slots = 0
     for group in range(len(data.group_slots)):
         count = data.group_slots[group]
         if count == 0:
             continue
-        data.group_slots[group], centre = slots, data.pose[model.group_body[group]].position
-        for term in range(model.group_start[group], model.group_start[group + 1]):
-            dof = model.group_dof[term]
-            offset = centre - root_position(model, data, model.dof_bodyid[dof])
-            data.link_motion[links] = motion_at(data.motion[dof], offset) * model.group_sign[term]
-            data.link_dof[links], links = dof, links + 1
+        data.group_slots[group] = slots
+        data.acting_group[acting] = group
         for slot in range(slots, slots + count):
             data.slot_cone[slot], data.slot_dimensions[slot] = _NO_CONE, 0
             for axis in range(model.condim):
                 data.slot_axis[slot, axis], data.slot_residual[slot, axis] = no_motion(), ZERO
         acting, slots = acting + 1, slots + count
-        data.slot_start[acting], data.link_start[acting] = slots, links
+        data.slot_start[acting] = slots
     data.acting[1] = acting
 
 
@@ -139,7 +152,9 @@ def _fill_slot(model: Model, world: Data, contact: int) -> None:
         # Without friction a pyramid is two equal edges, which share the weight.
         widening = width * (ONE + friction * friction) if dimensions > 1 else ONE
         compliance = max(TWO * compliance * widening, _LEAST_COMPLIANCE)
-    weight = ONE / (compliance * softness.inverse_mass)
+    invweight = world.body_invweight0[model.geom_bodyid[model.pair_geom[pair, 0]]]
+    invweight += world.body_invweight0[model.geom_bodyid[model.pair_geom[pair, 1]]]
+    weight = ONE / (compliance * max(invweight, LEAST_INVWEIGHT))
     world.slot_cone[slot] = Cone(
         weight,
         weight / width,

@@ -9,18 +9,23 @@ from worldbatch.core.formula import formula
 from worldbatch.core.lanes import Lanes
 from worldbatch.core.stage import stage
 from worldbatch.rigid.algebra import (
+    ORIGIN,
     TINY,
     TWO,
     ZERO,
     Axes,
     Spatial,
+    Stiffness,
     Vec3,
     absolute,
     axes_of,
     force_from,
+    in_lanes,
     into,
     motion_at,
+    no_motion,
     power,
+    stiffness_along,
     times,
 )
 from worldbatch.rigid.stages.matrices import row_start
@@ -56,7 +61,7 @@ def _quadratic(box: Vec3, density: Lanes) -> Spatial:
 
 
 @stage
-def _immersed(model: Model, data: Data) -> range:
+def immersed(model: Model, data: Data) -> range:
     return range(1, len(data.pose) if model.density + model.viscosity > ZERO else 1)
 
 
@@ -80,7 +85,7 @@ def _resistance(model: Model, data: Data, body: int) -> tuple[Axes, Spatial, Spa
 
 @stage
 def drag_bodies(model: Model, data: Data) -> None:
-    for body in _immersed(model, data):
+    for body in immersed(model, data):
         axes, velocity, viscous, quadratic = _resistance(model, data, body)
         torque, force = _scaled(viscous + quadratic, velocity)
         data.wrench[body] += force_from(
@@ -91,7 +96,7 @@ def drag_bodies(model: Model, data: Data) -> None:
 @stage
 def add_drag_slopes(model: Model, data: Data) -> None:
     """Add to the Hessian what drag contributes to an implicit step."""
-    for body in _immersed(model, data):
+    for body in immersed(model, data):
         axes, _, viscous, quadratic = _resistance(model, data, body)
         centre, dof = data.mass_centre[body], model.body_last_dof[body]
         slopes = (viscous + quadratic * TWO) * model.timestep
@@ -102,3 +107,15 @@ def add_drag_slopes(model: Model, data: Data) -> None:
                 data.hessian[row_start(dof) + other] += power(data.motion[other], drag)
                 other = model.dof_parentid[other]
             dof = model.dof_parentid[dof]
+
+
+@stage
+def drag_stiffness(model: Model, data: Data, body: int) -> Stiffness:
+    """Return the same for one body, as a matrix about its centre of mass."""
+    axes, _, viscous, quadratic = _resistance(model, data, body)
+    turning, moving = (viscous + quadratic * TWO) * model.timestep
+    zero, total = in_lanes(ORIGIN), stiffness_along(no_motion(), ZERO)
+    for axis in range(3):
+        total += stiffness_along(Spatial(axes[axis], zero), turning[axis])
+        total += stiffness_along(Spatial(zero, axes[axis]), moving[axis])
+    return total

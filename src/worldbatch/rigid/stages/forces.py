@@ -6,6 +6,7 @@ from worldbatch.core.lanes import Lanes
 from worldbatch.core.stage import stage
 from worldbatch.core.table import Each
 from worldbatch.rigid.algebra import (
+    HALF,
     ORIGIN,
     ZERO,
     Spatial,
@@ -130,6 +131,10 @@ def _actuate(model: Model, data: Data) -> None:
         gain, bias = data.actuator_gainprm[actuator], data.actuator_biasprm[actuator]
         low, high = model.actuator_ctrlrange[actuator]
         control = lanes.clip(data.ctrl[actuator], low, high)
+        period = model.actuator_period[actuator]
+        if period:  # a servo turns the short way to its target
+            turns = lanes.floor((control - length) / period + HALF)
+            control -= lanes.select(gain.x == -bias.y, turns * period, ZERO)
         effort = _affine(gain, length, speed) * control + _affine(bias, length, speed)
         low, high = model.actuator_forcerange[actuator]
         is_free = (effort > low) & (effort < high)

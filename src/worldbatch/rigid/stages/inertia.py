@@ -1,5 +1,6 @@
 """The mass matrix, by composite rigid bodies."""
 
+from worldbatch.core import lanes
 from worldbatch.core.stage import stage
 from worldbatch.rigid.algebra import axes_of, inertia_of, power
 from worldbatch.rigid.stages.kinematics import root_position
@@ -8,7 +9,7 @@ from worldbatch.rigid.tables import Data, Model
 
 
 @stage
-def weigh_bodies(model: Model, data: Data) -> None:
+def find_inertias(model: Model, data: Data) -> None:
     for body in range(1, len(data.pose)):
         pose, inertial = data.pose[body], model.body_inertial[body]
         centre = (
@@ -21,6 +22,12 @@ def weigh_bodies(model: Model, data: Data) -> None:
     for body in range(len(data.pose) - 1, 0, -1):
         if model.body_parentid[body]:
             data.subtree_inertia[model.body_parentid[body]] += data.subtree_inertia[body]
+
+
+@stage
+def weigh_bodies(model: Model, data: Data) -> None:
+    find_inertias(model, data)
+    data.live[0] = lanes.select(data.unevenness[0] > model.matrix_headroom, 0, data.live[0])
     for dof in range(len(data.qvel)):
         first, other = row_start(dof), dof
         momentum = data.subtree_inertia[model.dof_bodyid[dof]] @ data.motion[dof]

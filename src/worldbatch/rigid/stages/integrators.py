@@ -11,7 +11,6 @@ from worldbatch.rigid.algebra import (
     ONE,
     ZERO,
     Spatial,
-    Vec3,
     about_axis,
     cross,
     dot,
@@ -22,7 +21,8 @@ from worldbatch.rigid.algebra import (
 from worldbatch.rigid.records import FREE, SLIDE
 from worldbatch.rigid.stages import matrices
 from worldbatch.rigid.stages.forces import actuator_line
-from worldbatch.rigid.stages.kinematics import is_finite, put_vector, quat_at, vector_at
+from worldbatch.rigid.stages.kinematics import is_finite, put_vector, quat_at, remainder, vector_at
+from worldbatch.rigid.stages.restarts import restart
 from worldbatch.rigid.tables import Data, Model
 
 _WEIGHTS = (f32(1 / 6), f32(1 / 3), f32(1 / 3), f32(1 / 6))  # of Runge-Kutta's four stages
@@ -40,15 +40,22 @@ def add_damping_slopes(model: Model, data: Data) -> None:
         data.direction[dof] = data.inertial_force[dof]
     if not model.implicit_forces:
         return
-    for tendon in range(len(model.tendon_damping)):
-        _add_line(model, data, len(data.qvel) + tendon, lanes.full(model.tendon_damping[tendon]))
-    for actuator in range(len(data.ctrl)):
-        line, slope = actuator_line(data, actuator), data.effort_slope[actuator]
-        for term in range(model.line_start[line], model.line_start[line + 1]):
-            actuation = data.actuation[model.line_dof[term]]
-            low, high = model.dof_actuation[model.line_dof[term]]
-            slope = lanes.select((actuation > low) & (actuation < high), slope, ZERO)
-        _add_line(model, data, line, -slope)
+    for line in range(len(data.qvel), len(data.length)):
+        _add_line(model, data, line, damping_of(model, data, line))
+
+
+@stage
+def damping_of(model: Model, data: Data, line: int) -> Lanes:
+    """Return -∂force/∂speed of a tendon's or an actuator's line."""
+    actuator = line - actuator_line(data, 0)
+    if actuator < 0:
+        return lanes.full(model.tendon_damping[line - len(data.qvel)])
+    slope = data.effort_slope[actuator]
+    for term in range(model.line_start[line], model.line_start[line + 1]):
+        actuation = data.actuation[model.line_dof[term]]
+        low, high = model.dof_actuation[model.line_dof[term]]
+        slope = lanes.select((actuation > low) & (actuation < high), slope, ZERO)
+    return -slope
 
 
 @stage
@@ -107,12 +114,17 @@ def _eliminate(equations: Each[Lanes]) -> None:
 def take_euler_step(model: Model, data: Data) -> None:
     if model.implicit_damping:
         matrices.solve(data)
-    change = data.direction if model.implicit_damping else data.acceleration
+    advance(model, data, data.direction if model.implicit_damping else data.acceleration)
+
+
+@stage
+def advance(model: Model, data: Data, change: Each[Lanes]) -> None:
+    """Take a semi-implicit Euler step with this rate of change of qvel."""
     for dof in range(len(data.qvel)):
         data.qvel[dof] += change[dof] * model.timestep
         data.displacement[dof] = data.qvel[dof] * model.timestep
     _displace(model, data)
-    _finish(data)
+    _finish(model, data)
 
 
 @stage
@@ -121,7 +133,7 @@ def take_runge_kutta_stage(model: Model, data: Data) -> None:
     number = data.runge_kutta_stage[0]
     data.runge_kutta_stage[0] = (number + 1) & 3
     if number == 0:
-        data.first_remainder[0] = data.qpos_remainder[0]
+        _copy(data.qpos_remainder, data.first_remainder)
         _copy(data.qpos, data.first_qpos)
         for dof in range(len(data.qvel)):
             data.first_qvel[dof] = data.qvel[dof]
@@ -137,11 +149,11 @@ def take_runge_kutta_stage(model: Model, data: Data) -> None:
             speed, acceleration = data.mean_rate[dof, 0], data.mean_rate[dof, 1]
         data.displacement[dof] = speed * span
         data.qvel[dof] = data.first_qvel[dof] + acceleration * span
-    data.qpos_remainder[0] = data.first_remainder[0]
+    _copy(data.first_remainder, data.qpos_remainder)
     _copy(data.first_qpos, data.qpos)
     _displace(model, data)
     if number == 3:
-        _finish(data)
+        _finish(model, data)
 
 
 @stage
@@ -167,14 +179,11 @@ def _displace(model: Model, data: Data) -> None:
     for joint in range(len(model.jnt_type)):
         kind, first, dof = model.jnt_type[joint], model.jnt_qposadr[joint], model.jnt_dofadr[joint]
         if kind >= SLIDE:
-            data.qpos[first] += data.displacement[dof]
+            _shift(data, first, data.displacement[dof])
             continue
         if kind == FREE:
-            position, shift = vector_at(data.qpos, first), vector_at(data.displacement, dof)
-            if first == model.followed_qpos:
-                shift += data.qpos_remainder[0]
-                data.qpos_remainder[0] = shift - ((position + shift) - position)
-            put_vector(data.qpos, first, position + shift)
+            for axis in range(3):
+                _shift(data, first + axis, data.displacement[dof + axis])
             first, dof = first + 3, dof + 3
         turn = vector_at(data.displacement, dof)
         turned = quat_at(data.qpos, first) @ about_axis(unit(turn), norm(turn))
@@ -182,13 +191,15 @@ def _displace(model: Model, data: Data) -> None:
 
 
 @stage
-def _finish(data: Data) -> None:
+def _shift(data: Data, index: int, distance: Lanes) -> None:
+    """Add to a position by Kahan's compensated summation, so that no step is too small."""
+    position, distance = data.qpos[index], distance + remainder(data, index)
+    data.qpos[index] = position + distance
+    data.qpos_remainder[index] = distance - (data.qpos[index] - position)
+
+
+@stage
+def _finish(model: Model, data: Data) -> None:
     _copy(data.acceleration, data.qacc_warmstart)
-    finite = is_finite(data) & (data.live[0] > 0)
     data.steps[0] += 1
-    data.diverged[0] = lanes.select(finite, 0, 1)
-    # Or a world would stay lost after its qpos and qvel have been mended.
-    x, y, z = data.qpos_remainder[0]
-    data.qpos_remainder[0] = Vec3(
-        lanes.select(finite, x, ZERO), lanes.select(finite, y, ZERO), lanes.select(finite, z, ZERO)
-    )
+    restart(model, data, is_finite(data) & (data.live[0] > 0))

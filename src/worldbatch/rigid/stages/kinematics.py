@@ -1,5 +1,7 @@
 """Where the bodies are, and how each dof moves them."""
 
+import math
+
 from numpy import float32 as f32
 
 from worldbatch.core import lanes
@@ -31,6 +33,9 @@ from worldbatch.rigid.tables import Data, Model
 
 LARGEST_STATE = f32(1e10)  # beyond which a world has diverged, as in MuJoCo
 _ORIGIN_STEP = f32(8)  # a power of two, so that subtracting the origin is exact
+_PERIOD = 4 * math.pi  # of a quaternion, in its angle
+_SHORT_PERIOD = f32(12.5625)  # which has so few digits that its multiples are exact
+_REST_OF_PERIOD = f32(_PERIOD - 12.5625)
 
 
 @stage
@@ -47,6 +52,21 @@ def quat_at(numbers: Each[Lanes], first: int) -> Quat:
 @stage
 def put_vector(numbers: Each[Lanes], first: int, vector: Vec3) -> None:
     numbers[first], numbers[first + 1], numbers[first + 2] = vector
+
+
+@stage
+def remainder(data: Data, index: int) -> Lanes:
+    """Return what float32 has dropped from a position. One that was overwritten since has none."""
+    position, rest = data.qpos[index], data.qpos_remainder[index]
+    return lanes.select(position + rest == position, rest, ZERO)
+
+
+@stage
+def _hinge_angle(data: Data, index: int) -> Lanes:
+    """Take whole periods off a hinge's position without rounding, after Cody and Waite."""
+    periods = lanes.floor(data.qpos[index] * f32(1 / _PERIOD) + HALF)
+    angle = data.qpos[index] - periods * _SHORT_PERIOD
+    return angle + (remainder(data, index) - periods * _REST_OF_PERIOD)
 
 
 @stage
@@ -67,7 +87,8 @@ def is_finite(data: Data) -> Lanes:
 
 @stage
 def place_bodies(model: Model, data: Data) -> None:
-    data.live[0] = lanes.select(is_finite(data) & (world_of(data) < model.worlds), 1, 0)
+    is_sound = is_finite(data) & (data.unevenness[0] <= model.headroom)
+    data.live[0] = lanes.select(is_sound & (world_of(data) < model.worlds), 1, 0)
     origin = _choose_origin(model, data)
     zero = lanes.full(ZERO)
     data.origin[0], data.axes[0] = origin, UNTURNED
@@ -78,7 +99,7 @@ def place_bodies(model: Model, data: Data) -> None:
         if mocap >= 0:
             pose = Pose(data.mocap_pos[mocap] - origin, data.mocap_quat[mocap])
         for joint in range(model.body_joint_start[body], model.body_joint_start[body + 1]):
-            pose = _apply_joint(model, data, joint, pose)
+            pose = apply_joint(model, data, joint, pose)
         orientation = normalised(pose.orientation)
         data.pose[body], data.axes[body] = Pose(pose.position, orientation), axes_of(orientation)
 
@@ -93,13 +114,14 @@ def _choose_origin(model: Model, data: Data) -> Vec3:
 
 
 @stage
-def _apply_joint(model: Model, data: Data, joint: int, pose: Pose) -> Pose:
+def apply_joint(model: Model, data: Data, joint: int, pose: Pose) -> Pose:
     kind, first = model.jnt_type[joint], model.jnt_qposadr[joint]
     position, orientation = pose
     if kind == FREE:
         position = vector_at(data.qpos, first) - data.origin[0]
-        if first == model.followed_qpos:
-            position += data.qpos_remainder[0]
+        position += Vec3(
+            remainder(data, first), remainder(data, first + 1), remainder(data, first + 2)
+        )
         data.anchor[joint] = position
         return Pose(position, quat_at(data.qpos, first + 3))
     anchor = position + rotate(orientation, model.jnt_pos[joint])
@@ -108,7 +130,7 @@ def _apply_joint(model: Model, data: Data, joint: int, pose: Pose) -> Pose:
     if kind == SLIDE:
         return Pose(position + axis * (data.qpos[first] - model.qpos0[first]), orientation)
     if kind == HINGE:
-        turn = about_axis(model.jnt_axis[joint], data.qpos[first] - model.qpos0[first])
+        turn = about_axis(model.jnt_axis[joint], _hinge_angle(data, first) - model.qpos0[first])
     else:
         turn = quat_at(data.qpos, first)
     orientation = orientation @ turn

@@ -1,5 +1,7 @@
 """Constraints of one number each: friction loss, limits and equalities."""
 
+from numpy import float32 as f32
+
 from worldbatch.core import lanes
 from worldbatch.core.lanes import Lanes
 from worldbatch.core.stage import stage
@@ -16,6 +18,7 @@ from worldbatch.rigid.algebra import (
 )
 from worldbatch.rigid.records import (
     BALL_LIMIT,
+    CONNECT,
     COUPLING,
     FRICTION_LOSS,
     LIMIT,
@@ -25,6 +28,8 @@ from worldbatch.rigid.records import (
 )
 from worldbatch.rigid.stages.kinematics import put_vector, root_position, vector_at
 from worldbatch.rigid.tables import Data, Model
+
+LEAST_INVWEIGHT = f32(1e-15)  # as in MuJoCo
 
 
 @stage
@@ -70,7 +75,7 @@ def prepare_rows(model: Model, data: Data) -> None:
             data.acting_row[acting], acting = row, acting + 1
             softness = model.row_softness[row]
             share = impedance(softness, size)
-            weight = share / ((ONE - share) * softness.inverse_mass)
+            weight = share / ((ONE - share) * _invweight(model, data, row))
             data.row[row] = Row(lanes.select(acts, weight, ZERO), force)
             speed = lanes.full(ZERO)
             for term in range(model.row_start[row], model.row_start[row + 1]):
@@ -78,6 +83,18 @@ def prepare_rows(model: Model, data: Data) -> None:
             spring = violation * share * softness.stiffness
             data.row_residual[row] = spring + speed * softness.damping + drift
     data.acting[0] = acting
+
+
+@stage
+def _invweight(model: Model, data: Data, row: int) -> Lanes:
+    kind, first, second = model.row_kind[row], model.row_object[row, 0], model.row_object[row, 1]
+    if kind == CONNECT:
+        total = data.body_invweight0[first] + data.body_invweight0[second]
+    else:
+        total = data.line_invweight0[first]
+        if kind == COUPLING and second != first:
+            total += data.line_invweight0[second]
+    return lanes.maximum(total, LEAST_INVWEIGHT)
 
 
 @stage
@@ -99,11 +116,19 @@ def _couple(model: Model, data: Data, row: int) -> tuple[Lanes, Lanes]:
 
 
 @stage
-def connected_point(model: Model, data: Data, row: int, side: int) -> Vec3:
-    """Return where a connect holds one of its bodies, from that body's root."""
-    body, values, first = model.row_object[row, side], model.row_value, 3 * side
+def connected_arm(model: Model, data: Data, row: int, side: int) -> Vec3:
+    """Return where a connect holds one of its bodies, from that body's position."""
+    values, first = model.row_value, 3 * side
     anchor = Vec3(values[row, first], values[row, first + 1], values[row, first + 2])
-    return data.pose[body].position - root_position(model, data, body) + data.axes[body] @ anchor
+    return data.axes[model.row_object[row, side]] @ anchor
+
+
+@stage
+def connected_point(model: Model, data: Data, row: int, side: int) -> Vec3:
+    """Return the same point from that body's root."""
+    body = model.row_object[row, side]
+    from_root = data.pose[body].position - root_position(model, data, body)
+    return from_root + connected_arm(model, data, row, side)
 
 
 @stage

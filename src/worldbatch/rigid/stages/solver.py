@@ -8,7 +8,18 @@ from numpy import float32 as f32
 from worldbatch.core import lanes
 from worldbatch.core.lanes import Lanes
 from worldbatch.core.stage import stage
-from worldbatch.rigid.algebra import HALF, HUGE, ONE, TINY, ZERO, no_motion, power, stiffness_along
+from worldbatch.rigid.algebra import (
+    HALF,
+    HUGE,
+    ONE,
+    TINY,
+    ZERO,
+    Spatial,
+    Stiffness,
+    no_motion,
+    power,
+    stiffness_along,
+)
 from worldbatch.rigid.stages import cones, matrices
 from worldbatch.rigid.stages.contacts import relative_motion
 from worldbatch.rigid.stages.kinematics import LARGEST_STATE
@@ -16,7 +27,7 @@ from worldbatch.rigid.stages.rows import row_force
 from worldbatch.rigid.tables import Data, Model
 
 _MOST_ITERATIONS, _MOST_TRIALS = 50, 20
-_TOLERANCE = f32(2e-5)  # the speed that the unbalanced force on any dof could add in a time step
+TOLERANCE = f32(2e-5)  # the speed that the unbalanced force on any dof could add in a time step
 _LEAST_PROGRESS = f32(1e-7)  # of a speed; less is rounding
 _FLAT = f32(0.02)  # the share of the first slope at which a line search ends
 
@@ -31,10 +42,10 @@ def solve_constraints(model: Model, data: Data) -> None:
     for iteration in range(_MOST_ITERATIONS):
         _find_slopes(model, data)
         step = _search_line(model, data, unsolved) if iteration else lanes.full(ONE)
-        progress = _advance(data, step) * model.timestep
+        progress = advance(data, step) * model.timestep
         error = _find_gradient(model, data) * model.timestep
         if iteration:
-            unsolved &= (error > _TOLERANCE) & (progress > _LEAST_PROGRESS)
+            unsolved &= (error > TOLERANCE) & (progress > _LEAST_PROGRESS)
         if not lanes.bits(unsolved):
             break
         _find_hessian(model, data, unsolved)
@@ -47,31 +58,52 @@ def solve_constraints(model: Model, data: Data) -> None:
 def _find_slopes(model: Model, data: Data) -> None:
     """Work out how everything changes along the direction."""
     matrices.multiply_by_mass(data, data.direction, data.direction_force)
+    find_row_slopes(model, data)
+    for group in range(data.acting[1]):
+        find_slot_slopes(data, group, relative_motion(data, group, data.direction))
+
+
+@stage
+def find_row_slopes(model: Model, data: Data) -> None:
     for index in range(data.acting[0]):
         row, slope = data.acting_row[index], lanes.full(ZERO)
         for term in range(model.row_start[row], model.row_start[row + 1]):
             slope += data.row_jacobian[term] * data.direction[model.row_dof[term]]
         data.row_slope[row] = slope
-    for group in range(data.acting[1]):
-        motion = relative_motion(data, group, data.direction)
-        for slot in range(data.slot_start[group], data.slot_start[group + 1]):
-            for axis in range(data.slot_dimensions[slot]):
-                data.slot_slope[slot, axis] = power(motion, data.slot_axis[slot, axis])
+
+
+@stage
+def find_slot_slopes(data: Data, group: int, motion: Spatial) -> None:
+    for slot in range(data.slot_start[group], data.slot_start[group + 1]):
+        for axis in range(data.slot_dimensions[slot]):
+            data.slot_slope[slot, axis] = power(motion, data.slot_axis[slot, axis])
 
 
 @stage(inline=False)
 def _search_line(model: Model, data: Data, unsolved: Lanes) -> Lanes:
-    """Return the step at which the cost is least, by Newton's method within a bracket."""
     start = smooth = curvature = lanes.full(ZERO)
     for dof in range(len(data.qvel)):
         direction = data.direction[dof]
         start += direction * data.gradient[dof]
         smooth += direction * (data.inertial_force[dof] - data.smooth_force[dof])
         curvature += direction * data.direction_force[dof]
+    return search_line(model, data, unsolved, (start, smooth, curvature))
+
+
+@stage
+def search_line(
+    model: Model, data: Data, unsolved: Lanes, slopes: tuple[Lanes, Lanes, Lanes]
+) -> Lanes:
+    """Return the step at which the cost is least, by Newton's method within a bracket.
+
+    Args:
+        slopes: The cost's slope at no step, and its slope and curvature without the constraints.
+    """
+    start, smooth, curvature = slopes
     low, high = lanes.full(ZERO), lanes.full(HUGE)
     step, searching = lanes.select(unsolved, ONE, ZERO), unsolved
     for _ in range(_MOST_TRIALS):
-        first, second = _constraint_slopes(model, data, step, searching)
+        first, second = constraint_slopes(model, data, step, searching)
         first += smooth + step * curvature
         searching &= abs(first) > abs(start) * _FLAT
         if not lanes.bits(searching):
@@ -91,7 +123,7 @@ def _is_used(data: Data, slot: int, worlds: Lanes) -> bool:
 
 
 @stage
-def _constraint_slopes(
+def constraint_slopes(
     model: Model, data: Data, step: Lanes, searching: Lanes
 ) -> tuple[Lanes, Lanes]:
     first = second = lanes.full(ZERO)
@@ -112,7 +144,7 @@ def _constraint_slopes(
 
 
 @stage
-def _advance(data: Data, step: Lanes) -> Lanes:
+def advance(data: Data, step: Lanes) -> Lanes:
     """Take a step along the direction, and return the greatest change of an acceleration."""
     largest = lanes.full(ZERO)
     for dof in range(len(data.qvel)):
@@ -136,21 +168,14 @@ def _find_gradient(model: Model, data: Data) -> Lanes:
     for index in range(data.acting[0]):
         row = data.acting_row[index]
         force, _ = row_force(data.row[row], data.row_residual[row])
-        for term in range(model.row_start[row], model.row_start[row + 1]):
-            data.gradient[model.row_dof[term]] -= data.row_jacobian[term] * force
+        subtract_row_force(model, data, row, force)
     for group in range(data.acting[1]):
-        total = no_motion()
-        for slot in range(data.slot_start[group], data.slot_start[group + 1]):
-            if model.elliptic:
-                wrench = cones.elliptic_wrench(data, slot)
-            else:
-                wrench = cones.pyramid_wrench(data, slot)
-            data.slot_wrench[slot], total = wrench, total + wrench
+        total = group_wrench(model, data, group)
         for link in range(data.link_start[group], data.link_start[group + 1]):
             data.gradient[data.link_dof[link]] -= power(data.link_motion[link], total)
     error = lanes.full(ZERO)
     for dof in range(len(data.qvel)):
-        error = lanes.maximum(error, abs(data.gradient[dof]) * model.dof_invweight0[dof])
+        error = lanes.maximum(error, abs(data.gradient[dof]) * data.line_invweight0[dof])
     return error
 
 
@@ -168,14 +193,39 @@ def _find_hessian(model: Model, data: Data, unsolved: Lanes) -> None:
     for group in range(data.acting[1]):
         if not _is_used(data, data.slot_start[group], unsolved):  # slots fill from the first
             continue
-        stiffness = stiffness_along(no_motion(), ZERO)
-        for slot in range(data.slot_start[group], data.slot_start[group + 1]):
-            if model.elliptic:
-                stiffness = cones.add_elliptic_stiffness(data, slot, stiffness)
-            else:
-                stiffness = cones.add_pyramid_stiffness(data, slot, stiffness)
+        stiffness = group_stiffness(model, data, group)
         for link in range(data.link_start[group], data.link_start[group + 1]):
             first = matrices.row_start(data.link_dof[link])
             wrench = stiffness @ data.link_motion[link]
             for other in range(data.link_start[group], link + 1):
                 data.hessian[first + data.link_dof[other]] += power(data.link_motion[other], wrench)
+
+
+@stage
+def subtract_row_force(model: Model, data: Data, row: int, force: Lanes) -> None:
+    for term in range(model.row_start[row], model.row_start[row + 1]):
+        data.gradient[model.row_dof[term]] -= data.row_jacobian[term] * force
+
+
+@stage
+def group_wrench(model: Model, data: Data, group: int) -> Spatial:
+    """Find the wrench of each slot of an acting group, and return their sum."""
+    total = no_motion()
+    for slot in range(data.slot_start[group], data.slot_start[group + 1]):
+        if model.elliptic:
+            wrench = cones.elliptic_wrench(data, slot)
+        else:
+            wrench = cones.pyramid_wrench(data, slot)
+        data.slot_wrench[slot], total = wrench, total + wrench
+    return total
+
+
+@stage
+def group_stiffness(model: Model, data: Data, group: int) -> Stiffness:
+    stiffness = stiffness_along(no_motion(), ZERO)
+    for slot in range(data.slot_start[group], data.slot_start[group + 1]):
+        if model.elliptic:
+            stiffness = cones.add_elliptic_stiffness(data, slot, stiffness)
+        else:
+            stiffness = cones.add_pyramid_stiffness(data, slot, stiffness)
+    return stiffness

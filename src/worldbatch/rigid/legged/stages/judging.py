@@ -14,11 +14,27 @@ _TOUCHING = f32(0.002)  # metres
 
 
 @stage
-def contain_divergence(model: Model, state: State, row: int) -> None:
+def end_physics(model: Model, state: State, row: int) -> None:
+    """Contain a divergence, and keep what the rewards need of the last time step."""
     state.unsensed[row] = 1
     if state.diverged[row, 0]:
         stand_at_home(model, state, row)
         state.faulty[row], state.contact_count[row, 0] = True, 0
+    state.has_collided[row] = _has_collided(model, state, row)
+    state.power[row] = ZERO
+    for joint in range(len(model.driven_dof)):
+        force = state.actuator_force[row, model.driven_actuator[joint]]
+        state.power[row] += abs(force * state.qvel[row, model.driven_dof[joint]])
+
+
+@stage
+def _has_collided(model: Model, state: State, row: int) -> bool:
+    for contact in range(state.contact_count[row, 0]):
+        pair = state.contact_pair[row, contact]
+        first, second = model.pair_geom[pair, 0], model.pair_geom[pair, 1]
+        if model.geom_is_foot[first] == model.geom_is_foot[second]:
+            return True
+    return False
 
 
 @stage

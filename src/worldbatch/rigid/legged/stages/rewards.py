@@ -98,23 +98,12 @@ def action_change(model: Model, state: State, row: int) -> float:
 
 @stage
 def power(model: Model, state: State, row: int) -> float:
-    total = ZERO
-    for joint in range(len(model.driven_dof)):
-        force = state.actuator_force[row, model.driven_actuator[joint]]
-        total += abs(force * state.qvel[row, model.driven_dof[joint]])
-    return total
+    return state.power[row]
 
 
 @stage
 def collision(model: Model, state: State, row: int) -> bool:
-    for contact in range(state.contact_count[row, 0]):
-        pair = state.contact_pair[row, contact]
-        if (
-            model.geom_is_foot[model.pair_geom[pair, 0]]
-            == model.geom_is_foot[model.pair_geom[pair, 1]]
-        ):
-            return True
-    return False
+    return bool(state.has_collided[row])
 
 
 @stage

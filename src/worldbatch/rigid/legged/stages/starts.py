@@ -23,7 +23,8 @@ def start_episode(model: Model, state: State, row: int) -> None:
     _randomise(model, state, row)
     for joint in range(len(model.driven_qpos)):
         shift = random.between(state, row, -_JOINT_SPREAD, _JOINT_SPREAD) * model.action_scale
-        state.qpos[row, model.driven_qpos[joint]] += shift
+        if not model.driven_is_tied[joint]:
+            state.qpos[row, model.driven_qpos[joint]] += shift
         state.applied_action[row, joint] = state.previous_action[row, joint] = ZERO
     for foot in range(len(model.foot_body)):
         state.wanted_height[row, foot] = state.swing_peak[row, foot] = ZERO
@@ -48,12 +49,13 @@ def clear_info(model: Model, state: State, row: int) -> None:
 def stand_at_home(model: Model, state: State, row: int) -> None:
     for index in range(len(model.home)):
         state.qpos[row, index] = model.home[index]
+        state.qpos_remainder[row, index] = ZERO
     for dof in range(len(model.dof_parentid)):
-        state.qvel[row, dof] = state.qacc_warmstart[row, dof] = ZERO
+        state.qvel[row, dof] = state.qacc_warmstart[row, dof] = state.qacc[row, dof] = ZERO
     for actuator in range(len(state.ctrl[row])):
         state.actuator_force[row, actuator] = ZERO
-    for axis in range(3):
-        state.qpos_remainder[row, 0, axis] = ZERO
+        state.ctrl[row, actuator] = model.home_ctrl[actuator]
+    state.has_collided[row], state.power[row] = False, ZERO
     state.diverged[row, 0], state.unsensed[row] = 0, 1
 
 

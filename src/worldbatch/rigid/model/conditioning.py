@@ -1,0 +1,99 @@
+"""How much of float32 a model's masses use up, which decides on its solver."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from worldbatch.core.errors import InputError
+from worldbatch.rigid.model.arrays import Numbers, ranges
+from worldbatch.rigid.model.bodies import moving_dofs, reference_bodies
+from worldbatch.rigid.model.source import Fields, MjModel, mujoco, name_of
+from worldbatch.rigid.records import SLIDE
+
+# Ratios of the terms that a pivot of the mass matrix is summed from to that pivot.
+_MOST_WITH_MATRIX, _MOST_ARTICULATED = 2e3, 1e7
+_RESERVE = 4  # by which a world's own masses may pass those
+_DEEPEST_MATRIX = 32  # dofs in a chain, beyond which the matrix's cubic cost tells
+_LONGEST_TRAVEL = 10.0  # metres that a slide without limits is taken to move
+
+
+class Conditioning(NamedTuple):
+    """For each dof, that ratio about its tree's root, and about its neighbouring bodies."""
+
+    with_matrix: Numbers
+    articulated: Numbers
+    depth: int
+
+    @property
+    def needs_articulated(self) -> bool:
+        worst = self.with_matrix.max(initial=0)
+        return bool(self.depth > _DEEPEST_MATRIX or worst > _MOST_WITH_MATRIX)
+
+
+def conditioning(mj: MjModel) -> Conditioning:
+    """Bound the ratios by a tree that is stretched out, with the pivots of `qpos0`."""
+    data = _at_qpos0(mj)
+    moves, bodies = moving_dofs(mj), mj.dof_bodyid
+    links = np.linalg.norm(data.xipos - data.xipos[mj.body_parentid], axis=1)
+    slides = np.flatnonzero(mj.jnt_type == SLIDE)
+    travel = np.abs(ranges(mj.jnt_limited, mj.jnt_range)[slides]).max(axis=1, initial=0)
+    stretched = links + np.bincount(
+        mj.jnt_bodyid[slides], travel.clip(max=_LONGEST_TRAVEL), mj.nbody
+    )
+    reach, roots = np.zeros(mj.nbody), reference_bodies(mj)
+    for body in range(1, mj.nbody):
+        own = np.linalg.norm(mj.body_ipos[body])
+        reach[body] = (
+            own if roots[body] == body else reach[mj.body_parentid[body]] + stretched[body]
+        )
+    own_inertia = mj.body_inertia.max(axis=1)
+    about_root = (mj.body_mass * reach**2 + own_inertia) @ moves
+    nearby = mj.body_subtreemass * links**2 + own_inertia
+    children = np.bincount(mj.body_parentid[1:], nearby[1:], mj.nbody)
+    lever = np.linalg.norm(_com_motions(mj, data)[:, 3:], axis=1)
+    about_body = mj.body_subtreemass[bodies] * lever**2 + (own_inertia + children)[bodies]
+    turns = data.cdof[:, :3].any(axis=1)
+    ratios = (
+        np.where(turns, each, mj.body_subtreemass[bodies]) * np.abs(data.qLDiagInv)
+        for each in (about_root, about_body)
+    )
+    return Conditioning(*ratios, depth=int(moves.sum(axis=1).max()))
+
+
+def check_solvable(mj: MjModel, remedy: str) -> None:
+    ratios = conditioning(mj).articulated
+    if not ratios.max(initial=0) <= _MOST_ARTICULATED:
+        joint = name_of(mj, "joint", mj.dof_jntid[ratios.argmax()])
+        raise InputError(
+            f"float32 cannot solve the model: the joint {joint} carries {ratios.max():.1e} times "
+            f"the inertia that it moves itself, and the most is {_MOST_ARTICULATED:.0e}. "
+            f"Give it armature, or its body more mass{remedy}"
+        )
+
+
+def constant_fields(mj: MjModel) -> Fields:
+    """Return what `set_const` needs of the model."""
+    data, found = _at_qpos0(mj), conditioning(mj)
+    return {
+        "body_offset0": data.xipos - data.xipos[mj.body_parentid],
+        "body_axes0": data.ximat.reshape(-1, 3, 3).transpose(0, 2, 1).reshape(-1, 9),
+        "body_only_slides": mj.body_simple == 2,
+        "body_subtreemass": mj.body_subtreemass,
+        "dof_motion0": _com_motions(mj, data),
+        "matrix_headroom": _RESERVE * _MOST_WITH_MATRIX / found.with_matrix.max(initial=1),
+        "headroom": _RESERVE * _MOST_ARTICULATED / found.articulated.max(initial=1),
+    }
+
+
+def _at_qpos0(mj: MjModel) -> "mujoco.MjData":
+    data = mujoco.MjData(mj)
+    for compute in mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_makeM, mujoco.mj_factorM:
+        compute(mj, data)
+    return data
+
+
+def _com_motions(mj: MjModel, data: "mujoco.MjData") -> Numbers:
+    """Return each dof's motion about its body's centre of mass."""
+    angular, linear = data.cdof[:, :3], data.cdof[:, 3:]
+    offset = data.xipos[mj.dof_bodyid] - data.subtree_com[mj.body_rootid[mj.dof_bodyid]]
+    return np.column_stack([angular, linear + np.cross(angular, offset)])

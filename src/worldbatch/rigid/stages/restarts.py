@@ -1,0 +1,43 @@
+"""Marks the worlds that have diverged, and restarts them as MuJoCo's `autoreset` does."""
+
+from worldbatch.core import lanes
+from worldbatch.core.blocks import single, world_of
+from worldbatch.core.lanes import Lanes
+from worldbatch.core.stage import stage
+from worldbatch.rigid.algebra import ORIGIN, ZERO
+from worldbatch.rigid.records import Push
+from worldbatch.rigid.stages.kinematics import is_finite
+from worldbatch.rigid.tables import Data, Model
+
+
+@stage
+def check_state(model: Model, data: Data) -> None:
+    restart(model, data, is_finite(data))
+
+
+@stage
+def restart(model: Model, data: Data, is_sound: Lanes) -> None:
+    lost = lanes.bits(world_of(data) < model.worlds) & ~lanes.bits(is_sound)
+    for lane in range(lanes.width() if lost else 0):
+        if lost >> lane & 1:
+            world = single(data, lane)
+            world.diverged[0] = 1
+            if model.restarts_diverged:
+                _reset(model, world)
+
+
+@stage(inline=False)
+def _reset(model: Model, world: Data) -> None:
+    world.steps[0] = 0
+    for index in range(len(world.qpos)):
+        world.qpos[index] = model.qpos0[index]
+        world.qpos_remainder[index] = ZERO
+    for dof in range(len(world.qvel)):
+        world.qvel[dof] = world.qacc_warmstart[dof] = world.qfrc_applied[dof] = ZERO
+    for actuator in range(len(world.ctrl)):
+        world.ctrl[actuator] = ZERO
+    for body in range(len(world.xfrc_applied)):
+        world.xfrc_applied[body] = Push(ORIGIN, ORIGIN)
+        mocap = model.body_mocapid[body]
+        if mocap >= 0:
+            world.mocap_pos[mocap], world.mocap_quat[mocap] = model.body_pose[body]
