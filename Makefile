@@ -5,7 +5,7 @@ SIDE_BY_SIDE := --numprocesses logical --maxprocesses 4 --dist loadfile
 PYTEST := $(BIN)/pytest $(SIDE_BY_SIDE)
 QUICK := -m "not (slow or fuzz or install)"
 
-.PHONY: demo test test-all fuzz test-install test-lowest soak figures test-gpu bench-gpu lint
+.PHONY: demo test test-all fuzz test-install test-lowest test-cuda-toolkits soak figures test-gpu bench-gpu lint
 
 # Pass flags as in: make demo ARGS="--scenes waymo/"
 # The first time, a picture comes before the long download of torch.
@@ -36,6 +36,17 @@ test-lowest:
 		> .venv-lowest/lowest.txt
 	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/lowest.txt --editable ".[dev]"
 	.venv-lowest/bin/pytest $(SIDE_BY_SIDE) $(QUICK) $(ARGS)
+
+# Compiles every kernel for a GPU, which needs none. "oldest" is the toolkit of torch's CUDA builds.
+TOOLKITS ?= oldest newest
+PINS_oldest := cuda-toolkit==13.0.3 cuda-bindings==13.0.3 nvidia-nvjitlink==13.0.88
+test-cuda-toolkits: $(TOOLKITS:%=test-cuda-%)
+
+test-cuda-%:
+	$(PYTHON) -m venv --clear .venv-cuda-$*
+	.venv-cuda-$*/bin/python -m pip install --quiet --editable ".[cuda,rigid]" \
+		hypothesis pytest pytest-xdist $(PINS_$*)
+	.venv-cuda-$*/bin/pytest --numprocesses logical --maxprocesses 4 tests/cuda/test_kernels.py $(ARGS)
 
 soak: .venv/dev.installed
 	$(BIN)/python -m benchmarks.soak $(ARGS)

@@ -21,7 +21,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: make lint test-all fuzz test-install
+      - run: make lint test-all fuzz test-cuda-toolkits test-install
 
   lowest-versions:
     runs-on: ubuntu-latest

@@ -183,3 +183,9 @@ print(play(env, 1)[0][1][0])
     for path in (tmp_path / "cache").iterdir():
         path.write_bytes(path.read_bytes()[:-99] + bytes(99))
     assert [run(2), run(2)] == [(2, True), (2, False)]
+
+
+def test_scratch_space_cannot_be_read():
+    term = wb.stage(lambda model, state, row: state.body_collided[row])
+    with pytest.raises(wb.InputError, match=r"cannot read state\.body_collided: it is scratch"):
+        make("drive", rewards={"own": (term, 1)})

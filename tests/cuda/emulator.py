@@ -8,6 +8,7 @@ import ctypes
 import functools
 import itertools
 import re
+import sys
 import zlib
 from types import SimpleNamespace
 
@@ -48,7 +49,7 @@ end:
 """  # backwards, so that a kernel which relies on the CPU's order of rows shows it
 # No GPU has it, so the kernel cache keeps the code of GPUs apart from that with this runtime.
 CAPABILITY = 100 + zlib.crc32(_RUNTIME.encode()) % 2**30
-_C_LIBRARY = ctypes.CDLL(None)
+_C_LIBRARY = ctypes.cdll.ucrtbase if sys.platform == "win32" else ctypes.CDLL(None)
 _RUN = ctypes.CFUNCTYPE(None, ctypes.c_int32, *[ctypes.c_int64] * 6)
 
 

@@ -294,3 +294,36 @@ def test_a_simulation_matches_the_cpu_and_its_arrays_are_live():
 def test_a_gpu_that_is_not_there_is_named():
     with pytest.raises(wb.InputError, match=r"cuda:64.*GPUs 0 to"):
         make("puck", device="cuda:64")
+
+
+def test_a_result_comes_in_the_versioned_capsule_if_that_is_asked_for(driver):
+    obs = on_gpu("puck").reset()[0]
+    assert "dltensor_versioned" in repr(obs.__dlpack__(max_version=(1, 0)))
+    assert "versioned" not in repr(obs.__dlpack__())
+    np.testing.assert_array_equal(torch.from_dlpack(obs).cpu(), np.asarray(obs))
+
+
+def test_a_stage_reads_an_array_that_is_too_large_for_constant_memory(driver):
+    table = np.arange(40_000, dtype=np.float32)
+    term = wb.stage(lambda model, state, row: table[row * 1000])
+    for scale in 1, 2:
+        table *= scale
+        env = on_gpu("puck", rewards={"distance": 0, "home": 0, "own": (term, 1)})
+        np.testing.assert_array_equal(play(env, 1)[0][1], table[::1000])
+
+
+@wb.stage
+def writes(model, state, row):
+    state.position[0, 0] = row
+    return 0.0
+
+
+@wb.stage
+def unchecked(model, state, row):
+    return state.position.flat[row]
+
+
+@pytest.mark.parametrize(("term", "cause"), [(writes, "readonly"), (unchecked, "bounds-checked")])
+def test_a_stage_that_the_cpu_refuses_is_refused(term, cause, driver):
+    with pytest.raises(wb.InputError, match=rf"{cause}.*test_device.py, line"):
+        on_gpu("puck", rewards={"own": (term, 1)})

@@ -1,6 +1,11 @@
 """What is missing is named, and the CPU never stands in."""
 
+import os
+import re
+import site
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from cuda.bindings import driver as api
@@ -52,3 +57,30 @@ def test_without_the_extra(monkeypatch):
 def test_with_a_name_that_is_no_device(name):
     with pytest.raises(wb.InputError, match=r"device=.*'cuda:N'"):
         make("puck", device=name)
+
+
+def test_the_linkers_log_is_in_its_error():
+    from worldbatch.core.cuda import compiler
+
+    with pytest.raises(wb.Error, match=r"nvJitLink \d+\.\d+ cannot assemble.*nonsense"):
+        compiler.assemble(".version 9.9\n.target sm_75\nnonsense", (9, 0))
+
+
+def test_code_of_a_newer_nvvm_is_taken_by_an_older_linker():
+    from worldbatch.core.cuda import compiler, transfers
+
+    ptx = re.sub(r"\.version \S+", ".version 9.99", compiler.to_ptx(transfers.copier(4)))
+    assert compiler.assemble(ptx, (9, 0)).cubin.startswith(b"\x7fELF")
+
+
+@pytest.mark.slow
+def test_packages_that_are_only_on_pythonpath_compile_a_kernel():
+    program = """
+from worldbatch.core.cuda.toolkit import import_numba_cuda
+import_numba_cuda()
+from worldbatch.core.cuda import compiler, transfers
+assert compiler.assemble(compiler.to_ptx(transfers.copier(4)), (9, 0)).registers
+"""
+    folders = os.pathsep.join([str(Path(wb.__file__).parents[1]), *site.getsitepackages()])
+    bare = [sys._base_executable, "-S", "-c", program]
+    subprocess.run(bare, env=os.environ | {"PYTHONPATH": folders}, check=True)

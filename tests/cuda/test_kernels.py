@@ -14,8 +14,8 @@ from worldbatch.rigid.programs import ARTICULATED, SHARED, WITH_MATRIX, programs
 
 pytestmark = pytest.mark.slow
 
-# The narrowphase needs all 255 registers, and a few more.
-SPILLING = {"find_contacts": 96}  # bytes
+# The narrowphase needs all 255 registers, and some more for the sides of heightfields.
+SPILLING = {"find_contacts": 192}  # bytes
 
 
 def kernels_of(task, options):

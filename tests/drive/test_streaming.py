@@ -1,8 +1,10 @@
 """Worlds that draw their scenes from a store."""
 
+import contextlib
 import multiprocessing
 import os
 import pickle
+import signal
 import threading
 
 import numpy as np
@@ -188,3 +190,26 @@ def test_training_streams_a_store_and_resumes(store, tmp_path):
     small = {"num_envs": 40, "batch_size": 512, "hidden": (16,), "added_cars": 0, "quiet": True}
     wb.train("drive", tmp_path, scenes=store, steps=2000, **small)
     assert wb.train("drive", tmp_path, resume=True, steps=4000).manifest.progress.steps >= 4000
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="interrupts by a timer")
+def test_ctrl_c_at_any_moment_leaves_the_env_able_to_step_and_to_close(store):
+    env = started(store, num_envs=22, episode_length=2, autoreset_mode="same_step")
+    actions, before = (
+        env.action_space.sample(),
+        signal.signal(signal.SIGALRM, signal.default_int_handler),
+    )
+    try:
+        for delay in np.random.default_rng(0).uniform(5e-5, 1e-3, 1000):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                while True:
+                    env.step(actions)
+            assert np.isfinite(env.step(actions)[0]).all()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    closer = threading.Thread(target=env.close, daemon=True)  # which needs every lock
+    closer.start()
+    closer.join(60)
+    assert env.closed

@@ -1,13 +1,15 @@
-"""Lists the public interface: python -m tests.released.surface > tests/released/surface.txt"""
+"""Lists what the docs show: python -m tests.released.surface > tests/released/surface.txt"""
 
 import contextlib
 import dataclasses
 import enum
+import functools
 import importlib
 import inspect
 import io
 import re
 import typing
+from pathlib import Path
 from unittest import mock
 
 import worldbatch as wb
@@ -23,12 +25,33 @@ COMMANDS = ["demo", "export", "convert", "pack", "view drive", "imitation drive"
 COMMANDS += [f"{verb} {task}" for verb in ("train", "eval", "bench", "plan") for task in TASKS]
 # What the docs offer to users' stages. A state's other fields are the kernels' own.
 STAGE_FIELDS = {
-    "worldbatch": "action clock cut_short episode_start obs",
+    "worldbatch": "action clock cut_short episode_start obs steps_remaining",
     "worldbatch.drive": "x y heading cos sin speed acceleration sideways yaw_rate jerk "
     "sideways_jerk length width goal_x goal_y goal_distance progress collided off_road "
     "ran_red_light ran_stop_sign reached_goal",
     "worldbatch.pack": "heights items last_box volume count",
+    "worldbatch.rigid.legged.tables": "qpos qvel qacc ctrl xpos xquat site_xpos site_xquat "
+    "sensordata actuator_force contact_count contact_pair contact_push command steered gait_phase "
+    "wanted_height applied_action previous_action up angular_velocity linear_velocity "
+    "base_position base_height foot_height foot_speed scan has_fallen has_collided power "
+    "velocity_error yaw_error",
 }
+# Classes whose objects users are handed, by module.
+RETURNED = {
+    "learn.policy": "Policy",
+    "learn.ppo": "Minibatch",
+    "rigid.legged.env": "LeggedEnv",
+}
+ROOT = Path(__file__).parents[2]
+
+
+@functools.cache
+def documented():
+    """Return every word that the docs and the examples set as code."""
+    pages = "\n".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
+    code = re.findall(r"(?s)```.*?```|`[^`]+`", pages)
+    code += [path.read_text() for path in ROOT.glob("examples/*.py")]
+    return set(re.findall(r"\w+", " ".join(code)))
 
 
 def signature(function):
@@ -55,14 +78,18 @@ def members(kind):
 
 def describe(path, value):
     """Options, and the fields that stages may read, have lines of their own."""
-    is_class = isinstance(value, type)
+    is_class, is_enum = isinstance(value, type), isinstance(value, enum.EnumType)
+    if ".evaluat" in path and path.rpartition(".")[2] not in documented():
+        return  # these two packages also export what the command line needs
     if typing.get_origin(value) or (is_class and issubclass(value, Options | Table)):
         yield path
         return
-    yield f"{path}{'' if isinstance(value, enum.EnumType) else signature(value)}"
+    yield f"{path}{'' if is_enum else signature(value)}"
+    is_whole = is_enum or ".adapters." in path  # an adapter's names are those of its peer
     for name in members(value) if is_class else ():
-        member = getattr(value, name, None)
-        yield f"{path}.{name}{signature(member) if inspect.isroutine(member) else ''}"
+        if is_whole or name in documented():
+            member = getattr(value, name, None)
+            yield f"{path}.{name}{signature(member) if inspect.isroutine(member) else ''}"
 
 
 def flags(command):
@@ -80,7 +107,8 @@ def surface():
         module = importlib.import_module(f"worldbatch{suffix}")
         for name in module.__all__:
             yield from describe(f"wb{suffix}.{name}", getattr(module, name))
-    yield from describe("Policy", importlib.import_module("worldbatch.learn.policy").Policy)
+    for module, name in RETURNED.items():
+        yield from describe(name, getattr(importlib.import_module(f"worldbatch.{module}"), name))
     for module, names in STAGE_FIELDS.items():
         state = importlib.import_module(module).State
         yield from (f"{module}.State.{name}" for name in names.split() if name in state.fields)

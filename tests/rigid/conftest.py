@@ -15,3 +15,8 @@ def solver(request, monkeypatch):
 @pytest.fixture
 def matrix_solver(monkeypatch):
     choose(monkeypatch, "matrix")
+
+
+@pytest.fixture
+def articulated_solver(monkeypatch):
+    choose(monkeypatch, "articulated")

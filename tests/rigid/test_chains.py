@@ -13,7 +13,9 @@ FLOOR = f'<geom {PLANE} pos="0 0 -.1"/>'
 
 
 def chain(links, joint=HINGE, geom='contype="0" conaffinity="0"', tip="", rest="", beside=""):
-    link = f'<body pos=".1 0 0">{joint}<geom type="capsule" size=".03" fromto="0 0 0 .1 0 0" {geom}/>'
+    link = (
+        f'<body pos=".1 0 0">{joint}<geom type="capsule" size=".03" fromto="0 0 0 .1 0 0" {geom}/>'
+    )
     return converged(model_of(f"{beside}{link * links}{tip}{'</body>' * links}", rest))
 
 

@@ -45,7 +45,9 @@ def test_a_wheel_that_has_turned_for_hours_points_the_right_way():
 
 def test_a_pendulum_on_a_gantry_swings_as_it_does_at_the_origin():
     pole = '<body><joint axis="0 1 0"/><geom size=".02" pos=".25 0 0" contype="0"/></body>'
-    model = model_of(f'<body>{BALL}<body><joint type="slide" axis="1 0 0"/>{BALL}{pole}</body></body>')
+    model = model_of(
+        f'<body>{BALL}<body><joint type="slide" axis="1 0 0"/>{BALL}{pole}</body></body>'
+    )
     simulation, data = wb.rigid.Simulation(model), mujoco.MjData(model)
     simulation.qpos[0, 0] = data.qpos[0] = 1000
     simulation.step(300)

@@ -6,7 +6,7 @@ import pytest
 
 import worldbatch as wb
 from tests.rigid.oracle import expected, model_of, ours, random_states
-from worldbatch.rigid.model import known
+from worldbatch.rigid.model import known, source
 
 ARM = '<body><joint name="j" axis="0 1 0" armature=".1"/><geom size=".1" pos=".3 0 0"/></body>'
 SENSED = """<actuator><motor name="a" joint="j"/></actuator>
@@ -42,3 +42,9 @@ def test_what_a_later_mujoco_adds_is_refused_only_when_it_is_used(monkeypatch):
     causes = r"the bit \d+ flag switched off; the option impratio; the field dof_armature\."
     with pytest.raises(wb.InputError, match=causes):
         wb.rigid.Simulation(model)
+
+
+def test_an_installed_mujoco_3_is_named(monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "3.3.7")
+    with pytest.raises(wb.Error, match=r"mujoco 3.3.7 is installed.*uninstall"):
+        source._import_mujoco()

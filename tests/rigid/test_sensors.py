@@ -62,10 +62,20 @@ def assert_readings_match(model, states, tolerance):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_sensors_of_motion(seed):
+def test_sensors_of_motion(seed, matrix_solver):
+    check_sensors_of_motion(seed, 2e-3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_sensors_of_motion_with_the_articulated_solver(seed, articulated_solver):
+    """A force sensor's 1 N is the sum of forces of 10 kN, which this solver rounds otherwise."""
+    check_sensors_of_motion(seed, 1e-2)
+
+
+def check_sensors_of_motion(seed, tolerance):
     sensors = "".join(f"<{sensor}/>" for sensor in SENSORS)
     model = random_model(seed, constraints=seed % 2, rest=f"{SLIDER}<sensor>{sensors}</sensor>")
-    assert_readings_match(converged(model), random_states(model, 5, seed, spread=0.3), 2e-3)
+    assert_readings_match(converged(model), random_states(model, 5, seed, spread=0.3), tolerance)
 
 
 @pytest.mark.parametrize("zone", ["sphere", "capsule", "ellipsoid", "cylinder", "box"])

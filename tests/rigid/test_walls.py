@@ -101,7 +101,10 @@ def test_rays_from_anywhere_meet_the_solid():
     directions = rng.normal(size=(count, 3))
     hit = np.zeros(1, np.int32)
     wanted = np.array(
-        [mujoco.mj_ray(model, data, *ray, None, 1, -1, hit) for ray in zip(origins, directions, strict=True)]
+        [
+            mujoco.mj_ray(model, data, *ray, None, 1, -1, hit)
+            for ray in zip(origins, directions, strict=True)
+        ]
     )
     found = wb.rigid.Simulation(model).rays(origins, directions).distance[0]
     np.testing.assert_allclose(found, wanted, atol=1e-4)

@@ -254,6 +254,7 @@ class Data(Table):
     candidate: Each[int] = workspace("pairs", 2, shared=True)  # a pair, and a bit for each lane
     touches: Each[int] = workspace(1, shared=True)
     touch: Each[Touch] = workspace(MOST_TOUCHES, shared=True)
+    lowest: Each[Lanes] = workspace(1, shared=True)  # of a shape at a heightfield's border
     low_point: Each[Vec3] = workspace(4, shared=True)
     corner: Each[Corner] = workspace(MOST_CORNERS, shared=True)
     facet: Each[Plane] = workspace(2 * MOST_CORNERS, shared=True)

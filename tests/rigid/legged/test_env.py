@@ -1,11 +1,14 @@
 """Observations, commands, randomisation and rewards."""
 
+import os
+from multiprocessing import get_context
+
 import mujoco
 import numpy as np
 import pytest
 
 import worldbatch as wb
-from tests.rigid.legged.robots import calm, scene_of, stand
+from tests.rigid.legged.robots import calm, pup, scene_of, stand
 from worldbatch.rigid.legged.stages.rewards import REWARDS
 
 
@@ -158,9 +161,10 @@ def test_each_reward_is_its_formula(name):
         np.testing.assert_allclose(reward[stepped], formulas[name][stepped], rtol=1e-4, atol=1e-5)
 
 
-def test_lying_on_the_ground_is_a_collision():
+@pytest.mark.parametrize("engine", ["worldbatch", "mujoco"])
+def test_lying_on_the_ground_is_a_collision(engine):
     only = dict.fromkeys(REWARDS, 0) | {"collision": 1}
-    env = calm(stiffness=0.5, rewards=only, terminations={"fall": None})
+    env = calm(stiffness=0.5, engine=engine, rewards=only, terminations={"fall": None})
     env.reset()
     assert not stand(env, 1)[1].any()
     assert stand(env, 50)[1].all()
@@ -209,3 +213,56 @@ def test_a_frame_shows_the_robot_in_the_middle_of_its_ground():
     rows, columns = np.nonzero(frame[..., 0] > frame[..., 2] + 60)
     assert len(rows) > 5000
     assert (rows.mean(), columns.mean()) == pytest.approx((250, 480), abs=50)
+
+
+SENSED = """<sensor><framepos objtype="xbody" objname="trunk"/><subtreelinvel body="trunk"/>
+<framelinacc objtype="xbody" objname="trunk"/></sensor>"""
+
+
+@wb.stage
+def outputs(model, state, row, out):
+    for axis in range(3):
+        out[axis] = state.xpos[row, 3, axis]
+    for index in range(9):
+        out[3 + index] = state.sensordata[row, index]
+
+
+@pytest.mark.parametrize("engine", ["worldbatch", "mujoco"])
+def test_poses_and_sensors_are_those_of_the_present_state_and_change_nothing(engine):
+    options = {"model": pup(more=SENSED), "engine": engine, "episode_length": 20}
+    env, plain = calm(observations={"own": (outputs, 12)}, **options), calm(**options)
+    model = env._blueprint.scene.mj
+    data, obs = mujoco.MjData(model), env.reset()[0]
+    plain.reset()
+    for _ in range(25):
+        data.qpos, data.qvel, data.ctrl = (each[1] for each in env.read("qpos", "qvel", "ctrl"))
+        mujoco.mj_forward(model, data)
+        np.testing.assert_allclose(obs[1, -12:-3], [*data.xpos[3], *data.sensordata[:6]], atol=1e-4)
+        np.testing.assert_allclose(obs[1, -3:], data.sensordata[6:], atol=0.05)
+        (obs, reward, *_), (expected, expected_reward, *_) = stand(env, 1), stand(plain, 1)
+        np.testing.assert_array_equal(obs[:, :-12], expected)
+        np.testing.assert_array_equal(reward, expected_reward)
+    np.testing.assert_array_equal(plain.read("xpos")[0][:, 3], obs[:, -12:-9])
+
+
+def test_a_sensor_that_is_not_computed_cannot_be_read():
+    model = pup(more=SENSED.replace("</sensor>", '<e_kinetic name="energy"/></sensor>'))
+    with pytest.raises(wb.InputError, match=r"state.sensordata: .* sensor energy"):
+        calm(model=model, observations={"own": (outputs, 12)})
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+def test_a_forked_child_steps_mujocos_engine_as_its_parent_would():
+    def child():
+        results.put(stand(env, 3)[0])
+        env.close()
+
+    env, fork = wb.make("legged", num_envs=8, engine="mujoco", threads=2), get_context("fork")
+    env.reset()
+    stand(env, 2)
+    results = fork.Queue()
+    process = fork.Process(target=child, daemon=True)
+    process.start()
+    np.testing.assert_allclose(results.get(timeout=120), stand(env, 3)[0], atol=1e-5)
+    process.join(120)
+    assert process.exitcode == 0

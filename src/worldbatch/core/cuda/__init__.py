@@ -5,14 +5,15 @@ import os
 from numba import config
 
 from worldbatch.core.cuda.device import Device
-from worldbatch.core.errors import require
 
 
 def open_device(name: str) -> Device | None:
     """Return the GPU that a name stands for, if any. Under torchrun "cuda" is the rank's own."""
     if name == "cpu":
         return None
-    require("numba_cuda", "cuda")
+    from worldbatch.core.cuda.toolkit import import_numba_cuda
+
+    import_numba_cuda()
     if config.ENABLE_CUDASIM:
         from worldbatch.core.cuda.simulator import Simulator
 

@@ -61,9 +61,8 @@ class DeviceArray:
         if copy or tuple(dl_device or self.device.place) != self.device.place:
             raise BufferError("a DeviceArray is lent where it lies; copy it afterwards")
         self.device.hand_over(stream)
-        return dlpack.lend(
-            self.owner, self.device.place, self.address, self.dtype, self.shape, self.strides
-        )
+        layout = self.address, self.dtype, self.shape, self.strides
+        return dlpack.lend(self.owner, self.device.place, *layout, max_version)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

@@ -1,4 +1,4 @@
-"""Turns kernels into cached machine code. No other module imports numba-cuda."""
+"""Turns kernels into cached machine code. Only this module and `toolkit` use numba-cuda."""
 
 import re
 from collections.abc import Callable
@@ -15,11 +15,17 @@ from numba.core.compiler_lock import global_compiler_lock
 from worldbatch.core.cpu import cache
 from worldbatch.core.cpu.compiler import compiling
 from worldbatch.core.cpu.fingerprint import Fingerprint
+from worldbatch.core.cuda import toolkit
 from worldbatch.core.cuda.device import BLOCK, WORDS, Call, Kernel
-from worldbatch.core.errors import InputError
+from worldbatch.core.errors import Error, InputError
 
 OLDEST = (7, 5)  # compute capability
-_GENERATORS = "compiler.py", "device.py", "transfers.py"  # which shape code beyond its stages
+_GENERATORS = (
+    "compiler.py",
+    "device.py",
+    "toolkit.py",
+    "transfers.py",
+)  # which shape code beyond its stages
 
 # numba-cuda overloads this name when it first compiles, and NumPy lacks it from 2.5 on.
 vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))
@@ -57,6 +63,7 @@ def to_ptx(kernel: Kernel) -> str:
     with (
         global_compiler_lock,
         mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device),
+        toolkit.split_records(),
         compiling(kernel.name, Fingerprint(kernel.stage)),
     ):
         signature = (typeof(2**40),) * (1 + WORDS)
@@ -69,13 +76,19 @@ def assemble(ptx: str, capability: tuple[int, int]) -> Assembled:
     options = ["-arch=sm_{}{}".format(*capability), "-verbose", "-no-cache"]
     linker = nvjitlink.create(len(options), options)
     try:
-        source = ptx.encode() + b"\0"
+        source = toolkit.for_linker(ptx, nvjitlink.version()[0]).encode() + b"\0"
         nvjitlink.add_data(linker, nvjitlink.InputType.PTX, source, len(source), "kernel")
         nvjitlink.complete(linker)
         cubin = bytearray(nvjitlink.get_linked_cubin_size(linker))
         log = bytearray(nvjitlink.get_info_log_size(linker))
         nvjitlink.get_linked_cubin(linker, cubin)
         nvjitlink.get_info_log(linker, log)
+    except nvjitlink.nvJitLinkError as error:
+        log = bytearray(nvjitlink.get_error_log_size(linker))
+        nvjitlink.get_error_log(linker, log)
+        cause = " ".join(log.rstrip(b"\0").decode(errors="replace").split()) or error
+        version = "{}.{}".format(*nvjitlink.version())
+        raise Error(f"nvJitLink {version} cannot assemble a kernel: {cause}") from error
     finally:
         nvjitlink.destroy(linker)
     usage = (rb"(\d+) registers", rb"(\d+) bytes stack frame", rb"(\d+) bytes spill stores")

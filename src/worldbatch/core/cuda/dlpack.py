@@ -12,6 +12,11 @@ _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+# By a capsule's name, the bytes ahead of its tensor: a version, a context, a deleter and flags.
+_HEADER_BYTES = {b"dltensor": 0, b"dltensor_versioned": 32}
 
 
 class _Tensor(ctypes.Structure):
@@ -49,11 +54,12 @@ def lend(
     dtype: np.dtype[Any],
     shape: tuple[int, ...],
     strides: tuple[int, ...],
+    max_version: tuple[int, int] | None,
 ) -> object:
     """Return a capsule that keeps `owner` alive. It is NumPy's own, pointed at the device."""
     keeper = _Keeper(shape, dtype, bytearray(dtype.itemsize), strides=(0,) * len(shape))
     keeper.owner = owner
-    capsule = keeper.__dlpack__()
+    capsule = keeper.__dlpack__(max_version=max_version)
     tensor = _tensor_in(capsule)
     tensor.data, tensor.offset, tensor.place[:] = address, 0, place
     for axis, stride in enumerate(strides if tensor.strides else ()):
@@ -77,4 +83,5 @@ def borrow(array: Any, stream: int | None) -> Borrowed:
 
 
 def _tensor_in(capsule: object) -> _Tensor:
-    return _Tensor.from_address(_pointer_in(capsule, b"dltensor"))
+    name = _name_of(capsule)
+    return _Tensor.from_address(_pointer_in(capsule, name) + _HEADER_BYTES[name])

@@ -92,8 +92,16 @@ class Gpu:
             return _captures(self._stream())
 
     def borrow(self, array: Any) -> dlpack.Borrowed:
-        with self._context.current():  # or the lender may take another GPU for the current one
+        # A lender refuses an array that is not on its own idea of the current GPU.
+        with self._context.current(), self._selected_in_torch():
             return dlpack.borrow(array, self._stream())
+
+    def _selected_in_torch(self) -> contextlib.AbstractContextManager[object]:
+        torch = sys.modules.get("torch")
+        if torch and torch.cuda.is_initialized():
+            selected: contextlib.AbstractContextManager[object] = torch.cuda.device(self.place[1])
+            return selected
+        return contextlib.nullcontext()
 
     def _stream(self) -> int:
         """Return the current stream of torch or CuPy. JAX has none, and orders through DLPack."""

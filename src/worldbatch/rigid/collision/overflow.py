@@ -40,7 +40,7 @@ def least_needed(model: Model, world: Data, pair: int, new: Touch) -> int:
 
 @stage
 def _is_less_needed(touch: Touch, other: Touch, centre: Vec3) -> bool:
-    """Prefer the deeper one. If they are level, prefer the outer one, or the choice would flicker."""
+    """Prefer the deeper one, or if they are level the outer one, lest the choice flicker."""
     rise = touch.distance - other.distance
     if abs(rise) > _LEVEL * norm(touch.position - other.position):
         return bool(rise > ZERO)

@@ -21,7 +21,7 @@ from worldbatch.rigid.algebra import (
     norm,
     unit,
 )
-from worldbatch.rigid.collision import convex, touches
+from worldbatch.rigid.collision import touches
 from worldbatch.rigid.collision.shapes import (
     Shape,
     closest_on_segments,
@@ -31,7 +31,7 @@ from worldbatch.rigid.collision.shapes import (
 )
 from worldbatch.rigid.collision.touches import touch_below
 from worldbatch.rigid.records import BOX, CAPSULE, Touch
-from worldbatch.rigid.tables import Data, Model
+from worldbatch.rigid.tables import Data
 
 _PARALLEL = f32(1e-12)  # the squared sine between two capsules that touch along a line
 _PIERCED = f32(1e-4)  # of a capsule's radius: a core this close to a box has no normal of its own
@@ -76,20 +76,24 @@ def against_solid(centre: Vec3, radius: Lanes, solid: Shape) -> Touch:
 
 
 @stage
+def closest_along(capsule: Shape, box: Shape) -> tuple[Lanes, bool]:
+    """Return where a capsule's core is closest to a box, and whether it pierces the box."""
+    half, centre = into(box.axes, half_axis(capsule)), into(box.axes, capsule.centre - box.centre)
+    along = _closest_to_box(centre, half, box.size)
+    return along, norm(_beyond_box(centre + half * along, box.size)) < _PIERCED * capsule.size.x
+
+
+@stage
 def touch_capsule_and_box(
-    model: Model, world: Data, capsule: Shape, box: Shape, margin: Lanes
+    world: Data, capsule: Shape, box: Shape, along: Lanes, lift: Vec3, margin: Lanes
 ) -> Vec3:
     """Add the touches of up to two spheres in the capsule, and return the nearest one's normal.
 
     As in MuJoCo, a capsule whose core pierces the box is lifted out first, and put back after.
     """
-    half, radius, lift = into(box.axes, half_axis(capsule)), capsule.size.x, ORIGIN
-    centre = into(box.axes, capsule.centre - box.centre)
-    along = _closest_to_box(centre, half, box.size)
-    if norm(_beyond_box(centre + half * along, box.size)) < _PIERCED * radius:
-        _, normal, distance = convex.nearest(model, world, capsule, box, margin)
-        lift = normal * distance
-        centre += into(box.axes, lift)
+    half, radius = into(box.axes, half_axis(capsule)), capsule.size.x
+    centre = into(box.axes, capsule.centre - box.centre) + into(box.axes, lift)
+    if dot(lift, lift) > ZERO:
         along = _closest_to_box(centre, half, box.size)
     count, further = _rest_on_box(centre + half * along, half, along, box.size)
     for index in range(count - 1, -1, -1):

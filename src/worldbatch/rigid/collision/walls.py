@@ -13,7 +13,6 @@ from worldbatch.core import lanes
 from worldbatch.core.lanes import Lanes
 from worldbatch.core.stage import stage
 from worldbatch.rigid.algebra import (
-    ALONG_Z,
     HALF,
     HUGE,
     ONE,
@@ -25,7 +24,7 @@ from worldbatch.rigid.algebra import (
     dot,
     norm,
 )
-from worldbatch.rigid.collision import convex, patches, touches
+from worldbatch.rigid.collision import touches
 from worldbatch.rigid.collision.heightfields import (
     LEAN,
     Field,
@@ -43,6 +42,11 @@ _UNDERSIDE = 4  # after the sides that look along -x, +x, -y and +y
 _SLACK = f32(0.4)  # of the touches' spacing: a step that is lower is a seam between two tiles
 
 
+# The two faces that meet in each edge. The edges at the top are the surface's.
+_FIRST_FACE, _SECOND_FACE = (0, 0, 1, 1, 0, 1, 2, 3), (2, 3, 2, 3, 4, 4, 4, 4)
+EDGES = len(_FIRST_FACE)
+
+
 class Solid(NamedTuple):
     """A heightfield about a shape's centre, with two corners of its underside."""
 
@@ -51,24 +55,30 @@ class Solid(NamedTuple):
     high: Vec3
 
 
-@stage(inline=False)
-def touch_heightfield(
-    model: Model, world: Data, ground: Shape, shape: Shape, margin: Lanes
-) -> None:
+@stage
+def _solid_of(model: Model, ground: Shape) -> Solid:
     half_x, half_y, _, _, bottom, _ = model.grid[ground.asset]
     low = ground.centre + Vec3(-half_x, -half_y, bottom)
     high = ground.centre + Vec3(half_x, half_y, bottom)
-    solid = Solid(field_about(model, ground.asset, ground.centre), low, high)
-    reach = norm(shape.size) + radius_of(shape) + margin
+    return Solid(field_about(model, ground.asset, ground.centre), low, high)
+
+
+@stage(inline=False)
+def touch_heightfield(
+    model: Model, world: Data, ground: Shape, shape: Shape, margin: Lanes
+) -> bool:
+    """Add the touches with the surface and the faces, and tell whether the edges may touch too."""
+    solid, reach = _solid_of(model, ground), norm(shape.size) + radius_of(shape) + margin
     face, depth = _UNDERSIDE, HUGE
-    if max(low.x, low.y, -high.x, -high.y, low.z) > -reach:
-        face, depth = _nearest_face(model, solid, shape)
+    if max(solid.low.x, solid.low.y, -solid.high.x, -solid.high.y, solid.low.z) > -reach:
+        face, depth = _nearest_face(model, world, solid, shape)
     if depth <= -margin:
-        return
+        return False
     touch_surface(model, world, solid.field, shape, margin)
-    if depth < HUGE and _sift(model, world, solid, shape, depth):
-        _touch_face(model, world, solid, shape, face, margin)
-        _touch_edges(model, world, solid, shape, margin)
+    if depth == HUGE or not _sift(model, world, solid, shape, depth):
+        return False
+    _touch_face(model, world, solid, shape, face, margin)
+    return True
 
 
 @stage
@@ -82,14 +92,18 @@ def _offset(solid: Solid, face: int) -> Lanes:
 
 
 @stage(inline=False)
-def _nearest_face(model: Model, solid: Solid, shape: Shape) -> tuple[int, Lanes]:
-    """Return the face that the shape reaches least far behind, and how far that is."""
+def _nearest_face(model: Model, world: Data, solid: Solid, shape: Shape) -> tuple[int, Lanes]:
+    """Return the face that the shape reaches least far behind, and how far that is.
+
+    It also notes the shape's lowest point, which is its inmost as seen from above.
+    """
     nearest, least = 0, HUGE
-    for face in range(_UNDERSIDE + 1):
-        inmost = furthest(model, shape, -_outward(face))[0]
-        depth = _offset(solid, face) - dot(inmost, _outward(face)) + radius_of(shape)
-        if depth < least:
-            nearest, least = face, depth
+    for face in range(_UNDERSIDE + 2):
+        inmost = dot(furthest(model, shape, -_outward(face))[0], _outward(face)) - radius_of(shape)
+        if face > _UNDERSIDE:
+            world.lowest[0] = inmost
+        elif _offset(solid, face) - inmost < least:
+            nearest, least = face, _offset(solid, face) - inmost
     return nearest, least
 
 
@@ -100,12 +114,11 @@ def _height_at(model: Model, field: Field, point: Vec3) -> Lanes:
 
 
 @stage
-def _sinking(model: Model, solid: Solid, shape: Shape, point: Vec3) -> Lanes:
+def _sinking(model: Model, world: Data, solid: Solid, point: Vec3) -> Lanes:
     """Return how far the shape reaches below the surface, as that is next to a point."""
     x = lanes.clip(point.x, solid.low.x, solid.high.x)
     y = lanes.clip(point.y, solid.low.y, solid.high.y)
-    lowest = furthest(model, shape, -ALONG_Z)[0].z - radius_of(shape)
-    return _height_at(model, solid.field, Vec3(x, y, ZERO)) - lowest
+    return _height_at(model, solid.field, Vec3(x, y, ZERO)) - world.lowest[0]
 
 
 @stage(inline=False)
@@ -117,7 +130,7 @@ def _sift(model: Model, world: Data, solid: Solid, shape: Shape, depth: Lanes) -
         touch = world.touch[index]
         if -touch.distance > depth + slack:
             is_buried = True
-        elif touch.normal.z > LEAN or _is_on_rim(model, solid, shape, touch):
+        elif touch.normal.z > LEAN or _is_on_rim(model, world, solid, shape, touch):
             rests |= touch.normal.z > HALF
             world.touch[kept] = touch
             kept += 1
@@ -126,10 +139,10 @@ def _sift(model: Model, world: Data, solid: Solid, shape: Shape, depth: Lanes) -
 
 
 @stage
-def _is_on_rim(model: Model, solid: Solid, shape: Shape, touch: Touch) -> bool:
+def _is_on_rim(model: Model, world: Data, solid: Solid, shape: Shape, touch: Touch) -> bool:
     """Tell whether a level touch is at a side's upper edge, and that edge is more than a seam."""
     below = _height_at(model, solid.field, touch.position) - touch.position.z
-    is_step = _sinking(model, solid, shape, touch.position) > spacing_of(shape) * _SLACK
+    is_step = _sinking(model, world, solid, touch.position) > spacing_of(shape) * _SLACK
     return bool(is_step and below < spacing_of(shape))
 
 
@@ -148,29 +161,37 @@ def _touch_face(
             max(solid.low.z - foot.z, foot.z - _height_at(model, solid.field, foot))
             * (ONE - abs(outward.z)),
         )
-        is_shortest = _sinking(model, solid, shape, foot) > spacing * _SLACK - distance
+        is_shortest = _sinking(model, world, solid, foot) > spacing * _SLACK - distance
         if distance < margin and beyond <= ZERO and is_shortest:
             touches.add(world, touches.touch_below(point, radius, outward, distance), spacing)
 
 
 @stage(inline=False)
-def _touch_edges(model: Model, world: Data, solid: Solid, shape: Shape, margin: Lanes) -> None:
-    """Take the edges where two of the five faces meet. Those at the top are the surface's."""
-    reach = norm(shape.size) + radius_of(shape) + margin
-    for first in range(_UNDERSIDE):
-        for second in range((first | 1) + 1, _UNDERSIDE + 1):
-            a, b, axis = _outward(first), _outward(second), 3 - (first >> 1) - (second >> 1)
-            nearest = a * _offset(solid, first) + b * _offset(solid, second)
-            top = _height_at(model, solid.field, nearest) if axis == 2 else solid.high[axis]
-            start, end = max(solid.low[axis], -TWO * reach), min(top, TWO * reach)
-            if start >= end or dot(nearest, nearest) > reach * reach:
-                continue
-            axes = Axes(UNTURNED[(axis + 1) % 3], UNTURNED[(axis + 2) % 3], UNTURNED[axis])
-            size = Vec3(ZERO, ZERO, (end - start) * HALF)
-            edge = Shape(CAPSULE, 0, size, axes, nearest + axes.z * ((start + end) * HALF))
-            touch = convex.nearest(model, world, edge, shape, margin)
-            leans_out = min(dot(touch.normal, a), dot(touch.normal, b), -touch.normal.z) > -LEAN
-            sinking = _sinking(model, solid, shape, touch.position)
-            is_shortest = sinking > spacing_of(shape) * _SLACK - touch.distance
-            if touch.distance < margin and leans_out and is_shortest:
-                patches.spread(model, world, edge, shape, touch, (margin, spacing_of(shape)))
+def edge_near(model: Model, ground: Shape, edge: int, reach: Lanes) -> Shape:
+    """Return what is within reach of an edge, as a capsule of no radius, and perhaps no length."""
+    solid, first, second = _solid_of(model, ground), _FIRST_FACE[edge], _SECOND_FACE[edge]
+    axis = 3 - (first >> 1) - (second >> 1)
+    nearest = _outward(first) * _offset(solid, first) + _outward(second) * _offset(solid, second)
+    top = _height_at(model, solid.field, nearest) if axis == 2 else solid.high[axis]
+    start, end = max(solid.low[axis], -TWO * reach), min(top, TWO * reach)
+    half = max((end - start) * HALF, ZERO) if norm(nearest) < reach else ZERO
+    axes = Axes(UNTURNED[(axis + 1) % 3], UNTURNED[(axis + 2) % 3], UNTURNED[axis])
+    return Shape(CAPSULE, 0, Vec3(ZERO, ZERO, half), axes, nearest + axes.z * (start + half))
+
+
+@stage(inline=False)
+def sift_edge(model: Model, world: Data, ground: Shape, shape: Shape, edge: int, old: int) -> None:
+    """Of the touches after the first `old`, keep those that push away from both faces."""
+    solid, a, b = (
+        _solid_of(model, ground),
+        _outward(_FIRST_FACE[edge]),
+        _outward(_SECOND_FACE[edge]),
+    )
+    for index in range(old, world.touches[0]):
+        position, normal, distance = world.touch[index]
+        leans_out = min(dot(normal, a), dot(normal, b), -normal.z) > -LEAN
+        sinking = _sinking(model, world, solid, position)
+        if leans_out and sinking > spacing_of(shape) * _SLACK - distance:
+            world.touch[old] = world.touch[index]
+            old += 1
+    world.touches[0] = old

@@ -14,7 +14,9 @@ _ON_TWO_FEET, _ON_MORE = 0.075, 0.04
 _AWAY_FROM_LIMITS = 0.2  # of a joint's range, which tells a knee the way to bend
 _ITERATIONS, _DAMPING = 30, 1e-3
 _UNLIMITED = 1e3  # radians
-_OPEN, _SINGULAR = 1e-3, 1e-4
+_OPEN = 1e-3  # metres or radians of an equality, at which the legs can bend no further
+_SETTLED = 1e-5  # radians
+_SINGULAR = 1e-4  # of the equalities' largest singular value
 _LOWEST = 1e-6  # metres, of a robot that can be lowered
 
 
@@ -71,6 +73,8 @@ def crouched(
                 matrix.T @ matrix + _DAMPING * np.eye(len(dofs)), error @ matrix
             )
             data.qpos[places] = np.clip(data.qpos[places] + change, low, high)
+            if legs.has_equalities and np.abs(change).max() < _SETTLED:
+                break
         close_equalities()
         if legs.has_equalities and linkages.widest_gap(mj, data.qpos)[0] > _OPEN:
             break

@@ -44,13 +44,21 @@ def with_tied(ties: Numbers, dofs: Numbers) -> Numbers:
 
 def violations(mj: MjModel, data: Any) -> tuple[Numbers, Numbers]:
     """Return the equalities' residuals at `data.qpos`, and their Jacobian."""
-    mujoco.mj_fwdPosition(mj, data)
-    jacobian = np.zeros((data.nefc, mj.nv))
-    for column, unit in zip(jacobian.T, np.eye(mj.nv), strict=True):
-        product = np.zeros(data.nefc)
-        mujoco.mj_mulJacVec(mj, data, product, unit)
-        column[:] = product
-    return data.efc_pos[: data.ne].copy(), jacobian[: data.ne]
+    _make_constraints(mj, data)
+    jacobian = np.zeros((data.ne, mj.nv))
+    for row, unit in zip(jacobian, np.eye(data.ne, data.nefc), strict=True):
+        mujoco.mj_mulJacTVec(mj, data, row, unit)
+    return data.efc_pos[: data.ne].copy(), jacobian
+
+
+def _make_constraints(mj: MjModel, data: Any) -> None:
+    for compute in (
+        mujoco.mj_kinematics,
+        mujoco.mj_comPos,
+        mujoco.mj_tendon,
+        mujoco.mj_makeConstraint,
+    ):
+        compute(mj, data)
 
 
 def closed(mj: MjModel, qpos: Numbers, free_dofs: Numbers) -> Numbers:
@@ -71,7 +79,7 @@ def widest_gap(mj: MjModel, qpos: Numbers) -> tuple[float, str]:
     """Return the largest residual of an equality, and its name."""
     data = mujoco.MjData(mj)
     data.qpos = qpos
-    mujoco.mj_fwdPosition(mj, data)
+    _make_constraints(mj, data)
     if not data.ne:
         return 0.0, ""
     worst = np.abs(data.efc_pos[: data.ne]).argmax()

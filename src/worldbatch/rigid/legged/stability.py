@@ -1,6 +1,7 @@
 """Finds a time step at which a robot's simulation is stable, by trying it in MuJoCo C."""
 
 import copy
+import math
 
 import numpy as np
 
@@ -20,15 +21,19 @@ def stable_substeps(
     """Return the fewest time steps in a step of the env that will do. Refuse if none does."""
     substeps = options.fewest_substeps
     while trouble := _trouble(mj, robot, action_scale, options.control_rate, substeps):
-        more = min(int(substeps * _GROWTH) + 1, MOST_SUBSTEPS)
-        if options.timestep is not None or more == substeps:
+        if options.timestep is not None or substeps == MOST_SUBSTEPS:
             remedy = "leave timestep out" if options.timestep else "give that joint armature"
             raise InputError(
                 f"the robot is unstable at a time step of {1 / options.control_rate / substeps:g} "
                 f"s: {trouble}; {remedy}, or lower its stiffness"
             )
-        substeps = more
-    return substeps
+        substeps = _more(substeps)
+    # A robot that was unstable once is near its limit, and contacts would push it over.
+    return substeps if substeps == options.fewest_substeps else _more(substeps)
+
+
+def _more(substeps: int) -> int:
+    return min(math.ceil(substeps * _GROWTH), MOST_SUBSTEPS)
 
 
 def _trouble(

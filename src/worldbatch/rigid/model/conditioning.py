@@ -12,6 +12,7 @@ from worldbatch.rigid.records import SLIDE
 
 # Ratios of the terms that a pivot of the mass matrix is summed from to that pivot.
 _MOST_WITH_MATRIX, _MOST_ARTICULATED = 2e3, 1e7
+_WITH_LOOPS = 10  # times more for the matrix, since loops take conjugate gradients many iterations
 _RESERVE = 4  # by which a world's own masses may pass those
 _DEEPEST_MATRIX = 32  # dofs in a chain, beyond which the matrix's cubic cost tells
 _LONGEST_TRAVEL = 10.0  # metres that a slide without limits is taken to move
@@ -22,12 +23,13 @@ class Conditioning(NamedTuple):
 
     with_matrix: Numbers
     articulated: Numbers
+    most_with_matrix: float
     depth: int
 
     @property
     def needs_articulated(self) -> bool:
         worst = self.with_matrix.max(initial=0)
-        return bool(self.depth > _DEEPEST_MATRIX or worst > _MOST_WITH_MATRIX)
+        return bool(self.depth > _DEEPEST_MATRIX or worst > self.most_with_matrix)
 
 
 def conditioning(mj: MjModel) -> Conditioning:
@@ -57,7 +59,10 @@ def conditioning(mj: MjModel) -> Conditioning:
         np.where(turns, each, mj.body_subtreemass[bodies]) * np.abs(data.qLDiagInv)
         for each in (about_root, about_body)
     )
-    return Conditioning(*ratios, depth=int(moves.sum(axis=1).max()))
+    has_loops = (mj.eq_type[mj.eq_active0 > 0] == int(mujoco.mjtEq.mjEQ_CONNECT)).any()
+    is_short = (mj.dof_M0 * data.qLDiagInv).max(initial=0) * _RESERVE < _MOST_WITH_MATRIX
+    most = _MOST_WITH_MATRIX * (_WITH_LOOPS if has_loops and is_short else 1)
+    return Conditioning(next(ratios), next(ratios), most, int(moves.sum(axis=1).max()))
 
 
 def check_solvable(mj: MjModel, remedy: str) -> None:
@@ -80,7 +85,7 @@ def constant_fields(mj: MjModel) -> Fields:
         "body_only_slides": mj.body_simple == 2,
         "body_subtreemass": mj.body_subtreemass,
         "dof_motion0": _com_motions(mj, data),
-        "matrix_headroom": _RESERVE * _MOST_WITH_MATRIX / found.with_matrix.max(initial=1),
+        "matrix_headroom": _RESERVE * found.most_with_matrix / found.with_matrix.max(initial=1),
         "headroom": _RESERVE * _MOST_ARTICULATED / found.articulated.max(initial=1),
     }
 

@@ -12,8 +12,10 @@ import numpy as np
 from worldbatch.rigid.model.source import MjModel, mujoco, word_for
 
 # Whole families: indices of sparse matrices, what is only drawn, and what is refused by its count.
-FAMILIES = tuple("""_ B_ D_ M_ map ten_J_ efm bvh_ oct_ name cam_ light_ mat_ tex skin numeric_ tuple_
-mesh_ flex plugin cap_""".split())
+FAMILIES = tuple(
+    """_ B_ D_ M_ map ten_J_ efm bvh_ oct_ name cam_ light_ mat_ tex skin numeric_ tuple_
+mesh_ flex plugin cap_""".split()
+)
 _FIELDS = {
     "actuator": """acc0 actadr actearly actlimited actnum actrange armature biasprm biastype
         cranklength ctrladr ctrllimited ctrlnum ctrlrange ctrlspec damping dampingpoly delay dynprm
@@ -50,10 +52,12 @@ ARRAYS = {
     "qpos0",
     *(f"{kind}_{name}" for kind, names in _FIELDS.items() for name in names.split()),
 }
-OPTIONS = set("""ccd_iterations ccd_tolerance cone density disableactuator disableflags enableflags
+OPTIONS = set(
+    """ccd_iterations ccd_tolerance cone density disableactuator disableflags enableflags
 fricmix gravity impratio integrator iterations jacobian ls_iterations ls_tolerance magnetic
 noslip_iterations noslip_tolerance o_friction o_margin o_solimp o_solref sdf_initpoints
-sdf_iterations sleep_tolerance solmix solver timestep tolerance viscosity wind""".split())
+sdf_iterations sleep_tolerance solmix solver timestep tolerance viscosity wind""".split()
+)
 _MAY_BE_DISABLED = """constraint equality frictionloss limit contact spring damper gravity clampctrl
 warmstart filterparent actuation refsafe sensor midphase eulerdamp autoreset island multiccd"""
 _MAY_BE_ENABLED = "energy fwdinv invdiscrete primalnoslip"

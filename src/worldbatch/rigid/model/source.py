@@ -4,16 +4,32 @@ import contextlib
 import io
 import os
 import pickle
+import sys
 import zipfile
 from collections.abc import Iterator
+from importlib import metadata
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from worldbatch.core.errors import InputError, require, unknown
+from worldbatch.core.errors import InputError, MissingExtraError, require, unknown
 from worldbatch.core.paths import expanded
 
-mujoco: Any = require("mujoco", "rigid")
+
+def _import_mujoco() -> Any:
+    """MuJoCo 3's package `mujoco` installs into the same folder as `mujoco-core` does."""
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        if (older := metadata.version("mujoco")).startswith(("2.", "3.")):
+            pip = f'"{Path(sys.executable)}" -m pip'
+            raise MissingExtraError(
+                f"mujoco {older} is installed, and shares its files with the mujoco-core 4.2 that "
+                f"worldbatch needs; use another environment, or run: {pip} uninstall --yes mujoco "
+                f'mujoco-core && {pip} install "worldbatch[rigid]"'
+            )
+    return require("mujoco", "rigid")
+
+
+mujoco: Any = _import_mujoco()
 
 MjModel: TypeAlias = Any
 MjSpec: TypeAlias = Any
