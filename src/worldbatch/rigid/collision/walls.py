@@ -16,6 +16,7 @@ from worldbatch.rigid.algebra import (
     HALF,
     HUGE,
     ONE,
+    ORIGIN,
     TWO,
     UNTURNED,
     ZERO,
@@ -70,7 +71,8 @@ def touch_heightfield(
     """Add the touches with the surface and the faces, and tell whether the edges may touch too."""
     solid, reach = _solid_of(model, ground), norm(shape.size) + radius_of(shape) + margin
     face, depth = _UNDERSIDE, HUGE
-    if max(solid.low.x, solid.low.y, -solid.high.x, -solid.high.y, solid.low.z) > -reach:
+    is_at_side = max(solid.low.x, solid.low.y, -solid.high.x, -solid.high.y) > -reach
+    if is_at_side or (solid.low.z > -reach and _height_at(model, solid.field, ORIGIN) > ZERO):
         face, depth = _nearest_face(model, world, solid, shape)
     if depth <= -margin:
         return False

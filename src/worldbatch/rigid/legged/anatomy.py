@@ -109,7 +109,7 @@ def study(mj: MjModel, options: LeggedOptions) -> Anatomy:
         upright,
         soles,
         footprints,
-        ties.any(axis=0)[mj.jnt_dofadr[mj.actuator_trnid[driven, 0]]],
+        np.asarray(ties[:, mj.jnt_dofadr[mj.actuator_trnid[driven, 0]]].any(axis=0)),
     )
 
 

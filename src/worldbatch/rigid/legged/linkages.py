@@ -17,7 +17,7 @@ def tied_dofs(mj: MjModel) -> Numbers:
     """Return which dofs each active equality ties together, `[equalities, nv]`."""
     if is_disabled(mj, "constraint", "equality"):
         return np.zeros((0, mj.nv), bool)
-    ties = [_tied_by(mj, index) for index in np.flatnonzero(mj.eq_active0)]
+    ties = [_tied_by(mj, int(index)) for index in np.flatnonzero(mj.eq_active0)]
     return np.array(ties, bool).reshape(-1, mj.nv)
 
 
