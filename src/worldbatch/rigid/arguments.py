@@ -35,8 +35,8 @@ def as_numbers(name: str, value: ArrayLike) -> Array:
 
 
 def check_within(name: str, array: Array, largest: float = _LARGEST) -> None:
-    if not (fits := np.abs(array) <= np.float32(largest)).all():
-        place = np.argwhere(~fits)[0].tolist()
+    if not np.abs(array).max(initial=0) <= np.float32(largest):
+        place = np.argwhere(~(np.abs(array) <= np.float32(largest)))[0].tolist()
         raise InputError(f"{name}{place} is {array[*place]}; expected a number within {largest:g}")
 
 

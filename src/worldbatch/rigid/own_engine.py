@@ -105,8 +105,9 @@ class OwnEngine:
         """Change for good to the articulated solver once a world's own masses need it."""
         self._runner.download(["unevenness"])
         unevenness = self._arrays["unevenness"]
-        needy = unevenness[unevenness > self.model.matrix_headroom]
-        if needy.size and needy.min() <= self.model.headroom:  # no solver helps the others
+        needy = unevenness > self.model.matrix_headroom
+        # No solver helps a world beyond the headroom.
+        if np.count_nonzero(needy) and unevenness[needy].min() <= self.model.headroom:
             self._solver = "articulated"
 
     def _run_and_watch(self, program: str) -> None:
