@@ -40,10 +40,16 @@ mujoco:MjModel.mesh_polymap
 mujoco:MjModel.body_simple
 mujoco:MjData.qLDiagInv
 """
+OPENPYXL = """
+openpyxl.worksheet._read_only:ReadOnlyWorksheet._get_source
+openpyxl.worksheet._reader:FORMULA_TAG
+openpyxl.worksheet._reader:WorkSheetParser.parse_cell
+"""
 
 
 @pytest.mark.parametrize(
-    ("package", "names"), [("numba", NUMBA), ("numba_cuda", NUMBA_CUDA), ("mujoco", MUJOCO)]
+    ("package", "names"),
+    [("numba", NUMBA), ("numba_cuda", NUMBA_CUDA), ("mujoco", MUJOCO), ("openpyxl", OPENPYXL)],
 )
 def test_each_name_exists(package, names):
     pytest.importorskip(package)

@@ -178,7 +178,9 @@ class TestVectorWrappers:
             actions = policy(obs, info)
             *tensors, keyed = env.step(torch.from_numpy(actions))
             obs, *_, info = expected = native.step(actions)
-            assert all(isinstance(each, torch.Tensor) for each in (*tensors, *keyed.values()))
+            flat = [each for name, each in keyed.items() if name != "final_info"]
+            flat += keyed.get("final_info", {}).values()
+            assert all(isinstance(each, torch.Tensor) for each in (*tensors, *flat))
             assert_same([(*tensors, keyed)], [expected])
 
     @every_task

@@ -176,3 +176,14 @@ def test_the_code_of_the_docs_films_the_worst_scene(tmp_path, monkeypatch):
     exec(page.partition("```python")[2].partition("```")[0], {})
     assert imageio_ffmpeg.count_frames_and_secs("worst.mp4")[0] > 10
     assert (tmp_path / "rollouts.csv").read_text().startswith('"scenario_id"')
+
+
+def test_a_users_own_function_is_scored(run, tmp_path):
+    write_scene(tmp_path / "a.json", make_document([make_object((0.0, 0.0))]))
+    (tmp_path / "mine.py").write_text(
+        "def coast(obs, info): return [[3, 6]] * len(obs)\n"
+        "def circle(obs, info, env): return [[3, 12]] * env.num_envs\n"
+    )
+    flags = "--scenes a.json --json --policy mine.py:"
+    assert [run(flags + name)["goal_rate"] for name in ("coast", "circle")] == [1, 0]
+    assert "did you mean 'coast'" in run(flags + "cost", status=2)

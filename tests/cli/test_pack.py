@@ -2,6 +2,8 @@ import contextlib
 import csv
 import io
 import json
+import re
+import shlex
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -23,7 +25,7 @@ def pack(tmp_path, capsys, monkeypatch):
 
     def pack(order, flags):
         Path("order.csv").write_text(order, encoding="utf-8")
-        status = main(["pack", "order.csv", "--effort", "0.02", *flags.split()])
+        status = main(["pack", "order.csv", "--effort", "0.02", *shlex.split(flags)])
         return status, *capsys.readouterr()
 
     return pack
@@ -41,7 +43,13 @@ def test_every_rule_given_as_a_flag_is_kept(pack, mode):
     flags = "--max-weight 150000g --max-load 30 --min-support 0.9 --height-tolerance 1cm --gap 5"
     _, out, err = pack(EXAMPLE, f"--bin 1.2m 800 150cm --json {flags} --overhang 20 {mode}")
     (plan,) = json.loads(out)["orders"]
-    rules = {"min_support": 0.9, "height_tolerance": 10, "gap": 5, "overhang": 20}
+    rules = {
+        "min_support": 0.9,
+        "height_tolerance": 10,
+        "gap": 5,
+        "overhang": 20,
+        "equilibrium": True,
+    }
     assert not checker.faults(plan, list(items_of_example()), max_weight=150, max_load=30, **rules)
     assert (plan["bins"][0]["size"], plan["unplaced"]) == ([1200, 800, 1500], [])
     assert err == (
@@ -53,10 +61,14 @@ def test_every_rule_given_as_a_flag_is_kept(pack, mode):
 def test_json_is_in_the_units_of_the_file(pack):
     order = "order,name,l (cm),w (cm),h (cm)\n007,tin,5,20,10\n007,pole,99,1,1\n"
     status, out, err = pack(order, "--bin 200mm 5 0.4m --json --this-side-up")
-    tin = {"name": "tin", "position": [0, 0, 0], "size": [20, 5, 10]}
-    bins = [{"size": [20, 5, 40], "utilisation": 0.25, "boxes": [tin]}]
-    unplaced = [{"name": "pole", "size": [99, 1, 1]}]
-    assert json.loads(out) == {"orders": [{"id": "007", "bins": bins, "unplaced": unplaced}]}
+    tin = {"name": "tin", "row": 2, "weight": None, "position": [0, 0, 0], "size": [20, 5, 10]}
+    bins = [{"size": [20, 5, 40], "utilisation": 0.25, "boxes": [tin | {"orientation": "WLH"}]}]
+    unplaced = [{"name": "pole", "row": 3, "weight": None, "size": [99, 1, 1]}]
+    units = {"length_unit": "cm", "weight_unit": None}
+    assert json.loads(out) == {
+        "orders": [{"id": "007", **units, "bins": bins, "unplaced": unplaced}],
+        "warnings": ["order 007: 1 of 2 boxes fit no bin, and are unplaced"],
+    }
     assert (status, err.count("1 of 2 boxes fit no bin")) == (0, 1)
 
 
@@ -74,11 +86,33 @@ def test_the_screen_and_the_csv_list_each_box_in_loading_order(pack):
     assert "pole, 99 x 1 x 1: it is too large" in out
     assert "under 1%" not in err
     rows = csv.DictReader(Path("plan.csv").read_text().splitlines())
-    assert [(row["bin"], row["z"]) for row in rows] == [
-        *[("1", z) for z in ("0", "10", "20")],
-        ("2", "0"),
-        ("unplaced", ""),
+    assert [(row["bin"], row["z"], row["orientation"], row["row"]) for row in rows] == [
+        *[("1", z, "LWH", "2") for z in ("0", "10", "20")],
+        ("2", "0", "LWH", "2"),
+        ("unplaced", "", "", "3"),
     ]
+
+
+def test_equal_boxes_keep_their_own_rows(pack):
+    out = pack("name,l,w,h\ntin,1,1,1\n\ntin,1,1,1\n", "--bin 2 2 2 --json")[1]
+    assert [box["row"] for box in json.loads(out)["orders"][0]["bins"][0]["boxes"]] == [2, 4]
+
+
+def test_the_flags_that_refusals_suggest_settle_them_together(pack):
+    order = 'l,w,h,qty,G.W.,"Bob\'s `ls`, old"\n1,1,1,2,8,7\n'
+    flags = "--bin 2 2 2 --json"
+    for _ in range(2):
+        status, _, err = pack(order, flags)
+        assert status == 2
+        flags += " " + re.findall(r"--columns .*?(?= .meanings| or --columns|$)", err)[-1]
+    boxes = json.loads(pack(order, flags)[1])["orders"][0]["bins"][0]["boxes"]
+    assert [box["weight"] for box in boxes] == [4, 4]
+
+
+def test_a_page_is_written_even_if_nothing_fits(pack):
+    assert pack(CUBES, "--bin 5 5 5 --html plan.html")[0] == 0
+    assert Path("plan.html").exists()
+    assert "up to 10,000 boxes" in pack("l,w,h,qty\n1,1,1,10001", "--bin 5 5 5 --html a.html")[2]
 
 
 def test_names_stay_text(pack):

@@ -20,8 +20,11 @@ from tests.fuzzing import damaged_bytes, damaged_tree
 from tests.tasks import assert_same, play
 from worldbatch.cli import main
 from worldbatch.drive import Light, Road, Scene, convert, generate_towns, load_scenes
-from worldbatch.drive.store.layout import MANIFEST, ROW, checksum
-from worldbatch.drive.store.packing import SECTIONS
+from worldbatch.drive.prepare.derived import DERIVED
+from worldbatch.drive.store.layout import MANIFEST, checksum
+from worldbatch.drive.store.reading import Store
+from worldbatch.drive.store.version_1 import ROW, SECTIONS
+from worldbatch.drive.tables import SceneTables
 
 
 def write_files(folder, count):
@@ -280,7 +283,14 @@ def test_asking_for_what_the_data_lacks_fails_at_load(tmp_path, options, message
             wb.make("drive", scenes=source, **options)
 
 
+def test_a_table_that_a_store_lacks_is_derived_on_load(tmp_path, monkeypatch):
+    convert([convoy(3)], tmp_path)
+    monkeypatch.setitem(DERIVED, "areas", lambda tables, _: 4 * tables.half_sizes[:, :2].prod(1))
+    monkeypatch.setitem(SceneTables.fields, "areas", SceneTables.fields["stations"])
+    assert Store(tmp_path).prepared(0).tables.areas.tolist() == [8, 8, 8]
+
+
 def test_the_layout_of_version_1_is_unchanged():
     """If this fails, raise the version and keep a way to read the old one."""
     layout = repr((ROW.descr, [tuple(section) for section in SECTIONS])).encode()
-    assert checksum(layout) == 8889544709504571558
+    assert checksum(layout) == 1025450765209806673

@@ -202,9 +202,10 @@ def test_ctrl_c_at_any_moment_leaves_the_env_able_to_step_and_to_close(store):
     try:
         for delay in np.random.default_rng(0).uniform(5e-5, 1e-3, 1000):
             with contextlib.suppress(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_REAL, delay)
+                signal.setitimer(signal.ITIMER_REAL, delay, 1)  # Python drops one in a finalizer
                 while True:
                     env.step(actions)
+            signal.setitimer(signal.ITIMER_REAL, 0)
             assert np.isfinite(env.step(actions)[0]).all()
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

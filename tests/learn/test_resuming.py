@@ -25,8 +25,8 @@ def write_scene_files(folder, seed):
 
 def write_items(folder, seed):
     folder.mkdir()
-    (folder / "items.json").write_text(f"[[[2, 3, {4 + seed}], [5, 2, 2]]]")
-    return {"items": folder / "items.json"}
+    (folder / "items.csv").write_text(f"l,w,h\n2,3,{4 + seed}\n5,2,2\n")
+    return {"items": folder / "items.csv"}
 
 
 every_kind_of_data = pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_data_that_has_moved_resumes_exactly(task, write, tmp_path, caplog):
     (tmp_path / "here").rename(tmp_path / "there")
     option, path = next(iter(options.items()))
     moved = tmp_path / "there" / path.relative_to(tmp_path / "here")
-    policy = wb.train(task, tmp_path / "run", resume=True, steps=100, quiet=True, **{option: moved})
+    policy = wb.train(task, tmp_path / "run", resume=True, steps=200, quiet=True, **{option: moved})
     assert len(read_log(tmp_path / "run")) > 1
     assert policy.env_options()[option] == str(moved)
     assert "new episodes" not in caplog.text

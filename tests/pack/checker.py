@@ -1,5 +1,6 @@
-"""Checks a loading plan by brute force, in exact fractions. It imports nothing of worldbatch.
+"""Checks a loading plan by brute force, and imports nothing of worldbatch.
 
+All but the static equilibrium is checked in exact fractions.
 A plan is an order as `worldbatch pack --json` prints it. The boxes that were asked for are `Item`s.
 """
 
@@ -7,6 +8,9 @@ import itertools
 from collections import Counter
 from fractions import Fraction
 from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
 
 
 class Item(NamedTuple):
@@ -24,6 +28,7 @@ class Rules(NamedTuple):
     height_tolerance: float = 0
     gap: float = 0
     overhang: float = 0
+    equilibrium: bool = False
 
 
 class Solid(NamedTuple):
@@ -63,6 +68,8 @@ def _bin_faults(loaded, by_name, rules):
     if rules.max_weight is not None and weight > rules.max_weight:
         yield "the bin is too heavy"
     yield from _load_faults(solids, items, rules)
+    if rules.equilibrium:
+        yield from _balance_faults(solids, items, room, rules)
     if abs(sum(map(_volume, solids)) / _volume(room) - loaded["utilisation"]) > 1e-9:
         yield "the utilisation is wrong"
 
@@ -95,6 +102,35 @@ def _load_faults(solids, items, rules):
         limit = rules.max_load if items[index].max_load is None else exact(items[index].max_load)
         if limit is not None and (load > limit or limit == 0):
             yield f"box {index} bears too much"
+
+
+def _balance_faults(solids, items, room, rules):
+    """After each step, contact forces that only push must cancel every weight and its moments."""
+    weighed = [pair for pair in zip(solids, items, strict=True) if pair[1].weight]
+    mass = sum(exact(item.weight) for _, item in weighed)
+    density = mass / sum(_volume(solid) for solid, _ in weighed) if weighed else 1
+    weights, forces = np.zeros(3 * len(solids)), []
+
+    def wrench(index, x, y):
+        values = np.zeros((len(solids), 3))
+        values[index] = 1, x / room.high[0], y / room.high[1]
+        return values.ravel()
+
+    for step, (solid, item) in enumerate(zip(solids, items, strict=True)):
+        centre = [Fraction(solid.low[axis] + solid.high[axis], 2) for axis in range(2)]
+        weights += float(item.weight or density * _volume(solid)) * wrench(step, *centre)
+        under = {i: solids[i] for i in range(step) if _rests_on(solid, solids[i], rules)}
+        for index, other in (under if solid.low[2] else {None: room}).items():
+            spans = [
+                (max(solid.low[axis], other.low[axis]), min(solid.high[axis], other.high[axis]))
+                for axis in range(2)
+            ]
+            for corner in itertools.product(*spans):
+                reaction = 0 if index is None else wrench(index, *corner)
+                forces.append(wrench(step, *corner) - reaction)
+        if not forces or nnls(np.transpose(forces), weights / weights.max())[1] > 1e-9:
+            yield f"the load falls after box {step}"
+            return
 
 
 def _solid(box):

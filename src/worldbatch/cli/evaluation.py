@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import pkgutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,7 +17,9 @@ from worldbatch.cli.flags import Given, TaskFlags, parse_task
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError, unknown
 from worldbatch.core.options import Positive
+from worldbatch.core.paths import expanded
 from worldbatch.core.registry import Task
+from worldbatch.core.stage_files import load_stages
 from worldbatch.evaluate import Policy, RandomPolicy, Report, evaluate
 
 PolicyMaker: TypeAlias = Callable[[BatchEnv], Policy]
@@ -30,7 +33,8 @@ class EvalFlags(TaskFlags):
     """Score a policy. Training aids are off, and driving ignores infractions, unless asked."""
 
     policy: Annotated[str, Meta(min_length=1)] = "random"
-    """A run, a checkpoint, a peer's weights, shipped, random, log (drive) or planner (pack)."""
+    """A run, a checkpoint, a peer's weights, shipped, random, log (drive), planner (pack), or
+    FILE.py:function, your own function(obs, info, env) that returns the actions."""
     deterministic: bool | None = None
     """Take a trained policy's likeliest actions, and do not sample. The default for legged."""
     budget: Annotated[int, Meta(ge=0, le=10**6)] | None = None
@@ -81,6 +85,9 @@ def choose_policy(
     built_in = {"random": {}, **task.env.built_in_policies}
     if name in built_in:
         return RandomPolicy, {**options, **built_in[name]}
+    file, _, function = name.rpartition(":")
+    if file.endswith(".py"):
+        return _own_policy(file, function), options
     if name != "shipped" and name.isidentifier() and not Path(name).exists():
         raise unknown("policy", name, [*built_in, "shipped", *["planner"] * bool(task.env.planner)])
     if deterministic is None:
@@ -92,6 +99,17 @@ def choose_policy(
     stored = policy.manifest.env.options
     unseen = kind.unseen_data(stored | {"seed": kind.parse(stored).seed})
     return policy.attach, policy.env_options(**{**kind.FOR_EVALUATION, **unseen, **options})
+
+
+def _own_policy(file: str, name: str) -> PolicyMaker:
+    """The function gets the env too if it has a parameter of that name."""
+    functions = {key: each for key, each in load_stages(expanded(file)).items() if callable(each)}
+    if name not in functions:
+        raise unknown(f"function in {file}", name, functions)
+    function = functions[name]
+    if "env" in inspect.signature(function).parameters:
+        return lambda env: functools.partial(function, env=env)
+    return lambda env: function
 
 
 def figures(policy: str, report: Report) -> dict[str, Any]:

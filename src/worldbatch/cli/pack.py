@@ -12,7 +12,7 @@ from worldbatch.cli.pack_flags import PackFlags, chosen_orders, parse_flags
 from worldbatch.core.errors import InputError
 from worldbatch.core.files import Draft
 from worldbatch.core.text import printable
-from worldbatch.pack.orders import reports
+from worldbatch.pack.orders import films, reports
 from worldbatch.pack.orders.order import Order, Plan
 from worldbatch.pack.orders.planning import plan_online, plan_order
 from worldbatch.pack.orders.rules import weights_matter
@@ -26,6 +26,8 @@ def run(arguments: Sequence[str]) -> None:
     path, flags = parse_flags(list(arguments))
     with _held_warnings() as held:
         orders = chosen_orders(path, flags)
+    if flags.html and sum(len(order.boxes) for order in orders) > films.MOST_BOXES:
+        raise InputError(f"--html shows up to {films.MOST_BOXES:,} boxes; use --only or --csv")
     with contextlib.ExitStack() as files:
         # Opened first, so that a file that cannot be written is known before the search.
         table = flags.csv and files.enter_context(Draft(flags.csv))
@@ -36,11 +38,12 @@ def run(arguments: Sequence[str]) -> None:
         if table:
             table.write(reports.as_csv(plans))
         if picture:
-            view.save_picture(view.draw(reports.overview(plans)), picture.path)
-        for moment in reports.film(plans, pause=2 * _FPS) if video or replay else ():
-            if video:
+            view.save_picture(view.draw(films.overview(plans)), picture.path)
+        if video:
+            for moment in films.summary(plans, pause=2 * _FPS):
                 video.add(view.draw(moment))
-            if replay:
+        if replay:
+            for moment in films.whole(plans, pause=2 * _FPS):
                 replay.add(moment)
     _print(plans, flags, [record.getMessage() for record in held])
 
@@ -64,26 +67,25 @@ def _plan(orders: Sequence[Order], flags: PackFlags) -> list[Plan]:
         for order in orders:
             status.update(f"planning order {len(plans) + 1} of {len(orders)}")
             plans.append(planner(order))
-    if (flags.picture or flags.video or flags.html) and not any(plan.bins for plan in plans):
+    if flags.picture and not any(plan.bins for plan in plans):
         raise InputError("no box fits the bin, so there is nothing to draw; check the units")
     return plans
 
 
 def _print(plans: Sequence[Plan], flags: PackFlags, doubts: Sequence[str]) -> None:
+    warnings = list(dict.fromkeys(doubts))
+    warnings += [f"order {plan.order.id}: {each}" for plan in plans for each in _warnings(plan)]
     notes = sys.stderr if flags.json else sys.stdout
     for line in dict.fromkeys(reports.settings(plan.order) for plan in plans):
         print(line, file=notes)
     if flags.json:
-        output.print_json(reports.as_json(plans))
+        output.print_json(reports.as_json(plans) | {"warnings": warnings})
     else:
         text = "".join("\n" + "\n".join(reports.as_text(plan)) + "\n" for plan in plans)
         encoding = notes.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding), end="")
-    for doubt in dict.fromkeys(doubts):
-        print(f"warning: {printable(doubt)}", file=sys.stderr)
-    for plan in plans:
-        for warning in _warnings(plan):
-            print(f"warning: order {printable(plan.order.id)}: {warning}", file=sys.stderr)
+    for warning in warnings:
+        print(f"warning: {printable(warning)}", file=sys.stderr)
 
 
 def _warnings(plan: Plan) -> Iterable[str]:

@@ -17,7 +17,8 @@ from worldbatch.core.options import Positive, Probability, Settings
 from worldbatch.core.paths import expanded
 from worldbatch.core.text import printable
 from worldbatch.pack.orders.formats import read_orders
-from worldbatch.pack.orders.order import Order
+from worldbatch.pack.orders.formats.column_map import ColumnMap
+from worldbatch.pack.orders.order import MOST_BOXES, Order
 from worldbatch.pack.orders.rules import THIS_SIDE_UP, Box, checked_size, weights_matter
 from worldbatch.pack.orders.units import LENGTHS, WEIGHTS, Amount, parse_amount, split_size
 
@@ -31,7 +32,7 @@ _MOST_NAMES = 3  # in a message
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PackFlags(Settings):
-    """Plan how to load an order: a CSV, xlsx, BED-BPP JSON or thpack file."""
+    """Plan how to load an order: a CSV, xlsx, xls, BED-BPP JSON or thpack file."""
 
     bin: tuple[str, str, str] | None = None
     """The bin's length, width and height, where the file gives none. Here and below, a number is
@@ -50,6 +51,8 @@ class PackFlags(Settings):
     """The least distance between boxes that stand side by side: 0."""
     overhang: str | None = None
     """How far a box may reach beyond each side of the floor: 0."""
+    equilibrium: bool = True
+    """Let the whole load stand after every box, whatever the boxes weigh."""
     this_side_up: bool = False
     """Keep every box upright, whatever the file says."""
     online: bool = False
@@ -66,6 +69,15 @@ class PackFlags(Settings):
     """The file's encoding, such as cp1252, where names come out wrong."""
     decimal: Literal["point", "comma"] | None = None
     """The file's decimal mark, where a number such as 1,200 leaves it open."""
+    columns: str | None = None
+    """What columns hold: by title or number, as in 'Stk=quantity,Preis=ignore', or in their order,
+    as in name,length,width,height."""
+    sheet: str | None = None
+    """Read just this sheet of a workbook."""
+    hidden_rows: Literal["include", "skip"] | None = None
+    """What to do with a workbook's hidden and filtered rows."""
+    default_quantity: Annotated[int, Meta(ge=0, le=MOST_BOXES)] | None = None
+    """The quantity of a row that gives none."""
     json: bool = False
     """Print one JSON object."""
     csv: str | None = None
@@ -79,7 +91,7 @@ class PackFlags(Settings):
 
 
 def parse_flags(arguments: list[str]) -> tuple[Path, PackFlags]:
-    arguments = _with_sides_apart(arguments)
+    arguments = _with_one_column_map(_with_sides_apart(arguments))
     path = _take_path(arguments)
     flags = PackFlags.parse(parse(_PROGRAM, arguments, PackFlags)[0])
     if path is None:
@@ -108,6 +120,18 @@ def _with_sides_apart(arguments: list[str]) -> list[str]:
     return arguments
 
 
+def _with_one_column_map(arguments: list[str]) -> list[str]:
+    """Join repeats of --columns, since each refusal suggests one."""
+    rest, maps, words = [], [], iter(arguments)
+    for word in words:
+        flag, is_joined, value = word.partition("=")
+        if flag == "--columns":
+            maps.append(value if is_joined else next(words, ""))
+        else:
+            rest.append(word)
+    return [*rest, "--columns", ",".join(maps)] if maps else rest
+
+
 def _take_path(arguments: list[str]) -> Path | None:
     """Remove the first word that is neither a flag nor a flag's value."""
     place = 0
@@ -121,7 +145,15 @@ def _take_path(arguments: list[str]) -> Path | None:
 def chosen_orders(path: Path, flags: PackFlags) -> list[Order]:
     """Return the orders to plan, with the bin, the rules and the units that the flags give."""
     mark = {"point": ".", "comma": ",", None: None}[flags.decimal]
-    orders = read_orders(path, encoding=flags.encoding, decimal_mark=mark)
+    orders = read_orders(
+        path,
+        encoding=flags.encoding,
+        decimal_mark=mark,
+        columns=ColumnMap.parse(flags.columns or ""),
+        sheet=flags.sheet,
+        hidden_rows=flags.hidden_rows,
+        default_quantity=flags.default_quantity,
+    )
     chosen = [order for order in orders if flags.only in (None, order.id)]
     if not chosen:
         raise unknown("order", flags.only, [printable(order.id) for order in orders])
@@ -164,17 +196,18 @@ def _with_flags(order: Order, flags: PackFlags) -> Order:
     rules |= {name: amount.to(weight_unit) for name, amount in weights.items()}
     if flags.min_support is not None:
         rules["min_support"] = flags.min_support
+    rules["equilibrium"] = flags.equilibrium
     default_weight = rules.pop("default_weight", None)
 
     @functools.cache
-    def amended(box: Box) -> Box:
+    def amended(box: Box, row: int | None) -> Box:  # equal boxes may come from other rows
         weight = default_weight if box.weight is None else box.weight
         vertical = THIS_SIDE_UP if flags.this_side_up else box.vertical
         return dataclasses.replace(box, weight=weight, vertical=vertical)
 
     return Order(
         order.id,
-        list(map(amended, order.boxes)),
+        [amended(box, box.row) for box in order.boxes],
         checked_size("--bin", [side.to(length_unit) for side in sides]) if sides else order.bin,
         dataclasses.replace(order.rules, **rules),
         length_unit,

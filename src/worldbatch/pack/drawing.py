@@ -50,20 +50,23 @@ def picture(
 
 
 def loading(
-    bin_size: ArrayLike, positions: ArrayLike, sizes: ArrayLike, captions: Sequence[str], steps: int
+    bin_size: ArrayLike,
+    positions: ArrayLike,
+    sizes: ArrayLike,
+    captions: Sequence[str],
+    stride: int,
 ) -> Iterator[Picture]:
-    """Yield a bin's pictures as it fills, in at most so many steps, and then the full bin.
+    """Yield a bin's pictures as it fills, by `stride` boxes a step, and then the full bin.
 
-    `captions` has one for each box, and one for the end.
+    `captions` has one for each step, and one for the end.
     """
     positions, sizes = np.reshape(positions, (-1, 3)), np.reshape(sizes, (-1, 3))
     _, scenery, camera = _yard((tuple(np.asarray(bin_size, float).tolist()),))
     settled: list[Shape] = []
-    stride = max(math.ceil(len(sizes) / steps), 1)
     for first in range(0, len(sizes), stride):
         boxes = _boxes(positions[first : first + stride], sizes[first : first + stride])
         newest = Boxes(boxes.centre, boxes.size, colour=_NEWEST)
-        yield Picture([*settled, newest], scenery, camera, captions[first + len(boxes.size) - 1])
+        yield Picture([*settled, newest], scenery, camera, captions[first // stride])
         settled.append(boxes)
     yield Picture(settled, scenery, camera, captions[-1])
 

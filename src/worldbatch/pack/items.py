@@ -85,10 +85,15 @@ def load_sequences(items: Any) -> Sequences:
     """Return the sequences of a file, an array or nested lists, checked and padded."""
     if not isinstance(items, str | os.PathLike):
         return _checked(items, "items")
-    if not os.path.exists(expanded(items)):  # noqa: PTH110  (never raises)
+    return _checked(read_items(items), os.fspath(items))
+
+
+def read_items(path: str | os.PathLike[str]) -> Any:
+    """Return the sequences of the file that the option `items` names, in any unit."""
+    if not os.path.exists(expanded(path)):  # noqa: PTH110  (never raises)
         names = ", ".join(GENERATORS)
-        raise InputError(f"items={os.fspath(items)!r} is neither a file nor one of {names}")
-    return _checked(read_sequences(items), os.fspath(items))
+        raise InputError(f"items={os.fspath(path)!r} is neither a file nor one of {names}")
+    return read_sequences(path)
 
 
 def orientation_bits(vertical: NDArray[Any]) -> NDArray[np.int16]:

@@ -77,7 +77,7 @@ def test_any_text_is_a_length_or_refused(text, mark):
 
 def test_files_beyond_the_limits_are_refused_in_little_memory(tmp_path):
     book = workbook(tmp_path / "book", boxes=[HEADER, *ROWS])
-    stray = b'<row r="1048576"><c r="CA1048576"><v>1</v></c></row></sheetData>'
+    stray = b'<row r="1048576"><c t="n" r="CA1048576"><v>1</v></c></row></sheetData>'
     files = [
         (b"l,w,h\n" + b"1,1,1\n" * 100_000, "up to 100,000 rows"),
         (b"l,w,h" + b",x" * 500, "up to 500 columns"),
@@ -86,7 +86,7 @@ def test_files_beyond_the_limits_are_refused_in_little_memory(tmp_path):
         (b"9999\n" + b"1\n9 9 9\n1\n1 2 1 3 1 4 1 99999\n" * 9999, "up to 2,000,000 boxes"),
         (b'{"7":' + b"[" * 10**6, "not BED-BPP's JSON"),
         (b"{" + b'"":0,' * 7 * 10**6, "up to 6,000,000 members"),
-        (with_sheet(book, lambda xml: xml.replace(b"</sheetData>", stray)), "stray cell"),
+        (with_sheet(book, lambda xml: xml.replace(b"</sheetData>", stray)), "row 1048576"),
         (with_sheet(book, lambda xml: xml + b" " * 10**8), "unpack to 100 MB"),
         (b"", "up to 200 MB"),
     ]

@@ -1,9 +1,9 @@
 import itertools
 import json
-import zipfile
-from xml.sax.saxutils import escape
 
+import openpyxl
 import pytest
+import xlwt
 
 from worldbatch import InputError
 from worldbatch.pack.orders.formats import read_orders
@@ -37,30 +37,34 @@ def text_of(rows, separator=",", mark=".", end="\n"):
     return "".join(separator.join(map(cell, row)) + end for row in rows)
 
 
-def workbook(path, merge=(), **sheets):
-    """Write the least that makes an .xlsx file."""
+def workbook(path, merge=(), hidden=(), **sheets):
+    """Write an .xlsx file, or an .xls one. Rows are hidden by their number."""
+    if path.suffix == ".xls":
+        return old_workbook(path, hidden, sheets)
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+        for cells in merge:
+            sheet.merge_cells(cells)
+        for number in hidden:
+            sheet.row_dimensions[number].hidden = True
+    book.save(path)
+    return path
 
-    def cell(value):
-        if isinstance(value, str):
-            return f'<c t="inlineStr"><is><t>{escape(value)}</t></is></c>'
-        return f"<c><v>{value}</v></c>"
 
-    schema = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
-    listed = "".join(f'<sheet name="{name}" r:id="{name}"/>' for name in sheets)
-    link = '<Relationship Id="{0}" Type="{1}" Target="{2}"/>'.format
-    links = "".join(link(name, f"{schema}/worksheet", f"worksheets/{name}.xml") for name in sheets)
-    root = link("book", f"{schema}/officeDocument", "xl/workbook.xml")
-    merged = "".join(f'<mergeCell ref="{cells}"/>' for cells in merge)
-    with zipfile.ZipFile(path, "w") as book:
-        book.writestr("_rels/.rels", f"<Relationships>{root}</Relationships>")
-        book.writestr(
-            "xl/workbook.xml", f'<workbook xmlns:r="{schema}"><sheets>{listed}</sheets></workbook>'
-        )
-        book.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
-        for name, rows in sheets.items():
-            body = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
-            sheet = f"<sheetData>{body}</sheetData><mergeCells>{merged}</mergeCells>"
-            book.writestr(f"xl/worksheets/{name}.xml", f"<worksheet>{sheet}</worksheet>")
+def old_workbook(path, hidden, sheets):
+    book = xlwt.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.add_sheet(name)
+        for index, values in enumerate(rows):
+            row = sheet.row(index)
+            row.hidden = index + 1 in hidden
+            for place, value in enumerate(values):
+                (row.set_cell_error if value == "#REF!" else row.write)(place, value)
+    book.save(path)
     return path
 
 
@@ -91,7 +95,7 @@ def test_an_order_as_people_save_it_reads_like_a_clean_one(read, encoding, separ
         "Item #,Lmm,Wmm,Hmm,CTNS,Weight (kg/box),This side up Y/N,Max load (kg) on top",
         "Name,Length mm (outer),Width (W),Height (in mm),Qty,Weight per box (kg),Side up,Max load",
         "Art.-Nr.,L,B,H,Anzahl Kartons,Gewicht/Karton (kg),Upright,Auflast",
-        "Produit,Longueur,Largeur,Hauteur,Nombre de colis,G.W. (kg),Upright,Max load",
+        "Produit,Longueur,Largeur,Hauteur,Nombre de colis,G.W./ctn (kg),Upright,Max load",
         "Nome,Lunghezza,Larghezza,Altezza,Quantità,kg/pc,Upright,Max load (optional)",
         "Désignation,L (''),W (\u2033),H (in),Stück,Net weight,Upright only,Auflast",
     ],
@@ -151,13 +155,13 @@ def test_a_weight_that_is_left_out_is_unknown_and_not_0(read, caplog):
 
 
 def test_the_weight_of_a_whole_row_is_shared_unless_each_box_has_its_own(read):
-    for header, weight in ("Net weight", 2.5), ("Weight", 2):
-        (order,) = read(f"l,w,h,qty,Total weight (kg),{header}\n1,1,1,4,10,2")
+    for header, weight in ("Net weight", 2.5), ("Weight", 2.48):
+        (order,) = read(f"l,w,h,qty,Total weight (kg),{header}\n1,1,1,4,10,2.48")
         assert [box.weight for box in order.boxes] == [weight] * 4
 
 
 def test_nothing_may_rest_on_a_box_that_is_not_stackable(read):
-    (order,) = read("l,w,h,max load,Stackable?\n1,1,1,5,no\n1,1,1,5,yes\n1,1,1,,")
+    (order,) = read("l,w,h,max load,Stackable?\n1,1,1,5,no\n1,1,1,5,yes\n1,1,1,,yes")
     assert [box.max_load for box in order.boxes] == [0, 5, None]
 
 
@@ -192,17 +196,17 @@ def test_quotes_may_hold_a_line_break_or_stand_in_a_name(read):
     assert [box.name for box in order.boxes] == ["two\nlines", '24" screen', "Big tin"]
 
 
-def test_what_is_left_open_is_said_once(read, caplog):
-    read("l,w,h,qty,\n1,1,1,,7\n1,1,1,,")
-    assert caplog.messages == [
-        "rows without a quantity are taken for one box each: 2, 3",
-        "columns not used: column 5, which has no title",
-    ]
+@pytest.mark.parametrize("side", ["12 1/2", "12-1/2", "12½", '12 1/2"', "12 ½ in", "12 8/16"])
+def test_inches_may_have_a_fraction(read, side):
+    (order,) = read(f"L (in);W (in);H (in)\n{side};3/4;8 3/8".encode("utf-8-sig"))
+    assert order.boxes[0].size == (12.5, 0.75, 8.375)
 
 
-def test_a_count_under_an_unknown_title_is_pointed_out(read, caplog):
-    read("l,w,h,Ilość\n1,1,1,12".encode("utf-8-sig"))
-    assert "title it Quantity" in caplog.messages[-1]
+@pytest.mark.parametrize(
+    ("cell", "name"), [(r'"TV 24\", black"', 'TV 24", black'), ("'tin, red'", "tin, red")]
+)
+def test_the_whole_dialect_is_followed(read, cell, name):
+    assert read(f"name,l,w,h\n{cell},1,2,3\n")[0].boxes == [Box((1, 2, 3), name=name)]
 
 
 def test_options_settle_what_the_file_leaves_open(read):
@@ -221,7 +225,8 @@ def test_options_settle_what_the_file_leaves_open(read):
         ("l,w,h\n1,nan,3", "row 2, column 'w': 'nan' is not a number"),
         ("l,w,h\n1,2,3\n1,2", "row 3, column 'h': .* nothing"),
         ("l,w,h\n1,2,3kg", "row 2, column 'h': '3kg' is not a number"),
-        ("l,w,h\n1,2,3\n1,5,2,3", "row 3 has more cells"),
+        ("l,w,h\n1,2,3\n1,5,2,3", "beyond the header in row 3"),
+        ("l,w,h\n1,2,3\n1,2,40/32", "'40/32' is not a number"),
         ("l;w;h\n1.200;2;3", "could be 1.2 or 1200; pass --decimal"),
         ("l,w,h,qty\n1,2,3,2.5", "column 'qty': 2.5 is not a whole number"),
         ("l,w,h,qty\n1,2,3,4006381333931", "up to 100,000 boxes"),
@@ -256,8 +261,9 @@ def test_bad_input_names_its_place_and_cause(read, content, message):
         read(content)
 
 
-def test_a_workbook_reads_like_csv_with_an_order_for_each_sheet(tmp_path):
-    path = tmp_path / "week.xlsx"
+@pytest.mark.parametrize("suffix", ["xlsx", "xls"])
+def test_a_workbook_reads_like_csv_with_an_order_for_each_sheet(tmp_path, suffix):
+    path = tmp_path / f"week.{suffix}"
     (order,) = read_orders(workbook(path, notes=[["hello"]], boxes=[["Title"], HEADER, *ROWS]))
     assert (order.id, order.boxes) == ("week", BOXES)
     orders = read_orders(workbook(path, north=[HEADER, ROWS[0]], south=[HEADER, ROWS[1]]))

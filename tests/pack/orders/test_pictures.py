@@ -3,7 +3,7 @@ import pytest
 
 from worldbatch import view
 from worldbatch.pack import drawing
-from worldbatch.pack.orders import reports
+from worldbatch.pack.orders import films
 from worldbatch.pack.orders.order import Order
 from worldbatch.pack.orders.planning import plan_online
 from worldbatch.pack.orders.rules import Box
@@ -26,12 +26,31 @@ def test_full_bins_are_seen_whole_and_apart(size, bins):
 
 def test_the_overview_says_whose_bin_is_whose():
     plans = [plan_online(Order(name, [Box((1, 1, 1))], (2, 1, 1))) for name in "AB"]
-    assert reports.overview(plans).caption == "2 bins, filled to 50.0% (A), 50.0% (B)"
+    assert films.overview(plans).caption == "2 bins, filled to 50.0% (A), 50.0% (B)"
 
 
-def test_a_loading_adds_the_boxes_in_order_within_its_steps():
+def test_a_loading_adds_the_boxes_in_order_by_its_stride():
     positions = [(x, 0, 0) for x in range(5)]
-    pictures = list(drawing.loading((5, 1, 1), positions, [(1, 1, 1)] * 5, "abcde.", steps=3))
+    pictures = list(drawing.loading((5, 1, 1), positions, [(1, 1, 1)] * 5, "bde.", stride=2))
     assert [picture.caption for picture in pictures] == ["b", "d", "e", "."]
     shown = [np.concatenate([boxes.centre[:, 0] for boxes in each.shapes]) for each in pictures]
     assert [list(xs - 0.5) for xs in shown] == [list(range(count)) for count in (2, 4, 5, 5)]
+
+
+def test_a_whole_film_gives_every_box_its_own_step_and_name():
+    boxes = [Box((1, 1, 1), name=f"product {number % 2}") for number in range(700)]
+    pole = Box((99, 1, 1), name="pole")
+    plans = [
+        plan_online(Order(name, each, (10, 10, 10)))
+        for name, each in (("A", [*boxes, pole]), ("B", [pole, pole]))
+    ]
+    captions = [picture.caption.splitlines() for picture in films.whole(plans, pause=1)]
+    steps = [f"{step} of 700: {box.name}" for step, box in enumerate(boxes, start=1)]
+    assert [lines[1] for lines in captions[:700]] == steps
+    assert [lines[:2] for lines in captions[701:]] == [
+        ["order A", "unplaced 1 of 1: pole, 99 x 1 x 1"],
+        ["order B", "unplaced 1 of 2: pole, 99 x 1 x 1"],
+        ["order B", "unplaced 2 of 2: pole, 99 x 1 x 1"],
+    ]
+    summary = [picture.caption.splitlines()[1] for picture in films.summary(plans, pause=1)]
+    assert (summary[0], summary[-1]) == ("1 to 4 of 700: 2 products", "2 boxes unplaced")

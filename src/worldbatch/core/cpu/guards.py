@@ -37,7 +37,7 @@ _WRITING_METHODS = frozenset({"fill", "sort", "itemset"})
 _READ_ONLY = "it would modify readonly data: the state, the model or a constant"
 _PLAIN_WORDS = {
     "NRT required|scipy": "it needs a new array, list or string, and a stage cannot allocate",
-    "Only accept returning of array": "it must return a number or a tuple, not an array",
+    "Only accept returning of array": "it makes or returns an array, and a stage cannot allocate",
     "'NoneType' object has no attribute 'args'": "it does arithmetic in place on a readonly array",
     r"modify readonly|setitem\(readonly|read-only": _READ_ONLY,
 }

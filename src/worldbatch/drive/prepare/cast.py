@@ -11,7 +11,7 @@ from worldbatch.core.table import Bools, Ints
 from worldbatch.drive.geometry import box_touches_segment, boxes_touch, level_at, record
 from worldbatch.drive.options import Controlled, DriveOptions, Driver
 from worldbatch.drive.prepare.polylines import Indices, near_points
-from worldbatch.drive.scene import ObjectType, Scene
+from worldbatch.drive.scene import Scene
 from worldbatch.drive.tables import (
     DROPPED,
     EXPERT,
@@ -21,6 +21,7 @@ from worldbatch.drive.tables import (
     SELF_DRIVING,
     TO_PREDICT,
     UNDER_IDM,
+    VEHICLE,
     SceneTables,
 )
 
@@ -96,7 +97,7 @@ def seating(
     """Return the tables that seat the agents in this order, and leave the rest to traffic."""
     seats = np.full(len(kept), REPLAYED)
     if rules.traffic == "idm" or asked["idm"].any():
-        movers = (_travel(tables) > _PARKED) & (tables.types == ObjectType.VEHICLE)
+        movers = (_travel(tables) > _PARKED) & (tables.types == VEHICLE)
         seats[asked["idm"] | (movers & ~asked["log"] & (rules.traffic == "idm"))] = UNDER_IDM
     seats[~kept], seats[agents] = DROPPED, np.arange(len(agents))
     seated = np.zeros(len(seats), np.int32)
@@ -121,7 +122,7 @@ def candidates(tables: SceneTables, rules: Rules, entries: Ints) -> Bools:
     to_goal = tables.goals[wanted] - tables.log_poses[entries[wanted], :2]
     wanted[wanted] = np.hypot(*to_goal.T) >= rules.goal_radius
     wanted &= tables.marks & EXPERT == 0
-    wanted &= (tables.types == ObjectType.VEHICLE) | (rules.controlled == "all")
+    wanted &= (tables.types == VEHICLE) | (rules.controlled == "all")
     return wanted
 
 
@@ -151,7 +152,7 @@ def in_violation(tables: SceneTables, rules: Rules, entries: Ints, asked: Bools)
                 x, y, at = poses[own[car], 0], poses[own[car], 1], near[edge]
                 there = level_at(x, y, record(edges, at), record(traits, at))
                 roads[car, edge] = abs(there - levels[own[car]]) < LEVEL_GAP
-        off_road = roads.any(axis=1) & (tables.types[present[own]] == ObjectType.VEHICLE)
+        off_road = roads.any(axis=1) & (tables.types[present[own]] == VEHICLE)
         violating[present[own]] = (bodies.sum(axis=1) > 1) | off_road
     return violating
 

@@ -1,5 +1,6 @@
 """One bin's exact contents, in the user's units."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -15,6 +16,7 @@ _FAULTS = {
     kernels.TOO_HIGH: "it would rise above the bin",
     kernels.TOO_HEAVY: "the bin would be too heavy",
     kernels.UNSUPPORTED: "too little of its base would be supported",
+    kernels.TIPPING: "it could tip over, or tip the boxes beneath it",
     kernels.CRUSHING: "a box beneath would bear too much",
 }
 
@@ -96,10 +98,17 @@ class Load:
         if len(self) == len(self._stack.boxes):
             full, self._stack = self._stack, kernels.empty_stack(self._stack.limits, 2 * len(self))
             kernels.copy_into(self._stack, full)
+            self._stack.bearing[: len(self)] = full.bearing[: len(self)]
         piece = self._ruler.piece(box, spot.orientation)
         kernels.put(self._stack, piece, *map(self._ruler.ticks, spot.position))
         self.boxes.append(box)
         self.spots.append(spot)
+
+    def in_equilibrium(self) -> "Load":
+        """Return a view that offers only the spots at which a box keeps the load standing."""
+        view = copy.copy(self)
+        view._stack = self._stack._replace(limits=self._stack.limits._replace(equilibrium=True))
+        return view
 
     def without_last(self) -> "Load":
         rest = Load(self.size, self.rules)

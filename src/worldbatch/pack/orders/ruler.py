@@ -28,6 +28,7 @@ class Ruler:
             height_tolerance=self.ticks(min(rules.height_tolerance, longest)),
             gap=self.ticks(min(rules.gap, longest)),
             overhang=self.ticks(rules.overhang),
+            equilibrium=bool(rules.equilibrium),
         )
 
     def ticks(self, length: float) -> float:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -36,10 +36,13 @@ class Rules:
     """The least distance between boxes that stand side by side."""
     overhang: float = 0
     """How far a box may reach beyond each side of the floor."""
+    equilibrium: bool = True
+    """Whether the whole load must stand after every box."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value is not None or name not in ("max_weight", "max_load"):
+            is_unlimited = value is None and name in ("max_weight", "max_load")
+            if not is_unlimited and name != "equilibrium":
                 vars(self)[name] = _amount(name, value)
         if self.min_support > 1:
             raise InputError(f"min_support is {self.min_support:g}; it is a share, from 0 to 1")
@@ -55,6 +58,7 @@ class Box:
         vertical: For each of those sides, whether it may be the vertical one.
         max_load: The most weight that may rest on it, directly or through other boxes.
         turns: Whether it may be turned about the vertical.
+        row: The row of the order's file that lists it.
     """
 
     size: Size
@@ -63,6 +67,7 @@ class Box:
     max_load: float | None = None
     turns: bool = True
     name: str = ""
+    row: int | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         flags = self.vertical if isinstance(self.vertical, Iterable) else ()

@@ -22,6 +22,7 @@ from worldbatch.pack.orders.stack import (
     overlap,
     shared_area,
     support,
+    tips,
 )
 
 
@@ -89,9 +90,11 @@ def find_spots(
                 if not level.z and landing(stack, exposed, piece, x, y):
                     continue
                 score = _score(stack, near, piece, taste, x, y, level.z)
-                if (score > record or not only_records) and not crushes(
-                    stack, piece, x, y, level.z
-                ):
+                if only_records and score <= record:
+                    continue
+                if tips(stack, strip, piece, x, y, level.z):
+                    continue
+                if not crushes(stack, piece, x, y, level.z):
                     spots.append((score, x, y, level.z))
                     record = score
     return spots

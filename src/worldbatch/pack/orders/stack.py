@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from worldbatch.core.cpu.compiler import host_kernel
 from worldbatch.core.stage import stage
+from worldbatch.pack.orders import polygons
 
-LEGAL, OUTSIDE, TOO_HIGH, TOO_HEAVY, UNSUPPORTED, CRUSHING = range(6)
+LEGAL, OUTSIDE, TOO_HIGH, TOO_HEAVY, UNSUPPORTED, TIPPING, CRUSHING = range(7)
 
 _ROUNDING = 1e-13  # the relative error of a sum of areas or of weights
+_MARGIN = 0.02  # of a box's sides, by which its centre keeps inside its bearing polygon
 
 _RESTING = np.dtype(
     [
@@ -47,6 +49,7 @@ class Limits(NamedTuple):
     height_tolerance: float
     gap: float
     overhang: float
+    equilibrium: bool
 
 
 class Piece(NamedTuple):
@@ -67,6 +70,8 @@ class Stack(NamedTuple):
     exposed: NDArray[np.int64]  # [capacity], the boxes that can be seen from above
     carrying: NDArray[np.bool_]  # [capacity], scratch: the boxes that carry the one in hand
     totals: NDArray[Any]  # [1] of _TOTALS
+    bearing: polygons.Points  # [capacity + 1, VERTICES, 2], see `_find_bearing`; never rewritten
+    clipping: polygons.Points  # [2, MOST_CLIPPED, 2], scratch
 
 
 def empty_stack(limits: Limits, capacity: int) -> Stack:
@@ -76,6 +81,8 @@ def empty_stack(limits: Limits, capacity: int) -> Stack:
         np.zeros(capacity, np.int64),
         np.zeros(capacity, np.bool_),
         np.zeros(1, _TOTALS),
+        np.zeros((capacity + 1, polygons.VERTICES, 2)),
+        np.zeros((2, polygons.MOST_CLIPPED, 2)),
     )
 
 
@@ -87,6 +94,7 @@ def clear(stack: Stack) -> None:
 
 @host_kernel
 def copy_into(target: Stack, source: Stack) -> None:
+    """Copy all but the bearing polygons, which stay valid when a stack goes back to a copy."""
     totals = source.totals[0]
     for index in range(totals["boxes"]):
         target.boxes[index] = source.boxes[index]
@@ -145,6 +153,52 @@ def support(
 @stage
 def is_enough(stack: Stack, share: float) -> bool:
     return share > 0 and share >= stack.limits.min_support - _ROUNDING
+
+
+@stage(inline=False)
+def _find_bearing(
+    stack: Stack, near: NDArray[np.int64], piece: Piece, x: float, y: float, z: float
+) -> None:
+    """Find where on a piece any downward force is carried to the floor, with no counterweight.
+
+    This is its load-bearable convex polygon (Gao et al., 2025): the convex hull of its base's
+    overlaps with the polygons of its supports. A weight that acts inside it is balanced by
+    non-negative contact forces all the way down. Such sets of forces add up, so if every box's
+    centre lies in its polygon, the whole stack is in static equilibrium whatever the boxes weigh.
+    """
+    limits, x_end, y_end = stack.limits, x + piece.length, y + piece.width
+    bearing = stack.bearing[stack.totals[0]["boxes"]]
+    polygons.clear(bearing)
+    if z == 0:
+        for corner_x in max(x, 0.0), min(x_end, limits.length):
+            for corner_y in max(y, 0.0), min(y_end, limits.width):
+                polygons.extend(bearing, corner_x, corner_y)
+        return
+    for index in near:
+        box = stack.boxes[index]
+        is_close = 0 <= z - box["top"] <= limits.height_tolerance
+        if is_close and shared_area(box, x, y, x_end, y_end) > 0:
+            count = polygons.clip(stack.bearing[index], x, y, x_end, y_end, stack.clipping)
+            for point in range(count):
+                polygons.extend(bearing, stack.clipping[0, point, 0], stack.clipping[0, point, 1])
+
+
+@stage
+def _can_tip(limits: Limits) -> bool:
+    return limits.min_support < 1 or limits.overhang > 0
+
+
+@stage
+def tips(stack: Stack, near: NDArray[np.int64], piece: Piece, x: float, y: float, z: float) -> bool:
+    """Tell whether a piece could tip over, or tip the boxes beneath it."""
+    if not (stack.limits.equilibrium and _can_tip(stack.limits)):
+        return False
+    _find_bearing(stack, near, piece, x, y, z)
+    bearing = stack.bearing[stack.totals[0]["boxes"]]
+    centre_x, centre_y = x + piece.length / 2, y + piece.width / 2
+    return not polygons.holds(
+        bearing, centre_x, centre_y, _MARGIN * piece.length, _MARGIN * piece.width
+    )
 
 
 @stage
@@ -212,6 +266,8 @@ def judge(stack: Stack, piece: Piece, x: float, y: float) -> tuple[int, float]:
         return TOO_HEAVY, z
     if not is_enough(stack, support(stack, near, piece, x, y, z)):
         return UNSUPPORTED, z
+    if tips(stack, near, piece, x, y, z):
+        return TIPPING, z
     return (CRUSHING if crushes(stack, piece, x, y, z) else LEGAL), z
 
 
@@ -219,6 +275,8 @@ def judge(stack: Stack, piece: Piece, x: float, y: float) -> tuple[int, float]:
 def put(stack: Stack, piece: Piece, x: float, y: float, z: float) -> None:
     """Add a piece where it has been found legal. The stack must have room for it."""
     totals = stack.totals[0]
+    if _can_tip(stack.limits):
+        _find_bearing(stack, stack.exposed[: totals["exposed"]], piece, x, y, z)
     first, end = _mark_carriers(stack, piece, x, y, z) if totals["fragile"] else (0, 0)
     for index in range(end):
         if stack.carrying[index]:

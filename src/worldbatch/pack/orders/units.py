@@ -26,8 +26,11 @@ _SPELLINGS = {
 }
 _MOST_DIGITS = 40
 _AMOUNT = re.compile(
-    rf"(?P<sign>[-+]?)(?P<digits>[\d.,]{{1,{_MOST_DIGITS}}})(?P<power>e[-+]?\d\d?)?(?P<unit>\D*)"
+    rf"(?P<sign>[-+]?)(?P<digits>[\d.,]{{1,{_MOST_DIGITS}}})"
+    r"((?P<power>e[-+]?\d\d?)|[ -]+(?P<fraction>\d\d?/(2|4|8|16|32|64)))?(?P<unit>\D*)"
 )
+_VULGAR_FRACTION = re.compile("[\xbc-\xbe\u215b-\u215e]")
+_BARE_FRACTION = re.compile(r"^(?=\d\d?/)")
 _GROUP_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _TIMES = re.compile(r"[xX*\xd7](?= ?[\d.])")
 _OTHER_MARK = {".": ",", ",": "."}
@@ -64,7 +67,7 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 
 
 def parse_amount(text: str, units: Collection[str], mark: str | None) -> Amount:
-    """Read a number such as 1 200,5 or 40cm. `mark` settles one such as 1,200."""
+    """Read a number such as 1 200,5, 40cm or 12 1/2. `mark` settles one such as 1,200."""
     if text.isdecimal() and len(text) < _MOST_DIGITS:  # most cells, at a tenth of the cost
         return Amount(Fraction(int(text)))
     match = _match(text)
@@ -75,6 +78,10 @@ def parse_amount(text: str, units: Collection[str], mark: str | None) -> Amount:
         choices = " or ".join(f"{float(number):g}" for number in sorted(readings.values()))
         raise InputError(f"{text!r} could be {choices}; pass --decimal point or --decimal comma")
     number = readings.get(mark or "", next(iter(readings.values())))
+    if match["fraction"]:
+        if not match["digits"].isdecimal() or Fraction(match["fraction"]) >= 1:
+            raise InputError(f"{text!r:.60} is not a number")
+        number += Fraction(match["fraction"])
     factor = Fraction(f"{match['sign']}1{match['power'] or ''}")
     return Amount(number * factor, unit_named(match["unit"]) or "")
 
@@ -90,10 +97,12 @@ def split_size(text: str) -> list[str]:
 
 
 def _match(text: str) -> re.Match[str] | None:
+    text = _VULGAR_FRACTION.sub(lambda sign: " " + unicodedata.normalize("NFKC", sign[0]), text)
     if not text.isascii() and any(unicodedata.category(letter) == "No" for letter in text):
         return None  # a superscript, such as a footnote's, would turn into one more digit
     text = unicodedata.normalize("NFKC", text).strip().lower()
     text = text.removeprefix("'")  # which is how a spreadsheet marks a number as text
+    text = _BARE_FRACTION.sub("0 ", text.replace("\N{FRACTION SLASH}", "/"))
     return _AMOUNT.fullmatch(_GROUP_SPACE.sub("", text))
 
 

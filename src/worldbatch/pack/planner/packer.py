@@ -34,6 +34,7 @@ logger = logging.getLogger("worldbatch")
 _MEMORY = 512  # the latest boxes from which a distribution is learnt
 _OVER_HALF = 0.5 + 1e-9  # follows from the paper's rule, and stands in for it off the grid
 _FORMAT = "worldbatch-packer-1"
+_FORMER_DEFAULTS: dict[str, Any] = {"equilibrium": False}  # for a file that lacks the setting
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ class Packer:
         self._examples = [self._turnable(box) for box in examples(self.settings.items)]
         self._unit_grid = Grid.fitting(self._size, (), cell=1)
         self._stability = self._chosen_stability()
-        self._rules = self.settings.rules(self._usual_support())
+        self._rules = self.settings.rules(
+            self._usual_support(), not (self._stability or self.settings.stability)
+        )
         self._warned = False
         self._planners: dict[Grid, GridPlanner] = {}
         if self._unit_grid and (self._stability or self._unit_grid.is_small):
@@ -188,7 +191,8 @@ class Packer:
         items = saved.examples or saved.settings.get("items")
         if not (items is None or saved.examples or is_generator(items)):
             raise InputError(f"its items are {items!r:.60}")
-        Packer.__init__(self, **PackerSettings.parse(saved.settings).as_dict() | {"items": items})
+        settings = PackerSettings.parse(_FORMER_DEFAULTS | saved.settings)
+        Packer.__init__(self, **settings.as_dict() | {"items": items})
         self._loads = {number: Load(self._size, self._rules) for number in saved.open_bins}
         self._seen = saved.seen
         used = {placement.bin for _, placement in saved.contents}
@@ -257,6 +261,8 @@ class Packer:
                 return grid.spot(loads, box, action, count)
             if self._stability:
                 return None
+        if self._stability and self.settings.equilibrium is None:  # off the grid, so in real units
+            loads = [load.in_equilibrium() for load in loads]
         return exact.choose(loads, known, likely, self.settings.budget, self.settings.seed)
 
     def _grid_for(self, box: Box, others: list[Box]) -> Grid | None:

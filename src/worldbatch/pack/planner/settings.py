@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from worldbatch.core.errors import InputError
 from worldbatch.core.options import Seed, Settings
-from worldbatch.pack.items import is_generator, load_sequences
+from worldbatch.pack.items import is_generator, read_items
 from worldbatch.pack.options import Cells, Rotation, Stability
 from worldbatch.pack.orders.rules import Box, Rules
 from worldbatch.pack.planner.grid import BUDGET
@@ -55,16 +55,20 @@ class PackerSettings(Settings):
     """The least distance between boxes that stand side by side."""
     overhang: float = 0
     """How far a box may reach beyond each side of the floor."""
+    equilibrium: bool | None = None
+    """Whether the whole load must stand after every box. By default yes, unless stability is given
+    or applies."""
 
     @property
     def keeps_distances(self) -> bool:
         """Whether a rule applies that a height map cannot express."""
         return bool(self.height_tolerance or self.gap or self.overhang)
 
-    def rules(self, usual_support: float) -> Rules:
+    def rules(self, usual_support: float, usual_equilibrium: bool) -> Rules:
         given = {name: getattr(self, name) for name in vars(Rules())}
         support = usual_support if self.min_support is None else self.min_support
-        return Rules(**given | {"min_support": support})
+        equilibrium = usual_equilibrium if self.equilibrium is None else self.equilibrium
+        return Rules(**given | {"min_support": support, "equilibrium": equilibrium})
 
 
 def as_box(box: Box | Sequence[float]) -> Box:
@@ -75,9 +79,10 @@ def examples(items: Any) -> list[Box]:
     """Return an even sample of the boxes that the setting `items` lists."""
     if items is None or is_generator(items):
         return []
-    if isinstance(items, str | os.PathLike):
-        items = load_sequences(items)[..., :3]
+    sequences = read_items(items) if isinstance(items, str | os.PathLike) else None
     try:
+        if sequences is not None:
+            items = [np.asarray(each)[:, :3] for each in sequences if len(each)]
         if not all(isinstance(each, Box) for each in items):
             nested = np.ndim(items[0]) == 2
             sizes = np.concatenate(list(items)) if nested else np.asarray(items)

@@ -3,6 +3,7 @@
 import io
 import os
 from pathlib import Path
+from typing import Any
 
 import chardet
 
@@ -10,27 +11,29 @@ from worldbatch.core.errors import InputError
 from worldbatch.core.paths import expanded
 from worldbatch.pack.orders.formats.bed_bpp import read_bed_bpp
 from worldbatch.pack.orders.formats.delimited import read_csv
+from worldbatch.pack.orders.formats.sheet import ReadOptions
+from worldbatch.pack.orders.formats.spreadsheet import read_sheets
 from worldbatch.pack.orders.formats.thpack import is_thpack, read_thpack
-from worldbatch.pack.orders.formats.workbook import is_workbook, read_workbook
+from worldbatch.pack.orders.formats.workbook import XLS, XLSX, read_workbook
 from worldbatch.pack.orders.order import Order
 
 LARGEST_FILE = 200 * 10**6  # bytes
 
 
 def read_orders(
-    path: str | os.PathLike[str], *, encoding: str | None = None, decimal_mark: str | None = None
+    path: str | os.PathLike[str], *, encoding: str | None = None, **settings: Any
 ) -> list[Order]:
-    """Return a file's orders. Its contents tell the format, and the two options if not given."""
-    path = expanded(path)
+    """Return a file's orders. Its contents tell the format. `settings` are `ReadOptions`."""
+    path, options = expanded(path), ReadOptions(**settings)
     try:
         with path.open("rb") as file:
             content = file.read(LARGEST_FILE + 1)
         if len(content) > LARGEST_FILE:
             raise InputError(f"an order file can have up to {LARGEST_FILE // 10**6} MB")
-        if is_workbook(content):
-            orders = read_workbook(content, path.stem, decimal_mark)
+        if content.startswith((XLSX, XLS)):
+            orders = read_sheets(read_workbook(content), path.stem, options)
         else:
-            orders = _from_text(_decoded(content, encoding), path, decimal_mark)
+            orders = _from_text(_decoded(content, encoding), path, options)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except InputError as error:
@@ -53,7 +56,7 @@ def _decoded(content: bytes, encoding: str | None) -> str:
         raise InputError(f"{error}; name the file's encoding with --encoding") from None
 
 
-def _from_text(text: str, path: Path, mark: str | None) -> list[Order]:
+def _from_text(text: str, path: Path, options: ReadOptions) -> list[Order]:
     start = text.lstrip()[:1]
     if not start:
         raise InputError("the file is empty")
@@ -61,4 +64,4 @@ def _from_text(text: str, path: Path, mark: str | None) -> list[Order]:
         return read_bed_bpp(text)
     if is_thpack(text):
         return read_thpack(text)
-    return read_csv(text, path.stem, mark)
+    return read_sheets({path.stem: read_csv(text)}, path.stem, options)

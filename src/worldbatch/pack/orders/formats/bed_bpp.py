@@ -54,7 +54,7 @@ def _order(name: str, raw: msgspec.Raw, tally: Tally) -> Order:
             place = f"order {name!r:.60}, item {key}"
             item = msgspec.json.decode(raw_item, type=_Item, strict=False)
             size = item.length, item.width, item.height
-            box = Box(size, item.weight, THIS_SIDE_UP, name=item.article or f"item {key}")
+            box = Box(size, item.weight, THIS_SIDE_UP, name=item.article or f"item {key}", row=key)
             tally.add(boxes, box, 1)
             steps.append(key if item.sequence is None else item.sequence)
     except (msgspec.DecodeError, RecursionError, InputError) as error:

@@ -1,22 +1,21 @@
-"""CSV, with any of the usual separators."""
+"""CSV, in any of the usual dialects."""
 
 import csv
 import functools
 import io
 from collections.abc import Iterator
+from typing import Any
 
 from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.formats.sheet import Sheet, filled_rows
-from worldbatch.pack.orders.formats.table import read_table
-from worldbatch.pack.orders.order import Order, Tally
 
 LONGEST_TEXT = 20 * 10**6  # characters
 
 _SEPARATORS = [",", ";", "\t", "|"]
-_SAMPLE_LINES, _SAMPLE_LENGTH = 200, 30_000  # from which the separator is found
+_SAMPLE_LINES, _SAMPLE_LENGTH = 200, 30_000  # from which the dialect is found
 
 
-def read_csv(text: str, name: str, mark: str | None) -> list[Order]:
+def read_csv(text: str) -> Sheet:
     if len(text) > LONGEST_TEXT:
         raise InputError(f"a CSV file can have up to {LONGEST_TEXT:,} characters")
     import clevercsv  # takes half a second, which the other formats need not spend
@@ -26,16 +25,21 @@ def read_csv(text: str, name: str, mark: str | None) -> list[Order]:
         dialect = clevercsv.Sniffer().sniff(sample, delimiters=_SEPARATORS)
         if not dialect or not dialect.delimiter:
             raise InputError("the columns are not separated by commas, semicolons, tabs or bars")
-        rows = filled_rows(_rows(text, dialect.delimiter))
+        rows = filled_rows(_rows(text, dialect))
     except (csv.Error, clevercsv.Error) as error:
         raise InputError(f"not readable as CSV: {error}") from None
-    sheet = Sheet(rows, usual_mark="." if dialect.delimiter == "," else None)
-    return read_table(sheet, name, mark, Tally())
+    return Sheet(rows, usual_mark="." if dialect.delimiter == "," else None)
 
 
-def _rows(text: str, separator: str) -> Iterator[list[str]]:
+def _rows(text: str, dialect: Any) -> Iterator[tuple[int, list[str]]]:
     """Forgive stray quotes within a line, but not one that swallows the rows after it."""
-    read = functools.partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    read = functools.partial(
+        csv.reader,
+        delimiter=dialect.delimiter,
+        quotechar=dialect.quotechar or '"',  # the first quote may come after the sample
+        escapechar=dialect.escapechar or None,
+        skipinitialspace=True,
+    )
     lines, start = io.StringIO(text).readlines(), 0
     reader = read(lines)
     for number, row in enumerate(reader, start=1):
@@ -45,4 +49,4 @@ def _rows(text: str, separator: str) -> Iterator[list[str]]:
         except csv.Error:
             raise InputError(f"row {number}: a quote is opened and not closed") from None
         start = reader.line_num
-        yield row
+        yield number, row

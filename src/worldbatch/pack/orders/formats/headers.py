@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -11,8 +11,13 @@ from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.units import LENGTHS, WEIGHTS, unit_named
 
 SIDES = ("length", "width", "height")
-UNITS = dict.fromkeys((*SIDES, "depth"), LENGTHS) | dict.fromkeys(
-    ("weight", "row_weight", "net_weight", "max_load"), WEIGHTS
+MEANINGS = (
+    *("name", *SIDES, "size", "unit", "quantity", "weight", "total_weight", "max_load"),
+    *("fragile", "stackable", "upright", "tiltable", "rotatable", "order", "ignore"),
+)
+_WEIGHTS = ("weight", "total_weight", "net_weight")
+UNITS = dict.fromkeys((*SIDES, "depth", "size"), LENGTHS) | dict.fromkeys(
+    (*_WEIGHTS, "max_load"), WEIGHTS
 )
 
 # Patterns over a title's words, run together. Of several names or orders, the earliest here wins.
@@ -22,12 +27,14 @@ _TITLES = {
     "height": "h height ht hgt hoe?he hauteur hoogte alto altura altezza",
     "depth": "d depth tiefe profondeur diepte profundidad profondita",
     "weight": "weight wt wgt gw mass (brutto|einzel)?gewicht poids(brut)? peso(bruto|lordo)?",
-    "row_weight": "(total|line)(weight|wt) (weight|wt)total gesamtgewicht poidstotal pesototale?",
+    "total_weight": "(total|line)(weight|wt|gw) (weight|wt)total gesamtgewicht poidstotal"
+    " pesototale?",
     "net_weight": "net(weight|wt) nw nettogewicht poidsnet pesonett?o",
-    "quantity": "quantit(y|e|ies|a) qty qte q count amount pcs pieces units boxes cartons ctns"
+    "quantity": "quantit(y|e|ies|a) qty qte q count pcs pieces units boxes cartons ctns"
     " cases (number|num|no)(of)?(boxes|items|pieces|units|cartons|cases) orderq(uanti)?ty"
     " q(uanti)?tyordered menge anzahl stue?ck(zahl)? stk aantal cantidad quantidade"
-    " total(boxes|cartons|ctns|cases) ctns?qty (anzahl)?(kartons|packstue?cke|[ck]olli)"
+    " (total|q(uanti)?ty)(boxes|cartons|ctns|cases) ctns?qty"
+    " (anzahl)?(kartons|packstue?cke|[ck]olli)"
     " (nombre|nbre?|nb)?(de)?(colis|cartons) (n|no|num|numero)?(de)?(cajas|bultos|caixas)",
     "name": "name item article product box artikel bezeichnung description designation label sku"
     " (item|article|product|box|part)(id|no|nr|number|code) art(ikel)?(nummer|nr) carton package id"
@@ -35,6 +42,9 @@ _TITLES = {
     "order": "(sales|customer|purchase)?order(id|no|nr|number|name|ref(erence)?)?"
     " auftrags?(nummer|nr)? bestellung commande pedido ordine shipment(id)?",
     "upright": "(this)?(side|way|end)up (keep)?upright(only)?",
+    "tiltable": "tiltable",
+    "rotatable": "rotatable (can|allow)?rotat(e|ion)(allowed)?",
+    "fragile": "(is)?fragile? zerbrechlich",
     "stackable": "stackable stapelbaa?r gerbable apilable impilabile",
     "max_load": "(the)?(max(imum)?|most)?((top|stack(ing)?)(load|weight)|(load|weight)ontop)"
     " (max(imum)?|most)load load(limit|bearing|capacity) (max)?auflast",
@@ -45,6 +55,7 @@ _PATTERNS = {
 }
 _FILLERS = {"box", "carton", "case", "gross", "item", "outer", "package", "product", "unit", "each"}
 _REMARKS = _FILLERS | {*"lwbhdxyz", "net", "optional", "required"}  # in brackets, and not units
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|_")
 _ASIDE = re.compile(r"[(\[](.*?)[)\]]", re.DOTALL)
 _CHOICES = re.compile(r"\b(y(es)?/no?|true/false|0/1|1/0)\b")
 _GLUED_UNIT = re.compile(r"\b([lwh]|length|width|height|weight)(mm|cm|kg|lbs?)\b")
@@ -58,24 +69,52 @@ _THREE_LETTERS = re.compile(
     r"\b([lwbdtph]) ?[x*\xd7] ?([lwbdtph]) ?[x*\xd7] ?([lwbdtph])\b", re.IGNORECASE
 )
 _UNIT_TITLE = re.compile(r"\w*(unit|uom|einheit|unite|eenheid|unidad)(ofmeasure)?")
+_CONTAINER = re.compile(r"box|[ck]arton|ctn|case|package|[ck]oll?i|caja|bulto|caixa|packst")
+_PIECE_WORDS = re.compile(r"(pcs?|pieces?|units?|ea|stk|boxes|cartons|ctns?|cases)?")
+_NO_BEARING = re.compile(  # on a plan
+    r"[$\u20ac\xa3\xa5]|\b(usd|eur|gbp|chf|cny|rmb|price|cost|value|prix|precio|prezzo|\w*preis"
+    r"|vol|volumen?|cbm|m3|ean|gtin|upc|barcode|hs|zip|date|sku|id)\b"
+)
+_NUMBERING = re.compile(r"(s|sl|sr|line|row)?(no|nr|n)?|pos(ition)?|seq|index")
 _LONGEST_TITLE = 100  # a longer text is a remark
+
+
+class Choice(NamedTuple):
+    """What the user says that a column holds."""
+
+    meaning: str
+    unit: str = ""
 
 
 class Column(NamedTuple):
     place: int  # from 0
     title: str
-    unit: str
+    unit: str = ""
     part: int | None = None  # which of three sides, where one cell holds them all
+    is_settled: bool = False  # by the user, or by a title that says "per box"
+
+    @property
+    def key(self) -> str:
+        """What `--columns` knows it by."""
+        is_plain = self.title.isprintable() and 0 < len(self.title) <= _LONGEST_TITLE
+        return self.title if is_plain else str(self.place + 1)
+
+    @property
+    def label(self) -> str:
+        return f"{self.title!r:.60}" if self.title else f"{self.place + 1} (untitled)"
 
 
-def columns_of(row: Sequence[str], sized: Sequence[int] = ()) -> dict[str, Column]:
+def columns_of(
+    row: Sequence[str], chosen: Mapping[int, Choice], sized: Sequence[int] = ()
+) -> dict[str, Column]:
     """Return a header's columns by their meaning, or nothing if the row lacks a side.
 
     Args:
+        chosen: By place. These displace any column whose title has the same meaning.
         sized: The places beneath which a cell holds three sides, such as 40 x 30 x 20.
     """
-    found = _candidates(row)
-    for place in (place for place in sized if place < len(row)):
+    found = _candidates(row, chosen)
+    for place in (place for place in sized if place < len(row) and place not in chosen):
         for side, column in _sides_in_one(place, row[place]).items():
             found.setdefault(side, []).append(column)
     if "depth" in found and len(absent := set(SIDES) - set(found)) == 1:
@@ -83,33 +122,73 @@ def columns_of(row: Sequence[str], sized: Sequence[int] = ()) -> dict[str, Colum
     if not set(SIDES) <= set(found):
         return {}
     found.pop("depth", None)
-    for spare in [each for each in ("weight", "row_weight", "net_weight") if each in found][1:]:
-        del found[spare]
-    if "net_weight" in found:
-        found["weight"] = found.pop("net_weight")
+    if (net := found.pop("net_weight", None)) and not found.keys() & set(_WEIGHTS):
+        found["weight"] = net
     for meaning, columns in found.items():
         if len(columns) > 1 and meaning not in ("name", "order"):
-            titles = " and ".join(repr(column.title) for column in columns)
-            raise InputError(f"{titles:.200} both give the {meaning.replace('_', ' ')}; rename one")
+            labels = " and ".join(column.label for column in columns)
+            raise InputError(
+                f"{labels:.200} both give the {meaning.replace('_', ' ')}; "
+                f"pick one, as in --columns {columns[-1].place + 1}={meaning}"
+            )
         if columns[0].unit not in ("", *UNITS.get(meaning, ())):
-            known = ", ".join(UNITS[meaning])
-            raise InputError(f"the unit of {columns[0].title!r} is none of {known}")
+            known = UNITS[meaning]
+            raise InputError(
+                f"the unit of {columns[0].label} is none of {', '.join(known)}; name it, "
+                f"as in --columns '{columns[0].place + 1}={meaning} {list(known)[1]}'"
+            )
     return {meaning: columns[0] for meaning, columns in found.items()}
 
 
-def missing_sides(row: Sequence[str]) -> list[str]:
-    found = _candidates(row)
+def missing_sides(row: Sequence[str], chosen: Mapping[int, Choice]) -> list[str]:
+    found = _candidates(row, chosen)
     return [side for side in SIDES if side not in found]
 
 
-def unit_columns(row: Sequence[str]) -> list[int]:
+def unit_columns(row: Sequence[str], chosen: Mapping[int, Choice]) -> list[int]:
     """Return the places of the columns that may name each row's units."""
-    return [i for i, title in enumerate(row) if _UNIT_TITLE.fullmatch("".join(_split(title)[0]))]
+    spellings = ((_run_together(title), "".join(_words(folded(title)))) for title in row)  # UoM
+    titled = (i for i, both in enumerate(spellings) if any(map(_UNIT_TITLE.fullmatch, both)))
+    given = [place for place, choice in chosen.items() if choice.meaning == "unit"]
+    return given + [place for place in titled if place not in chosen]
 
 
-def joined(above: Sequence[str], row: Sequence[str]) -> list[str]:
+def is_harmless(title: str, has_quantity: bool) -> bool:
+    """Tell whether a column that is not read has no bearing on a plan, or has been displaced."""
+    if names_a_box(title):
+        return False
+    is_price = has_quantity and _run_together(title) == "amount"
+    is_displaced = any(meaning != "depth" for _, meaning in _meanings(title))
+    return is_price or is_displaced or counts_contents(title) or _has_no_bearing(title)
+
+
+def names_a_box(title: str) -> bool:
+    """Tell whether a title such as "Carton" could be over names or over a count."""
+    return bool(_CONTAINER.fullmatch(_run_together(title)))
+
+
+def counts_boxes(title: str) -> bool:
+    return bool(_CONTAINER.search(folded(title)))
+
+
+def counts_contents(title: str) -> bool:
+    """Tell whether a title is one such as "Pcs/carton"."""
+    return _split(title)[2] and bool(_PATTERNS["quantity"].fullmatch(_run_together(title)))
+
+
+def is_numbering(title: str) -> bool:
+    return bool(title.isascii() and title and _NUMBERING.fullmatch(_run_together(title)))
+
+
+def is_often_for_rows(title: str, header: Sequence[str]) -> bool:
+    """Tell whether a weight's title is that of a packing list: G.W., or gross beside net."""
+    has_net = any(meaning == "net_weight" for each in header for _, meaning in _meanings(each))
+    is_net = any(meaning == "net_weight" for _, meaning in _meanings(title))
+    return _run_together(title) in ("gw", "nw") or (has_net and not is_net)
+
+
+def joined(above: Sequence[str], row: Sequence[str], columns: Mapping[str, Column]) -> list[str]:
     """Return a header as one row, where it takes two: "Dimensions (cm)" stands over the sides."""
-    columns = columns_of(row)
     sides = {columns[side].place: columns[side].unit for side in SIDES}
     words, unit, _ = _split("".join(above[min(sides) : min(sides) + 1]))
     if not any(map(_SIZES.fullmatch, words)) or not "".join(words).isalpha():
@@ -121,46 +200,73 @@ def joined(above: Sequence[str], row: Sequence[str]) -> list[str]:
     return titles
 
 
-def _candidates(row: Sequence[str]) -> dict[str, list[Column]]:
+def _candidates(row: Sequence[str], chosen: Mapping[int, Choice]) -> dict[str, list[Column]]:
+    given: dict[str, list[Column]] = {}
+    for place, (meaning, unit) in chosen.items():
+        title = row[place] if place < len(row) else ""
+        own_unit = _split(_THREE_LETTERS.sub(" ", title))[1] if meaning in UNITS else ""
+        column = Column(place, title, unit or own_unit, is_settled=True)
+        if meaning == "size":
+            given |= {side: [column._replace(part=part)] for side, part in _parts(title).items()}
+        elif meaning not in ("unit", "ignore"):
+            given.setdefault(meaning, []).append(column)
+    displaced = {*given, *(_WEIGHTS if given.keys() & set(_WEIGHTS) else ())}
+    taken = {*chosen, *unit_columns(row, chosen)}  # "Weight unit" is not a weight
     found: dict[str, list[Column]] = {}
-    of_units = set(unit_columns(row))  # "Weight unit" is not a weight
     matches = sorted((*each, place) for place, title in enumerate(row) for each in _meanings(title))
     for _, meaning, place in matches:
-        if place not in of_units:
-            unit = _split(row[place])[1] if meaning in UNITS else ""
-            found.setdefault(meaning, []).append(Column(place, row[place], unit))
-    return found
+        if place not in taken and meaning not in displaced:
+            words, unit, per_box = _split(row[place])
+            is_settled = meaning in UNITS and (per_box or bool({"unit", "each"} & set(words)))
+            column = Column(place, row[place], unit if meaning in UNITS else "", None, is_settled)
+            found.setdefault(meaning, []).append(column)
+    return found | given
+
+
+def _has_no_bearing(title: str) -> bool:
+    return bool(_NO_BEARING.search(folded(_WORD_BREAK.sub(" ", title))))
+
+
+def _run_together(title: str) -> str:
+    return "".join(_split(title)[0])
 
 
 @functools.lru_cache(maxsize=4096)
 def _meanings(title: str) -> list[tuple[int, str]]:
     """Return the number of the first pattern that a title matches, for each meaning."""
-    words, _, per_box = _split(title)
+    words, aside, per_box = _split(title)
+    counts_else = not _PIECE_WORDS.fullmatch(aside)  # such as Qty (kg)
     spellings = {"".join(words), "".join(word for word in words if word not in _FILLERS)}
     return [
         (min(match.lastindex or 0 for match in matches), meaning)
         for meaning, pattern in _PATTERNS.items()
         if meaning in UNITS or not per_box  # "Pcs/carton" counts what is inside
+        if meaning != "quantity" or not counts_else
         if (matches := list(filter(None, map(pattern.fullmatch, spellings))))
     ]
 
 
 def _sides_in_one(place: int, title: str) -> dict[str, Column]:
-    """Read a title such as "Size (cm)" or "H x W x D". The height is last unless it says so."""
+    """Read a title such as "Size (cm)" or "H x W x D"."""
     letters = _THREE_LETTERS.search(title)
     words, unit, _ = _split(_THREE_LETTERS.sub(" ", title))
     if not (letters or words) or not all(w in _FILLERS or _SIZES.fullmatch(w) for w in words):
         return {}
+    return {side: Column(place, title, unit, part) for side, part in _parts(title).items()}
+
+
+def _parts(title: str) -> dict[str, int]:
+    """Return each side's place in a cell of three. The height is last unless the title says so."""
+    letters = _THREE_LETTERS.search(title)
     up = "".join(letters.groups()).lower().find("h") % 3 if letters else 2
-    parts = [*(part for part in range(3) if part != up), up]
-    return {side: Column(place, title, unit, part) for side, part in zip(SIDES, parts, strict=True)}
+    return dict(zip(SIDES, [*(part for part in range(3) if part != up), up], strict=True))
 
 
 def _split(title: str) -> tuple[list[str], str, bool]:
     """Return a title's words, its unit or what else stands in brackets, and if it is per box."""
     if len(title) > _LONGEST_TITLE:
         return [], "", False
-    title = folded(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", title))
+    title = folded(_WORD_BREAK.sub(" ", title))
     title = re.sub("''|\u2032\u2032|\u201d", '"', _GLUED_UNIT.sub(r"\1 \2", title))
     title, per_box = _PER_BOX.subn(" ", _CHOICES.sub(" ", title))
     words, units = _words(_ASIDE.sub(" ", title)), []

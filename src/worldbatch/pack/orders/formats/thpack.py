@@ -57,6 +57,8 @@ def _instance(lines: _Lines, tally: Tally) -> Order:
     for _ in range(lines.take("the count of box types", 1)[0]):
         name, *sides, quantity = lines.take("a type, three sides with flags, and a quantity", 8)
         vertical = (sides[1] > 0, sides[3] > 0, sides[5] > 0)
-        box = Box((sides[0], sides[2], sides[4]), vertical=vertical, name=str(name))
+        box = Box(
+            (sides[0], sides[2], sides[4]), vertical=vertical, name=str(name), row=lines.number
+        )
         tally.add(boxes, box, quantity)
     return Order(str(number), boxes, size, _RULES)

@@ -1,118 +1,144 @@
-"""Workbooks: xlsx, and the other kinds that calamine reads."""
+"""The visible sheets of .xlsx and .xls workbooks, with their error cells and hidden rows."""
 
-import contextlib
-import dataclasses
 import io
 import logging
-import re
+import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+import openpyxl
+import xlrd
+from openpyxl.utils import get_column_letter
+from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+from openpyxl.xml.functions import fromstring
 
 from worldbatch.core.errors import InputError
-from worldbatch.pack.orders.formats.sheet import Sheet, filled_rows
-from worldbatch.pack.orders.formats.table import NoHeaderError, read_table
-from worldbatch.pack.orders.order import Order, Tally
+from worldbatch.pack.orders.formats.sheet import MOST_COLUMNS, NoValue, Rows, Sheet, filled_rows
 
 logger = logging.getLogger("worldbatch")
 
+XLSX, XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # what such a file starts with
 LARGEST_UNPACKED = 100 * 10**6  # bytes
-MOST_CELLS = 5 * 10**6  # from A1 to a sheet's last row and column, empty or not
-
-_ZIP, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_FILLED_CELL = re.compile(rb'c r="([A-Z]{1,7})(\d{1,10})"[^<>/]*>')
+_MOST_MERGED = 5 * 10**6  # cells
 
 
-def is_workbook(content: bytes) -> bool:
-    return content.startswith((_ZIP, _XLS))
-
-
-def read_workbook(content: bytes, name: str, mark: str | None) -> list[Order]:
-    """Read every visible sheet that has a header. Where there are several, ids name the sheet."""
-    found: dict[str, list[Order]] = {}
-    complaints, tally = [], Tally()
-    for title, sheet in _sheets(content):
-        try:
-            found[title] = read_table(sheet, name, mark, tally)
-        except NoHeaderError as error:
-            complaints.append(f"{sheet.label}{error}")
-        except InputError as error:
-            raise InputError(f"{sheet.label}{error}") from None
-    if not found:
-        raise InputError(complaints[0] if complaints else "every sheet is empty")
-    for complaint in complaints:
-        logger.warning("skipped %s", complaint)
-    if len(found) == 1:
-        return found.popitem()[1]
-    return [
-        dataclasses.replace(order, id=title if order.id == name else f"{title}/{order.id}")
-        for title, orders in found.items()
-        for order in orders
-    ]
-
-
-def _sheets(content: bytes) -> Iterator[tuple[str, Sheet]]:
-    with _unreadable():
-        if content.startswith(_ZIP):
-            _check_archive(zipfile.ZipFile(io.BytesIO(content)))
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-    for each in book.sheets_metadata:
-        if each.visible == SheetVisibleEnum.Visible:
-            with _unreadable():
-                sheet = _contents(book.get_sheet_by_name(each.name))
-            if sheet.rows:
-                yield each.name, sheet
-
-
-@contextlib.contextmanager
-def _unreadable() -> Iterator[None]:
+def read_workbook(content: bytes) -> dict[str, Sheet]:
+    """Return the sheets that are not empty, by their names."""
     try:
-        yield
-    except (InputError, KeyboardInterrupt, SystemExit):
+        with warnings.catch_warnings(action="ignore"):  # of styles that openpyxl could not save
+            sheets = dict(_read_xlsx(content) if content.startswith(XLSX) else _read_xls(content))
+    except InputError:
         raise
-    except BaseException as error:  # a panic in calamine's Rust is no `Exception`
+    except Exception as error:  # on a damaged file, the libraries raise almost anything
         raise InputError(f"not readable as a workbook: {str(error)!r:.200}") from None
+    return {title: sheet for title, sheet in sheets.items() if sheet.rows}
 
 
-def _check_archive(archive: zipfile.ZipFile) -> None:
-    """Calamine takes memory for every cell up to the farthest, and aborts if there is none."""
-    parts = [each for each in archive.infolist() if each.filename.endswith((".xml", ".bin"))]
+def _read_xlsx(content: bytes) -> Iterator[tuple[str, Sheet]]:
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    if {"mimetype", "xl/workbook.bin"} & set(archive.namelist()):
+        raise InputError(".ods and .xlsb workbooks are not read; save it as .xlsx")
+    parts = [each for each in archive.infolist() if not each.filename.startswith("xl/media/")]
     if sum(part.file_size for part in parts) > LARGEST_UNPACKED:
         raise InputError(f"a workbook can unpack to {LARGEST_UNPACKED // 10**6} MB at most")
-    for part in parts:
-        last_row, last_column = 0, b""
-        with archive.open(part) as file:
-            for cell in _FILLED_CELL.finditer(file.read(part.file_size)):
-                last_row = max(last_row, int(cell[2]))
-                last_column = max(last_column, cell[1].rjust(7))
-        columns = sum((letter - 64) * 26**n for n, letter in enumerate(last_column.strip()[::-1]))
-        _check_reach(last_row, columns)
-
-
-def _check_reach(rows: int, columns: int) -> None:
-    if rows * columns > MOST_CELLS:
-        raise InputError(
-            f"a sheet reaches row {rows:,} and column {columns:,}, but can span {MOST_CELLS:,} "
-            "cells at most; clear any stray cell, which Ctrl+End finds"
+    book: Any = openpyxl.load_workbook(io.BytesIO(content), read_only=True, keep_links=False)
+    # XlsxWriter saves 0 for each formula, and asks the spreadsheet to calculate them on opening.
+    calculation = fromstring(archive.read("xl/workbook.xml")).find("{*}calcPr[@fullCalcOnLoad='1']")
+    for sheet in book.worksheets:
+        if sheet.sheet_state != "visible":
+            logger.warning("skipped the hidden sheet %r", sheet.title)
+            continue
+        with sheet._get_source() as source:
+            parser = _Parser(source, sheet._shared_strings, True, book.epoch, book._date_formats)
+            parser.is_uncalculated = calculation is not None
+            rows = filled_rows((number, _dense(cells)) for number, cells in parser.parse())
+        hidden = (
+            int(number)
+            for number, row in parser.row_dimensions.items()
+            if row.get("hidden") in ("1", "true") or float(row.get("ht", 1)) == 0
         )
+        ranges = parser.merged_cells.mergeCell if parser.merged_cells else ()
+        spans = [(each.min_row, each.max_row, each.min_col - 1) for each in ranges]
+        yield sheet.title, _sheet(sheet.title, rows, spans, hidden)
 
 
-def _contents(sheet: CalamineSheet) -> Sheet:
-    last_row, last_place = sheet.end or (0, 0)
-    _check_reach(last_row + 1, last_place + 1)
-    rows = filled_rows(sheet.to_python(skip_empty_area=False))
-    spans = [
-        (top + 1, range(top + 2, min(bottom, last_row) + 2), left)
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ()
-        if left < len(rows.get(top + 1, ()))
+class _Parser(WorkSheetParser):  # type: ignore[misc]
+    """openpyxl's own parser. Its public readers each hide something: formulas, or hidden rows."""
+
+    is_uncalculated = False
+
+    def parse_cell(self, element: Any) -> dict[str, Any]:
+        cell: dict[str, Any] = super().parse_cell(element)
+        value, row, place = cell["value"], cell["row"], cell["column"] - 1
+        is_unsaved = value is None and element.get("t") != "str"
+        is_placeholder = value == 0 and self.is_uncalculated
+        if cell["data_type"] == "e":
+            cell["value"] = _error(row, place, value)
+        elif (is_unsaved or is_placeholder) and element.find(FORMULA_TAG) is not None:
+            cell["value"] = NoValue(
+                f"cell {_address(row, place)} is a formula that was saved without its value; "
+                "recalculate the workbook in a spreadsheet, and save it"
+            )
+        return cell
+
+
+def _dense(cells: list[dict[str, Any]]) -> list[object]:
+    values = {min(cell["column"] - 1, MOST_COLUMNS): cell["value"] for cell in cells}
+    filled = {place: value for place, value in values.items() if value is not None}
+    row = (filled.get(place, "") for place in range(max(filled, default=-1) + 1))
+    return [float(value) if type(value) is int else value for value in row]
+
+
+def _read_xls(content: bytes) -> Iterator[tuple[str, Sheet]]:
+    book = xlrd.open_workbook(
+        file_contents=content, formatting_info=True, ragged_rows=True, logfile=io.StringIO()
+    )
+    for sheet in book.sheets():
+        if sheet.visibility:
+            logger.warning("skipped the hidden sheet %r", sheet.name)
+            continue
+        rows = filled_rows(
+            (number, [_xls_value(cell, number, place) for place, cell in enumerate(row)])
+            for number, row in enumerate(sheet.get_rows(), start=1)
+        )
+        hidden = (index + 1 for index, row in sheet.rowinfo_map.items() if row.hidden)
+        spans = [(top + 1, bottom, left) for top, bottom, left, _ in sheet.merged_cells]
+        yield sheet.name, _sheet(sheet.name, rows, spans, hidden)
+
+
+def _xls_value(cell: Any, row: int, place: int) -> object:
+    if cell.ctype == xlrd.XL_CELL_ERROR:
+        return _error(row, place, xlrd.error_text_from_code[cell.value])
+    if cell.ctype == xlrd.XL_CELL_DATE:
+        return xlrd.xldate_as_datetime(cell.value, 0)
+    return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
+
+
+def _error(row: int, place: int, code: str) -> NoValue:
+    return NoValue(f"cell {_address(row, place)} holds the error {code!r:.20}")
+
+
+def _address(row: int, place: int) -> str:
+    return f"{get_column_letter(place + 1)}{row}"
+
+
+def _sheet(
+    title: str, rows: Rows, spans: Iterable[tuple[int, int, int]], hidden: Iterable[int]
+) -> Sheet:
+    """`spans` gives the first row, the last row and the place of each merged cell."""
+    last_row = max(rows, default=0)
+    filled = [
+        (top, range(top + 1, min(bottom, last_row) + 1), place)
+        for top, bottom, place in spans
+        if place < len(rows.get(top, ()))
     ]
-    if sum(len(beneath) for _, beneath, _ in spans) > MOST_CELLS:
-        raise InputError(f"sheet {sheet.name!r}: its merged cells overlap")
+    if sum(len(beneath) for _, beneath, _ in filled) > _MOST_MERGED:
+        raise InputError(f"sheet {title!r}: its merged cells overlap")
     merged = {
         (row, place): rows[top][place]
-        for top, beneath, place in spans
+        for top, beneath, place in filled
         for row in beneath
         if row in rows
     }
-    return Sheet(rows, merged, label=f"sheet {sheet.name!r}: ")
+    return Sheet(rows, merged, frozenset(hidden), label=f"sheet {title!r}: ")
