@@ -161,7 +161,7 @@ def _find_bearing(
 ) -> None:
     """Find where on a piece any downward force is carried to the floor, with no counterweight.
 
-    This is its load-bearable convex polygon (Gao et al., 2025): the convex hull of its base's
+    This is its load-bearable convex polygon: the convex hull of its base's
     overlaps with the polygons of its supports. A weight that acts inside it is balanced by
     non-negative contact forces all the way down. Such sets of forces add up, so if every box's
     centre lies in its polygon, the whole stack is in static equilibrium whatever the boxes weigh.

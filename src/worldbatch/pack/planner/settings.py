@@ -68,7 +68,8 @@ class PackerSettings(Settings):
         given = {name: getattr(self, name) for name in vars(Rules())}
         support = usual_support if self.min_support is None else self.min_support
         equilibrium = usual_equilibrium if self.equilibrium is None else self.equilibrium
-        return Rules(**given | {"min_support": support, "equilibrium": equilibrium})
+        given.update(min_support=support, equilibrium=equilibrium)
+        return Rules(**given)
 
 
 def as_box(box: Box | Sequence[float]) -> Box:
