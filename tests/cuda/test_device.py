@@ -1,5 +1,6 @@
 """The promises, and parity with the CPU: on a GPU if there is one, and else on the emulator."""
 
+import contextlib
 import copy
 import gc
 import pickle
@@ -211,6 +212,10 @@ class TestStreams:
 
     def use(self, stream, monkeypatch):
         monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+        self.selected = []
+        monkeypatch.setattr(
+            torch.cuda, "device", lambda index: contextlib.nullcontext(self.selected.append(index))
+        )
         monkeypatch.setattr(
             torch.cuda, "current_stream", lambda _: type("", (), {"cuda_stream": stream})
         )
@@ -223,6 +228,7 @@ class TestStreams:
         emulator.calls()
         obs = env.step(torch.zeros(40, 2))[0]
         assert streams("cuGraphLaunch", 1) == [77, 77]
+        assert self.selected == [0]
         for consumer in 77, -1, 88, None:
             obs.__dlpack__(stream=consumer)
         assert streams("cuStreamWaitEvent", 0) == [77, 88, 1]

@@ -14,12 +14,14 @@ from worldbatch.rigid.algebra import (
     UNTURNED,
     ZERO,
     Axes,
+    Pose,
     Vec3,
     axes_of,
     dot,
     into,
     inverse,
     norm,
+    rotate,
     unit,
 )
 from worldbatch.rigid.collision import boxes, convex, patches, rounded, touches, walls
@@ -57,8 +59,8 @@ def find_contacts(model: Model, data: Data) -> None:
 def _collide(model: Model, world: Data, pair: int) -> None:
     """Work along the first geom's axes and about the second's centre, where float32 is finest."""
     one, other, margin = model.pair_geom[pair, 0], model.pair_geom[pair, 1], model.pair_margin[pair]
-    base = world.pose[model.geom_bodyid[one]] @ model.geom_pose[one]
-    centre, orientation = world.pose[model.geom_bodyid[other]] @ model.geom_pose[other]
+    base = _pose_of(model, world, one)
+    centre, orientation = _pose_of(model, world, other)
     frame = axes_of(base.orientation)
     first = _shape(model, one, UNTURNED, into(frame, base.position - centre))
     second = _shape(model, other, axes_of(inverse(base.orientation) @ orientation), ORIGIN)
@@ -83,9 +85,24 @@ def _collide(model: Model, world: Data, pair: int) -> None:
         elif world.touches[0] == 0 and model.pair_memo[pair] >= 0:
             gap = dot(furthest(model, second, -apart)[0] - furthest(model, first, apart)[0], apart)
             gap -= radius_of(first) + radius_of(second)
-            _remember_gap(model, world, pair, frame @ apart, gap)
-    axis = second.axes.z
-    is_lying = first.kind == PLANE and second.kind == CAPSULE
+            turn = _pose_of(model, world, one).orientation
+            _remember_gap(model, world, pair, rotate(turn, apart), gap)
+    if world.touches[0]:
+        _keep_touches(model, world, pair)
+
+
+@stage
+def _pose_of(model: Model, world: Data, geom: int) -> Pose:
+    return world.pose[model.geom_bodyid[geom]] @ model.geom_pose[geom]
+
+
+@stage
+def _keep_touches(model: Model, world: Data, pair: int) -> None:
+    one, other = model.pair_geom[pair, 0], model.pair_geom[pair, 1]
+    frame = axes_of(_pose_of(model, world, one).orientation)
+    centre, orientation = _pose_of(model, world, other)
+    axis = into(frame, rotate(orientation, ALONG_Z))
+    is_lying = model.geom_type[one] == PLANE and model.geom_type[other] == CAPSULE
     is_lying = is_lying and axis.x * axis.x + axis.y * axis.y > _ASKEW
     if world.touches[0] > 1:
         touches.thin(world, touches.MOST_KEPT)
