@@ -19,6 +19,7 @@ from worldbatch.drive import Light, Road, Scene, load_scenes
 from worldbatch.drive.loading import find_records
 from worldbatch.drive.store.extras import unpack_scene
 from worldbatch.drive.store.packing import pack, unpack_tables
+from worldbatch.drive.store.version_1 import SIZES
 
 pytestmark = [pytest.mark.fuzz, pytest.mark.filterwarnings("error::RuntimeWarning")]
 
@@ -117,7 +118,7 @@ def folder(tmp_path_factory):
 
 def assert_usable(scene):
     row, record = pack(scene)
-    tables = unpack_tables(record, row["sizes"].tolist(), 0).tables
+    tables = unpack_tables(record, dict(zip(SIZES, row["sizes"].tolist(), strict=True)))
     assert unpack_scene(tables, record[row["tables_bytes"] :]).id.tolist() == scene.id.tolist()
     first = dict.fromkeys(scene.id[:1].tolist(), "policy")  # even if it is an expert
     with (
