@@ -230,12 +230,13 @@ def test_a_damaged_saved_pallet_is_restored_or_refused(tmp_path_factory, data):
         assert 0 <= Packer.restore(path).utilisation <= 1
 
 
-def test_a_box_without_a_weight_draws_one_warning_under_a_limit(caplog):
-    fill(Packer(PALLET), cartons(2))
-    Packer(PALLET, max_weight=5).place((100, 100, 99), weight=0)
-    assert not caplog.messages
-    fill(Packer(PALLET, max_weight=5), cartons(2))
-    assert ["without a weight" in message for message in caplog.messages] == [True]
+def test_a_box_without_a_weight_is_refused_under_a_limit():
+    on_glass = Packer(PALLET)
+    assert on_glass.place((100, 100, 99), max_load=5)
+    for packer in Packer(PALLET, max_weight=5), on_glass:
+        with pytest.raises(wb.InputError, match="has no weight"):
+            packer.place((100, 100, 99))
+        assert packer.place((100, 100, 99), weight=0)
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,8 @@ def read(tmp_path):
         ("Qty,Weight,Total weight", "4,2,10", "10 is not 4 times", "6=ignore", 4, 2),
         ("Kruche", "tak", "'Kruche' holds ticks", "*=ignore", 1, None),
         ("Do not stack", "x", "holds ticks", "Do not stack=fragile", 1, None),
+        ("Item", "Vase (FRAGILE)", "says 'Vase .FRAGILE.' in row 2", "Item=name", 1, None),
+        ("Max load value", "5", "holds numbers", "4=max_load", 1, None),
         ("Notes", "Keep upright!", "says 'Keep upright!' in row 2", "notes=ignore", 1, None),
     ],
 )

@@ -1,6 +1,5 @@
 """A planner that takes boxes one at a time, as a robot cell does."""
 
-import logging
 import math
 import os
 from collections.abc import Iterable, Sequence
@@ -28,8 +27,6 @@ from worldbatch.pack.planner import exact
 from worldbatch.pack.planner.cells import Grid
 from worldbatch.pack.planner.grid import GridPlanner
 from worldbatch.pack.planner.settings import PackerSettings, as_box, examples
-
-logger = logging.getLogger("worldbatch")
 
 _MEMORY = 512  # the latest boxes from which a distribution is learnt
 _OVER_HALF = 0.5 + 1e-9  # follows from the paper's rule, and stands in for it off the grid
@@ -79,7 +76,6 @@ class Packer:
         self._rules = self.settings.rules(
             self._usual_support(), not (self._stability or self.settings.stability)
         )
-        self._warned = False
         self._planners: dict[Grid, GridPlanner] = {}
         if self._unit_grid and (self._stability or self._unit_grid.is_small):
             self._planner(self._unit_grid)  # so that settings that it refuses are named now
@@ -121,7 +117,7 @@ class Packer:
         Args:
             size: Length, width and height, or a `Box`, which can also say which side is up.
             upcoming: The boxes that are known to follow, in their order.
-            weight: Without it the box counts as weightless, with a warning if a limit applies.
+            weight: Needed if a limit on weight or load applies.
             max_load: The most weight that may rest on this box.
         """
         if not isinstance(upcoming, Iterable):
@@ -129,10 +125,10 @@ class Packer:
         box = as_box(size)
         box = box if weight is None else replace(box, weight=weight)
         box = box if max_load is None else replace(box, max_load=max_load)
+        self._check_weighed(box)
         known = [self._turnable(as_box(each)) for each in (box, *upcoming)]
         if (choice := self._choose(known)) is None:
             return None
-        self._warn_if_unweighed(box)
         index, spot = choice
         placement = Placement(self.open_bins[index], *spot.position, spot.orientation, spot.size)
         self._add(known[0], placement)
@@ -208,11 +204,13 @@ class Packer:
         self._loads[at.bin].add(box, Spot((at.x, at.y, at.z), at.size, at.orientation))
         self._contents.append((box, at))
 
-    def _warn_if_unweighed(self, box: Box) -> None:
+    def _check_weighed(self, box: Box) -> None:
         beneath = (each for each, _ in self._contents)
-        if box.weight is None and not self._warned and weights_matter(self._rules, beneath):
-            logger.warning("a box without a weight counts as 0 against max_weight and max_load")
-            self._warned = True
+        if box.weight is None and weights_matter(self._rules, beneath):
+            raise InputError(
+                f"a box of {box.size} has no weight, but max_weight or a max_load applies; "
+                "pass weight="
+            )
 
     def _turnable(self, box: Box) -> Box:
         """Return the box with only those ways to turn that both it and the settings allow."""

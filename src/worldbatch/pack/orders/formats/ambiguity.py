@@ -17,6 +17,7 @@ _AMOUNT = re.compile(r"['+]?\d[\d.,'/ ]*([^\W\d_]{1,8}\.?|\")?")
 _DATE = re.compile(r"\d{1,4}([./])\d{1,2}\1\d{2,4}")
 _MONEY = re.compile(r".*(usd|eur|gbp|chf|cny|rmb)", re.IGNORECASE)
 _PIECE = re.compile(rf"({words.PIECE})\.?")
+_SAFETY = {"max_load", "fragile", "stackable", "upright", "tiltable", "rotatable"}
 _SHORTEST_NUMBERING = 4  # rows; fewer could be quantities by chance
 _CLOSE = 0.02  # totals are rounded
 _DENSEST = 8000.0  # kg/m³, of solid steel
@@ -25,6 +26,8 @@ _DENSEST = 8000.0  # kg/m³, of solid steel
 def check(table: Table) -> None:
     """Raise an `InputError` that names the first doubt, and the flag that settles it."""
     _check_unread_columns(table)
+    if not table.columns.keys() & _SAFETY:
+        _check_names(table)
     if "quantity" in table.columns and not table.columns["quantity"].is_settled:
         _check_quantity(table, table.columns["quantity"])
 
@@ -57,6 +60,20 @@ def _check_unread_columns(table: Table) -> None:
         raise InputError(
             f"{causes:.900}. Say what each holds, as in {ignoring:.900} (meanings: {meanings})"
         )
+
+
+def _check_names(table: Table) -> None:
+    name = table.columns.get("name")
+    doubted = dict.fromkeys(unread_columns(table), "ignore")
+    if name and not name.is_settled:
+        doubted[name] = "name"
+    for column, meaning in doubted.items():
+        for row, text in table.stated(column.place).items():
+            if words.INSTRUCTION.search(headers.folded(text)):
+                raise InputError(
+                    f"column {column.label} says {text!r:.60} in row {row}, which is not read; add "
+                    f"a column titled Fragile or Upright, or pass {flag_for({column.key: meaning})}"
+                )
 
 
 def _doubts_about(table: Table, column: Column) -> Iterator[str]:

@@ -75,6 +75,7 @@ _NO_BEARING = re.compile(  # on a plan
     r"[$\u20ac\xa3\xa5]|\b(usd|eur|gbp|chf|cny|rmb|price|cost|value|prix|precio|prezzo|\w*preis"
     r"|vol|volumen?|cbm|m3|ean|gtin|upc|barcode|hs|zip|date|sku|id)\b"
 )
+_BEARING = re.compile(r"weight|load|q(uanti)?ty|stack|fragil")
 _NUMBERING = re.compile(r"(s|sl|sr|line|row)?(no|nr|n)?|pos(ition)?|seq|index")
 _LONGEST_TITLE = 100  # a longer text is a remark
 
@@ -224,7 +225,8 @@ def _candidates(row: Sequence[str], chosen: Mapping[int, Choice]) -> dict[str, l
 
 
 def _has_no_bearing(title: str) -> bool:
-    return bool(_NO_BEARING.search(folded(_WORD_BREAK.sub(" ", title))))
+    text = folded(_WORD_BREAK.sub(" ", title))
+    return bool(_NO_BEARING.search(text)) and not _BEARING.search(text)
 
 
 def _run_together(title: str) -> str:

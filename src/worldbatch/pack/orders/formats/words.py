@@ -17,6 +17,8 @@ HANDLING = re.compile(
     r"fragil|breakable|zerbrechlich|breekbaar|stack|stapel|gerb(er|able)|apila|(side|way|end) up"
     r"|upright|aufrecht|\b(tilt|tip|crush|rotate)\b|kippen|on top|top load|max\w*\.? load"
 )
+# Those of its phrases that are no part of a product's own name, as "stacking chair" is.
+INSTRUCTION = re.compile(r"fragil|zerbrechlich|\bno[nt]?[ -]stack|(side|way|end) up|keep upright")
 
 _YES = re.compile(
     r"1(\.0)?|y(es)?|t(rue)?|x|ja?|oui|sim?|wahr|vrai|(this side )?up|tak|ano|igen|evet|kylla"
