@@ -86,7 +86,7 @@ def test_on_cells_it_keeps_the_envs_rule_and_stops_only_when_nothing_is_legal(st
 def test_its_plans_pass_the_checker_in_any_unit(size, rules):
     sides = {1200: cartons(40), 1.2: np.divide(cartons(40), 1000), 12: generate("rs", 1)[0]}
     boxes = [Box(each, weight=3 + index % 5) for index, each in enumerate(sides[size[0]])]
-    boxes[1] = Box(boxes[1].size, vertical=(False, False, True), max_load=0)
+    boxes[1] = Box(boxes[1].size, 0, vertical=(False, False, True), max_load=0)
     placements = fill(Packer(bin=size, rotation="all", budget=384, **rules), boxes, known=2)
     assert len(placements) >= 8
     assert faults(size, boxes, placements, **{"min_support": 0.5} | rules) == []
@@ -108,8 +108,8 @@ def test_a_box_that_is_no_whole_number_of_cells_is_placed_too():
 
 
 def test_a_box_that_fits_nowhere_changes_nothing():
-    packer, boxes = Packer(max_weight=10, budget=24), cut(1)[0]
-    assert packer.place((11, 1, 1)) is packer.place((10**6,) * 3) is None
+    packer, boxes = Packer(max_weight=10, budget=24), [Box(size, 0) for size in cut(1)[0]]
+    assert packer.place((11, 1, 1), weight=0) is packer.place((10**6,) * 3, weight=0) is None
     assert packer.place((2, 2, 2), weight=11) is None
     assert fill(packer, boxes) == fill(Packer(budget=24), boxes)
 
