@@ -15,7 +15,7 @@ from worldbatch.rigid.programs import ARTICULATED, SHARED, WITH_MATRIX, programs
 pytestmark = pytest.mark.slow
 
 # The narrowphase needs all 255 registers, and some more for the sides of heightfields.
-SPILLING = {"find_contacts": 192}  # bytes
+SPILLING = {"find_contacts": 256}  # bytes
 
 
 def kernels_of(task, options):

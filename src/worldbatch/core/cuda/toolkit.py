@@ -19,6 +19,8 @@ from worldbatch.core.errors import require
 _LIBRARIES = {
     "nvidia-nvvm": "libnvvm.so",
     "nvidia-nvjitlink": "libnvJitLink.so",
+    "nvidia-cuda-nvrtc": "libnvrtc.so",
+    "nvidia-cuda-nvrtc-cu12": "libnvrtc.so",
     "nvidia-cuda-nvcc-cu12": "libnvvm.so",
     "nvidia-nvjitlink-cu12": "libnvJitLink.so",
 }
