@@ -31,6 +31,8 @@ define i32 @finitef(float %x) {{
   %d = fsub float %x, %x  %b = fcmp ord float %d, %d  %r = zext i1 %b to i32  ret i32 %r
 }}
 define float @fast_fdividef(float %x, float %y) {{ %r = fdiv float %x, %y  ret float %r }}
+declare i64 @time(ptr)
+define i64 @globaltimer() {{ %s = call i64 @time(ptr null)  %n = shl i64 %s, 30  ret i64 %n }}
 declare void @"{entry}"(i64, i64, i64, i64, i64, i64)
 define void @run(i32 %threads, i64 %n, i64 %a, i64 %b, i64 %c, i64 %d, i64 %e) {{
 start:
@@ -69,6 +71,9 @@ def _for_this_cpu(modules):
         if "tanh.approx" in text:  # numba-cuda writes this one as PTX
             text = re.sub(r'asm +"tanh.approx.*"=f,f"', "@tanhf", text)
             text += "\ndeclare float @tanhf(float)"
+        if "globaltimer" in text:
+            text = re.sub(r'asm +sideeffect +"mov.u64 .*"=l"', "@globaltimer", text)
+            text += "\ndeclare i64 @globaltimer()"
         whole.link_in(llvm.parse_assembly(text))
     wanted = [each.name for each in whole.functions if each.is_declaration]
     assert [
@@ -94,7 +99,7 @@ class Emulator:
     def __init__(self):
         self.log, self.taken, self.capacity, self.captures = [], {}, 2**33, {}
         self.version, self.handles = api.CUDA_VERSION, set()
-        self._numbers, self._checked = itertools.count(1000), set()
+        self._numbers, self._checked, self._pinned = itertools.count(1000), set(), {}
 
     def install(self, patch):
         for name in (each for each in vars(Emulator) if each.startswith("cu")):
@@ -184,6 +189,14 @@ class Emulator:
 
     def cuMemFree(self, address):
         self.taken.pop(address).fill(0xA5)
+
+    def cuMemAllocHost(self, nbytes):
+        block = np.full(nbytes, 0xA5, np.uint8)
+        self._pinned[block.ctypes.data] = block
+        return (block.ctypes.data,)
+
+    def cuMemFreeHost(self, address):
+        self._pinned.pop(address).fill(0xA5)
 
     def cuMemsetD8Async(self, address, value, nbytes, stream):
         ctypes.memset(self._inside(address, nbytes), value, nbytes)

@@ -333,3 +333,56 @@ def unchecked(model, state, row):
 def test_a_stage_that_the_cpu_refuses_is_refused(term, cause, driver):
     with pytest.raises(wb.InputError, match=rf"{cause}.*test_device.py, line"):
         on_gpu("puck", rewards={"own": (term, 1)})
+
+
+LEVELS = np.arange(8, dtype=np.float32)
+
+
+@wb.stage
+def beyond_the_state(model, state, row):
+    return state.position[row, row // 39 * 2]
+
+
+@wb.stage
+def level_of(index):
+    return LEVELS[index]
+
+
+@wb.stage
+def beyond_a_table_in_a_helper(model, state, row):
+    return level_of(-row)
+
+
+@wb.stage
+def beyond_a_tuple(model, state, row):
+    return (1.0, 2.0)[row]
+
+
+@wb.stage
+def endless(model, state, row):
+    while state.position[row, 0] < 1e9:
+        pass
+    return 0.0
+
+
+@pytest.mark.parametrize("notice", ["step", "wait"])
+@pytest.mark.parametrize(
+    ("term", "culprit"),
+    [
+        (beyond_the_state, beyond_the_state),
+        (beyond_a_table_in_a_helper, level_of),
+        (beyond_a_tuple, beyond_a_tuple),
+        (endless, endless),
+    ],
+)
+def test_a_stage_that_fails_as_it_runs_is_named_with_its_line(term, culprit, notice, driver):
+    env = on_gpu("puck", rewards={"own": (term, 1)})
+    env.reset()
+    line = culprit.__code__.co_firstlineno + 2
+    with pytest.raises(wb.InputError, match=rf"reward 'own' failed.*test_device.py, line {line}\)"):
+        for _ in range(10_000):
+            reward = env.step(np.zeros((40, 2), np.float32))[1]
+            if notice == "wait":
+                np.asarray(reward)
+    with pytest.raises(wb.InputError, match="reward 'own' failed"):
+        env.reset()

@@ -40,7 +40,7 @@ def stage(
     """Mark a function as compilable for the CPU and for CUDA. It stays callable from Python.
 
     A stage works on numbers, tuples and the arrays that it is given, and calls `math` and other
-    stages. It cannot allocate. Outside this package its indices are checked on the CPU, unless
+    stages. It cannot allocate. Outside this package its indices are checked, unless
     `bounds_check=False`. A long stage with several callers compiles sooner with `inline=False`.
     """
     if function is None:
@@ -68,8 +68,8 @@ def define(function: StageT, options: StageOptions, *overloads: Callable[..., An
         on_cpu |= {"boundscheck": options.bounds_check, "locals": dict(options.variables)}
     elif options.bounds_check:
         on_cpu |= {"boundscheck": True}
-    # A GPU refuses bounds checks, and a call there spills registers. A generic definition gives
-    # way to one for the CPU, such as those in `core.cpu`.
+    # On a GPU the checks come from `core.cuda.guards`, and a call spills registers. A generic
+    # definition gives way to one for the CPU, such as those in `core.cpu`.
     targets: dict[str, dict[str, Any]] = {"generic": bare | {"forceinline": True}}
     if options.bounds_check or not is_built_in(function):
         targets = {"cpu": on_cpu, "cuda": {"forceinline": True}}

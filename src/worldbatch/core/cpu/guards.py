@@ -14,7 +14,6 @@ import numpy as np
 from llvmlite import ir as llvm_ir
 from numba.core import cgutils, ir, types
 from numba.core.analysis import compute_cfg_from_blocks
-from numba.core.callconv import RETCODE_USEREXC
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
 from numba.core.errors import ForceLiteralArg, TypingError
@@ -30,6 +29,8 @@ _ITERATIONS_BETWEEN_LOOKS = 256
 _CLOCK = "worldbatch_time"
 _time = ctypes.cdll.ucrtbase._time64 if sys.platform == "win32" else ctypes.CDLL(None).time
 llvm.add_symbol(_CLOCK, ctypes.cast(_time, ctypes.c_void_p).value)
+
+_MARKED = 1 << 30  # in a status that tells a line; Numba's own exceptions count up from 1
 
 # Numba nests a callee's error in the text of its caller's. These brackets find it again.
 _LOCATED = re.compile("\N{LEFT CEILING}(.*?)\N{RIGHT CEILING}")
@@ -78,13 +79,23 @@ def _lines(code: CodeType) -> Iterator[int]:
 
 
 def _status_at(file: str, line: int) -> int:
-    """Numba takes any status above 0 for an exception, and itself returns only 1."""
-    return zlib.crc32(ascii((file, line)).encode()) >> 1 | 2
+    return zlib.crc32(ascii((file, line)).encode()) >> 2 | _MARKED
 
 
-class _GuardedLower(Lower):  # type: ignore[misc]
+class Guards:
+    """Mixed into a device's `Lower`, this adds the checks that a function makes as it runs."""
+
+    # Numba's and numba-cuda's `Lower` both have these, but share no base.
+    blocks: Any
+    builder: Any
+    call_conv: Any
+    context: Any
+    function: Any
+    loadvar: Any
+    typeof: Any
+
     def pre_lower(self) -> None:
-        super().pre_lower()
+        super().pre_lower()  # type: ignore[misc]
         heads = [self.blocks[label] for label in compute_cfg_from_blocks(self.blocks).loops()]
         if not self.context.enable_boundscheck:  # a `for` loop ends, and may then be vectorised
             heads = [head for head in heads if not any(head.find_exprs("iternext"))]
@@ -94,16 +105,15 @@ class _GuardedLower(Lower):  # type: ignore[misc]
         )
 
     def pre_block(self, block: Any) -> None:
-        super().pre_block(block)
+        super().pre_block(block)  # type: ignore[misc]
         if id(block) in self._loop_heads:
             self._watch_clock(block.terminator.loc)
 
     def lower_inst(self, inst: Any) -> None:
         current, known = self.builder.block, len(self.function.blocks)
         try:
-            self._refuse_unsafe(inst)
-            self._check_shapes(inst)
-            super().lower_inst(inst)
+            self.check(inst)
+            super().lower_inst(inst)  # type: ignore[misc]
         except Exception as error:
             raise _located(error, inst.loc.filename, inst.loc.line) from None
         for block in current, *self.function.blocks[known:]:
@@ -115,9 +125,16 @@ class _GuardedLower(Lower):  # type: ignore[misc]
             builder = llvm_ir.IRBuilder()
             builder.position_before(leave)
             status = leave.return_value
-            is_unmarked = builder.icmp_signed("==", status, RETCODE_USEREXC)
+            is_unmarked = builder.and_(
+                builder.icmp_signed(">", status, I32(0)),
+                builder.icmp_signed("<", status, I32(_MARKED)),
+            )
             marked = builder.select(is_unmarked, I32(_status_at(loc.filename, loc.line)), status)
             leave.replace_usage(status, marked)
+
+    def read_clock(self) -> Any:
+        """Return a number that changes every second."""
+        raise NotImplementedError
 
     def _watch_clock(self, loc: Any) -> None:
         builder = self.builder
@@ -125,9 +142,7 @@ class _GuardedLower(Lower):  # type: ignore[misc]
         builder.store(iterations, self._iterations)
         since_look = builder.urem(iterations, I64(_ITERATIONS_BETWEEN_LOOKS))
         with cgutils.if_unlikely(builder, cgutils.is_null(builder, since_look)):
-            kind = llvm_ir.FunctionType(I64, [cgutils.voidptr_t])
-            clock = cgutils.get_or_insert_function(builder.module, kind, _CLOCK)
-            second = builder.call(clock, [cgutils.voidptr_t(None)])
+            second = self.read_clock()
             has_ticked = builder.icmp_signed("!=", second, builder.load(self._second))
             ticks = builder.add(builder.load(self._ticks), builder.zext(has_ticked, I64))
             builder.store(second, self._second)
@@ -138,10 +153,10 @@ class _GuardedLower(Lower):  # type: ignore[misc]
                 self.call_conv.return_user_exc(builder, TimeoutError, (message,))
                 self._mark_exit(builder.block, loc)
 
-    def _check_shapes(self, inst: Any) -> None:
+    def check(self, inst: Any) -> None:
         """Check that operands broadcast to a given output, which Numba's ufuncs take on trust."""
-        expr = inst.value if isinstance(inst, ir.Assign) else None
-        if not isinstance(expr, ir.Expr) or not self.context.enable_boundscheck:
+        expr: Any = getattr(inst, "value", None)
+        if not hasattr(expr, "op") or not self.context.enable_boundscheck:
             return
         if expr.op == "inplace_binop":
             output, operands = expr.lhs, [expr.rhs]
@@ -167,6 +182,17 @@ class _GuardedLower(Lower):  # type: ignore[misc]
         value = self.loadvar(variable.name)
         array = self.context.make_array(kind)(self.context, self.builder, value)
         return list(cgutils.unpack_tuple(self.builder, array.shape))
+
+
+class _GuardedLower(Guards, Lower):  # type: ignore[misc]
+    def read_clock(self) -> Any:
+        kind = llvm_ir.FunctionType(I64, [cgutils.voidptr_t])
+        clock = cgutils.get_or_insert_function(self.builder.module, kind, _CLOCK)
+        return self.builder.call(clock, [cgutils.voidptr_t(None)])
+
+    def check(self, inst: Any) -> None:
+        self._refuse_unsafe(inst)
+        super().check(inst)
 
     def _refuse_unsafe(self, inst: Any) -> None:
         """Refuse the uses of arrays in which Numba checks neither bounds nor write access."""

@@ -1,5 +1,6 @@
-"""Turns kernels into cached machine code. Only this module and `toolkit` use numba-cuda."""
+"""Turns kernels into cached machine code. With `guards` and `toolkit`, this wraps numba-cuda."""
 
+import contextlib
 import re
 from collections.abc import Callable
 from importlib import metadata
@@ -17,15 +18,12 @@ from worldbatch.core.cpu.compiler import compiling
 from worldbatch.core.cpu.fingerprint import Fingerprint
 from worldbatch.core.cuda import toolkit
 from worldbatch.core.cuda.device import BLOCK, WORDS, Call, Kernel
+from worldbatch.core.cuda.guards import guarded
 from worldbatch.core.errors import Error, InputError
 
 OLDEST = (7, 5)  # compute capability
-_GENERATORS = (
-    "compiler.py",
-    "device.py",
-    "toolkit.py",
-    "transfers.py",
-)  # which shape code beyond its stages
+# The files that shape code beyond its stages.
+_GENERATORS = ("compiler.py", "device.py", "faults.py", "guards.py", "toolkit.py", "transfers.py")
 
 # numba-cuda overloads this name when it first compiles, and NumPy lacks it from 2.5 on.
 vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))
@@ -64,6 +62,7 @@ def to_ptx(kernel: Kernel) -> str:
         global_compiler_lock,
         mock.patch("numba.cuda.dispatcher.get_current_device", return_value=device),
         toolkit.split_records(),
+        guarded(kernel.stage) if kernel.reports_faults else contextlib.nullcontext(),
         compiling(kernel.name, Fingerprint(kernel.stage)),
     ):
         signature = (typeof(2**40),) * (1 + WORDS)

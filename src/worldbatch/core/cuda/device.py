@@ -20,6 +20,7 @@ class Kernel:
     name: str
     stage: Stage
     facts: tuple[Any, ...] = ()
+    reports_faults: bool = False  # to the `Faults.words` that are its last two
 
 
 class Call(NamedTuple):
@@ -48,14 +49,19 @@ class Device(Protocol):
 
     Attributes:
         place: DLPack's type and index of the device.
+        after_wait: Called whenever the host has waited for the work so far.
     """
 
     place: tuple[int, int]
+    after_wait: Callable[[], None] | None
 
     def free_memory(self) -> int: ...
 
     def allocate(self, nbytes: int) -> Memory:
         """Return zeroed memory."""
+
+    def allocate_pinned(self, nbytes: int) -> Memory:
+        """Return zeroed memory of the host, which kernels can write."""
 
     def clear(self, address: int, nbytes: int) -> None: ...
 

@@ -1,6 +1,7 @@
 """A real GPU: memory, launches and graphs, on the caller's stream."""
 
 import contextlib
+import ctypes
 import functools
 import sys
 import weakref
@@ -31,6 +32,7 @@ class Gpu:
         self._last_stream = _DEFAULT_STREAM
         self._done = _Event(self._context)  # follows the latest work
         self._held: deque[tuple[_Event, object]] = deque()
+        self.after_wait: Callable[[], None] | None = None
 
     def free_memory(self) -> int:
         with self._context.current():
@@ -43,6 +45,12 @@ class Gpu:
         memory = _releasing(Memory(address), self._context, "cuMemFree", address)
         self.clear(address, nbytes)
         return memory
+
+    def allocate_pinned(self, nbytes: int) -> Memory:
+        with self._context.current():  # with unified addressing, a kernel uses the same address
+            address = int(call("cuMemAllocHost", nbytes))
+        ctypes.memset(address, 0, nbytes)
+        return _releasing(Memory(address), self._context, "cuMemFreeHost", address)
 
     def clear(self, address: int, nbytes: int) -> None:
         with self._queue() as stream:
@@ -66,6 +74,8 @@ class Gpu:
         with self._context.current():  # a caller's graph may run our work on any stream
             call("cuCtxSynchronize")
         self._held.clear()
+        if self.after_wait:
+            self.after_wait()
 
     def launch(self, each: Call, /) -> None:
         with self._queue() as stream:

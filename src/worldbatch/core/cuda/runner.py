@@ -1,6 +1,7 @@
 """Runs programs on a GPU, each as one CUDA graph."""
 
 import functools
+import itertools
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
@@ -12,6 +13,7 @@ from worldbatch.core.cpu.fingerprint import Fingerprint
 from worldbatch.core.cpu.tables import TableType, table_types
 from worldbatch.core.cuda.arrays import DeviceArray
 from worldbatch.core.cuda.device import Call, Device, Kernel
+from worldbatch.core.cuda.faults import Faults, status_at
 from worldbatch.core.cuda.tables import DeviceTable, opener, world_viewer
 from worldbatch.core.runner import Programs
 from worldbatch.core.stage import Launch, always, stage
@@ -33,10 +35,13 @@ class CudaRunner:
         self.device, self._programs, self._types = device, programs, (type(model), type(state))
         self.model = DeviceTable(device, model, interleaved=False)
         self.state = DeviceTable(device, state, interleaved=True)
+        self._faults = Faults(device, itertools.chain(*programs.values()))
+        device.after_wait = self._faults.check
         self._graphs = {name: self._record(name) for name in programs if name not in later}
 
     def _record(self, program: str) -> Callable[[], None]:
-        words, sizes = (self.model.address, self.state.address), self.state.host.values
+        words = self.model.address, self.state.address, 0, *self._faults.words
+        sizes = self.state.host.values
         return self.device.record(
             [
                 Call(
@@ -49,6 +54,7 @@ class CudaRunner:
         )
 
     def run(self, program: str, repeats: int = 1) -> None:
+        self._faults.check()
         if program not in self._graphs:
             self._graphs[program] = self._record(program)
         for _ in range(repeats):
@@ -69,7 +75,8 @@ class CudaRunner:
 
     def close(self) -> None:
         self._graphs.clear()
-        del self.model, self.state
+        self.device.after_wait = None
+        del self.model, self.state, self._faults
 
 
 def facts_of(*kinds: TableType) -> tuple[object, ...]:
@@ -80,14 +87,14 @@ def facts_of(*kinds: TableType) -> tuple[object, ...]:
 def kernel_of(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
     """Return the launch with one thread for each row or world. It takes the tables' addresses."""
     model, state = launch.tables or (model, state)
-    if Fingerprint(launch.stage, launch.when).users_functions and not config.DISABLE_JIT:
+    is_users = bool(Fingerprint(launch.stage, launch.when).users_functions)
+    if is_users and not config.DISABLE_JIT:
         kernel_address(launch, model, state)  # what the CPU refuses would go wrong here unseen
-    kinds = table_types(model, state, interleaved=True)
-    return _kernel(launch, *kinds)
+    return _kernel(launch, *table_types(model, state, interleaved=True), is_users)
 
 
 @functools.cache
-def _kernel(launch: Launch, model_kind: TableType, state_kind: TableType) -> Kernel:
+def _kernel(launch: Launch, model_kind: TableType, state_kind: TableType, is_users: bool) -> Kernel:
     work, when = launch.stage, launch.when or always
     open_model, open_state = opener(model_kind), opener(state_kind)
     view_model, view_state = world_viewer(model_kind), world_viewer(state_kind)
@@ -99,5 +106,11 @@ def _kernel(launch: Launch, model_kind: TableType, state_kind: TableType) -> Ker
     def for_world(world: int, model: int, state: int, _c: int, _d: int, _e: int) -> None:
         work(view_model(open_model(model), 0), view_state(open_state(state), world))
 
-    body = for_world if launch.over == "blocks" else for_index
-    return Kernel(launch.name, stage(body), facts_of(model_kind, state_kind))
+    body = stage(for_world if launch.over == "blocks" else for_index)
+
+    def until_fault(index: int, model: int, state: int, _c: int, status: int, _e: int) -> None:
+        if not status_at(status):
+            body(index, model, state, 0, 0, 0)
+
+    facts = facts_of(model_kind, state_kind)
+    return Kernel(launch.name, stage(until_fault) if is_users else body, facts, is_users)

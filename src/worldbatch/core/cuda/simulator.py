@@ -22,6 +22,7 @@ class Simulator:
     """Runs each launch at once, as plain Python. See `Device`."""
 
     place = (dlpack.CPU, 0)
+    after_wait: Callable[[], None] | None = None
 
     def free_memory(self) -> int:
         return machine.free_memory()
@@ -29,6 +30,8 @@ class Simulator:
     def allocate(self, nbytes: int) -> Memory:
         content = np.zeros(nbytes, np.uint8)
         return _HostMemory(content.ctypes.data, content)
+
+    allocate_pinned = allocate
 
     def clear(self, address: int, nbytes: int) -> None:
         ctypes.memset(address, 0, nbytes)
