@@ -1,5 +1,7 @@
 """Overflow, divergence, memory, and the inputs on which other engines have failed."""
 
+import subprocess
+import sys
 import tracemalloc
 
 import mujoco
@@ -168,3 +170,16 @@ def test_sliding_near_the_apex_of_an_elliptic_cone():
     simulation.step(100)
     assert not simulation.diverged.any()
     assert np.abs(simulation.qvel[:, :3]).max() < 0.011
+
+
+def test_a_solve_that_stops_short_is_counted_and_warns():
+    assert board_on_tiles().unconverged[0] == 0
+    program = """
+from worldbatch.rigid.stages import solver
+solver._MOST_ITERATIONS = 2
+from tests.rigid.test_robustness import board_on_tiles
+print(board_on_tiles().unconverged[0])
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert int(run.stdout) > 0
+    assert run.stderr.count("short of convergence") == 1

@@ -1,6 +1,6 @@
 """Checks what a `Simulation` is given."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,6 +38,11 @@ def check_within(name: str, array: Array, largest: float = _LARGEST) -> None:
     if not np.abs(array).max(initial=0) <= np.float32(largest):
         place = np.argwhere(~(np.abs(array) <= np.float32(largest)))[0].tolist()
         raise InputError(f"{name}{place} is {array[*place]}; expected a number within {largest:g}")
+
+
+def check_controls(field: Callable[[str], Array]) -> None:
+    for name in "ctrl", "qfrc_applied", "xfrc_applied":
+        check_within(name, field(name))
 
 
 def count(name: str, value: int) -> int:

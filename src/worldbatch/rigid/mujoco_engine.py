@@ -13,8 +13,10 @@ import numpy as np
 from worldbatch.core import machine
 from worldbatch.core.errors import InputError, require
 from worldbatch.core.plan import Buffer, Plan
+from worldbatch.rigid.arguments import check_controls
 from worldbatch.rigid.engine import MASSES, Array, Contacts, Hits
 from worldbatch.rigid.model.source import MjModel, is_disabled, mujoco
+from worldbatch.rigid.shortfalls import SHORTFALLS
 
 _OUTPUTS = ("qacc", "xpos", "xquat", "site_xpos", "site_xquat", "actuator_force", "sensordata")
 _GAINS = ("actuator_gainprm", "actuator_biasprm")
@@ -43,7 +45,7 @@ class MujocoEngine:
         self._worker, self._process = self._batch, os.getpid()
         _engines.add(self)
         self._outputs = {name: np.zeros_like(self._batch.bind(name)) for name in _OUTPUTS}
-        self._own = {name: np.zeros(worlds, np.int32) for name in ("diverged", "contacts_dropped")}
+        self._own = {name: np.zeros(worlds, np.int32) for name in ("diverged", *SHORTFALLS)}
         self._settings: dict[str, Array] = {}
         self._masses_seen: dict[str, Array] = {}
 
@@ -61,6 +63,7 @@ class MujocoEngine:
         return []
 
     def step(self, steps: int) -> None:
+        check_controls(self.field)
         time = self._batch.bind("time")
         due = time + (steps - 0.5) * self.mj.opt.timestep
         self._run("step", nstep=steps)

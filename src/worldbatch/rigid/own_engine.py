@@ -12,6 +12,7 @@ from worldbatch.core.cuda.device import Device
 from worldbatch.core.cuda.runner import CudaRunner
 from worldbatch.core.plan import Plan, buffers_of
 from worldbatch.core.runner import Runner
+from worldbatch.rigid.arguments import check_controls
 from worldbatch.rigid.engine import MASSES, Array, Contacts, Hits
 from worldbatch.rigid.model.bodies import first_state, world_settings
 from worldbatch.rigid.model.compiled import CompiledModel
@@ -19,12 +20,12 @@ from worldbatch.rigid.model.conditioning import check_solvable
 from worldbatch.rigid.model.sensors import unread_sensors
 from worldbatch.rigid.model.source import MjModel
 from worldbatch.rigid.model.support import check_support
-from worldbatch.rigid.overflow import Overflow
 from worldbatch.rigid.programs import ARTICULATED, SHARED, WITH_MATRIX, programs
+from worldbatch.rigid.shortfalls import SHORTFALLS, Shortfalls
 from worldbatch.rigid.stages.sensors import UNSUPPORTED
 from worldbatch.rigid.tables import RAYS_AT_ONCE, Data, Model
 
-_ONE_A_WORLD = ("gravity", "contacts_dropped", "diverged")
+_ONE_A_WORLD = ("gravity", "diverged", *SHORTFALLS)
 _SOLVERS = {"matrix": WITH_MATRIX, "articulated": ARTICULATED}
 
 
@@ -50,7 +51,7 @@ class OwnEngine:
         compiled.fill(self.model)
         compiled.prepare(self.data)
         self._arrays = self.model.arrays() | self.data.arrays()
-        self._on_gpu, self._overflow = bool(device), Overflow(compiled.max_contacts)
+        self._on_gpu, self._shortfalls = bool(device), Shortfalls(self.data)
         self._solver = "articulated" if compiled.is_articulated else "matrix"
         every = {
             f"{solver} {name}": launches
@@ -87,7 +88,8 @@ class OwnEngine:
         return unread_sensors(self.mj, indices[self._arrays["sensor_kind"][indices] == UNSUPPORTED])
 
     def step(self, steps: int) -> None:
-        self._set_const()
+        if self._set_const():
+            check_controls(self.field)
         if steps > 1:
             self._runner.run(f"{self._solver} substep", steps - 1)
         self._run_and_watch("step")
@@ -96,10 +98,13 @@ class OwnEngine:
         self._set_const()
         self._run_and_watch("forward")
 
-    def _set_const(self) -> None:
+    def _set_const(self) -> bool:
+        """Return whether any input is unusual. A GPU is not waited for: its world diverges."""
         self._runner.run("set_const")
-        if not self._on_gpu:  # which no step waits for
-            self._choose_solver()
+        if self._on_gpu or not np.count_nonzero(self.data.needs_host):
+            return False
+        self._choose_solver()
+        return True
 
     def _choose_solver(self) -> None:
         """Change for good to the articulated solver once a world's own masses need it."""
@@ -113,7 +118,7 @@ class OwnEngine:
     def _run_and_watch(self, program: str) -> None:
         self._runner.run(f"{self._solver} {program}")
         if not self._on_gpu:
-            self._overflow.watch(self._arrays["contacts_dropped"])
+            self._shortfalls.watch()
 
     def reset(self, worlds: Array, keyframe: int | None) -> None:
         state, settings = first_state(self.mj, keyframe), world_settings(self.mj)
@@ -125,8 +130,8 @@ class OwnEngine:
     def contacts(self) -> Contacts:
         arrays = self._arrays
         self._runner.download(("contact", "contact_push", "contact_count", "contact_pair"))
-        self._runner.download(["contacts_dropped"])
-        self._overflow.watch(arrays["contacts_dropped"])
+        self._runner.download(SHORTFALLS)
+        self._shortfalls.watch()
         numbers = np.concatenate([arrays["contact"], arrays["contact_push"]], axis=2)
         return Contacts.of(
             arrays["contact_count"][:, 0], arrays["pair_geom"][arrays["contact_pair"]], numbers

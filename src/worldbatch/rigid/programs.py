@@ -26,7 +26,7 @@ from worldbatch.rigid.stages.articulated_solver import line_up_body_contacts, so
 from worldbatch.rigid.stages.constants import set_const
 from worldbatch.rigid.stages.contacts import line_up_contacts
 from worldbatch.rigid.stages.matrices import find_pattern
-from worldbatch.rigid.stages.restarts import check_state
+from worldbatch.rigid.stages.restarts import check_state, screen_inputs
 from worldbatch.rigid.stages.rows import prepare_rows
 from worldbatch.rigid.stages.solver import solve_constraints
 
@@ -113,7 +113,7 @@ def programs(mj: MjModel, solver: Solver) -> Programs:
 
 # `all` is never run: with it, no later model waits to compile unless it is articulated.
 SHARED: Programs = {
-    "set_const": launches([set_const]),
+    "set_const": launches([set_const, screen_inputs]),
     "rays": launches(CAST),
     "all": launches([*SENSE, *WITH_MATRIX.implicitfast, *WITH_MATRIX.rk4[:1]]),
 }

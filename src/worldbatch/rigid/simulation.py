@@ -106,6 +106,7 @@ class Simulation:
     site_xquat = _Output()
     actuator_force = _Output()
     contacts_dropped = _Output()
+    unconverged = _Output()
     diverged = _Output()
 
     __slots__ = ("__weakref__", "_engine", "_lock", "_release", "model", "settings")
@@ -161,9 +162,6 @@ class Simulation:
         """Advance every world by `n` time steps. As in MuJoCo, outputs are from before the last."""
         steps = arguments.count("n", n)
         with self._using() as engine:
-            for name in ("ctrl", "qfrc_applied", "xfrc_applied"):
-                if self.settings.device == "cpu":  # a GPU resets such a world, as `diverged`
-                    arguments.check_within(name, engine.field(name))
             if steps:
                 engine.step(steps)
 

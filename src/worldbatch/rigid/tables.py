@@ -191,6 +191,7 @@ class Data(Table):
     steps: Each[int] = column(1)
     diverged: Each[int] = column(1)
     contacts_dropped: Each[int] = column(1)
+    unconverged: Each[int] = column(1)  # solves that stopped short of their solution
 
     gravity: Each[Vec3] = column(1)
     body_mass: Each[Lanes] = column("bodies")
@@ -207,9 +208,8 @@ class Data(Table):
     const_armature: Each[Lanes] = column("nv")
     body_invweight0: Each[Lanes] = column("bodies")  # against translation
     line_invweight0: Each[Lanes] = column("dofs_and_tendons")
-    unevenness: Each[Lanes] = column(
-        1
-    )  # how much worse than the model's its masses are conditioned
+    unevenness: Each[Lanes] = column(1)  # how much worse than the model's it is conditioned
+    needs_host: Each[int] = column(1, scratch=True)  # see `restarts.screen_inputs`
 
     qacc: Each[Lanes] = column("nv")
     xpos: Each[Vec3] = column("bodies")

@@ -15,7 +15,7 @@ from worldbatch.rigid.legged import blueprint, deployment, terrain, transfer
 from worldbatch.rigid.legged.blueprint import LeggedBlueprint
 from worldbatch.rigid.legged.drawing import Artist
 from worldbatch.rigid.legged.options import MOST_COMMAND, LeggedOptions
-from worldbatch.rigid.overflow import Overflow
+from worldbatch.rigid.shortfalls import SHORTFALLS, Shortfalls
 from worldbatch.view import Frames
 
 logger = logging.getLogger("worldbatch")
@@ -52,9 +52,9 @@ class LeggedEnv(BatchEnv):
     def counts(self) -> dict[str, int]:
         with self._lock:
             counts = super().counts
-            self._runner.download(["contacts_dropped"])
-            self._overflow.watch(self._state.contacts_dropped)
-            return counts | {"contacts_dropped": int(self._state.contacts_dropped.sum())}
+            self._runner.download(SHORTFALLS)
+            self._shortfalls.watch()
+            return counts | {name: int(getattr(self._state, name).sum()) for name in SHORTFALLS}
 
     def read(self, *names: str) -> tuple[NDArray[Any], ...]:
         with self._lock:
@@ -100,14 +100,15 @@ class LeggedEnv(BatchEnv):
     def close_extras(self, **_: Any) -> None:
         self._artist = None
         super().close_extras()
+        vars(self).pop("_shortfalls", None)  # which holds the state
 
     def _run(self, program: str) -> None:
         super()._run(program)
         if not self.options.on_gpu:
-            self._overflow.watch(self._state.contacts_dropped)
+            self._shortfalls.watch()
 
     def _make_runner(self, batch: Batch, model: Any, state: Any) -> Runner:
-        self._overflow = Overflow(state.contact_pair.shape[1])
+        self._shortfalls = Shortfalls(state)
         if self.options.engine == "worldbatch" or not isinstance(batch.blueprint, LeggedBlueprint):
             return super()._make_runner(batch, model, state)
         mj = batch.blueprint.scene.mj

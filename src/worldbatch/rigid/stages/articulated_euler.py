@@ -13,7 +13,7 @@ from worldbatch.core.stage import stage
 from worldbatch.core.table import Each
 from worldbatch.rigid.algebra import ONE, TINY, ZERO
 from worldbatch.rigid.stages import articulated, fluid, integrators, matrices
-from worldbatch.rigid.stages.solver import TOLERANCE
+from worldbatch.rigid.stages.solver import TOLERANCE, count_unconverged
 from worldbatch.rigid.tables import Data, Model
 
 _MOST_ITERATIONS = 100
@@ -42,7 +42,7 @@ def _find_correction(model: Model, data: Data) -> None:
         _steady_lone_bodies(model, data)
     for dof in range(len(data.qvel)):
         data.direction[dof] = ZERO
-    unsolved, last = data.live[0] > 0, lanes.full(ONE)
+    unsolved, last, miss = data.live[0] > 0, lanes.full(ONE), lanes.full(ZERO)
     for _ in range(_MOST_ITERATIONS):
         articulated.solve(model, data, residual, data.preconditioned)
         size = largest = curvature = lanes.full(ZERO)
@@ -62,7 +62,9 @@ def _find_correction(model: Model, data: Data) -> None:
             data.correction[dof] += data.direction[dof] * step
             residual[dof] -= product[dof] * step
         unsolved &= largest * model.timestep > _TOLERANCE
+        miss = lanes.select(unsolved, largest * model.timestep, ZERO)
         last = size
+    count_unconverged(data, miss)
 
 
 @stage

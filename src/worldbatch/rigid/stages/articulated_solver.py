@@ -70,7 +70,7 @@ def solve_articulated(model: Model, data: Data) -> None:
         start = data.qacc_warmstart[dof]
         data.direction[dof] = lanes.select(abs(start) < LARGEST_STATE, start, ZERO)
         data.acceleration[dof] = data.inertial_force[dof] = data.preconditioned[dof] = ZERO
-    unsolved = data.live[0] > 0
+    unsolved, miss = data.live[0] > 0, lanes.full(ZERO)
     least, waited, decrement = lanes.full(HUGE), lanes.full(ZERO), lanes.full(HUGE)
     for iteration in range(_MOST_ITERATIONS):
         curvature = _find_slopes(model, data)
@@ -85,12 +85,14 @@ def solve_articulated(model: Model, data: Data) -> None:
         least = lanes.select(has_halved, error, least)
         waited = lanes.select(has_halved, ZERO, waited + ONE)
         if iteration:
+            miss = lanes.select(unsolved, error, miss)
             patience = lanes.select(error < _SMALL_ERROR, _SHORT_PATIENCE, _LONG_PATIENCE)
             unsolved &= (error > solver.TOLERANCE) & (waited < patience)
         if not lanes.bits(unsolved):
             break
         for dof in range(len(data.qvel)):
             data.direction[dof] = lanes.select(unsolved, data.direction[dof], ZERO)
+    solver.count_unconverged(data, miss)
 
 
 @stage(inline=False)

@@ -1,4 +1,4 @@
-"""Marks the worlds that have diverged, and restarts them as MuJoCo's `autoreset` does."""
+"""Checks inputs and state, and restarts diverged worlds as MuJoCo's `autoreset` does."""
 
 from worldbatch.core import lanes
 from worldbatch.core.blocks import single, world_of
@@ -6,13 +6,28 @@ from worldbatch.core.lanes import Lanes
 from worldbatch.core.stage import stage
 from worldbatch.rigid.algebra import ORIGIN, ZERO
 from worldbatch.rigid.records import Push
-from worldbatch.rigid.stages.kinematics import is_finite
+from worldbatch.rigid.stages.kinematics import LARGEST_STATE, is_finite
 from worldbatch.rigid.tables import Data, Model
 
 
 @stage
 def check_state(model: Model, data: Data) -> None:
     restart(model, data, is_finite(data))
+
+
+@stage
+def screen_inputs(model: Model, data: Data) -> None:
+    """Mark the worlds whose controls the host may refuse, or whose masses need another solver."""
+    size = lanes.full(ZERO)
+    for actuator in range(len(data.ctrl)):
+        size += abs(data.ctrl[actuator])
+    for dof in range(len(data.qvel)):
+        size += abs(data.qfrc_applied[dof])
+    for body in range(len(data.xfrc_applied)):
+        for x, y, z in data.xfrc_applied[body]:
+            size += abs(x) + abs(y) + abs(z)
+    is_usual = (size < LARGEST_STATE) & (data.unevenness[0] <= model.matrix_headroom)
+    data.needs_host[0] = lanes.select(is_usual, 0, 1)
 
 
 @stage

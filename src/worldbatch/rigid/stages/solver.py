@@ -29,6 +29,8 @@ from worldbatch.rigid.tables import Data, Model
 _MOST_ITERATIONS, _MOST_TRIALS = 50, 20
 TOLERANCE = f32(2e-5)  # the speed that the unbalanced force on any dof could add in a time step
 _LEAST_PROGRESS = f32(1e-7)  # of a speed; less is rounding
+_NOTABLE_MISS = f32(1e-3)  # of a speed: the tolerance within which a step agrees with MuJoCo's
+_MOST_COUNTED = 2**31 - 1
 _FLAT = f32(0.02)  # the share of the first slope at which a line search ends
 
 
@@ -38,20 +40,30 @@ def solve_constraints(model: Model, data: Data) -> None:
         start = data.qacc_warmstart[dof]
         data.direction[dof] = lanes.select(abs(start) < LARGEST_STATE, start, ZERO)
         data.acceleration[dof] = data.inertial_force[dof] = ZERO
-    unsolved = data.live[0] > 0
+    unsolved, miss = data.live[0] > 0, lanes.full(ZERO)
     for iteration in range(_MOST_ITERATIONS):
         _find_slopes(model, data)
         step = _search_line(model, data, unsolved) if iteration else lanes.full(ONE)
-        progress = advance(data, step) * model.timestep
+        newton_step = advance(data, step) * model.timestep
         error = _find_gradient(model, data) * model.timestep
         if iteration:
-            unsolved &= (error > TOLERANCE) & (progress > _LEAST_PROGRESS)
+            # The gradient overstates the error along a stiff constraint, and the step does not.
+            miss = lanes.select(unsolved, lanes.minimum(error, newton_step), miss)
+            unsolved &= (error > TOLERANCE) & (newton_step * step > _LEAST_PROGRESS)
         if not lanes.bits(unsolved):
             break
         _find_hessian(model, data, unsolved)
         for dof in range(len(data.qvel)):
             data.direction[dof] = lanes.select(unsolved, -data.gradient[dof], ZERO)
         matrices.solve(data)
+    count_unconverged(data, miss)
+
+
+@stage
+def count_unconverged(data: Data, miss: Lanes) -> None:
+    """Count a solve that stalled or ran out of iterations, `miss` from the right speeds."""
+    counts = (miss > _NOTABLE_MISS) & (data.unconverged[0] < _MOST_COUNTED)
+    data.unconverged[0] += lanes.select(counts, 1, 0)
 
 
 @stage(inline=False)
@@ -145,7 +157,7 @@ def constraint_slopes(
 
 @stage
 def advance(data: Data, step: Lanes) -> Lanes:
-    """Take a step along the direction, and return the greatest change of an acceleration."""
+    """Take a step along the direction, and return the direction's greatest entry."""
     largest = lanes.full(ZERO)
     for dof in range(len(data.qvel)):
         largest = lanes.maximum(largest, abs(data.direction[dof]))
@@ -157,7 +169,7 @@ def advance(data: Data, step: Lanes) -> Lanes:
     for slot in range(data.slot_start[data.acting[1]]):
         for axis in range(data.slot_dimensions[slot]):
             data.slot_residual[slot, axis] += step * data.slot_slope[slot, axis]
-    return largest * step
+    return largest
 
 
 @stage(inline=False)
