@@ -379,10 +379,13 @@ def test_a_stage_that_fails_as_it_runs_is_named_with_its_line(term, culprit, not
     env = on_gpu("puck", rewards={"own": (term, 1)})
     env.reset()
     line = culprit.__code__.co_firstlineno + 2
-    with pytest.raises(wb.InputError, match=rf"reward 'own' failed.*test_device.py, line {line}\)"):
-        for _ in range(10_000):
+
+    def go_on():
+        for _ in range(1 if notice == "wait" else 10_000):
             reward = env.step(np.zeros((40, 2), np.float32))[1]
-            if notice == "wait":
-                np.asarray(reward)
+        np.asarray(reward)
+
+    with pytest.raises(wb.InputError, match=rf"reward 'own' failed.*test_device.py, line {line}\)"):
+        go_on()
     with pytest.raises(wb.InputError, match="reward 'own' failed"):
         env.reset()

@@ -52,7 +52,7 @@ class PackFlags(Settings):
     overhang: str | None = None
     """How far a box may reach beyond each side of the floor: 0."""
     equilibrium: bool = True
-    """Let the whole load stand after every box, whatever the boxes weigh."""
+    """Keep the load in static equilibrium after every box, whatever the boxes weigh."""
     this_side_up: bool = False
     """Keep every box upright, whatever the file says."""
     online: bool = False

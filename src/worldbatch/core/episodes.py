@@ -24,7 +24,7 @@ OVER, RESTARTING, RUNNING = range(3)  # of a world
 class Model(Table):
     """What no step changes. Each family adds its own fields."""
 
-    episode_length: int  # steps
+    episode_length: int  # steps, which a start stage may shorten in `horizon`
     autoreset: bool  # whether worlds restart by themselves
     respawn: bool  # whether a row that ended restarts ahead of its world
     first_row: Ints = array("world_bounds")  # world w owns rows first_row[w] to first_row[w + 1]
@@ -54,6 +54,7 @@ class State(Table):
 
     phase: NDArray[np.uint8] = array("worlds")
     clock: Ints = array("worlds")  # steps since the world started
+    horizon: Ints = array("worlds")  # the clock at which the world is truncated
     episode: NDArray[np.int64] = array("worlds")  # restarts since the world was seeded
     stream: NDArray[np.uint64] = array("worlds")
     rows_left: Bools = array("worlds")  # rows have left since the world last advanced
@@ -101,18 +102,18 @@ def is_running(model: Model, state: State, world: int) -> bool:
 @stage
 def _count_down(model: Model, state: State, world: int) -> None:
     for row in rows_of(model, world):
-        state.steps_remaining[row] = model.episode_length - state.clock[world]
+        state.steps_remaining[row] = state.horizon[world] - state.clock[world]
 
 
 @stage
 def _restart(model: Model, state: State, world: int) -> None:
     state.phase[world], state.clock[world] = RESTARTING, 0
+    state.horizon[world] = model.episode_length
     state.episode[world] += 1
     state.faults[world] += state.faulty[world]
     state.rows_left[world], state.faulty[world], state.cut_short[world] = True, False, False
     for row in rows_of(model, world):
         state.status[row] = STARTING
-    _count_down(model, state, world)
 
 
 @stage
@@ -160,7 +161,7 @@ def finish(model: Model, state: State, world: int) -> None:
             state.active[row] = False
         live += state.status[row] == LIVE
     deserted = live == 0 and not model.respawn
-    is_due = state.cut_short[world] or state.clock[world] >= model.episode_length
+    is_due = state.cut_short[world] or state.clock[world] >= state.horizon[world]
     if deserted or state.faulty[world] or is_due:
         state.phase[world] = OVER
         for row in rows_of(model, world):

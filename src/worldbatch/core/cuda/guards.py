@@ -43,7 +43,7 @@ def guarded(kernel: Stage) -> Iterator[None]:
         is_users = options is not None and not is_built_in(function)
         kind = Reporting if function is kernel else Guarded if is_users else CUDALower
         lowering = kind(context, library, fndesc, func_ir, metadata=metadata)
-        lowering.context.enable_boundscheck = is_users and options.bounds_check
+        lowering.context.enable_boundscheck = options is not None and options.bounds_check
         return lowering
 
     with (

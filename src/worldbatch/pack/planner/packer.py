@@ -31,7 +31,6 @@ from worldbatch.pack.planner.settings import PackerSettings, as_box, examples
 _MEMORY = 512  # the latest boxes from which a distribution is learnt
 _OVER_HALF = 0.5 + 1e-9  # follows from the paper's rule, and stands in for it off the grid
 _FORMAT = "worldbatch-packer-1"
-_FORMER_DEFAULTS: dict[str, Any] = {"equilibrium": False}  # for a file that lacks the setting
 
 
 @dataclass(frozen=True)
@@ -187,7 +186,7 @@ class Packer:
         items = saved.examples or saved.settings.get("items")
         if not (items is None or saved.examples or is_generator(items)):
             raise InputError(f"its items are {items!r:.60}")
-        settings = PackerSettings.parse(_FORMER_DEFAULTS | saved.settings)
+        settings = PackerSettings.parse(PackerSettings.completed(saved.settings))
         Packer.__init__(self, **settings.as_dict() | {"items": items})
         self._loads = {number: Load(self._size, self._rules) for number in saved.open_bins}
         self._seen = saved.seen

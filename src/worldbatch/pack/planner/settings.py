@@ -56,13 +56,15 @@ class PackerSettings(Settings):
     overhang: float = 0
     """How far a box may reach beyond each side of the floor."""
     equilibrium: bool | None = None
-    """Whether the whole load must stand after every box. By default yes, unless stability is given
+    """Require static equilibrium after every box. By default yes, unless stability is given
     or applies."""
 
     @property
     def keeps_distances(self) -> bool:
         """Whether a rule applies that a height map cannot express."""
         return bool(self.height_tolerance or self.gap or self.overhang)
+
+    FORMER_DEFAULTS = ({"equilibrium": False},)
 
     def rules(self, usual_support: float, usual_equilibrium: bool) -> Rules:
         given = {name: getattr(self, name) for name in vars(Rules())}

@@ -32,6 +32,7 @@ _TYPICAL_HEIGHT = 0.28  # metres, of the robot that the next four suit. Others a
 _ACTION_SCALE, _GAIT_RATE, _SWING_HEIGHT, _PUSH = 0.5, 3.0, 0.06, 0.5
 _SATURATION = 0.7  # radians: a servo is made no stiffer than gives its whole torque at this error
 _DAMPING_TIME = 0.09  # of the time that a pendulum as long as the robot takes for a radian
+_FOR_HIGH_STEPS = 1.5  # a joint that lags behind its target needs farther ones to clear a step
 _HOLDING = 3  # how much stiffer a joint is that the policy does not drive
 
 
@@ -92,18 +93,21 @@ def build(options: LeggedOptions) -> Scene:
         files["terrain"] = ".npy", terrain.as_file(land.heights)
     if options.terrain is not None or not len(fixed_geoms(original)):
         replace_floor(spec, original, land)
-    size = robot.height / _TYPICAL_HEIGHT
-    action_scale = options.action_scale or _ACTION_SCALE / math.sqrt(size)
+    size, step_height = robot.height / _TYPICAL_HEIGHT, land.step_height if land else 0.0
     changes = [*_set_solver(spec, original), *_set_servos(spec, original, robot, options)]
     with reading("model"):
         mj = spec.compile()
     check_support(mj, remedy="Remove these")
     check_solvable(mj, remedy="")
+    usual_swing, action_scale = _SWING_HEIGHT * math.sqrt(size), _ACTION_SCALE / math.sqrt(size)
+    if step_height > usual_swing and _is_overdamped(mj, robot):
+        action_scale *= _FOR_HIGH_STEPS
+    action_scale = options.action_scale or action_scale
     substeps = stable_substeps(mj, robot, action_scale, options)
     mj.opt.timestep = spec.option.timestep = 1 / options.control_rate / substeps
     if (steps := [f"{each.opt.timestep:g} s" for each in (original, mj)])[0] != steps[1]:
         changes.insert(0, "the time step from {} to {}".format(*steps))
-    ground, step_height = map_ground(mj), land.step_height if land else 0.0
+    ground = map_ground(mj)
     if ground.half.min() <= robot.height:
         raise InputError(
             f"the ground is {2 * ground.half.min():.3g} m across, too little for a robot of "
@@ -119,7 +123,7 @@ def build(options: LeggedOptions) -> Scene:
         substeps=substeps,
         action_scale=action_scale,
         gait_rate=options.gait_rate or _GAIT_RATE / math.sqrt(size),
-        swing_height=options.swing_height or max(_SWING_HEIGHT * math.sqrt(size), step_height),
+        swing_height=options.swing_height or max(usual_swing, step_height),
         push=_PUSH if options.push is None else options.push,
         changes=changes,
     )
@@ -144,11 +148,10 @@ def _set_servos(spec: MjSpec, mj: MjModel, robot: Anatomy, options: LeggedOption
     weight = mj.body_subtreemass[mj.jnt_bodyid[robot.free_joint]] * _GRAVITY
     stiffness = np.minimum(weight * robot.height, torques / _SATURATION)
     stiffness = np.where(is_driven, options.stiffness or stiffness, _HOLDING * stiffness)
-    damping = stiffness * _DAMPING_TIME * math.sqrt(robot.height / _GRAVITY)
     before = passive = mj.dof_damping[mj.jnt_dofadr[joints]]
     if options.joint_damping is not None:
         passive = np.full_like(before, options.joint_damping)
-    damping = np.maximum(damping - passive, 0)
+    damping = np.maximum(_damping_for(stiffness, robot) - passive, 0)
     if options.damping is not None:
         damping[is_driven] = options.damping
     actuators, own_joints = spec.actuators, spec.joints
@@ -167,6 +170,16 @@ def _set_servos(spec: MjSpec, mj: MjModel, robot: Anatomy, options: LeggedOption
     if (before != passive).any():
         changes.append(f"their joints' damping of {_span(before)} to {_span(passive)}")
     return changes
+
+
+def _is_overdamped(mj: MjModel, robot: Anatomy) -> bool:
+    """Tell whether a driven joint's passive damping alone is more than its servo should have."""
+    passive = mj.dof_damping[mj.jnt_dofadr[mj.actuator_trnid[robot.driven, 0]]]
+    return bool((passive > _damping_for(mj.actuator_gainprm[robot.driven, 0], robot)).any())
+
+
+def _damping_for(stiffness: Numbers, robot: Anatomy) -> Numbers:
+    return stiffness * _DAMPING_TIME * math.sqrt(robot.height / _GRAVITY)
 
 
 def _torque_limits(mj: MjModel, servos: Numbers) -> Numbers:
