@@ -10,6 +10,11 @@ from worldbatch.cli.evaluation import figures, print_report, spell
 from worldbatch.drive.evaluation import Realism, RolloutFile, SceneRates
 from worldbatch.evaluate import Report
 
+_SCENE_RATES = [
+    f"{kind}_rate"
+    for kind in ("goal", "collision", "off_road", "wrong_way", "red_light", "stop_sign")
+]
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Findings:
@@ -18,6 +23,7 @@ class Findings:
     report: Report
     policies: Sequence[str]
     among_humans: bool
+    on_training_scenes: bool
     scenes: Sequence[SceneRates] | None
     worst: Sequence[SceneRates]
     realism: Realism | None
@@ -29,6 +35,7 @@ def as_json(findings: Findings) -> dict[str, Any]:
     """Return the keys that driving adds to those of every task."""
     result: dict[str, Any] = {
         "among_humans": findings.among_humans,
+        "on_training_scenes": findings.on_training_scenes,
         "worst_scenes": [_scene_as_json(scene) for scene in findings.worst],
         "by_scene": findings.scenes and [_scene_as_json(scene) for scene in findings.scenes],
     }
@@ -55,6 +62,11 @@ def print_findings(findings: Findings) -> None:
     print(f"settings: {output.describe(report.options)}\n")
     title = "drive among humans" if findings.among_humans else "drive"
     print_report(f"{title}, policy {' with '.join(policies)}", report)
+    if findings.on_training_scenes:
+        print(
+            "\nThese scenes include the policy's own training scenes, which flatters it. "
+            "Pass others with --scenes."
+        )
     if len(policies) > 1:
         _print_policies(policies, report)
     if findings.beside:
@@ -101,15 +113,14 @@ def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def _print_scenes(title: str, scenes: Sequence[SceneRates]) -> None:
-    rates = [name for name in scenes[0].means if name.endswith("_rate")]
     _print_table(
-        (title, "episodes", "failed", *(name.removesuffix("_rate") for name in rates)),
+        (title, "episodes", "failed", *(name.removesuffix("_rate") for name in _SCENE_RATES)),
         [
             (
                 scene.name,
                 str(scene.episodes),
                 f"{scene.failure_rate:.1%}",
-                *(spell(name, scene.means[name]) for name in rates),
+                *(spell(name, scene.means[name]) for name in _SCENE_RATES),
             )
             for scene in scenes
         ],
@@ -117,28 +128,32 @@ def _print_scenes(title: str, scenes: Sequence[SceneRates]) -> None:
 
 
 def _print_policies(policies: Sequence[str], report: Report) -> None:
-    names = list(report.means)
-    rows = [[policy, "0", *"-" * len(names)] for policy in policies]
-    for place, own in report.by_policy().items():
-        rows[place][1:] = [str(own.episodes), *(spell(*figure) for figure in own.means.items())]
-    _print_table(("policy", "episodes", *(name.removesuffix("_rate") for name in names)), rows)
+    reports = report.by_policy()
+    _print_columns("policy", [(name, reports.get(place)) for place, name in enumerate(policies)])
 
 
 def _print_side_by_side(reports: Sequence[tuple[str, Report]]) -> None:
     """Leave out the return and the length, which depend on each policy's own rules."""
-    rates = [name for name in reports[0][1].means if name.endswith("_rate")]
-    _print_table(
-        ("side by side", "preset", "episodes", *(name.removesuffix("_rate") for name in rates)),
-        [
-            (
-                policy,
-                report.options.as_dict()["preset"] or "none",
-                str(report.episodes),
-                *(spell(name, report.means[name]) for name in rates),
-            )
-            for policy, report in reports
-        ],
-    )
+    presets = [report.options.as_dict()["preset"] or "none" for _, report in reports]
+    _print_columns("side by side", reports, [("preset", *presets)], ("return", "length"))
+
+
+def _print_columns(
+    title: str,
+    reports: Sequence[tuple[str, Report | None]],
+    first_rows: Sequence[Sequence[str]] = (),
+    left_out: Sequence[str] = (),
+) -> None:
+    """Print a column for each policy. One without a report played no episode."""
+    means = [report.means if report else {} for _, report in reports]
+    rows = [*first_rows, ("episodes", *(str(each.episodes if each else 0) for _, each in reports))]
+    rows += [
+        (name, *(spell(name, own[name]) if own else "-" for own in means))
+        for name in max(means, key=len)
+        if name not in left_out
+    ]
+    print()
+    output.print_table([title, *(name for name, _ in reports)], rows, whole=True)
 
 
 def _print_realism(realism: Realism) -> None:

@@ -98,7 +98,13 @@ def choose_policy(
     kind = task.env.options_type
     stored = policy.manifest.env.options
     unseen = kind.unseen_data(stored | {"seed": kind.parse(stored).seed})
-    return policy.attach, policy.env_options(**{**kind.FOR_EVALUATION, **unseen, **options})
+    scoring = kind.for_evaluation({**stored, **options})
+    return policy.attach, policy.env_options(**{**scoring, **unseen, **options})
+
+
+def training_of(policy_for: PolicyMaker) -> Any:
+    """Return the manifest of a trained policy, given what `choose_policy` returned, or None."""
+    return getattr(getattr(policy_for, "__self__", None), "manifest", None)
 
 
 def _own_policy(file: str, name: str) -> PolicyMaker:

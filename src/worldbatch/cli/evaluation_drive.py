@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Sequence
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from msgspec import Meta
 
@@ -14,17 +16,19 @@ from worldbatch.cli.evaluation import (
     choose_policy,
     policy_of_flags,
     summary,
+    training_of,
 )
 from worldbatch.cli.filming import filming
 from worldbatch.cli.flags import Given, parse_task
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
 from worldbatch.core.options import Probability
+from worldbatch.core.paths import expanded
 from worldbatch.core.registry import Task
 from worldbatch.drive import DriveOptions
 from worldbatch.drive.actions import DYNAMICS
 from worldbatch.drive.evaluation import RolloutFile, Survey
-from worldbatch.evaluate import Clip, MixedPolicy, evaluate, share_rows
+from worldbatch.evaluate import Clip, MixedPolicy, Report, evaluate, share_rows
 
 _SCENES_IN_JSON = 1000  # beyond which they are listed only on request
 # Flags that mean nothing without one of some others.
@@ -73,6 +77,7 @@ def run(arguments: Sequence[str]) -> None:
     flags = DriveEvalFlags.parse(given)
     _check_together(flags, given)
     policy_for, options = policy_of_flags(task, flags, asked)
+    training = training_of(policy_for)
     if flags.other_policy is not None:
         policy_for, options = _mix(task, flags, flags.other_policy, asked, policy_for, options)
     # Each policy would otherwise bring the data of its own training.
@@ -102,6 +107,7 @@ def run(arguments: Sequence[str]) -> None:
         report=report,
         policies=[name for name in (flags.policy, flags.other_policy) if name is not None],
         among_humans=flags.among_humans,
+        on_training_scenes=training is not None and _was_trained_on(training, report, survey),
         scenes=scenes if listed else None,
         worst=survey.worst(flags.worst),
         realism=realism,
@@ -112,6 +118,22 @@ def run(arguments: Sequence[str]) -> None:
         output.print_json(summary(task, flags.policy, report) | drive_reports.as_json(findings))
     else:
         drive_reports.print_findings(findings)
+
+
+def _was_trained_on(training: Any, report: Report, survey: Survey) -> bool:
+    """Compare scenes by content, or by path where a checkpoint holds no keys of them."""
+    if training.data_keys:
+        return any(int(key, 16) in survey.data_keys for key in training.data_keys.split())
+    trained, scored = training.env.options, report.options.as_dict()
+    if "scenes" in trained and trained["scenes"] is None:
+        return scored["scenes"] is None and scored["seed"] == trained["seed"]
+    pairs = itertools.product(_paths(trained.get("scenes")), _paths(scored["scenes"]))
+    return any(one.is_relative_to(other) or other.is_relative_to(one) for one, other in pairs)
+
+
+def _paths(scenes: Any) -> list[Path]:
+    listed = scenes if isinstance(scenes, list | tuple) else [scenes]
+    return [expanded(each).resolve() for each in listed if isinstance(each, str | Path)]
 
 
 def _check_together(flags: DriveEvalFlags, given: Given) -> None:

@@ -1,6 +1,7 @@
 """How a family describes a batch of worlds, and the programs and memory that follow from it."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from gymnasium.spaces import Discrete, Space
 from gymnasium.vector import AutoresetMode
 
 from worldbatch.core import blocks, episodes, final_info, machine, terms
+from worldbatch.core.cpu.fingerprint import Fingerprint
 from worldbatch.core.cpu.vectors import WIDTH
 from worldbatch.core.episodes import Model, State
 from worldbatch.core.errors import InputError
@@ -45,7 +47,8 @@ class Blueprint:
             name runs it, and then observes again.
         swapped: Arrays of the model that the env refills between steps.
         counts: What was skipped or dropped on the way to this batch.
-        unreadable: Why a user's stage may not name these fields, which would be stale.
+        around_users: What runs before each of users' stages, and again after it.
+        unreadable: Why a user's stage may not name these fields, which would be stale or wrong.
         held_bytes: Memory outside the tables that the env keeps alive, by name.
         rows_per_thread: The fewest rows for which another thread pays.
         worlds_together: On the CPU each run of this many worlds goes through a launch one world
@@ -72,6 +75,7 @@ class Blueprint:
     refresh: Sequence[Launch] = ()
     swapped: Collection[str] = ()
     counts: Mapping[str, int] = field(default_factory=dict)
+    around_users: Sequence[Launch] = ()
     unreadable: Mapping[str, str] = field(default_factory=dict)
     held_bytes: Mapping[str, int] = field(default_factory=dict)
     rows_per_thread: int = 128
@@ -114,7 +118,8 @@ class Batch:
         self.programs = self._programs(freezer)
         self.constants = freezer.copies
         for name in sorted(freezer.names & blueprint.unreadable.keys()):
-            raise InputError(f"a stage cannot read state.{name}: {blueprint.unreadable[name]}")
+            field = f"{'state' if name in state.fields else 'model'}.{name}"
+            raise InputError(f"a stage cannot read {field}: {blueprint.unreadable[name]}")
         autoreset = self.mode != AutoresetMode.DISABLED
         self.values = {
             "rows": self.rows,
@@ -220,7 +225,10 @@ class Batch:
         # The family's own tables name the kernels, so that each autoreset mode has the same.
         tables = self.blueprint.model, self.blueprint.state
         frozen = {
-            name: [freezer.launch(replace(each, tables=each.tables or tables)) for each in launches]
+            name: [
+                freezer.launch(replace(each, tables=each.tables or tables))
+                for each in _wrapping_users(launches, self.blueprint.around_users)
+            ]
             for name, launches in {**programs, **self.blueprint.extra_programs}.items()
         }
         return {
@@ -251,6 +259,15 @@ class Batch:
         keeper = final_info.keeper(self._state_type, self._info_names)
         keep_info = Launch(keeper, "rows", when, (self.blueprint.model, self._state_type))
         return [keep_info, per_row(episodes.keep_final_obs, when)]
+
+
+def _wrapping_users(launches: Sequence[Launch], around: Sequence[Launch]) -> Iterator[Launch]:
+    def is_users(launch: Launch) -> bool:
+        return bool(around and Fingerprint(launch.stage).users_functions)
+
+    for wraps, run in itertools.groupby(launches, is_users):
+        ends = around if wraps else ()
+        yield from (*ends, *run, *ends)
 
 
 def _launches(steps: Sequence[Stage | Launch], rows: Stage, worlds: Stage) -> list[Launch]:

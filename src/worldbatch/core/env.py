@@ -2,8 +2,7 @@
 
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -22,6 +21,7 @@ from worldbatch.core.options import Options
 from worldbatch.core.plan import Plan
 from worldbatch.core.ports import HostPort, Port
 from worldbatch.core.runner import Runner
+from worldbatch.core.scoring import Metric, Scorer
 from worldbatch.core.snapshot import Snapshot
 from worldbatch.core.spaces import batched
 from worldbatch.core.table import Bools, Floats
@@ -29,15 +29,6 @@ from worldbatch.core.table import Bools, Floats
 Info: TypeAlias = dict[str, Any]
 
 MOST_ROWS = 2**31 - 2
-
-
-@dataclass(frozen=True)
-class Metric:
-    """A figure that evaluation reports: the mean over episodes of `info[key]`, reduced in each."""
-
-    name: str
-    key: str
-    reduce: Literal["any", "last", "mean"]
 
 
 class BatchEnv(VectorEnv[Any, Any, Any]):
@@ -48,10 +39,12 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         layout: What each column of the observation means.
         memory: The plan of the env's memory.
         threads: The CPU threads in use.
+        episode_length: The most steps that any world lasts.
     """
 
     options_type: ClassVar[type[Options]] = Options
     metrics: ClassVar[tuple[Metric, ...]] = ()
+    scorer: ClassVar[type[Scorer]] = Scorer
     # Policies that the family plays by itself, as the options that select them.
     built_in_policies: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     # The "module:name" of a policy that searches, if any. It takes (env, budget, expect).
@@ -85,7 +78,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         batch = Batch(self.describe(self.options), self.options)
         self.memory, self.layout = batch.plan(), batch.layout
         self.num_envs, self.num_worlds = batch.rows, batch.worlds
-        self.threads = batch.threads
+        self.threads, self.episode_length = batch.threads, int(batch.values["episode_length"])
         self._open(batch)
 
         self.render_mode = self.options.render_mode
@@ -202,6 +195,13 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
     def files(self) -> dict[str, tuple[str, bytes]]:
         """Return, by option, the suffix and content of each file that a checkpoint must hold."""
         return {}
+
+    def data_keys(self, most: int | None = None) -> set[int]:
+        """Return 32 bits for each piece of data, up to `most`, that are the same from any file.
+
+        An evaluation tells by these whether a policy was trained on its data.
+        """
+        return set()
 
     def data_digests(self) -> dict[str, set[int]]:
         """Return, by option, a 64-bit digest of each scene or other piece of data that it gave.

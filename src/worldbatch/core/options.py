@@ -167,6 +167,11 @@ class Options(Settings):
         return self.device != "cpu"
 
     @classmethod
+    def for_evaluation(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return `FOR_EVALUATION`, and what else replaces the settings of a policy's training."""
+        return dict(cls.FOR_EVALUATION)
+
+    @classmethod
     def unseen_data(cls, trained: Mapping[str, Any]) -> dict[str, Any]:
         """Return options that generate other data than a run with these options trained on."""
         return {}

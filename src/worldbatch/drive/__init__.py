@@ -5,6 +5,7 @@ from worldbatch.drive.conversion import convert
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.imitation import demonstrations
 from worldbatch.drive.loading import load_scenes
+from worldbatch.drive.neighbours import Lane, Neighbour, lane, neighbour, neighbour_count
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.roads import Light, LightState, Road, RoadType
 from worldbatch.drive.scene import ObjectType, Scene
@@ -15,9 +16,11 @@ __all__ = [
     "Agents",
     "DriveEnv",
     "DriveOptions",
+    "Lane",
     "Light",
     "LightState",
     "Model",
+    "Neighbour",
     "ObjectType",
     "Road",
     "RoadType",
@@ -27,5 +30,8 @@ __all__ = [
     "convert",
     "demonstrations",
     "generate_towns",
+    "lane",
     "load_scenes",
+    "neighbour",
+    "neighbour_count",
 ]

@@ -7,18 +7,21 @@ import numpy as np
 
 from worldbatch.core import lanes
 from worldbatch.core.blueprint import Blueprint, scratch_of
-from worldbatch.core.episodes import is_live
+from worldbatch.core.episodes import is_live, is_shown
 from worldbatch.core.errors import InputError
 from worldbatch.core.stage import Launch, Stage, per_row, per_world
 from worldbatch.drive import observations, tables
 from worldbatch.drive.actions import DYNAMICS
 from worldbatch.drive.options import DriveOptions
+from worldbatch.drive.prepare.cast import Rules
 from worldbatch.drive.stages import (
     bodies,
+    danger,
     experts,
     ground,
     inspection,
     judging,
+    mirror,
     rewards,
     starts,
     trips,
@@ -28,6 +31,10 @@ from worldbatch.drive.traffic import Traffic
 
 _RESPONSES = {"ignore": tables.IGNORE, "stop": tables.STOP, "remove": tables.REMOVE}
 _GOAL_RESPONSES = {"finish": tables.FINISH, "renew": tables.RENEW}
+_EVENTS = (
+    *("collided", "at_fault", "off_road", "wrong_way"),
+    *("ran_red_light", "ran_stop_sign", "reached_goal"),
+)
 _TIMINGS = {"off": tables.NO_LIGHTS, "cycled": tables.CYCLED_LIGHTS}
 
 
@@ -63,9 +70,10 @@ def describe(options: DriveOptions) -> DriveBlueprint:
         fill=functools.partial(_fill, options, supply),
         # A log runs by its world's clock, so a car that follows one cannot start over alone.
         respawn=options.on_finish == "respawn" and options.dynamics != "log",
-        info=("collided", "off_road", "ran_red_light", "ran_stop_sign", "reached_goal"),
+        info=_EVENTS,
         extra_programs={
             "inspect": [per_world(inspection.inspect_world)],
+            "danger": [per_row(danger.find_time_to_collision, is_shown)],
             "expert": [per_row(experts.mark_experts), per_row(dynamics.expert, is_live)],
         },
         swapped=tables.SceneTables.fields if isinstance(supply, Feed) else (),
@@ -74,7 +82,8 @@ def describe(options: DriveOptions) -> DriveBlueprint:
             per_world(bodies.gather_bodies),
             *traffic.refresh(),
         ],
-        unreadable=scratch_of(tables.State),
+        around_users=[per_world(mirror.reflect, mirror.is_mirrored)] if options.mirroring else [],
+        unreadable=scratch_of(tables.State) | _unmirrored(options),
         counts=supply.counts,
         held_bytes=supply.held_bytes(),
     )
@@ -87,11 +96,18 @@ def _check(options: DriveOptions) -> None:
         raise InputError("dynamics='state' acts in the dataset's frame, so mirroring must be 0")
 
 
+def _unmirrored(options: DriveOptions) -> dict[str, str]:
+    reason = "it is not mirrored with its world; call wb.drive.lane, or set mirroring=0"
+    return dict.fromkeys(mirror.UNREFLECTED if options.mirroring else (), reason)
+
+
 def _advance(options: DriveOptions, supply: Supply, traffic: Traffic) -> list[Stage | Launch]:
     """Return the stages of a step. What is switched off has none."""
     stages: list[Stage | Launch] = [DYNAMICS[options.dynamics].move]
     if supply.is_layered and options.dynamics != "log":
         stages.append(ground.follow_ground)
+    if options.dynamics in ("delta", "state", "log"):  # the others move as their velocity says
+        stages.append(per_world(bodies.find_leapers))
     stages += [
         *traffic.before_gathering(),
         per_world(bodies.gather_bodies),
@@ -109,11 +125,16 @@ def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
     same = {name: value for name, value in options.as_dict().items() if name in tables.Model.fields}
     added = supply.most_rows if options.added_cars else 0
     capacity = supply.shelf.most("objects") + added + options.added_traffic + lanes.PADDING
+    rules, longest = Rules.of(options), max(supply.longest_log - options.init_steps, 1)
     return {
         **{name: value for name, value in same.items() if isinstance(value, int | float)},
         **supply.values(),
         **DYNAMICS[options.dynamics].values(options),
         **observations.values(options, capacity, supply.shelf.most("segments") + lanes.PADDING),
+        "episode_length": options.episode_length or longest,
+        "lasts_as_log": options.episode_length is None,
+        "edge_ratio": rules.edge_scale / options.collision_scale,
+        "core_ratio": rules.core_scale / options.collision_scale,
         "capacity": capacity,
         "bodies": supply.worlds * capacity,
         "most_signals": supply.shelf.most("signals"),

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from worldbatch.core.blueprint import Blueprint
-from worldbatch.core.env import BatchEnv, Info, Metric
+from worldbatch.core.env import BatchEnv, Info
 from worldbatch.core.errors import InputError
 from worldbatch.core.runner import Runner
+from worldbatch.core.scoring import Metric
 from worldbatch.core.snapshot import Snapshot
 from worldbatch.core.table import Bools, Floats
 from worldbatch.drive import blueprint, drawing, edits, readout
@@ -20,6 +21,7 @@ from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare import Recipe, prepare
 from worldbatch.drive.presets import blueprint as presets
 from worldbatch.drive.scene import TIME_STEP, Scene
+from worldbatch.drive.scoring import DriveScorer
 from worldbatch.drive.stages.trips import TRIP_STEPS
 from worldbatch.drive.store import StoredScenes
 from worldbatch.drive.supply import Feed, Supply, each_scene, shard_of
@@ -37,10 +39,13 @@ class DriveEnv(BatchEnv):
     metrics = (
         Metric("goal_rate", "reached_goal", "any"),
         Metric("collision_rate", "collided", "any"),
+        Metric("at_fault_collision_rate", "at_fault", "any"),
         Metric("off_road_rate", "off_road", "any"),
+        Metric("wrong_way_rate", "wrong_way", "any"),
         Metric("red_light_rate", "ran_red_light", "any"),
         Metric("stop_sign_rate", "ran_stop_sign", "any"),
     )
+    scorer = DriveScorer
     built_in_policies: ClassVar[Mapping[str, Mapping[str, Any]]] = {"log": {"dynamics": "log"}}
 
     @classmethod
@@ -88,6 +93,12 @@ class DriveEnv(BatchEnv):
             self._run_aside("inspect", readout.NEEDED)
             return readout.read_stop_lines(self._model, self._state)
 
+    def times_to_collision(self) -> Floats:
+        """Return for each row the seconds, up to 5, until it hits what is ahead if none reacts."""
+        with self._lock:
+            self._run_aside("danger", ["time_to_collision"])
+            return np.array(self._state.time_to_collision)
+
     def expert_actions(self) -> tuple[NDArray[Any], Bools]:
         """Return the actions that follow the logs from where the cars are, and which are valid.
 
@@ -125,6 +136,11 @@ class DriveEnv(BatchEnv):
             changes = edits.goal_changes(self._model, self._state, picked, {"x": x, "y": y})
             due = self.read("clock")[0][self._model.world[picked]] + TRIP_STEPS
             return self._edit(picked, changes | {"due": due})
+
+    def data_keys(self, most: int | None = None) -> set[int]:
+        count = len(self.scenes)
+        picked = np.linspace(0, count, min(count, most or count), endpoint=False, dtype=int)
+        return {self.scenes[number].key() for number in picked.tolist()}
 
     def data_digests(self) -> dict[str, set[int]]:
         if self.options.scenes is None:

@@ -45,6 +45,39 @@ def boxes_touch(pose: Records, body: Records, other_pose: Records, other_body: R
 
 
 @stage
+def boxes_meet(
+    pose: Records, body: Records, other_pose: Records, other_body: Records, seconds: Lanes
+) -> Lanes:
+    """Tell whether two boxes touch within a time, which may be past, at constant velocities.
+
+    This is the separating axis test of one box against the other's swept volume, whose fifth axis
+    lies across their relative motion.
+    """
+    x, y, cos, sin = seen_from(pose, other_pose)
+    half_x, half_y = turn_into(pose, other_body[2] - body[2], other_body[3] - body[3])
+    half_x, half_y = half_x * (seconds * f32(0.5)), half_y * (seconds * f32(0.5))
+    x, y = x + half_x, y + half_y
+    along, across = turn_into((x, y, cos, sin), x, y)
+    half_along, half_across = turn_into((x, y, cos, sin), half_x, half_y)
+    cos, sin, half_along, half_across = abs(cos), abs(sin), abs(half_along), abs(half_across)
+    length, width, other_length, other_width = body[0], body[1], other_body[0], other_body[1]
+    breadth = length * abs(half_y) + width * abs(half_x)
+    breadth += other_length * half_across + other_width * half_along
+    return (
+        (abs(x) <= length + other_length * cos + other_width * sin + abs(half_x))
+        & (abs(y) <= width + other_length * sin + other_width * cos + abs(half_y))
+        & (abs(along) <= other_length + length * cos + width * sin + half_along)
+        & (abs(across) <= other_width + length * sin + width * cos + half_across)
+        & (abs(x * half_y - y * half_x) <= breadth)
+    )
+
+
+@stage
+def scaled(body: Records, ratio: Lanes) -> Records:
+    return body[0] * ratio, body[1] * ratio, body[2], body[3]
+
+
+@stage
 def box_touches_segment(pose: Records, body: Records, segment: Records) -> Lanes:
     x, y, half_x, half_y = seen_from(pose, segment)
     return (

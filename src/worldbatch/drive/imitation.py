@@ -56,7 +56,7 @@ def _demonstrate(options: DriveOptions) -> Demonstrations:
         obs, info = env.reset()
         cars, playing, taken = env.agents(), np.asarray(info["active"]), []
         cars = cars[cars.row >= 0]
-        for step in range(options.episode_length):
+        for step in range(env.episode_length):
             action, valid = env.expert_actions()
             rows = np.flatnonzero(valid & playing)
             taken.append((rows, np.full(len(rows), step), np.asarray(obs)[rows], action[rows]))

@@ -20,6 +20,7 @@ Frames: TypeAlias = Annotated[int, Meta(ge=0, le=10**6)]
 Slots: TypeAlias = Annotated[int, Meta(ge=0, le=4096)]
 Metres: TypeAlias = Annotated[float, Meta(gt=0, le=1000)]
 SensorRange: TypeAlias = Annotated[float, Meta(ge=1, le=1000)]
+Scale: TypeAlias = Annotated[float, Meta(ge=0.01, le=10)]
 Control: TypeAlias = Annotated[float, Meta(ge=-100, le=100)]
 Grid: TypeAlias = Annotated[tuple[Control, ...], Meta(min_length=1)]
 
@@ -58,8 +59,8 @@ class DriveOptions(Options):
     """How many towns to generate when no scenes are given."""
     max_objects: Positive | None = None
     """Keep this many objects a scene: the self-driving car, controlled ones, then the nearest."""
-    episode_length: Steps = 91
-    """Steps of 0.1 s after which a world is truncated, however long its log is."""
+    episode_length: Steps | None = None  # type: ignore[assignment]
+    """Steps of 0.1 s after which a world is truncated. By default one for each entry of its log."""
 
     init_steps: Frames = 0
     """Worlds start at this entry of the log, with the poses and speeds logged there."""
@@ -122,8 +123,14 @@ class DriveOptions(Options):
     """Whether a goal ends the episode, is followed by another, just pays, or restarts a ghost."""
     on_finish: Literal["respawn", "idle"] = "respawn"
     """Whether a finished row restarts once its start is clear, or waits for its world."""
-    collision_scale: Annotated[float, Meta(ge=0.01, le=10)] = 0.7
-    """Scales the length and width of every box."""
+    safe_arrivals: bool = True
+    """Cars and replayed objects appear only where nobody must brake hard for them."""
+    collision_scale: Scale = 1.0
+    """Scales the length and width of every box. GPUDrive and PufferDrive use 0.7."""
+    edge_scale: Scale | None = 0.7
+    """The scale of the box that is tested against road edges. With None, collision_scale."""
+    right_on_red: bool = True
+    """A slow right turn on red does not run the light."""
     goal_radius: Metres = 2.0
     """Metres within which a goal is reached. A vehicle that starts this close is not controlled."""
     lights: Literal["auto", "logged", "cycled", "off"] = "auto"
@@ -178,6 +185,15 @@ class DriveOptions(Options):
     safety_margin: Annotated[float, Meta(ge=0, le=10)] = 0.0
     """Training aid: metres added to a car's own length and width when infractions are judged."""
 
+    FORMER_DEFAULTS = (
+        {
+            "episode_length": 91,
+            "safe_arrivals": False,
+            "collision_scale": 0.7,
+            "edge_scale": None,
+            "right_on_red": False,
+        },
+    )
     RUNTIME: ClassVar[frozenset[str]] = Options.RUNTIME | {"shard"}
     DATA: ClassVar[frozenset[str]] = frozenset({"scenes", "max_scenes", "towns"})
     DATA_LIMITS: ClassVar[frozenset[str]] = frozenset({"max_scenes"})
@@ -197,6 +213,7 @@ class DriveOptions(Options):
         "on_collision": None,
         "on_off_road": None,
         "on_red_light": "ignore",
+        "right_on_red": True,
     }
 
     @property
@@ -215,6 +232,11 @@ class DriveOptions(Options):
             options = super().parse(settings.with_defaults(options.preset, values))
         settings.check(options.as_dict(), cls().as_dict())
         return options
+
+    @classmethod
+    def for_evaluation(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        real_size = {"collision_scale": cls.collision_scale, "edge_scale": cls.edge_scale}
+        return super().for_evaluation(given) | ({} if given.get("preset") else real_size)
 
     @classmethod
     def unseen_data(cls, trained: Mapping[str, Any]) -> dict[str, Any]:

@@ -31,7 +31,7 @@ from worldbatch.drive.fields import (
 from worldbatch.drive.roads import Light, Road
 from worldbatch.view.frames import notebook_png
 
-_NOT_DIGESTED = frozenset({"name", "scenario_id", "roads", "lights"})
+_NOT_DIGESTED = frozenset({"name", "scenario_id", "unsized", "roads", "lights"})
 TIME_STEP = 0.1  # seconds between two entries of a log
 
 
@@ -57,9 +57,9 @@ class Scene(ReadOnly):
     """Logs of objects, one entry every 0.1 s, and the roads under them.
 
     Only `position` is needed. Velocity and heading default to those of the motion, the goal to
-    the last valid position, and the size to a usual one for the type. A single value for a
-    per-object field, such as `length=4.5` or `type="cyclist"`, holds for every object. None
-    stands for what the scene's format does not record.
+    the last valid position, and a size that is left out or 0 to the usual one for the type. A
+    single value for a per-object field, such as `length=4.5` or `type="cyclist"`, holds for every
+    object. None stands for what the scene's format does not record.
 
     The arrays are read-only copies, with zeros wherever `valid` is false.
 
@@ -77,6 +77,7 @@ class Scene(ReadOnly):
     length: Floats  # [objects], metres
     width: Floats  # [objects], metres
     height: Floats  # [objects], metres
+    unsized: Flags  # [objects], whether a length or width was given as 0, and is the usual one
     type: Integers  # [objects], values of `ObjectType`
     id: Integers  # [objects], the dataset's own
     goal: Floats  # [objects, 2], metres
@@ -100,6 +101,7 @@ class Scene(ReadOnly):
         length: ArrayLike | None = None,
         width: ArrayLike | None = None,
         height: ArrayLike | None = None,
+        unsized: ArrayLike = False,
         type: ArrayLike = ObjectType.VEHICLE,
         id: ArrayLike | None = None,
         goal: ArrayLike | None = None,
@@ -116,13 +118,16 @@ class Scene(ReadOnly):
             seen = np.count_nonzero(self.valid, axis=1) > 0
             types = _object_types(type, objects)
             usual_length, usual_width, usual_height = USUAL_SIZE[types].T
+            lengths, no_length = _sizes("length", length, usual_length, seen)
+            widths, no_width = _sizes("width", width, usual_width, seen)
             state = {
                 "name": str(name),
                 "scenario_id": str(scenario_id or name),
                 "z": None if z is None else _altitudes(z, self.valid),
-                "length": _sizes("length", length, usual_length, seen),
-                "width": _sizes("width", width, usual_width, seen),
-                "height": _sizes("height", height, usual_height, seen),
+                "length": lengths,
+                "width": widths,
+                "height": _sizes("height", height, usual_height, seen)[0],
+                "unsized": flags("unsized", unsized, (objects,)) | no_length | no_width,
                 "type": types,
                 "id": integers("id", np.arange(objects) if id is None else id, (objects,)),
                 "goal": _goals(goal, self.position, self.valid),
@@ -159,6 +164,11 @@ class Scene(ReadOnly):
                 value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode()
             )
         return content.intdigest()
+
+    def key(self) -> int:
+        """Return 32 bits that tell scenes apart, and outlast the rounding of a store."""
+        facts = self.id, self.valid, np.rint(self.goal).astype(np.int64)
+        return xxh3_64(b"".join(each.tobytes() for each in facts)).intdigest() >> 32
 
     def __repr__(self) -> str:
         objects, steps = self.valid.shape
@@ -224,13 +234,13 @@ def _goals(goal: ArrayLike | None, position: Floats, valid: Flags) -> Floats:
     return valid_entries("goal", points, np.count_nonzero(valid, axis=1) > 0, MAX_COORDINATE)
 
 
-def _sizes(field: str, value: ArrayLike | None, usual: Floats, seen: Flags) -> Floats:
-    """Check a length or width. Files hold markers for objects never seen, so those get `usual`."""
+def _sizes(field: str, value: ArrayLike | None, usual: Floats, seen: Flags) -> tuple[Floats, Flags]:
+    """Return sizes, and which were 0. Those, and the markers of objects never seen, get `usual`."""
     sizes = np.where(seen, numbers(field, usual if value is None else value, seen.shape), usual)
     check_magnitude(field, sizes, MAX_SIZE)
-    if (sizes <= 0).any():
+    if (sizes < 0).any():
         raise InputError(f"{field}[{sizes.argmin()}] is {sizes.min():g}; it must be positive")
-    return sizes
+    return np.where(sizes == 0, usual, sizes), sizes == 0
 
 
 def _object_types(value: ArrayLike, objects: int) -> Integers:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from worldbatch.core import episodes
 from worldbatch.core.table import Bools, Floats, Ints, Table, array
-from worldbatch.drive.scene import ObjectType
+from worldbatch.drive.scene import TIME_STEP, ObjectType
 
 Bytes: TypeAlias = NDArray[np.uint8]
 Shorts: TypeAlias = NDArray[np.uint16]
@@ -32,7 +32,7 @@ NO_LIGHTS, LOGGED_LIGHTS, CYCLED_LIGHTS = range(3)
 EGO, PARTNERS, LANES, EDGES = range(4)  # the parts that every observation starts with
 # A cell's list starts with these counts. Its lanes and then its edges follow, each nearest first.
 LANE_COUNT, EDGE_COUNT, TOUCHABLE_COUNT, LIST_HEADER = range(4)
-EXPERT, TO_PREDICT, SELF_DRIVING = 1, 2, 4  # bits of `marks`
+EXPERT, TO_PREDICT, SELF_DRIVING, UNSIZED = 1, 2, 4, 8  # bits of `marks`
 # The seats of objects that no row may drive. Any seat past a world's rows replays its log.
 UNDER_IDM, DROPPED, REPLAYED = -2, -1, 2**30
 JUNCTION, PHASE, PHASE_COUNT = range(3)  # columns of `signal_cycles`
@@ -43,6 +43,7 @@ FROM_LOG, FROM_LANES, LEAVES, PARKS = range(4)  # how a path goes on, or how it 
 X, Y, COS, SIN, LEVEL, SPAN, STATION, SPEED, MARK, PATH_COLUMNS = range(10)
 WAYPOINTS = 32  # a whole number of SIMD vectors
 SHORTEST_LANES = np.float32(10)  # metres in all, on which cars can be added
+STEP, RATE = np.float32(TIME_STEP), np.float32(1 / TIME_STEP)
 NOISE_OFFSETS = 4096
 FAR = np.float32(1e30)  # a squared distance beyond any range
 GRID_REACH = np.float32(3)  # the grid lists the edges that a box can touch within this radius
@@ -129,6 +130,11 @@ class Model(SceneTables, episodes.Model):
     """The scenes, which worlds share, and the settings."""
 
     collision_scale: float
+    edge_ratio: float  # of the box that is tested against road edges, to that for collisions
+    core_ratio: float  # likewise of the box that counts where two overlap from their start
+    safe_arrivals: bool
+    right_on_red: bool
+    lasts_as_log: bool  # whether each world's horizon is its log's length
     safety_margin: float
     goal_radius: float
     radius: float
@@ -220,7 +226,11 @@ class State(episodes.State):
     began: Ints = array("rows")  # the world's clock at which the row started
     due: Ints = array("rows")  # the world's clock at which the trip's log would end
     progress: Floats = array("rows")  # how much the last step shortened `goal_distance`
-    collided: Bools = array("rows")  # this and the next four are events of the last step
+    collided: Bools = array("rows")  # this and the next eight are events of the last step
+    at_fault: Bools = array("rows")  # for a collision that began in it
+    wrong_way: Bools = array("rows")
+    met_light: Bools = array("rows")  # halted for one or passed it, whichever came first
+    met_stop_sign: Bools = array("rows")
     off_road: Bools = array("rows")
     ran_red_light: Bools = array("rows")
     ran_stop_sign: Bools = array("rows")
@@ -228,6 +238,12 @@ class State(episodes.State):
     arrived: Bools = array("rows")  # `reached_goal`, kept until the row has another goal
     stopped: Bools = array("rows")  # by an infraction; an obstacle until the world restarts
     unseen: Bools = array("rows")  # follows its log, which has a gap here
+    entangled: Bools = array("rows")  # may still overlap what it overlapped at its start
+    in_contact: Bools = array("rows")  # `collided` of the step before
+    oncoming: Floats = array("rows")  # metres in a row in oncoming lanes
+    since_look: Floats = array("rows")  # metres since that was last looked into
+    has_met_line: Bools = array("rows")  # has halted for a stop line, and not yet passed it
+    red_line: Ints = array("rows")  # the red light that it crept over, until that is judged, or -1
     since_halt: Floats = array("rows")  # metres, in scenes with signals
     excused: Floats = array("rows")  # metres left of the way that it needed to stop from its start
     signal_clearance: Floats = array("rows")  # how far the car must go to reach any stop line
@@ -240,10 +256,13 @@ class State(episodes.State):
     cycles: Bools = array("worlds")  # whether its lights cycle from the start, and ignore the log
     cycle_start: Ints = array("worlds")  # shifts the cycles of the world's lights, in steps
     handedness: Floats = array("worlds")  # -1 in a mirrored world, else 1
+    is_mirrored: Bools = array("worlds")  # as `handedness`, which is 1 for users' stages
+    has_leaper: Bools = array("worlds")  # a car's move was far from what its velocity says
+    shown_until: Ints = array("bodies")  # by object: 1 + the clock at which it was last replayed
     body_count: Ints = array("worlds")
     poses: Floats = array("bodies", 4)  # world w's start at w * capacity
     bodies: Floats = array("bodies", 4)
-    circles: Floats = array(4, "bodies")  # x, y, a radius that bounds the box, and the level
+    circles: Floats = array(4, "bodies")  # x, y, a bound on the box and its move, the level
     owners: Ints = array("bodies")  # the scene's object, or ~row for an added car
 
     # IDM's cars. A world has a slot for each object of its scene, and then for each added car.
@@ -270,9 +289,11 @@ class State(episodes.State):
     path_offsets: Floats = array("traffic", 2)  # from there to the waypoint, while joining a lane
 
     touchable: Longs = array("rows", 2, scratch=True)  # see `collision.touchable_edges`
+    close_call: Bools = array("rows", scratch=True)  # it may have touched another body
     doubtful: Bools = array("rows", scratch=True)  # the step's events need a closer look
 
     # What the programs outside a step find.
+    time_to_collision: Floats = array("rows", scratch=True)
     body_collided: Bools = array("bodies", scratch=True)
     body_off_road: Bools = array("bodies", scratch=True)
     body_levels: Floats = array("bodies", scratch=True)

@@ -12,7 +12,7 @@ class Traffic:
     """The launches that IDM adds to each part of a step. Without IDM there are none."""
 
     def __init__(self, options: DriveOptions, supply: Supply) -> None:
-        outlasts_log = options.episode_length + options.init_steps > supply.shortest_log
+        outlasts_log = (options.episode_length or 0) + options.init_steps > supply.shortest_log
         drivers = Rules.of(options).drivers or {}
         self._takes_over = options.after_log == "idm" and outlasts_log
         self._has_cast = options.traffic == "idm" or callable(drivers) or "idm" in drivers.values()

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
 from worldbatch.core.options import Options
+from worldbatch.core.scoring import Samples
 from worldbatch.core.table import Bools
-
-Samples: TypeAlias = dict[str, NDArray[np.float64]]
 
 
 class Watcher(Protocol):

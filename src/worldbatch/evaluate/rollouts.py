@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.env import BatchEnv, Metric
+from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
 from worldbatch.core.options import Options
-from worldbatch.evaluate.hooks import Clip, Samples, Watcher
+from worldbatch.core.scoring import Samples, Scorer, means_of
+from worldbatch.evaluate.hooks import Clip, Watcher
 from worldbatch.evaluate.mixing import MixedPolicy
 from worldbatch.evaluate.policies import Policy
 
@@ -21,16 +22,18 @@ class Report:
     """The outcome of an evaluation.
 
     Attributes:
-        samples: Each figure's value in every episode.
+        samples: Each figure's value in every episode. That of a ratio is its numerator.
         options: The settings that were used.
         counts: What the envs skipped, dropped or repaired.
         policies: Who played each episode, as a place in a `MixedPolicy`, or else 0.
+        per: For each figure that is a ratio of totals, the figure that is its denominator.
     """
 
     samples: Samples
     options: Options
     counts: Mapping[str, int]
     policies: NDArray[np.int64]
+    per: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def episodes(self) -> int:
@@ -38,12 +41,18 @@ class Report:
 
     @property
     def means(self) -> dict[str, float]:
-        return {name: float(values.mean()) for name, values in self.samples.items()}
+        totals = {name: float(values.sum()) for name, values in self.samples.items()}
+        return means_of(totals, self.episodes, self.per)
 
     @property
     def standard_errors(self) -> dict[str, float]:
-        scale = max(self.episodes - 1, 1) ** -0.5
-        return {name: float(values.std() * scale) for name, values in self.samples.items()}
+        """Those of ratios are by the delta method."""
+        errors, count = {}, self.episodes
+        for name, mean in self.means.items():
+            divisors = self.samples[self.per[name]] if name in self.per else np.ones(count)
+            spread = (self.samples[name] - mean * divisors).std() * count / max(divisors.sum(), 1)
+            errors[name] = float(spread / max(count - 1, 1) ** 0.5)
+        return errors
 
     def by_policy(self) -> dict[int, "Report"]:
         """Return a report for each place in a `MixedPolicy` that played an episode."""
@@ -78,36 +87,40 @@ def evaluate(
             policy = policy_for(env)
             mixed = policy.assignment if isinstance(policy, MixedPolicy) else None
             for repeat in range(repeats):
-                scored, samples = _play(env, policy, repeat, onlookers)
+                scorer = _play(env, policy, repeat, onlookers)
+                scored = scorer.scored
+                samples = {name: values[scored] for name, values in scorer.results().items()}
                 if watcher:
                     watcher.end(env, scored, samples)
                 played.append(samples)
                 players.append(np.zeros(scored.sum(), np.int64) if mixed is None else mixed[scored])
             counts.update(watcher.counts(env) if watcher else env.counts)
+            counts.update(scorer.counts)
     if camera and not camera.has_filmed:
         raise camera.finder.failure()
     samples = {name: np.concatenate([each[name] for each in played]) for name in played[0]}
     if not len(samples["return"]):
-        raise InputError("no row could start with these options, so there is nothing to report")
-    return Report(samples, checked, dict(counts), np.concatenate(players))
+        causes = "".join(f"; {name}: {count}" for name, count in counts.items() if count)
+        raise InputError(
+            f"no row could start with these options, so there is nothing to report{causes}"
+        )
+    return Report(samples, checked, dict(counts), np.concatenate(players), family.scorer.per)
 
 
 def _play(
     env: BatchEnv, policy: Policy, repeat: int, onlookers: Sequence["Watcher | _Camera"]
-) -> tuple[NDArray[np.bool_], Samples]:
-    """Return the rows that played an episode, and their figures."""
+) -> Scorer:
     obs, info = env.reset(seed=env.options.seed + repeat)
-    scored = np.array(info["active"])
-    playing, tally = scored.copy(), _Tally(env.metrics, env.num_envs)
+    playing, scorer = np.array(info["active"]), env.scorer(env, info)
     for onlooker in onlookers:
         onlooker.begin(env, repeat)
     while playing.any():
         obs, reward, terminated, truncated, info = env.step(policy(obs, info))
-        tally.add(playing, reward, info)
+        scorer.add(playing, reward, info)
         for onlooker in onlookers:
             onlooker.observe(env, playing)
         playing = playing & ~np.logical_or(terminated, truncated)
-    return scored, {name: values[scored] for name, values in tally.results().items()}
+    return scorer
 
 
 class _Camera:
@@ -131,26 +144,3 @@ class _Camera:
     def observe(self, env: BatchEnv, playing: NDArray[np.bool_]) -> None:
         if playing[self._rows].any():
             self._clip.record(env, self._rows[0])
-
-
-class _Tally:
-    """Reduces each row's steps to one number a metric."""
-
-    def __init__(self, metrics: Sequence[Metric], rows: int) -> None:
-        self._values = {metric: np.zeros(rows) for metric in metrics}
-        self._return, self._length = np.zeros(rows), np.zeros(rows)
-
-    def add(self, playing: NDArray[np.bool_], reward: Any, info: Mapping[str, Any]) -> None:
-        self._return[playing] += np.asarray(reward)[playing]
-        self._length[playing] += 1
-        for metric, values in self._values.items():
-            before, now = values[playing], np.asarray(info[metric.key])[playing]
-            if metric.reduce == "any":
-                now = np.logical_or(before, now)
-            elif metric.reduce == "mean":
-                now = before + (now - before) / self._length[playing]
-            values[playing] = now
-
-    def results(self) -> Samples:
-        named = {metric.name: values for metric, values in self._values.items()}
-        return named | {"return": self._return, "length": self._length}

@@ -72,6 +72,7 @@ class Manifest:
         network: The class of the user's own module, if there was one.
         batch: The env's options that only resuming needs.
         data: By option, a digest of the scenes or other data that it gave, over all ranks.
+        data_keys: The `data_keys` of a sample of that data, in hexadecimal with spaces between.
         digests: The SHA-256 of each other file.
     """
 
@@ -83,6 +84,7 @@ class Manifest:
     network: str | None = None
     batch: dict[str, Any] = field(default_factory=dict)
     data: dict[str, str] = field(default_factory=dict)
+    data_keys: str = ""
     digests: dict[str, str] = field(default_factory=dict)
     env: Interface
 

@@ -14,6 +14,8 @@ from worldbatch.learn.interface import Interface
 from worldbatch.learn.ranks import Ranks
 from worldbatch.learn.worlds import Env
 
+_MOST_KEYS = 512
+
 
 def data_of(env: Env, ranks: Ranks) -> dict[str, str]:
     """Return a digest of each option's data, which ignores its order and how ranks share it."""
@@ -23,6 +25,11 @@ def data_of(env: Env, ranks: Ranks) -> dict[str, str]:
         pieces = sorted(set().union(*(share[option] for share in shares)))
         digests[option] = hashlib.sha256(np.array(pieces, "<u8").tobytes()).hexdigest()[:32]
     return digests
+
+
+def data_keys_of(env: Env, ranks: Ranks) -> str:
+    own = env.unwrapped.data_keys(_MOST_KEYS) if isinstance(env.unwrapped, BatchEnv) else set()
+    return " ".join(f"{key:x}" for key in sorted(set().union(*ranks.gather(own)))[:_MOST_KEYS])
 
 
 def check_same_env(before: Manifest, now: Manifest) -> None:

@@ -84,6 +84,7 @@ def _prepare_agent(
         network=agent.module_name,
         batch=batch,
         data=resuming.data_of(env, ranks),
+        data_keys=resuming.data_keys_of(env, ranks),
     )
     if start and request.resume:
         resuming.check_same_env(start.manifest, manifest)

@@ -12,8 +12,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 from torch import Tensor
 
-from worldbatch.core.env import BatchEnv, Metric
+from worldbatch.core.env import BatchEnv
 from worldbatch.core.errors import InputError
+from worldbatch.core.scoring import Metric
 from worldbatch.core.snapshot import Snapshot
 from worldbatch.core.table import Bools, Floats
 from worldbatch.learn.interface import Actions
@@ -164,7 +165,7 @@ class Worlds:
         """
         if self._base is None:
             return np.full(self.rows, -1)
-        length = self._base.options.episode_length
+        length = self._base.episode_length
         return np.random.default_rng(seed).integers(length, size=self.count)[self._world]
 
     def _show(self, obs: Any, info: Mapping[str, Any], active: Bools, starts: Bools) -> None:

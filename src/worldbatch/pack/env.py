@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from worldbatch.core.blueprint import Blueprint
-from worldbatch.core.env import BatchEnv, Metric
+from worldbatch.core.env import BatchEnv
+from worldbatch.core.scoring import Metric
 from worldbatch.pack import blueprint, drawing
 from worldbatch.pack.items import Supply, is_generator
 from worldbatch.pack.options import PackOptions

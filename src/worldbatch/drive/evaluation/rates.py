@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from worldbatch.core.scoring import means_of
 from worldbatch.core.table import Ints
 from worldbatch.drive.evaluation.batches import World
 from worldbatch.drive.fields import Floats
-
-_SUCCESS = "goal_rate"  # every other rate counts a fault
+from worldbatch.drive.scoring import DriveScorer
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,7 @@ class RateBook:
     ) -> None:
         """Take one play of a batch. `places` holds each episode's place in `worlds`."""
         self._figures = list(samples)
-        faults = [samples[name] for name in samples if name.endswith("_rate") and name != _SUCCESS]
-        failed = np.any([samples[_SUCCESS] == 0, *faults], axis=0)
+        failed = samples["success_rate"] == 0
         sums = np.zeros((len(worlds), 2 + len(samples)))
         np.add.at(sums, places, np.column_stack([np.ones(len(places)), failed, *samples.values()]))
         for world, own in zip(worlds, sums, strict=True):
@@ -98,7 +97,7 @@ class RateBook:
             scenario_id=world.scenario_id,
             episodes=int(episodes),
             failures=int(failures),
-            means={name: total / episodes for name, total in zip(self._figures, sums, strict=True)},
+            means=means_of(dict(zip(self._figures, sums, strict=True)), episodes, DriveScorer.per),
             worst_episode=totals.worst,
             is_unique=self._worlds_called[world.name, totals.worst.agent] == 1,
         )

@@ -39,6 +39,7 @@ class Survey:
         self._rates, self._is_used = RateBook(), False
         self._finders: list[SceneFinder] = []
         self._moment: Moment | None = None
+        self.data_keys: set[int] = set()  # of the scenes that were played
 
     def scenes(self) -> list[SceneRates]:
         """Return the rates of every scene that was played, in that order."""
@@ -84,6 +85,7 @@ class Survey:
         self._repeat = repeat
         if not repeat:
             self._batches.enter(env)
+            self.data_keys |= env.data_keys()
         if self._meter or self._file:
             self._moment = Moment.first(env)
             if self._meter:

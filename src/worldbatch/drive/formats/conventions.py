@@ -10,7 +10,7 @@ from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import Flags, Floats, Integers
 from worldbatch.drive.limits import MAX_ROADS, MAX_STATES, check_limit
 from worldbatch.drive.roads import Light, LightState, Road, RoadType, split_lights
-from worldbatch.drive.scene import TIME_STEP, USUAL_SIZE, ObjectType
+from worldbatch.drive.scene import TIME_STEP, ObjectType
 
 # The type and subtype for each code of `roadgraph_samples/type`, and of `map_element_id`.
 MAP_ELEMENTS = {
@@ -41,13 +41,8 @@ def last_valid(values: NDArray[Any], valid: Flags) -> NDArray[Any]:
     return last
 
 
-def sizes(
-    types: Integers, length: NDArray[Any], width: NDArray[Any], height: NDArray[Any]
-) -> dict[str, Any]:
-    """Return `Scene`'s three sizes. Zero means that one was left out, and becomes the usual."""
-    given = np.stack([length, width, height])
-    filled = np.where(given == 0, USUAL_SIZE[types].T, given)
-    return dict(zip(("length", "width", "height"), filled, strict=True))
+def sizes(length: NDArray[Any], width: NDArray[Any], height: NDArray[Any]) -> dict[str, Any]:
+    return {"length": length, "width": width, "height": height}
 
 
 def chosen(field: str, indices: Sequence[int], objects: int) -> Flags:

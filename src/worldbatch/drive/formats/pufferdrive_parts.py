@@ -60,7 +60,7 @@ class Parts:
             valid=valid,
             type=types,
             id=ids if any(ids) else None,  # the converter writes 0 for an id that it lacks
-            **conventions.sizes(types, *np.reshape([track.size for track in tracks], (-1, 3)).T),
+            **conventions.sizes(*np.reshape([track.size for track in tracks], (-1, 3)).T),
             goal=np.reshape([track.goal for track in tracks], (-1, 2)),
             expert=[track.expert for track in tracks],
             roads=split_roads("roads[{}]".format, ground[:, :2], ground_z, counts, self.roads),

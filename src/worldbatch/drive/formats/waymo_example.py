@@ -108,7 +108,7 @@ def read(payload: bytes, name: str) -> Scene:
         valid=valid[real],
         type=types,
         id=ids[real],
-        **conventions.sizes(types, *box),
+        **conventions.sizes(*box),
         sdc=int(is_sdc.argmax()) if is_sdc.any() else -1,
         to_predict=predicted if "state/tracks_to_predict" in features else None,
         of_interest=features.flags("state/objects_of_interest", slots)[real],

@@ -130,7 +130,7 @@ def _objects(tracks: Messages) -> dict[str, Any]:
         "valid": valid,
         "type": types,
         "id": ids,
-        **conventions.sizes(types, *box),
+        **conventions.sizes(*box),
     }
 
 

@@ -28,6 +28,7 @@ from worldbatch.drive.tables import (
 _AT_ONCE = 64  # boxes that are tested together against all that is near any of them
 _ROUNDING = 1.0  # metres; more than float32 loses in any scene
 _PARKED = 1.0  # metres; a vehicle that ends this close to its start has no path for IDM to follow
+_CORE_SCALE = 0.7  # logged boxes are loose, so a lesser overlap is not one of the objects
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, however few they are
 
 
@@ -41,13 +42,18 @@ class Rules:
     drivers: Any
     init_steps: int
     max_objects: int | None
-    collision_scale: float
+    core_scale: float  # of the boxes that may not overlap at the start
+    edge_scale: float
     safety_margin: float
     goal_radius: float
 
     @classmethod
     def of(cls, options: DriveOptions) -> Self:
-        values = {field.name: getattr(options, field.name) for field in fields(cls)}
+        given = options.as_dict() | {
+            "core_scale": min(options.collision_scale, _CORE_SCALE),
+            "edge_scale": options.edge_scale or options.collision_scale,
+        }
+        values = {field.name: given[field.name] for field in fields(cls)}
         if not callable(options.drivers):
             values["drivers"] = _by_id(options.drivers) or None
         return cls(**values)
@@ -131,8 +137,11 @@ def in_violation(tables: SceneTables, rules: Rules, entries: Ints, asked: Bools)
     present = np.flatnonzero(entries >= 0)
     poses = tables.log_poses[entries[present]]
     levels = tables.log_levels[entries[present]] * LEVEL_UNIT
-    sizes = tables.half_sizes[present] * np.float32(rules.collision_scale)
-    radii = np.hypot(sizes[:, 0], sizes[:, 1])
+    sizes, on_road = (
+        tables.half_sizes[present] * np.float32(scale)
+        for scale in (rules.core_scale, rules.edge_scale)
+    )
+    radii = np.hypot(*np.maximum(sizes, on_road).T[:2])
     squares = np.column_stack([poses[:, :2], radii, radii])
     span = slice(tables.lane_count[0], tables.lane_count[0] + tables.edge_count[0])
     edges, traits = tables.segments[span], tables.traits[span]
@@ -141,11 +150,14 @@ def in_violation(tables: SceneTables, rules: Rules, entries: Ints, asked: Bools)
     for first in range(0, len(places), _AT_ONCE):
         own = places[first : first + _AT_ONCE]
         pose = tuple(poses.T[:, own, None])
-        body = tuple(sizes.T[:, own, None] + np.float32(rules.safety_margin / 2))
+        body, edge_body = (
+            tuple(each.T[:, own, None] + np.float32(rules.safety_margin / 2))
+            for each in (sizes, on_road)
+        )
         reach = float(radii[own].max()) + rules.safety_margin + _ROUNDING
         others, near = (near_points(each, poses[own, :2], reach) for each in (squares, edges))
         bodies = boxes_touch(pose, body, tuple(poses[others].T), tuple(sizes[others].T))
-        roads = box_touches_segment(pose, body, tuple(edges[near].T))
+        roads = box_touches_segment(pose, edge_body, tuple(edges[near].T))
         if tables.is_layered[0]:
             bodies &= abs(levels[others] - levels[own, None]) < LEVEL_GAP
             for car, edge in np.argwhere(roads):

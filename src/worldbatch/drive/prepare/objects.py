@@ -7,7 +7,7 @@ import numpy as np
 from worldbatch.drive.limits import MAX_INDEXED, check_limit
 from worldbatch.drive.prepare.frame import Frame
 from worldbatch.drive.scene import Scene
-from worldbatch.drive.tables import EXPERT, LEVEL_UNIT, SELF_DRIVING, TO_PREDICT
+from worldbatch.drive.tables import EXPERT, LEVEL_UNIT, SELF_DRIVING, TO_PREDICT, UNSIZED, Bytes
 
 _LEAST_HALF_SIZE = 1e-3  # metres; stages divide by sizes
 _AT_REST = 0.5  # m/s; a slower object stays when the log ends, and a faster one leaves
@@ -17,6 +17,7 @@ def object_tables(scene: Scene, frame: Frame) -> dict[str, Any]:
     count = len(scene.id)
     check_limit("objects", count, MAX_INDEXED)
     marks = EXPERT * scene.expert + SELF_DRIVING * (np.arange(count) == scene.sdc)
+    marks += UNSIZED * scene.unsized
     sizes = np.column_stack([scene.length, scene.width, scene.height])
     return {
         "object_count": [count],
@@ -27,6 +28,10 @@ def object_tables(scene: Scene, frame: Frame) -> dict[str, Any]:
         "goals": frame.place(scene.goal),
         **_log(scene, frame),
     }
+
+
+def count_unsized(marks: Bytes) -> int:
+    return int(np.count_nonzero(marks & UNSIZED))
 
 
 def _log(scene: Scene, frame: Frame) -> dict[str, Any]:

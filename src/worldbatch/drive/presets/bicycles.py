@@ -13,7 +13,8 @@ from worldbatch.core.lanes import Lanes
 from worldbatch.core.stage import Stage, stage
 from worldbatch.drive.presets.tables import Model, State
 from worldbatch.drive.stages import dynamics, experts
-from worldbatch.drive.stages.dynamics import FASTEST, STEP
+from worldbatch.drive.stages.dynamics import FASTEST
+from worldbatch.drive.tables import STEP
 
 Wheels = tuple[Lanes, Lanes, Lanes]
 

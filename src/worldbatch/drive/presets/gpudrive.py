@@ -6,13 +6,13 @@ from worldbatch.core import lanes, maths
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.layout import Feature
 from worldbatch.core.stage import stage
-from worldbatch.drive.geometry import boxes_touch, magnitude, record
+from worldbatch.drive.geometry import boxes_touch, magnitude, record, scaled
 from worldbatch.drive.presets.maps import GPUDRIVE_CODES
 from worldbatch.drive.presets.sight import Sight
 from worldbatch.drive.presets.tables import FROZEN, Model, State
 from worldbatch.drive.roads import RoadType
 from worldbatch.drive.stages.bodies import first_body, logged_rows, pose_of
-from worldbatch.drive.stages.collision import judged_body, touches_body, touches_other
+from worldbatch.drive.stages.collision import edge_body, touches_body, touches_other
 from worldbatch.drive.stages.judging import sternest_response
 from worldbatch.drive.tables import REMOVE, STOP, VEHICLE
 
@@ -52,7 +52,7 @@ def _touches_road(model: Model, scene: int, pose: Records, body: Records, is_veh
 @stage
 def find_contacts(model: Model, state: State, row: int) -> None:
     scene, is_vehicle = state.scene[model.world[row]], state.keeps_to_road[row]
-    pose, body = pose_of(state, row), judged_body(model, state, row)
+    pose, body = pose_of(state, row), edge_body(model, state, row)
     state.touches_other[row] = touches_other(model, state, row)
     state.touches_road[row] = _touches_road(model, scene, pose, body, is_vehicle)
 
@@ -88,6 +88,7 @@ def judge_logged(model: Model, state: State, world: int) -> None:
         if is_solid and model.collision_response == REMOVE:
             is_done |= touches_body(model, state, world, pose, body, f32(0), place)
         if is_solid and model.off_road_response == REMOVE:
+            body = scaled(body, model.edge_ratio)
             is_done |= _touches_road(model, scene, pose, body, model.types[at] == VEHICLE)
         state.gone[first + owner] = is_done
 

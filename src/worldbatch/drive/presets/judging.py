@@ -4,8 +4,10 @@ from worldbatch.core.episodes import LIVE, rows_of
 from worldbatch.core.stage import stage
 from worldbatch.drive.presets.tables import Model, State
 from worldbatch.drive.stages.bodies import first_body
-from worldbatch.drive.stages.signals import judge_crossing, nears_line
+from worldbatch.drive.stages.contacts import find_contact
+from worldbatch.drive.stages.direction import judge_direction
 from worldbatch.drive.stages.starts import clear_events
+from worldbatch.drive.stages.stop_lines import judge_crossing, nears_line
 from worldbatch.drive.stages.trips import distance_to_goal
 
 
@@ -17,13 +19,18 @@ def is_driving(model: Model, state: State, row: int) -> bool:
 @stage
 def note_events(model: Model, state: State, row: int) -> None:
     """Clear a row's events, and find those of a live one. A goal counts at the step's end alone."""
-    clear_events(state, row)
+    clear_events(model, state, row)
     state.progress[row], state.first_goal[row], state.doubtful[row] = 0, False, False
     if state.status[row] != LIVE or state.unseen[row]:
         return
     state.collided[row], state.off_road[row] = state.touches_other[row], state.touches_road[row]
     if state.leaving[row]:
         return
+    if state.collided[row]:
+        state.entangled[row] = False
+        state.at_fault[row] = not state.in_contact[row] and find_contact(model, state, row)[1]
+    if state.keeps_to_road[row]:
+        judge_direction(model, state, row)
     distance = distance_to_goal(state, row)
     state.progress[row], state.goal_distance[row] = state.goal_distance[row] - distance, distance
     if state.respawned[row] or not state.arrived[row]:

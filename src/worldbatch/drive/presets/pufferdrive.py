@@ -15,7 +15,7 @@ from worldbatch.drive.presets.tables import RINGS, SQUARE, Model, State
 from worldbatch.drive.roads import RoadType
 from worldbatch.drive.stages import plain
 from worldbatch.drive.stages.bodies import body_of, first_body, pose_of, put_body
-from worldbatch.drive.stages.collision import judged_body, touches_other
+from worldbatch.drive.stages.collision import edge_body, touches_other
 from worldbatch.drive.stages.logs import find_entry
 from worldbatch.drive.stages.starts import take_bearings
 
@@ -53,7 +53,7 @@ def _crosses_edge(model: Model, state: State, row: int) -> bool:
     square, stride = _square_under(model, state, row)
     if square == 0:
         return False
-    pose, body, crossed = pose_of(state, row), judged_body(model, state, row), False
+    pose, body, crossed = pose_of(state, row), edge_body(model, state, row), False
     for line in range(-_TOUCHED_RINGS, _TOUCHED_RINGS + 1):
         left = max(square + line * stride - _TOUCHED_RINGS, 0)
         end = model.square_starts[left + 2 * _TOUCHED_RINGS + 1]

@@ -14,7 +14,14 @@ def _rounded(largest: float, steps: int) -> tuple[float, ...]:
     return tuple(round(largest * step / steps, 3) for step in range(-steps, steps + 1))
 
 
-_SHARED = {"max_objects": 64, "after_log": "leave", "on_finish": "idle"}
+_SHARED = {
+    "max_objects": 64,
+    "after_log": "leave",
+    "on_finish": "idle",
+    "safe_arrivals": False,
+    "collision_scale": 0.7,
+    "edge_scale": None,
+}
 _RULES: dict[str, dict[str, Any]] = {
     "gpudrive": {"episode_length": 91, "on_infraction": "remove"},
     # Its 91st step only resets, as the step after a truncation does here.

@@ -7,8 +7,11 @@ from worldbatch.core.episodes import LIVE, rows_of
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import record
+from worldbatch.drive.stages.clearance import has_room_for_logged
 from worldbatch.drive.stages.logs import entries_at, frame_of, logged_body, logged_level
-from worldbatch.drive.tables import Model, State
+from worldbatch.drive.tables import STEP, Model, State
+
+_LEAP = f32(1)  # metres
 
 
 @stage
@@ -46,10 +49,24 @@ def logged_rows(model: Model, state: State, world: int) -> int:
 
 
 @stage
+def row_of_body(model: Model, state: State, world: int, at: int) -> int:
+    """Return the row that drives a body, or -1."""
+    owner, scene = int(state.owners[at]), state.scene[world]
+    if owner < 0:
+        return ~owner
+    if owner >= model.object_count[scene]:
+        return -1
+    seat = model.seats[model.first_object[scene] + owner]
+    return (
+        int(model.first_row[world] + seat) if 0 <= seat < logged_rows(model, state, world) else -1
+    )
+
+
+@stage
 def put_body(state: State, at: int, owner: int, pose: Records, body: Records, level: Lanes) -> None:
-    state.owners[at] = owner
+    state.owners[at], travel = owner, (abs(body[2]) + abs(body[3])) * STEP
     state.circles[0, at], state.circles[1, at] = pose[0], pose[1]
-    state.circles[2, at], state.circles[3, at] = body[0] + body[1], level
+    state.circles[2, at], state.circles[3, at] = body[0] + body[1] + travel, level
     state.poses[at, 0], state.poses[at, 1], state.poses[at, 2], state.poses[at, 3] = pose
     state.bodies[at, 0], state.bodies[at, 1], state.bodies[at, 2], state.bodies[at, 3] = body
 
@@ -66,18 +83,36 @@ def add_car(model: Model, state: State, world: int, row: int) -> None:
 def gather_bodies(model: Model, state: State, world: int) -> None:
     scene, first, count = state.scene[world], first_body(model, world), 0
     objects, rows = max(model.first_object[scene], 0), logged_rows(model, state, world)
+    clock, holds_back = state.clock[world], model.safe_arrivals and not model.follows_log
     for entry in entries_at(model, scene, frame_of(state, world)):
         index = int(model.log_objects[entry])
         pose, body = record(model.log_poses, entry), logged_body(model, objects + index, entry)
         # The next object overwrites one that does not replay. That is cheaper than a branch.
         put_body(state, first + max(count, 0), index, pose, body, logged_level(model, entry))
-        count += model.seats[objects + index] >= rows
+        replays = model.seats[objects + index] >= rows
+        appears = replays & holds_back & (state.shown_until[first + index] < clock)
+        if not appears or has_room_for_logged(model, state, world, first + count):
+            state.shown_until[first + index] = clock + 1
+            count += replays
     state.body_count[world] = count
     for row in rows_of(model, world):
         if state.status[row] >= LIVE and state.unseen[row]:
             state.body[row] = -1
         elif state.status[row] >= LIVE or state.stopped[row]:
             add_car(model, state, world, row)
+
+
+@stage
+def find_leapers(model: Model, state: State, world: int) -> None:
+    """Note whether a car has moved far from where its velocity would take it."""
+    leap = f32(0)
+    for row in rows_of(model, world):
+        _, _, velocity_x, velocity_y = body_of(state, row)
+        off = abs(state.moved_x[row] - velocity_x * STEP) + abs(
+            state.moved_y[row] - velocity_y * STEP
+        )
+        leap = lanes.maximum(leap, off if state.status[row] == LIVE else f32(0))
+    state.has_leaper[world] = leap > _LEAP
 
 
 @stage

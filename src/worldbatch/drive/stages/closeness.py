@@ -45,8 +45,8 @@ EGO = (
     Feature("goal_sin", "", "of the same"),
     Feature("goal_distance", "50 m", "up to 80 m"),
     Feature("goal_closeness", "", "10 / (d + 5), with d the distance in metres"),
-    Feature("time_left", "9 s", "until the trip's log would end, from 0 to 9 s"),
-    Feature("pace", "10 m/s", "the speed that arrives 1 s before then, up to 40 m/s"),
+    Feature("time_left", "9 s", "until the trip is due, but at most 9 s and at least 0"),
+    Feature("pace", "10 m/s", "the distance over that time less 1 s, or 1 s; up to 40 m/s"),
 )
 
 

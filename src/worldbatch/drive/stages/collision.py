@@ -1,11 +1,18 @@
-"""Finds what a box touches."""
+"""Finds what a box touches where it is, and the road edges on its way there."""
 
 from numpy import float32 as f32
 
 from worldbatch.core import lanes
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
-from worldbatch.drive.geometry import box_touches_segment, boxes_touch, level_at, turn_into
+from worldbatch.drive.geometry import (
+    box_touches_segment,
+    boxes_touch,
+    level_at,
+    record,
+    scaled,
+    turn_into,
+)
 from worldbatch.drive.stages.bodies import body_of, circles_at, first_body, levels_at, pose_of
 from worldbatch.drive.stages.ground import list_at
 from worldbatch.drive.tables import (
@@ -22,10 +29,26 @@ _MOST_STRIDES = f32(1024)  # into which one step's path is cut
 
 
 @stage
-def judged_body(model: Model, state: State, row: int) -> Records:
-    length, width, velocity_x, velocity_y = body_of(state, row)
+def _with_margin(model: Model, body: Records) -> Records:
     margin = model.safety_margin * f32(0.5)
-    return length + margin, width + margin, velocity_x, velocity_y
+    return body[0] + margin, body[1] + margin, body[2], body[3]
+
+
+@stage
+def judged_body(model: Model, state: State, row: int) -> Records:
+    return _with_margin(model, body_of(state, row))
+
+
+@stage
+def edge_body(model: Model, state: State, row: int) -> Records:
+    """Return the smaller box that must keep off road edges, which maps draw too tightly."""
+    return _with_margin(model, scaled(body_of(state, row), model.edge_ratio))
+
+
+@stage
+def is_level_with(model: Model, state: State, world: int, level: Lanes, at: int) -> bool:
+    is_flat = not model.is_layered[state.scene[world]]
+    return bool(is_flat or abs(state.circles[3, at] - level) < LEVEL_GAP)
 
 
 @stage
@@ -52,6 +75,21 @@ def touches_body(
 def touches_other(model: Model, state: State, row: int) -> bool:
     pose, body, itself = pose_of(state, row), judged_body(model, state, row), state.body[row]
     return touches_body(model, state, model.world[row], pose, body, state.level[row], itself)
+
+
+@stage
+def overlaps_core(model: Model, state: State, world: int, row: int) -> bool:
+    """Tell whether a car that is not yet listed lies deep in another body."""
+    pose = pose_of(state, row)
+    core = _with_margin(model, scaled(body_of(state, row), model.core_ratio))
+    if not touches_body(model, state, world, pose, core, state.level[row], -1):
+        return False
+    for at in range(first_body(model, world), first_body(model, world) + state.body_count[world]):
+        its_pose, its = record(state.poses, at), scaled(record(state.bodies, at), model.core_ratio)
+        is_level = is_level_with(model, state, world, state.level[row], at)
+        if is_level and boxes_touch(pose, core, its_pose, its):
+            return True
+    return False
 
 
 @stage
@@ -117,7 +155,7 @@ def may_need_sweep(
 @stage
 def sweeps_edge(model: Model, state: State, scene: int, row: int) -> bool:
     """Test the box where it is, and on its way there in strides too short to jump an edge."""
-    (x, y, cos, sin), body = pose_of(state, row), judged_body(model, state, row)
+    (x, y, cos, sin), body = pose_of(state, row), edge_body(model, state, row)
     moved_x, moved_y = state.moved_x[row], state.moved_y[row]
     ahead, aside = turn_into((x, y, cos, sin), moved_x, moved_y)
     boxes = lanes.maximum(abs(ahead) / body[0], abs(aside) / body[1]) * f32(0.5)

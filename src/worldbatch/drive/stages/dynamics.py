@@ -10,11 +10,9 @@ from worldbatch.core.layout import Feature
 from worldbatch.core.stage import stage
 from worldbatch.core.table import Floats
 from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
-from worldbatch.drive.scene import TIME_STEP
 from worldbatch.drive.stages.logs import find_entry, frame_of, logged_level
-from worldbatch.drive.tables import Model, State
+from worldbatch.drive.tables import RATE, STEP, Model, State
 
-STEP, RATE = f32(TIME_STEP), f32(1 / TIME_STEP)
 FASTEST_REVERSE, FASTEST = f32(-5), f32(100)  # m/s
 # Limits of the jerk model.
 HARDEST_BRAKING, HARDEST_ACCELERATION, HARDEST_TURN = f32(-6), f32(4), f32(5)  # m/s²
@@ -178,3 +176,4 @@ def follow_log(model: Model, state: State, row: int) -> None:
         state.level[row] = logged_level(model, entry)
         if after_gap:  # nobody knows which way the car went
             state.moved_x[row] = state.moved_y[row] = state.signal_clearance[row] = 0
+            state.yaw_rate[row] = 0

@@ -15,9 +15,9 @@ from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
 from worldbatch.drive.stages.bodies import pose_of
-from worldbatch.drive.stages.dynamics import STEP, steering_speed, wheelbase
+from worldbatch.drive.stages.dynamics import steering_speed, wheelbase
 from worldbatch.drive.stages.logs import own_entry
-from worldbatch.drive.tables import Model, State
+from worldbatch.drive.tables import STEP, Model, State
 
 _BICYCLE_AIM, _JERK_AIM = 5, 8  # steps
 _LONGEST_GAP = 30  # steps of a log across which a car is guided

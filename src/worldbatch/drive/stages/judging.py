@@ -11,15 +11,16 @@ from worldbatch.core.stage import Stage, always, per_row, stage
 from worldbatch.drive.geometry import squared_distance_to_segment
 from worldbatch.drive.stages.bodies import first_body, pose_of
 from worldbatch.drive.stages.collision import (
-    judged_body,
+    edge_body,
     may_need_sweep,
     sweeps_edge,
     touchable_edges,
     touches_listed_edge,
-    touches_other,
 )
-from worldbatch.drive.stages.signals import judge_crossing, nears_line
+from worldbatch.drive.stages.contacts import find_contact, may_touch
+from worldbatch.drive.stages.direction import judge_direction
 from worldbatch.drive.stages.starts import clear_events
+from worldbatch.drive.stages.stop_lines import judge_crossing, nears_line
 from worldbatch.drive.stages.trips import distance_to_goal
 from worldbatch.drive.tables import DRIVE_ON, IGNORE, STOP, Model, State
 
@@ -37,8 +38,8 @@ def is_judged_vehicle(model: Model, state: State, row: int) -> bool:
 @stage
 def judge_goal(model: Model, state: State, row: int) -> None:
     """Clear the last step's events, and find whether a car has come to its goal."""
-    clear_events(state, row)
-    state.progress[row], state.doubtful[row] = 0, False
+    clear_events(model, state, row)
+    state.progress[row], state.doubtful[row], state.close_call[row] = 0, False, False
     if not is_judged(model, state, row):
         return
     distance, radius = distance_to_goal(state, row), model.goal_radius
@@ -58,7 +59,18 @@ def find_edges(model: Model, state: State, row: int) -> None:
 
 @stage
 def judge_bodies(model: Model, state: State, row: int) -> None:
-    state.collided[row] = touches_other(model, state, row)
+    state.close_call[row] = may_touch(model, state, row)
+    state.entangled[row] &= state.close_call[row]
+
+
+@stage
+def is_close_call(model: Model, state: State, row: int) -> bool:
+    return bool(state.close_call[row])
+
+
+@stage
+def judge_contact(model: Model, state: State, row: int) -> None:
+    state.collided[row], state.at_fault[row], state.entangled[row] = find_contact(model, state, row)
 
 
 @stage
@@ -66,7 +78,7 @@ def judge_edges(model: Model, state: State, row: int) -> None:
     scene, pose = state.scene[model.world[row]], pose_of(state, row)
     listing, body = (
         (state.touchable[row, 0], state.touchable[row, 1]),
-        judged_body(model, state, row),
+        edge_body(model, state, row),
     )
     state.off_road[row] = touches_listed_edge(model, scene, listing, pose, body)
 
@@ -76,7 +88,7 @@ def mark_doubtful(model: Model, state: State, row: int) -> None:
     """Rare cases are only marked here. Their code would slow a stage even where it never runs."""
     scene, pose = state.scene[model.world[row]], pose_of(state, row)
     near_line = model.signal_count[scene] > 0 and nears_line(state, row)
-    body = judged_body(model, state, row)
+    body = edge_body(model, state, row)
     state.doubtful[row] = near_line or may_need_sweep(model, state, scene, row, pose, body)
 
 
@@ -88,7 +100,7 @@ def is_doubtful(model: Model, state: State, row: int) -> bool:
 @stage
 def judge_closely(model: Model, state: State, row: int) -> None:
     world = model.world[row]
-    scene, pose, body = state.scene[world], pose_of(state, row), judged_body(model, state, row)
+    scene, pose, body = state.scene[world], pose_of(state, row), edge_body(model, state, row)
     if may_need_sweep(model, state, scene, row, pose, body):
         state.off_road[row] = sweeps_edge(model, state, scene, row)
     judge_crossing(model, state, world, row)
@@ -128,6 +140,8 @@ LAUNCHES = (
     per_row(judge_goal, always),
     per_row(find_edges, is_judged_vehicle),
     per_row(judge_bodies, is_judged),
+    per_row(judge_contact, is_close_call),
+    per_row(judge_direction, is_judged_vehicle),
     per_row(judge_edges, is_judged_vehicle),
     per_row(mark_doubtful, is_judged_vehicle),
     per_row(judge_closely, is_doubtful),

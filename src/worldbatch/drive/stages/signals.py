@@ -1,4 +1,4 @@
-"""Traffic lights and stop signs: what they show, who runs them, and how a car sees them."""
+"""Traffic lights and stop signs: what they show, and how a car sees them."""
 
 from numpy import float32 as f32
 
@@ -7,7 +7,7 @@ from worldbatch.core.lanes import Lanes
 from worldbatch.core.layout import Feature
 from worldbatch.core.stage import stage
 from worldbatch.core.table import Floats
-from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
+from worldbatch.drive.geometry import record, seen_from
 from worldbatch.drive.signals import AMBER, DARK, GREEN, PLANNED_LIGHT, RED, STOP_SIGN
 from worldbatch.drive.stages.bodies import pose_of
 from worldbatch.drive.stages.ground import is_in_sight
@@ -26,8 +26,8 @@ GREEN_STEPS, AMBER_STEPS, PHASE_STEPS = 80, 30, 130
 _JUNCTION_SHIFT = 173  # steps between the cycles of one junction and the next
 LINE_REACH = f32(3.5)  # metres to either side within which the nearest stop line rules
 HALT_SPEED, HALT_ZONE = f32(0.5), f32(8)  # a halt counts this many metres before a stop sign
-_LEEWAY = f32(1e-3)  # metres; or rounding would decide for a nose that is exactly on the line
-_GENTLE_BRAKING, _FIRM_BRAKING, _HARD_BRAKING = f32(1), f32(3), f32(4)  # m/s²
+LEEWAY = f32(1e-3)  # metres; or rounding would decide for a nose that is exactly on the line
+_GENTLE_BRAKING, _HARD_BRAKING = f32(1), f32(4)  # m/s²
 RULED_WAY = f32(0.5)  # the cosine from which a line rules a car's direction
 
 
@@ -62,52 +62,14 @@ def is_stop_sign(model: Model, scene: int, signal: int) -> bool:
 
 
 @stage
-def _approach(model: Model, state: State, row: int, at: int) -> tuple[Lanes, Lanes, bool]:
+def approach(model: Model, state: State, row: int, at: int) -> tuple[Lanes, Lanes, bool]:
     """Return how far a car's nose is before a line, how far beside it, and if the line rules it."""
     line = record(model.signal_poses, at)
     along, beside, facing, _ = seen_from(line, pose_of(state, row))
     rules = facing > RULED_WAY
     if model.is_layered[state.scene[model.world[row]]]:
         rules &= is_in_sight(model.signal_levels[at] - state.level[row], along * along)
-    return _LEEWAY - along - state.length[row] * f32(0.5), beside, rules
-
-
-@stage
-def excuse(state: State, world: int, row: int) -> None:
-    """A cycle knows nothing of the log, so a car may start too fast to stop for its red."""
-    speed = state.speed[row] if state.cycles[world] else f32(0)
-    state.excused[row] = speed * speed / (f32(2) * _FIRM_BRAKING)
-
-
-@stage
-def nears_line(state: State, row: int) -> bool:
-    """Count a step's way, and tell whether it may have crossed a stop line."""
-    travel = magnitude(state.moved_x[row], state.moved_y[row])
-    halted = abs(state.speed[row]) < HALT_SPEED
-    state.since_halt[row] = f32(0) if halted else state.since_halt[row] + travel
-    state.excused[row] -= travel
-    state.signal_clearance[row] -= travel
-    return bool(state.signal_clearance[row] <= 0)
-
-
-@stage
-def judge_crossing(model: Model, state: State, world: int, row: int) -> None:
-    """Find the line that a car's nose has just crossed, and how far the next one can be."""
-    scene, crossed, closest, clearance = state.scene[world], -1, LINE_REACH, FAR
-    for signal in range(model.signal_count[scene]):
-        at = model.first_signal[scene] + signal
-        gap, beside, rules = _approach(model, state, row, at)
-        clearance = lanes.minimum(clearance, lanes.maximum(abs(gap), abs(beside) - LINE_REACH))
-        advance = turn_into(record(model.signal_poses, at), state.moved_x[row], state.moved_y[row])
-        if rules and gap < 0 <= gap + advance[0] and abs(beside) < closest:
-            crossed, closest = signal, abs(beside)
-    state.signal_clearance[row] = clearance - f32(0.01)
-    if crossed >= 0:
-        is_red = colour_of(model, state, world, crossed) == RED
-        excused = state.excused[row] + magnitude(state.moved_x[row], state.moved_y[row]) > _LEEWAY
-        state.ran_red_light[row] = is_red and not excused
-        rolled = state.since_halt[row] > HALT_ZONE
-        state.ran_stop_sign[row] = rolled and is_stop_sign(model, scene, crossed)
+    return LEEWAY - along - state.length[row] * f32(0.5), beside, rules
 
 
 SIGNAL = (
@@ -136,12 +98,18 @@ def _urgency(state: State, row: int, gap: Lanes, beside: Lanes) -> tuple[Lanes, 
 
 
 @stage
+def _must_halt(model: Model, state: State, row: int, signal: int, gap: Lanes) -> bool:
+    is_sign = is_stop_sign(model, state.scene[model.world[row]], signal)
+    return bool(is_sign and state.since_halt[row] + gap > HALT_ZONE)
+
+
+@stage
 def _write_signal(model: Model, state: State, row: int, signal: int, out: Floats) -> None:
     world = model.world[row]
     scene, handedness = state.scene[world], state.handedness[world]
     at = model.first_signal[scene] + signal
     x, y, cos, sin = seen_from(pose_of(state, row), record(model.signal_poses, at))
-    gap, beside, _ = _approach(model, state, row, at)
+    gap, beside, _ = approach(model, state, row, at)
     own, braking = _urgency(state, row, gap, beside)
     braking *= own * f32(1 / 4)
     colour, sign = colour_of(model, state, world, signal), is_stop_sign(model, scene, signal)
@@ -159,7 +127,7 @@ def _write_signal(model: Model, state: State, row: int, signal: int, out: Floats
         red * own * f32(8) / (gap + f32(4)),
         red * braking,
         amber * braking,
-        f32(sign and state.since_halt[row] + gap > HALT_ZONE) * braking,
+        f32(_must_halt(model, state, row, signal, gap)) * braking,
     )
     for feature in range(len(features)):
         out[feature * model.signal_slots] = features[feature]
@@ -174,7 +142,7 @@ def _next_line(model: Model, state: State, row: int, last: tuple[Lanes, int]) ->
     world, best = model.world[row], (FAR, -1)
     scene = state.scene[world]
     for signal in range(model.signal_count[scene]):
-        gap, beside, rules = _approach(model, state, row, model.first_signal[scene] + signal)
+        gap, beside, rules = approach(model, state, row, model.first_signal[scene] + signal)
         if rules and gap >= 0 and gap * gap + beside * beside <= model.radius * model.radius:
             rank = gap + f32(5) * abs(beside)
             follows = rank > last[0] or (rank == last[0] and signal > last[1])
@@ -197,17 +165,18 @@ def observe_signals(model: Model, state: State, row: int, out: Floats) -> None:
 
 @stage
 def rushing(model: Model, state: State, row: int) -> Lanes:
-    """Return how much harder than gently a car would have to brake for the light ahead.
+    """Return how much harder than gently a car would have to brake for the light or sign ahead.
 
     A penalty at the line alone is hard to learn from, as only seconds of braking avoid it.
     """
     world, signal = model.world[row], _next_line(model, state, row, (f32(-1), -1))[1]
     if signal < 0:
         return f32(0)
-    gap, beside, _ = _approach(model, state, row, model.first_signal[state.scene[world]] + signal)
+    gap, beside, _ = approach(model, state, row, model.first_signal[state.scene[world]] + signal)
     own, braking = _urgency(state, row, gap, beside)
     colour = colour_of(model, state, world, signal)
-    if colour == RED or (colour == AMBER and braking < _HARD_BRAKING):
+    must_halt = _must_halt(model, state, row, signal, gap)
+    if must_halt or colour == RED or (colour == AMBER and braking < _HARD_BRAKING):
         return own * lanes.maximum(braking - _GENTLE_BRAKING, f32(0))
     return f32(0)
 
@@ -218,7 +187,7 @@ def faces_red(model: Model, state: State, row: int) -> bool:
     world, signal = model.world[row], _next_line(model, state, row, (f32(-1), -1))[1]
     if signal < 0 or colour_of(model, state, world, signal) != RED:
         return False
-    beside = _approach(model, state, row, model.first_signal[state.scene[world]] + signal)[1]
+    beside = approach(model, state, row, model.first_signal[state.scene[world]] + signal)[1]
     return bool(abs(beside) < LINE_REACH)
 
 

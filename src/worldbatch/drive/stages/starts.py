@@ -5,9 +5,16 @@ from numpy import float32 as f32
 from worldbatch.core import lanes, random
 from worldbatch.core.episodes import IDLE, STARTING, WAITING, rows_of
 from worldbatch.core.stage import stage
-from worldbatch.drive.stages import dynamics, routes, signals
-from worldbatch.drive.stages.bodies import add_car, pose_of
-from worldbatch.drive.stages.collision import judged_body, touches_body, touches_edge
+from worldbatch.drive.stages import dynamics, routes, stop_lines
+from worldbatch.drive.stages.bodies import add_car, first_body, pose_of
+from worldbatch.drive.stages.clearance import has_room_for_car
+from worldbatch.drive.stages.collision import (
+    edge_body,
+    judged_body,
+    overlaps_core,
+    touches_body,
+    touches_edge,
+)
 from worldbatch.drive.stages.trips import (
     distance_to_goal,
     take_logged_trip,
@@ -34,20 +41,29 @@ def start_world(model: Model, state: State, world: int) -> None:
     scene = state.scene[world] = _draw_scene(model, state, world)
     frames = min(model.latest_start + 1, max(model.last_frame[scene] - model.init_steps, 1))
     state.start_frame[world] = model.init_steps + random.below(state, world, frames)
-    state.handedness[world] = -1 if random.uniform(state, world) < model.mirroring else 1
+    state.is_mirrored[world] = random.uniform(state, world) < model.mirroring
+    state.handedness[world] = -1 if state.is_mirrored[world] else 1
+    if model.lasts_as_log:
+        state.horizon[world] = max(model.last_frame[scene] - model.init_steps, 1)
+    for at in range(first_body(model, world), first_body(model, world + 1)):
+        state.shown_until[at] = 0
     cycles = random.uniform(state, world) < model.cycling
     state.cycles[world] = cycles or model.light_timing == CYCLED_LIGHTS
     state.cycle_start[world] = random.below(state, world, _CYCLE_STARTS)
     for row in rows_of(model, world):
         state.stopped[row] = state.arrived[row] = False
         if state.reset_wanted[world]:
-            clear_events(state, row)
+            clear_events(model, state, row)
 
 
 @stage
-def clear_events(state: State, row: int) -> None:
+def clear_events(model: Model, state: State, row: int) -> None:
+    state.in_contact[row] = (
+        state.collided[row] and state.clock[model.world[row]] > state.began[row] + 1
+    )
     state.collided[row] = state.off_road[row] = state.reached_goal[row] = False
-    state.ran_red_light[row] = state.ran_stop_sign[row] = False
+    state.ran_red_light[row] = state.ran_stop_sign[row] = state.wrong_way[row] = False
+    state.at_fault[row] = state.met_light[row] = state.met_stop_sign[row] = False
 
 
 @stage
@@ -69,15 +85,30 @@ def find_start(model: Model, state: State, world: int, row: int) -> int:
             return IDLE
         if not logged and not take_random_trip(model, state, world, row):
             continue
-        if model.jitter > 0 and tries_left:
+        is_jittered = model.jitter > 0 and tries_left > 0
+        if is_jittered:
             _jitter(state, world, row, model.jitter)
-        pose, body, level = pose_of(state, row), judged_body(model, state, row), state.level[row]
-        off_road = state.keeps_to_road[row] and touches_edge(model, scene, pose, body, level)
-        if not (off_road or touches_body(model, state, world, pose, body, level, -1)):
+        if _may_start(model, state, row, logged and state.clock[world] == 0, is_jittered):
             return STARTING
         if logged and model.jitter == 0:
             break
     return WAITING
+
+
+@stage
+def _may_start(model: Model, state: State, row: int, with_log: bool, is_jittered: bool) -> bool:
+    """A car that starts with its log is where the others' logs expect it, however tight that is."""
+    world, pose, level = model.world[row], pose_of(state, row), state.level[row]
+    body = judged_body(model, state, row)
+    if with_log and not is_jittered:
+        is_free = not overlaps_core(model, state, world, row)
+    elif with_log or not model.safe_arrivals:
+        is_free = not touches_body(model, state, world, pose, body, level, -1)
+    else:
+        is_free = has_room_for_car(model, state, world, pose, body, level)
+    if not (is_free and state.keeps_to_road[row]):
+        return is_free
+    return not touches_edge(model, state.scene[world], pose, edge_body(model, state, row), level)
 
 
 @stage
@@ -96,9 +127,11 @@ def set_off(model: Model, state: State, world: int, row: int) -> None:
     )
     hardest = dynamics.HARDEST_TURN
     state.commanded[row, 1] = lanes.clip(state.sideways[row], -hardest, hardest)
-    state.moved_x[row] = state.moved_y[row] = state.progress[row] = state.since_halt[row] = 0
+    state.moved_x[row] = state.moved_y[row] = state.progress[row] = 0
+    state.oncoming[row] = state.since_look[row] = 0
+    state.entangled[row] = True
     state.jerk[row] = state.sideways_jerk[row] = 0
-    signals.excuse(state, world, row)
+    stop_lines.begin_trip(state, world, row)
     take_bearings(model, state, row)
     add_car(model, state, world, row)
 

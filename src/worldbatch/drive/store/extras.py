@@ -10,7 +10,14 @@ from worldbatch.drive.fields import Floats
 from worldbatch.drive.prepare.frame import Frame
 from worldbatch.drive.roads import Light, Road
 from worldbatch.drive.scene import Scene
-from worldbatch.drive.tables import EXPERT, LEVEL_UNIT, SELF_DRIVING, TO_PREDICT, SceneTables
+from worldbatch.drive.tables import (
+    EXPERT,
+    LEVEL_UNIT,
+    SELF_DRIVING,
+    TO_PREDICT,
+    UNSIZED,
+    SceneTables,
+)
 
 _PER_METRE = 1000  # roads are kept in millimetres
 
@@ -119,6 +126,7 @@ def unpack_scene(tables: SceneTables, content: bytes) -> Scene:
         id=tables.ids,
         goal=frame.place_back(tables.goals.astype(float)),
         expert=tables.marks & EXPERT > 0,
+        unsized=tables.marks & UNSIZED > 0,
         sdc=int(np.flatnonzero(tables.marks & SELF_DRIVING).max(initial=-1)),
         to_predict=tables.marks & TO_PREDICT > 0 if extras.has_to_predict else None,
         of_interest=np.isin(np.arange(count), extras.of_interest),

@@ -27,7 +27,7 @@ class Supply:
         numbers: The place in `scenes` of each scene that the model holds now.
         most_rows: The rows of the largest world.
         is_layered: Whether any scene is.
-        shortest_log: The fewest entries that the log of any scene in use has.
+        shortest_log, longest_log: The fewest and the most entries of any scene in use.
     """
 
     scenes: Sequence[Scene]
@@ -38,6 +38,7 @@ class Supply:
     most_rows: int
     is_layered: bool
     shortest_log: int
+    longest_log: int
     counts: dict[str, int]
 
     def values(self) -> dict[str, int]:
@@ -52,6 +53,8 @@ class Supply:
             logger.warning("skipped %d of %d scenes: nobody to control", skipped, len(self.scenes))
         if dropped := self.counts["objects_dropped"]:
             logger.warning("max_objects dropped %d objects", dropped)
+        if unsized := self.counts["objects_without_size"]:
+            logger.warning("%d objects of size zero got their type's usual size", unsized)
 
 
 def nobody_to_control(options: DriveOptions, scenes: int) -> InputError:

@@ -16,6 +16,7 @@ from worldbatch.core.runner import Runner
 from worldbatch.core.table import Ints
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare import Recipe
+from worldbatch.drive.prepare.objects import count_unsized
 from worldbatch.drive.store import StoredScenes, version_1
 from worldbatch.drive.store.layout import checksum
 from worldbatch.drive.store.packing import FITS_KERNELS
@@ -26,7 +27,9 @@ from worldbatch.drive.supply.shelf import Shelf
 from worldbatch.drive.tables import SIZES, Bytes, Longs, Model, State
 
 _CELLS, _LISTED = SIZES.index("cells"), SIZES.index("listed")
-_COUNTED = "objects_dropped", "agents_starting_in_violation"  # each time that a scene is shown
+_OBJECTS = SIZES.index("objects")
+# These count each time that a scene is shown.
+_COUNTED = "objects_dropped", "agents_starting_in_violation", "objects_without_size"
 
 
 class Feed(Supply):
@@ -51,14 +54,14 @@ class Feed(Supply):
         )
         self.shelf = Shelf(np.repeat(self._decks.largest(needs), 2, axis=0))
         self.is_layered = bool(index["is_layered"].any())
-        self.shortest_log = int(index["steps"].min())
+        self.shortest_log, self.longest_log = int(index["steps"].min()), int(index["steps"].max())
         self.numbers = np.full(2 * self.worlds, -1)
         self.counts = {
             "scenes_skipped": len(sizes) - len(used),
             **dict.fromkeys(_COUNTED, 0),
         }
         self._wanted = [-1] * len(self.numbers)  # the scene that each room is to hold
-        self._left_out = [(0, 0)] * len(self.numbers)  # by `_COUNTED`
+        self._left_out = [(0, 0, 0)] * len(self.numbers)  # by `_COUNTED`
         self._episodes = np.full(self.worlds, -1)  # that each world was last seen in
         self._is_ready = np.zeros(self.worlds, bool)  # for the episode after that
         self._must_look = False  # whether a world may have restarted since it was last seen
@@ -160,12 +163,15 @@ class Feed(Supply):
             if self._is_ready_made:
                 record = np.frombuffer(self._store.tables(stored), np.uint8)
                 _scatter(record, self._sections, self.shelf.starts[room], self._sizes[stored])
-                self._left_out[room] = 0, self._violators.item(stored)
+                left_out = 0, self._violators.item(stored)
             else:
                 prepared = self._store.prepared(stored)
                 prepared = prepared.fitted(self._recipe, lambda: self.scenes[number])
                 self.shelf.put(model, room, prepared.tables)
-                self._left_out[room] = prepared.dropped, prepared.violators
+                left_out = prepared.dropped, prepared.violators
+            first = self.shelf.starts.item(room, _OBJECTS)
+            marks = model.marks[first : first + model.object_count.item(room)]
+            self._left_out[room] = *left_out, count_unsized(marks)
             self.numbers[room] = number
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare import Prepared
+from worldbatch.drive.prepare.objects import count_unsized
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.supply.base import Supply, nobody_to_control
 from worldbatch.drive.supply.roster import Roster
@@ -33,11 +34,13 @@ class Library(Supply):
         )
         self.shelf = Shelf(np.array([list(each.sizes.values()) for each in self.prepared]))
         self.is_layered = any(each.tables.is_layered[0] for each in self.prepared)
-        self.shortest_log = min(int(each.tables.last_frame[0]) for each in self.prepared)
+        logs = [int(each.tables.last_frame[0]) for each in self.prepared]
+        self.shortest_log, self.longest_log = min(logs), max(logs)
         self.counts = {
             "scenes_skipped": len(every) - len(self.numbers),
             "objects_dropped": sum(each.dropped for each in every),
             "agents_starting_in_violation": sum(each.violators for each in every),
+            "objects_without_size": sum(count_unsized(each.tables.marks) for each in every),
         }
 
     def held_bytes(self) -> dict[str, int]:

@@ -8,8 +8,9 @@ from typing import Any
 from numpy.typing import ArrayLike, NDArray
 
 from worldbatch.core.blueprint import Batch, Blueprint
-from worldbatch.core.env import BatchEnv, Metric
+from worldbatch.core.env import BatchEnv
 from worldbatch.core.runner import Runner
+from worldbatch.core.scoring import Metric
 from worldbatch.rigid import arguments
 from worldbatch.rigid.legged import blueprint, deployment, terrain, transfer
 from worldbatch.rigid.legged.blueprint import LeggedBlueprint

@@ -5,9 +5,10 @@ from numpy import float32 as f32
 from worldbatch.core import lanes, random
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
-from worldbatch.drive.geometry import boxes_touch, magnitude, record, turn_into
+from worldbatch.drive.geometry import boxes_touch, magnitude, record, scaled, turn_into
 from worldbatch.drive.stages import routes
 from worldbatch.drive.stages.bodies import first_body
+from worldbatch.drive.stages.clearance import FIRM_BRAKING
 from worldbatch.drive.stages.collision import touches_edge
 from worldbatch.drive.stages.logs import entries_at, frame_of, logged_body, logged_level
 from worldbatch.drive.stages.traffic import paths, routing
@@ -37,7 +38,7 @@ _RETRY_STEPS = 5  # between a car's tries to come back
 _SHORTEST_PATH = f32(10)  # metres to a dead end, within which a car is not worth placing
 _LENGTHS, _WIDTHS = (f32(4.2), f32(5.2)), (f32(1.8), f32(2.1))  # of added cars
 _CLEARANCE = f32(3)  # metres before and behind a car that is placed
-_NOTICE, _BRAKING = f32(1.2), f32(5)  # s and m/s² that whoever is behind is left to react with
+_NOTICE = f32(1.2)  # seconds that whoever is behind is left to react in
 _LOGGED_CAUTION = f32(0.3)  # the share of that time and clearance for a logged car
 
 
@@ -53,6 +54,8 @@ def admit_logged(model: Model, state: State, world: int) -> None:
         if model.seats[at] != UNDER_IDM or state.traffic_modes[slot] != UNUSED:
             continue
         pose, body = record(model.log_poses, entry), logged_body(model, at, entry)
+        if not state.clock[world]:  # where logged boxes may overlap a little
+            body = scaled(body, model.core_ratio)
         if _is_clear(model, state, world, (pose, body, logged_level(model, entry)), caution):
             routing.follow_log(model, state, world, slot, frame)
             state.traffic_modes[slot] = DRIVING
@@ -106,7 +109,7 @@ def _enter(model: Model, state: State, world: int, slot: int, lane: int, along: 
     body = body_in(state, slot)
     if not _is_clear(model, state, world, (pose, body, level), f32(1)):
         return False
-    if touches_edge(model, scene, pose, body, level):
+    if touches_edge(model, scene, pose, scaled(body, model.edge_ratio), level):
         return False
     routing.follow_lane(model, state, world, slot, lane, along)
     if paths.distance_to(state, slot, paths.last_index(state, slot)) < _SHORTEST_PATH:
@@ -151,5 +154,5 @@ def _room(pose: Records, body: Records, other: Records, caution: Lanes) -> Lanes
     """Return the metres that a body needs before it, so as to fall in behind another."""
     speed = magnitude(body[2], body[3]) if caution > 0 else f32(0)
     onward = lanes.clip(turn_into(pose, other[2], other[3])[0], f32(0), speed)
-    braking = stopping_distance(speed, _BRAKING) - stopping_distance(onward, _BRAKING)
+    braking = stopping_distance(speed, FIRM_BRAKING) - stopping_distance(onward, FIRM_BRAKING)
     return caution * _NOTICE * speed + braking

@@ -5,7 +5,7 @@ from numpy import float32 as f32
 from worldbatch.core.episodes import is_restarting, is_running
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import level_at, record, squared_distance_to_segment
-from worldbatch.drive.stages.bodies import logged_rows
+from worldbatch.drive.stages.bodies import first_body, logged_rows
 from worldbatch.drive.stages.ground import list_at
 from worldbatch.drive.stages.logs import entries_at, frame_of, logged_level
 from worldbatch.drive.stages.traffic import routing
@@ -39,7 +39,8 @@ def take_over(model: Model, state: State, world: int) -> None:
             continue
         if is_vehicle(model, state, world, slot):
             routing.follow_log(model, state, world, slot, frame)
-            if state.path_counts[slot] > 1:
+            is_shown = state.shown_until[first_body(model, world) + index] >= state.clock[world]
+            if state.path_counts[slot] > 1 and (is_shown or not model.safe_arrivals):
                 state.traffic_modes[slot] = DRIVING
             elif state.path_sources[slot] != PARKS:
                 send_away(model, state, world, slot)

@@ -1,0 +1,81 @@
+"""What users' stages can ask about a car's surroundings, in the car's own frame."""
+
+import math
+from typing import NamedTuple
+
+from numpy import float32 as f32
+
+from worldbatch.core.lanes import Lanes
+from worldbatch.core.stage import stage
+from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
+from worldbatch.drive.stages.bodies import first_body, pose_of
+from worldbatch.drive.stages.collision import is_level_with
+from worldbatch.drive.stages.ground import nearest_lane
+from worldbatch.drive.stages.surroundings import type_of
+from worldbatch.drive.tables import Model, State
+
+
+class Neighbour(NamedTuple):
+    """Another object, with x ahead of the car's centre and y to its left."""
+
+    valid: bool  # false if it is on a road above or below
+    x: Lanes  # m
+    y: Lanes
+    heading: Lanes  # rad, less the car's
+    velocity_x: Lanes  # m/s, over the ground
+    velocity_y: Lanes
+    length: Lanes  # m
+    width: Lanes
+    type: int  # an `ObjectType`
+
+
+class Lane(NamedTuple):
+    """The lane that fits a car best."""
+
+    valid: bool  # false, with all else 0, if no lane of the car's direction is within about 3 m
+    offset: Lanes  # m by which the car is to the left of its centre
+    heading_error: Lanes  # rad, the car's heading less the lane's
+    speed_limit: Lanes  # m/s, or 0 if unknown
+
+
+@stage(bounds_check=True)
+def neighbour_count(model: Model, state: State, row: int) -> int:
+    """Return how many other objects the car's world holds now, at any distance."""
+    return int(state.body_count[model.world[row]]) - int(state.body[row] >= 0)
+
+
+@stage(bounds_check=True)
+def neighbour(model: Model, state: State, row: int, index: int) -> Neighbour:
+    """Return one of them. They are in no order, and an index lasts for one call of a stage."""
+    if not 0 <= index < neighbour_count(model, state, row):
+        raise IndexError("there is no such neighbour")
+    world, pose = model.world[row], pose_of(state, row)
+    at = first_body(model, world) + index + int(0 <= state.body[row] <= index)
+    x, y, cos, sin = seen_from(pose, record(state.poses, at))
+    half_length, half_width, velocity_x, velocity_y = record(state.bodies, at)
+    velocity_x, velocity_y = turn_into(pose, velocity_x, velocity_y)
+    return Neighbour(
+        is_level_with(model, state, world, state.level[row], at),
+        x,
+        y,
+        f32(math.atan2(sin, cos)),
+        velocity_x,
+        velocity_y,
+        half_length * f32(2),
+        half_width * f32(2),
+        type_of(model, state, world, at - first_body(model, world)),
+    )
+
+
+@stage(bounds_check=True)
+def lane(model: Model, state: State, row: int) -> Lane:
+    world = model.world[row]
+    scene, side = state.scene[world], f32(-1 if state.is_mirrored[world] else 1)
+    pose = state.x[row], state.y[row] * side, state.cos[row], state.sin[row] * side  # on the map
+    index, misfit = nearest_lane(model, scene, pose, state.level[row])
+    if misfit >= 1:
+        return Lane(False, f32(0), f32(0), f32(0))
+    at = model.first_segment[scene] + index
+    x, y, along, across = seen_from(pose, record(model.segments, at))
+    offset = (x * across - y * along) / magnitude(along, across)
+    return Lane(True, offset * side, f32(math.atan2(-across, along)) * side, model.traits[at, 2])
