@@ -51,9 +51,7 @@ class DriveScorer(Scorer):
         env = self._env
         for name, events in zip(_COUNTED, env.read(*_COUNTED), strict=True):
             self._totals[name] += events & playing
-        speed, heading, unseen, *moved = env.read(
-            "speed", "heading", "unseen", "moved_x", "moved_y"
-        )
+        speed, heading, unseen = env.read("speed", "heading", "unseen")
         driving = playing & ~unseen & ~np.asarray(info["episode_start"])
         self._totals["metres"] += np.hypot(*env.read("moved_x", "moved_y")) * driving
         np.minimum(self._least_time, env.times_to_collision(), self._least_time, where=driving)

@@ -17,7 +17,7 @@ TRAINING: dict[str, Any] = {
     "env": {
         "num_envs": 4096,
         "towns": 64,
-        # A car that respawns appears in front of others, who are blamed for what they cannot avoid.
+        # A car that respawns is out of step with the replayed objects, which do not react.
         "on_finish": "idle",
         "mirroring": 0.5,
         "latest_start": 20,

@@ -10,7 +10,7 @@ from worldbatch.drive.tables import LANE_COUNT, LEVEL_GAP, LIST_HEADER, Model, S
 
 _HALF_LANE = f32(2)  # metres from a lane's centre within which a car is on it
 _AGAINST = f32(-0.5)  # the cosine below which a lane is oncoming
-_WRONG_WAY = f32(6)  # metres in a row, as in nuPlan; less is a swerve
+WRONG_WAY = f32(6)  # metres in a row, as in nuPlan; less is a swerve
 _BETWEEN_LOOKS, _LONGEST_LOOK = f32(2), f32(4)  # metres; a look at every step would slow it
 
 
@@ -43,4 +43,4 @@ def judge_direction(model: Model, state: State, row: int) -> None:
         so_far = state.oncoming[row] + lanes.minimum(way, _LONGEST_LOOK)
         state.oncoming[row] = so_far if is_in_oncoming_lane(model, state, row) else f32(0)
         way = f32(0)
-    state.since_look[row], state.wrong_way[row] = way, state.oncoming[row] > _WRONG_WAY
+    state.since_look[row], state.wrong_way[row] = way, state.oncoming[row] > WRONG_WAY

@@ -6,9 +6,10 @@ from worldbatch.core import lanes
 from worldbatch.core.lanes import Lanes
 from worldbatch.core.stage import Stage, stage
 from worldbatch.drive.geometry import magnitude
+from worldbatch.drive.stages.direction import WRONG_WAY
 from worldbatch.drive.stages.logs import own_entry
 from worldbatch.drive.stages.own_lane import lane_of, speed_limit_of
-from worldbatch.drive.stages.signals import faces_red, rushing
+from worldbatch.drive.stages.signals import faces_red, rushing, rushing_sign
 from worldbatch.drive.stages.trips import seconds_left
 from worldbatch.drive.tables import Model, State
 
@@ -35,6 +36,17 @@ def step(model: Model, state: State, row: int) -> int:
 @stage
 def collision(model: Model, state: State, row: int) -> Lanes:
     return state.collided[row]
+
+
+@stage
+def at_fault(model: Model, state: State, row: int) -> Lanes:
+    return state.at_fault[row]
+
+
+@stage
+def wrong_way(model: Model, state: State, row: int) -> Lanes:
+    """Return 0 outside oncoming lanes, rising to 1 at the distance in them that is flagged."""
+    return lanes.minimum(state.oncoming[row] / WRONG_WAY, f32(1))
 
 
 @stage
@@ -138,5 +150,5 @@ def built_in(sees_signals: bool) -> dict[str, tuple[Stage, float]]:
     weights |= {red_light: -2.0 * sees_signals, stop_sign: -0.5 * sees_signals}
     comfort = acceleration, cornering, discomfort
     others = rushing, late, speed, reversing, *comfort, off_lane, lane_speed, over_limit, off_log
-    weights |= dict.fromkeys(others, 0.0)
+    weights |= dict.fromkeys((*others, at_fault, wrong_way, rushing_sign), 0.0)
     return {term.__name__: (term, weight) for term, weight in weights.items()}

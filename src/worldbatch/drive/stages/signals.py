@@ -165,7 +165,7 @@ def observe_signals(model: Model, state: State, row: int, out: Floats) -> None:
 
 @stage
 def rushing(model: Model, state: State, row: int) -> Lanes:
-    """Return how much harder than gently a car would have to brake for the light or sign ahead.
+    """Return how much harder than gently a car would have to brake for the light ahead.
 
     A penalty at the line alone is hard to learn from, as only seconds of braking avoid it.
     """
@@ -175,10 +175,21 @@ def rushing(model: Model, state: State, row: int) -> Lanes:
     gap, beside, _ = approach(model, state, row, model.first_signal[state.scene[world]] + signal)
     own, braking = _urgency(state, row, gap, beside)
     colour = colour_of(model, state, world, signal)
-    must_halt = _must_halt(model, state, row, signal, gap)
-    if must_halt or colour == RED or (colour == AMBER and braking < _HARD_BRAKING):
+    if colour == RED or (colour == AMBER and braking < _HARD_BRAKING):
         return own * lanes.maximum(braking - _GENTLE_BRAKING, f32(0))
     return f32(0)
+
+
+@stage
+def rushing_sign(model: Model, state: State, row: int) -> Lanes:
+    """Return the same for a stop sign, until the car has halted for it."""
+    world, signal = model.world[row], _next_line(model, state, row, (f32(-1), -1))[1]
+    if signal < 0:
+        return f32(0)
+    gap, beside, _ = approach(model, state, row, model.first_signal[state.scene[world]] + signal)
+    own, braking = _urgency(state, row, gap, beside)
+    excess = own * lanes.maximum(braking - _GENTLE_BRAKING, f32(0))
+    return excess if _must_halt(model, state, row, signal, gap) else f32(0)
 
 
 @stage
