@@ -8,32 +8,33 @@ from worldbatch.drive.geometry import level_at, magnitude, squared_distance_to_s
 from worldbatch.drive.stages.ground import list_at
 from worldbatch.drive.tables import LANE_COUNT, LEVEL_GAP, LIST_HEADER, Model, State
 
-_HALF_LANE = f32(2)  # metres from a lane's centre within which a car is on it
+ALONG, ONCOMING, OFF_LANES = range(3)
+HALF_LANE = f32(2)  # metres from a lane's centre within which a car is on it
 _AGAINST = f32(-0.5)  # the cosine below which a lane is oncoming
 WRONG_WAY = f32(6)  # metres in a row, as in nuPlan; less is a swerve
 _BETWEEN_LOOKS, _LONGEST_LOOK = f32(2), f32(4)  # metres; a look at every step would slow it
 
 
 @stage
-def is_in_oncoming_lane(model: Model, state: State, row: int) -> bool:
-    """Tell whether a car's last move was against a lane that it is on, and along none."""
+def lane_direction(model: Model, state: State, row: int) -> int:
+    """Return whether a car's last move was along any lane that it is on, or else against one."""
     scene, x, y = state.scene[model.world[row]], state.x[row], state.y[row]
     moved_x, moved_y = state.moved_x[row], state.moved_y[row]
     cell, base = list_at(model, scene, x, y), model.first_segment[scene]
     count, start, is_against = int(model.listed[cell + LANE_COUNT]), cell + LIST_HEADER, False
     for first in range(0, count, lanes.width()):
         lane = lanes.gather_records(model.segments, base, model.listed, start + first)
-        is_on = squared_distance_to_segment(x, y, lane) < _HALF_LANE * _HALF_LANE
+        is_on = squared_distance_to_segment(x, y, lane) < HALF_LANE * HALF_LANE
         is_on &= lanes.indices(first) < count
         if model.is_layered[scene]:
             traits = lanes.gather_records(model.traits, base, model.listed, start + first)
             is_on &= abs(level_at(x, y, lane, traits) - state.level[row]) < LEVEL_GAP
         along = lane[2] * moved_x + lane[3] * moved_y
         if lanes.count(is_on & (along > 0)):
-            return False
+            return ALONG
         most = magnitude(lane[2], lane[3]) * magnitude(moved_x, moved_y)
         is_against |= lanes.count(is_on & (along < _AGAINST * most)) > 0
-    return is_against
+    return ONCOMING if is_against else OFF_LANES
 
 
 @stage
@@ -41,6 +42,6 @@ def judge_direction(model: Model, state: State, row: int) -> None:
     way = state.since_look[row] + magnitude(state.moved_x[row], state.moved_y[row])
     if way >= _BETWEEN_LOOKS:
         so_far = state.oncoming[row] + lanes.minimum(way, _LONGEST_LOOK)
-        state.oncoming[row] = so_far if is_in_oncoming_lane(model, state, row) else f32(0)
+        state.oncoming[row] = so_far if lane_direction(model, state, row) == ONCOMING else f32(0)
         way = f32(0)
     state.since_look[row], state.wrong_way[row] = way, state.oncoming[row] > WRONG_WAY

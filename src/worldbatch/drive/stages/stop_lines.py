@@ -5,11 +5,12 @@ import math
 from numpy import float32 as f32
 
 from worldbatch.core import lanes
+from worldbatch.core.lanes import Lanes
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
 from worldbatch.drive.signals import DARK, RED
 from worldbatch.drive.stages.bodies import pose_of
-from worldbatch.drive.stages.direction import is_in_oncoming_lane
+from worldbatch.drive.stages.direction import HALF_LANE, OFF_LANES, ONCOMING, lane_direction
 from worldbatch.drive.stages.signals import (
     HALT_SPEED,
     HALT_ZONE,
@@ -24,7 +25,7 @@ from worldbatch.drive.tables import FAR, Model, State
 _FIRM_BRAKING = f32(3)  # m/s²
 _ROAD_REACH = f32(15)  # metres to either side within which a line binds a car in an oncoming lane
 _TURNING_SPEED = f32(6)  # m/s, up to which a car that passes a red light may be turning right
-_TURNED = f32(math.sin(math.radians(20)))
+_TURNED, _TURNING = (f32(math.sin(math.radians(degrees))) for degrees in (20, 4))
 _CREEP, _STRAIGHT_ON = f32(4), f32(12)  # metres of the nose past the line
 
 
@@ -60,13 +61,22 @@ def judge_crossing(model: Model, state: State, world: int, row: int) -> None:
         advance = turn_into(record(model.signal_poses, at), state.moved_x[row], state.moved_y[row])
         if rules and gap < 0 <= gap + advance[0] and abs(beside) < closest:
             crossed, closest = signal, abs(beside)
-        if rules and state.since_halt[row] == 0 <= gap < HALT_ZONE and abs(beside) < LINE_REACH:
+        if rules and state.since_halt[row] == 0 <= gap < HALT_ZONE and abs(beside) < HALF_LANE:
             _meet(model, state, row, signal)
-    if crossed >= 0 and (closest < LINE_REACH or is_in_oncoming_lane(model, state, row)):
+    if crossed >= 0 and _is_bound(model, state, row, closest):
         _cross(model, state, row, crossed)
     if state.red_line[row] >= 0:
         _follow_up_red(model, state, row)
     state.signal_clearance[row] = f32(0) if state.red_line[row] >= 0 else clearance - f32(0.01)
+
+
+@stage
+def _is_bound(model: Model, state: State, row: int, beside: Lanes) -> bool:
+    """A line binds its own lane and oncoming ones, but no other lane of its direction."""
+    if beside < HALF_LANE:
+        return True
+    direction = lane_direction(model, state, row)
+    return bool(direction == ONCOMING or (direction == OFF_LANES and beside < LINE_REACH))
 
 
 @stage
@@ -102,7 +112,7 @@ def _follow_up_red(model: Model, state: State, row: int) -> None:
     beyond, turn = along + state.length[row] * f32(0.5), turn * state.handedness[world]
     is_over = state.reached_goal[row] or state.clock[world] >= state.horizon[world]
     is_red = colour_of(model, state, world, signal) == RED
-    if turn < -_TURNED or (beyond < _CREEP and (is_over or not is_red)):
+    if turn < -(_TURNING if is_over else _TURNED) or (beyond < _CREEP and (is_over or not is_red)):
         state.red_line[row] = -1
     elif turn > _TURNED or beyond > _STRAIGHT_ON or is_over:
         state.red_line[row], state.ran_red_light[row] = -1, True
