@@ -2,7 +2,7 @@
 
 import pytest
 
-from examples import own_stages
+from examples import own_stages, tailgating
 from tests.rigid.oracle import model_of
 from tests.tasks import CODE_PATHS
 from worldbatch.core import episodes, registry
@@ -73,4 +73,12 @@ def test_users_stages_compile_too():
     added = kernels_of("drive", {"towns": 1, **options}) - kernels_of("drive", {"towns": 1})
     names = {"reward 'speeding'", "termination 'lost'", "observation 'motion'"}
     assert names <= {kernel.name for kernel in added}
+    assert faults_of(added, single_precision=False) == []
+
+
+def test_so_do_those_that_read_neighbours_and_lanes_in_mirrored_worlds():
+    options = {"rewards": tailgating.rewards, "observations": tailgating.observations}
+    usual = {"towns": 1, "mirroring": 0.5}
+    added = kernels_of("drive", usual | options) - kernels_of("drive", usual)
+    assert {"reflect", "reward 'tailgating'"} <= {kernel.name for kernel in added}
     assert faults_of(added, single_precision=False) == []

@@ -6,7 +6,7 @@ import worldbatch as wb
 from worldbatch.drive import Road, Scene
 
 COAST = (3, 6)  # no acceleration, no steering
-EXACT = {"collision_scale": 1.0, "on_infraction": "ignore", "on_finish": "idle"}
+EXACT = {"edge_scale": 1.0, "on_infraction": "ignore", "on_finish": "idle"}
 
 
 def straight(*cars, steps=91, roads=(), **fields):
@@ -21,6 +21,11 @@ def straight(*cars, steps=91, roads=(), **fields):
         roads=roads,
         **{"length": 4.0, "width": 2.0} | fields,
     )
+
+
+def two_way_road():
+    edges = [Road("edge", [(-50, -4), (400, -4)]), Road("edge", [(400, 4), (-50, 4)])]
+    return [*edges, Road("lane", [(-50, -2), (400, -2)]), Road("lane", [(400, 2), (-50, 2)])]
 
 
 def convoy(cars):
@@ -69,3 +74,14 @@ def started(scenes, **options):
 
 def coast(env, steps=1):
     return [env.step(np.tile(COAST, (env.num_envs, 1))) for _ in range(steps)]
+
+
+def flagged(scenes, action=COAST, **options):
+    """Return, for each flag of `info`, the rows that raised it in their first episode."""
+    env = wb.make("drive", scenes=scenes, on_infraction="ignore", on_finish="idle", **options)
+    live, seen = env.reset(seed=0)[1]["active"].copy(), {}
+    while live.any():
+        *_, terminated, truncated, info = env.step(np.broadcast_to(action, env.action_space.shape))
+        seen = {name: seen.get(name, False) | (live & (each > 0)) for name, each in info.items()}
+        live &= ~(terminated | truncated)
+    return seen
