@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,6 +44,23 @@ def collided(agents, index, grow=0.0):
     return any(
         touches_segments(own, *_sides(box)) or touches_segments(box, *_sides(own)) for box in others
     )
+
+
+def overlaps(agents):
+    return np.array([collided(agents, index, 1e-3) for index in range(len(agents))])
+
+
+def swept(before, after, index, grow):
+    """Whether a box touches another at any of many moments between two looks."""
+    near = np.flatnonzero(np.hypot(after.x - after.x[index], after.y - after.y[index]) < 16)
+    before, after, index = before[near], after[near], np.searchsorted(near, index)
+    turn = np.angle(np.exp(1j * (after.heading - before.heading))) * before.present
+    x, y = (after.x - before.x) * before.present, (after.y - before.y) * before.present
+    moments = (
+        replace(after, x=after.x - x * ago, y=after.y - y * ago, heading=after.heading - turn * ago)
+        for ago in np.linspace(0, 1, 60 if grow > 0 else 4, endpoint=False)
+    )
+    return any(collided(each, index, grow) for each in moments)
 
 
 def segments(scene, kind):

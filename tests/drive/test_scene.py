@@ -101,7 +101,7 @@ def test_scenes_can_key_a_weak_cache():
         ("heading", [[0, np.inf, 0]]),
         ("velocity", np.full((1, 3, 2), 1e4)),
         ("valid", [[1, 2, 0]]),
-        ("length", 0),
+        ("length", -1),
         ("length", [4, 4]),
         ("width", np.nan),
         ("type", "lorry"),

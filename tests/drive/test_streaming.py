@@ -117,7 +117,7 @@ def test_a_damaged_scene_is_named_when_its_turn_comes(tmp_path):
     content[len(content) // 9 * 4] ^= 1
     (tmp_path / "records").write_bytes(content)
     with pytest.raises(wb.InputError, match="scene 4 is damaged"):
-        coast(started(tmp_path, num_envs=1, episode_length=1, collision_scale=0.7), 20)
+        coast(started(tmp_path, num_envs=1, episode_length=1, edge_scale=0.7), 20)
 
 
 def test_the_next_scenes_are_brought_in_while_the_worlds_run(store, monkeypatch):
@@ -125,7 +125,7 @@ def test_the_next_scenes_are_brought_in_while_the_worlds_run(store, monkeypatch)
     monkeypatch.setattr(
         Store, "tables", lambda *given: readers.append(threading.current_thread()) or read(*given)
     )
-    env = started(store, num_envs=22, episode_length=1, collision_scale=0.7)
+    env = started(store, num_envs=22, episode_length=1, edge_scale=0.7)
     for _ in range(3):
         caught_up = threading.Event()
         env._supply._errands.add(caught_up.set)
@@ -179,7 +179,7 @@ def test_a_store_too_large_to_hold_says_how_to_stream_it(store, monkeypatch):
 
 def test_a_store_that_is_cut_while_it_is_open_raises_and_does_not_crash(tmp_path):
     convert([convoy(1)] * 9, tmp_path)
-    env = started(tmp_path, num_envs=1, episode_length=1, collision_scale=0.7)
+    env = started(tmp_path, num_envs=1, episode_length=1, edge_scale=0.7)
     os.truncate(tmp_path / "records", 0)
     with pytest.raises(wb.InputError, match="cut short while it was open"):
         coast(env, 9)

@@ -32,7 +32,8 @@ class Agents(_Columns):
         z: Of the box's centre. A car that is off its log stands on the nearest road.
         speed: Along the heading, so negative in reverse.
         length, width: As used for collisions.
-        collided, off_road: Whether the box touches another box, or a road edge, now.
+        collided, off_road: Whether the box touches another box, or a road edge, now. For a car
+            with a row, `collided` is the last step's, as in `info`.
     """
 
     scene: NDArray[np.int64]

@@ -54,7 +54,7 @@ class DriveScorer(Scorer):
         speed, heading, unseen = env.read("speed", "heading", "unseen")
         driving = playing & ~unseen & ~np.asarray(info["episode_start"])
         self._totals["metres"] += np.hypot(*env.read("moved_x", "moved_y")) * driving
-        np.minimum(self._least_time, env.times_to_collision(), self._least_time, where=driving)
+        self._least_time[driving] = np.minimum(self._least_time, env.times_to_collision())[driving]
         self._motions.append(np.where(driving, [speed, heading], np.nan))
         self._comfortable &= ~_is_rough(self._motions)
 

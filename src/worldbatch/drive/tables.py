@@ -239,6 +239,7 @@ class State(episodes.State):
     stopped: Bools = array("rows")  # by an infraction; an obstacle until the world restarts
     unseen: Bools = array("rows")  # follows its log, which has a gap here
     entangled: Bools = array("rows")  # may still overlap what it overlapped at its start
+    close_call: Bools = array("rows")  # may have touched another body in the last step
     in_contact: Bools = array("rows")  # `collided` of the step before
     oncoming: Floats = array("rows")  # metres in a row in oncoming lanes
     since_look: Floats = array("rows")  # metres since that was last looked into
@@ -289,7 +290,6 @@ class State(episodes.State):
     path_offsets: Floats = array("traffic", 2)  # from there to the waypoint, while joining a lane
 
     touchable: Longs = array("rows", 2, scratch=True)  # see `collision.touchable_edges`
-    close_call: Bools = array("rows", scratch=True)  # it may have touched another body
     doubtful: Bools = array("rows", scratch=True)  # the step's events need a closer look
 
     # What the programs outside a step find.

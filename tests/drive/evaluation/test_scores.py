@@ -24,7 +24,7 @@ def coasting(scenes, action=COAST, **options):
     [({}, [30, 150]), ({"init_steps": 10}, [20, 140]), ({"episode_length": 7}, [7, 7])],
 )
 def test_an_episode_lasts_as_long_as_its_log(options, steps):
-    scenes = [straight((0, 0, 0, 10), steps=each, goal=(0, 99)) for each in (30, 150)]
+    scenes = [straight((0, 0, 0, 10), steps=each, goal=[(0, 99)]) for each in (30, 150)]
     env = wb.make("drive", scenes=scenes, **options)
     assert env.reset()[1]["steps_remaining"].tolist() == steps
     truncated = np.array([env.step([COAST] * 2)[3] for _ in range(150)])
@@ -52,7 +52,7 @@ def test_a_scene_without_a_future_is_refused_unless_it_has_goals_of_its_own(step
     cut = {"position": whole.position, "valid": [np.arange(steps) < 11], "name": "test"}
     with pytest.raises(wb.InputError, match=r"'test' has no future.*after 1\.0 s"):
         coasting([straight((0, 0, 0, 10)), Scene(**cut)])
-    assert coasting(Scene(**cut, goal=(50, 0)), episode_length=91).means["goal_rate"] == 1
+    assert coasting(Scene(**cut, goal=[(50, 0)]), episode_length=91).means["goal_rate"] == 1
 
 
 def test_the_figures_of_a_clean_drive_and_a_crash():

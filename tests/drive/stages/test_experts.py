@@ -110,7 +110,7 @@ def test_actions_into_a_gap_or_past_the_log_are_invalid_but_carry_the_car_on(dyn
     valid = np.ones((1, 21), bool)
     valid[0, 5:9] = False
     scene = straight((0, 0, 0, 10), steps=21, valid=valid, **FAR_GOAL)
-    env, marks = started(scene, dynamics=dynamics), []
+    env, marks = started(scene, dynamics=dynamics, episode_length=91), []
     for _ in range(30):
         actions, usable = env.expert_actions()
         marks.append(usable[0])

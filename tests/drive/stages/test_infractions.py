@@ -8,21 +8,28 @@ from worldbatch.drive import Road, RoadType, generate_towns, load_scenes
 
 def assert_flags_match_the_reference(env, steps, edge_slack):
     """Flags may differ only where a box that is larger or smaller by the slack would too."""
-    hits = np.zeros(2, int)
+    hits, everyone = np.zeros(2, int), env.agents()
+    excused = [reference.overlaps(everyone[everyone.world == w]) for w in range(env.num_worlds)]
     for _ in range(steps):
-        info, everyone = env.step(env.action_space.sample())[4], env.agents()
+        info, earlier, everyone = env.step(env.action_space.sample())[4], everyone, env.agents()
         for world in range(env.num_worlds):
-            agents = everyone[everyone.world == world]
+            agents, before = everyone[everyone.world == world], earlier[earlier.world == world]
             edges = reference.segments(env.scenes[agents.scene[0]], RoadType.EDGE)
             for index in np.flatnonzero(agents.present & (agents.row >= 0)):
                 collided, off_road = (
                     info[key][agents.row[index]] for key in ("collided", "off_road")
                 )
                 assert (collided, off_road) == (agents.collided[index], agents.off_road[index])
-                assert reference.collided(agents, index, 1e-3 if collided else -1e-3) == collided
+                if collided:
+                    assert reference.swept(before, agents, index, 1e-3)
+                elif not excused[world][index]:
+                    assert not reference.collided(agents, index, -1e-3)
+                    grazed = reference.swept(before, agents, index, -0.15)
+                    assert not grazed or reference.collided(before, index)
                 box = reference.corners(agents, index, edge_slack if off_road else -edge_slack)
                 assert reference.touches_segments(box, *edges) == off_road
                 hits += collided, off_road
+            excused[world] &= reference.overlaps(agents)
     assert hits.min() > 5
 
 
@@ -101,7 +108,7 @@ def test_scale_and_margin_set_the_size_of_the_box():
         results = coast(started(CRASHES["off_road"], **options), 12)
         return [info["off_road"][0] for *_, info in results].index(True) + 1
 
-    assert first_contact(collision_scale=0.5) == 9
+    assert first_contact(edge_scale=0.5) == first_contact(collision_scale=0.5, edge_scale=None) == 9
     assert first_contact(safety_margin=2.0) == 7
 
 

@@ -30,7 +30,7 @@ def of_humans(scenes, **options):
 def test_wrong_way(y, heading, wrong):
     scene = straight((100, y, heading, 10), roads=two_way_road())
     assert flagged(scene)["wrong_way"][0] == wrong
-    assert flagged(scene, preset="pufferdrive")["wrong_way"][0] == wrong
+    assert flagged(scene, 45, preset="pufferdrive")["wrong_way"][0] == wrong
 
 
 @pytest.mark.parametrize(("metres", "wrong"), [(2, 0), (12, 1)])
@@ -74,6 +74,6 @@ def test_light_and_sign_rates_are_for_each_encounter():
     means = of_humans([logged(halting, roads=SIGN), logged(10 * time, roads=SIGN), far, far])
     assert (means["stop_sign_rate"], means["stop_signs_met"]) == (0.5, 0.5)
     road = {"roads": two_way_road(), "lights": RED}
-    waiting = logged(np.interp(time, [0, 3], [20, 46]), goal=(80, -2), **road)
+    waiting = logged(np.interp(time, [0, 3], [20, 46]), goal=[(80, -2)], **road)
     means = of_humans([waiting, logged(10 * time, **road), far, far])
     assert (means["red_light_rate"], means["lights_met"]) == (0.5, 0.5)

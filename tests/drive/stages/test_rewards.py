@@ -44,7 +44,7 @@ def test_a_car_is_late_in_the_last_second_of_its_log_however_long_the_episode():
 
 
 def test_a_car_that_respawns_has_the_whole_of_its_trips_time():
-    env = started(straight((0, 0, 0, 10), steps=19), on_finish="respawn")
+    env = started(straight((0, 0, 0, 10), steps=19), on_finish="respawn", episode_length=91)
     column = env.layout["ego"].index("time_left")
     first = [9 * obs[0, column] for obs, *_, info in coast(env, 60) if info["episode_start"][0]]
     assert first == pytest.approx([1.8] * 3)
@@ -68,7 +68,7 @@ def test_speed_is_judged_along_the_cars_lane_and_against_its_limit(y, heading, a
 
 def test_the_distance_to_the_log_counts_from_the_cars_own_start():
     scene = straight((0, 0, 0, 10), steps=9)
-    env = started(scene, rewards=OFF | {"off_log": 1}, on_finish="respawn")
+    env = started(scene, rewards=OFF | {"off_log": 1}, on_finish="respawn", episode_length=91)
     distances = [env.step([(6, 6)])[1][0] for _ in range(14)]
     assert distances == pytest.approx(([0.02 * t * t for t in range(1, 7)] + [0]) * 2, abs=1e-4)
 

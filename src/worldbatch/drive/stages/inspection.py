@@ -2,7 +2,7 @@
 
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import record, scaled
-from worldbatch.drive.stages.bodies import first_body, logged_rows
+from worldbatch.drive.stages.bodies import first_body, logged_rows, row_of_body
 from worldbatch.drive.stages.collision import touches_body, touches_edge
 from worldbatch.drive.stages.ground import ground_level
 from worldbatch.drive.stages.signals import colour_of
@@ -25,6 +25,9 @@ def inspect_world(model: Model, state: State, world: int) -> None:
             on_log |= model.seats[index] >= 0 and (model.follows_log or state.clock[world] == 0)
             on_log &= not is_driven(model, state, world, state.owners[at])
         state.body_collided[at] = touches_body(model, state, world, pose, body, level, place)
+        row = row_of_body(model, state, world, at)
+        if row >= 0 and (state.close_call[row] or state.entangled[row]):  # as the step judged it
+            state.body_collided[at] = state.close_call[row] and state.collided[row]
         body = scaled(body, model.edge_ratio)
         state.body_off_road[at] = keeps_to_road and touches_edge(model, scene, pose, body, level)
         if not on_log and model.has_heights[scene]:

@@ -115,7 +115,7 @@ def _may_start(model: Model, state: State, row: int, with_log: bool, is_jittered
 def take_bearings(model: Model, state: State, row: int) -> None:
     """Work out anew what a car that was put somewhere knows of its surroundings."""
     state.goal_distance[row], state.partner_reach[row] = distance_to_goal(state, row), FAR
-    state.signal_clearance[row] = 0
+    state.signal_clearance[row], state.close_call[row] = 0, False
 
 
 @stage
