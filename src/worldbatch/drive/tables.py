@@ -224,6 +224,7 @@ class State(episodes.State):
     goal_y: Floats = array("rows")
     goal_distance: Floats = array("rows")
     began: Ints = array("rows")  # the world's clock at which the row started
+    next_try: Ints = array("rows")  # the clock before which a waiting row does not try to start
     due: Ints = array("rows")  # the world's clock at which the trip's log would end
     progress: Floats = array("rows")  # how much the last step shortened `goal_distance`
     collided: Bools = array("rows")  # this and the next eight are events of the last step

@@ -63,10 +63,17 @@ def row_of_body(model: Model, state: State, world: int, at: int) -> int:
 
 
 @stage
+def _bound(body: Records) -> Lanes:
+    """Return a radius round a box and its last move. It takes no root, and so errs upward."""
+    radius = lanes.maximum(body[0], body[1]) + f32(0.42) * lanes.minimum(body[0], body[1])
+    return radius + (abs(body[2]) + abs(body[3])) * STEP
+
+
+@stage
 def put_body(state: State, at: int, owner: int, pose: Records, body: Records, level: Lanes) -> None:
-    state.owners[at], travel = owner, (abs(body[2]) + abs(body[3])) * STEP
+    state.owners[at] = owner
     state.circles[0, at], state.circles[1, at] = pose[0], pose[1]
-    state.circles[2, at], state.circles[3, at] = body[0] + body[1] + travel, level
+    state.circles[2, at], state.circles[3, at] = _bound(body), level
     state.poses[at, 0], state.poses[at, 1], state.poses[at, 2], state.poses[at, 3] = pose
     state.bodies[at, 0], state.bodies[at, 1], state.bodies[at, 2], state.bodies[at, 3] = body
 
@@ -83,23 +90,41 @@ def add_car(model: Model, state: State, world: int, row: int) -> None:
 def gather_bodies(model: Model, state: State, world: int) -> None:
     scene, first, count = state.scene[world], first_body(model, world), 0
     objects, rows = max(model.first_object[scene], 0), logged_rows(model, state, world)
-    clock, holds_back = state.clock[world], model.safe_arrivals and not model.follows_log
     for entry in entries_at(model, scene, frame_of(state, world)):
         index = int(model.log_objects[entry])
         pose, body = record(model.log_poses, entry), logged_body(model, objects + index, entry)
         # The next object overwrites one that does not replay. That is cheaper than a branch.
         put_body(state, first + max(count, 0), index, pose, body, logged_level(model, entry))
-        replays = model.seats[objects + index] >= rows
-        appears = replays & holds_back & (state.shown_until[first + index] < clock)
-        if not appears or has_room_for_logged(model, state, world, first + count):
-            state.shown_until[first + index] = clock + 1
-            count += replays
+        count += model.seats[objects + index] >= rows
     state.body_count[world] = count
+    if model.safe_arrivals and not model.follows_log:
+        _hold_back_arrivals(model, state, world)
     for row in rows_of(model, world):
         if state.status[row] >= LIVE and state.unseen[row]:
             state.body[row] = -1
         elif state.status[row] >= LIVE or state.stopped[row]:
             add_car(model, state, world, row)
+
+
+@stage
+def _hold_back_arrivals(model: Model, state: State, world: int) -> None:
+    """Take out of the list the replayed objects that were absent, and have no room to appear."""
+    first, clock = first_body(model, world), state.clock[world]
+    for at in range(first + state.body_count[world] - 1, first - 1, -1):
+        shown = first + max(state.owners[max(at, 0)], 0)
+        if state.shown_until[shown] >= clock or _admit(model, state, world, at):
+            state.shown_until[shown] = clock + 1
+
+
+@stage(inline=False)
+def _admit(model: Model, state: State, world: int, at: int) -> bool:
+    if has_room_for_logged(model, state, world, at):
+        return True
+    state.body_count[world] -= 1
+    last = first_body(model, world) + state.body_count[world]
+    pose, body = record(state.poses, last), record(state.bodies, last)
+    put_body(state, at, state.owners[last], pose, body, state.circles[3, last])
+    return False
 
 
 @stage

@@ -11,8 +11,8 @@ from worldbatch.drive.tables import DRIVING, LEVEL_GAP, STEP, Model, State
 
 FIRM_BRAKING = f32(3.5)  # m/s², a little less than a car's actions allow
 # Seconds before anyone need brake, and metres kept free at each end and side.
-_CAR_NOTICE, _CAR_ENDS, _CAR_SIDES = f32(2), f32(2), f32(0.4)
-_HEADWAY = f32(0.5)  # seconds, also before and behind a car that starts
+_CAR_NOTICE, _CAR_ENDS, _CAR_SIDES = f32(1.5), f32(1), f32(0.3)
+_HEADWAY = f32(0.3)  # seconds, also before and behind a car that starts
 _LOGGED_NOTICE, _LOGGED_BERTH = f32(0.4), f32(0.1)  # an object that is held back is missed
 
 
@@ -46,7 +46,7 @@ def has_room_for_car(
     return True
 
 
-@stage(inline=False)
+@stage
 def has_room_for_logged(model: Model, state: State, world: int, at: int) -> bool:
     """Tell whether the replayed body at `at` is clear of all that do not follow the log."""
     for row in rows_of(model, world):
@@ -75,5 +75,10 @@ def _is_in_the_way(
         return False
     body = length + _LOGGED_BERTH, width + _LOGGED_BERTH, velocity_x, velocity_y
     its_pose, its = record(state.poses, at), record(state.bodies, at)
+    to_x, to_y = its_pose[0] - pose[0], its_pose[1] - pose[1]
+    closing_x, closing_y = its[2] - velocity_x, its[3] - velocity_y
+    miss, reach = to_x * closing_y - to_y * closing_x, body[0] + body[1] + its[0] + its[1]
+    if miss * miss > reach * reach * (closing_x * closing_x + closing_y * closing_y):
+        return False  # as for nearly all, their circles never meet
     just_met = boxes_meet(pose, body, its_pose, its, -STEP)
     return bool(just_met or _forces_braking(pose, body, its_pose, its, _LOGGED_NOTICE))

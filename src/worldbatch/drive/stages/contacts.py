@@ -42,26 +42,33 @@ _LANE_REACH = f32(2.05)  # metres from a lane's centre, beyond which a car's sid
 
 
 @stage
-def may_touch(model: Model, state: State, row: int) -> bool:
+def _suspects(model: Model, state: State, row: int, first: int) -> int:
+    """Return a bit for each body from place `first` on that a car may have touched."""
     world, pose = model.world[row], pose_of(state, row)
     length, width, _, _ = judged_body(model, state, row)
     moved_x, moved_y = state.moved_x[row], state.moved_y[row]
     body = length + _SLACK, width + _SLACK, moved_x * RATE, moved_y * RATE
     ahead, aside = turn_into(pose, moved_x, moved_y)
-    reach_x, reach_y = body[0] + abs(ahead), body[1] + abs(aside)
-    base, count = first_body(model, world), state.body_count[world]
-    for first in range(0, count, lanes.width()):
-        x, y, radius = circles_at(state, base + first)
-        x, y = turn_into(pose, x - pose[0], y - pose[1])
-        near = (abs(x) <= reach_x + radius) & (abs(y) <= reach_y + radius)
-        near &= (lanes.indices(first) < count) & (lanes.indices(first) != state.body[row])
-        if lanes.count(near):
-            if model.is_layered[state.scene[world]]:
-                near &= abs(levels_at(state, base + first) - state.level[row]) < LEVEL_GAP
-            poses = lanes.load_records(state.poses, base + first)
-            bodies = lanes.load_records(state.bodies, base + first)
-            if lanes.count(near & boxes_meet(pose, body, poses, bodies, -STEP)):
-                return True
+    at = first_body(model, world) + first
+    x, y, radius = circles_at(state, at)
+    x, y = turn_into(pose, x - pose[0], y - pose[1])
+    near = (abs(x) <= body[0] + abs(ahead) + radius) & (abs(y) <= body[1] + abs(aside) + radius)
+    near &= lanes.indices(first) < state.body_count[world]
+    near &= lanes.indices(first) != state.body[row]
+    if not lanes.bits(near):
+        return 0
+    if model.is_layered[state.scene[world]]:
+        near &= abs(levels_at(state, at) - state.level[row]) < LEVEL_GAP
+    poses, bodies = lanes.load_records(state.poses, at), lanes.load_records(state.bodies, at)
+    return lanes.bits(near & boxes_meet(pose, body, poses, bodies, -STEP))
+
+
+@stage
+def may_touch(model: Model, state: State, row: int) -> bool:
+    world = model.world[row]
+    for first in range(0, state.body_count[world], lanes.width()):
+        if _suspects(model, state, row, first):
+            return True
     return bool(state.has_leaper[world])
 
 
@@ -72,41 +79,53 @@ def find_contact(model: Model, state: State, row: int) -> tuple[bool, bool, bool
     An overlap that a car started with counts only once the boxes' cores touch. Fault is judged
     as a contact begins, or a car that is driven through would be blamed in the end.
     """
-    world, pose, body = model.world[row], pose_of(state, row), judged_body(model, state, row)
-    move, first = _move_of_row(state, row), first_body(model, world)
-    collided = at_fault = is_entangled = False
-    for at in range(first, first + state.body_count[world]):
-        if at == first + state.body[row] or not _is_within_reach(model, state, row, at):
-            continue
-        its_pose, its = record(state.poses, at), record(state.bodies, at)
-        its_move = _move_of_body(model, state, world, at)
-        if boxes_touch(_back(pose, move, f32(1)), body, _back(its_pose, its_move, f32(1)), its):
-            touches, share, is_new = boxes_touch(pose, body, its_pose, its), f32(0), False
-            if touches and state.entangled[row]:
-                core = model.core_ratio
-                is_entangled = True
-                touches = boxes_touch(pose, scaled(body, core), its_pose, scaled(its, core))
-        else:
-            share = _first_touch((pose, body, move), (its_pose, its, its_move))
-            touches, is_new = share >= 0, True
-        collided |= touches
-        if touches and (is_new or not state.in_contact[row]):
-            own, other = _back(pose, move, share), _back(its_pose, its_move, share)
-            at_fault |= _is_at_fault(model, state, row, (own, body, move), (other, its, its_move))
+    world, collided, at_fault, is_entangled = model.world[row], False, False, False
+    for first in range(0, state.body_count[world], lanes.width()):
+        suspects, at = _suspects(model, state, row, first), first_body(model, world) + first
+        if state.has_leaper[world]:
+            suspects |= _rows_among(model, state, row, first)
+        while suspects:
+            if suspects & 1:
+                touches, is_blamed, still_overlaps = _judge_pair(model, state, row, at)
+                collided |= touches
+                at_fault |= is_blamed
+                is_entangled |= still_overlaps
+            suspects >>= 1
+            at += 1
     return collided, at_fault, is_entangled
 
 
 @stage
-def _is_within_reach(model: Model, state: State, row: int, at: int) -> bool:
-    world = model.world[row]
-    own = first_body(model, world) + state.body[row]
-    reach = state.circles[2, at] + state.circles[2, own] + model.safety_margin + f32(2)
-    for each in row, row_of_body(model, state, world, at):
-        if each >= 0:
-            reach += abs(state.moved_x[each]) + abs(state.moved_y[each])
-    to_x, to_y = state.circles[0, at] - state.x[row], state.circles[1, at] - state.y[row]
-    is_near = abs(to_x) <= reach and abs(to_y) <= reach
-    return bool(is_near and is_level_with(model, state, world, state.level[row], at))
+def _rows_among(model: Model, state: State, row: int, first: int) -> int:
+    """Return a bit for each other car with a row, which may have leapt from anywhere."""
+    world, found = model.world[row], 0
+    for place in range(first, min(first + lanes.width(), state.body_count[world])):
+        at = first_body(model, world) + place
+        is_car = row_of_body(model, state, world, at) not in (-1, row)
+        if is_car and is_level_with(model, state, world, state.level[row], at):
+            found |= 1 << (place - first)
+    return found
+
+
+@stage
+def _judge_pair(model: Model, state: State, row: int, at: int) -> tuple[bool, bool, bool]:
+    pose, body, move = pose_of(state, row), judged_body(model, state, row), _move_of_row(state, row)
+    its_pose, its = record(state.poses, at), record(state.bodies, at)
+    its_move, still_overlaps = _move_of_body(model, state, model.world[row], at), False
+    if boxes_touch(_back(pose, move, f32(1)), body, _back(its_pose, its_move, f32(1)), its):
+        touches, share = boxes_touch(pose, body, its_pose, its), f32(0)
+        is_new = not state.in_contact[row]
+        if touches and state.entangled[row]:
+            core, still_overlaps = model.core_ratio, True
+            touches = boxes_touch(pose, scaled(body, core), its_pose, scaled(its, core))
+    else:
+        share = _first_touch((pose, body, move), (its_pose, its, its_move))
+        touches, is_new = share >= 0, True
+    if not (touches and is_new):
+        return touches, False, still_overlaps
+    own, other = _back(pose, move, share), _back(its_pose, its_move, share)
+    is_blamed = _is_at_fault(model, state, row, (own, body, move), (other, its, its_move))
+    return True, is_blamed, still_overlaps
 
 
 @stage
@@ -144,13 +163,19 @@ def _back(pose: Records, move: Move, share: Lanes) -> Records:
 def _first_touch(own: Mover, other: Mover) -> Lanes:
     """Return the share of the step that was left when two boxes first touched, or -1."""
     (pose, body, move), (its_pose, its, its_move) = own, other
-    way = magnitude(move[0] - its_move[0], move[1] - its_move[1])
-    way += abs(move[2]) * body[0] + abs(its_move[2]) * its[0]
+    swing = abs(move[2]) * body[0] + abs(its_move[2]) * its[0]
+    way = magnitude(move[0] - its_move[0], move[1] - its_move[1]) + swing
+    reach = body[0] + body[1] + its[0] + its[1]
+    if magnitude(pose[0] - its_pose[0], pose[1] - its_pose[1]) > way + reach:
+        return f32(-1)
     strides = 1 + int(lanes.minimum(way / _STRIDE, _MOST_STRIDES))
-    for left in range(strides - 1, -1, -1):
-        share = f32(left) / f32(strides)
-        if boxes_touch(_back(pose, move, share), body, _back(its_pose, its_move, share), its):
-            return share
+    for first in range(0, strides, lanes.width()):
+        left = strides - 1 - lanes.indices(first)
+        shares = lanes.to_float(left) / f32(strides)
+        then, its_then = _back(pose, move, shares), _back(its_pose, its_move, shares)
+        earliest = lanes.largest(lanes.select(boxes_touch(then, body, its_then, its), left, -1))
+        if earliest >= 0:
+            return f32(earliest) / f32(strides)
     return f32(-1)
 
 

@@ -12,7 +12,7 @@ ALONG, ONCOMING, OFF_LANES = range(3)
 HALF_LANE = f32(2)  # metres from a lane's centre within which a car is on it
 _AGAINST = f32(-0.5)  # the cosine below which a lane is oncoming
 WRONG_WAY = f32(6)  # metres in a row, as in nuPlan; less is a swerve
-_BETWEEN_LOOKS, _LONGEST_LOOK = f32(2), f32(4)  # metres; a look at every step would slow it
+_BETWEEN_LOOKS = f32(4)  # metres, outside oncoming lanes; a look at every step would slow it
 
 
 @stage
@@ -40,8 +40,10 @@ def lane_direction(model: Model, state: State, row: int) -> int:
 @stage
 def judge_direction(model: Model, state: State, row: int) -> None:
     way = state.since_look[row] + magnitude(state.moved_x[row], state.moved_y[row])
-    if way >= _BETWEEN_LOOKS:
-        so_far = state.oncoming[row] + lanes.minimum(way, _LONGEST_LOOK)
+    if way >= (f32(0.5) if state.oncoming[row] > 0 else _BETWEEN_LOOKS):
+        # A car that is first seen there came in half way since the last look, on average.
+        way = lanes.minimum(way, _BETWEEN_LOOKS)
+        so_far = state.oncoming[row] + way if state.oncoming[row] > 0 else way * f32(0.5)
         state.oncoming[row] = so_far if lane_direction(model, state, row) == ONCOMING else f32(0)
         way = f32(0)
     state.since_look[row], state.wrong_way[row] = way, state.oncoming[row] > WRONG_WAY

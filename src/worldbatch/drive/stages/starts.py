@@ -24,6 +24,7 @@ from worldbatch.drive.stages.trips import (
 from worldbatch.drive.tables import CYCLED_LIGHTS, FAR, Model, State
 
 _TRIES = 4  # of a random start in one step
+_BETWEEN_TRIES = 4  # steps, since to look for room takes as long as a car's whole step
 _CYCLE_STARTS = 2**16
 
 
@@ -52,6 +53,7 @@ def start_world(model: Model, state: State, world: int) -> None:
     state.cycle_start[world] = random.below(state, world, _CYCLE_STARTS)
     for row in rows_of(model, world):
         state.stopped[row] = state.arrived[row] = False
+        state.next_try[row] = 0
         if state.reset_wanted[world]:
             clear_events(model, state, row)
 
@@ -142,11 +144,15 @@ def start_cars(model: Model, state: State, world: int) -> None:
     for row in rows_of(model, world):
         if state.status[row] == STARTING and state.stopped[row]:
             state.status[row] = IDLE
+        if state.status[row] == STARTING and state.clock[world] < state.next_try[row]:
+            state.status[row] = WAITING
         if state.status[row] == STARTING:
             state.arrived[row] = state.unseen[row] = False
             state.status[row] = find_start(model, state, world, row)
             if state.status[row] == STARTING:
                 set_off(model, state, world, row)
+            elif model.safe_arrivals:
+                state.next_try[row] = state.clock[world] + _BETWEEN_TRIES
 
 
 @stage

@@ -31,7 +31,7 @@ def starts_after_log(model: Model, state: State, world: int) -> bool:
 def take_over(model: Model, state: State, world: int) -> None:
     """Let IDM drive the replayed vehicles that are not parked, and clear the lanes of the rest."""
     scene, rows = state.scene[world], logged_rows(model, state, world)
-    frame = model.last_frame[scene] - 1
+    frame, holds_back = model.last_frame[scene] - 1, model.safe_arrivals and not model.follows_log
     for entry in entries_at(model, scene, frame):
         index = int(model.log_objects[entry])
         slot = first_slot(model, world) + index
@@ -40,7 +40,7 @@ def take_over(model: Model, state: State, world: int) -> None:
         if is_vehicle(model, state, world, slot):
             routing.follow_log(model, state, world, slot, frame)
             is_shown = state.shown_until[first_body(model, world) + index] >= state.clock[world]
-            if state.path_counts[slot] > 1 and (is_shown or not model.safe_arrivals):
+            if state.path_counts[slot] > 1 and (is_shown or not holds_back):
                 state.traffic_modes[slot] = DRIVING
             elif state.path_sources[slot] != PARKS:
                 send_away(model, state, world, slot)
