@@ -71,7 +71,7 @@ def streaming(name: str, folder: str, **options: Any) -> Figure:
 
 def rate(env: DriveEnv) -> float:
     """Return agent-steps a second over whole episodes, and let the env's thread catch up."""
-    actions = [env.action_space.sample() for _ in range(env.options.episode_length + 1)]
+    actions = [env.action_space.sample() for _ in range((env.options.episode_length or 0) + 1)]
     active, start = 0, time.perf_counter()
     for action in actions * EPISODES:
         active += int(np.count_nonzero(env.step(action)[4]["active"]))

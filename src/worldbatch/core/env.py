@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -35,11 +36,11 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
     """A batch of worlds, stepped by compiled stages. A family overrides `describe`.
 
     Attributes:
-        options: Every option, as checked.
+        options: Every option, as checked. Its `episode_length` is the most that any world lasts.
+        given_options: The same, but with what the data decides still open, to make another env.
         layout: What each column of the observation means.
         memory: The plan of the env's memory.
         threads: The CPU threads in use.
-        episode_length: The most steps that any world lasts.
     """
 
     options_type: ClassVar[type[Options]] = Options
@@ -74,11 +75,12 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         return Batch(cls.describe(checked), checked).plan()
 
     def __init__(self, **options: Any) -> None:
-        self.options = self.options_type.parse(options)
-        batch = Batch(self.describe(self.options), self.options)
+        given = self.given_options = self.options_type.parse(options)
+        batch = Batch(self.describe(given), given)
+        self.options = replace(given, episode_length=int(batch.values["episode_length"]))
         self.memory, self.layout = batch.plan(), batch.layout
         self.num_envs, self.num_worlds = batch.rows, batch.worlds
-        self.threads, self.episode_length = batch.threads, int(batch.values["episode_length"])
+        self.threads = batch.threads
         self._open(batch)
 
         self.render_mode = self.options.render_mode
@@ -249,7 +251,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
 
     def _portable_options(self) -> Options:
         """Return options that make this env again. A family puts data in the place of paths."""
-        return self.options
+        return self.given_options
 
     def _require(self, *, started: bool) -> None:
         if self._state is None:

@@ -36,6 +36,7 @@ class DriveEnv(BatchEnv):
 
     options_type = DriveOptions
     options: DriveOptions
+    given_options: DriveOptions
     metrics = (
         Metric("goal_rate", "reached_goal", "any"),
         Metric("collision_rate", "collided", "any"),
@@ -239,8 +240,8 @@ class DriveEnv(BatchEnv):
         return self._shown()
 
     def _portable_options(self) -> DriveOptions:
-        if self.options.scenes is None:
-            return self.options
+        if (given := self.given_options).scenes is None:
+            return given
         if isinstance(scenes := self.scenes, StoredScenes):
-            return replace(self.options, scenes=scenes.store.folder, shard=shard_of(self.options))
-        return replace(self.options, scenes=list(scenes), max_scenes=None, shard=(0, 1))
+            return replace(given, scenes=scenes.store.folder, shard=shard_of(given))
+        return replace(given, scenes=list(scenes), max_scenes=None, shard=(0, 1))

@@ -1,5 +1,6 @@
 """Pairs of observations and expert actions, for imitation learning."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any
@@ -44,7 +45,7 @@ def demonstrations(**options: Any) -> Iterator[Demonstrations]:
     The options are the env's. Actions are those of `DriveEnv.expert_actions`, and each
     observation is the one that the actions before it led to.
     """
-    usual = {**DriveOptions.FOR_EVALUATION, "num_envs": _ROWS}
+    usual = {**DriveOptions.FOR_EVALUATION, "num_envs": _ROWS, "safe_arrivals": False}
     checked = DriveOptions.parse(usual | options)
     if checked.dynamics == "log":
         raise InputError("dynamics='log' takes no actions; choose the one that you will train with")
@@ -56,7 +57,7 @@ def _demonstrate(options: DriveOptions) -> Demonstrations:
         obs, info = env.reset()
         cars, playing, taken = env.agents(), np.asarray(info["active"]), []
         cars = cars[cars.row >= 0]
-        for step in range(env.episode_length):
+        for step in itertools.count():
             action, valid = env.expert_actions()
             rows = np.flatnonzero(valid & playing)
             taken.append((rows, np.full(len(rows), step), np.asarray(obs)[rows], action[rows]))

@@ -98,8 +98,8 @@ def _require_future(scene: Scene, init_steps: int) -> None:
     """Refuse a log that ends at once, unless it has goals of its own."""
     if scene.valid[:, _HISTORY:].any() and scene.valid[:, init_steps + 1 :].any():
         return
-    to_goals = np.hypot(*(scene.position - scene.goal[:, None]).T).T
-    if ((to_goals < 0.1) & scene.valid).any(axis=1)[scene.valid.any(axis=1)].all():
+    to_goals, seen = np.hypot(*(scene.position - scene.goal[:, None]).T).T, scene.valid.any(axis=1)
+    if seen.any() and ((to_goals < 0.1) & scene.valid).any(axis=1)[seen].all():
         seconds = np.flatnonzero(scene.valid.any(axis=0)).max(initial=0) * TIME_STEP
         raise InputError(
             f"scene {scene.name!r} has no future, as in Waymo's test split: its log ends after "

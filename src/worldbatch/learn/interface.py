@@ -119,7 +119,7 @@ class Interface:
         if not isinstance(base, BatchEnv):
             return cls(actions=actions, layout=layout)
         task = registry.task_of(base)
-        options, unstored = storable(base.options)
+        options, unstored = storable(base.given_options)
         files = {option: name for option, (name, _) in files_of(base).items()}
         return cls(
             task=task.name if task else None,

@@ -165,7 +165,7 @@ class Worlds:
         """
         if self._base is None:
             return np.full(self.rows, -1)
-        length = self._base.episode_length
+        length = self._base.options.episode_length
         return np.random.default_rng(seed).integers(length, size=self.count)[self._world]
 
     def _show(self, obs: Any, info: Mapping[str, Any], active: Bools, starts: Bools) -> None:

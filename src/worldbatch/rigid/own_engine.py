@@ -101,7 +101,7 @@ class OwnEngine:
     def _set_const(self) -> bool:
         """Return whether any input is unusual. A GPU is not waited for: its world diverges."""
         self._runner.run("set_const")
-        if self._on_gpu or not np.count_nonzero(self.data.needs_host):
+        if self._on_gpu or not np.count_nonzero(self._arrays["needs_host"]):
             return False
         self._choose_solver()
         return True

@@ -1,5 +1,6 @@
 """Deadlines, who is scored, and the figures beyond the rates."""
 
+import copy
 import json
 
 import numpy as np
@@ -29,7 +30,8 @@ def test_an_episode_lasts_as_long_as_its_log(options, steps):
     assert env.reset()[1]["steps_remaining"].tolist() == steps
     truncated = np.array([env.step([COAST] * 2)[3] for _ in range(150)])
     assert (truncated.argmax(axis=0) + 1).tolist() == steps
-    assert env.episode_length == max(steps)
+    assert env.options.episode_length == max(steps)
+    assert copy.deepcopy(env).reset()[1]["steps_remaining"].tolist() == steps
 
 
 def test_time_left_counts_down_to_the_end_of_the_scenes_log_from_at_most_9_seconds():

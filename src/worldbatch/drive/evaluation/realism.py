@@ -130,7 +130,7 @@ class RealismMeter:
     def begin(self, env: DriveEnv, repeat: int, moment: Moment) -> None:
         if not repeat:
             self._logs = _Logs(env, moment.agents[moment.agents.index >= 0])
-        self._logged_steps += self._logs.logged_steps(moment.entry, env.episode_length)
+        self._logged_steps += self._logs.logged_steps(moment.entry, env.options.episode_length or 0)
         self._displacements.begin(len(self._logs.controlled), repeat)
         self._recent.clear()
         self._recent.append(self._positions(moment)[:, self._logs.controlled])

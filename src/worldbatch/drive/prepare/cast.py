@@ -49,7 +49,7 @@ class Rules:
 
     @classmethod
     def of(cls, options: DriveOptions) -> Self:
-        given = options.as_dict() | {
+        given: dict[str, Any] = options.as_dict() | {
             "core_scale": min(options.collision_scale, _CORE_SCALE),
             "edge_scale": options.edge_scale or options.collision_scale,
         }

@@ -91,6 +91,7 @@ def _meet(model: Model, state: State, row: int, signal: int) -> None:
 @stage
 def _cross(model: Model, state: State, row: int, signal: int) -> None:
     world = model.world[row]
+    state.has_met_line[row] &= state.since_halt[row] < HALT_ZONE + LINE_REACH  # or it was another
     _meet(model, state, row, signal)
     state.has_met_line[row] = False
     rolled = state.since_halt[row] > HALT_ZONE
