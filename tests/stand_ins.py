@@ -33,6 +33,7 @@ def pufferdrive_weights(path):
 WRITERS = {
     "waymo/": scenes,
     "waymo/training/": scenes,
+    "validation/": scenes,
     "av2/train/": argoverse,
     "examples/": lambda path: shutil.copytree(ROOT / "examples", path),
     "src/worldbatch/policies/": lambda path: shutil.copytree(SHIPPED, path),

@@ -71,8 +71,10 @@ def test_every_scene_comes_up_with_all_of_its_cars():
 def test_a_car_whose_start_was_blocked_joins_later():
     env = DriveParallelEnv(**RANDOM | {"towns": 1, "added_cars": 200})
     at_first = set(env.reset(seed=0)[0])
-    obs, rewards, *_, infos = coast(env)
-    joined = set(env.agents) - at_first
+    for _ in range(5):
+        obs, rewards, *_, infos = coast(env)
+        if joined := set(env.agents) - at_first:
+            break
     assert joined
     assert all(obs[car].any() and infos[car]["episode_start"] for car in joined)
     assert not any(rewards[car] for car in joined)

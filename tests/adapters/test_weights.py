@@ -203,7 +203,7 @@ def test_eval_puts_policies_side_by_side_on_the_same_towns(load, capsys):
     assert len({(each["seed"], each["towns"], each["scenes"]) for each in settings}) == 1
     assert main([*flags, "--beside", path]) == 0
     table = capsys.readouterr().out.partition("side by side")[2].splitlines()
-    assert [line.split()[:2] for line in table[1:3]] == [["shipped", "none"], [path, "pufferdrive"]]
+    assert [line.split()[-2:] for line in table[:2]] == [["shipped", path], ["none", "pufferdrive"]]
 
 
 def test_the_recorded_actions_are_as_likely_as_samples_of_pufferdrives_policy(data):

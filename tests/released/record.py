@@ -104,7 +104,10 @@ def scores(path):
     """Return what a policy scores in the env that its checkpoint describes."""
     policy = wb.load_policy(path, deterministic=True)
     options = policy.env_options(num_envs=64, episode_length=150, threads=1)
-    return evaluate(registry.task(policy.manifest.env.task).env, options, policy.attach).means
+    report = evaluate(registry.task(policy.manifest.env.task).env, options, policy.attach)
+    # The first release gave the share of cars, where later ones give that of encounters.
+    rates = (name for name in report.per if name.endswith("_rate"))
+    return report.means | {name: float((report.samples[name] > 0).mean()) for name in rates}
 
 
 def record_export(path, _):
