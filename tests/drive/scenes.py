@@ -6,7 +6,7 @@ import worldbatch as wb
 from worldbatch.drive import Road, Scene
 
 COAST = (3, 6)  # no acceleration, no steering
-EXACT = {"edge_scale": 1.0, "on_infraction": "ignore", "on_finish": "idle"}
+EXACT = {"edge_scale": None, "on_infraction": "ignore", "on_finish": "idle"}
 
 
 def straight(*cars, steps=91, roads=(), **fields):

@@ -68,7 +68,7 @@ def test_the_seed_fixes_the_draws(store):
 @pytest.mark.parametrize("mode", ["next_step", "same_step"])
 @pytest.mark.parametrize("options", [{}, {"lane_slots": 30, "radius": 90, "collision_scale": 0.5}])
 def test_a_streamed_scene_steps_as_if_loaded_and_its_swap_is_a_truncation(store, mode, options):
-    options = {"collision_scale": 0.7, "episode_length": 3, "autoreset_mode": mode} | options
+    options = {"edge_scale": 0.7, "episode_length": 3, "autoreset_mode": mode} | options
     env, seen = started(store, num_envs=5, **options), set()
     for _ in range(8):
         seen.add(scene := env.agents().scene[0])
