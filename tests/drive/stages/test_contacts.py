@@ -136,3 +136,11 @@ def test_time_to_collision_is_the_gap_over_the_closing_speed():
     env = wb.make("drive", scenes=straight((0, 0, 0, 10), (24, 0, 0, 2), (0, 5, 0, 10)))
     env.reset()
     assert env.times_to_collision() == pytest.approx([2.5, 5, 5], abs=0.01)
+
+
+def test_a_car_whose_start_overlaps_a_parked_one_a_little_respawns():
+    env = wb.make("drive", scenes=straight((0, 0, 0, 10), (0, 1.8, 0, 0), goal=[(12, 0), (0, 1.8)]))
+    env.reset()
+    infos = [env.step([COAST])[4] for _ in range(40)]
+    assert sum(info["episode_start"][0] for info in infos) == 3
+    assert not any(info["collided"][0] for info in infos)

@@ -6,7 +6,7 @@ from worldbatch.core import lanes
 from worldbatch.core.episodes import LIVE, rows_of
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
-from worldbatch.drive.geometry import boxes_meet, magnitude, record
+from worldbatch.drive.geometry import boxes_meet, boxes_touch, magnitude, record, scaled
 from worldbatch.drive.tables import DRIVING, LEVEL_GAP, STEP, Model, State
 
 FIRM_BRAKING = f32(3.5)  # m/s², a little less than a car's actions allow
@@ -27,8 +27,10 @@ def _forces_braking(
 
 @stage
 def has_room_for_car(
-    model: Model, state: State, world: int, pose: Records, body: Records, level: Lanes
+    model: Model, state: State, world: int, car: tuple[Records, Records, Lanes], is_logged: bool
 ) -> bool:
+    pose, body, level = car
+    core = model.core_ratio if is_logged else f32(1)
     ends = _CAR_ENDS + _HEADWAY * magnitude(body[2], body[3])
     padded = body[0] + ends, body[1] + _CAR_SIDES, body[2], body[3]
     base, count = max(world * model.capacity, 0), state.body_count[world]
@@ -38,7 +40,10 @@ def has_room_for_car(
         # What stands still is the car's own business: its log may well lead round it.
         moves = abs(bodies[2]) + abs(bodies[3]) > f32(0.5)
         in_the_way = moves & _forces_braking(pose, padded, poses, bodies, _CAR_NOTICE)
-        in_the_way |= _forces_braking(pose, body, poses, bodies, _LOGGED_NOTICE)
+        # A logged start may overlap it a little, and then only the cores count, as in a step.
+        ratio = lanes.select(boxes_touch(pose, body, poses, bodies), core, f32(1))
+        own, its = scaled(body, ratio), scaled(bodies, ratio)
+        in_the_way |= _forces_braking(pose, own, poses, its, _LOGGED_NOTICE)
         if model.is_layered[state.scene[world]]:
             in_the_way &= abs(lanes.load(state.circles, (3, base + first)) - level) < LEVEL_GAP
         if lanes.count(in_the_way & (lanes.indices(first) < count)):

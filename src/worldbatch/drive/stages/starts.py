@@ -107,7 +107,8 @@ def _may_start(model: Model, state: State, row: int, with_log: bool, is_jittered
     elif with_log or not model.safe_arrivals:
         is_free = not touches_body(model, state, world, pose, body, level, -1)
     else:
-        is_free = has_room_for_car(model, state, world, pose, body, level)
+        is_logged = state.subject[row] >= 0
+        is_free = has_room_for_car(model, state, world, (pose, body, level), is_logged)
     if not (is_free and state.keeps_to_road[row]):
         return is_free
     return not touches_edge(model, state.scene[world], pose, edge_body(model, state, row), level)
