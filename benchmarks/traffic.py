@@ -106,6 +106,7 @@ def behaviour(env: Any) -> dict[str, str]:
         sums["gave up"] += (before.present & ~now.present & (before.idle > 0)).sum()
         sums["collisions"] += len(now.touching_pairs() - before.touching_pairs())
         sums["off road"] += (stayed & now.off_road & ~before.off_road).sum()
+        sums["contacts"] += (stayed & now.collided & ~before.collided).sum()
         sums["red"] += red_lights_run(before, now, env.stop_lines())
         if step in REPORTED:
             worlds = now.world.max() + 1
@@ -120,6 +121,7 @@ def behaviour(env: Any) -> dict[str, str]:
         "stuck": f"{sums['stuck'] / sums['cars']:.2%}",
         "taken out of a jam a km": f"{sums['gave up'] / kilometres:.3f}",
         "IDM-IDM collisions a km": f"{sums['collisions'] / kilometres:.3f}",
+        "collisions with anything a km": f"{sums['contacts'] / kilometres:.3f}",
         "off-road touches a km": f"{sums['off road'] / kilometres:.3f}",
         "red lights run": str(sums["red"]),
     }

@@ -104,13 +104,14 @@ def test_a_stop_sign_halfway_along_a_lane_stops_traffic_there(lanes):
     np.testing.assert_allclose(signals_of(roads).points, [(90, 0)])
 
 
-def test_geometry_recovers_the_lanes_of_the_stop_signs_of_towns():
+@pytest.mark.parametrize("mirror", [(1, 1), (1, -1)], ids=["right-hand", "left-hand"])
+def test_geometry_recovers_the_lanes_of_the_stop_signs_of_towns(mirror):
     found = 0
     for town in generate_towns(10, seed=1):
-        bare = [Road(road.type, road.points) for road in town.roads]
+        bare = [Road(road.type, road.points * mirror) for road in town.roads]
         named, inferred = (
-            sorted(signals.points[signals.kinds == STOP_SIGN].tolist())
-            for signals in (signals_of(town.roads), signals_of(bare))
+            sorted((signals.points[signals.kinds == STOP_SIGN] * back).tolist())
+            for signals, back in ((signals_of(town.roads), 1), (signals_of(bare), mirror))
         )
         assert inferred == named
         found += len(named)

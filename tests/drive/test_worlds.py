@@ -89,7 +89,7 @@ def test_a_row_waits_only_while_its_start_is_blocked(mode, waits_from):
         (0, 0, 0, 10), (-5.5, 0, 0, 10), goal=[(5.5, 0), (99, 0)], expert=[False, True]
     )
     results = coast(
-        started(scene, on_finish="respawn", autoreset_mode=mode, safe_arrivals=False), 11
+        started(scene, on_finish="respawn", autoreset_mode=mode, safe_spawning=False), 11
     )
     for step, (obs, _, _, _, info) in enumerate(results, 1):
         assert info["active"][0] == (step < 4 or step >= 10)

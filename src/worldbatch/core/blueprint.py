@@ -134,6 +134,7 @@ class Batch:
             "drawn_weights": len(self._ranges),
             "episode_length": options.episode_length,
             "autoreset": autoreset,
+            "copies_outputs": self._copy or self._on_gpu,
             "respawn": blueprint.respawn and autoreset,
             **blueprint.values,
         }
@@ -201,7 +202,7 @@ class Batch:
             *_launches(self.blueprint.start, episodes.is_starting, episodes.is_restarting),
             *[per_world(terms.draw_weights)] * bool(self._ranges),
             per_world(episodes.activate),
-            per_row(episodes.blank_obs, episodes.is_hidden),
+            per_row(episodes.blank_obs, episodes.needs_blanking),
         ]
         advancing = [*self.blueprint.advance, *self._scoring(freezer)]
         advance = [

@@ -27,6 +27,7 @@ class Model(Table):
     episode_length: int  # steps, which a start stage may shorten in `horizon`
     autoreset: bool  # whether worlds restart by themselves
     respawn: bool  # whether a row that ended restarts ahead of its world
+    copies_outputs: bool  # whether the caller gets copies of the state's arrays
     first_row: Ints = array("world_bounds")  # world w owns rows first_row[w] to first_row[w + 1]
     world: Ints = array("rows")
     action_bounds: Floats = array(2, "action_width")
@@ -50,6 +51,7 @@ class State(Table):
     final_obs: Floats = array("final_rows", "obs_width")
     has_final_obs: Bools = array("final_rows")
     status: NDArray[np.uint8] = array("rows")
+    is_blank: Bools = array("rows")  # the row is not shown, and its `obs` has been set to zeros
     bad_actions: Ints = array("gpu_rows", scratch=True)  # that a GPU has made harmless so far
 
     phase: NDArray[np.uint8] = array("worlds")
@@ -198,6 +200,7 @@ def activate(model: Model, state: State, world: int) -> None:
     for row in rows_of(model, world):
         if state.status[row] == STARTING:
             state.status[row], state.episode_start[row] = LIVE, True
+            state.is_blank[row] = False
             for column in range(state.action.shape[1]):
                 state.action[row, column] = 0
         elif state.status[row] < STARTING:
@@ -206,14 +209,16 @@ def activate(model: Model, state: State, world: int) -> None:
 
 
 @stage
-def is_hidden(model: Model, state: State, row: int) -> bool:
-    return bool(state.status[row] < LIVE)
+def needs_blanking(model: Model, state: State, row: int) -> bool:
+    """A caller who is lent `obs` may have written to it since it was blanked."""
+    return bool(state.status[row] < LIVE and not (state.is_blank[row] and model.copies_outputs))
 
 
 @stage
 def blank_obs(model: Model, state: State, row: int) -> None:
     for column in range(state.obs.shape[1]):
         state.obs[row, column] = 0
+    state.is_blank[row] = True
 
 
 @stage

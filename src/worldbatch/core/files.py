@@ -120,7 +120,7 @@ class Draft:
         """Move the file into place, with this content unless it has been written."""
         with writing(self.target), self._resources:
             if content is not None:
-                self.path.write_bytes(content)
+                self.write(content)
             if self._stream is None:
                 _fsync(self.path)
                 _copy_permissions(self._real, self.path)

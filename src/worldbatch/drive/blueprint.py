@@ -16,14 +16,15 @@ from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare.cast import Rules
 from worldbatch.drive.stages import (
     bodies,
-    danger,
     experts,
+    gathering,
     ground,
     inspection,
     judging,
     mirror,
     rewards,
     starts,
+    time_to_collision,
     trips,
 )
 from worldbatch.drive.supply import Feed, Supply, supply_for
@@ -58,7 +59,9 @@ def describe(options: DriveOptions) -> DriveBlueprint:
         action_space=dynamics.space(options),
         start=[
             per_world(starts.start_world),
-            *traffic.before_starts(per_world(bodies.gather_bodies, when=bodies.has_stale_bodies)),
+            *traffic.before_starts(
+                per_world(gathering.gather_bodies, when=gathering.has_stale_bodies)
+            ),
             per_world(starts.start_cars, when=starts.has_starters),
             *traffic.after_starts(),
         ],
@@ -73,13 +76,13 @@ def describe(options: DriveOptions) -> DriveBlueprint:
         info=_EVENTS,
         extra_programs={
             "inspect": [per_world(inspection.inspect_world)],
-            "danger": [per_row(danger.find_time_to_collision, is_shown)],
+            "time_to_collision": [per_row(time_to_collision.find_time_to_collision, is_shown)],
             "expert": [per_row(experts.mark_experts), per_row(dynamics.expert, is_live)],
         },
         swapped=tables.SceneTables.fields if isinstance(supply, Feed) else (),
         refresh=[
             per_row(starts.take_bearings, is_live),
-            per_world(bodies.gather_bodies),
+            per_world(gathering.gather_bodies),
             *traffic.refresh(),
         ],
         around_users=[per_world(mirror.reflect, mirror.is_mirrored)] if options.mirroring else [],
@@ -110,7 +113,7 @@ def _advance(options: DriveOptions, supply: Supply, traffic: Traffic) -> list[St
         stages.append(per_world(bodies.find_leapers))
     stages += [
         *traffic.before_gathering(),
-        per_world(bodies.gather_bodies),
+        per_world(gathering.gather_bodies),
         *traffic.after_gathering(),
         *judging.LAUNCHES,
     ]

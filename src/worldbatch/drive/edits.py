@@ -38,7 +38,7 @@ def pose_changes(
     scenes = state.scene[model.world[rows]]
     _, _, z, turn = model.frame[scenes].T
     position = _in_scene(model, scenes, values["x"], values["y"])
-    changes = {"x": position.real, "y": position.imag, "entangled": np.zeros(len(rows), bool)}
+    changes = {"x": position.real, "y": position.imag, "initial_overlap": np.zeros(len(rows), bool)}
     if "heading" in values:
         direction = np.exp(1j * (values["heading"] - turn))
         changes |= {"heading": np.angle(direction), "cos": direction.real, "sin": direction.imag}

@@ -97,7 +97,7 @@ class DriveEnv(BatchEnv):
     def times_to_collision(self) -> Floats:
         """Return for each row the seconds, up to 5, until it hits what is ahead if none reacts."""
         with self._lock:
-            self._run_aside("danger", ["time_to_collision"])
+            self._run_aside("time_to_collision", ["time_to_collision"])
             return np.array(self._state.time_to_collision)
 
     def expert_actions(self) -> tuple[NDArray[Any], Bools]:

@@ -45,7 +45,7 @@ def demonstrations(**options: Any) -> Iterator[Demonstrations]:
     The options are the env's. Actions are those of `DriveEnv.expert_actions`, and each
     observation is the one that the actions before it led to.
     """
-    usual = {**DriveOptions.FOR_EVALUATION, "num_envs": _ROWS, "safe_arrivals": False}
+    usual = {**DriveOptions.FOR_EVALUATION, "num_envs": _ROWS, "safe_spawning": False}
     checked = DriveOptions.parse(usual | options)
     if checked.dynamics == "log":
         raise InputError("dynamics='log' takes no actions; choose the one that you will train with")

@@ -22,6 +22,8 @@ _STOREY = 2.5  # metres; roads any closer in height are on one level
 _LEAST_SEGMENT = 0.01  # metres; the direction of a shorter one is rounding error
 _JUNCTION_WIDTH = 100.0  # metres, at most
 _CROSSING_ANGLE = np.radians(20)  # lanes that meet at less only change places
+_VOTERS = 24  # lane segments that are asked for the driving side
+_MEDIAN = 15.0  # metres from a lane to an oncoming one of its street, at most
 
 
 class Poses(NamedTuple):
@@ -146,6 +148,23 @@ def label_junctions(table: LaneTable, links: Indices) -> Indices:
         np.concatenate([other, count + source[forks], 2 * count + target[merges]]),
     )
     return np.where(inside, labels[:count], -1)
+
+
+def driving_side(middles: Points, moves: Points) -> int:
+    """Return 1 for right-hand traffic, -1 for left-hand, and 0 if these lane segments do not say.
+
+    A sample of the segments votes, each by the side of the nearest oncoming one abreast of it.
+    """
+    stride = len(middles) // _VOTERS + 1
+    own = _unit(moves[::stride]).conj()[:, None]
+    offsets = (middles - middles[::stride, None]) * own
+    is_near = (np.abs(offsets.imag) < _MEDIAN) & (np.abs(offsets.real) < np.abs(moves))
+    voters, others = is_near.nonzero()
+    left = offsets.imag[voters, others]
+    is_oncoming = (_unit(moves[others]) * own[voters, 0]).real < -np.cos(_CROSSING_ANGLE)
+    # Maps draw the two directions of a narrow street on top of each other.
+    costs = np.where(is_oncoming & (np.abs(left) > 1), np.abs(left), np.inf)
+    return int(np.sign(np.sign(left[cheapest(voters, costs, _MEDIAN)]).sum()))
 
 
 def near_pairs(these: Points, those: Points, reach: float) -> tuple[Indices, Indices]:

@@ -123,14 +123,14 @@ class DriveOptions(Options):
     """Whether a goal ends the episode, is followed by another, just pays, or restarts a ghost."""
     on_finish: Literal["respawn", "idle"] = "respawn"
     """Whether a finished row restarts once its start is clear, or waits for its world."""
-    safe_arrivals: bool = True
+    safe_spawning: bool = True
     """Cars and replayed objects appear only where nobody must brake hard for them."""
     collision_scale: Scale = 1.0
     """Scales the length and width of every box. GPUDrive and PufferDrive use 0.7."""
     edge_scale: Scale | None = 0.7
     """The scale of the box that is tested against road edges. With None, collision_scale."""
-    right_on_red: bool = True
-    """A slow right turn on red does not run the light."""
+    turn_on_red: bool = True
+    """A slow right turn on red (a left one in left-hand traffic) does not run the light."""
     goal_radius: Metres = 2.0
     """Metres within which a goal is reached. A vehicle that starts this close is not controlled."""
     lights: Literal["auto", "logged", "cycled", "off"] = "auto"
@@ -188,10 +188,10 @@ class DriveOptions(Options):
     FORMER_DEFAULTS = (
         {
             "episode_length": 91,
-            "safe_arrivals": False,
+            "safe_spawning": False,
             "collision_scale": 0.7,
             "edge_scale": None,
-            "right_on_red": False,
+            "turn_on_red": False,
         },
     )
     RUNTIME: ClassVar[frozenset[str]] = Options.RUNTIME | {"shard"}
@@ -213,7 +213,7 @@ class DriveOptions(Options):
         "on_collision": None,
         "on_off_road": None,
         "on_red_light": "ignore",
-        "right_on_red": True,
+        "turn_on_red": True,
     }
 
     @property

@@ -10,7 +10,7 @@ from worldbatch.core.errors import InputError
 from worldbatch.core.scoring import Samples, Scorer
 from worldbatch.core.table import Bools
 from worldbatch.drive.scene import TIME_STEP, Scene
-from worldbatch.drive.stages.danger import LONGEST
+from worldbatch.drive.stages.time_to_collision import LONGEST
 
 if TYPE_CHECKING:
     from worldbatch.drive.env import DriveEnv

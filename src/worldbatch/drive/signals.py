@@ -15,6 +15,7 @@ from worldbatch.drive.lane_graph import (
     Poses,
     cheapest,
     components,
+    driving_side,
     label_junctions,
     level,
     near_pairs,
@@ -168,20 +169,25 @@ class _LineFinder:
         owners, mouths = owners[same_level], mouths.take(near[same_level])
         lone = _others(owners, len(signs))
         found, beside = self._table.nearest(signs[lone], _ROADSIDE)
-        return [_approaches(signs, owners, mouths), beside.take(level(beside.z, z[lone[found]]))]
+        side = driving_side(self._table.points + self._table.moves / 2, self._table.moves) or 1
+        return [
+            _approaches(signs, owners, mouths, side),
+            beside.take(level(beside.z, z[lone[found]])),
+        ]
 
 
 def _joined(parts: list[Poses]) -> Poses:
     return Poses(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _approaches(signs: Points, owners: Indices, mouths: Poses) -> Poses:
+def _approaches(signs: Points, owners: Indices, mouths: Poses, side: int) -> Poses:
     """Return the mouths of the approach that each sign rules, given the sign that each is near."""
-    # A sign is level with its line and on its right. Seen from the cross street, the same sign is
-    # either on the left or beyond the junction.
+    # A sign is level with its line and on the driving side. Seen from the cross street, the same
+    # sign is either on the other side or beyond the junction.
     offset = (signs[owners] - mouths.point) / mouths.direction
-    ahead, left = offset.real, offset.imag
-    misfit = np.maximum(2 * ahead, -ahead) + np.maximum(3 * left, -0.7 * left)
+    ahead = offset.real
+    inward = offset.imag * side
+    misfit = np.maximum(2 * ahead, -ahead) + np.maximum(3 * inward, -0.7 * inward)
     best = cheapest(owners, misfit, _SIGN_REACH)
     best_of_sign = np.full(len(signs), -1)
     best_of_sign[owners[best]] = best

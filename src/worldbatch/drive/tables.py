@@ -61,6 +61,7 @@ class SceneTables(Table):
     origin: Floats = array("scenes", 4)  # the same as a pose
     has_heights: Bools = array("scenes")
     is_layered: Bools = array("scenes")  # whether anything passes over anything else
+    driving_side: Ints = array("scenes")  # 1 for right-hand traffic, -1 for left-hand, 0 if unknown
 
     object_count: Ints = array("scenes")
     ids: Longs = array("objects")
@@ -132,8 +133,8 @@ class Model(SceneTables, episodes.Model):
     collision_scale: float
     edge_ratio: float  # of the box that is tested against road edges, to that for collisions
     core_ratio: float  # likewise of the box that counts where two overlap from their start
-    safe_arrivals: bool
-    right_on_red: bool
+    safe_spawning: bool
+    turn_on_red: bool
     lasts_as_log: bool  # whether each world's horizon is its log's length
     safety_margin: float
     goal_radius: float
@@ -239,8 +240,8 @@ class State(episodes.State):
     arrived: Bools = array("rows")  # `reached_goal`, kept until the row has another goal
     stopped: Bools = array("rows")  # by an infraction; an obstacle until the world restarts
     unseen: Bools = array("rows")  # follows its log, which has a gap here
-    entangled: Bools = array("rows")  # may still overlap what it overlapped at its start
-    close_call: Bools = array("rows")  # may have touched another body in the last step
+    initial_overlap: Bools = array("rows")  # may still overlap what it overlapped at its start
+    broadphase_hit: Bools = array("rows")  # may have touched another body in the last step
     in_contact: Bools = array("rows")  # `collided` of the step before
     oncoming: Floats = array("rows")  # metres in a row in oncoming lanes
     since_look: Floats = array("rows")  # metres since that was last looked into

@@ -3,7 +3,7 @@
 from worldbatch.core.stage import Launch, per_world
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare.cast import Rules
-from worldbatch.drive.stages.bodies import has_stale_bodies
+from worldbatch.drive.stages.gathering import has_stale_bodies
 from worldbatch.drive.stages.traffic import arrivals, driving, handover, slots
 from worldbatch.drive.supply import Supply
 

@@ -16,7 +16,7 @@ from worldbatch.core.plan import Buffer, Plan
 from worldbatch.rigid.arguments import check_controls
 from worldbatch.rigid.engine import MASSES, Array, Contacts, Hits
 from worldbatch.rigid.model.source import MjModel, is_disabled, mujoco
-from worldbatch.rigid.shortfalls import SHORTFALLS
+from worldbatch.rigid.solver_warnings import WARNINGS
 
 _OUTPUTS = ("qacc", "xpos", "xquat", "site_xpos", "site_xquat", "actuator_force", "sensordata")
 _GAINS = ("actuator_gainprm", "actuator_biasprm")
@@ -45,7 +45,7 @@ class MujocoEngine:
         self._worker, self._process = self._batch, os.getpid()
         _engines.add(self)
         self._outputs = {name: np.zeros_like(self._batch.bind(name)) for name in _OUTPUTS}
-        self._own = {name: np.zeros(worlds, np.int32) for name in ("diverged", *SHORTFALLS)}
+        self._own = {name: np.zeros(worlds, np.int32) for name in ("diverged", *WARNINGS)}
         self._settings: dict[str, Array] = {}
         self._masses_seen: dict[str, Array] = {}
 

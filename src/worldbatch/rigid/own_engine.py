@@ -21,11 +21,11 @@ from worldbatch.rigid.model.sensors import unread_sensors
 from worldbatch.rigid.model.source import MjModel
 from worldbatch.rigid.model.support import check_support
 from worldbatch.rigid.programs import ARTICULATED, SHARED, WITH_MATRIX, programs
-from worldbatch.rigid.shortfalls import SHORTFALLS, Shortfalls
+from worldbatch.rigid.solver_warnings import WARNINGS, SolverWarnings
 from worldbatch.rigid.stages.sensors import UNSUPPORTED
 from worldbatch.rigid.tables import RAYS_AT_ONCE, Data, Model
 
-_ONE_A_WORLD = ("gravity", "diverged", *SHORTFALLS)
+_ONE_A_WORLD = ("gravity", "diverged", *WARNINGS)
 _SOLVERS = {"matrix": WITH_MATRIX, "articulated": ARTICULATED}
 
 
@@ -51,7 +51,7 @@ class OwnEngine:
         compiled.fill(self.model)
         compiled.prepare(self.data)
         self._arrays = self.model.arrays() | self.data.arrays()
-        self._on_gpu, self._shortfalls = bool(device), Shortfalls(self.data)
+        self._on_gpu, self._warnings = bool(device), SolverWarnings(self.data)
         self._solver = "articulated" if compiled.is_articulated else "matrix"
         every = {
             f"{solver} {name}": launches
@@ -118,7 +118,7 @@ class OwnEngine:
     def _run_and_watch(self, program: str) -> None:
         self._runner.run(f"{self._solver} {program}")
         if not self._on_gpu:
-            self._shortfalls.watch()
+            self._warnings.watch()
 
     def reset(self, worlds: Array, keyframe: int | None) -> None:
         state, settings = first_state(self.mj, keyframe), world_settings(self.mj)
@@ -130,8 +130,8 @@ class OwnEngine:
     def contacts(self) -> Contacts:
         arrays = self._arrays
         self._runner.download(("contact", "contact_push", "contact_count", "contact_pair"))
-        self._runner.download(SHORTFALLS)
-        self._shortfalls.watch()
+        self._runner.download(WARNINGS)
+        self._warnings.watch()
         numbers = np.concatenate([arrays["contact"], arrays["contact_push"]], axis=2)
         return Contacts.of(
             arrays["contact_count"][:, 0], arrays["pair_geom"][arrays["contact_pair"]], numbers

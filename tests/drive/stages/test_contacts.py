@@ -115,17 +115,17 @@ def test_a_logged_object_appears_only_where_nobody_must_brake_hard(ahead, is_hel
     assert not (is_held and any(hits))
 
 
-def test_without_safe_arrivals_a_replayed_object_appears_regardless():
+def test_without_safe_spawning_a_replayed_object_appears_regardless():
     scene = straight((0, 0, 0, 10), (26, 0, 0, 0))
     late = Scene(**vars(scene) | {"valid": [[True] * 91, np.arange(91) >= 20]})
-    assert flagged(late, safe_arrivals=False)["collided"][0]
+    assert flagged(late, safe_spawning=False)["collided"][0]
 
 
 @pytest.mark.parametrize(("safe", "collides"), [(True, False), (False, True)])
 def test_a_car_does_not_respawn_in_front_of_a_faster_one(safe, collides):
     goals = [(8, 0), (500, 0)]
     scene = straight((0, 0, 0, 3), (-55, 0, 0, 20), goal=goals, expert=[False, True])
-    env = wb.make("drive", scenes=scene, safe_arrivals=safe)
+    env = wb.make("drive", scenes=scene, safe_spawning=safe)
     env.reset()
     infos = [env.step([COAST])[4] for _ in range(60)]
     assert any(info["collided"][0] for info in infos) == collides

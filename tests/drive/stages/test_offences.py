@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.drive.scenes import flagged, straight, two_way_road
+from tests.drive.scenes import flagged, moved, straight, two_way_road
 from worldbatch.drive import DriveEnv, Light, Road, Scene
 from worldbatch.evaluate import RandomPolicy, evaluate
 
@@ -64,7 +64,18 @@ def turning(side, speed):
     [(-1, 3, True, 0), (-1, 3, False, 1), (-1, 9, True, 1), (1, 3, True, 1), (0, 3, True, 1)],
 )
 def test_only_a_slow_right_turn_may_pass_a_red_light(side, speed, allowed, ran):
-    assert of_humans(turning(side, speed), right_on_red=allowed)["red_light_rate"] == ran
+    assert of_humans(turning(side, speed), turn_on_red=allowed)["red_light_rate"] == ran
+
+
+@pytest.mark.parametrize("mirroring", [0, 1])
+@pytest.mark.parametrize("keeps_left", [False, True])
+@pytest.mark.parametrize(("to_kerb", "ran"), [(True, 0), (False, 1)])
+def test_a_turn_on_red_never_crosses_oncoming_traffic(mirroring, keeps_left, to_kerb, ran):
+    scene = Scene(**vars(turning(-1 if to_kerb else 1, 3)) | {"roads": two_way_road()[2:]})
+    if keeps_left:
+        lights = [Light((50, 2), ["stop"] * 91)]
+        scene = Scene(**vars(moved(scene, 0, (0, 0), mirror=True)) | {"lights": lights})
+    assert of_humans(scene, mirroring=mirroring)["red_light_rate"] == ran
 
 
 def test_light_and_sign_rates_are_for_each_encounter():

@@ -16,7 +16,7 @@ from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.presets import actors, casts, gpudrive, judging, maps, pufferdrive, sight
 from worldbatch.drive.presets.atlas import Atlas, Cutter, Order
 from worldbatch.drive.presets.tables import Model, State
-from worldbatch.drive.stages import bodies, rewards, starts, trips
+from worldbatch.drive.stages import gathering, rewards, starts, trips
 from worldbatch.drive.stages.judging import TERMINATIONS, is_doubtful, stop_offender
 from worldbatch.drive.supply.library import Library
 from worldbatch.drive.traffic import Traffic
@@ -115,7 +115,7 @@ def _start(peer: Peer, traffic: Traffic) -> list[Launch]:
     return [
         per_world(starts.start_world),
         per_world(actors.enter_actors),
-        *traffic.before_starts(per_world(actors.gather_actors, when=bodies.has_stale_bodies)),
+        *traffic.before_starts(per_world(actors.gather_actors, when=gathering.has_stale_bodies)),
         per_world(actors.start_cars, when=starts.has_starters),
         *traffic.after_starts(),
         *(replace(launch, when=starts.has_starters) for launch in listing),

@@ -27,7 +27,7 @@ def note_events(model: Model, state: State, row: int) -> None:
     if state.leaving[row]:
         return
     if state.collided[row]:
-        state.entangled[row] = False
+        state.initial_overlap[row] = False
         state.at_fault[row] = not state.in_contact[row] and find_contact(model, state, row)[1]
     if state.keeps_to_road[row]:
         judge_direction(model, state, row)

@@ -18,7 +18,7 @@ _SHARED = {
     "max_objects": 64,
     "after_log": "leave",
     "on_finish": "idle",
-    "safe_arrivals": False,
+    "safe_spawning": False,
     "collision_scale": 0.7,
     "edge_scale": None,
 }

@@ -13,7 +13,14 @@ from worldbatch.drive.geometry import (
     scaled,
     turn_into,
 )
-from worldbatch.drive.stages.bodies import body_of, circles_at, first_body, levels_at, pose_of
+from worldbatch.drive.stages.bodies import (
+    body_of,
+    circles_at,
+    first_body,
+    is_level_with,
+    levels_at,
+    pose_of,
+)
 from worldbatch.drive.stages.ground import list_at
 from worldbatch.drive.tables import (
     GRID_REACH,
@@ -43,12 +50,6 @@ def judged_body(model: Model, state: State, row: int) -> Records:
 def edge_body(model: Model, state: State, row: int) -> Records:
     """Return the smaller box that must keep off road edges, which maps draw too tightly."""
     return _with_margin(model, scaled(body_of(state, row), model.edge_ratio))
-
-
-@stage
-def is_level_with(model: Model, state: State, world: int, level: Lanes, at: int) -> bool:
-    is_flat = not model.is_layered[state.scene[world]]
-    return bool(is_flat or abs(state.circles[3, at] - level) < LEVEL_GAP)
 
 
 @stage

@@ -23,8 +23,15 @@ from worldbatch.drive.geometry import (
     squared_distance_to_segment,
     turn_into,
 )
-from worldbatch.drive.stages.bodies import circles_at, first_body, levels_at, pose_of, row_of_body
-from worldbatch.drive.stages.collision import is_level_with, judged_body
+from worldbatch.drive.stages.bodies import (
+    circles_at,
+    first_body,
+    is_level_with,
+    levels_at,
+    pose_of,
+    row_of_body,
+)
+from worldbatch.drive.stages.collision import judged_body
 from worldbatch.drive.stages.logs import find_entry, frame_of
 from worldbatch.drive.stages.own_lane import lane_of
 from worldbatch.drive.stages.traffic.slots import is_driven
@@ -79,7 +86,7 @@ def find_contact(model: Model, state: State, row: int) -> tuple[bool, bool, bool
     An overlap that a car started with counts only once the boxes' cores touch. Fault is judged
     as a contact begins, or a car that is driven through would be blamed in the end.
     """
-    world, collided, at_fault, is_entangled = model.world[row], False, False, False
+    world, collided, at_fault, keeps_overlap = model.world[row], False, False, False
     for first in range(0, state.body_count[world], lanes.width()):
         suspects, at = _suspects(model, state, row, first), first_body(model, world) + first
         if state.has_leaper[world]:
@@ -89,10 +96,10 @@ def find_contact(model: Model, state: State, row: int) -> tuple[bool, bool, bool
                 touches, is_blamed, still_overlaps = _judge_pair(model, state, row, at)
                 collided |= touches
                 at_fault |= is_blamed
-                is_entangled |= still_overlaps
+                keeps_overlap |= still_overlaps
             suspects >>= 1
             at += 1
-    return collided, at_fault, is_entangled
+    return collided, at_fault, keeps_overlap
 
 
 @stage
@@ -115,7 +122,7 @@ def _judge_pair(model: Model, state: State, row: int, at: int) -> tuple[bool, bo
     if boxes_touch(_back(pose, move, f32(1)), body, _back(its_pose, its_move, f32(1)), its):
         touches, share = boxes_touch(pose, body, its_pose, its), f32(0)
         is_new = not state.in_contact[row]
-        if touches and state.entangled[row]:
+        if touches and state.initial_overlap[row]:
             core, still_overlaps = model.core_ratio, True
             touches = boxes_touch(pose, scaled(body, core), its_pose, scaled(its, core))
     else:

@@ -26,8 +26,9 @@ def inspect_world(model: Model, state: State, world: int) -> None:
             on_log &= not is_driven(model, state, world, state.owners[at])
         state.body_collided[at] = touches_body(model, state, world, pose, body, level, place)
         row = row_of_body(model, state, world, at)
-        if row >= 0 and (state.close_call[row] or state.entangled[row]):  # as the step judged it
-            state.body_collided[at] = state.close_call[row] and state.collided[row]
+        # The step's own verdict on a row also knows of swept contact and of initial overlaps.
+        if row >= 0 and (state.broadphase_hit[row] or state.initial_overlap[row]):
+            state.body_collided[at] = state.broadphase_hit[row] and state.collided[row]
         body = scaled(body, model.edge_ratio)
         state.body_off_road[at] = keeps_to_road and touches_edge(model, scene, pose, body, level)
         if not on_log and model.has_heights[scene]:

@@ -39,7 +39,7 @@ def is_judged_vehicle(model: Model, state: State, row: int) -> bool:
 def judge_goal(model: Model, state: State, row: int) -> None:
     """Clear the last step's events, and find whether a car has come to its goal."""
     clear_events(model, state, row)
-    state.progress[row], state.doubtful[row], state.close_call[row] = 0, False, False
+    state.progress[row], state.doubtful[row], state.broadphase_hit[row] = 0, False, False
     if not is_judged(model, state, row):
         return
     distance, radius = distance_to_goal(state, row), model.goal_radius
@@ -59,18 +59,20 @@ def find_edges(model: Model, state: State, row: int) -> None:
 
 @stage
 def judge_bodies(model: Model, state: State, row: int) -> None:
-    state.close_call[row] = may_touch(model, state, row)
-    state.entangled[row] &= state.close_call[row]
+    state.broadphase_hit[row] = may_touch(model, state, row)
+    state.initial_overlap[row] &= state.broadphase_hit[row]
 
 
 @stage
-def is_close_call(model: Model, state: State, row: int) -> bool:
-    return bool(state.close_call[row])
+def is_broadphase_hit(model: Model, state: State, row: int) -> bool:
+    return bool(state.broadphase_hit[row])
 
 
 @stage
 def judge_contact(model: Model, state: State, row: int) -> None:
-    state.collided[row], state.at_fault[row], state.entangled[row] = find_contact(model, state, row)
+    state.collided[row], state.at_fault[row], state.initial_overlap[row] = find_contact(
+        model, state, row
+    )
 
 
 @stage
@@ -140,7 +142,7 @@ LAUNCHES = (
     per_row(judge_goal, always),
     per_row(find_edges, is_judged_vehicle),
     per_row(judge_bodies, is_judged),
-    per_row(judge_contact, is_close_call),
+    per_row(judge_contact, is_broadphase_hit),
     per_row(judge_direction, is_judged_vehicle),
     per_row(judge_edges, is_judged_vehicle),
     per_row(mark_doubtful, is_judged_vehicle),

@@ -164,17 +164,27 @@ def observe_signals(model: Model, state: State, row: int, out: Floats) -> None:
 
 
 @stage
+def _line_ahead(model: Model, state: State, row: int) -> tuple[int, Lanes, Lanes]:
+    """Return the next stop line or -1, the gap to it, and how far beside it the car is."""
+    signal = _next_line(model, state, row, (f32(-1), -1))[1]
+    if signal < 0:
+        return -1, f32(0), f32(0)
+    at = model.first_signal[state.scene[model.world[row]]] + signal
+    gap, beside, _ = approach(model, state, row, at)
+    return signal, gap, beside
+
+
+@stage
 def rushing(model: Model, state: State, row: int) -> Lanes:
     """Return how much harder than gently a car would have to brake for the light ahead.
 
     A penalty at the line alone is hard to learn from, as only seconds of braking avoid it.
     """
-    world, signal = model.world[row], _next_line(model, state, row, (f32(-1), -1))[1]
+    signal, gap, beside = _line_ahead(model, state, row)
     if signal < 0:
         return f32(0)
-    gap, beside, _ = approach(model, state, row, model.first_signal[state.scene[world]] + signal)
     own, braking = _urgency(state, row, gap, beside)
-    colour = colour_of(model, state, world, signal)
+    colour = colour_of(model, state, model.world[row], signal)
     if colour == RED or (colour == AMBER and braking < _HARD_BRAKING):
         return own * lanes.maximum(braking - _GENTLE_BRAKING, f32(0))
     return f32(0)
@@ -183,23 +193,20 @@ def rushing(model: Model, state: State, row: int) -> Lanes:
 @stage
 def rushing_sign(model: Model, state: State, row: int) -> Lanes:
     """Return the same for a stop sign, until the car has halted for it."""
-    world, signal = model.world[row], _next_line(model, state, row, (f32(-1), -1))[1]
-    if signal < 0:
+    signal, gap, beside = _line_ahead(model, state, row)
+    if signal < 0 or not _must_halt(model, state, row, signal, gap):
         return f32(0)
-    gap, beside, _ = approach(model, state, row, model.first_signal[state.scene[world]] + signal)
     own, braking = _urgency(state, row, gap, beside)
-    excess = own * lanes.maximum(braking - _GENTLE_BRAKING, f32(0))
-    return excess if _must_halt(model, state, row, signal, gap) else f32(0)
+    return own * lanes.maximum(braking - _GENTLE_BRAKING, f32(0))
 
 
 @stage
 def faces_red(model: Model, state: State, row: int) -> bool:
     """Tell whether the next line is that of the car's own lane, and shows red."""
-    world, signal = model.world[row], _next_line(model, state, row, (f32(-1), -1))[1]
-    if signal < 0 or colour_of(model, state, world, signal) != RED:
+    signal, _, beside = _line_ahead(model, state, row)
+    if signal < 0 or abs(beside) >= LINE_REACH:
         return False
-    beside = approach(model, state, row, model.first_signal[state.scene[world]] + signal)[1]
-    return bool(abs(beside) < LINE_REACH)
+    return colour_of(model, state, model.world[row], signal) == RED
 
 
 @stage

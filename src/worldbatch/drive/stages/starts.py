@@ -7,7 +7,6 @@ from worldbatch.core.episodes import IDLE, STARTING, WAITING, rows_of
 from worldbatch.core.stage import stage
 from worldbatch.drive.stages import dynamics, routes, stop_lines
 from worldbatch.drive.stages.bodies import add_car, first_body, pose_of
-from worldbatch.drive.stages.clearance import has_room_for_car
 from worldbatch.drive.stages.collision import (
     edge_body,
     judged_body,
@@ -15,6 +14,7 @@ from worldbatch.drive.stages.collision import (
     touches_body,
     touches_edge,
 )
+from worldbatch.drive.stages.spawning import has_room_for_car
 from worldbatch.drive.stages.trips import (
     distance_to_goal,
     take_logged_trip,
@@ -104,7 +104,7 @@ def _may_start(model: Model, state: State, row: int, with_log: bool, is_jittered
     body = judged_body(model, state, row)
     if with_log and not is_jittered:
         is_free = not overlaps_core(model, state, world, row)
-    elif with_log or not model.safe_arrivals:
+    elif with_log or not model.safe_spawning:
         is_free = not touches_body(model, state, world, pose, body, level, -1)
     else:
         is_logged = state.subject[row] >= 0
@@ -118,7 +118,7 @@ def _may_start(model: Model, state: State, row: int, with_log: bool, is_jittered
 def take_bearings(model: Model, state: State, row: int) -> None:
     """Work out anew what a car that was put somewhere knows of its surroundings."""
     state.goal_distance[row], state.partner_reach[row] = distance_to_goal(state, row), FAR
-    state.signal_clearance[row], state.close_call[row] = 0, False
+    state.signal_clearance[row], state.broadphase_hit[row] = 0, False
 
 
 @stage
@@ -132,7 +132,7 @@ def set_off(model: Model, state: State, world: int, row: int) -> None:
     state.commanded[row, 1] = lanes.clip(state.sideways[row], -hardest, hardest)
     state.moved_x[row] = state.moved_y[row] = state.progress[row] = 0
     state.oncoming[row] = state.since_look[row] = 0
-    state.entangled[row] = True
+    state.initial_overlap[row] = True
     state.jerk[row] = state.sideways_jerk[row] = 0
     stop_lines.begin_trip(state, world, row)
     take_bearings(model, state, row)
@@ -152,7 +152,7 @@ def start_cars(model: Model, state: State, world: int) -> None:
             state.status[row] = find_start(model, state, world, row)
             if state.status[row] == STARTING:
                 set_off(model, state, world, row)
-            elif model.safe_arrivals:
+            elif model.safe_spawning:
                 state.next_try[row] = state.clock[world] + _BETWEEN_TRIES
 
 

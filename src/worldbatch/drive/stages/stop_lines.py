@@ -22,9 +22,9 @@ from worldbatch.drive.stages.signals import (
 )
 from worldbatch.drive.tables import FAR, Model, State
 
-_FIRM_BRAKING = f32(3)  # m/s²
+_START_BRAKING = f32(3)  # m/s²
 _ROAD_REACH = f32(15)  # metres to either side within which a line binds a car in an oncoming lane
-_TURNING_SPEED = f32(6)  # m/s, up to which a car that passes a red light may be turning right
+_TURNING_SPEED = f32(6)  # m/s, up to which a car that passes a red light may be turning at the kerb
 _TURNED, _TURNING = (f32(math.sin(math.radians(degrees))) for degrees in (20, 4))
 _CREEP, _STRAIGHT_ON = f32(4), f32(12)  # metres of the nose past the line
 
@@ -35,7 +35,7 @@ def begin_trip(state: State, world: int, row: int) -> None:
     state.has_met_line[row], state.red_line[row] = False, -1
     # A cycle knows nothing of the log, so a car may start too fast to stop for its red.
     speed = state.speed[row] if state.cycles[world] else f32(0)
-    state.excused[row] = speed * speed / (f32(2) * _FIRM_BRAKING)
+    state.excused[row] = speed * speed / (f32(2) * _START_BRAKING)
 
 
 @stage
@@ -98,7 +98,7 @@ def _cross(model: Model, state: State, row: int, signal: int) -> None:
     state.ran_stop_sign[row] = rolled and is_stop_sign(model, state.scene[world], signal)
     excused = state.excused[row] + magnitude(state.moved_x[row], state.moved_y[row]) > LEEWAY
     if colour_of(model, state, world, signal) == RED and not excused:
-        if model.right_on_red and abs(state.speed[row]) < _TURNING_SPEED:
+        if model.turn_on_red and abs(state.speed[row]) < _TURNING_SPEED:
             state.red_line[row] = signal
         else:
             state.ran_red_light[row] = True
@@ -110,7 +110,10 @@ def _follow_up_red(model: Model, state: State, row: int) -> None:
     world, signal = model.world[row], state.red_line[row]
     line = record(model.signal_poses, model.first_signal[state.scene[world]] + signal)
     along, _, _, turn = seen_from(line, pose_of(state, row))
-    beyond, turn = along + state.length[row] * f32(0.5), turn * state.handedness[world]
+    beyond = along + state.length[row] * f32(0.5)
+    # On a map of one-way streets alone, the kerb is on the right as the policy sees it.
+    side = model.driving_side[state.scene[world]]
+    turn *= f32(side) if side else state.handedness[world]
     is_over = state.reached_goal[row] or state.clock[world] >= state.horizon[world]
     is_red = colour_of(model, state, world, signal) == RED
     if turn < -(_TURNING if is_over else _TURNED) or (beyond < _CREEP and (is_over or not is_red)):

@@ -16,7 +16,7 @@ from worldbatch.rigid.legged import blueprint, deployment, terrain, transfer
 from worldbatch.rigid.legged.blueprint import LeggedBlueprint
 from worldbatch.rigid.legged.drawing import Artist
 from worldbatch.rigid.legged.options import MOST_COMMAND, LeggedOptions
-from worldbatch.rigid.shortfalls import SHORTFALLS, Shortfalls
+from worldbatch.rigid.solver_warnings import WARNINGS, SolverWarnings
 from worldbatch.view import Frames
 
 logger = logging.getLogger("worldbatch")
@@ -53,9 +53,9 @@ class LeggedEnv(BatchEnv):
     def counts(self) -> dict[str, int]:
         with self._lock:
             counts = super().counts
-            self._runner.download(SHORTFALLS)
-            self._shortfalls.watch()
-            return counts | {name: int(getattr(self._state, name).sum()) for name in SHORTFALLS}
+            self._runner.download(WARNINGS)
+            self._warnings.watch()
+            return counts | {name: int(getattr(self._state, name).sum()) for name in WARNINGS}
 
     def read(self, *names: str) -> tuple[NDArray[Any], ...]:
         with self._lock:
@@ -101,15 +101,15 @@ class LeggedEnv(BatchEnv):
     def close_extras(self, **_: Any) -> None:
         self._artist = None
         super().close_extras()
-        vars(self).pop("_shortfalls", None)  # which holds the state
+        vars(self).pop("_warnings", None)  # which holds the state
 
     def _run(self, program: str) -> None:
         super()._run(program)
         if not self.options.on_gpu:
-            self._shortfalls.watch()
+            self._warnings.watch()
 
     def _make_runner(self, batch: Batch, model: Any, state: Any) -> Runner:
-        self._shortfalls = Shortfalls(state)
+        self._warnings = SolverWarnings(state)
         if self.options.engine == "worldbatch" or not isinstance(batch.blueprint, LeggedBlueprint):
             return super()._make_runner(batch, model, state)
         mj = batch.blueprint.scene.mj

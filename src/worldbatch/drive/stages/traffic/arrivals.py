@@ -8,9 +8,9 @@ from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import boxes_touch, magnitude, record, scaled, turn_into
 from worldbatch.drive.stages import routes
 from worldbatch.drive.stages.bodies import first_body
-from worldbatch.drive.stages.clearance import FIRM_BRAKING
 from worldbatch.drive.stages.collision import touches_edge
 from worldbatch.drive.stages.logs import entries_at, frame_of, logged_body, logged_level
+from worldbatch.drive.stages.spawning import SPAWN_BRAKING
 from worldbatch.drive.stages.traffic import paths, routing
 from worldbatch.drive.stages.traffic.driving import desired_speed, gap_to_rest
 from worldbatch.drive.stages.traffic.junctions import negotiate
@@ -154,5 +154,5 @@ def _room(pose: Records, body: Records, other: Records, caution: Lanes) -> Lanes
     """Return the metres that a body needs before it, so as to fall in behind another."""
     speed = magnitude(body[2], body[3]) if caution > 0 else f32(0)
     onward = lanes.clip(turn_into(pose, other[2], other[3])[0], f32(0), speed)
-    braking = stopping_distance(speed, FIRM_BRAKING) - stopping_distance(onward, FIRM_BRAKING)
+    braking = stopping_distance(speed, SPAWN_BRAKING) - stopping_distance(onward, SPAWN_BRAKING)
     return caution * _NOTICE * speed + braking

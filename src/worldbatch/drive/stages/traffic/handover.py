@@ -31,7 +31,7 @@ def starts_after_log(model: Model, state: State, world: int) -> bool:
 def take_over(model: Model, state: State, world: int) -> None:
     """Let IDM drive the replayed vehicles that are not parked, and clear the lanes of the rest."""
     scene, rows = state.scene[world], logged_rows(model, state, world)
-    frame, holds_back = model.last_frame[scene] - 1, model.safe_arrivals and not model.follows_log
+    frame, holds_back = model.last_frame[scene] - 1, model.safe_spawning and not model.follows_log
     for entry in entries_at(model, scene, frame):
         index = int(model.log_objects[entry])
         slot = first_slot(model, world) + index

@@ -24,7 +24,9 @@ Box: TypeAlias = tuple[Records, Records, Lanes]  # a pose, a body and a level
 FIRM_BRAKING = f32(4)  # m/s² that a car will use to give way, or to stop at amber
 SAME_WAY = f32(0.5)  # the cosine from which one car follows another
 BERTH = f32(0.5)  # metres that IDM's cars keep between their sides
-_LEAST_BERTH = f32(0.2)  # with which they pass any other body
+_LEAST_BERTH = f32(0.2)  # with which they pass any other body that moves
+_PARKED_BERTH = f32(0.02)  # they cannot steer round a parked car, and many stand near the lane
+_STANDING = f32(0.3)  # m/s
 _FORESIGHT = f32(2.5)  # seconds for which a body that IDM does not drive is taken to go straight on
 _CROSSING = f32(0.85)  # the cosine below which it crosses; an oncoming car in a bend does not
 
@@ -128,6 +130,8 @@ def _measure(model: Model, state: State, world: int, slot: int, at: int) -> tupl
     driven = is_driven(model, state, world, state.owners[at])
     follows = turn_into(record(state.traffic_poses, slot), pose[2], pose[3])[0] > SAME_WAY
     berth = BERTH if driven and follows else _LEAST_BERTH
+    if not driven and abs(body[2]) + abs(body[3]) < _STANDING:
+        berth = _PARKED_BERTH
     gap, index = find_on_path(model, state, world, slot, (pose, body, level), berth)
     if gap < FAR:
         return gap, turn_into(waypoint(state, slot, index), body[2], body[3])[0]
@@ -139,7 +143,7 @@ def _gap_to_crossing(model: Model, state: State, world: int, slot: int, at: int)
     """Return the gap to where a body will cross the path, if the car is due there and can stop."""
     body, speed = record(state.bodies, at), state.traffic_speeds[slot]
     pace = magnitude(body[2], body[3])
-    if pace < f32(0.3):
+    if pace < _STANDING:
         return FAR
     cos, sin = body[2] / pace, body[3] / pace
     pose, body = swept((state.poses[at, 0], state.poses[at, 1], cos, sin), body, pace * _FORESIGHT)

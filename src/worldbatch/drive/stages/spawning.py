@@ -1,4 +1,4 @@
-"""Tells whether a body may appear: only where neither it nor anyone else must brake hard."""
+"""Safe spawning: a body appears only where neither it nor anyone else must brake hard."""
 
 from numpy import float32 as f32
 
@@ -7,9 +7,11 @@ from worldbatch.core.episodes import LIVE, rows_of
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import boxes_meet, boxes_touch, magnitude, record, scaled
+from worldbatch.drive.stages.bodies import body_of, first_body, is_level_with, levels_at, pose_of
+from worldbatch.drive.stages.traffic.slots import body_in
 from worldbatch.drive.tables import DRIVING, LEVEL_GAP, STEP, Model, State
 
-FIRM_BRAKING = f32(3.5)  # m/s², a little less than a car's actions allow
+SPAWN_BRAKING = f32(3.5)  # m/s², a little less than a car's actions allow
 # Seconds before anyone need brake, and metres kept free at each end and side.
 _CAR_NOTICE, _CAR_ENDS, _CAR_SIDES = f32(1.5), f32(1), f32(0.3)
 _HEADWAY = f32(0.3)  # seconds, also before and behind a car that starts
@@ -22,7 +24,7 @@ def _forces_braking(
 ) -> Lanes:
     """Tell whether the time to collision is less than the notice and the braking take."""
     closing = magnitude(its[2] - body[2], its[3] - body[3])
-    return boxes_meet(pose, body, its_pose, its, notice + closing / (f32(2) * FIRM_BRAKING))
+    return boxes_meet(pose, body, its_pose, its, notice + closing / (f32(2) * SPAWN_BRAKING))
 
 
 @stage
@@ -33,7 +35,7 @@ def has_room_for_car(
     core = model.core_ratio if is_logged else f32(1)
     ends = _CAR_ENDS + _HEADWAY * magnitude(body[2], body[3])
     padded = body[0] + ends, body[1] + _CAR_SIDES, body[2], body[3]
-    base, count = max(world * model.capacity, 0), state.body_count[world]
+    base, count = first_body(model, world), state.body_count[world]
     for first in range(0, count, lanes.width()):
         poses = lanes.load_records(state.poses, base + first)
         bodies = lanes.load_records(state.bodies, base + first)
@@ -45,7 +47,7 @@ def has_room_for_car(
         own, its = scaled(body, ratio), scaled(bodies, ratio)
         in_the_way |= _forces_braking(pose, own, poses, its, _LOGGED_NOTICE)
         if model.is_layered[state.scene[world]]:
-            in_the_way &= abs(lanes.load(state.circles, (3, base + first)) - level) < LEVEL_GAP
+            in_the_way &= abs(levels_at(state, base + first) - level) < LEVEL_GAP
         if lanes.count(in_the_way & (lanes.indices(first) < count)):
             return False
     return True
@@ -56,17 +58,14 @@ def has_room_for_logged(model: Model, state: State, world: int, at: int) -> bool
     """Tell whether the replayed body at `at` is clear of all that do not follow the log."""
     for row in rows_of(model, world):
         if state.status[row] >= LIVE or state.stopped[row]:
-            speed, cos, sin = state.speed[row], state.cos[row], state.sin[row]
-            pose, half = (state.x[row], state.y[row], cos, sin), f32(0.5)
-            body = state.length[row] * half, state.width[row] * half, speed * cos, speed * sin
-            if _is_in_the_way(model, state, world, at, (pose, body, state.level[row])):
+            car = pose_of(state, row), body_of(state, row), state.level[row]
+            if _is_in_the_way(model, state, world, at, car):
                 return False
     for slot in range(world * model.traffic_slots, (world + 1) * model.traffic_slots):
         if state.traffic_modes[slot] == DRIVING:
-            pose, speed = record(state.traffic_poses, slot), state.traffic_speeds[slot]
-            length, width = state.traffic_sizes[slot, 0], state.traffic_sizes[slot, 1]
-            body = length, width, speed * pose[2], speed * pose[3]
-            if _is_in_the_way(model, state, world, at, (pose, body, state.traffic_levels[slot])):
+            pose = record(state.traffic_poses, slot)
+            car = pose, body_in(state, slot), state.traffic_levels[slot]
+            if _is_in_the_way(model, state, world, at, car):
                 return False
     return True
 
@@ -76,7 +75,7 @@ def _is_in_the_way(
     model: Model, state: State, world: int, at: int, car: tuple[Records, Records, Lanes]
 ) -> bool:
     pose, (length, width, velocity_x, velocity_y), level = car
-    if model.is_layered[state.scene[world]] and abs(state.circles[3, at] - level) >= LEVEL_GAP:
+    if not is_level_with(model, state, world, level, at):
         return False
     body = length + _LOGGED_BERTH, width + _LOGGED_BERTH, velocity_x, velocity_y
     its_pose, its = record(state.poses, at), record(state.bodies, at)

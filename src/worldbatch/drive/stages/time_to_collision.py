@@ -6,8 +6,7 @@ from worldbatch.core import lanes
 from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import boxes_meet, boxes_touch, record, turn_into
-from worldbatch.drive.stages.bodies import body_of, first_body, pose_of
-from worldbatch.drive.stages.collision import is_level_with
+from worldbatch.drive.stages.bodies import body_of, first_body, is_level_with, pose_of
 from worldbatch.drive.tables import Model, State
 
 LONGEST = f32(5)  # seconds, beyond which a constant velocity says nothing

@@ -9,22 +9,22 @@ from worldbatch.rigid.tables import Data
 logger = logging.getLogger("worldbatch")
 
 # By the field that counts it.
-SHORTFALLS = {
+WARNINGS = {
     "contacts_dropped": "has more contacts than its budget of {budget}, so some are dropped and "
     "its bodies may sink",
     "unconverged": "has constraints on which the solver stopped short of convergence",
 }
 
 
-class Shortfalls:
+class SolverWarnings:
     def __init__(self, data: Data) -> None:
         arrays = data.arrays()
         self._budget = arrays["contact_pair"].shape[1]
-        self._unsaid = {name: arrays[name] for name in SHORTFALLS}
+        self._unsaid = {name: arrays[name] for name in WARNINGS}
 
     def watch(self) -> None:
         for name, counts in list(self._unsaid.items()):
             if np.count_nonzero(counts):
                 del self._unsaid[name]
-                what = SHORTFALLS[name].format(budget=self._budget)
+                what = WARNINGS[name].format(budget=self._budget)
                 logger.warning("world %d %s; %s counts them", np.flatnonzero(counts)[0], what, name)
