@@ -57,6 +57,8 @@ def with_third_line(statement, **options):
         ("x = table[row + 10**9, 0]", "raised IndexError"),
         ("x = (1.0, 2.0)[row + 2]", "raised IndexError"),
         ("x = wb.random.peek(state, 10**9, 0)", "raised IndexError"),
+        ("x = 7 // (row - row)", "raised ZeroDivisionError"),
+        ("row %= row - row", "raised ZeroDivisionError"),
         ("out += table[0]", "could not be broadcast"),
         ("np.add(table[0], 1, out)", "could not be broadcast"),
         ("assert row < 0, 'no row'", "raised AssertionError: no row"),

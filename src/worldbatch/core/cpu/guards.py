@@ -1,6 +1,7 @@
 """Numba's pipeline for users' stages, in which every mistake is an error with the user's line."""
 
 import ctypes
+import operator
 import re
 import sys
 import traceback
@@ -34,6 +35,7 @@ _MARKED = 1 << 30  # in a status that tells a line; Numba's own exceptions count
 
 # Numba nests a callee's error in the text of its caller's. These brackets find it again.
 _LOCATED = re.compile("\N{LEFT CEILING}(.*?)\N{RIGHT CEILING}")
+_INTEGER_DIVISIONS = operator.floordiv, operator.ifloordiv, operator.mod, operator.imod
 _WRITING_METHODS = frozenset({"fill", "sort", "itemset"})
 _READ_ONLY = "it would modify readonly data: the state, the model or a constant"
 _PLAIN_WORDS = {
@@ -154,10 +156,23 @@ class Guards:
                 self._mark_exit(builder.block, loc)
 
     def check(self, inst: Any) -> None:
-        """Check that operands broadcast to a given output, which Numba's ufuncs take on trust."""
         expr: Any = getattr(inst, "value", None)
-        if not hasattr(expr, "op") or not self.context.enable_boundscheck:
+        if hasattr(expr, "op") and self.context.enable_boundscheck:
+            self._check_divisor(expr)
+            self._check_broadcast(expr)
+
+    def _check_divisor(self, expr: Any) -> None:
+        """Raise for an integer division by zero, which NumPy's error model makes 0."""
+        if expr.op not in ("binop", "inplace_binop") or expr.fn not in _INTEGER_DIVISIONS:
             return
+        if all(isinstance(self.typeof(each.name), types.Integer) for each in (expr.lhs, expr.rhs)):
+            is_zero = cgutils.is_null(self.builder, self.loadvar(expr.rhs.name))
+            with cgutils.if_unlikely(self.builder, is_zero):
+                message = "integer division or modulo by zero"
+                self.call_conv.return_user_exc(self.builder, ZeroDivisionError, (message,))
+
+    def _check_broadcast(self, expr: Any) -> None:
+        """Check that operands broadcast to a given output, which Numba's ufuncs take on trust."""
         if expr.op == "inplace_binop":
             output, operands = expr.lhs, [expr.rhs]
         elif expr.op == "call" and self._is_ufunc_with_output(expr):
