@@ -11,7 +11,8 @@ from benchmarks.figure import Figure, Inputs, Rounds, spell
 from worldbatch.adapters.sb3 import BatchVecEnv
 from worldbatch.evaluate import RandomPolicy
 
-ROUNDS, STEPS = 5, 91
+ROUNDS = 5
+STEPS = 91
 OPTIONS: dict[str, Any] = {"num_envs": 1024, "threads": 1}
 
 
@@ -19,10 +20,13 @@ class Case:
     """Plays random legal actions, restarts included, and times the steps alone."""
 
     def __init__(self, env: wb.BatchEnv, step: Callable[[Any], Any], info: dict[str, Any]) -> None:
-        self._policy, self._step, self._info = RandomPolicy(env), step, info
+        self._policy = RandomPolicy(env)
+        self._step = step
+        self._info = info
 
     def steps_per_second(self) -> float:
-        active, seconds = 0, 0.0
+        active = 0
+        seconds = 0.0
         for _ in range(STEPS):
             actions = self._policy(None, self._info)
             active += int(np.count_nonzero(self._info["active"]))

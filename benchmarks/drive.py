@@ -21,7 +21,9 @@ from benchmarks.figure import (
 from worldbatch.drive import Scene
 from worldbatch.evaluate import measure_speed
 
-ROWS, ROUNDS, SECONDS = 1034, 15, 0.3
+ROWS = 1034
+ROUNDS = 15
+SECONDS = 0.3
 USUAL: dict[str, Any] = {"num_envs": ROWS, "threads": 1, "copy": False, "on_infraction": "ignore"}
 PLAIN = USUAL | {"encoding": "plain", "partner_slots": 63, "lane_slots": 100, "edge_slots": 100}
 PEER = "PufferDrive"

@@ -11,9 +11,14 @@ from benchmarks import training
 from worldbatch.core import machine
 from worldbatch.evaluate import measure_speed
 
-SECONDS, TRAINING_MINUTES = 2.0, 0.5
+SECONDS = 2.0
+TRAINING_MINUTES = 0.5
 DRIVE = {"encoding": "plain", "partner_slots": 63, "lane_slots": 100, "edge_slots": 100}
-DRIVE_ROWS, LEGGED_ROWS, PACK_ROWS, TRAINING_ROWS, CPU_ROWS = 2**18, 2**15, 2**18, 2**16, 2**14
+DRIVE_ROWS = 2**18
+LEGGED_ROWS = 2**15
+PACK_ROWS = 2**18
+TRAINING_ROWS = 2**16
+CPU_ROWS = 2**14
 
 
 def rate(task: str, options: Mapping[str, Any]) -> float:

@@ -11,7 +11,9 @@ from benchmarks.figure import Figure, Inputs, Rounds, spell, start_up
 from worldbatch.evaluate import measure_speed
 from worldbatch.pack import PackEnv, Packer
 
-ROUNDS, SECONDS, SEQUENCES = 5, 0.3, 16
+ROUNDS = 5
+SECONDS = 0.3
+SEQUENCES = 16
 USUAL: dict[str, Any] = {"items": "cut2", "num_envs": 1024, "threads": 1, "copy": False}
 BARE = {"placement_slots": 0}
 # Items grow with the floor, so that an episode is as long.
@@ -48,12 +50,14 @@ def figures(inputs: Inputs) -> Iterator[Figure]:
 def seconds_for_a_box(items: str, rotation: bool) -> float:
     env = PackEnv(items=items, num_envs=SEQUENCES, preview=64, placement_slots=0)
     env.reset(seed=1)
-    planner, spent = Packer(items=items, rotation=rotation), []
+    planner = Packer(items=items, rotation=rotation)
+    spent = []
     planner.place((2, 2, 2))  # loads the kernels
     for sizes in env.items():
         planner.reset()
         for size in sizes[sizes[:, 0] > 0]:
-            start, placement = time.perf_counter(), planner.place(size)
+            start = time.perf_counter()
+            placement = planner.place(size)
             spent.append(time.perf_counter() - start)
             if placement is None:
                 break

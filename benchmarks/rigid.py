@@ -23,7 +23,10 @@ from worldbatch.rigid.legged import deployment
 from worldbatch.rigid.model.source import unpack
 from worldbatch.rigid.speed import compare
 
-WORLDS, MANY_WORLDS, ROUNDS, STEPS = 256, 4096, 5, 100
+WORLDS = 256
+MANY_WORLDS = 4096
+ROUNDS = 5
+STEPS = 100
 
 
 def figures(inputs: Inputs) -> Iterator[Figure]:
@@ -76,7 +79,8 @@ def memory(name: str, model: Any) -> Figure:
 
 def task_speed() -> Figure:
     """The shipped policy walks, and a `Simulation` repeats each step from the same state."""
-    policy, rounds = wb.load_policy("legged", deterministic=True), []
+    policy = wb.load_policy("legged", deterministic=True)
+    rounds = []
     simulation = Simulation(own_model(), WORLDS, threads=1)
     with policy.make_env(num_envs=WORLDS, threads=1, copy=False, noise=1.0) as env:
         physics = functools.partial(simulation.step, env.deployment()[0]["substeps"])

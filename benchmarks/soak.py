@@ -20,11 +20,13 @@ from worldbatch.evaluate import RandomPolicy
 from worldbatch.learn import checkpoint
 from worldbatch.learn.folder import LOG
 
-CYCLES, KILLS = 1000, 20
+CYCLES = 1000
+KILLS = 20
 STEPS = {"drive": 100_000_000, "pack": 100_000_000, "legged": 10_000_000}
 WARM_UP = 0.05  # the share of a run in which caches and the allocator may still grow
 MOST_GROWTH = 16e6  # bytes
-ITERATIONS, BATCH = 60, 2048
+ITERATIONS = 60
+BATCH = 2048
 # Every iteration is saved, so that many kills land inside a save.
 TRAINING = (
     f"--steps {ITERATIONS * BATCH} --batch-size {BATCH} --minibatch-size 512 --num-envs 128 "
@@ -51,7 +53,8 @@ def held() -> Held:
 
 def stays_flat(work: Iterator[int], total: int, unit: str) -> tuple[bool, str]:
     """Take amounts of work up to the total, and compare the end with the end of the warm-up."""
-    done, before = 0, None
+    done = 0
+    before = None
     while done < total:
         done += next(work)
         before = before or (held() if done >= WARM_UP * total else None)
@@ -73,7 +76,8 @@ def cycles(task: str) -> tuple[bool, str]:
 
 def steps(task: str) -> tuple[bool, str]:
     def work(env: wb.BatchEnv) -> Iterator[int]:
-        policy, (obs, info) = RandomPolicy(env), env.reset()
+        policy = RandomPolicy(env)
+        (obs, info) = env.reset()
         while True:
             active = int(np.count_nonzero(info["active"]))
             obs, reward, *_, info = env.step(policy(obs, info))
@@ -89,8 +93,10 @@ def steps(task: str) -> tuple[bool, str]:
 def kills(task: str) -> tuple[bool, str]:
     """A run that is killed again and again must end exactly as one that is left alone."""
     with tempfile.TemporaryDirectory() as folder:
-        calm, troubled = Path(folder, "calm"), Path(folder, "troubled")
-        start, trainer = time.monotonic(), _train(task, calm)
+        calm = Path(folder, "calm")
+        troubled = Path(folder, "troubled")
+        start = time.monotonic()
+        trainer = _train(task, calm)
         _await_iteration(trainer, calm, 1)
         starting = time.monotonic() - start
         trainer.wait()

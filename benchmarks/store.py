@@ -16,7 +16,8 @@ from worldbatch.drive import DriveEnv, Scene, convert
 from worldbatch.drive.store.packing import pack
 from worldbatch.drive.store.writing import Writer
 
-ROUNDS, EPISODES = 15, 10
+ROUNDS = 15
+EPISODES = 10
 CACHED = 2000  # scenes, few enough to stay in the system's cache
 
 
@@ -27,7 +28,8 @@ def figures(inputs: Inputs) -> Iterator[Figure]:
         write_copies(inputs.load_scenes(), Path(folder), inputs.stored_scenes)
         start = time.perf_counter()
         with DriveEnv(scenes=folder, **USUAL) as env:
-            made, planned = time.perf_counter() - start, env.memory.total_bytes
+            made = time.perf_counter() - start
+            planned = env.memory.total_bytes
         name = f"{inputs.stored_scenes:,} scenes"
         yield Figure(f"an env on a store of {name}", f"{made:.2f} s", f"{planned / 1e6:.0f} MB")
         yield streaming(f"streaming {name}", folder)
@@ -72,7 +74,8 @@ def streaming(name: str, folder: str, **options: Any) -> Figure:
 def rate(env: DriveEnv) -> float:
     """Return agent-steps a second over whole episodes, and let the env's thread catch up."""
     actions = [env.action_space.sample() for _ in range((env.options.episode_length or 0) + 1)]
-    active, start = 0, time.perf_counter()
+    active = 0
+    start = time.perf_counter()
     for action in actions * EPISODES:
         active += int(np.count_nonzero(env.step(action)[4]["active"]))
     spent = time.perf_counter() - start

@@ -12,8 +12,12 @@ from worldbatch.drive import Scene, load_scenes
 from worldbatch.drive.agents import Agents, StopLines
 from worldbatch.drive.tables import DRIVING
 
-STEPS, WORLDS, REPORTED = 2000, 8, (200, 1000, 2000)
-MOVING, STUCK_STEPS = 0.5, 450  # m/s; and steps of standing, more than any cycled light is red
+STEPS = 2000
+WORLDS = 8
+REPORTED = (200, 1000, 2000)
+# m/s; and steps of standing, more than any cycled light is red
+MOVING = 0.5
+STUCK_STEPS = 450
 LONG: dict[str, Any] = {"episode_length": STEPS + 1, "on_goal": "renew", "threads": 1}
 
 
@@ -41,7 +45,8 @@ def stand(env: Any) -> None:
 def slots_of(env: Any, cars: Agents) -> NDArray[np.int64]:
     """Added cars have no index, but `agents()` lists them in the order of their bodies."""
     owners, counts, modes = env.read("owners", "body_count", "traffic_modes")
-    owners, index = owners.reshape(len(counts), -1), cars.index.copy()
+    owners = owners.reshape(len(counts), -1)
+    index = cars.index.copy()
     objects = np.array([len(scene.id) for scene in env.scenes])[env.read("scene")[0], None]
     index[index < 0] = owners[(owners >= objects) & (np.arange(owners.shape[1]) < counts[:, None])]
     return np.asarray(cars.world * (len(modes) // len(counts)) + index)
@@ -74,8 +79,12 @@ class Traffic:
         return set(zip(a[touch].tolist(), b[touch].tolist(), strict=True))
 
     def _overlap(self, a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
-        to, turn = (self.place[b] - self.place[a]) / self.facing[a], self.facing[b] / self.facing[a]
-        cos, sin, own, its = abs(turn.real), abs(turn.imag), self.size[a], self.size[b]
+        to = (self.place[b] - self.place[a]) / self.facing[a]
+        turn = self.facing[b] / self.facing[a]
+        cos = abs(turn.real)
+        sin = abs(turn.imag)
+        own = self.size[a]
+        its = self.size[b]
         along = abs(to.real) <= own.real + its.real * cos + its.imag * sin
         return np.asarray(along & (abs(to.imag) <= own.imag + its.real * sin + its.imag * cos))
 
@@ -88,14 +97,16 @@ def red_lights_run(before: Traffic, now: Traffic, lines: StopLines) -> int:
     lines = lines[lines.shows == "red"]
     moving = before.present & now.present & (now.speed > 0)
     car, line = np.nonzero(moving[:, None] & (now.world[:, None] == lines.world))
-    old, new = before.nose_beyond(lines, car, line), now.nose_beyond(lines, car, line)
+    old = before.nose_beyond(lines, car, line)
+    new = now.nose_beyond(lines, car, line)
     rules = (now.facing[car] * np.exp(-1j * lines.heading[line])).real > 0.5
     return len(set(car[rules & (old.real <= 0) & (new.real > 0) & (abs(new.imag) < 1.5)]))
 
 
 def behaviour(env: Any) -> dict[str, str]:
     sums: Counter[str] = Counter()
-    before, moving = Traffic(env), []
+    before = Traffic(env)
+    moving = []
     for step in range(1, STEPS + 1):
         stand(env)
         now = Traffic(env)

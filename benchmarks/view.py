@@ -11,13 +11,16 @@ from worldbatch.cli.filming import filming
 from worldbatch.drive import DriveEnv, DriveOptions, Scene
 from worldbatch.evaluate import RandomPolicy
 
-MOST_SCENES, FRAMES = 8, 91
+MOST_SCENES = 8
+FRAMES = 91
 
 
 def figures(inputs: Inputs) -> Iterator[Figure]:
-    rates, sizes = [], []
+    rates = []
+    sizes = []
     with tempfile.TemporaryDirectory() as folder:
-        video, html = f"{folder}/clip.mp4", f"{folder}/replay.html"
+        video = f"{folder}/clip.mp4"
+        html = f"{folder}/replay.html"
         for scene in inputs.load_scenes()[:MOST_SCENES]:
             rates.append(FRAMES / seconds_to_film(scene, video=video))
             seconds_to_film(scene, html=html)
@@ -29,7 +32,8 @@ def figures(inputs: Inputs) -> Iterator[Figure]:
 def seconds_to_film(scene: Scene, video: str | None = None, html: str | None = None) -> float:
     """Random actions leave the most marks of infractions. The streets are drawn inside the time."""
     with DriveEnv(scenes=scene, on_goal="ignore", **DriveOptions.FOR_EVALUATION) as env:
-        policy, (obs, info) = RandomPolicy(env), env.reset()
+        policy = RandomPolicy(env)
+        (obs, info) = env.reset()
         env.render()
         start = time.perf_counter()
         with filming(video, html) as clip:

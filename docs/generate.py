@@ -22,7 +22,8 @@ def options(path: str) -> str:
     lines = ["| option | default | meaning |", "|---|---|---|"]
     for field in dataclasses.fields(kind):
         if field.name in kind.__annotations__:
-            hint, meaning = kind.hints()[field.name], kind.help()[field.name]
+            hint = kind.hints()[field.name]
+            meaning = kind.help()[field.name]
             if get_origin(hint) is Literal:
                 choices = (f"`{choice}`" for choice in get_args(hint) if str(choice).islower())
                 meaning += f" One of {', '.join(choices)}."
@@ -45,7 +46,8 @@ def part(task: str, name: str, *settings: str) -> str:
 
 
 def _layout_of(task: str, settings: tuple[str, ...]) -> wb.Layout:
-    family, pairs = registry.task(task).env, (setting.split("=") for setting in settings)
+    family = registry.task(task).env
+    pairs = (setting.split("=") for setting in settings)
     given = {name: text if text.islower() else ast.literal_eval(text) for name, text in pairs}
     return wb.Layout(family.describe(family.options_type.parse(given)).parts)
 

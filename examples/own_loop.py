@@ -7,7 +7,8 @@ import worldbatch as wb
 
 def steer(obs: wb.Floats, layout: wb.Layout) -> wb.Floats:
     """Return accelerations and steering within ±1. The layout names each column."""
-    ego, column = layout.split(obs)["ego"], layout["ego"].index
+    ego = layout.split(obs)["ego"]
+    column = layout["ego"].index
     bearing = np.arctan2(ego[:, column("goal_sin")], ego[:, column("goal_cos")])
     too_slow_by = ego[:, column("pace")] - ego[:, column("speed")]
     return np.column_stack([3 * too_slow_by, bearing]).clip(-1, 1)

@@ -11,7 +11,8 @@ from worldbatch.adapters.sb3 import BatchVecEnv
 def utilisation(model: MaskablePPO) -> float:
     """Return how full the model gets 256 bins, with items that it has not seen."""
     env = BatchVecEnv("pack", num_envs=256, placement_slots=0, seed=1)
-    obs, filled = env.reset(), dict[int, float]()
+    obs = env.reset()
+    filled = dict[int, float]()
     while len(filled) < env.num_envs:
         actions, _ = model.predict(obs, action_masks=env.action_masks())
         obs, _, dones, infos = env.step(actions)  # type: ignore[assignment]

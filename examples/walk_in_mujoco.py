@@ -22,7 +22,8 @@ def walk(folder: Path, command: list[float]) -> None:
         sys.exit("this example supplies neither a velocity nor a scan")
     network = onnxruntime.InferenceSession(folder / "policy.onnx")
     model = mujoco.MjSpec.from_file(str(folder / facts["model"])).compile()
-    data, base = mujoco.MjData(model), facts["base"]
+    data = mujoco.MjData(model)
+    base = facts["base"]
     data.qpos = facts["home_qpos"]
     mujoco.mj_kinematics(model, data)
     top = data.xpos[base] + [0, 0, 100]
@@ -35,8 +36,12 @@ def walk(folder: Path, command: list[float]) -> None:
     actuators, home = ([servo[key] for servo in facts["driven"]] for key in ("actuator", "home"))
     joints = model.actuator_trnid[actuators, 0]
     frames: collections.deque[np.ndarray] = collections.deque(maxlen=facts["history"])
-    action, phase, speeds = np.zeros(len(home)), 0.0, []
-    quat, axes, velocity = np.zeros(4), np.zeros((3, 3)), np.zeros(6)
+    action = np.zeros(len(home))
+    phase = 0.0
+    speeds = []
+    quat = np.zeros(4)
+    axes = np.zeros((3, 3))
+    velocity = np.zeros(6)
 
     for _ in range(round(SECONDS * facts["control_rate"])):
         mujoco.mj_forward(model, data)

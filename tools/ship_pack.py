@@ -17,7 +17,8 @@ from worldbatch.pack.planner.score import GENERAL, SCORES, score_arrays, score_n
 
 def ship(run: str) -> None:
     policy = wb.load_policy(run)
-    options, weights = policy.manifest.env.options, policy.agent.state_dict()
+    options = policy.manifest.env.options
+    weights = policy.agent.state_dict()
     name = score_name(options["items"], options["rotation"])
     arrays = score_arrays({key: value.numpy() for key, value in weights.items()})
     np.savez(SCORES / f"{name}.npz", **arrays)

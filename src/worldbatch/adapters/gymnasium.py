@@ -30,7 +30,8 @@ class RowEnv(gymnasium.Env[Floats, Any]):
         self.batch = registry.task(task).env(**options | {"copy": True})
         self.observation_space = self.batch.single_observation_space
         self.action_space = self.batch.single_action_space
-        self.metadata, self.render_mode = _metadata(self.batch), self.batch.render_mode
+        self.metadata = _metadata(self.batch)
+        self.render_mode = self.batch.render_mode
         self._info: Info = {}
 
     def reset(

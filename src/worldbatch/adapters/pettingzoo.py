@@ -45,7 +45,8 @@ class DriveParallelEnv(ParallelEnv):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         fixed = {"num_envs": None, "autoreset_mode": "disabled"}
         given = DriveOptions.parse(rows.fixed_options("a ParallelEnv", options, **fixed))
-        every, recipe = list(each_scene(given)), Recipe.of(given)
+        every = list(each_scene(given))
+        recipe = Recipe.of(given)
         cars = [prepare(scene, recipe).rows(given.added_cars) for scene in every]
         if not any(cars):
             raise nobody_to_control(given, len(every))
@@ -59,7 +60,8 @@ class DriveParallelEnv(ParallelEnv):  # type: ignore[misc]
         self.render_mode = given.render_mode
         self.possible_agents = [f"car_{row}" for row in range(max(cars))]
         self.agents: list[str] = []
-        seen, done = self.batch.single_observation_space, self.batch.single_action_space
+        seen = self.batch.single_observation_space
+        done = self.batch.single_action_space
         self.observation_spaces = dict.fromkeys(self.possible_agents, seen)
         self.action_spaces = {name: deepcopy(done) for name in self.possible_agents}
         self.state_space = batch_space(seen, len(self.possible_agents))
@@ -81,10 +83,12 @@ class DriveParallelEnv(ParallelEnv):  # type: ignore[misc]
             self._rng = np.random.default_rng(resets.checked_seed(seed))
         scene = self.scenes[self._scene_index(options)]
         if scene is not self.batch.scenes[0]:
-            previous, self.batch = self.batch, DriveEnv(scenes=scene, **self._options)
+            previous = self.batch
+            self.batch = DriveEnv(scenes=scene, **self._options)
             previous.close()
         obs, info = rows.start_episode(self.batch, int(self._rng.integers(2**63)))
-        self._obs, started = obs, np.flatnonzero(info["active"])
+        self._obs = obs
+        started = np.flatnonzero(info["active"])
         self.agents = self._names(started)
         return self._by_name(started, obs[started]), self._infos(started, info)
 

@@ -53,7 +53,8 @@ def run(arguments: Sequence[str]) -> None:
         f"{task.name}: {env.num_envs} rows of {env.layout.width} numbers in {env.num_worlds} "
         f"worlds, threads={env.threads}; only the {speed.active_share:.0%} of active rows count"
     )
-    step, fill = speed.steps_per_second, speed.fill_rows_per_second
+    step = speed.steps_per_second
+    fill = speed.fill_rows_per_second
     output.print_table(
         ("", "rows/s", "ms a batch"),
         [

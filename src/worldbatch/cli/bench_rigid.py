@@ -32,8 +32,10 @@ def run(arguments: Sequence[str]) -> None:
     if flags.model is None:
         raise InputError("name an MJCF file: worldbatch bench rigid --model FILE")
     with Simulation(flags.model, **(USUAL | options)) as simulation:
-        found, planned = compare(simulation, flags.rounds), simulation.memory.total_bytes
-    worlds, threads = simulation.worlds, simulation.threads
+        found = compare(simulation, flags.rounds)
+        planned = simulation.memory.total_bytes
+    worlds = simulation.worlds
+    threads = simulation.threads
     if flags.json:
         sizes = {"worlds": worlds, "threads": threads, "planned_bytes": planned}
         output.print_json(

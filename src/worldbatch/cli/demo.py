@@ -27,7 +27,8 @@ from worldbatch.evaluate import Clip, evaluate, measure_speed
 from worldbatch.view.frames import Frame
 
 _MOST_SCENES = 32
-_PANEL, _GAP = (640, 480), 8  # pixels
+_PANEL = (640, 480)  # pixels
+_GAP = 8  # pixels
 _SECONDS_BETWEEN_LINES = 4
 
 
@@ -138,7 +139,8 @@ def _speed(task: str, data: Mapping[str, Any]) -> tuple[str, str]:
 
 def _side_by_side(jobs: Mapping[str, tuple[Any, ...]]) -> list[Any]:
     """Run each `(function, *arguments)` in a process, since one compiles on one core at a time."""
-    workers, spawn = min(machine.usable_cores(), len(jobs)), multiprocessing.get_context("spawn")
+    workers = min(machine.usable_cores(), len(jobs))
+    spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(workers, spawn, _keep_quiet) as pool:
         futures = {name: pool.submit(*job) for name, job in jobs.items()}
         _report_progress(futures)
@@ -152,7 +154,8 @@ def _keep_quiet() -> None:
 
 
 def _report_progress(futures: Mapping[str, Future[Any]]) -> None:
-    start, known = time.monotonic(), set(cache_folder().glob("*.kernel"))
+    start = time.monotonic()
+    known = set(cache_folder().glob("*.kernel"))
     while left := [name for name, future in futures.items() if not future.done()]:
         new = len(set(cache_folder().glob("*.kernel")) - known)
         compiled = f"; kernels compiled for later runs too: {new}" * bool(new)

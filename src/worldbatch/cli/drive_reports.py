@@ -58,7 +58,8 @@ def as_json(findings: Findings) -> dict[str, Any]:
 
 
 def print_findings(findings: Findings) -> None:
-    report, policies = findings.report, findings.policies
+    report = findings.report
+    policies = findings.policies
     print(f"settings: {output.describe(report.options)}\n")
     title = "drive among humans" if findings.among_humans else "drive"
     print_report(f"{title}, policy {' with '.join(policies)}", report)

@@ -124,7 +124,8 @@ def _was_trained_on(training: Any, report: Report, survey: Survey) -> bool:
     """Compare scenes by content, or by path where a checkpoint holds no keys of them."""
     if training.data_keys:
         return any(int(key, 16) in survey.data_keys for key in training.data_keys.split())
-    trained, scored = training.env.options, report.options.as_dict()
+    trained = training.env.options
+    scored = report.options.as_dict()
     if "scenes" in trained and trained["scenes"] is None:
         return scored["scenes"] is None and scored["seed"] == trained["seed"]
     pairs = itertools.product(_paths(trained.get("scenes")), _paths(scored["scenes"]))

@@ -31,7 +31,9 @@ def filming(
     with contextlib.ExitStack() as stack:
         film = None if video is None else stack.enter_context(view.Video(video, fps=1))
         replay = None if html is None else stack.enter_context(view.Replay(html, fps=1))
-        trail, chosen, steps = view.Trail(), ChosenCar(observer), itertools.count()
+        trail = view.Trail()
+        chosen = ChosenCar(observer)
+        steps = itertools.count()
 
         def record(env: Any, row: int) -> None:
             if isinstance(env, DriveEnv) and (replay or observer is not None):
@@ -62,7 +64,8 @@ class ChosenCar:
     """The car with an id or, without one, the one in the middle of the traffic until it leaves."""
 
     def __init__(self, identity: int | None) -> None:
-        self._id, self._row = identity, -1
+        self._id = identity
+        self._row = -1
 
     def row(self, env: DriveEnv, neighbour: int) -> int:
         """Return its row, given any row of its world."""

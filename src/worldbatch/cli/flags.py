@@ -36,7 +36,8 @@ def parse(program: str, arguments: Sequence[str], *kinds: type[Settings]) -> lis
     flags = {field[0]: field for kind in reversed(kinds) for field in _fields(kind)}
     order = dict.fromkeys(field[0] for kind in kinds for field in _fields(kind))
     parser = dataclasses.make_dataclass("Flags", [flags[name] for name in order], kw_only=True)
-    arguments, complaint = _with_switches_spelt_out(arguments, kinds), io.StringIO()
+    arguments = _with_switches_spelt_out(arguments, kinds)
+    complaint = io.StringIO()
     try:
         with contextlib.redirect_stderr(complaint):
             parsed: Any = tyro.cli(
@@ -70,7 +71,8 @@ def parse_task(
     task = registry.task(arguments[0])
     values = parse(f"{program} {task.name}", arguments[1:], own, *more, task.env.options_type)
     if path := values[0].get("stages"):
-        options, defined = values[-1], load_stages(expanded(path))
+        options = values[-1]
+        defined = load_stages(expanded(path))
         for name in set(TERM_OPTIONS) & set(defined):
             options[name] = _overlay(defined[name], options.get(name, {}))
     return task, values
@@ -107,17 +109,23 @@ def _with_switches_spelt_out(
 
 
 def _fields(kind: type[Settings]) -> list[tuple[str, Any, Any]]:
-    fields, texts = [], kind.help()
+    fields = []
+    texts = kind.help()
     for field in dataclasses.fields(kind):
-        hint, default, metavar = kind.hints()[field.name], field.default, None
+        hint = kind.hints()[field.name]
+        default = field.default
+        metavar = None
         if field.name == "rewards":
-            hint, metavar = dict[str, float], "NAME WEIGHT [...]"
+            hint = dict[str, float]
+            metavar = "NAME WEIGHT [...]"
         elif field.name == "reward_ranges":
-            hint, metavar = dict[str, tuple[float, float]], "NAME LOW HIGH [...]"
+            hint = dict[str, tuple[float, float]]
+            metavar = "NAME LOW HIGH [...]"
         elif field.name in TERM_OPTIONS:
             continue
         elif hint is Any:  # paths or names; from Python it takes objects too
-            hint, metavar = tuple[str, ...] | None, "VALUE [...]"
+            hint = tuple[str, ...] | None
+            metavar = "VALUE [...]"
             default = (default,) if isinstance(default, str) else default
         argument = tyro.conf.arg(help=texts.get(field.name), metavar=metavar)
         copy = dataclasses.field(default=default, default_factory=field.default_factory)

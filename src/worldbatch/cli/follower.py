@@ -27,7 +27,9 @@ START_SECONDS = 15.0  # in which a run that was launched with the viewer takes i
 
 def wait_for_run(source: str) -> None:
     """Wait while `source` may be the folder of a run that has yet to write a checkpoint."""
-    folder, deadline, has_told = expanded(source), time.monotonic() + START_SECONDS, False
+    folder = expanded(source)
+    deadline = time.monotonic() + START_SECONDS
+    has_told = False
     while source not in registry.names() and checkpoint.latest(folder) is None:
         if not _is_taken(folder):
             if time.monotonic() > deadline or not _is_unused(folder):
@@ -59,8 +61,12 @@ class Follower:
     def __init__(
         self, task: Task, run: Path, first: Path, asked: Given, deterministic: bool | None
     ) -> None:
-        self._task, self._asked, self._deterministic = task, asked, deterministic
-        self._run, self._seen, self._looked = run, first, time.monotonic()
+        self._task = task
+        self._asked = asked
+        self._deterministic = deterministic
+        self._run = run
+        self._seen = first
+        self._looked = time.monotonic()
         self._policy_for, self.options = choose_policy(task, str(first), asked, deterministic)
         self._policy: Any = None
         self._trouble = ""
@@ -91,7 +97,8 @@ class Follower:
         self._seen = newest
         try:
             policy_for, _ = choose_policy(self._task, str(newest), self._asked, self._deterministic)
-            self._policy, self._policy_for = policy_for(self._env), policy_for
+            self._policy = policy_for(self._env)
+            self._policy_for = policy_for
             self._trouble = ""
         except InputError as error:
             self._trouble = f"; passing over checkpoint {newest.name}: {error}"

@@ -27,7 +27,10 @@ def run(arguments: Sequence[str]) -> None:
     flags = ImitationFlags.parse(given)
     if task.name != "drive" or flags.out is None:
         raise InputError("only driving has logs: worldbatch imitation drive --out DIR")
-    folder, batches, pairs, files = expanded(flags.out), demonstrations(**options), 0, 0
+    folder = expanded(flags.out)
+    batches = demonstrations(**options)
+    pairs = 0
+    files = 0
     make_folder(folder)
     if any(folder.iterdir()):
         raise InputError(f"{folder} is not empty; choose another folder")

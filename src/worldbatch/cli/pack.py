@@ -51,7 +51,8 @@ def run(arguments: Sequence[str]) -> None:
 @contextlib.contextmanager
 def _held_warnings() -> Iterator[list[logging.LogRecord]]:
     """Keep warnings for the end, where they are seen, so that an error stays one line."""
-    logger, holder = logging.getLogger("worldbatch"), logging.handlers.BufferingHandler(sys.maxsize)
+    logger = logging.getLogger("worldbatch")
+    holder = logging.handlers.BufferingHandler(sys.maxsize)
     logger.addHandler(holder)
     try:
         yield holder.buffer
@@ -89,7 +90,8 @@ def _print(plans: Sequence[Plan], flags: PackFlags, doubts: Sequence[str]) -> No
 
 
 def _warnings(plan: Plan) -> Iterable[str]:
-    order, fill = plan.order, max((load.utilisation for load in plan.bins), default=0)
+    order = plan.order
+    fill = max((load.utilisation for load in plan.bins), default=0)
     if order.boxes and fill < _SUSPECT_FILL:
         yield f"the fill is under {_SUSPECT_FILL:.0%}; are the bin and the boxes in the same unit?"
     if plan.unplaced:

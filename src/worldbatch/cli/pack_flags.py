@@ -122,7 +122,9 @@ def _with_sides_apart(arguments: list[str]) -> list[str]:
 
 def _with_one_column_map(arguments: list[str]) -> list[str]:
     """Join repeats of --columns, since each refusal suggests one."""
-    rest, maps, words = [], [], iter(arguments)
+    rest = []
+    maps = []
+    words = iter(arguments)
     for word in words:
         flag, is_joined, value = word.partition("=")
         if flag == "--columns":

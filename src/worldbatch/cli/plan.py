@@ -24,7 +24,8 @@ class PlanFlags(TaskFlags):
 def run(arguments: Sequence[str]) -> None:
     training = [TrainConfig] if "--train" in arguments else []
     task, (given, *settings, options) = parse_task("plan", arguments, PlanFlags, *training)
-    flags, free = PlanFlags.parse(given), machine.free_memory()
+    flags = PlanFlags.parse(given)
+    free = machine.free_memory()
     plan = api.plan(task.name, train=flags.train, **ChainMap(options, *settings))
     if flags.json:
         totals = {"task": task.name, "total_bytes": plan.total_bytes, "free_bytes": free}

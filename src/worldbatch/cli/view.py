@@ -72,7 +72,10 @@ class _Screen:
     def __init__(
         self, task: Task, viewer: view.Viewer, speed: float, note: Callable[[], str]
     ) -> None:
-        self._task, self._viewer, self._speed, self._note = task, viewer, speed, note
+        self._task = task
+        self._viewer = viewer
+        self._speed = speed
+        self._note = note
 
     def batches(self, options: Options) -> Iterator[Options]:
         return self._task.env.evaluation_batches(options)
@@ -82,7 +85,8 @@ class _Screen:
         self.observe(env)
 
     def observe(self, env: BatchEnv, playing: object = None) -> None:
-        frames, fps = observed_frames(env), env.metadata["render_fps"] * self._speed
+        frames = observed_frames(env)
+        fps = env.metadata["render_fps"] * self._speed
         marked = view.Frames(len(frames), lambda row: self._trail.extend(frames.picture(row)))
         self._viewer.show(marked, fps, self._note())
 

@@ -96,10 +96,13 @@ class Batch:
     """
 
     def __init__(self, blueprint: Blueprint, options: Options) -> None:
-        self.blueprint, self._copy, self._on_gpu = blueprint, options.copy, options.on_gpu
+        self.blueprint = blueprint
+        self._copy = options.copy
+        self._on_gpu = options.on_gpu
         if options.memory_limit is not None:
             parse_size(options.memory_limit)  # `plan` checks no limit, but refuses one that is junk
-        self.rows, self.worlds = blueprint.rows, blueprint.worlds or blueprint.rows
+        self.rows = blueprint.rows
+        self.worlds = blueprint.worlds or blueprint.rows
         usual = min(machine.usable_cores(), self.rows // blueprint.rows_per_thread)
         self.threads = min(options.threads or max(usual, 1), self.worlds)
         self.mode = _MODES[options.autoreset_mode.replace("_", "").lower()]

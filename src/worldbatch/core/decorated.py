@@ -42,7 +42,8 @@ def overloads_of(function: FunctionType) -> list[FunctionType]:
 
 def casting(function: FunctionType, options: StageOptions) -> Callable[..., Any]:
     """Return an overload of the function that casts numbers as its signatures say."""
-    code, closure = function.__code__, function.__closure__
+    code = function.__code__
+    closure = function.__closure__
     untyped = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
     define(untyped, options._replace(signatures=()))
 

@@ -78,8 +78,10 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         given = self.given_options = self.options_type.parse(options)
         batch = Batch(self.describe(given), given)
         self.options = replace(given, episode_length=int(batch.values["episode_length"]))
-        self.memory, self.layout = batch.plan(), batch.layout
-        self.num_envs, self.num_worlds = batch.rows, batch.worlds
+        self.memory = batch.plan()
+        self.layout = batch.layout
+        self.num_envs = batch.rows
+        self.num_worlds = batch.worlds
         self.threads = batch.threads
         self._open(batch)
 
@@ -108,14 +110,16 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         self._state: Any = state
         self._info = batch.info
         self._constants = batch.constants
-        self._values, self._model_digest = batch.values, ""
+        self._values = batch.values
+        self._model_digest = ""
         self._stage_names = [launch.name for launch in batch.programs["step"]]
         self._seeded = self._started = False
         self._lock = ForkSafeLock()
         self.viewers: weakref.WeakSet[Any] = weakref.WeakSet()  # which close with the env
 
     def _make_runner(self, batch: Batch, model: Any, state: Any) -> Runner:
-        programs, later = batch.programs, {"refresh", *batch.blueprint.extra_programs}
+        programs = batch.programs
+        later = {"refresh", *batch.blueprint.extra_programs}
         if self._device:
             return CudaRunner(self._device, model, state, programs, later)
         together = batch.blueprint.worlds_together
@@ -137,7 +141,8 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
                 self._seed(worlds, self.options.seed)
             if seed is not None:
                 self._seed(worlds, seed)
-            self._state.reset_wanted[:], self._seeded = worlds, True
+            self._state.reset_wanted[:] = worlds
+            self._seeded = True
             self._runner.upload(("reset_wanted",))
             self._run("reset")
             return self._shown()

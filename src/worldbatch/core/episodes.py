@@ -109,11 +109,14 @@ def _count_down(model: Model, state: State, world: int) -> None:
 
 @stage
 def _restart(model: Model, state: State, world: int) -> None:
-    state.phase[world], state.clock[world] = RESTARTING, 0
+    state.phase[world] = RESTARTING
+    state.clock[world] = 0
     state.horizon[world] = model.episode_length
     state.episode[world] += 1
     state.faults[world] += state.faulty[world]
-    state.rows_left[world], state.faulty[world], state.cut_short[world] = True, False, False
+    state.rows_left[world] = True
+    state.faulty[world] = False
+    state.cut_short[world] = False
     for row in rows_of(model, world):
         state.status[row] = STARTING
 
@@ -157,7 +160,8 @@ def finish(model: Model, state: State, world: int) -> None:
     live = 0
     for row in rows_of(model, world):
         if not math.isfinite(state.reward[row]):
-            state.reward[row], state.faulty[world] = 0, True
+            state.reward[row] = 0
+            state.faulty[world] = True
         if state.terminated[row]:
             state.status[row] = ENDED
             state.active[row] = False
@@ -199,7 +203,8 @@ def activate(model: Model, state: State, world: int) -> None:
     _count_down(model, state, world)
     for row in rows_of(model, world):
         if state.status[row] == STARTING:
-            state.status[row], state.episode_start[row] = LIVE, True
+            state.status[row] = LIVE
+            state.episode_start[row] = True
             state.is_blank[row] = False
             for column in range(state.action.shape[1]):
                 state.action[row, column] = 0

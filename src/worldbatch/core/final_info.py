@@ -29,7 +29,8 @@ def keeper(state: Any, names: tuple[str, ...]) -> Stage:
     """Return the stage that copies a row's entries if it has ended, and else clears the copies."""
     *others, name = names
     keep_others = keeper(state, tuple(others)) if others else _keep_nothing
-    source, target = field_getter(name), field_getter(kept_name(name))
+    source = field_getter(name)
+    target = field_getter(kept_name(name))
     copy = _copier(len(state.fields[name].axes))
 
     @stage

@@ -48,15 +48,18 @@ class _StandIn:
     __array_ufunc__ = None
 
     def __init__(self, builder: Any = None, value: Any = None) -> None:
-        self.builder, self.value = builder, value
+        self.builder = builder
+        self.value = value
 
     def constant(self, other: Any) -> Any:
         return other.value if isinstance(other, _StandIn) else self.value.type(float(other))
 
     __add__ = __radd__ = _instruction("fadd")
     __mul__ = __rmul__ = _instruction("fmul")
-    __sub__, __rsub__ = _instruction("fsub"), _instruction("fsub", reverse=True)
-    __truediv__, __rtruediv__ = _instruction("fdiv"), _instruction("fdiv", reverse=True)
+    __sub__ = _instruction("fsub")
+    __rsub__ = _instruction("fsub", reverse=True)
+    __truediv__ = _instruction("fdiv")
+    __rtruediv__ = _instruction("fdiv", reverse=True)
 
     def __neg__(self) -> "_StandIn":
         return 0 - self  # NVVM does not read `fneg`

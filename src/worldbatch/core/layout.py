@@ -79,7 +79,8 @@ class Layout:
     @property
     def slices(self) -> Mapping[str, slice]:
         """The columns of each part. Together they cover a row exactly."""
-        slices, start = {}, 0
+        slices = {}
+        start = 0
         for part in self.parts:
             slices[part.name] = slice(start, start + part.width)
             start += part.width
@@ -104,7 +105,8 @@ class Layout:
                 start = self.slices[part.name].start + index * size
                 columns = f"{start}" if size == 1 else f"{start}-{start + size - 1}"
                 if part.interleaved:
-                    start, stride = self.slices[part.name].start + index, len(part.features)
+                    start = self.slices[part.name].start + index
+                    stride = len(part.features)
                     columns = f"{start} + {stride}i"
                 cells = (part.name, f"`{feature.name}`", columns, feature.unit, feature.meaning)
                 escaped = (cell.replace("|", r"\|") for cell in cells)

@@ -8,7 +8,8 @@ from numpy import float32 as f32
 from worldbatch.core import lanes
 from worldbatch.core.stage import stage
 
-PI, TWO_PI = f32(math.pi), f32(2 * math.pi)
+PI = f32(math.pi)
+TWO_PI = f32(2 * math.pi)
 
 
 @stage
@@ -35,7 +36,8 @@ def cos_sin(angle: Any) -> tuple[Any, Any]:
 @stage
 def angle_of(cos: Any, sin: Any) -> Any:
     """Return the angle of a direction, within ±π and to 3e-6, by Hastings' polynomial."""
-    along, across = abs(cos), abs(sin)
+    along = abs(cos)
+    across = abs(sin)
     ratio = lanes.minimum(along, across) / lanes.maximum(along, across)
     t = ratio * ratio
     angle = f32(-0.11643287) + t * (f32(0.05265332) + t * f32(-0.0117212))

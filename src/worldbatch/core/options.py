@@ -53,7 +53,8 @@ class Settings:
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Return the settings with these values, or raise an `InputError` that names one."""
-        hints, checked = cls.hints(), {}
+        hints = cls.hints()
+        checked = {}
         for name, value in values.items():
             if name not in hints:
                 raise unknown("option", name, hints)

@@ -21,7 +21,8 @@ class Port(Protocol):
 
 class HostPort:
     def __init__(self, state: State, space: Space[Any], names: Sequence[str], copy: bool) -> None:
-        self._reader, self._copy = ActionReader(space, state.action), copy
+        self._reader = ActionReader(space, state.action)
+        self._copy = copy
         self._outputs = [(name, getattr(state, name)) for name in names]
 
     def take(self, actions: Any) -> None:

@@ -26,7 +26,8 @@ def chosen_worlds(model: Model, options: Mapping[str, Any] | None) -> Bools:
     worlds: Bools = mask[model.first_row[:-1]]
     for row in np.flatnonzero(mask != worlds[model.world])[:1]:
         world = model.world[row]
-        first, last = model.first_row[world], model.first_row[world + 1] - 1
+        first = model.first_row[world]
+        last = model.first_row[world + 1] - 1
         raise InputError(f"reset_mask splits world {world}, which owns rows {first} to {last}")
     return worlds
 
@@ -41,7 +42,8 @@ def streams(model: Model, seed: Any) -> tuple[NDArray[np.uint64], Bools]:
         return stream_starts(checked_seed(seed), worlds), np.ones(worlds, bool)
     if getattr(seed, "ndim", 1) != 1 or len(seed) != len(model.world):
         raise InputError(f"a list of seeds needs one for each of the {len(model.world)} rows")
-    starts, is_given = np.zeros(worlds, np.uint64), np.zeros(worlds, bool)
+    starts = np.zeros(worlds, np.uint64)
+    is_given = np.zeros(worlds, bool)
     for world, each in zip(model.world, seed, strict=True):
         if each is not None and not is_given[world]:
             starts[world] = stream_starts(checked_seed(each), 1)[0]

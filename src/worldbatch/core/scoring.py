@@ -39,13 +39,15 @@ class Scorer:
         self.scored: Bools = np.array(info["active"])
         self.counts: dict[str, int] = {}
         self._values = {metric: np.zeros(env.num_envs) for metric in env.metrics}
-        self._return, self._length = np.zeros(env.num_envs), np.zeros(env.num_envs)
+        self._return = np.zeros(env.num_envs)
+        self._length = np.zeros(env.num_envs)
 
     def add(self, playing: Bools, reward: Any, info: Mapping[str, Any]) -> None:
         self._return[playing] += np.asarray(reward)[playing]
         self._length[playing] += 1
         for metric, values in self._values.items():
-            before, now = values[playing], np.asarray(info[metric.key])[playing]
+            before = values[playing]
+            now = np.asarray(info[metric.key])[playing]
             if metric.reduce == "any":
                 now = np.logical_or(before, now)
             elif metric.reduce == "mean":

@@ -40,7 +40,9 @@ class ActionReader:
     """Checks a batch of actions and writes it into the state's buffer."""
 
     def __init__(self, single: Space[Any], buffer: Floats) -> None:
-        self._bounds, self._buffer, self._draft = action_bounds(single), buffer, buffer.copy()
+        self._bounds = action_bounds(single)
+        self._buffer = buffer
+        self._draft = buffer.copy()
         self._shaped = self._draft.reshape(len(buffer), *(single.shape or ()))
         self._continuous = isinstance(single, Box)
 
@@ -73,7 +75,8 @@ class ActionReader:
 def _any_outside(actions: Floats, bounds: Floats) -> bool:
     inside = True
     for column in range(actions.shape[1]):
-        low, high = bounds[0, column], bounds[1, column]
+        low = bounds[0, column]
+        high = bounds[1, column]
         for row in range(len(actions)):
             inside &= (actions[row, column] >= low) & (actions[row, column] <= high)
     return not inside

@@ -96,7 +96,8 @@ class Each(Generic[EntryT]):
     """
 
     def __init__(self, numbers: NDArray[Any], record: type | None) -> None:
-        self._numbers, self._record = numbers, record
+        self._numbers = numbers
+        self._record = record
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -173,8 +174,10 @@ class Table:
 
     def over(self, storage: dict[str, NDArray[Any]]) -> Self:
         """Return a table of the same sizes and numbers, whose arrays lie in these."""
-        table, values = type(self)(), self.values
-        table.values, table.storage = values, storage
+        table = type(self)()
+        values = self.values
+        table.values = values
+        table.storage = storage
         for name, field in self.fields.items():
             content = (
                 _shaped(field, values, storage[name])

@@ -38,7 +38,8 @@ def merge_rewards(
         if isinstance(term, tuple | list) or callable(term):
             function, weight = _pair(term, where, "(stage, weight)", arguments=3)
         elif name in rewards:
-            function, weight = rewards[name].stage, term
+            function = rewards[name].stage
+            weight = term
         else:
             raise unknown("name in rewards", name, rewards)
         if (
@@ -70,7 +71,8 @@ def parts_for_ranges(ranges: Mapping[str, Any]) -> list[Part]:
 def draw_weights(model: Model, state: State, world: int) -> None:
     for row in rows_of(model, world):
         for column in range(len(model.weight_ranges) if state.status[row] == STARTING else 0):
-            low, high = model.weight_ranges[column, 0], model.weight_ranges[column, 1]
+            low = model.weight_ranges[column, 0]
+            high = model.weight_ranges[column, 1]
             state.weights[row, column] = random.between(state, world, low, high)
 
 
@@ -167,7 +169,8 @@ def part_writer(name: str, term: Stage, part: int) -> Stage:
         term(model, read_only(state), row, out)
         for column in range(len(out)):
             if not math.isfinite(out[column]):
-                out[column], state.faulty[model.world[row]] = 0, True
+                out[column] = 0
+                state.faulty[model.world[row]] = True
 
     return _named(write_part, f"observation {name!r}")
 

@@ -46,7 +46,8 @@ class DriveBlueprint(Blueprint):
 
 def describe(options: DriveOptions) -> DriveBlueprint:
     _check(options)
-    supply, dynamics = supply_for(options), DYNAMICS[options.dynamics]
+    supply = supply_for(options)
+    dynamics = DYNAMICS[options.dynamics]
     parts, observers = observations.parts_and_stages(options, supply.is_layered)
     traffic = Traffic(options, supply)
     return DriveBlueprint(
@@ -128,7 +129,8 @@ def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
     same = {name: value for name, value in options.as_dict().items() if name in tables.Model.fields}
     added = supply.most_rows if options.added_cars else 0
     capacity = supply.shelf.most("objects") + added + options.added_traffic + lanes.PADDING
-    rules, longest = Rules.of(options), max(supply.longest_log - options.init_steps, 1)
+    rules = Rules.of(options)
+    longest = max(supply.longest_log - options.init_steps, 1)
     return {
         **{name: value for name, value in same.items() if isinstance(value, int | float)},
         **supply.values(),

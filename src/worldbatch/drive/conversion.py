@@ -96,7 +96,10 @@ def convert(
 def _convert(entries: list[Entry], writer: Writer, workers: int | None, strict: bool) -> Conversion:
     keys = _identities(entries)
     pending = [index for index, key in enumerate(keys) if key is None or not writer.holds(*key)]
-    converted, skipped, failures, copies = 0, {}, [], Counter[int]()
+    converted = 0
+    skipped = {}
+    failures = []
+    copies = Counter[int]()
     outcomes = _pack_all([entries[index] for index in pending], workers)
     with progress_bar(shown=True) as progress, closing(outcomes):
         task = progress.add_task(

@@ -56,7 +56,8 @@ class DriveEnv(BatchEnv):
     @classmethod
     def evaluation_batches(cls, options: DriveOptions) -> Iterator[DriveOptions]:
         """Give every agent of every scene a row once. `num_envs` bounds a batch of scenes."""
-        recipe, most = Recipe.of(options), options.num_envs or _EVALUATION_ROWS
+        recipe = Recipe.of(options)
+        most = options.num_envs or _EVALUATION_ROWS
         whole = replace(options, num_envs=None, max_scenes=None, shard=None)
         batch: list[Scene] = []
         rows = 0
@@ -64,7 +65,8 @@ class DriveEnv(BatchEnv):
             size = prepare(scene, recipe).rows(options.added_cars)
             if rows and size and rows + size > most:
                 yield replace(whole, scenes=batch)
-                batch, rows = [], 0
+                batch = []
+                rows = 0
             batch.append(scene)
             rows += size
         yield replace(whole, scenes=batch)
@@ -77,7 +79,8 @@ class DriveEnv(BatchEnv):
     @property
     def counts(self) -> dict[str, int]:
         with self._lock:
-            counts, model = super().counts, self._model
+            counts = super().counts
+            model = self._model
             shown = self.read("scene")[0] if self._started else model.home_scene
             surplus = model.agent_count[shown] - np.diff(model.first_row)
             return counts | {"agents_without_row": int(surplus.clip(min=0).sum())}
@@ -175,13 +178,17 @@ class DriveEnv(BatchEnv):
         With `observations`, a frame also shows what its row's car observes.
         """
         with self._lock:
-            agents, lines, worlds = self.agents(), self.stop_lines(), self.row_worlds
-            (shown, clocks), scenes = self.read("scene", "clock"), self.scenes
+            agents = self.agents()
+            lines = self.stop_lines()
+            worlds = self.row_worlds
+            (shown, clocks) = self.read("scene", "clock")
+            scenes = self.scenes
             numbers = self._supply.numbers[shown]
             ran = np.logical_or(*self.read("ran_red_light", "ran_stop_sign"))
             ran &= ~self.read("episode_start")[0]  # after a restart the events are of another trip
             seen = self.read("obs", "handedness") if observations else None
-        layout, options = self.layout, self.options
+        layout = self.layout
+        options = self.options
 
         def picture(row: int) -> Picture:
             world = worlds[row]

@@ -34,8 +34,12 @@ def boxes_touch(pose: Records, body: Records, other_pose: Records, other_body: R
     relative = seen_from(pose, other_pose)
     x, y, cos, sin = relative
     along, across = turn_into(relative, x, y)
-    cos, sin = abs(cos), abs(sin)
-    length, width, other_length, other_width = body[0], body[1], other_body[0], other_body[1]
+    cos = abs(cos)
+    sin = abs(sin)
+    length = body[0]
+    width = body[1]
+    other_length = other_body[0]
+    other_width = other_body[1]
     return (
         (abs(x) <= length + other_length * cos + other_width * sin)
         & (abs(y) <= width + other_length * sin + other_width * cos)
@@ -55,12 +59,20 @@ def boxes_meet(
     """
     x, y, cos, sin = seen_from(pose, other_pose)
     half_x, half_y = turn_into(pose, other_body[2] - body[2], other_body[3] - body[3])
-    half_x, half_y = half_x * (seconds * f32(0.5)), half_y * (seconds * f32(0.5))
-    x, y = x + half_x, y + half_y
+    half_x = half_x * (seconds * f32(0.5))
+    half_y = half_y * (seconds * f32(0.5))
+    x = x + half_x
+    y = y + half_y
     along, across = turn_into((x, y, cos, sin), x, y)
     half_along, half_across = turn_into((x, y, cos, sin), half_x, half_y)
-    cos, sin, half_along, half_across = abs(cos), abs(sin), abs(half_along), abs(half_across)
-    length, width, other_length, other_width = body[0], body[1], other_body[0], other_body[1]
+    cos = abs(cos)
+    sin = abs(sin)
+    half_along = abs(half_along)
+    half_across = abs(half_across)
+    length = body[0]
+    width = body[1]
+    other_length = other_body[0]
+    other_width = other_body[1]
     breadth = length * abs(half_y) + width * abs(half_x)
     breadth += other_length * half_across + other_width * half_along
     return (
@@ -90,7 +102,10 @@ def box_touches_segment(pose: Records, body: Records, segment: Records) -> Lanes
 @stage
 def nearest_share(x: Lanes, y: Lanes, segment: Records) -> Lanes:
     """Return where a segment is nearest to a point, from -1 at its start to 1 at its end."""
-    to_x, to_y, half_x, half_y = x - segment[0], y - segment[1], segment[2], segment[3]
+    to_x = x - segment[0]
+    to_y = y - segment[1]
+    half_x = segment[2]
+    half_y = segment[3]
     share = (to_x * half_x + to_y * half_y) / (half_x * half_x + half_y * half_y + f32(1e-12))
     return lanes.clip(share, f32(-1), f32(1))
 
@@ -98,7 +113,8 @@ def nearest_share(x: Lanes, y: Lanes, segment: Records) -> Lanes:
 @stage
 def squared_distance_to_segment(x: Lanes, y: Lanes, segment: Records) -> Lanes:
     share = nearest_share(x, y, segment)
-    to_x, to_y = x - segment[0] - share * segment[2], y - segment[1] - share * segment[3]
+    to_x = x - segment[0] - share * segment[2]
+    to_y = y - segment[1] - share * segment[3]
     return to_x * to_x + to_y * to_y
 
 

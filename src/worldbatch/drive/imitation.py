@@ -55,7 +55,9 @@ def demonstrations(**options: Any) -> Iterator[Demonstrations]:
 def _demonstrate(options: DriveOptions) -> Demonstrations:
     with DriveEnv(**options.as_dict() | {"copy": True}) as env:
         obs, info = env.reset()
-        cars, playing, taken = env.agents(), np.asarray(info["active"]), []
+        cars = env.agents()
+        playing = np.asarray(info["active"])
+        taken = []
         cars = cars[cars.row >= 0]
         for step in itertools.count():
             action, valid = env.expert_actions()
@@ -66,7 +68,8 @@ def _demonstrate(options: DriveOptions) -> Demonstrations:
             if not playing.any():
                 break
         rows, steps, seen, actions = map(np.concatenate, zip(*taken, strict=True))
-        order, places = np.lexsort((steps, rows)), np.zeros(env.num_envs, np.intp)
+        order = np.lexsort((steps, rows))
+        places = np.zeros(env.num_envs, np.intp)
         places[cars.row] = np.arange(len(cars))
         cars = cars[places[rows[order]]]
         names = np.array([scene.scenario_id for scene in env.scenes])[cars.scene]

@@ -61,7 +61,8 @@ class LaneTable:
 
         # The very last point has no move, so it stands in for a lane without a sound one.
         sound = np.append(np.flatnonzero(self.sound), len(flat) - 1)
-        low, high = sound.searchsorted(self.first), sound.searchsorted(self.last)
+        low = sound.searchsorted(self.first)
+        high = sound.searchsorted(self.last)
         self.starts = self._poses(self.first, sound[np.where(low < high, low, -1)])
         self.ends = self._poses(self.last, sound[np.where(low < high, high - 1, -1)])
 
@@ -74,11 +75,15 @@ class LaneTable:
         """
         pairs, segments = _spans(self.first[lanes], self.last[lanes])
         sound = self.sound[segments]
-        owners, segments = owners[pairs[sound]], segments[sound]
-        offsets, moves = points[owners] - self.points[segments], self.moves[segments]
+        owners = owners[pairs[sound]]
+        segments = segments[sound]
+        offsets = points[owners] - self.points[segments]
+        moves = self.moves[segments]
         shares = np.minimum(np.maximum((offsets / moves).real, 0), 1)
         best = cheapest(owners, np.abs(offsets - shares * moves), reach)
-        segments, shares, moves = segments[best], shares[best], moves[best]
+        segments = segments[best]
+        shares = shares[best]
+        moves = moves[best]
         z = self.z[segments] + shares * (self.z[segments + 1] - self.z[segments])
         return owners[best], Poses(self.points[segments] + shares * moves, _unit(moves), z)
 
@@ -90,7 +95,9 @@ class LaneTable:
             "lanes times lights or signs without one", len(self.first) * len(points), MAX_TABLE
         )
         # A lane stays within the ellipse that its two ends and its length span.
-        starts, ends, longest = self.starts.point, self.ends.point, self.lengths + 2 * reach
+        starts = self.starts.point
+        ends = self.ends.point
+        longest = self.lengths + 2 * reach
         near = [(abs(starts - at) + abs(ends - at) <= longest).nonzero()[0] for at in points]
         _check_pairs(sum(map(len, near)))
         owners = np.arange(len(points)).repeat([len(lanes) for lanes in near])
@@ -141,7 +148,8 @@ def label_junctions(table: LaneTable, links: Indices) -> Indices:
     inside[target[feeds[source] & (table.lengths[target] < _JUNCTION_WIDTH)]] = True
 
     # A lane's two ends are nodes of their own, or a street would join the junctions at both.
-    forks, merges = inside[target], inside[source]
+    forks = inside[target]
+    merges = inside[source]
     labels = components(
         3 * count,
         np.concatenate([one, target[forks], source[merges]]),
@@ -172,7 +180,8 @@ def near_pairs(these: Points, those: Points, reach: float) -> tuple[Indices, Ind
     column = 2**32  # more cells than the largest map is high
 
     def cells(points: Points) -> NDArray[np.int64]:
-        x, y = np.floor(points.real / reach), np.floor(points.imag / reach)
+        x = np.floor(points.real / reach)
+        y = np.floor(points.imag / reach)
         return x.astype(np.int64) * column + y.astype(np.int64)
 
     theirs = cells(those)
@@ -180,7 +189,8 @@ def near_pairs(these: Points, those: Points, reach: float) -> tuple[Indices, Ind
     theirs = theirs[order]
     middles = (cells(these)[:, None] + np.array([-column, 0, column])).ravel()
     owners, places = _spans(theirs.searchsorted(middles - 1), theirs.searchsorted(middles + 2))
-    one, other = owners // 3, order[places]
+    one = owners // 3
+    other = order[places]
     close = np.abs(these[one] - those[other]) <= reach
     return one[close], other[close]
 
@@ -206,7 +216,8 @@ def components(count: int, one: Indices, other: Indices) -> Indices:
         np.minimum.at(labels, np.maximum(one, other), np.minimum(one, other))
         while np.count_nonzero((roots := labels[labels]) != labels):
             labels = roots
-        one, other = labels[one], labels[other]
+        one = labels[one]
+        other = labels[other]
     return labels
 
 
@@ -218,7 +229,8 @@ def level(z: Floats, other: Floats) -> Flags:
 def _infer_links(table: LaneTable, sources: Indices) -> Indices:
     source, target = near_pairs(table.ends.point[sources], table.starts.point, _GAP)
     source = sources[source]
-    end, start = table.ends.take(source), table.starts.take(target)
+    end = table.ends.take(source)
+    start = table.starts.take(target)
     turn = start.direction * end.direction.conj()
     smooth = turn.real >= np.cos(_KINK) * np.abs(turn)  # true too where a lane has no direction
     # The end of a tiny lane is near its own start, but only a ring leads into itself.
@@ -236,11 +248,14 @@ def _crossings(table: LaneTable) -> tuple[Indices, Indices]:
     lanes = np.flatnonzero(table.for_cars & (table.lengths < _JUNCTION_WIDTH))
     starts = table.starts.point[lanes]
     chords = table.ends.point[lanes] - starts
-    middles, z = starts + chords / 2, (table.starts.z + table.ends.z)[lanes] / 2
+    middles = starts + chords / 2
+    z = (table.starts.z + table.ends.z)[lanes] / 2
     one, other = near_pairs(middles, middles, _JUNCTION_WIDTH / 5)
     one, other = one[one < other], other[one < other]
 
-    own, theirs, gap = chords[one], chords[other], middles[other] - middles[one]
+    own = chords[one]
+    theirs = chords[other]
+    gap = middles[other] - middles[one]
     sizes = np.abs(chords)
     area = np.abs((own * theirs.conj()).imag)
     # Each end must be well past the other chord, or lanes that fork or merge would count.

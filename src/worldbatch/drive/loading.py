@@ -70,12 +70,14 @@ def load_scenes(
             lacks what is required.
         OutOfMemory: the first scenes show that all of them would not fit.
     """
-    found, held = [], 0
+    found = []
+    held = 0
     for index, scene, left in _read_all(source, max_scenes, seed, require):
         found.append((index, scene))
         held += scene.nbytes
         if left and len(found) % _SCENES_BETWEEN_CHECKS == 0:
-            needed, free = held // len(found) * left, machine.free_memory()
+            needed = held // len(found) * left
+            free = machine.free_memory()
             if needed > free:
                 raise OutOfMemory(
                     f"the {left} scenes still to load need about {needed} bytes, and {free} bytes "

@@ -49,7 +49,8 @@ def neighbour(model: Model, state: State, row: int, index: int) -> Neighbour:
     """Return one of them. They are in no order, and an index lasts for one call of a stage."""
     if not 0 <= index < neighbour_count(model, state, row):
         raise IndexError("there is no such neighbour")
-    world, pose = model.world[row], pose_of(state, row)
+    world = model.world[row]
+    pose = pose_of(state, row)
     at = first_body(model, world) + index + int(0 <= state.body[row] <= index)
     x, y, cos, sin = seen_from(pose, record(state.poses, at))
     half_length, half_width, velocity_x, velocity_y = record(state.bodies, at)
@@ -70,7 +71,8 @@ def neighbour(model: Model, state: State, row: int, index: int) -> Neighbour:
 @stage(bounds_check=True)
 def lane(model: Model, state: State, row: int) -> Lane:
     world = model.world[row]
-    scene, side = state.scene[world], f32(-1 if state.is_mirrored[world] else 1)
+    scene = state.scene[world]
+    side = f32(-1 if state.is_mirrored[world] else 1)
     pose = state.x[row], state.y[row] * side, state.cos[row], state.sin[row] * side  # on the map
     index, misfit = nearest_lane(model, scene, pose, state.level[row])
     if misfit >= 1:

@@ -56,7 +56,8 @@ def _optional_parts(options: DriveOptions) -> Iterator[tuple[Part, Stage]]:
 
 def values(options: DriveOptions, bodies: int, segments: int) -> dict[str, int | float]:
     """Return the sensors' sizes and numbers, given room for a world's bodies and segments."""
-    has_lidar, has_raster = options.lidar_rays > 0, options.raster_size > 0
+    has_lidar = options.lidar_rays > 0
+    has_raster = options.raster_size > 0
     corner = options.raster_range * float(raster.TO_CORNER)
     return {
         "sight_range": max(options.radius, corner * has_raster),

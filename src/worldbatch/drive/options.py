@@ -35,10 +35,13 @@ def _fine_near_zero(largest: float, steps: int) -> tuple[float, ...]:
     )
 
 
-_ACCELERATIONS, _ADVANCES = _even(4, 3), _even(4, 20)
-_STEERING_ANGLES, _CURVATURES = _fine_near_zero(0.9, 6), _fine_near_zero(0.3, 10)
+_ACCELERATIONS = _even(4, 3)
+_ADVANCES = _even(4, 20)
+_STEERING_ANGLES = _fine_near_zero(0.9, 6)
+_CURVATURES = _fine_near_zero(0.3, 10)
 _JERKS = _fine_near_zero(9, 3)
-_SIDESTEPS, _TURNS = _fine_near_zero(2, 8), _fine_near_zero(3.2, 16)
+_SIDESTEPS = _fine_near_zero(2, 8)
+_TURNS = _fine_near_zero(3.2, 16)
 
 
 @dataclass(frozen=True, kw_only=True)

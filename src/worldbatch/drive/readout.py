@@ -47,14 +47,16 @@ def read_agents(model: Model, state: State, numbers: Indices) -> Agents:
         result[places] = values
         return result
 
-    world, seats = column(object_worlds, body_worlds[added]), model.seats[objects]
+    world = column(object_worlds, body_worlds[added])
+    seats = model.seats[objects]
     rows = model.first_row[object_worlds] + seats.astype(np.int64)
     has_row = (seats >= 0) & (rows < model.first_row[object_worlds + 1])
     has_row &= ~np.isin(rows, ~owners[added])  # its log gave it no trip, and it took a random one
     row = column(np.where(has_row, rows, -1), np.maximum(~owners[added], -1))
     under_idm = (seats == UNDER_IDM) | _taken_over(model, state, object_worlds, index)
     others = np.where(column(under_idm, True), "idm", "log")
-    scene, controlled = state.scene[world], row >= 0
+    scene = state.scene[world]
+    controlled = row >= 0
 
     at, facing = state.poses[bodies].astype(float).view(complex).T
     half_size, velocity = state.bodies[bodies].astype(float).view(complex).T
@@ -94,9 +96,11 @@ def read_agents(model: Model, state: State, numbers: Indices) -> Agents:
 
 def read_stop_lines(model: Model, state: State) -> StopLines:
     world, signal = _runs(model.signal_count[state.scene] * (model.light_timing != NO_LIGHTS))
-    scene, colours = state.scene[world], state.colours[world, signal]
+    scene = state.scene[world]
+    colours = state.colours[world, signal]
     at = model.first_signal[scene] + signal
-    poses, kinds = model.signal_poses[at].astype(float).view(complex), model.signal_kinds[at]
+    poses = model.signal_poses[at].astype(float).view(complex)
+    kinds = model.signal_kinds[at]
     position, heading = _in_dataset(model, scene, poses[:, 0], poses[:, 1])
     shows = np.where(kinds == STOP_SIGN, "stop_sign", _SHOWS[colours])
     lines = StopLines(world, position.real, position.imag, heading, shows)

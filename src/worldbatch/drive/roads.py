@@ -133,11 +133,13 @@ def split_roads(
         if not is_within(array, MAX_COORDINATE):
             for index, part in enumerate(np.split(array, np.cumsum(counts)[:-1])):
                 check_magnitude(f"{label(index)}: {field}", part, MAX_COORDINATE)
-    roads, end = [], 0
+    roads = []
+    end = 0
     for count, own in zip(counts, fields, strict=True):
         if count:
             kind, id, subtype, limit, successors, neighbours, lanes = own
-            start, end = end, end + count
+            start = end
+            end = end + count
             state = {
                 "type": kind,
                 "points": line[start:end],

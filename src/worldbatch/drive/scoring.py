@@ -19,7 +19,10 @@ _HISTORY = 11  # entries that Waymo's test split shows
 _COUNTED = "ran_red_light", "met_light", "ran_stop_sign", "met_stop_sign"
 # nuPlan's bounds of comfort, in m/s² and m/s³. They hold for means over `_WINDOW` steps, since a
 # log's speeds are noisy and discrete actions are steps.
-_ACCELERATION, _BRAKING, _SIDEWAYS, _JERK = 2.40, 4.05, 4.89, 4.13
+_ACCELERATION = 2.40
+_BRAKING = 4.05
+_SIDEWAYS = 4.89
+_JERK = 4.13
 _WINDOW = 8
 
 
@@ -33,7 +36,8 @@ class DriveScorer(Scorer):
 
     def __init__(self, env: "DriveEnv", info: Mapping[str, Any]) -> None:
         super().__init__(env, info)
-        self._env, options = env, env.options
+        self._env = env
+        options = env.options
         if not (options.added_cars or options.on_goal == "renew"):
             for scene in env.scenes:
                 _require_future(scene, options.init_steps)
@@ -59,7 +63,8 @@ class DriveScorer(Scorer):
         self._comfortable &= ~_is_rough(self._motions)
 
     def results(self) -> Samples:
-        usual, totals = super().results(), self._totals
+        usual = super().results()
+        totals = self._totals
         kinds = "collision", "off_road", "wrong_way", "red_light", "stop_sign"
         infraction = np.any([usual[f"{kind}_rate"] for kind in kinds], axis=0)
         figures = {
@@ -84,7 +89,9 @@ def _is_rough(motions: deque[Any]) -> Any:
     """Judge the latest speeds and headings. A NaN, where a car did not drive, is not rough."""
     if len(motions) <= _WINDOW:
         return np.False_
-    seconds, (speed, heading), before = _WINDOW * TIME_STEP, motions[-1], motions[-1 - _WINDOW]
+    seconds = _WINDOW * TIME_STEP
+    (speed, heading) = motions[-1]
+    before = motions[-1 - _WINDOW]
     acceleration = (speed - before[0]) / seconds
     turn = np.angle(np.exp(1j * (heading - before[1])))
     rough = (acceleration > _ACCELERATION) | (acceleration < -_BRAKING)
@@ -98,7 +105,8 @@ def _require_future(scene: Scene, init_steps: int) -> None:
     """Refuse a log that ends at once, unless it has goals of its own."""
     if scene.valid[:, _HISTORY:].any() and scene.valid[:, init_steps + 1 :].any():
         return
-    to_goals, seen = np.hypot(*(scene.position - scene.goal[:, None]).T).T, scene.valid.any(axis=1)
+    to_goals = np.hypot(*(scene.position - scene.goal[:, None]).T).T
+    seen = scene.valid.any(axis=1)
     if seen.any() and ((to_goals < 0.1) & scene.valid).any(axis=1)[seen].all():
         seconds = np.flatnonzero(scene.valid.any(axis=0)).max(initial=0) * TIME_STEP
         raise InputError(

@@ -70,11 +70,16 @@ def find_signals(scene: Scene, lanes: Sequence[Road], links: Indices) -> Signals
     steps = scene.valid.shape[1]
     sign = RoadType.STOP_SIGN  # looked up once, for a map has thousands of roads
     signs = [road for road in scene.roads if road.type is sign]
-    entries, labels, at_signs = NOWHERE, np.empty(0, np.intp), NOWHERE
-    lit, states = NOWHERE, np.empty((0, steps), np.uint8)
+    entries = NOWHERE
+    labels = np.empty(0, np.intp)
+    at_signs = NOWHERE
+    lit = NOWHERE
+    states = np.empty((0, steps), np.uint8)
     if len(lanes):
         finder = _LineFinder(lanes, links)
-        entries, labels, at_signs = finder.entries, finder.entry_labels, finder.at_signs(signs)
+        entries = finder.entries
+        labels = finder.entry_labels
+        at_signs = finder.at_signs(signs)
         if scene.lights:
             placed, lit = finder.at_lights(scene.lights)
             states = np.array([light.states for light in scene.lights])[placed]
@@ -82,7 +87,8 @@ def find_signals(scene: Scene, lanes: Sequence[Road], links: Indices) -> Signals
     poses, kinds, colours = _merge(lit, states, at_signs, NOWHERE if scene.lights else entries)
     junctions = _group(poses, kinds, entries, labels)
     kept = (kinds != PLANNED_LIGHT) | _needs_lights(poses, kinds, junctions)
-    poses, kinds = poses.take(kept), kinds[kept]
+    poses = poses.take(kept)
+    kinds = kinds[kept]
     junctions = _renumber(junctions[kept])[1]
     headings = np.angle(poses.direction)
     return Signals(
@@ -111,7 +117,8 @@ class _LineFinder:
         self._usable: Flags = table.starts.direction != 0
         self._usable[target[(labels[source] == labels[target]) & (labels[source] >= 0)]] = False
         entering = self._usable & table.for_cars & (labels >= 0)
-        self.entries, self.entry_labels = table.starts.take(entering), labels[entering]
+        self.entries = table.starts.take(entering)
+        self.entry_labels = labels[entering]
 
         # Where a side street only merges, or the map is cropped, no lanes cross. Some turn.
         turn = table.ends.direction * table.starts.direction.conj()
@@ -149,7 +156,8 @@ class _LineFinder:
     def _ruled(self, signs: Points, lanes: Indices) -> list[Poses]:
         """Stop at the start of a lane through a junction, and at the end of any other."""
         table = self._table
-        signs, lanes = signs[self._usable[lanes]], lanes[self._usable[lanes]]
+        signs = signs[self._usable[lanes]]
+        lanes = lanes[self._usable[lanes]]
         to_start = np.abs(table.starts.point[lanes] - signs)
         to_end = np.abs(table.ends.point[lanes] - signs)
         # A bend in a street counts as a turn too, but then its start is not the end by the sign.
@@ -166,7 +174,8 @@ class _LineFinder:
         mouths = self._table.starts.take(self._usable & self._table.for_cars & self._through)
         owners, near = near_pairs(signs, mouths.point, 2 * _SIGN_REACH)
         same_level = level(z[owners], mouths.z[near])
-        owners, mouths = owners[same_level], mouths.take(near[same_level])
+        owners = owners[same_level]
+        mouths = mouths.take(near[same_level])
         lone = _others(owners, len(signs))
         found, beside = self._table.nearest(signs[lone], _ROADSIDE)
         side = driving_side(self._table.points + self._table.moves / 2, self._table.moves) or 1
@@ -304,7 +313,9 @@ def _gaps(headings: Floats, junctions: Indices, period: float) -> tuple[Indices,
     """Sort lines by junction and heading. Return the order, and each angle to the next line."""
     angles = headings % period
     order = np.lexsort((angles, junctions))
-    angles, junctions = angles[order], junctions[order]
-    first, following = junctions.searchsorted(junctions), np.arange(1, len(order) + 1)
+    angles = angles[order]
+    junctions = junctions[order]
+    first = junctions.searchsorted(junctions)
+    following = np.arange(1, len(order) + 1)
     last = following == junctions.searchsorted(junctions, side="right")
     return order, angles[np.where(last, first, following)] + last * period - angles

@@ -24,7 +24,8 @@ Bytes: TypeAlias = NDArray[np.uint8]
 Shorts: TypeAlias = NDArray[np.uint16]
 Longs: TypeAlias = NDArray[np.int64]
 
-VEHICLE, PEDESTRIAN = int(ObjectType.VEHICLE), int(ObjectType.PEDESTRIAN)
+VEHICLE = int(ObjectType.VEHICLE)
+PEDESTRIAN = int(ObjectType.PEDESTRIAN)
 CYCLIST = int(ObjectType.CYCLIST)
 IGNORE, STOP, REMOVE = range(3)  # responses to an infraction
 FINISH, RENEW, DRIVE_ON = range(3)  # responses to a goal
@@ -32,9 +33,15 @@ NO_LIGHTS, LOGGED_LIGHTS, CYCLED_LIGHTS = range(3)
 EGO, PARTNERS, LANES, EDGES = range(4)  # the parts that every observation starts with
 # A cell's list starts with these counts. Its lanes and then its edges follow, each nearest first.
 LANE_COUNT, EDGE_COUNT, TOUCHABLE_COUNT, LIST_HEADER = range(4)
-EXPERT, TO_PREDICT, SELF_DRIVING, UNSIZED = 1, 2, 4, 8  # bits of `marks`
+# bits of `marks`
+EXPERT = 1
+TO_PREDICT = 2
+SELF_DRIVING = 4
+UNSIZED = 8
 # The seats of objects that no row may drive. Any seat past a world's rows replays its log.
-UNDER_IDM, DROPPED, REPLAYED = -2, -1, 2**30
+UNDER_IDM = -2
+DROPPED = -1
+REPLAYED = 2**30
 JUNCTION, PHASE, PHASE_COUNT = range(3)  # columns of `signal_cycles`
 UNUSED, DRIVING, AWAY, GONE = range(4)  # what IDM does with a slot; one that is away comes back
 FROM_LOG, FROM_LANES, LEAVES, PARKS = range(4)  # how a path goes on, or how it ends
@@ -43,7 +50,8 @@ FROM_LOG, FROM_LANES, LEAVES, PARKS = range(4)  # how a path goes on, or how it 
 X, Y, COS, SIN, LEVEL, SPAN, STATION, SPEED, MARK, PATH_COLUMNS = range(10)
 WAYPOINTS = 32  # a whole number of SIMD vectors
 SHORTEST_LANES = np.float32(10)  # metres in all, on which cars can be added
-STEP, RATE = np.float32(TIME_STEP), np.float32(1 / TIME_STEP)
+STEP = np.float32(TIME_STEP)
+RATE = np.float32(1 / TIME_STEP)
 NOISE_OFFSETS = 4096
 FAR = np.float32(1e30)  # a squared distance beyond any range
 GRID_REACH = np.float32(3)  # the grid lists the edges that a box can touch within this radius

@@ -61,7 +61,8 @@ class Clip:
 
 class _Numbered:
     def __init__(self, world: int) -> None:
-        self._world, self._seen = world, 0
+        self._world = world
+        self._seen = 0
 
     def find(self, env: BatchEnv) -> int | None:
         place = self._world - self._seen

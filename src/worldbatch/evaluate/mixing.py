@@ -22,7 +22,8 @@ class MixedPolicy:
     """
 
     def __init__(self, policies: Sequence[Policy], assignment: ArrayLike) -> None:
-        self.policies, places = tuple(policies), np.asarray(assignment)
+        self.policies = tuple(policies)
+        places = np.asarray(assignment)
         for place, policy in enumerate(self.policies):
             if not callable(policy):
                 raise InputError(f"policies[{place}] is {policy!r:.80}, which cannot be called")
@@ -37,7 +38,8 @@ class MixedPolicy:
             )
 
     def __call__(self, obs: Any, info: Mapping[str, Any] | None = None) -> NDArray[Any]:
-        rows, info = len(self.assignment), info or {}
+        rows = len(self.assignment)
+        info = info or {}
         if len(obs) != rows:
             raise InputError(f"assignment has {rows} rows, and the batch has {len(obs)}")
         active = np.asarray(info.get("active", True), bool)

@@ -47,7 +47,8 @@ class Report:
     @property
     def standard_errors(self) -> dict[str, float]:
         """Those of ratios are by the delta method."""
-        errors, count = {}, self.episodes
+        errors = {}
+        count = self.episodes
         for name, mean in self.means.items():
             divisors = self.samples[self.per[name]] if name in self.per else np.ones(count)
             spread = (self.samples[name] - mean * divisors).std() * count / max(divisors.sum(), 1)
@@ -75,7 +76,8 @@ def evaluate(
     """Play every row's first episode `repeats` times, with no training aid unless `options` ask."""
     if repeats < 1:
         raise InputError(f"repeats={repeats}: expected at least 1")
-    kind, camera = family.options_type, _Camera(clip, repeats) if clip else None
+    kind = family.options_type
+    camera = _Camera(clip, repeats) if clip else None
     checked = kind.parse({**kind.WITHOUT_AIDS, **kind.FOR_EVALUATION, **options})
     played: list[Samples] = []
     players: list[NDArray[np.int64]] = []
@@ -111,7 +113,8 @@ def _play(
     env: BatchEnv, policy: Policy, repeat: int, onlookers: Sequence["Watcher | _Camera"]
 ) -> Scorer:
     obs, info = env.reset(seed=env.options.seed + repeat)
-    playing, scorer = np.array(info["active"]), env.scorer(env, info)
+    playing = np.array(info["active"])
+    scorer = env.scorer(env, info)
     for onlooker in onlookers:
         onlooker.begin(env, repeat)
     while playing.any():
@@ -131,7 +134,9 @@ class _Camera:
             raise InputError(
                 f"repeat={clip.repeat}: with repeats={repeats} there are 0 to {repeats - 1}"
             )
-        self._clip, self.finder, self.has_filmed = clip, clip.finder(), False
+        self._clip = clip
+        self.finder = clip.finder()
+        self.has_filmed = False
         self._rows: list[int] = []
 
     def begin(self, env: BatchEnv, repeat: int) -> None:

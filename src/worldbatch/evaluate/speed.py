@@ -40,20 +40,25 @@ def measure_speed(env: BatchEnv, seconds: float) -> Speed:
     """Step with random actions, restarts included, in rounds that alternate with filling."""
     obs, info = env.reset(seed=env.options.seed)
     policy = _timed_policy(env, obs, info)
-    step_rates, fill_rates, shares = [], [], []
+    step_rates = []
+    fill_rates = []
+    shares = []
     for _ in range(_ROUNDS):
         active = steps = 0
-        spent, end = 0.0, time.perf_counter() + seconds / _ROUNDS
+        spent = 0.0
+        end = time.perf_counter() + seconds / _ROUNDS
         while not steps or time.perf_counter() < end:
             actions, info = policy(obs, info)
-            active, steps = active + int(np.count_nonzero(info["active"])), steps + 1
+            active = active + int(np.count_nonzero(info["active"]))
+            steps = steps + 1
             start = time.perf_counter()
             obs, _, _, _, info = env.step(actions)
             _wait_for(obs)
             spent += time.perf_counter() - start
         step_rates.append(active / spent)
         shares.append(active / steps / env.num_envs)
-        fills, start = max(steps // 4, 1), time.perf_counter()
+        fills = max(steps // 4, 1)
+        start = time.perf_counter()
         for _ in range(fills):
             _fill(obs)
         _wait_for(obs)
@@ -63,7 +68,8 @@ def measure_speed(env: BatchEnv, seconds: float) -> Speed:
 
 def _timed_policy(env: BatchEnv, obs: Any, info: Info) -> Callable[[Any, Info], tuple[Any, Info]]:
     """Return what gives the next actions, on the env's device, and the info that they are for."""
-    random, is_masked = RandomPolicy(env), "action_mask" in info
+    random = RandomPolicy(env)
+    is_masked = "action_mask" in info
     if is_masked and not env.options.on_gpu:
         return lambda obs, info: (random(obs, info), info)
     drawn = []

@@ -31,8 +31,11 @@ from worldbatch.learn.tensors import read_safetensors
 
 logger = logging.getLogger("worldbatch")
 
-FORMAT, VERSION = "worldbatch-checkpoint", 1
-SETTINGS, POLICY, TRAINER = "settings.json", "policy.safetensors", "trainer.safetensors"
+FORMAT = "worldbatch-checkpoint"
+VERSION = 1
+SETTINGS = "settings.json"
+POLICY = "policy.safetensors"
+TRAINER = "trainer.safetensors"
 SHIPPED = Path(__file__).parents[1] / "policies"
 MOST_SETTINGS_BYTES = 2**25  # each feature of an observation takes about 100
 _COPIES = 3  # of a file in memory: its bytes, its tensors and what they are loaded into

@@ -11,10 +11,13 @@ from PIL import Image, ImageDraw, ImageFont
 from worldbatch import view
 
 _MOST_POINTS = 200
-_PANEL, _COLUMNS = (400, 250), 3
+_PANEL = (400, 250)
+_COLUMNS = 3
 _MARGINS = (62, 44, 22, 40)  # left, top, right and bottom of a panel's plot
 _FINE = 2  # drawn this much larger and then reduced, since Pillow does not smooth lines
-_INK, _GRID, _LINE = "#333a45", "#e3e6eb", "#2563eb"
+_INK = "#333a45"
+_GRID = "#e3e6eb"
+_LINE = "#2563eb"
 
 
 class Curves:
@@ -27,14 +30,16 @@ class Curves:
     def __init__(self) -> None:
         self.episode_figures: list[str] = []
         self._points: list[Counter[tuple[str, str]]] = []
-        self._lines, self._lines_a_point = 0, 1
+        self._lines = 0
+        self._lines_a_point = 1
 
     def add(self, line: Mapping[str, float]) -> None:
         if self._lines % self._lines_a_point == 0:
             if len(self._points) == _MOST_POINTS:
                 for first, second in zip(self._points[::2], self._points[1::2], strict=True):
                     first.update(second)
-                self._points, self._lines_a_point = self._points[::2], 2 * self._lines_a_point
+                self._points = self._points[::2]
+                self._lines_a_point = 2 * self._lines_a_point
             self._points.append(Counter())
         self._lines += 1
         for name, value in line.items():
@@ -75,11 +80,15 @@ class Curves:
 
 def _panel(name: str, curve: np.ndarray) -> Image.Image:
     image = Image.new("RGB", (_FINE * _PANEL[0], _FINE * _PANEL[1]), "white")
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(12 * _FINE)
+    pen = ImageDraw.Draw(image)
+    font = ImageFont.load_default(12 * _FINE)
     left, top, right, bottom = (_FINE * margin for margin in _MARGINS)
-    right, bottom, gap = image.width - right, image.height - bottom, 6 * _FINE
+    right = image.width - right
+    bottom = image.height - bottom
+    gap = 6 * _FINE
     steps, values = curve.T
-    x_ticks, y_ticks = _ticks(0, steps.max()), _ticks(values.min(), values.max())
+    x_ticks = _ticks(0, steps.max())
+    y_ticks = _ticks(values.min(), values.max())
     for tick, y in zip(y_ticks, np.linspace(bottom, top, len(y_ticks)), strict=True):
         pen.line([left, y, right, y], _GRID, _FINE)
         pen.text((left - gap, y), spell(tick), _INK, font, "rm")
@@ -96,7 +105,8 @@ def _panel(name: str, curve: np.ndarray) -> Image.Image:
 def _ticks(low: float, high: float) -> np.ndarray:
     """Return round numbers at equal distances that span a range."""
     if math.isclose(low, high, rel_tol=1e-6, abs_tol=1e-12):
-        low, high = low - 1, high + 1
+        low = low - 1
+        high = high + 1
     decade = 10.0 ** math.floor(math.log10((high - low) / 5))
     step = next(n * decade for n in (1, 2, 5, 10) if (high - low) / (n * decade) <= 5)
     return np.arange(math.floor(low / step), math.ceil(high / step) + 1) * step

@@ -13,7 +13,8 @@ from rich.table import Table
 from worldbatch.learn.checkpoint import FAULTS
 from worldbatch.learn.curves import Curves, spell
 
-_LIVE_SECONDS, _LINE_SECONDS = 0.5, 10.0
+_LIVE_SECONDS = 0.5
+_LINE_SECONDS = 10.0
 
 
 class _Console(Console):
@@ -24,7 +25,8 @@ class _Console(Console):
 
 class Display:
     def __init__(self, curves: Curves, *, quiet: bool) -> None:
-        self._curves, self._shown = curves, -math.inf
+        self._curves = curves
+        self._shown = -math.inf
         self._console = _Console(stderr=True, quiet=quiet, markup=False, highlight=False)
         self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
         self._is_live = self._console.is_interactive or self._console.is_jupyter
@@ -52,7 +54,8 @@ class Display:
         if not self._is_live:
             self._console.print(heading, *rows.values(), sep=" | ", soft_wrap=True)
             return
-        top, table = Table.grid(padding=(0, 1)), Table.grid(padding=(0, 2))
+        top = Table.grid(padding=(0, 1))
+        table = Table.grid(padding=(0, 2))
         top.add_row(ProgressBar(total=1, completed=spent, width=40), heading)
         table.add_column(style="dim")
         for row in rows.items():

@@ -72,7 +72,10 @@ class Gaussian:
     """Independent normals. Where an action has both bounds, a sample of ±1 stands for them."""
 
     def __init__(self, mean: Tensor, log_std: Tensor, low: Tensor, high: Tensor) -> None:
-        self.mean, self.log_std, self._low, self._high = mean, log_std, low, high
+        self.mean = mean
+        self.log_std = log_std
+        self._low = low
+        self._high = high
 
     def sample(self, noise: Tensor) -> Tensor:
         return self.mean + self.log_std.exp() * torch.special.ndtri(noise.clamp(min=2**-24))  # type: ignore[no-any-return]
@@ -88,6 +91,8 @@ class Gaussian:
         return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum().expand(len(self.mean))
 
     def to_action(self, sample: Tensor) -> Tensor:
-        low, high, sample = self._low, self._high, sample.nan_to_num()
+        low = self._low
+        high = self._high
+        sample = sample.nan_to_num()
         scaled = torch.where((high - low).isfinite(), low + (sample + 1) / 2 * (high - low), sample)
         return scaled.clamp(low, high)

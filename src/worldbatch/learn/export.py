@@ -16,8 +16,10 @@ from worldbatch.core.layout import Layout
 from worldbatch.learn.networks import Agent
 from worldbatch.learn.policy import Policy
 
-NETWORK, FACTS = "policy.onnx", "policy.json"
-FORMAT, VERSION = "worldbatch-export", 1
+NETWORK = "policy.onnx"
+FACTS = "policy.json"
+FORMAT = "worldbatch-export"
+VERSION = 1
 
 
 class _Actor(nn.Module):
@@ -25,7 +27,8 @@ class _Actor(nn.Module):
 
     def __init__(self, agent: Agent) -> None:
         super().__init__()
-        self.agent, self.seen = agent, Layout(tuple(agent.actor_parts))
+        self.agent = agent
+        self.seen = Layout(tuple(agent.actor_parts))
 
     def forward(self, obs: Tensor) -> Tensor:
         given = self.seen.slices
@@ -41,7 +44,8 @@ class _Actor(nn.Module):
 
 def export(policy: Policy, folder: Path) -> list[Path]:
     """Write the network, its facts and the task's own files into a folder, and return them."""
-    agent, trained = policy.agent, policy.manifest.env
+    agent = policy.agent
+    trained = policy.manifest.env
     if agent.choices or all(agent.memory_shape):
         kind = "scores listed choices" if agent.choices else "is recurrent"
         raise InputError(f"{policy.path}: a policy that {kind} cannot be exported")

@@ -21,7 +21,9 @@ from worldbatch.learn.display import Display
 
 logger = logging.getLogger("worldbatch")
 
-LOG, PICTURE, LOCK = "log.jsonl", "learning_curve.png", ".lock"
+LOG = "log.jsonl"
+PICTURE = "learning_curve.png"
+LOCK = ".lock"
 _BOARD_SECONDS = 0.5  # between entries, since writing one takes as long as a small update
 _LONGEST_LINE = 2**16
 _LINES = msgspec.json.Decoder(dict[str, Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]])
@@ -30,8 +32,10 @@ _IN_EVERY_LINE = {"iteration", "steps", "episodes"}
 
 class RunFolder:
     def __init__(self, path: Path, *, quiet: bool) -> None:
-        self.path, self._quiet = path, quiet
-        self._curves, self._on_board = Curves(), -math.inf
+        self.path = path
+        self._quiet = quiet
+        self._curves = Curves()
+        self._on_board = -math.inf
         self._open = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -120,7 +124,8 @@ class RunFolder:
                 is_whole = text.endswith(b"\n") and line.keys() >= _IN_EVERY_LINE
                 if is_whole and line["iteration"] <= iteration:
                     self._curves.add(line)
-                    end, steps = log.tell(), int(line["steps"])
+                    end = log.tell()
+                    steps = int(line["steps"])
             log.truncate(end)
         return steps
 

@@ -47,7 +47,8 @@ class Actions:
             raise InputError(f"the bounds of the actions do not have their shape {self.shape}")
         largest = _LARGEST if self.continuous else MOST_CHOICES
         for low, high in zip(self.low, self.high, strict=True):
-            least, most = -largest if low is None else low, largest if high is None else high
+            least = -largest if low is None else low
+            most = largest if high is None else high
             is_countable = None not in (low, high) and least % 1 == most % 1 == 0
             if not (-largest <= least <= most <= largest and (self.continuous or is_countable)):
                 raise InputError(f"actions cannot run from {low} to {high}")
@@ -108,10 +109,12 @@ class Interface:
     def of(cls, env: VectorEnv[Any, Any, Any]) -> Self:
         if not isinstance(env, VectorEnv):
             raise InputError(f"expected a Gymnasium VectorEnv, not a {type(env).__name__}")
-        space, base = env.single_observation_space, env.unwrapped
+        space = env.single_observation_space
+        base = env.unwrapped
         if not isinstance(space, Box):
             raise InputError(f"the observation space must be a Box, not {space}")
-        actions, width = Actions.of(env.single_action_space), math.prod(space.shape)
+        actions = Actions.of(env.single_action_space)
+        width = math.prod(space.shape)
         layout = getattr(base, "layout", None)
         if not isinstance(layout, Layout) or layout.width != width:
             features = tuple(Feature(str(column)) for column in range(width))

@@ -24,7 +24,8 @@ def plan(family: type[BatchEnv], options: dict[str, Any], config: TrainConfig) -
     """Return the memory of one rank's whole process."""
     checked = family.options_type.parse(options)
     batch = Batch(family.describe(checked), checked)
-    env, actions = batch.plan(), Actions.of(batch.blueprint.action_space)
+    env = batch.plan()
+    actions = Actions.of(batch.blueprint.action_space)
     state = sum(each.nbytes for each in env.buffers if each.name.startswith("state."))
     own = [
         *_buffers(batch.layout, actions, batch.rows, config),
@@ -39,10 +40,13 @@ def check(
 ) -> None:
     """Raise `OutOfMemory` unless the trainer fits in what is free beside an env that exists."""
     buffers = _buffers(interface.layout, interface.actions, env.num_envs, config)
-    limit, base, on_gpu = None, env.unwrapped, config.device != "cpu"
+    limit = None
+    base = env.unwrapped
+    on_gpu = config.device != "cpu"
     if isinstance(base, BatchEnv) and base.options.on_gpu == on_gpu:
         buffers += base.memory.buffers
-        free, limit = free + base.memory.total_bytes, base.options.memory_limit
+        free = free + base.memory.total_bytes
+        limit = base.options.memory_limit
     where = "GPU memory to train" if on_gpu else "memory to train"
     Plan(env.num_envs, env.num_envs, tuple(buffers)).check(free, limit, where)
 
@@ -68,7 +72,8 @@ def _network_size(layout: Layout, actions: Actions, config: TrainConfig) -> tupl
         if part.kind == "raster":
             cells = math.prod(part.extent)
             maps = [each * cells // 4**depth for depth, each in enumerate(config.raster_channels)]
-            encoded, inner = encoded + maps[-1], inner + sum(maps)
+            encoded = encoded + maps[-1]
+            inner = inner + sum(maps)
             encoders += 9 * _between(len(part.features), *config.raster_channels)
         else:
             encoded += part.width if part.kind == "vector" else max(config.slot_channels)
@@ -77,7 +82,8 @@ def _network_size(layout: Layout, actions: Actions, config: TrainConfig) -> tupl
         if part.kind == "choices":
             scored += math.prod(part.extent) * sum(config.choice_hidden)
             encoders += _between(len(part.features), *config.choice_hidden)
-    weights, activations = 0, layout.width + scored
+    weights = 0
+    activations = layout.width + scored
     for hidden in [config.hidden, config.critic_hidden][: 1 + config.separate_critic]:
         widths = (encoded, *hidden, 6 * config.recurrent + (1 if scored else actions.outputs))
         weights += encoders + _between(*widths) + 3 * config.recurrent**2

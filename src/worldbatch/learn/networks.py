@@ -38,7 +38,8 @@ class Memory:
         return cls(state, torch.ones_like(starts)[None], starts[None])
 
     def run(self, cell: nn.GRUCell, tower: int, inputs: Tensor) -> Tensor:
-        state, outputs = self.state[:, tower], []
+        state = self.state[:, tower]
+        outputs = []
         steps = inputs.split(self.present.sum(1).tolist())  # type: ignore[no-untyped-call]
         for step, present, starts in zip(steps, self.present, self.starts, strict=True):
             outputs.append(cell(step, state[present] * ~starts[present, None]))
@@ -56,11 +57,13 @@ class Tower(nn.Module):
         super().__init__()
         if not parts:
             raise InputError("no part of the observation is left for the network to read")
-        self.encoder, self.place = Encoder(parts, config), place
+        self.encoder = Encoder(parts, config)
+        self.place = place
         widths = (self.encoder.width, *hidden)
         self.layers = layers(widths, config)
         self.core = nn.GRUCell(widths[-1], config.recurrent) if config.recurrent else None
-        self.width, self.is_mixed = widths[-1] + config.recurrent, False
+        self.width = widths[-1] + config.recurrent
+        self.is_mixed = False
 
     def forward(
         self, parts: Mapping[str, Tensor], normaliser: Normaliser, memory: Memory | None
@@ -112,7 +115,8 @@ class Agent(nn.Module):
 
     def __init__(self, interface: Interface, config: TrainConfig) -> None:
         super().__init__()
-        self.layout, self.actions = interface.layout, interface.actions
+        self.layout = interface.layout
+        self.actions = interface.actions
         self.ignored_parts = config.ignored_parts
         self.parts = _parts_to_read(interface.layout, config.ignored_parts)
         self.actor_parts = self.parts
@@ -167,9 +171,12 @@ class LayoutAgent(Agent):
         if self.choices and (self.actions.continuous or self.actions.shape):
             raise InputError(f"{self.choices.name} lists choices, but actions are {self.actions}")
         if self.choices and not config.hidden:
-            self.actor, self.actor_parts, context = None, [self.choices], 0
+            self.actor = None
+            self.actor_parts = [self.choices]
+            context = 0
         else:
-            self.actor, self.actor_parts = Tower(seen, config.hidden, config, place=0), seen
+            self.actor = Tower(seen, config.hidden, config, place=0)
+            self.actor_parts = seen
             context = self.actor.width
         self.head = (
             Scorer(self.choices, context, config)
@@ -204,7 +211,8 @@ class LayoutAgent(Agent):
         if self.choices is None:
             return self._distribution(self.head(features), mask)
         slots = parts[self.choices.name]
-        legal, actions = filled_slots(slots), slots[:, -1].long()
+        legal = filled_slots(slots)
+        actions = slots[:, -1].long()
         if mask is not None:
             legal &= mask.gather(1, actions)
         scores = self.head(slots, legal, self.normaliser[self.choices.name], features)
@@ -220,14 +228,16 @@ class CustomAgent(Agent):
             raise InputError(f"network must be a torch module, not {module!r}")
         if config.recurrent:
             raise InputError(f"recurrent={config.recurrent} needs the built-in network")
-        self.module, self.module_name = module, type(module).__qualname__
+        self.module = module
+        self.module_name = type(module).__qualname__
 
     def forward(
         self, obs: Tensor, mask: Tensor | None = None, memory: Memory | None = None
     ) -> tuple[Distribution, Tensor]:
         result = self.module(self.normaliser(self.layout.split(obs)))
         shapes = [tuple(each.shape) for each in (result if isinstance(result, tuple) else [result])]
-        rows, outputs = len(obs), self.actions.outputs
+        rows = len(obs)
+        outputs = self.actions.outputs
         if shapes not in ([(rows, outputs), (rows,)], [(rows, outputs), (rows, 1)]):
             raise InputError(f"network returned {shapes}, not [{(rows, outputs)}, {(rows,)}]")
         return self._distribution(result[0], mask), result[1].flatten()

@@ -30,7 +30,8 @@ class Moments(nn.Module):
 
     def __init__(self, part: Part) -> None:
         super().__init__()
-        self.part, features = part, input_features(part)
+        self.part = part
+        features = input_features(part)
         self.register_buffer("sums", torch.zeros(3, features, dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("scale", torch.ones(features))
@@ -44,7 +45,8 @@ class Moments(nn.Module):
         slotted = self.part.kind in ("slots", "choices")
         count = filled_slots(entries).sum().item() if slotted else entries[:, 0].numel()
         entries = entries[:, : len(self.mean)].double()
-        total, squares = entries.sum(0).sum(1), entries.square().sum(0).sum(1)
+        total = entries.sum(0).sum(1)
+        squares = entries.square().sum(0).sum(1)
         return torch.stack([torch.full_like(total, count), total, squares])
 
     def absorb(self, sums: Tensor) -> None:
@@ -79,7 +81,8 @@ class Normaliser(nn.Module):
         columns = []
         for name, values in parts.items():
             if name in self._by_name:
-                moments, values = self[name], values.clone()
+                moments = self[name]
+                values = values.clone()
                 read = values[:, : len(moments.mean)].movedim(1, -1)
                 slotted = moments.part.kind in ("slots", "choices")
                 read.copy_(moments(read) * (filled_slots(values)[..., None] if slotted else 1))

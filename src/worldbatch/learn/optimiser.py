@@ -11,7 +11,9 @@ from worldbatch.learn.config import TrainConfig
 from worldbatch.learn.crew import Crew
 from worldbatch.learn.networks import Agent
 
-_MOMENTUM, _VARIANCE_DECAY, _EPSILON = 0.9, 0.99, 1e-8
+_MOMENTUM = 0.9
+_VARIANCE_DECAY = 0.99
+_EPSILON = 1e-8
 _QUINTIC = (3.4445, -4.7750, 2.0315)  # of Muon's Newton-Schulz iteration
 _ITERATIONS = 5
 
@@ -20,7 +22,8 @@ class Optimiser:
     """Holds the agent's trainable weights, which become views of `weights`."""
 
     def __init__(self, agent: Agent, config: TrainConfig, crew: Crew) -> None:
-        self.config, self.crew = config, crew
+        self.config = config
+        self.crew = crew
         self.parameters = [each for each in agent.parameters() if each.requires_grad]
         self.weights = torch.nn.utils.parameters_to_vector(self.parameters).detach()
         torch.nn.utils.vector_to_parameters(self.weights, self.parameters)
@@ -37,7 +40,8 @@ class Optimiser:
         return torch.cat([each.flatten() for each in gradients])
 
     def step(self, gradient: Tensor, rate_share: float) -> None:
-        momentum, variance = self.state["momentum"], self.state["variance"]
+        momentum = self.state["momentum"]
+        variance = self.state["variance"]
         updates = int(self.state["updates"].add_(1))
         momentum.lerp_(gradient, 1 - _MOMENTUM)
         variance.lerp_(gradient.square(), 1 - _VARIANCE_DECAY)

@@ -42,7 +42,9 @@ class Policy:
     def __init__(
         self, agent: Agent, manifest: Manifest, path: Path, *, deterministic: bool = False
     ) -> None:
-        self.agent, self.manifest, self.path = agent, manifest, path
+        self.agent = agent
+        self.manifest = manifest
+        self.path = path
         self.deterministic = deterministic
         self._envs = {manifest.env.layout.width: manifest.env}
         self._generator = torch.Generator()
@@ -58,12 +60,15 @@ class Policy:
         self, obs: Any, info: Mapping[str, Any] | None = None, *, deterministic: bool | None = None
     ) -> Any:
         """Return an action for each row, in the kind of array that `obs` is, and on its device."""
-        given, info, obs = obs, info or {}, as_tensor(obs).float()
+        given = obs
+        info = info or {}
+        obs = as_tensor(obs).float()
         if self.agent.low.device != obs.device:
             self.agent.to(obs.device)
             self._state = self._state.to(obs.device)
         env = self._env_for(tuple(obs.shape))
-        self.agent.layout, count = env.layout, len(obs)
+        self.agent.layout = env.layout
+        count = len(obs)
         if len(self._state) != count:
             self._state = obs.new_zeros(count, *self.agent.memory_shape)
         rows = self._tensor(info.get("active", np.ones(count, bool))).nonzero()[:, 0]
@@ -99,7 +104,8 @@ class Policy:
 
     def attach(self, env: VectorEnv[Any, Any, Any]) -> Self:
         """Check that an env fits, and get ready for it: it may have other numbers of slots."""
-        trained, here = self.manifest.env, Interface.of(env)
+        trained = self.manifest.env
+        here = Interface.of(env)
         fit.check(self.agent, trained, here, acting_only=True)
         known = here in self._envs.values()
         if not known and (changes := fit.differences(trained, here)):

@@ -24,7 +24,9 @@ Indices: TypeAlias = NDArray[np.uint32]  # unsigned, so that Numba adds no code 
 Block: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]  # a number for each slot of a block
 
 _LIMIT = f32(LIMIT)
-_ENTRIES_IN_LINE, _ROWS_AHEAD = 16, 2  # of prefetching
+# of prefetching
+_ENTRIES_IN_LINE = 16
+_ROWS_AHEAD = 2
 _SLOT_BLOCK = 4  # times two vectors of channels: enough independent sums to keep the FMA units busy
 
 
@@ -66,8 +68,10 @@ def _pooled(
     """Return the result and, for all rows or none, the `kept` and `winners` of `_forward`."""
     channels, features = weight.shape
     table = np.zeros((features + 1, _round_up(channels, 2 * WIDTH)), f32)
-    table[:-1, :channels], table[-1, :channels] = weight.detach().numpy().T, bias.detach().numpy()
-    shape, strides = tuple(slots.shape), slots.stride()
+    table[:-1, :channels] = weight.detach().numpy().T
+    table[-1, :channels] = bias.detach().numpy()
+    shape = tuple(slots.shape)
+    strides = slots.stride()
     last = sum((count - 1) * stride for count, stride in zip(shape, strides, strict=True))
     numbers = slots.as_strided((last + 1 if slots.numel() else 0,), (1,)).numpy()
     source = numbers, shape, strides, moments.mean.numpy(), moments.scale.numpy()
@@ -103,14 +107,16 @@ def _round_up(count: int, multiple: int) -> int:
 @stage
 def _copy(source: _Source, row: int, raw: Floats) -> None:
     """Copy a row, feature by feature, to where whole vectors can be read."""
-    (_, features, slots), (row_stride, feature_stride, slot_stride) = source.shape, source.strides
+    (_, features, slots) = source.shape
+    (row_stride, feature_stride, slot_stride) = source.strides
     own = source.numbers[row * row_stride :]
     if feature_stride == slots and slot_stride == 1:
         for entry in range(features * slots):
             raw[entry] = own[entry]
     else:
         for feature in range(features):
-            values, out = own[feature * feature_stride :], raw[feature * slots :]
+            values = own[feature * feature_stride :]
+            out = raw[feature * slots :]
             for slot in range(slots):
                 out[slot] = values[np.uint64(slot * slot_stride)]  # unsigned, as `Indices` are
     for entry in range(0, features * slots, _ENTRIES_IN_LINE):
@@ -120,7 +126,8 @@ def _copy(source: _Source, row: int, raw: Floats) -> None:
 @stage
 def _standardise(source: _Source, raw: Floats, inputs: Floats, filled: Ints) -> int:
     """Write a row to `inputs [features, slots]`, list its filled slots, and count them."""
-    count, (_, features, slots) = 0, source.shape
+    count = 0
+    (_, features, slots) = source.shape
     for first in range(0, slots, lanes.width()):
         size = lanes.full(f32(0))
         for feature in range(features):
@@ -138,7 +145,8 @@ def _standardise(source: _Source, raw: Floats, inputs: Floats, filled: Ints) -> 
 def _keep(inputs: Floats, picks: Indices, kept: Floats) -> None:
     """Write a slot to each row of `kept`: its features, a 1 for the bias, and zeros."""
     for place in range(len(kept)):
-        slot, entry = picks[place], kept[place]
+        slot = picks[place]
+        entry = kept[place]
         lanes.store(entry, len(entry) - lanes.width(), f32(0))
         for feature in range(len(inputs)):
             entry[feature] = inputs[feature, slot]
@@ -158,12 +166,16 @@ def _add_term(sums: Block, values: Block, weights: Lanes) -> Block:
 @stage
 def _score(inputs: Floats, picks: Indices, table: Floats, left: int) -> tuple[Block, Block]:
     """Return two vectors of channels for each of a block of slots."""
-    right, bias = left + lanes.width(), len(table) - 1
+    right = left + lanes.width()
+    bias = len(table) - 1
     start = lanes.load(table, (bias, left))
     left_sums = start, start, start, start
     start = lanes.load(table, (bias, right))
     right_sums = start, start, start, start
-    a, b, c, d = picks[0], picks[1], picks[2], picks[3]
+    a = picks[0]
+    b = picks[1]
+    c = picks[2]
+    d = picks[3]
     for feature in range(bias):
         values = inputs[feature, a], inputs[feature, b], inputs[feature, c], inputs[feature, d]
         left_sums = _add_term(left_sums, values, lanes.load(table, (feature, left)))
@@ -220,7 +232,9 @@ def _forward(fields: Any, table: Floats, pooled: Floats, kept: Floats, winners: 
     raw = np.zeros(features * slots + lanes.PADDING, f32)
     inputs = np.zeros((len(source.mean), _round_up(slots, lanes.width())), f32)
     filled = np.zeros(slots + lanes.PADDING, np.int32)
-    picks, kept[0], end = filled.view(np.uint32), 0, 1
+    picks = filled.view(np.uint32)
+    kept[0] = 0
+    end = 1
     for row in range(len(pooled)):
         _copy(source, row, raw)
         count = _standardise(source, raw, inputs, filled)

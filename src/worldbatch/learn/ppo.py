@@ -46,12 +46,17 @@ class PPO:
         generator: torch.Generator,
         extra_loss: ExtraLoss | None = None,
     ) -> None:
-        self.rollout, self.agent, self.crew = rollout, rollout.agent, rollout.crew
-        self.config, self.ranks, self.generator = config, ranks, generator
+        self.rollout = rollout
+        self.agent = rollout.agent
+        self.crew = rollout.crew
+        self.config = config
+        self.ranks = ranks
+        self.generator = generator
         self.extra_loss = extra_loss
         self.optimiser = Optimiser(self.agent, config, self.crew)
         self.advantages, self.returns, self.weights = (torch.zeros_like(rollout.values),) * 3
-        self.rate_share, self.entropy_weight = 1.0, config.entropy_weight
+        self.rate_share = 1.0
+        self.entropy_weight = config.entropy_weight
 
     def iterate(self, spent: float) -> dict[str, float]:
         """Collect a rollout and learn from it, with this share of the budget spent."""
@@ -88,7 +93,8 @@ class PPO:
             self.agent.log_std.data.fill_(math.log(std))
 
     def estimate_advantages(self) -> None:
-        rollout, config = self.rollout, self.config
+        rollout = self.rollout
+        config = self.config
         advantages = generalised_advantages(
             rollout, config.gamma, config.gae_lambda, config.reward_scale
         )
@@ -104,7 +110,8 @@ class PPO:
         Both gradients grow with a sample's advantage, and in most steps nothing surprising happens.
         Drawing by its size, and dividing by the chance, keeps them unbiased for less work.
         """
-        active, share = self.rollout.active, self.config.update_share
+        active = self.rollout.active
+        share = self.config.update_share
         self.weights = active.float()
         if share < 1:
             size = self.advantages.abs() / self.advantages[active].abs().mean()
@@ -127,7 +134,8 @@ class PPO:
         gradient, figures, count = self.ranks.sum(sums).split(sizes)  # type: ignore[no-untyped-call]
         if count == 0:
             return {}
-        gradient, figures = gradient / count, figures / count
+        gradient = gradient / count
+        figures = figures / count
         norm = float(gradient.norm())
         if not math.isfinite(norm + float(figures.sum())):
             return None
@@ -157,13 +165,16 @@ class PPO:
 
     def losses(self, indices: Tensor, memory: Memory | None) -> tuple[Tensor, Tensor]:
         """Return the loss of each of these samples, and `[LOSS_FIGURES, samples]`."""
-        rollout, config = self.rollout, self.config
+        rollout = self.rollout
+        config = self.config
 
         def pick(buffer: Tensor) -> Tensor:
             return buffer.flatten(0, 1).index_select(0, indices)
 
-        obs, samples = rollout.observed(indices), pick(rollout.samples)
-        advantages, returns = pick(self.advantages), pick(self.returns)
+        obs = rollout.observed(indices)
+        samples = pick(rollout.samples)
+        advantages = pick(self.advantages)
+        returns = pick(self.returns)
         mask = None if rollout.masks is None else pick(rollout.masks)
         distribution, values = self.agent(obs, mask, memory)
 
@@ -182,7 +193,8 @@ class PPO:
         )
 
         with torch.no_grad():
-            kl, is_clipped = ratio - 1 - log_ratio, (ratio != clipped).float()
+            kl = ratio - 1 - log_ratio
+            is_clipped = (ratio != clipped).float()
             figures = torch.stack([policy_loss, value_loss, extra, entropy, kl, is_clipped])
         return loss, figures
 
@@ -199,9 +211,12 @@ def generalised_advantages(
 ) -> Tensor:
     """Return GAE. An episode's end cuts the sum, and a truncated one keeps its final value."""
     advantages = torch.zeros_like(rollout.values)
-    next_value, next_advantage = rollout.last_values, torch.zeros_like(rollout.last_values)
+    next_value = rollout.last_values
+    next_advantage = torch.zeros_like(rollout.last_values)
     for step in reversed(range(len(advantages))):
-        active, ended, value = rollout.active[step], rollout.ended[step], rollout.values[step]
+        active = rollout.active[step]
+        ended = rollout.ended[step]
+        value = rollout.values[step]
         ahead = next_value + gae_lambda * next_advantage
         ahead = torch.where(ended, rollout.final_values[step], ahead)
         advantage = reward_scale * rollout.rewards[step] + gamma * ahead - value

@@ -103,5 +103,6 @@ class Request:
         base = getattr(self.env, "unwrapped", None)
         if not isinstance(base, BatchEnv):
             return {}
-        task, own = registry.task_of(base), {name: getattr(base.options, name) for name in SHARED}
+        task = registry.task_of(base)
+        own = {name: getattr(base.options, name) for name in SHARED}
         return {**(task.training if task else {}), **own}

@@ -20,7 +20,8 @@ _MOST_KEYS = 512
 def data_of(env: Env, ranks: Ranks) -> dict[str, str]:
     """Return a digest of each option's data, which ignores its order and how ranks share it."""
     own = env.unwrapped.data_digests() if isinstance(env.unwrapped, BatchEnv) else {}
-    shares, digests = ranks.gather(own), {}
+    shares = ranks.gather(own)
+    digests = {}
     for option in own:
         pieces = sorted(set().union(*(share[option] for share in shares)))
         digests[option] = hashlib.sha256(np.array(pieces, "<u8").tobytes()).hexdigest()[:32]
@@ -47,7 +48,8 @@ def _differences(before: Manifest, now: Manifest) -> Iterator[str]:
     if before.release == now.release:
         for name in sorted((before.data.keys() | now.data.keys()) - same_data):
             yield f"{name} gives other data than in training"
-    old_terms, new_terms = _own_terms(then), _own_terms(here)
+    old_terms = _own_terms(then)
+    new_terms = _own_terms(here)
     for name in sorted(old_terms.keys() | new_terms.keys()):
         was, is_now = (each.get(name, "absent") for each in (old_terms, new_terms))
         if was != is_now:

@@ -25,8 +25,12 @@ class Rollout:
     """
 
     def __init__(self, agent: Agent, worlds: Worlds, crew: Crew, steps: int) -> None:
-        self.agent, self.worlds, self.crew = agent, worlds, crew
-        self.device, rows, heads = agent.low.device, worlds.rows, len(agent.low)
+        self.agent = agent
+        self.worlds = worlds
+        self.crew = crew
+        self.device = agent.low.device
+        rows = worlds.rows
+        heads = len(agent.low)
         sample_type = torch.float32 if agent.actions.continuous else torch.int64
 
         def buffer(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -47,7 +51,8 @@ class Rollout:
 
     def collect(self, generator: torch.Generator) -> None:
         self.first_state.copy_(self.state)
-        self.simulator_seconds, truncations = 0.0, []
+        self.simulator_seconds = 0.0
+        truncations = []
         for step in range(len(self.obs)):
             self._observe(step)
             noise = torch.rand(self._actions.shape, generator=generator).to(self.device)
@@ -80,7 +85,8 @@ class Rollout:
         torch.index_select(shown, 0, rows, out=obs)
         distribution, values = self.agent(obs, mask, memory)
         samples = distribution.sample(noise.index_select(0, rows))
-        self.samples[step, rows], self.values[step, rows] = samples, values
+        self.samples[step, rows] = samples
+        self.values[step, rows] = values
         self.log_probs[step, rows] = distribution.log_prob(samples)
         self._actions[rows] = distribution.to_action(samples)
         if memory:
@@ -101,7 +107,8 @@ class Rollout:
         truncated, obs, state = (torch.cat(each) for each in zip(*truncations, strict=True))
         starts = torch.zeros(len(obs), dtype=torch.bool, device=self.device)
         self.final_values.zero_().view(-1)[truncated] = self._values(obs, state, starts, ~starts)
-        obs, starts = self.worlds.obs, self._tensor(self.worlds.starts)
+        obs = self.worlds.obs
+        starts = self._tensor(self.worlds.starts)
         live = self._tensor(self.worlds.active)
         self.last_values.copy_(self._values(obs, self.state, starts, live))
 

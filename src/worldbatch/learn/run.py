@@ -37,7 +37,8 @@ def train(request: Request) -> Policy:
     request = request.decided()
     start = request.starting_point()
     config, options = request.settle(start)
-    ranks, resumed = Ranks(config.device), start if request.resume else None
+    ranks = Ranks(config.device)
+    resumed = start if request.resume else None
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(RunFolder(request.out, quiet=request.quiet))
         ranks.from_leader(lambda: folder.claim(resumed))
@@ -109,7 +110,8 @@ def _loop(
     signals: list[int],
 ) -> Path:
     """Train until the budget is spent or someone asks to stop, and return the last checkpoint."""
-    ranks, config = trainer.ranks, trainer.config
+    ranks = trainer.ranks
+    config = trainer.config
     held = dict(files_of(trainer.worlds.env).values())
 
     def save() -> tuple[Path, float]:
@@ -120,7 +122,8 @@ def _loop(
         )
         return path, trainer.progress.seconds
 
-    (path, saved_at), stopping = save(), False
+    (path, saved_at) = save()
+    stopping = False
     while trainer.spent < 1 and not stopping:
         line = trainer.iterate()
         if ranks.leads:

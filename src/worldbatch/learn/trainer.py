@@ -41,7 +41,9 @@ class Trainer:
         crew: Crew,
         extra_loss: ExtraLoss | None,
     ) -> None:
-        self.agent, self.config, self.ranks = agent.to(ranks.device), config, ranks
+        self.agent = agent.to(ranks.device)
+        self.config = config
+        self.ranks = ranks
         agent.mix_precision(_is_mixed(config, ranks.device))
         seeds = np.random.SeedSequence([config.seed, ranks.rank])
         world_seed, action_seed = seeds.generate_state(2)
@@ -62,7 +64,8 @@ class Trainer:
     def iterate(self) -> dict[str, float]:
         """Run one iteration, and return its line of the log. Every rank gets the same progress."""
         figures = self.ppo.iterate(self.spent)
-        before, self._clock = self._clock, time.perf_counter()
+        before = self._clock
+        self._clock = time.perf_counter()
         own = {
             "steps": float(self.rollout.active.sum()),
             "seconds": (self._clock - before) / self.ranks.count,
@@ -90,12 +93,14 @@ class Trainer:
         return state
 
     def restore(self, saved: Checkpoint) -> None:
-        state, self.progress = saved.tensors(checkpoint.TRAINER), saved.manifest.progress
+        state = saved.tensors(checkpoint.TRAINER)
+        self.progress = saved.manifest.progress
         optimiser = _under("optimiser.", state)
         saved.check(optimiser, self.ppo.optimiser.state)
         for name, tensor in optimiser.items():
             self.ppo.optimiser.state[name].copy_(tensor)
-        own, fresh = _under(f"rank{self.ranks.rank}.", state), self._own_state()
+        own = _under(f"rank{self.ranks.rank}.", state)
+        fresh = self._own_state()
         if own:
             try:
                 self.generator.set_state(own["generator"])

@@ -53,7 +53,8 @@ class Episodes:
     def finish(self, ended: Bools) -> dict[str, float]:
         """Clear these rows, and return the sums of their figures."""
         rows = np.flatnonzero(ended)
-        figures, self.running[:, rows] = self.running[:, rows], 0
+        figures = self.running[:, rows]
+        self.running[:, rows] = 0
         for total, metric in zip(figures[2:], self.metrics, strict=True):
             if metric.reduce != "last":
                 total[:] = total != 0 if metric.reduce == "any" else total / figures[0]
@@ -78,7 +79,9 @@ class Worlds:
     mask: Tensor | None
 
     def __init__(self, env: Env, seed: int, device: torch.device) -> None:
-        self.env, self.rows, self._device = env, env.num_envs, device
+        self.env = env
+        self.rows = env.num_envs
+        self._device = device
         self._base = env.unwrapped if isinstance(env.unwrapped, BatchEnv) else None
         self._actions = Actions.of(env.single_action_space)
         self._mode = autoreset_mode(env)
@@ -87,7 +90,8 @@ class Worlds:
         self.episodes = Episodes(self.rows, self._base.metrics if self._base else ())
         self._totals: Counter[str] = Counter()
         self._world = self._base.row_worlds if self._base else np.arange(self.rows)
-        self.count, self._steps = int(self._world[-1]) + 1, 0
+        self.count = int(self._world[-1]) + 1
+        self._steps = 0
         self._first_cuts = self._draw_first_cuts(seed)
         self.reset(seed)
 
@@ -104,14 +108,16 @@ class Worlds:
         obs, *flags, info = self.env.step(actions if on_gpu else actions.cpu().numpy().copy())
         reward, terminated, truncated = map(np.asarray, flags)
         reward = np.where(acted, reward, 0).astype(np.float32, copy=False)
-        ended, truncated = (terminated | truncated) & acted, truncated & ~terminated & acted
+        ended = (terminated | truncated) & acted
+        truncated = truncated & ~terminated & acted
         if self._mode == AutoresetMode.SAME_STEP:
             self._show(obs, info, np.ones_like(acted), ended)
         else:
             self._show(obs, info, ~ended, ~acted)
         broken = self._whole_worlds(~np.isfinite(reward) | has_non_finite(self.obs).cpu().numpy())
         cut = broken | (self._first_cuts == self._steps)
-        reward[broken], self._steps = 0, self._steps + 1
+        reward[broken] = 0
+        self._steps = self._steps + 1
         self.episodes.add(acted, reward, info)
         self._totals.update(self.episodes.finish(ended & ~broken))
 
@@ -129,7 +135,8 @@ class Worlds:
 
     def take_totals(self) -> dict[str, float]:
         """Return the sums since the last call: of episodes' figures, and of faults."""
-        faults, self._env_faults = self._env_faults, self._faults_in_env()
+        faults = self._env_faults
+        self._env_faults = self._faults_in_env()
         self._totals["non_finite_worlds"] += self._env_faults - faults
         names = ("episodes", *self.episodes.names, "non_finite_worlds", "no_legal_action")
         return {name: float(self._totals.pop(name, 0)) for name in names}
@@ -154,7 +161,8 @@ class Worlds:
             raise InputError(f"the snapshot is damaged: {error}") from None
         self._show(*self.env.restore(snapshot), self.active, self.starts)
         self._hide_non_finite()
-        self.episodes.running[:], self._steps = saved["episodes"], int(saved["steps"])
+        self.episodes.running[:] = saved["episodes"]
+        self._steps = int(saved["steps"])
         self._env_faults = self._faults_in_env()
 
     def _draw_first_cuts(self, seed: int) -> NDArray[np.int64]:
@@ -190,7 +198,8 @@ class Worlds:
         return picked.to(self._device, torch.float32).reshape(len(picked), -1)
 
     def _restart(self, rows: Bools) -> None:
-        self.episodes.running[:, rows], mask = 0, self.mask
+        self.episodes.running[:, rows] = 0
+        mask = self.mask
         obs, info = self.env.reset(options={"reset_mask": rows.copy()})
         self._show(obs, info, self.active | rows, self.starts | rows)
         if mask is not None and self.mask is not None:  # Gymnasium's info skips the other rows

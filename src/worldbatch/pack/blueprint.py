@@ -20,7 +20,9 @@ from worldbatch.pack.stages import features, placing, survey
 _STABILITY = {"paper": tables.PAPER, "centre": tables.CENTRE, "none": tables.ANYWHERE}
 _GENERATED_ROWS = 1024
 _MOST_BOXES = 1024
-_SHARERS, _FEWEST_WORKSPACES = 64, 16  # rows to a workspace, once the threads have enough
+# rows to a workspace, once the threads have enough
+_SHARERS = 64
+_FEWEST_WORKSPACES = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +33,8 @@ class PackBlueprint(Blueprint):
 def describe(options: PackOptions) -> PackBlueprint:
     supply = Supply.of(options)
     rows = options.num_envs or len(supply.sequences) or _GENERATED_ROWS
-    values, slots = table_values(options, supply, rows), options.placement_slots
+    values = table_values(options, supply, rows)
+    slots = options.placement_slots
     return PackBlueprint(
         supply=supply,
         model=tables.Model,
@@ -54,12 +57,15 @@ def describe(options: PackOptions) -> PackBlueprint:
 
 
 def table_values(options: PackOptions, supply: Supply, rows: int) -> dict[str, int]:
-    (length, width, height), slots = options.bin, options.placement_slots
-    cells, orientations = length * width, orientation_count(options.rotation)
+    (length, width, height) = options.bin
+    slots = options.placement_slots
+    cells = length * width
+    orientations = orientation_count(options.rotation)
     actions = options.bins * orientations * cells
     _check_size(options, actions)
     longest = [max(supply.most)] * 3 if options.rotation == "all" else supply.most
-    floor_grain, height_grain = math.ceil(max(longest[:2]) / 5), math.ceil(longest[2] / 5)
+    floor_grain = math.ceil(max(longest[:2]) / 5)
+    height_grain = math.ceil(longest[2] / 5)
     wall = 2 * floor_grain + 1
     return {
         "length": length,
@@ -94,7 +100,9 @@ def table_values(options: PackOptions, supply: Supply, rows: int) -> dict[str, i
 
 
 def fill(supply: Supply, model: tables.Model) -> None:
-    model.min_item[:], model.max_item[:], model.block[:] = supply.least, supply.most, supply.block
+    model.min_item[:] = supply.least
+    model.max_item[:] = supply.most
+    model.block[:] = supply.block
     model.sequences[:, :-1] = supply.sequences
     model.sequences[..., 3] = orientation_bits(model.sequences[..., 3])
     model.columns[:] = np.arange(len(model.columns)) % model.width

@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike
 from worldbatch.view import Boxes, Lines, Oblique, Picture, Polygons, Shape
 from worldbatch.view.shapes import Floats
 
-_FLOOR, _WALL, _FRAME = (196, 202, 212), (228, 232, 238), (140, 149, 165)
+_FLOOR = (196, 202, 212)
+_WALL = (228, 232, 238)
+_FRAME = (140, 149, 165)
 _NEWEST = (255, 255, 255)
 _CAPTION_BAND = 0.08  # of the bins' height in the frame, left free beneath them
 # A unit bin's floor, and the two walls that lie behind its boxes.
@@ -40,7 +42,8 @@ def picture(
         sizes: [boxes, 3], as turned.
         bins: [boxes], the bin that holds each box. By default the first.
     """
-    positions, sizes = np.reshape(positions, (-1, 3)), np.reshape(sizes, (-1, 3))
+    positions = np.reshape(positions, (-1, 3))
+    sizes = np.reshape(sizes, (-1, 3))
     holders = np.zeros(len(sizes), int) if bins is None else np.asarray(bins, int)
     bin_sizes = np.asarray(bin_size, float)
     if bin_sizes.ndim == 1:
@@ -60,7 +63,8 @@ def loading(
 
     `captions` has one for each step, and one for the end.
     """
-    positions, sizes = np.reshape(positions, (-1, 3)), np.reshape(sizes, (-1, 3))
+    positions = np.reshape(positions, (-1, 3))
+    sizes = np.reshape(sizes, (-1, 3))
     _, scenery, camera = _yard((tuple(np.asarray(bin_size, float).tolist()),))
     settled: list[Shape] = []
     for first in range(0, len(sizes), stride):

@@ -42,14 +42,16 @@ class PackEnv(BatchEnv):
         if is_generator(options.items):
             yield options
             return
-        sequences, most = Supply.of(options).sequences, options.num_envs or _EVALUATION_ROWS
+        sequences = Supply.of(options).sequences
+        most = options.num_envs or _EVALUATION_ROWS
         for first in range(0, len(sequences), most):
             yield replace(options, items=sequences[first : first + most], num_envs=None)
 
     @property
     def counts(self) -> dict[str, int]:
         with self._lock:
-            counts, names = super().counts, ("illegal_actions", "placements_dropped")
+            counts = super().counts
+            names = ("illegal_actions", "placements_dropped")
             self._runner.download(names)
             return counts | {name: int(getattr(self._state, name).sum()) for name in names}
 
@@ -77,7 +79,8 @@ class PackEnv(BatchEnv):
 
     def render(self) -> Frames:  # type: ignore[override]
         """Return one frame a row. Where not every box was kept, it shows the height map."""
-        size, bins = self.options.bin, self.options.bins
+        size = self.options.bin
+        bins = self.options.bins
         heights, boxes, counts, volumes = self.read("heights", "boxes", "count", "volume")
 
         def picture(row: int) -> Picture:

@@ -57,11 +57,13 @@ class Supply:
 
     @classmethod
     def _generated(cls, options: PackOptions) -> Self:
-        least, most = options.min_item, np.minimum(options.max_item, options.bin).tolist()
+        least = options.min_item
+        most = np.minimum(options.max_item, options.bin).tolist()
         for name, limit in ("max_item", options.max_item), ("bin", options.bin):
             if np.greater(least, limit).any():
                 raise InputError(f"min_item={least} is larger than {name}={limit} along some side")
-        source, nothing = GENERATORS[options.items], np.zeros((0, 0, 4), np.int16)
+        source = GENERATORS[options.items]
+        nothing = np.zeros((0, 0, 4), np.int16)
         if source == tables.RS:
             return cls(source, least, most, nothing)
         block = _side_by_side(options.bin, options.bins)
@@ -150,7 +152,8 @@ def _as_array(given: Any, name: str) -> NDArray[Any]:
 
 def _check_first_items(sequences: Sequences, options: PackOptions) -> None:
     """An episode must begin with a legal action."""
-    first, bits = sequences[:, 0], orientation_bits(sequences[:, 0, 3])
+    first = sequences[:, 0]
+    bits = orientation_bits(sequences[:, 0, 3])
     fits = np.zeros(len(first), bool)
     for index, axes in enumerate(ORIENTATIONS[: orientation_count(options.rotation)]):
         fits |= (first[:, axes] <= options.bin).all(axis=1) & (bits >> index & 1 > 0)

@@ -21,7 +21,9 @@ PAPER, CENTRE, ANYWHERE = range(3)  # rules of stability
 RS, CUT1, CUT2, MIXED, LISTED = range(5)  # sources of items
 HEIGHTS, ITEMS, PLACEMENTS, SUMMARY = range(4)  # parts of the observation
 ILLEGAL = -1
-SPOT_FIELDS, MEASURES = 9, 7  # rows of `State.spots` and `State.measures`
+# rows of `State.spots` and `State.measures`
+SPOT_FIELDS = 9
+MEASURES = 7
 
 
 class Model(episodes.Model):

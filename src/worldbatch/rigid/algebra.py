@@ -14,7 +14,8 @@ ZERO: Lanes = f32(0)
 HALF: Lanes = f32(0.5)
 ONE: Lanes = f32(1)
 TWO: Lanes = f32(2)
-TINY, HUGE = f32(1e-30), f32(1e30)
+TINY = f32(1e-30)
+HUGE = f32(1e30)
 
 
 class Vec3(NamedTuple):
@@ -36,7 +37,9 @@ class Vec3(NamedTuple):
 
 
 ORIGIN = Vec3(ZERO, ZERO, ZERO)
-ALONG_X, ALONG_Y, ALONG_Z = Vec3(ONE, ZERO, ZERO), Vec3(ZERO, ONE, ZERO), Vec3(ZERO, ZERO, ONE)
+ALONG_X = Vec3(ONE, ZERO, ZERO)
+ALONG_Y = Vec3(ZERO, ONE, ZERO)
+ALONG_Z = Vec3(ZERO, ZERO, ONE)
 
 
 @formula
@@ -163,7 +166,9 @@ def into(axes: Axes, vector: Vec3) -> Vec3:
 @formula
 def axes_of(quat: Quat) -> Axes:
     w, x, y, z = quat
-    x2, y2, z2 = x + x, y + y, z + z
+    x2 = x + x
+    y2 = y + y
+    z2 = z + z
     return Axes(
         Vec3(1 - y * y2 - z * z2, x * y2 + w * z2, x * z2 - w * y2),
         Vec3(x * y2 - w * z2, 1 - x * x2 - z * z2, y * z2 + w * x2),
@@ -228,7 +233,8 @@ def no_motion() -> Spatial:
 
 @formula
 def power(motion: Spatial, force: Spatial) -> Lanes:
-    angular, linear = times(motion.angular, force.angular), times(motion.linear, force.linear)
+    angular = times(motion.angular, force.angular)
+    linear = times(motion.linear, force.linear)
     return (angular.x + angular.y + angular.z) + (linear.x + linear.y + linear.z)
 
 
@@ -308,6 +314,7 @@ class Stiffness(NamedTuple):
 @formula
 def stiffness_along(force: Spatial, weight: Lanes) -> Stiffness:
     """Return a force times its transpose, weighted."""
-    torque, (x, y, z) = force.angular * weight, force.linear
+    torque = force.angular * weight
+    (x, y, z) = force.linear
     mixed = Axes(torque * x, torque * y, torque * z)
     return Stiffness(outer(force.angular, weight), outer(force.linear, weight), mixed)

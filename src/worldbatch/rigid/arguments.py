@@ -9,7 +9,8 @@ from worldbatch.core.errors import InputError
 from worldbatch.rigid.engine import Array
 
 _GROUPS = 6
-_SHORTEST, _LARGEST = 1e-12, 1e30
+_SHORTEST = 1e-12
+_LARGEST = 1e30
 _MOST_STEPS = 2**31 - 1
 
 

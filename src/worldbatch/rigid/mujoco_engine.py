@@ -38,11 +38,13 @@ class MujocoEngine:
     ) -> None:
         if max_contacts is not None:
             raise InputError('max_contacts does not apply to engine="mujoco", which keeps them all')
-        self.mj, threads = mj, min(threads, worlds)
+        self.mj = mj
+        threads = min(threads, worlds)
         self.plan = _plan(mj, worlds, threads)
         self.plan.check(machine.free_memory(), memory_limit, option="worlds")
         self._batch = require("mujoco.batch", "rigid").Batch(mj, worlds, threads)
-        self._worker, self._process = self._batch, os.getpid()
+        self._worker = self._batch
+        self._process = os.getpid()
         _engines.add(self)
         self._outputs = {name: np.zeros_like(self._batch.bind(name)) for name in _OUTPUTS}
         self._own = {name: np.zeros(worlds, np.int32) for name in ("diverged", *WARNINGS)}
@@ -85,7 +87,8 @@ class MujocoEngine:
 
     def contacts(self) -> Contacts:
         """The batch keeps none, so they are found anew, for the state as it is now."""
-        data, found = mujoco.MjData(self.mj), []
+        data = mujoco.MjData(self.mj)
+        found = []
         with self._working() as batch:
             model = batch.get_model(0)
             for world in range(batch.nsim):
@@ -98,7 +101,8 @@ class MujocoEngine:
         return Contacts.of(counts, table[..., :2].astype(np.int32), table[..., 2:])
 
     def rays(self, rays: Array, ignored_body: int, groups: Array) -> Hits:
-        origins, directions = rays[..., :3], rays[..., 3:]
+        origins = rays[..., :3]
+        directions = rays[..., 3:]
         with self._working() as batch:
             return Hits(*batch.ray(origins, directions, groups, bodyexclude=ignored_body))
 
@@ -141,7 +145,8 @@ class MujocoEngine:
         is_stale = any((self._settings[name] != each).any() for name, each in seen.items())
         if self._process != os.getpid():
             self._worker = mujoco.batch.Batch(self.mj, self._batch.nsim, self._batch.nthread)
-            self._process, is_stale = os.getpid(), bool(seen)
+            self._process = os.getpid()
+            is_stale = bool(seen)
             for name in _OUTPUTS:
                 self._worker.bind(name)
         if (worker := self._worker) is not self._batch:
@@ -186,7 +191,9 @@ def _plan(mj: MjModel, worlds: int, threads: int) -> Plan:
 
 def _list_contacts(model: MjModel, data: Any) -> Array:
     """Return for each contact between geoms the two, and then its numbers as in `Contacts`."""
-    contacts, rows, push = data.contact, [], np.zeros(6)
+    contacts = data.contact
+    rows = []
+    push = np.zeros(6)
     for index in np.flatnonzero((contacts.efc_address >= 0) & (contacts.geom >= 0).all(axis=1)):
         mujoco.mj_contactForce(model, data, index, push)
         contact = contacts[index]

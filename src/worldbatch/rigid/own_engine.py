@@ -41,17 +41,20 @@ class OwnEngine:
     ) -> None:
         check_support(mj, remedy='Remove these, or pass engine="mujoco"')
         check_solvable(mj, remedy=', or pass engine="mujoco"')
-        compiled, threads = CompiledModel(mj, max_contacts), min(threads, -(-worlds // WIDTH))
+        compiled = CompiledModel(mj, max_contacts)
+        threads = min(threads, -(-worlds // WIDTH))
         width = None if device else WIDTH
         values = {**compiled.values(worlds, width), **blocks.sizes(worlds, threads, width)}
         self.plan = Plan(worlds, worlds, buffers_of({"model": Model, "data": Data}, values))
         self.plan.check_for(device, memory_limit, option="worlds")
-        self.mj, self.model = mj, Model.allocate(values)
+        self.mj = mj
+        self.model = Model.allocate(values)
         self.data = Data.allocate(values, resident=not device)
         compiled.fill(self.model)
         compiled.prepare(self.data)
         self._arrays = self.model.arrays() | self.data.arrays()
-        self._on_gpu, self._warnings = bool(device), SolverWarnings(self.data)
+        self._on_gpu = bool(device)
+        self._warnings = SolverWarnings(self.data)
         self._solver = "articulated" if compiled.is_articulated else "matrix"
         every = {
             f"{solver} {name}": launches
@@ -70,7 +73,8 @@ class OwnEngine:
             self._runner.download(["steps"])
             return np.asarray(self._arrays["steps"][:, 0] * self.mj.opt.timestep)
         if name == "act":  # no actuator here has a state
-            name, columns = "ctrl", slice(0)
+            name = "ctrl"
+            columns = slice(0)
         view = self._arrays[name][:, 0 if name in _ONE_A_WORLD else columns or slice(None)]
         return self._runner.live(name, view)
 
@@ -121,7 +125,8 @@ class OwnEngine:
             self._warnings.watch()
 
     def reset(self, worlds: Array, keyframe: int | None) -> None:
-        state, settings = first_state(self.mj, keyframe), world_settings(self.mj)
+        state = first_state(self.mj, keyframe)
+        settings = world_settings(self.mj)
         for name, array in self.contents().items():
             if name not in settings:
                 array[worlds] = state.get(name, 0)

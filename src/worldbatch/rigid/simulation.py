@@ -210,7 +210,8 @@ class Simulation:
 
         Origins and directions broadcast to `[worlds, rays, 3]`.
         """
-        rays, flags = arguments.rays(origins, directions, self.worlds), arguments.groups(groups)
+        rays = arguments.rays(origins, directions, self.worlds)
+        flags = arguments.groups(groups)
         body = -1
         if ignore_body is not None:
             body = index_of(self.model, "body", ignore_body, self.model.nbody)

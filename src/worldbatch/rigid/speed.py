@@ -14,7 +14,9 @@ from worldbatch.rigid.records import FREE
 from worldbatch.rigid.simulation import Simulation
 
 _HELD = 10  # steps for which a control is held
-_SETTLING, _TIMED = 10, 20  # controls in a round
+# controls in a round
+_SETTLING = 10
+_TIMED = 20
 _JITTER = 0.1  # of each control, about the first keyframe's
 _SPREAD = 0.5  # the share of the first heightfield over which worlds start
 
@@ -31,9 +33,13 @@ class Comparison:
 
 def compare(simulation: Simulation, rounds: int) -> Comparison:
     """Each round restarts both from the first keyframe, and times their steps 100 to 300."""
-    mj, worlds, rng = simulation.model, simulation.worlds, np.random.default_rng(0)
+    mj = simulation.model
+    worlds = simulation.worlds
+    rng = np.random.default_rng(0)
     batch = require("mujoco.batch", "rigid").Batch(mj, worlds, simulation.threads)
-    keyframe, rates, contacts = 0 if mj.nkey else None, [], []
+    keyframe = 0 if mj.nkey else None
+    rates = []
+    contacts = []
     for _ in range(rounds):
         simulation.reset(keyframe=keyframe)
         batch.reset(np.arange(worlds), -1 if keyframe is None else keyframe)

@@ -37,7 +37,8 @@ MOST_CORNERS = 64  # of the polytope that EPA grows
 RAYS_AT_ONCE = 32
 ROW_VALUES = 7
 # Ahead of the meshes' vertices come a segment's ends, a cylinder's caps and a cube's corners.
-CAP_VERTICES, CUBE_VERTICES = 2, 4
+CAP_VERTICES = 2
+CUBE_VERTICES = 4
 CUBE_FACES = 2  # after the caps: those that look along +x, +y, +z, -x, -y and -z
 CUBE_MAP_SIDE = 8
 

@@ -37,7 +37,8 @@ def page(pictures: Sequence[Picture], fps: float) -> str:
     """Return the HTML. Captions travel in the recording, so they are never read as markup."""
     server = Server()  # viser records only through one
     try:
-        scene, recording = BrowserScene(server, pictures[0]), server.get_scene_serializer()
+        scene = BrowserScene(server, pictures[0])
+        recording = server.get_scene_serializer()
         for step, picture in enumerate(pictures):
             scene.show(picture)
             recording.insert_sleep((step + 1) / fps - step / fps)  # a sum of 1 / fps would drift
@@ -61,8 +62,11 @@ class BrowserScene:
     """
 
     def __init__(self, server: viser.ViserServer, first: Picture) -> None:
-        camera, self._scene = _oblique(first), server.scene
-        self._azimuth, self._origin, self._unit = camera.azimuth, np.zeros(3), 0.0
+        camera = _oblique(first)
+        self._scene = server.scene
+        self._azimuth = camera.azimuth
+        self._origin = np.zeros(3)
+        self._unit = 0.0
         self._background: tuple[int, ...] = ()
         self._shapes: list[Shape] = []
         self._frames: dict[int, viser.FrameHandle] = {}
@@ -77,7 +81,8 @@ class BrowserScene:
         self._scene.configure_environment_map(None)
         self._scene.add_light_ambient("/sky", intensity=1.5)
         self._scene.add_light_directional("/sun", intensity=1.6, position=back + up + 0.5 * right)
-        server.initial_camera.fov, server.initial_camera.near = _FIELD_OF_VIEW, _NEAREST
+        server.initial_camera.fov = _FIELD_OF_VIEW
+        server.initial_camera.near = _NEAREST
         server.initial_camera.position = 1.2 / _FIELD_OF_VIEW * back
         server.initial_camera.look_at = (0.0, 0.0, 0.0)
 
@@ -93,22 +98,26 @@ class BrowserScene:
                 lift = _LIFT * (place + 1 - len(picture.scenery))  # boxes stand on the scenery
                 self._put(place, new, lift, is_built=not has_moved and _body(old) is _body(new))
         self._shapes = shapes
-        self._caption.text, self._caption.visible = picture.caption, bool(picture.caption)
+        self._caption.text = picture.caption
+        self._caption.visible = bool(picture.caption)
         if picture.background != self._background:
             self._background = picture.background
             self._scene.set_background_image(np.full((1, 1, 3), self._background, np.uint8), "png")
 
     def _aim(self, camera: Oblique, scenery: Sequence[Shape]) -> bool:
         """Put the world under the camera, and tell whether that took another origin or unit."""
-        centre, unit = np.array(camera.centre), max(camera.size[0] / _ASPECT, camera.size[1])
+        centre = np.array(camera.centre)
+        unit = max(camera.size[0] / _ASPECT, camera.size[1])
         has_moved = (
             list(scenery) != self._shapes[: len(scenery)]
             or not unit / 1.5 < self._unit < unit * 1.5
             or bool(np.abs(self._local(centre)).max() > _FARTHEST)
         )
         if has_moved:
-            self._origin, self._unit = centre, unit
-        turn, (x, y, z) = self._azimuth - camera.azimuth, -self._local(centre)
+            self._origin = centre
+            self._unit = unit
+        turn = self._azimuth - camera.azimuth
+        (x, y, z) = -self._local(centre)
         level = complex(x, y) * np.exp(1j * turn)
         self._world.position = (level.real, level.imag, z)
         self._world.wxyz = (np.cos(turn / 2), 0, 0, np.sin(turn / 2))
@@ -130,7 +139,8 @@ class BrowserScene:
             self._nodes[place] = nodes
         frame = self._frames[place]
         if isinstance(shape, Solid):
-            frame.position, frame.wxyz = self._local(shape.position), shape.orientation
+            frame.position = self._local(shape.position)
+            frame.wxyz = shape.orientation
         else:
             frame.position = (0, 0, 0 if isinstance(shape, Boxes) else lift)
             frame.wxyz = (1, 0, 0, 0)
@@ -138,7 +148,8 @@ class BrowserScene:
     def _add(self, name: str, shape: Shape) -> Iterator[viser.SceneNodeHandle]:
         if isinstance(shape, Lines) and shape.paths and not surfaces.is_level(shape.paths):
             pairs = [np.stack([path[:-1], path[1:]], axis=1) for path in shape.paths]
-            segments, ink = self._local(np.concatenate(pairs)), shape.colour[:3].astype(np.uint8)
+            segments = self._local(np.concatenate(pairs))
+            ink = shape.colour[:3].astype(np.uint8)
             width = shape.width / self._unit
             yield self._scene.add_line_segments(f"{name}/lines", segments, ink, thickness=width)
             return

@@ -18,16 +18,19 @@ _LINES = 4  # that cross each row of pixels, and along which a polygon's cover i
 def fill_each(pixels: Pixels, outlines: Floats, colours: Floats) -> None:
     """Fill polygons [polygons, corners, 2] in turn, each with its own colour and opacity."""
     rows, columns, _ = pixels.shape
-    cover, crossings = np.zeros(columns + 1), np.empty(outlines.shape[1])
+    cover = np.zeros(columns + 1)
+    crossings = np.empty(outlines.shape[1])
     for index in range(len(outlines)):
-        outline, colour = outlines[index], colours[index]
+        outline = outlines[index]
+        colour = colours[index]
         left, right = _window(outline[:, 0].min(), outline[:, 0].max(), columns)
         top, bottom = _window(outline[:, 1].min(), outline[:, 1].max(), rows)
         for row in range(top, bottom if left < right else top):
             for line in range(_LINES):
                 count = _cross(outline, row + (line + 0.5) / _LINES, left, right, crossings)
                 for pair in range(0, count - 1, 2):
-                    start, end = crossings[pair], crossings[pair + 1]
+                    start = crossings[pair]
+                    end = crossings[pair + 1]
                     for column in range(int(start), int(end) + 1):
                         cover[column] += min(end, column + 1.0) - max(start, float(column))
             for column in range(left, right):
@@ -43,11 +46,13 @@ def cover_segments(mask: Pixels, segments: Floats, width: float) -> None:
         x, y, to_x, to_y = segments[index]
         left, right = _window(min(x, to_x) - half - 1, max(x, to_x) + half + 1, mask.shape[1])
         top, bottom = _window(min(y, to_y) - half - 1, max(y, to_y) + half + 1, mask.shape[0])
-        run, rise = to_x - x, to_y - y
+        run = to_x - x
+        rise = to_y - y
         per_square = 1 / max(run * run + rise * rise, 1e-12)
         for row in range(top, bottom):
             for column in range(left, right):
-                across, down = column + 0.5 - x, row + 0.5 - y
+                across = column + 0.5 - x
+                down = row + 0.5 - y
                 along = min(max((across * run + down * rise) * per_square, 0.0), 1.0)
                 square = (across - along * run) ** 2 + (down - along * rise) ** 2
                 if square < (half + 0.5) ** 2:
@@ -87,10 +92,13 @@ def _cross(outline: Floats, y: float, left: int, right: int, crossings: Floats) 
     """List in order where an outline crosses a level line, and return how often."""
     count = 0
     for corner in range(len(outline)):
-        x0, y0 = outline[corner - 1, 0], outline[corner - 1, 1]
-        x1, y1 = outline[corner, 0], outline[corner, 1]
+        x0 = outline[corner - 1, 0]
+        y0 = outline[corner - 1, 1]
+        x1 = outline[corner, 0]
+        y1 = outline[corner, 1]
         if (y0 <= y) != (y1 <= y):
-            x, place = x0 + (x1 - x0) * (y - y0) / (y1 - y0), count
+            x = x0 + (x1 - x0) * (y - y0) / (y1 - y0)
+            place = count
             x = min(x, right) if x > left else left
             while place and crossings[place - 1] > x:
                 crossings[place] = crossings[place - 1]

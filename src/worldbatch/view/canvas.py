@@ -55,7 +55,8 @@ class Canvas:
         """Draw the union of polylines, with round joints and ends."""
         starts = np.concatenate([path[: max(len(path) - 1, 1)] for path in paths])
         ends = np.concatenate([path[min(len(path) - 1, 1) :] for path in paths])
-        points, width = np.concatenate([starts, ends]), max(width, 1 / _FINE)
+        points = np.concatenate([starts, ends])
+        width = max(width, 1 / _FINE)
         low, high = self._windows(points.min(axis=0) - width - 1, points.max(axis=0) + width + 1)
         mask = np.zeros((high - low)[::-1], np.uint8)
         brushes.cover_segments(mask, np.hstack([starts - low, ends - low]), float(width))
@@ -71,13 +72,16 @@ class Canvas:
         letters = unicodedata.normalize("NFKD", text)
         text = "".join(letter for letter in letters if not unicodedata.combining(letter))
         height = max(10, len(self.pixels) // 40)
-        font, padding = _font(height), height // 2
+        font = _font(height)
+        padding = height // 2
         _, _, right, bottom = ImageDraw.Draw(Image.new("L", (0, 0))).textbbox((0, 0), text, font)
         # The label's height follows the lines, not their letters, so that it keeps still.
         bottom = max(bottom, 1.25 * height * len(text.splitlines()))
-        x, y = 2 * height, len(self.pixels) - 1.5 * height - bottom
+        x = 2 * height
+        y = len(self.pixels) - 1.5 * height - bottom
         top = max(int(y) - padding, 0)
-        corner, y = self.pixels[top:, : int(x + right) + 3 * padding], y - top
+        corner = self.pixels[top:, : int(x + right) + 3 * padding]
+        y = y - top
         image = Image.fromarray(corner)
         pen = ImageDraw.Draw(image, "RGBA")
         label = (x - 2 * padding, y - padding, x + right + 2 * padding, y + bottom + padding)

@@ -41,7 +41,8 @@ def checked_fps(fps: float) -> float:
 def save_picture(frame: Frame, path: str | os.PathLike[str]) -> None:
     """Write a frame as .png, .jpg or .webp."""
     image = require("PIL.Image", "view").fromarray(_checked(frame))
-    draft, encoded = Draft(path, PICTURE_SUFFIXES), io.BytesIO()
+    draft = Draft(path, PICTURE_SUFFIXES)
+    encoded = io.BytesIO()
     encoded.name = draft.path.name  # which tells Pillow the format
     image.save(encoded, quality=92)
     draft.finish(encoded.getvalue())

@@ -24,7 +24,8 @@ MAX_SIDE = 4096  # pixels; the finer masks of a larger frame would take gigabyte
 
 def draw(picture: Picture, size: tuple[int, int] = SIZE) -> Frame:
     """Return a new frame of a picture. `size` is its width and height in pixels."""
-    size, camera = _checked(size), camera_of(picture)
+    size = _checked(size)
+    camera = camera_of(picture)
     canvas = _backdrop(tuple(picture.scenery), picture.background, camera, size).copy()
     _paint(canvas, picture.moving, camera, size)
     if picture.caption:

@@ -45,7 +45,8 @@ class Viewer:
         self._stop = weakref.finalize(self, self._server.stop)
         self.port = self._server.get_port()
         self.url = f"http://{HOST}:{self.port}"
-        self._lock, self._due = ForkSafeLock(), 0.0
+        self._lock = ForkSafeLock()
+        self._due = 0.0
         self._scene: BrowserScene | None = None
         gui = self._server.gui
         gui.configure_theme(show_logo=False, show_share_button=False)
@@ -98,8 +99,10 @@ class Viewer:
                 with self._server.atomic():
                     self._scene = self._scene or BrowserScene(self._server, picture)
                     self._scene.show(picture)
-                self._note.value, self._note.visible = note, bool(note)
-                self._row.max, self._row.visible = len(frames) - 1, len(frames) > 1
+                self._note.value = note
+                self._note.visible = bool(note)
+                self._row.max = len(frames) - 1
+                self._row.visible = len(frames) > 1
                 if self._row.value >= len(frames):
                     self._row.value = row
         return row

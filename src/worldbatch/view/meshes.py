@@ -33,7 +33,8 @@ def paint_solids(
     inks[:, 1] = colours * (_AMBIENT + 0.3 * (1 - _AMBIENT) * light)[:, None]
 
     scale = _FINE * min(size[0] / camera.size[0], size[1] / camera.size[1])
-    turn, middle = scale * camera.axes.T * (1, -1, 1), np.array([*size, 0]) * _FINE / 2
+    turn = scale * camera.axes.T * (1, -1, 1)
+    middle = np.array([*size, 0]) * _FINE / 2
     to_sun = _SUN.T * (_SHADOW_MAP * scale / (_FINE * size[0]))
     sun_middle = np.array([_SHADOW_MAP / 2, _SHADOW_MAP / 2, 0])
     shadows, _ = _nearest(_moved(corners[light > 0], to_sun, sun_middle), _SHADOW_MAP, _SHADOW_MAP)
@@ -64,17 +65,21 @@ def _nearest(
     for index in range(len(triangles)):
         (x, y, z), (x1, y1, z1), (x2, y2, z2) = triangles[index]
         area = (x1 - x) * (y2 - y) - (y1 - y) * (x2 - x)
-        left, right = max(min(x, x1, x2), 0.0), min(max(x, x1, x2) + 1, columns)
-        top, bottom = max(min(y, y1, y2), 0.0), min(max(y, y1, y2) + 1, rows)
+        left = max(min(x, x1, x2), 0.0)
+        right = min(max(x, x1, x2) + 1, columns)
+        top = max(min(y, y1, y2), 0.0)
+        bottom = min(max(y, y1, y2) + 1, rows)
         if left >= right or top >= bottom or not abs(area) > 0:
             continue
         # The weights of the second and third corners, and the depth, are linear along a row.
-        a_step, b_step = (y2 - y) / area, (y - y1) / area
+        a_step = (y2 - y) / area
+        b_step = (y - y1) / area
         depth_step = a_step * (z1 - z) + b_step * (z2 - z)
         for row in range(int(top), int(bottom)):
             a = (0.5 - x) * a_step - (row + 0.5 - y) * (x2 - x) / area
             b = (0.5 - x) * b_step + (row + 0.5 - y) * (x1 - x) / area
-            first, last = np.floor(left), np.floor(right) - 1
+            first = np.floor(left)
+            last = np.floor(right) - 1
             for weight, step in (a, a_step), (b, b_step), (1 - a - b, -a_step - b_step):
                 if step > 0:
                     first = max(first, np.ceil((-_SEAM - weight) / step))
@@ -88,7 +93,8 @@ def _nearest(
             for column in range(max(int(first), 0), int(last) + 1):
                 depth = start + column * depth_step
                 if depth > depths[row, column]:
-                    depths[row, column], owners[row, column] = depth, index
+                    depths[row, column] = depth
+                    owners[row, column] = index
     return depths, owners
 
 
@@ -107,7 +113,8 @@ def _shade(
         for across in range(layer.shape[1]):
             red = green = blue = covered = 0
             for sample in range(_FINE**2):
-                row, column = _FINE * down + sample // _FINE, _FINE * across + sample % _FINE
+                row = _FINE * down + sample // _FINE
+                column = _FINE * across + sample % _FINE
                 owner = owners[row, column]
                 if owner < 0:
                     continue

@@ -50,10 +50,13 @@ def paint(
 
 def _paint_boxes(canvas: "Canvas", points: Floats, colours: Floats, size: tuple[int, int]) -> None:
     """Paint boxes by their corners [boxes, 8, 3], in pixels right, down and out of the frame."""
-    faces, colours = points[:, FACES].reshape(-1, 4, 3), colours.repeat(len(FACES), axis=0)
+    faces = points[:, FACES].reshape(-1, 4, 3)
+    colours = colours.repeat(len(FACES), axis=0)
     normals = np.cross(faces[:, 3] - faces[:, 0], faces[:, 1] - faces[:, 0])
     seen = normals[:, 2] > 1e-6
-    faces, colours, normals = faces[seen], colours[seen], normals[seen]
+    faces = faces[seen]
+    colours = colours[seen]
+    normals = normals[seen]
     if not len(faces):
         return
     light = normals @ _LIGHT / np.linalg.norm(normals, axis=1)
@@ -78,14 +81,18 @@ def _fill_nearest(layer: NDArray[np.uint32], faces: Floats, inks: NDArray[np.uin
     nearest = np.full((rows, columns), -np.inf, np.float32)
     for index in range(len(faces)):
         face = faces[index]
-        x, y, depth = face[0, 0], face[0, 1], face[0, 2]
-        ax, ay, a_depth = face[1, 0] - x, face[1, 1] - y, face[1, 2] - depth
-        bx, by, b_depth = face[3, 0] - x, face[3, 1] - y, face[3, 2] - depth
+        x = face[0, 0]
+        y = face[0, 1]
+        depth = face[0, 2]
+        ax = face[1, 0] - x
+        ay = face[1, 1] - y
+        a_depth = face[1, 2] - depth
+        bx = face[3, 0] - x
+        by = face[3, 1] - y
+        b_depth = face[3, 2] - depth
         area = ax * by - ay * bx
-        a_edge, b_edge = (
-            _EDGE * math.hypot(bx, by) / abs(area),
-            _EDGE * math.hypot(ax, ay) / abs(area),
-        )
+        a_edge = _EDGE * math.hypot(bx, by) / abs(area)
+        b_edge = _EDGE * math.hypot(ax, ay) / abs(area)
         left, right = _span(x, ax, bx, columns)
         top, bottom = _span(y, ay, by, rows)
         for row in range(top, bottom):
@@ -96,7 +103,8 @@ def _fill_nearest(layer: NDArray[np.uint32], faces: Floats, inks: NDArray[np.uin
                 near = depth + a * a_depth + b * b_depth
                 if 0 <= a <= 1 and 0 <= b <= 1 and near >= nearest[row, column]:
                     on_edge = min(a, 1 - a) < a_edge or min(b, 1 - b) < b_edge
-                    nearest[row, column], layer[row, column] = near, inks[index, int(on_edge)]
+                    nearest[row, column] = near
+                    layer[row, column] = inks[index, int(on_edge)]
 
 
 @stage

@@ -59,7 +59,8 @@ def _quietly() -> Iterator[None]:
     """Viser announces its start and its end on rich's console, even if it is not verbose."""
     with _silence:
         console = rich.get_console()
-        was_quiet, console.quiet = console.quiet, True
+        was_quiet = console.quiet
+        console.quiet = True
         try:
             yield
         finally:

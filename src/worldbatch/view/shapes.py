@@ -111,7 +111,8 @@ class Mesh:
     colour: Floats  # [triangles, 4]
 
     def __init__(self, points: ArrayLike, triangles: ArrayLike, colour: ArrayLike = _BLUE) -> None:
-        points, triangles = _points("points", points), _points("triangles", triangles).astype(int)
+        points = _points("points", points)
+        triangles = _points("triangles", triangles).astype(int)
         if ((triangles < 0) | (triangles >= len(points))).any():
             raise InputError(f"triangles must hold indices below {len(points)}")
         colour = _each("colour", _colours(colour), (len(triangles), 4))

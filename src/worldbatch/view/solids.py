@@ -21,6 +21,7 @@ EDGE_SHADE = 0.45  # an edge's colour as a share of its box's
 def corners(boxes: Boxes) -> Floats:
     """Return [boxes, 8, 3], in the order of `CORNERS`."""
     x, y, z = np.moveaxis(CORNERS * boxes.size[:, None], -1, 0)
-    cos, sin = np.cos(boxes.heading)[:, None], np.sin(boxes.heading)[:, None]
+    cos = np.cos(boxes.heading)[:, None]
+    sin = np.sin(boxes.heading)[:, None]
     turned: Floats = np.stack([x * cos - y * sin, x * sin + y * cos, z], axis=-1)
     return turned + boxes.centre[:, None]

@@ -21,9 +21,11 @@ def paint(
 ) -> None:
     """Paint shapes in their order on a canvas of this size."""
     scale = min(size[0] / camera.size[0], size[1] / camera.size[1])
-    cos, sin = np.cos(camera.heading), np.sin(camera.heading)
+    cos = np.cos(camera.heading)
+    sin = np.sin(camera.heading)
     turn = scale * np.array([[cos, sin], [sin, -cos]])  # flipped too: rows count downwards
-    centre, middle = np.array(camera.centre), np.array(size) / 2
+    centre = np.array(camera.centre)
+    middle = np.array(size) / 2
 
     def pixels(points: Floats) -> Floats:
         projected: Floats = (points[..., :2] - centre) @ turn + middle
@@ -61,7 +63,8 @@ def camera_over(shapes: Sequence[Shape]) -> TopDown:
     points = [part[..., :2].reshape(-1, 2) for shape in shapes for part in _outlines(shape)]
     if not points:
         return TopDown((0.0, 0.0), (1.0, 1.0))
-    low, high = np.concatenate(points).min(axis=0), np.concatenate(points).max(axis=0)
+    low = np.concatenate(points).min(axis=0)
+    high = np.concatenate(points).max(axis=0)
     margin = 0.1 * (high - low).max() or 1.0
     return TopDown(tuple((low + high) / 2), tuple(high - low + margin))
 

@@ -17,7 +17,8 @@ class Trail:
 
     def extend(self, picture: Picture) -> Picture:
         """Return a picture with the marks so far. One that overlaps its like adds nothing."""
-        old, new = self._marks, picture.marks
+        old = self._marks
+        new = picture.marks
         if old is None:
             self._marks = new
         elif new is not None:

@@ -7,7 +7,8 @@ from worldbatch.adapters.peer_settings import not_offered
 _NATIVE = 'worldbatch.make("drive", preset="gpudrive")'
 _POSES = "env.native.agents() has every object's pose, size, goal and id"
 _PARTS = "env.native.layout.split(obs) names the parts of an observation"
-_LIDAR, _RASTER = f"give lidar_rays to {_NATIVE}", f"give raster_size to {_NATIVE}"
+_LIDAR = f"give lidar_rays to {_NATIVE}"
+_RASTER = f"give raster_size to {_NATIVE}"
 _REACTIVE = f'for traffic that reacts, give traffic="idm" to {_NATIVE}'
 
 NAMES = {
@@ -55,7 +56,8 @@ class Absent:
     """Can be imported, so that a script which never uses the name still runs."""
 
     def __init__(self, name: str, remedy: str) -> None:
-        self._name, self._remedy = name, remedy
+        self._name = name
+        self._remedy = remedy
 
     def __call__(self, *_: object, **__: object) -> NoReturn:
         raise not_offered(self._name, self._remedy)

@@ -117,9 +117,13 @@ class Actions:
             scaled = native * native.new_tensor([*self._model.limits.values()])
             values[:, : len(most)] = scaled.clamp(-most, most)
             return values
-        heading, speed = native[:, 2], native[:, 3]
-        values[:, :2], values[:, 2], values[:, 3] = native[:, :2] - centres, 1, heading
-        values[:, 4], values[:, 5] = speed * heading.cos(), speed * heading.sin()
+        heading = native[:, 2]
+        speed = native[:, 3]
+        values[:, :2] = native[:, :2] - centres
+        values[:, 2] = 1
+        values[:, 3] = heading
+        values[:, 4] = speed * heading.cos()
+        values[:, 5] = speed * heading.sin()
         return values
 
 

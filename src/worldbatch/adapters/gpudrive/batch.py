@@ -52,8 +52,10 @@ class Batch:
         most: int,
         with_parked: bool,
     ) -> None:
-        self.scenes, self.device = scenes, device
-        casts, drivers = {scene: cast_of(scene, options) for scene in set(scenes)}, {}
+        self.scenes = scenes
+        self.device = device
+        casts = {scene: cast_of(scene, options) for scene in set(scenes)}
+        drivers = {}
         for scene, (created, controlled) in casts.items():
             wanted = created[~scene.expert[created]] if with_parked else controlled
             drivers[scene] = first_for_policy(scene, wanted, most)
@@ -114,7 +116,8 @@ class Batch:
         return self.tensor(logs)
 
     def _rows(self, slots: int) -> Indices:
-        rows, agents = np.full((len(self.scenes), slots), -1), self.env.agents()
+        rows = np.full((len(self.scenes), slots), -1)
+        agents = self.env.agents()
         for world, index, row in np.column_stack([agents.scene, agents.index, agents.row]):
             if row >= 0:
                 rows[world, np.flatnonzero(self.objects[world] == index)] = row

@@ -25,7 +25,8 @@ def _bounds(config: EnvConfig, end: str) -> Tensor:
 
 def draw_weights(config: EnvConfig, shape: tuple[int, ...], mode: str, agent_type: Any) -> Tensor:
     """Return weights `[*shape, 3]`. Random ones come from torch's global stream."""
-    low, high = _bounds(config, "lb"), _bounds(config, "ub")
+    low = _bounds(config, "lb")
+    high = _bounds(config, "ub")
     pick("condition_mode", mode, dict.fromkeys(("random", "preset", "fixed")))
     if mode == "random":
         return torch.lerp(low, high, torch.rand(*shape, 3))

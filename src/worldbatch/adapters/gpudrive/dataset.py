@@ -50,7 +50,8 @@ class SceneDataLoader:
         return self
 
     def __next__(self) -> list[str]:
-        number, self._batches_given = self._batches_given, self._batches_given + 1
+        number = self._batches_given
+        self._batches_given = self._batches_given + 1
         if self.sample_with_replacement:
             stream = random.Random(int(self.seed) + number)
             return [stream.choice(self.dataset) for _ in range(self.batch_size)]

@@ -80,11 +80,16 @@ class GPUDriveTorchEnv:
         self._actions = Actions(config)
         self._options = native_options(config) | self._actions.options
         pick("reward_type", config.reward_type, dict.fromkeys(_REWARD_TYPES))
-        self.config, self.data_loader, self.max_cont_agents = config, data_loader, max_cont_agents
-        self.device, self.backend = device, backend
-        self.num_worlds, self.episode_len = data_loader.batch_size, config.episode_len
+        self.config = config
+        self.data_loader = data_loader
+        self.max_cont_agents = max_cont_agents
+        self.device = device
+        self.backend = backend
+        self.num_worlds = data_loader.batch_size
+        self.episode_len = config.episode_len
         self.max_agent_count = self.max_num_agents_in_scene = config.max_num_agents_in_scene
-        self.init_steps, self.render_config = config.init_steps, render_config or RenderConfig()
+        self.init_steps = config.init_steps
+        self.render_config = render_config or RenderConfig()
         self.action_space = self.single_action_space = self._actions.space(action_type)
         self.action_key_to_values = dict(enumerate(self._actions.table.tolist()))
         self.values_to_action_key = {
@@ -119,7 +124,8 @@ class GPUDriveTorchEnv:
         agent_type: str | Tensor | None = None,
     ) -> Tensor:
         """Restart the worlds that are listed, or all, and return `get_obs(mask)`."""
-        worlds, mask = self._chosen_worlds(env_idx_list), self._checked_mask(mask)
+        worlds = self._chosen_worlds(env_idx_list)
+        mask = self._checked_mask(mask)
         if (weights := self.reward_weights_tensor) is not None:
             mode = condition_mode or self.config.condition_mode
             drawn = draw_weights(self.config, weights[worlds].shape[:2], mode, agent_type)
@@ -140,7 +146,8 @@ class GPUDriveTorchEnv:
 
     def get_obs(self, mask: Tensor | None = None) -> Tensor:
         """Return `[worlds, slots, width]`, or `[agents, width]` for the slots of a mask."""
-        batch, weights = self._batch, self.reward_weights_tensor
+        batch = self._batch
+        weights = self.reward_weights_tensor
         own_weights = None if weights is None else weights[batch.controlled]
         obs = assemble(self._obs, batch.env.layout, self.config, own_weights)
         return batch.padded(obs, self._checked_mask(mask))
@@ -163,7 +170,8 @@ class GPUDriveTorchEnv:
         batch = self._batch
         if self.config.reward_type == "sparse_on_goal_achieved":
             return batch.padded(self._arrived.float())
-        flags, weights = batch.padded(self._flags.float()), self.reward_weights_tensor
+        flags = batch.padded(self._flags.float())
+        weights = self.reward_weights_tensor
         if weights is None:
             collision = weight("collision_weight", collision_weight)
             goal = weight("goal_achieved_weight", goal_achieved_weight)
@@ -214,7 +222,8 @@ class GPUDriveTorchEnv:
         """Take a random share of each world's agents out, at least one, and start afresh."""
         if not 0 <= perc_to_rmv_per_scene <= 1:
             raise InputError(f"perc_to_rmv_per_scene={perc_to_rmv_per_scene}: expected 0 to 1")
-        batch, scenes = self._batch, []
+        batch = self._batch
+        scenes = []
         for scene, objects, mask in zip(batch.scenes, batch.objects, batch.controlled, strict=True):
             pool = objects[mask[: len(objects)].cpu().numpy() == bool(remove_controlled_agents)]
             count = max(math.floor(perc_to_rmv_per_scene * len(pool)), 1)
@@ -246,7 +255,8 @@ class GPUDriveTorchEnv:
 
     def _show(self, scenes: list[Scene]) -> None:
         """Replace the batch. If the new one cannot be made, the old one goes on."""
-        with_parked, device = self.config.init_mode == "all_valid", torch.device(self.device)
+        with_parked = self.config.init_mode == "all_valid"
+        device = torch.device(self.device)
         batch = Batch(scenes, self._options, device, self.max_cont_agents, with_parked)
         self.close()
         self._open = self.vis.batch = batch
@@ -264,14 +274,17 @@ class GPUDriveTorchEnv:
         batch = self._batch
         rows = worlds[batch.row_worlds]
         obs, info = batch.env.reset(options={"reset_mask": rows.cpu().numpy()})
-        self._obs, self._active = batch.tensor(obs), batch.tensor(info["active"]).clone()
-        self._flags[rows], self._arrived[rows] = False, False
+        self._obs = batch.tensor(obs)
+        self._active = batch.tensor(info["active"]).clone()
+        self._flags[rows] = False
+        self._arrived[rows] = False
         self.world_time_steps[worlds] = self.init_steps
 
     def _step(self, actions: Any) -> None:
         batch = self._batch
         obs, *_, info = batch.env.step(actions)
-        self._obs, self._active = batch.tensor(obs), batch.tensor(info["active"]).clone()
+        self._obs = batch.tensor(obs)
+        self._active = batch.tensor(info["active"]).clone()
         events = torch.stack([batch.tensor(info[name]) for name in _EVENTS], dim=1)
         self._arrived = events[:, _GOAL].clone()
         if self._options["on_infraction"] == "ignore":

@@ -23,7 +23,8 @@ from worldbatch.view import Boxes, Discs, Lines, Oblique, Picture, Shape, TopDow
 
 _PIXELS_AN_INCH = 100
 _CAR_HEIGHT = 1.5  # metres
-_LOG, _TRAIL = (74, 222, 128, 170), (56, 160, 255, 190)
+_LOG = (74, 222, 128, 170)
+_TRAIL = (56, 160, 255, 190)
 _POLICIES = (255, 255, 255), (253, 224, 71), (244, 134, 200), (74, 222, 128), (255, 146, 40)
 _PIECES = {
     "edge": (240, 240, 240),
@@ -73,7 +74,8 @@ class Visualizer:
                 f"render_mode={render_config.render_mode}",
                 'worldbatch.make("drive", raster_size=...) observes from above, with no camera',
             )
-        self.render_config, self.figsize = render_config, (15.0, 15.0)
+        self.render_config = render_config
+        self.figsize = (15.0, 15.0)
         self.batch: Batch | None = None
 
     def plot_simulator_state(
@@ -98,12 +100,15 @@ class Visualizer:
             raise not_offered("backward_goals", "move the goals with env.native.set_goals")
         if not 0 < zoom_radius < np.inf:
             raise InputError(f"zoom_radius={zoom_radius}: expected metres above 0")
-        batch, figures = self._shown, []
+        batch = self._shown
+        figures = []
         everyone = batch.env.agents()
         for place, given in enumerate(env_indices):
             world = _index("env_indices", given, len(batch.scenes))
-            agents, centre = _in_slots(batch, everyone, world), batch.centres[world]
-            step, slot = _entry(time_steps, place), _entry(center_agent_indices, place)
+            agents = _in_slots(batch, everyone, world)
+            centre = batch.centres[world]
+            step = _entry(time_steps, place)
+            slot = _entry(center_agent_indices, place)
             if slot is not None:
                 car = agents[_index("center_agent_indices", slot, len(agents))]
                 centre = np.array([car.x, car.y])
@@ -132,8 +137,10 @@ class Visualizer:
         batch = self._shown
         world = _index("env_idx", env_idx, len(batch.scenes))
         agents = _in_slots(batch, batch.env.agents(), world)
-        car, radius = agents[_index("agent_idx", agent_idx, len(agents))], batch.env.options.radius
-        view, caption = (2.1 * radius,) * 2, f"agent {int(agent_idx)}"
+        car = agents[_index("agent_idx", agent_idx, len(agents))]
+        radius = batch.env.options.radius
+        view = (2.1 * radius,) * 2
+        caption = f"agent {int(agent_idx)}"
         path = [] if trajectory is None else [np.asarray(trajectory, float)]
         if car.row >= 0:
             shapes = [*_observed(batch, int(car.row)), Lines(path, 0.3, _TRAIL)]
@@ -151,14 +158,17 @@ class Visualizer:
         return self.batch
 
     def _logs(self, batch: Batch, world: int, of_controlled: bool) -> Iterator[Shape]:
-        scene, objects, config = batch.scenes[world], batch.objects[world], self.render_config
+        scene = batch.scenes[world]
+        objects = batch.objects[world]
+        config = self.render_config
         if not config.draw_expert_trajectories or config.draw_only_controllable_veh:
             objects = objects[batch.controlled[world, : len(objects)].cpu().numpy()]
         if of_controlled or config.draw_expert_trajectories:
             yield Lines([scene.position[index, scene.valid[index]] for index in objects], 0.3, _LOG)
 
     def _aimed(self, picture: Picture, centre: Floats, radius: float) -> Picture:
-        (x, y), view = centre, (2.0 * radius, 2.0 * radius)
+        (x, y) = centre
+        view = (2.0 * radius, 2.0 * radius)
         if not self.render_config.render_3d:
             return replace(picture, camera=TopDown((x, y), view))
         camera = Oblique((x, y, 0.0), view, azimuth=-np.pi / 3, elevation=0.7)
@@ -209,14 +219,17 @@ def _rings(
 def _raised(shape: Shape) -> Shape:
     if not isinstance(shape, Boxes):
         return shape
-    centre, size = shape.centre.copy(), shape.size.copy()
-    centre[:, 2], size[:, 2] = _CAR_HEIGHT / 2, _CAR_HEIGHT
+    centre = shape.centre.copy()
+    size = shape.size.copy()
+    centre[:, 2] = _CAR_HEIGHT / 2
+    size[:, 2] = _CAR_HEIGHT
     return Boxes(centre, size, shape.heading, shape.colour)
 
 
 def _observed(batch: Batch, row: int) -> Iterator[Shape]:
     """Yield what a row's observation holds, in its car's frame."""
-    layout, options = batch.env.layout, batch.env.options
+    layout = batch.env.layout
+    options = batch.env.options
     parts = layout.split(batch.env.read("obs")[0][row])
     ego, partners, roads = (
         {

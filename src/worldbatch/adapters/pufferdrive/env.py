@@ -97,7 +97,8 @@ class Drive:
                 f"{name}={given!r}", _REMEDIES.get(name, f"see the options of {_NATIVE}")
             )
         lengths = (each for each in (scenario_length, episode_length, 91) if each is not None)
-        self.scenario_length, self.init_steps = next(lengths), init_steps
+        self.scenario_length = next(lengths)
+        self.init_steps = init_steps
         check_whole("init_steps", init_steps, least=0)
         check_whole("scenario_length", self.scenario_length, least=init_steps + 2)
         check_whole("report_interval", report_interval, least=1)
@@ -132,15 +133,19 @@ class Drive:
             raise InputError(f"human_agent_idx={human_agent_idx}: there are {num_agents} agents")
         self._maps = Maps(map_dir, num_maps, pick("init_mode", init_mode, _INIT_MODES), options)
         self._most = max_controlled_agents if max_controlled_agents > 0 else None
-        self._stream, self._size = np.random.default_rng(seed), (width, height)
+        self._stream = np.random.default_rng(seed)
+        self._size = (width, height)
         self.num_agents = self.agent_per_batch = num_agents
         self.num_maps = num_maps
-        self.render_mode, self.human_agent_idx = render_mode, human_agent_idx
-        self.report_interval, self.resample_frequency = report_interval, resample_frequency
+        self.render_mode = render_mode
+        self.human_agent_idx = human_agent_idx
+        self.report_interval = report_interval
+        self.resample_frequency = resample_frequency
 
         self._drawn: list[int] = []
         self._draw_maps()
-        self.num_obs, self.agent_ids = self.native.layout.width, np.arange(num_agents)
+        self.num_obs = self.native.layout.width
+        self.agent_ids = np.arange(num_agents)
         self.single_observation_space = Box(-1, 1, (self.num_obs,), np.float32)
         self.single_action_space: Space[Any] = self.native.single_action_space
         if action_type == "discrete":
@@ -159,7 +164,9 @@ class Drive:
     def reset(self, seed: int | None = 0) -> tuple[Array, list[Log]]:
         self._restart(seed)
         self.tick = 0
-        self.rewards[:], self.terminals[:], self.truncations[:] = 0, False, False
+        self.rewards[:] = 0
+        self.terminals[:] = False
+        self.truncations[:] = False
         return self.observations, []
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, list[Log]]:
@@ -168,10 +175,13 @@ class Drive:
         if is_over:
             self._reports.append(self._tally.log())
             self._restart(None)
-            self.rewards[:], self.terminals[:] = 0, False
+            self.rewards[:] = 0
+            self.terminals[:] = False
         else:
             obs, reward, terminated, _, info = self.native.step(self._native_actions(actions))
-            self.observations[:], self.rewards[:], self.terminals[:] = obs, reward, terminated
+            self.observations[:] = obs
+            self.rewards[:] = reward
+            self.terminals[:] = terminated
             self.masks[:] = self._live
             self._live &= ~terminated
             self._tally.add(reward, info, self.masks)
@@ -179,7 +189,8 @@ class Drive:
         self.tick += 1
         logs = []
         if self._reports and self.tick % self.report_interval == 0:
-            logs, self._reports = [pooled(self._reports)], []
+            logs = [pooled(self._reports)]
+            self._reports = []
         if self.tick == self.resample_frequency:
             self.resample_maps()
         return self.observations, self.rewards, self.terminals, self.truncations, logs
@@ -187,7 +198,8 @@ class Drive:
     def resample_maps(self) -> None:
         self._draw_maps()
         self._restart(int(self._stream.integers(2**32)))
-        self.tick, self.terminals[:] = 0, True
+        self.tick = 0
+        self.terminals[:] = True
 
     def async_reset(self, seed: int | None = None) -> None:
         self.infos = self.reset(seed)[1]
@@ -209,7 +221,8 @@ class Drive:
 
     def get_ground_truth_trajectories(self) -> dict[str, Array]:
         """Return logs `[agents, 1, entries]` from `init_steps` on, and ids `[agents, 1]`."""
-        cars, logs = self._cars(), []
+        cars = self._cars()
+        logs = []
         for number, index in zip(cars.scene, cars.index, strict=True):
             scene = self.native.scenes[number]
             z = np.zeros(scene.valid.shape) if scene.z is None else scene.z
@@ -231,9 +244,12 @@ class Drive:
 
     def _draw_maps(self) -> None:
         """Fill the agents with maps in a random order. None repeats until all are in use."""
-        scenes, drivers, agents = {}, {}, 0
+        scenes = {}
+        drivers = {}
+        agents = 0
         for number, scene, controlled in self._maps.usable(self._stream.permutation(self.num_maps)):
-            scenes[number], drivers[scene] = scene, first_for_policy(scene, controlled, self._most)
+            scenes[number] = scene
+            drivers[scene] = first_for_policy(scene, controlled, self._most)
             agents += len(controlled[: self._most])
             if agents >= self.num_agents:
                 break
@@ -248,7 +264,8 @@ class Drive:
         if self._drawn:
             self.close()
         self.native: DriveEnv = native
-        self._drawn, self.num_envs = list(scenes), native.num_worlds
+        self._drawn = list(scenes)
+        self.num_envs = native.num_worlds
         self._maps.keep(scenes)
         self.map_ids = np.resize(self._drawn, self.num_envs).tolist()
         self.agent_offsets = [0, *np.bincount(native.row_worlds).cumsum().tolist()]
@@ -262,12 +279,16 @@ class Drive:
 
         self.observations = buffer("observations", np.float32, self.num_obs)
         self.actions = buffer("actions", action_type, *self.single_action_space.shape or ())
-        self.rewards, self.masks = buffer("rewards", np.float32), buffer("masks", bool)
-        self.terminals, self.truncations = buffer("terminals", bool), buffer("truncations", bool)
+        self.rewards = buffer("rewards", np.float32)
+        self.masks = buffer("masks", bool)
+        self.terminals = buffer("terminals", bool)
+        self.truncations = buffer("truncations", bool)
 
     def _restart(self, seed: int | None) -> None:
-        self.observations[:], self.masks[:] = self.native.reset(seed=seed)[0], True
-        self._live, self._tally = np.ones(self.num_agents, bool), Tally(self.num_agents)
+        self.observations[:] = self.native.reset(seed=seed)[0]
+        self.masks[:] = True
+        self._live = np.ones(self.num_agents, bool)
+        self._tally = Tally(self.num_agents)
 
     def _native_actions(self, given: Any) -> Array:
         actions: Array = np.asarray(given)

@@ -31,7 +31,8 @@ class Maps:
         self._entries: Sequence[Path | Entry] = numbered or find_records(folder)
         if count > len(self._entries):
             raise InputError(f"num_maps={count}: {folder} has only {len(self._entries)}")
-        self._only_controlled, self._options = only_controlled, options
+        self._only_controlled = only_controlled
+        self._options = options
         self._kept: Mapping[int, Scene] = {}
 
     def usable(self, numbers: Indices) -> Iterator[tuple[int, Scene, Indices]]:

@@ -92,7 +92,8 @@ def _gpudrive(saved: Any) -> tuple[PeerNetwork, Mapping[str, Tensor]]:
     weights = saved.get("parameters", saved) if isinstance(saved, dict) else saved
     if not isinstance(weights, dict):
         raise _UnknownError(f"a saved {type(weights).__name__}")
-    first, shared = weights.get("ego_embed.0.weight"), weights.get("shared_embed.0.weight")
+    first = weights.get("ego_embed.0.weight")
+    shared = weights.get("shared_embed.0.weight")
     if not (isinstance(first, Tensor) and isinstance(shared, Tensor)):
         raise _UnknownError(f"the entries {reprlib.repr(list(weights))}")
     if not all(each.ndim == 2 and 0 < len(each) <= _MOST_CHANNELS for each in (first, shared)):

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-ACCELERATIONS, STEERING_ANGLES = 7, 13
+ACCELERATIONS = 7
+STEERING_ANGLES = 13
 ACTIONS = ACCELERATIONS * STEERING_ANGLES
 
 
@@ -38,13 +39,16 @@ class GPUDriveNetwork(PeerNetwork):
         super().__init__()
 
         def encoder(features: int) -> nn.Module:
-            first, last = nn.Linear(features, channels), nn.Linear(channels, channels)
+            first = nn.Linear(features, channels)
+            last = nn.Linear(channels, channels)
             return nn.Sequential(first, nn.LayerNorm(channels), nn.Tanh(), nn.Identity(), last)
 
         self.ego_embed = encoder(6 + 3 * is_conditioned)
-        self.partner_embed, self.road_map_embed = encoder(6), encoder(13)
+        self.partner_embed = encoder(6)
+        self.road_map_embed = encoder(13)
         self.shared_embed = nn.Sequential(nn.Linear(3 * channels, hidden))
-        self.actor, self.critic = nn.Linear(hidden, ACTIONS), nn.Linear(hidden, 1)
+        self.actor = nn.Linear(hidden, ACTIONS)
+        self.critic = nn.Linear(hidden, 1)
         # The files hold no settings. These are those of GPUDrive's published runs.
         self.is_conditioned = is_conditioned
         self.options = {"on_infraction": "ignore"}
@@ -67,24 +71,32 @@ class PufferDriveNetwork(PeerNetwork):
     """Recurrent. It has a logit for each action, or one for each acceleration and each angle."""
 
     preset = "pufferdrive"
-    _CHANNELS, _HIDDEN, _ROAD_KINDS = 64, 256, 7
+    _CHANNELS = 64
+    _HIDDEN = 256
+    _ROAD_KINDS = 7
     memory_width = 2 * _HIDDEN
 
     def __init__(self, logits: int) -> None:
         super().__init__()
-        channels, hidden = self._CHANNELS, self._HIDDEN
+        channels = self._CHANNELS
+        hidden = self._HIDDEN
 
         def encoder(features: int) -> nn.Module:
-            first, last = nn.Linear(features, channels), nn.Linear(channels, channels)
+            first = nn.Linear(features, channels)
+            last = nn.Linear(channels, channels)
             return nn.Sequential(first, nn.LayerNorm(channels), last)
 
-        self.ego, self.roads, self.partners = encoder(7), encoder(6 + self._ROAD_KINDS), encoder(7)
+        self.ego = encoder(7)
+        self.roads = encoder(6 + self._ROAD_KINDS)
+        self.partners = encoder(7)
         self.shared = nn.Sequential(nn.GELU(), nn.Linear(3 * channels, hidden), nn.ReLU())
-        self.actor, self.critic = nn.Linear(hidden, logits), nn.Linear(hidden, 1)
+        self.actor = nn.Linear(hidden, logits)
+        self.critic = nn.Linear(hidden, 1)
         self.lstm = nn.LSTMCell(hidden, hidden)
 
     def forward(self, parts: Mapping[str, Tensor], memory: Tensor) -> tuple[Tensor, Tensor]:
-        numbers, kinds = parts["roads"][:, :-1], parts["roads"][:, -1:]
+        numbers = parts["roads"][:, :-1]
+        kinds = parts["roads"][:, -1:]
         one_hot = kinds == torch.arange(self._ROAD_KINDS, device=kinds.device)[:, None]
         roads = _pooled(self.roads, torch.cat([numbers, one_hot], dim=1))
         joined = [self.ego(parts["ego"]), roads, _pooled(self.partners, parts["partners"])]

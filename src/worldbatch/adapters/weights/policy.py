@@ -39,16 +39,20 @@ class PeerPolicy:
     """
 
     def __init__(self, network: PeerNetwork, path: Path, *, deterministic: bool = False) -> None:
-        self.network, self.path, self.deterministic = network, path, deterministic
+        self.network = network
+        self.path = path
+        self.deterministic = deterministic
         options = {"preset": network.preset, **network.options}
         self._usual = usual = DriveOptions.parse(options)
         parts = PEERS[network.preset].sight.parts(usual)
-        layout, actions = Layout(tuple(parts)), Actions.of(Discrete(ACTIONS))
+        layout = Layout(tuple(parts))
+        actions = Actions.of(Discrete(ACTIONS))
         revision = len(DriveOptions.FORMER_DEFAULTS)
         env = Interface(
             task="drive", options=options, revision=revision, actions=actions, layout=layout
         )
-        self.manifest, self._layouts = Manifest(config={}, env=env), {layout.width: layout}
+        self.manifest = Manifest(config={}, env=env)
+        self._layouts = {layout.width: layout}
         self._generator = torch.Generator()
         self.reset()
 
@@ -62,14 +66,16 @@ class PeerPolicy:
         self, obs: Any, info: Mapping[str, Any] | None = None, *, deterministic: bool | None = None
     ) -> Any:
         """Return an action for each row, in the kind of array that `obs` is, and on its device."""
-        seen, info = as_tensor(obs).float(), info or {}
+        seen = as_tensor(obs).float()
+        info = info or {}
         if seen.ndim != 2 or seen.shape[1] not in self._layouts:
             raise InputError(
                 f"obs has the shape {tuple(seen.shape)}, but {self.path.name} reads rows of "
                 f"{self.manifest.env.layout.width} numbers; use policy.make_env(...), or call "
                 "policy.attach(env)"
             )
-        (count, width), device = seen.shape, seen.device
+        (count, width) = seen.shape
+        device = seen.device
         if len(self._memory) != count or self._memory.device != device:
             self._memory = seen.new_zeros(count, self.network.memory_width)
             self.network.to(device)
@@ -108,7 +114,8 @@ class PeerPolicy:
         return self
 
     def _misfit(self, env: DriveEnv) -> str | None:
-        options, preset = env.options, self.network.preset
+        options = env.options
+        preset = self.network.preset
         if options.encoding != preset:
             return f"preset={preset!r} with its encoding, and the env's is {options.encoding!r}"
         if env.single_action_space != Discrete(ACTIONS):

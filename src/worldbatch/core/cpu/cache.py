@@ -66,7 +66,8 @@ def read(path: Path) -> bytes | None:
         content = path.read_bytes()
     except OSError:
         content = b""
-    checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    checksum = content[:_CHECKSUM_BYTES]
+    payload = content[_CHECKSUM_BYTES:]
     if _checksum(path, payload) == checksum:
         return payload
     _say_once("worldbatch is compiling kernels for this machine; later runs reuse them")
@@ -88,7 +89,8 @@ class KernelCache(NullCache):  # type: ignore[misc]
     """Stands in for a Numba dispatcher's cache."""
 
     def __init__(self, name: str, fingerprint: Callable[[], Fingerprint]) -> None:
-        self._name, self._fingerprint = name, fingerprint
+        self._name = name
+        self._fingerprint = fingerprint
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         return path_for(self._name, str(self._fingerprint()), str(signature), codegen.magic_tuple())

@@ -72,19 +72,25 @@ def kernel_address(launch: Launch, model: type[Table], state: type[Table]) -> in
 
 
 def _loop(launch: Launch, model_type: TableType, state_type: TableType) -> Callable[..., None]:
-    stage, when, over_rows = launch.stage, launch.when or always, launch.over == "rows"
-    open_model, open_state = opener(model_type), opener(state_type)
+    stage = launch.stage
+    when = launch.when or always
+    over_rows = launch.over == "rows"
+    open_model = opener(model_type)
+    open_state = opener(state_type)
 
     def loop(tables: int, first: int, last: int) -> None:
-        model, state = open_model(tables, 0), open_state(tables, 1)
+        model = open_model(tables, 0)
+        state = open_state(tables, 1)
         if over_rows:
-            first, last = model.first_row[first], model.first_row[last]
+            first = model.first_row[first]
+            last = model.first_row[last]
         # An index known not to be negative needs no code to wrap it around.
         for index in range(max(first, 0), last):
             if when(model, state, index):
                 stage(model, state, index)
 
-    view_model, view_state = viewer(model_type, Reach.LANE), viewer(state_type, Reach.BLOCK)
+    view_model = viewer(model_type, Reach.LANE)
+    view_state = viewer(state_type, Reach.BLOCK)
 
     def block(tables: int, first: int, last: int) -> None:
         stage(view_model(open_model(tables, 0), 0), view_state(open_state(tables, 1), first))

@@ -96,7 +96,8 @@ def _lower(context: Any, builder: Any, kind: _ReferenceType, reference: Referenc
     array = context.make_array(kind)(context, builder)
     is_gpu = builder.module.triple.startswith("nvptx")
     start = _embedded(builder, reference) if is_gpu else _from_slot(builder, reference)
-    shape, itemsize = reference.shape, reference.dtype.itemsize
+    shape = reference.shape
+    itemsize = reference.dtype.itemsize
     strides = [I64(itemsize * prod(shape[axis + 1 :])) for axis in range(len(shape))]
     data = builder.bitcast(start, array.data.type)
     populate_array(array, data, list(map(I64, shape)), strides, I64(itemsize), meminfo=None)

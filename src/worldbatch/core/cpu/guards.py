@@ -112,7 +112,8 @@ class Guards:
             self._watch_clock(block.terminator.loc)
 
     def lower_inst(self, inst: Any) -> None:
-        current, known = self.builder.block, len(self.function.blocks)
+        current = self.builder.block
+        known = len(self.function.blocks)
         try:
             self.check(inst)
             super().lower_inst(inst)  # type: ignore[misc]
@@ -174,7 +175,8 @@ class Guards:
     def _check_broadcast(self, expr: Any) -> None:
         """Check that operands broadcast to a given output, which Numba's ufuncs take on trust."""
         if expr.op == "inplace_binop":
-            output, operands = expr.lhs, [expr.rhs]
+            output = expr.lhs
+            operands = [expr.rhs]
         elif expr.op == "call" and self._is_ufunc_with_output(expr):
             *operands, output = expr.args
         else:

@@ -36,7 +36,8 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 def whole_kernels() -> Iterator[None]:
     """Hold Numba's compiler lock around this."""
     codegen = cpu_target.target_context.codegen()
-    before, codegen._library_class = codegen._library_class, _Library
+    before = codegen._library_class
+    codegen._library_class = _Library
     try:
         yield
     finally:

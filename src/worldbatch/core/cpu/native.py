@@ -9,7 +9,10 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-I8, I32, I64, VOID = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.VoidType()
+I8 = ir.IntType(8)
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
+VOID = ir.VoidType()
 GLOBAL = 1  # the address space of a GPU's main memory
 
 
@@ -17,8 +20,11 @@ class Call:
     """A call being compiled: its arguments as LLVM values, and their Numba types."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
-        self.context, self.builder = context, builder
-        self.types, self.result, self.values = signature.args, signature.return_type, values
+        self.context = context
+        self.builder = builder
+        self.types = signature.args
+        self.result = signature.return_type
+        self.values = values
 
     def integer(self, argument: int) -> Any:
         return self.context.cast(

@@ -18,7 +18,13 @@ from worldbatch.core.cpu.system import Words, add, call_kernel, call_system, pee
 from worldbatch.core.stage import stage
 
 # Words of the board. Those that threads race on have a cache line each.
-_ROUND, _PENDING, _REPEATS, _YIELD, _FAILED, _LENGTH, _KERNELS = 0, 16, 32, 33, 34, 35, 36
+_ROUND = 0
+_PENDING = 16
+_REPEATS = 32
+_YIELD = 33
+_FAILED = 34
+_LENGTH = 35
+_KERNELS = 36
 # Words of a thread's queue: its chunks, the exception that the thread met, and its tables.
 _NEXT, _FIRST, _END, _EXCEPTION, _STATUS, _CULPRIT, _TABLES = range(7)
 _QUEUE_WORDS = 16
@@ -37,7 +43,9 @@ def _run_kernels(board: Words, mine: Words, first: int, last: int) -> None:
             break
         status, exception = call_kernel(board[_KERNELS + index], mine[_TABLES], first, last)
         if exception:
-            mine[_EXCEPTION], mine[_STATUS], mine[_CULPRIT] = exception, status, index
+            mine[_EXCEPTION] = exception
+            mine[_STATUS] = status
+            mine[_CULPRIT] = index
             swap(board, _FAILED, 1)
 
 
@@ -60,7 +68,9 @@ def _lead(board: Words, queues: Words, bounds: Words, kernels: Words, repeats: i
     """Run a round to its end, and return the thread that met an exception, or -1."""
     for index in range(len(kernels)):
         board[_KERNELS + index] = kernels[index]
-    board[_LENGTH], board[_REPEATS], board[_PENDING] = len(kernels), repeats, len(bounds) - 1
+    board[_LENGTH] = len(kernels)
+    board[_REPEATS] = repeats
+    board[_PENDING] = len(bounds) - 1
     board[_FAILED] = 0
     for thread in range(len(queues)):
         queues[thread, _EXCEPTION] = 0
@@ -79,14 +89,16 @@ def _lead(board: Words, queues: Words, bounds: Words, kernels: Words, repeats: i
 @host_kernel
 def _serve(board: Words, queues: Words, bounds: Words, me: int) -> None:
     """Help with rounds until none has come for a while."""
-    served, polls = -1, 0
+    served = -1
+    polls = 0
     while polls < _POLLS:
         current = peek(board, _ROUND)
         if current == served:
             polls += 1
             call_system(board[_YIELD])
         else:
-            served, polls = current, 0
+            served = current
+            polls = 0
             _drain(board, queues, bounds, me)
 
 
@@ -121,7 +133,9 @@ class Pool:
         queues = np.zeros((threads, _QUEUE_WORDS), np.int64)
         queues[:, _TABLES] = tables
         shares = np.arange(threads + 1) * (len(bounds) - 1) // threads
-        queues[:, _FIRST], queues[:, _END], queues[:, _NEXT] = shares[:-1], shares[1:], shares[1:]
+        queues[:, _FIRST] = shares[:-1]
+        queues[:, _END] = shares[1:]
+        queues[:, _NEXT] = shares[1:]
         self._shared = board, queues, bounds
         self._workers: list[tuple[threading.Thread, threading.Lock]] = []
         self._process: int | None = None
@@ -147,7 +161,8 @@ class Pool:
                 thread.join()
 
     def _start(self) -> None:
-        self._process, self._workers = os.getpid(), []
+        self._process = os.getpid()
+        self._workers = []
         queues = self._shared[1]
         queues[:, _NEXT] = queues[:, _END]
         for me in range(1, len(queues)):

@@ -39,7 +39,8 @@ class CpuRunner:
         later: Collection[str] = (),
     ) -> None:
         """Compile the programs, but for those in `later`, which wait for their first run."""
-        self._programs, self._types = programs, (type(model), type(state))
+        self._programs = programs
+        self._types = (type(model), type(state))
         self._kernels = {name: self._compile(name) for name in programs if name not in later}
         directories = [(directory(model), directory(state, team)) for team in range(threads)]
         pointers = np.array([[each.ctypes.data for each in pair] for pair in directories], np.int64)
@@ -63,7 +64,8 @@ class CpuRunner:
         try:
             self._pool.run(self._kernels[program], repeats)
         except KernelError as error:
-            launch, cause = self._programs[program][error.index], error.__cause__
+            launch = self._programs[program][error.index]
+            cause = error.__cause__
             what = f"{launch.name} raised {type(cause).__name__}: {cause}"
             functions = Fingerprint(launch.stage, launch.when).users_functions
             if line := line_of(error.status, functions):

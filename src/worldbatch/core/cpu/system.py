@@ -27,7 +27,8 @@ def _atomic(operation: str) -> Any:
     return change
 
 
-add, swap = _atomic("add"), _atomic("xchg")
+add = _atomic("add")
+swap = _atomic("xchg")
 
 
 def peek(words: Words, at: int) -> int:
@@ -68,7 +69,8 @@ def call_kernel(address: int, tables: int, first: int, last: int) -> tuple[int, 
 
 @on_cpu(call_kernel, lambda *_: types.UniTuple(types.int64, 2))
 def _emit_call_kernel(call: Call) -> Any:
-    builder, convention = call.builder, call.context.call_conv
+    builder = call.builder
+    convention = call.context.call_conv
     kind = convention.get_function_type(types.none, KERNEL_ARGUMENTS).as_pointer()
     kernel = builder.inttoptr(call.values[0], kind)
     status, _ = convention.call_function(
@@ -86,7 +88,8 @@ def throw(exception: int) -> None:
 
 @on_cpu(throw, lambda *_: types.none)
 def _emit_throw(call: Call) -> None:
-    builder, convention = call.builder, call.context.call_conv
+    builder = call.builder
+    convention = call.context.call_conv
     slot = convention._get_excinfo_argument(builder.function)
     with builder.if_then(builder.icmp_unsigned("!=", call.values[0], I64(0))):
         builder.store(builder.inttoptr(call.values[0], slot.type.pointee), slot)

@@ -41,7 +41,8 @@ def directory(
     places = word_places(table.fields)
     words = np.zeros(len(places), np.int64)
     for name, field in table.fields.items():
-        value, place = getattr(table, name), places["field", name]
+        value = getattr(table, name)
+        place = places["field", name]
         if not field.dims:
             words[place:].view(field.dtype)[0] = value
             continue
@@ -61,7 +62,9 @@ class TableType(types.Type):  # type: ignore[misc]
     def __init__(
         self, label: str, fields: dict[str, Field], writable: bool, interleaved: bool = False
     ) -> None:
-        self.label, self.fields, self.writable = label, fields, writable
+        self.label = label
+        self.fields = fields
+        self.writable = writable
         self.places = word_places(fields)
         self.turned = [name for name, field in fields.items() if interleaved and field.interleaves]
         digest = hashlib.sha256(repr((fields, writable, self.turned)).encode()).hexdigest()
@@ -111,21 +114,25 @@ def read_word(builder: Any, words: Any, place: int, kind: Any = I64) -> Any:
 
 
 def read_number(context: Any, builder: Any, table: TableType, words: Any, name: str) -> Any:
-    kind, place = table.field_type(name), table.places["field", name]
+    kind = table.field_type(name)
+    place = table.places["field", name]
     stored = read_word(builder, words, place, context.get_data_type(kind))
     return context.data_model_manager[kind].from_data(builder, stored)
 
 
 @lower_getattr_generic(TableType)  # type: ignore[untyped-decorator]
 def _get_field(context: Any, builder: Any, table: TableType, words: Any, name: str) -> Any:
-    places, kind, field = table.places, table.field_type(name), table.fields[name]
+    places = table.places
+    kind = table.field_type(name)
+    field = table.fields[name]
     if not field.dims:
         return read_number(context, builder, table, words, name)
     shape = [
         I64(dim) if isinstance(dim, int) else read_word(builder, words, places["size", dim])
         for dim in field.axes
     ]
-    in_columns, itemsize = field.storage == "columns", I64(np.dtype(field.dtype).itemsize)
+    in_columns = field.storage == "columns"
+    itemsize = I64(np.dtype(field.dtype).itemsize)
     first = read_word(builder, words, places["size", "columns"]) if in_columns else shape[0]
     is_turned = in_columns or name in table.turned
     strides = [itemsize]

@@ -52,7 +52,8 @@ def _store(call: Call) -> None:
 
 @on_cpu(lanes.gather, lambda array, picks: INTS if picks == INTS else None)
 def _gather(call: Call) -> Any:
-    builder, result = call.builder, INTS.llvm(None)
+    builder = call.builder
+    result = INTS.llvm(None)
     for lane in map(I32, range(WIDTH)):
         pick = builder.zext(builder.extract_element(call.values[1], lane), I64)
         value = builder.load(call.address(0, [pick]))
@@ -63,11 +64,13 @@ def _gather(call: Call) -> Any:
 
 @on_cpu(lanes.scatter, lambda array, picks, *_: _writes(array) if picks == INTS else None)
 def _scatter(call: Call) -> None:
-    builder, (_, picks, mask, _) = call.builder, call.values
+    builder = call.builder
+    (_, picks, mask, _) = call.values
     for lane in map(I32, range(WIDTH)) if call.context.enable_boundscheck else ():
         with builder.if_then(builder.extract_element(mask, lane)):
             call.address(0, [builder.sext(builder.extract_element(picks, lane), I64)])
-    start, longs = call.address(0, [I64(0)], check=False), ir.VectorType(I64, WIDTH)
+    start = call.address(0, [I64(0)], check=False)
+    longs = ir.VectorType(I64, WIDTH)
     starts = builder.insert_element(longs(None), builder.ptrtoint(start, I64), I32(0))
     starts = builder.shuffle_vector(starts, starts, positions([0] * WIDTH))
     targets = builder.add(starts, builder.mul(builder.sext(picks, longs), longs([4] * WIDTH)))
@@ -102,7 +105,8 @@ def _transpose(call: Call, base: Any, rows: list[Any]) -> Any:
     a, b, c, d = (join(records[start::4]) for start in range(4))
     columns = []
     for half in (0, 4, 1, 5), (2, 6, 3, 7):
-        ab, cd = mix(a, b, half), mix(c, d, half)
+        ab = mix(a, b, half)
+        cd = mix(c, d, half)
         columns += [mix(ab, cd, (0, 1, 4, 5)), mix(ab, cd, (2, 3, 6, 7))]
     return call.context.make_tuple(builder, _COLUMNS, columns)
 
@@ -114,7 +118,9 @@ def _load_records(call: Call) -> Any:
 
 @on_cpu(lanes.gather_records, lambda *_: _COLUMNS)
 def _gather_records(call: Call) -> Any:
-    builder, (*outer, at), rows = call.builder, call.index(3), []
+    builder = call.builder
+    (*outer, at) = call.index(3)
+    rows = []
     for lane in range(WIDTH):
         pick = builder.load(call.address(2, [*outer, builder.add(at, I64(lane))]))
         rows.append(call.context.cast(builder, pick, call.types[2].dtype, types.int64))
@@ -124,12 +130,16 @@ def _gather_records(call: Call) -> Any:
 @on_cpu(lanes.append_indices, lambda *_: types.int64)
 def _append_indices(call: Call) -> Any:
     """Look up where the set bits are, eight lanes at a time."""
-    builder, (*outer, at), group = call.builder, call.index(1), min(WIDTH, 8)
+    builder = call.builder
+    (*outer, at) = call.index(1)
+    group = min(WIDTH, 8)
     patterns = (np.arange(2**group)[:, None] >> np.arange(group)) & 1
     set_bits = np.argsort(-patterns, axis=1, kind="stable").astype(np.uint8)
     table = call.context.insert_const_bytes(builder.module, set_bits.tobytes(), "set_bits")
     table = builder.bitcast(table, ir.VectorType(I8, group).as_pointer())
-    kind, first, total = ir.VectorType(I32, group), as_vector(call, 2, INTS), I64(0)
+    kind = ir.VectorType(I32, group)
+    first = as_vector(call, 2, INTS)
+    total = I64(0)
     first = builder.shuffle_vector(first, first, positions(range(group)))
     for lane in range(0, WIDTH, group):
         bits = builder.and_(builder.lshr(mask_bits(call, 3), I64(lane)), I64(2**group - 1))
@@ -142,7 +152,9 @@ def _append_indices(call: Call) -> Any:
 
 def _write_block(call: Call, write: Any) -> None:
     """Emit `write(put)` twice: for a whole block of slots, and for one that is cut short."""
-    builder, slots, first = call.builder, call.integer(1), call.integer(2)
+    builder = call.builder
+    slots = call.integer(1)
+    first = call.integer(2)
     left = builder.sub(slots, first)
 
     def start(feature: Any) -> list[Any]:
@@ -175,14 +187,16 @@ def _vectors(call: Call, argument: int) -> list[Any]:
 
 @on_cpu(lanes.write_slots, _writes)
 def _write_slots(call: Call) -> None:
-    builder, filled = call.builder, call.values[3]
+    builder = call.builder
+    filled = call.values[3]
     values = [builder.select(filled, value, FLOATS.llvm(None)) for value in _vectors(call, 4)]
     _write_block(call, lambda put: [put(I64(index), value) for index, value in enumerate(values)])
 
 
 def _interleave(builder: Any, features: list[Any], start: int) -> Any:
     """Return a vector's worth of the features laid out `[lanes, features]`, from entry `start`."""
-    sources, mixed = [divmod(start + at, len(features)) for at in range(WIDTH)], FLOATS.llvm(None)
+    sources = [divmod(start + at, len(features)) for at in range(WIDTH)]
+    mixed = FLOATS.llvm(None)
     for index, values in enumerate(features):
         picks = (WIDTH + lane if own == index else at for at, (lane, own) in enumerate(sources))
         mixed = builder.shuffle_vector(mixed, values, positions(picks))
@@ -191,7 +205,8 @@ def _interleave(builder: Any, features: list[Any], start: int) -> Any:
 
 @on_cpu(lanes.write_interleaved, _writes)
 def _write_interleaved(call: Call) -> None:
-    builder, pairs = call.builder, zip(_vectors(call, 4), _vectors(call, 5), strict=True)
+    builder = call.builder
+    pairs = zip(_vectors(call, 4), _vectors(call, 5), strict=True)
     features = [builder.select(call.values[3], *pair) for pair in pairs]
     count = len(features)
     pieces = {at: _interleave(builder, features, at) for at in range(0, count * WIDTH, WIDTH)}
@@ -223,5 +238,7 @@ def _clear_slots(call: Call) -> None:
 @on_cpu(lanes.prefetch, lambda *_: types.none)
 def _prefetch(call: Call) -> None:
     target = call.builder.bitcast(call.address(0, call.index(1), check=False), cgutils.voidptr_t)
-    for_writing, keep_close, data_cache = I32(1), I32(3), I32(1)
+    for_writing = I32(1)
+    keep_close = I32(3)
+    data_cache = I32(1)
     call.llvm("llvm.prefetch.p0", VOID, target, for_writing, keep_close, data_cache)

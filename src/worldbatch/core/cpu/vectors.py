@@ -36,7 +36,9 @@ class Vector(types.Type):  # type: ignore[misc]
         return self if isinstance(other, _SCALARS) else None
 
 
-FLOATS, INTS, MASK = Vector(types.float32), Vector(types.int32), Vector(types.boolean)
+FLOATS = Vector(types.float32)
+INTS = Vector(types.int32)
+MASK = Vector(types.boolean)
 
 
 @register_model(Vector)
@@ -81,7 +83,8 @@ def _define_binary(functions: tuple[Any, ...], instructions: dict[Vector, str]) 
         return None if kind not in instructions else MASK if compares else kind
 
     def emit(call: Call) -> Any:
-        kind, builder = _common(*call.types), call.builder
+        kind = _common(*call.types)
+        builder = call.builder
         assert kind is not None
         operands = as_vector(call, 0, kind), as_vector(call, 1, kind)
         if compares:

@@ -26,7 +26,8 @@ class Reach(enum.Enum):
 
 class ViewType(types.Type):  # type: ignore[misc]
     def __init__(self, table: TableType, reach: Reach) -> None:
-        self.table, self.reach = table, reach
+        self.table = table
+        self.reach = reach
         super().__init__(f"{table.name}_{reach.name}")
 
 
@@ -34,8 +35,10 @@ class EachType(types.Type):  # type: ignore[misc]
     """A field of a view: where it starts, how far apart its numbers lie, and its shape."""
 
     def __init__(self, field: Field, view: ViewType) -> None:
-        self.stored, self.record = from_dtype(np.dtype(field.dtype)), field.record
-        self.dims, self.writable = len(field.own_dims), view.table.writable
+        self.stored = from_dtype(np.dtype(field.dtype))
+        self.record = field.record
+        self.dims = len(field.own_dims)
+        self.writable = view.table.writable
         self.in_lanes = view.reach == Reach.BLOCK and field.storage in ("columns", "lanes")
         facts = (self.stored, self.record, self.dims, self.writable, self.in_lanes)
         super().__init__(f"Each{facts}")
@@ -76,7 +79,8 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
 @lower_getattr_generic(ViewType)  # type: ignore[untyped-decorator]
 def _get_field(context: Any, builder: Any, view: ViewType, value: Any, name: str) -> Any:
     words, world = cgutils.unpack_tuple(builder, value, 2)
-    field, places = view.table.fields[name], view.table.places
+    field = view.table.fields[name]
+    places = view.table.places
     if not field.dims:
         return read_number(context, builder, view.table, words, name)
 
@@ -88,12 +92,14 @@ def _get_field(context: Any, builder: Any, view: ViewType, value: Any, name: str
         return builder.zext(read_word(builder, words, places["size", dim], kind), I64)
 
     if field.storage == "columns" or (field.storage != "plain" and view.reach == Reach.GRID):
-        offset, stride = world, size("columns")
+        offset = world
+        stride = size("columns")
     elif field.storage == "lanes":
         offset = I64(0) if view.reach == Reach.BLOCK else builder.and_(world, I64(WIDTH - 1))
         stride = I64(WIDTH)
     else:
-        offset, stride = I64(0), I64(1)
+        offset = I64(0)
+        stride = I64(1)
     pointer = context.get_data_type(EachType(field, view).stored).as_pointer()
     start = builder.gep(read_word(builder, words, places["field", name], pointer), [offset])
     return cgutils.pack_struct(builder, [start, stride, *map(size, field.own_dims)])
@@ -101,7 +107,8 @@ def _get_field(context: Any, builder: Any, view: ViewType, value: Any, name: str
 
 def _pointers(call: Call, index: list[Any]) -> list[Any]:
     """Return a pointer to each number of an entry."""
-    kind, builder = call.types[0], call.builder
+    kind = call.types[0]
+    builder = call.builder
     start, stride, *sizes = cgutils.unpack_tuple(builder, call.values[0], 2 + kind.dims)
     flat = I64(0)
     for at, size in zip(index, sizes, strict=True):

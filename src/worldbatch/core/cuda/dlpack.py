@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-CPU, CUDA = 1, 2  # types of device
+# types of device
+CPU = 1
+CUDA = 2
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 
 _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -61,7 +63,9 @@ def lend(
     keeper.owner = owner
     capsule = keeper.__dlpack__(max_version=max_version)
     tensor = _tensor_in(capsule)
-    tensor.data, tensor.offset, tensor.place[:] = address, 0, place
+    tensor.data = address
+    tensor.offset = 0
+    tensor.place[:] = place
     for axis, stride in enumerate(strides if tensor.strides else ()):
         tensor.strides[axis] = stride // dtype.itemsize
     return capsule
@@ -75,7 +79,8 @@ def borrow(array: Any, stream: int | None) -> Borrowed:
     """Take an array, which is ready for work on `stream`."""
     capsule = array.__dlpack__(stream=stream)
     tensor = _tensor_in(capsule)
-    shape, size = tuple(tensor.shape[: tensor.ndim]), tensor.bits // 8
+    shape = tuple(tensor.shape[: tensor.ndim])
+    size = tensor.bits // 8
     strides = tensor.strides[: tensor.ndim] if tensor.strides else packed_strides(shape, 1)
     dtype = f"{_KINDS.get(tensor.kind, 'other')}{tensor.bits}"
     address = tensor.data + tensor.offset

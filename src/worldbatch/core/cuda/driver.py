@@ -26,7 +26,8 @@ class Context:
     """A GPU's primary context, which torch, JAX and CuPy use too. It lasts as the process does."""
 
     def __init__(self, index: int) -> None:
-        self._process, device = os.getpid(), _find(index)
+        self._process = os.getpid()
+        device = _find(index)
         self._handle = call("cuDevicePrimaryCtxRetain", device)
         prefix = "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_"
         kinds = (getattr(api.CUdevice_attribute, prefix + part) for part in ("MAJOR", "MINOR"))
@@ -67,7 +68,8 @@ def _find(index: int) -> Any:
         raise Error(_FORKED)
     if status != api.CUresult.CUDA_SUCCESS:
         raise InputError(f"device='cuda' needs a GPU, and the driver finds none ({status.name})")
-    offered, needed = call("cuDriverGetVersion") // 1000, api.CUDA_VERSION // 1000
+    offered = call("cuDriverGetVersion") // 1000
+    needed = api.CUDA_VERSION // 1000
     if offered < needed:
         raise InputError(
             f"device='cuda': the installed packages are for CUDA {needed}, and the driver is for "

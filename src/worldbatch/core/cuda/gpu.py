@@ -28,7 +28,8 @@ class Gpu:
     """One env's use of a GPU. See `Device`."""
 
     def __init__(self, index: int) -> None:
-        self.place, self._context = (dlpack.CUDA, index), driver.context(index)
+        self.place = (dlpack.CUDA, index)
+        self._context = driver.context(index)
         self._last_stream = _DEFAULT_STREAM
         self._done = _Event(self._context)  # follows the latest work
         self._held: deque[tuple[_Event, object]] = deque()
@@ -115,7 +116,9 @@ class Gpu:
 
     def _stream(self) -> int:
         """Return the current stream of torch or CuPy. JAX has none, and orders through DLPack."""
-        torch, cupy, stream = sys.modules.get("torch"), sys.modules.get("cupy"), 0
+        torch = sys.modules.get("torch")
+        cupy = sys.modules.get("cupy")
+        stream = 0
         if torch and torch.cuda.is_initialized():
             stream = torch.cuda.current_stream(self.place[1]).cuda_stream
         if cupy and not stream:
@@ -147,7 +150,8 @@ class Gpu:
                 self._last_stream = stream
 
     def _launch(self, each: Call, stream: Any) -> None:
-        function, shape = _function(self._context, each.kernel), (each.blocks, 1, 1, BLOCK, 1, 1)
+        function = _function(self._context, each.kernel)
+        shape = (each.blocks, 1, 1, BLOCK, 1, 1)
         with _parameters(each) as parameters:
             call("cuLaunchKernel", function, *shape, 0, stream, parameters, 0)
 
@@ -173,12 +177,14 @@ class _Graph:
     """A chain of launches. Capturing it would forbid other threads to wait for the GPU."""
 
     def __init__(self, context: driver.Context, calls: Sequence[Call]) -> None:
-        draft, last = call("cuGraphCreate", 0), list[Any]()
+        draft = call("cuGraphCreate", 0)
+        last = list[Any]()
         try:
             for each in calls:
                 node = api.CUDA_KERNEL_NODE_PARAMS()
                 node.func = _function(context, each.kernel)
-                node.gridDimX, node.blockDimX = each.blocks, BLOCK
+                node.gridDimX = each.blocks
+                node.blockDimX = BLOCK
                 node.gridDimY = node.gridDimZ = node.blockDimY = node.blockDimZ = 1
                 with _parameters(each) as node.kernelParams:
                     last = [call("cuGraphAddKernelNode", draft, last, len(last), node)]

@@ -30,7 +30,8 @@ def guarded(kernel: Stage) -> Iterator[None]:
 
     class Reporting(CUDALower):  # type: ignore[misc]
         def post_lower(self) -> None:
-            report, builder = _reporter(self.module), ir.IRBuilder()
+            report = _reporter(self.module)
+            builder = ir.IRBuilder()
             for block in self.function.blocks:
                 if isinstance(leave := block.terminator, ir.Ret):
                     builder.position_before(leave)

@@ -26,8 +26,12 @@ class CudaPort:
     def __init__(
         self, runner: CudaRunner, state: State, space: Space[Any], names: Sequence[str], copy: bool
     ) -> None:
-        self._runner, self._device, self._copy = runner, runner.device, copy
-        self._reader, self._state, self._names = ActionReader(space, state.action), state, names
+        self._runner = runner
+        self._device = runner.device
+        self._copy = copy
+        self._reader = ActionReader(space, state.action)
+        self._state = state
+        self._names = names
         self._kinds = table_types(type(runner.model.host), type(state), interleaved=True)
         self._trays = [_Tray(runner, names) for _ in range(1 + copy)]
 
@@ -105,7 +109,9 @@ class _Tray:
 
 def _delivery(target: DeviceArray, source: DeviceArray) -> Call:
     """Return the call that copies an array whose rows are last to one whose rows are first."""
-    rows, width, size = len(target), math.prod(target.shape[1:]), target.dtype.itemsize
+    rows = len(target)
+    width = math.prod(target.shape[1:])
+    size = target.dtype.itemsize
     if width == 1:
         return Call(transfers.copier(size), rows, (target.address, source.address))
     tiles = math.ceil(rows / transfers.TILE) * math.ceil(width / transfers.TILE)

@@ -32,7 +32,9 @@ class CudaRunner:
         later: Collection[str] = (),
     ) -> None:
         """Compile the programs, but for those in `later`, which wait for their first run."""
-        self.device, self._programs, self._types = device, programs, (type(model), type(state))
+        self.device = device
+        self._programs = programs
+        self._types = (type(model), type(state))
         self.model = DeviceTable(device, model, interleaved=False)
         self.state = DeviceTable(device, state, interleaved=True)
         self._faults = Faults(device, itertools.chain(*programs.values()))
@@ -95,9 +97,12 @@ def kernel_of(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
 
 @functools.cache
 def _kernel(launch: Launch, model_kind: TableType, state_kind: TableType, is_users: bool) -> Kernel:
-    work, when = launch.stage, launch.when or always
-    open_model, open_state = opener(model_kind), opener(state_kind)
-    view_model, view_state = world_viewer(model_kind), world_viewer(state_kind)
+    work = launch.stage
+    when = launch.when or always
+    open_model = opener(model_kind)
+    open_state = opener(state_kind)
+    view_model = world_viewer(model_kind)
+    view_state = world_viewer(state_kind)
 
     def for_index(index: int, model: int, state: int, _c: int, _d: int, _e: int) -> None:
         if when(open_model(model), open_state(state), index):

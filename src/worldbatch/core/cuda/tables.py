@@ -44,7 +44,8 @@ class DeviceTable:
     """
 
     def __init__(self, device: Device, host: Table, interleaved: bool) -> None:
-        self.host, self._device = host, device
+        self.host = host
+        self._device = device
         turned = {name for name, field in host.fields.items() if interleaved and field.interleaves}
         self._mirrors = {
             name: np.moveaxis(stored, 0, -1) if name in turned else stored

@@ -56,7 +56,8 @@ def split_records() -> Iterator[None]:
     a vector that a loop sums, or from a tuple of vectors that a variable indexes. So aggregates go
     through the stack, where NVVM splits them once it has seen their numbers stored one by one.
     """
-    allocate, merge = ir.IRBuilder.alloca, ir.IRBuilder.phi
+    allocate = ir.IRBuilder.alloca
+    merge = ir.IRBuilder.phi
 
     def allocate_split(builder: Any, kind: Any, size: Any = None, name: str = "") -> Any:
         slot = allocate(builder, kind, size, name)

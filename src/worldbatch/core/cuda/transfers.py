@@ -38,7 +38,8 @@ def _reader(dtype: str) -> Callable[[int], Any]:
 
     @lowered(read, lambda _: types.float32)
     def emit(call: Call) -> Any:
-        builder, single = call.builder, ir.FloatType()
+        builder = call.builder
+        single = ir.FloatType()
         if dtype == "bfloat16":
             upper = builder.zext(builder.load(_pointer(call, 0, ir.IntType(16))), I32)
             return builder.bitcast(builder.shl(upper, I32(16)), single)
@@ -66,15 +67,21 @@ def _mover(size: int) -> Callable[[int, int], None]:
 @functools.cache
 def action_taker(dtype: str, model_kind: TableType, state_kind: TableType) -> Kernel:
     """Return a kernel over rows, which gives a bad action the nearest good value and counts it."""
-    read, open_model, open_state = _reader(dtype), opener(model_kind), opener(state_kind)
+    read = _reader(dtype)
+    open_model = opener(model_kind)
+    open_state = opener(state_kind)
 
     def take(row: int, models: int, states: int, source: int, down: int, across: int) -> None:
-        model, state, is_bad = open_model(models), open_state(states), False
+        model = open_model(models)
+        state = open_state(states)
+        is_bad = False
         for column in range(state.action.shape[1]):
             given = read(int(source + row * down + column * across))
-            low, high = model.action_bounds[0, column], model.action_bounds[1, column]
+            low = model.action_bounds[0, column]
+            high = model.action_bounds[1, column]
             action = lanes.clip(given if given == given else f32(0), low, high)
-            state.action[row, column], is_bad = action, is_bad or action != given
+            state.action[row, column] = action
+            is_bad = is_bad or action != given
         state.bad_actions[row] += is_bad
 
     return Kernel("take_actions", stage(take), facts_of(model_kind, state_kind))
@@ -89,7 +96,8 @@ def transposer(size: int) -> Kernel:
     move = _mover(size)
 
     def transpose(index: int, target: int, source: int, rows: int, width: int, stride: int) -> None:
-        tile, across = index // (TILE * TILE), (width + TILE - 1) // TILE
+        tile = index // (TILE * TILE)
+        across = (width + TILE - 1) // TILE
         down = int(np.int64(np.uint32(tile) // np.uint32(across)))  # faster than in 64 bits
         row = down * TILE + index // TILE % TILE
         column = (tile - down * across) * TILE + index % TILE

@@ -61,7 +61,8 @@ def picture(
 
 def logs(scene: Scene) -> Picture:
     """Return a scene's first moment, with the way that each object goes from there."""
-    index, start = np.arange(len(scene.id)), scene.position[:, 0]
+    index = np.arange(len(scene.id))
+    start = scene.position[:, 0]
     travels = np.linalg.norm(scene.goal - start, axis=1) >= 2
     columns: dict[str, Any] = {field.name: np.zeros(len(index), bool) for field in fields(Agents)}
     columns |= {name: getattr(scene, name) for name in ("type", "length", "width")}
@@ -115,7 +116,8 @@ def _standing(centre: Floats, size: Floats, height: float) -> tuple[Floats, Floa
 
 def _stop_lines(lines: StopLines) -> list[Shape]:
     colours = np.array([STOP_LINES[shows] for shows in lines.shows], np.float64).reshape(-1, 3)
-    centre, size = np.column_stack([lines.x, lines.y]), np.tile((0.7, 3.0), (len(lines), 1))
+    centre = np.column_stack([lines.x, lines.y])
+    size = np.tile((0.7, 3.0), (len(lines), 1))
     return [Boxes(*_standing(centre, size, 0.4), lines.heading, colours, rounding=0.3)]
 
 

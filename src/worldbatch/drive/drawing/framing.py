@@ -7,7 +7,9 @@ from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.view.shapes import TopDown
 
 ASPECT = 16 / 9
-MIN_VIEW, MAX_VIEW = 80.0, 160.0  # metres across the frame; in a wider view cars are specks
+# metres across the frame; in a wider view cars are specks
+MIN_VIEW = 80.0
+MAX_VIEW = 160.0
 MARGIN = 7.0  # metres kept in view round the traffic
 
 
@@ -32,7 +34,8 @@ def _framed(points: Floats, heading: float) -> tuple[float, TopDown]:
     held = points @ turn
     for axis, span in enumerate((MAX_VIEW, MAX_VIEW / ASPECT)):
         held = held[_busiest(held[:, axis], span - 2 * MARGIN)]
-    low, high = held.min(axis=0) - MARGIN, held.max(axis=0) + MARGIN
+    low = held.min(axis=0) - MARGIN
+    high = held.max(axis=0) + MARGIN
     width = max(MIN_VIEW, *((high - low) * (1, ASPECT)))
     size = np.array([width, width / ASPECT])
     # A lone car up a side street must not push the rest of the traffic to the frame's border.

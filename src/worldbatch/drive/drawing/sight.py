@@ -33,7 +33,8 @@ def shapes(
 
     Only the observation is read, so whatever dropout or occlusion takes from it is missing here.
     """
-    here, facing = complex(car.x[0], car.y[0]), np.exp(1j * car.heading[0])
+    here = complex(car.x[0], car.y[0])
+    facing = np.exp(1j * car.heading[0])
 
     def placed(points: Points) -> Floats:
         turned = (points.conj() if mirrored else points) * facing + here
@@ -64,7 +65,8 @@ def _part(
         colour = SEEN_EDGE if part.name == "edges" else SEEN_LANE
         yield Lines(placed(_ROADS[part.features](columns)), 0.36, colour)
     elif part.features == signals.SIGNAL:
-        centre, direction = 50 * _point(columns, "x", "y"), _point(columns, "cos", "sin")
+        centre = 50 * _point(columns, "x", "y")
+        direction = _point(columns, "cos", "sin")
         yield Lines(placed(_outlines(centre, direction, 0.7, 3.0)), 0.22, SEEN_OBJECT)
     elif part.features == lidar.LIDAR:
         cos, sin = lidar.ray_directions(options.lidar_rays, options.lidar_field)
@@ -109,7 +111,8 @@ def _close_roads(columns: Columns) -> Points:
 
 
 def _plain_partners(columns: Columns) -> Points:
-    centre, direction = 50 * _point(columns, "x", "y"), _point(columns, "cos", "sin")
+    centre = 50 * _point(columns, "x", "y")
+    direction = _point(columns, "cos", "sin")
     return _outlines(centre, direction, 30 * columns["length"], 15 * columns["width"])
 
 

@@ -19,7 +19,9 @@ PAINT = (255, 255, 255, 150)
 SPEED_BUMP = (240, 205, 110, 110)
 STOP_SIGN = (176, 72, 72)
 
-LANE_WIDTH, SIDEWALK_WIDTH, WIDEST_ROAD = 4.4, 1.8, 48.0  # metres
+LANE_WIDTH = 4.4  # metres
+SIDEWALK_WIDTH = 1.8  # metres
+WIDEST_ROAD = 48.0  # metres
 
 
 def shapes(scene: Scene) -> list[Shape]:
@@ -55,13 +57,15 @@ def _pavement(edges: list[Floats]) -> Iterator[Floats]:
     edges = [edge for edge in edges if len(edge) > 1]
     if not edges:
         return
-    kerbs, loose_ends = np.concatenate(edges), _loose_ends(edges)
+    kerbs = np.concatenate(edges)
+    loose_ends = _loose_ends(edges)
     angles = np.linspace(0, 2 * np.pi, 40, endpoint=False)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
     for edge in edges:
         normals = _left_normals(edge)
         for first in range(0, len(edge), 64):  # a short piece has few kerbs near it
-            points, left = edge[first : first + 64 : 2], normals[first : first + 64 : 2]
+            points = edge[first : first + 64 : 2]
+            left = normals[first : first + 64 : 2]
             width = _largest_diameters(points, left, kerbs)
             # A disc that only a loose end stops, or nothing, would spill out where the map ends.
             spills = width >= _largest_diameters(points, left, loose_ends)
@@ -71,7 +75,8 @@ def _pavement(edges: list[Floats]) -> Iterator[Floats]:
 
 def _largest_diameters(points: Floats, left: Floats, obstacles: Floats) -> Floats:
     """Grow a disc leftwards from each point until it meets an obstacle or is wider than a road."""
-    low, high = points.min(axis=0) - WIDEST_ROAD, points.max(axis=0) + WIDEST_ROAD
+    low = points.min(axis=0) - WIDEST_ROAD
+    high = points.max(axis=0) + WIDEST_ROAD
     near = obstacles[((low < obstacles) & (obstacles < high)).all(axis=1)]
     x, y = near.T[:, None] - points.T[..., None]
     across = x * left[:, :1] + y * left[:, 1:]
@@ -83,7 +88,8 @@ def _largest_diameters(points: Floats, left: Floats, obstacles: Floats) -> Float
 
 def _loose_ends(edges: list[Floats]) -> Floats:
     """Return the ends of edges at which no edge carries on."""
-    starts, ends = np.array([edge[0] for edge in edges]), np.array([edge[-1] for edge in edges])
+    starts = np.array([edge[0] for edge in edges])
+    ends = np.array([edge[-1] for edge in edges])
     return np.concatenate([_apart(starts, ends), _apart(ends, starts)])
 
 
@@ -95,13 +101,15 @@ def _apart(points: Floats, others: Floats) -> Floats:
 
 def _zebra(outline: Floats) -> Iterator[Floats]:
     """Yield the stripes of a crosswalk, which follow each other along its longest side."""
-    start, side = outline, np.roll(outline, -1, axis=0) - outline
+    start = outline
+    side = np.roll(outline, -1, axis=0) - outline
     lengths = np.linalg.norm(side, axis=1)
     # Some maps call a whole car park a crosswalk, and its stripes would hide the traffic.
     if not 0 < lengths.max() < 2 * WIDEST_ROAD or lengths.min() > 3 * LANE_WIDTH:
         return
     along = side[lengths.argmax()] / lengths.max()
-    begin, end = start @ along, (start + side) @ along
+    begin = start @ along
+    end = (start + side) @ along
     for place in np.arange(begin.min() + 0.6, begin.max() - 0.3, 1.1):
         cut = (begin < place) != (end < place)
         ends = start[cut] + side[cut] * ((place - begin[cut]) / (end - begin)[cut])[:, None]

@@ -55,7 +55,8 @@ class AmongHumans(Batches):
         self._counts.subtract(env.counts)
 
     def counts(self, env: DriveEnv) -> Mapping[str, int]:
-        counts, self._counts = self._counts, Counter()
+        counts = self._counts
+        self._counts = Counter()
         counts.update(env.counts)
         return counts
 

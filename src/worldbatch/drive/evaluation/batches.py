@@ -43,7 +43,8 @@ class Batches:
 
     def enter(self, env: DriveEnv) -> None:
         """Take note of the latest batch, after its first reset."""
-        agents, shown = env.agents(), np.zeros(env.num_worlds, np.int64)
+        agents = env.agents()
+        shown = np.zeros(env.num_worlds, np.int64)
         shown[agents.world] = agents.scene
         places = shown.tolist()
         first = self._count_scenes(env.scenes)

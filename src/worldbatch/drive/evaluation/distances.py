@@ -55,17 +55,23 @@ def spacings(points: Floats, worlds: Integers, asked: Integers) -> Floats:
 @host_kernel
 def _to_edges(points: Floats, runs: Floats, boxes: Floats, ranges: Integers, out: Floats) -> None:
     for point in range(len(points)):
-        x, y, least = points[point, 0], points[point, 1], math.inf
+        x = points[point, 0]
+        y = points[point, 1]
+        least = math.inf
         for run in range(ranges[point, 0], ranges[point, 1]):
             outside_x = max(boxes[run, 0] - x, x - boxes[run, 2], 0.0)
             outside_y = max(boxes[run, 1] - y, y - boxes[run, 3], 0.0)
             if outside_x**2 + outside_y**2 >= least:
                 continue
             for segment in range(_RUN):
-                start_x, start_y = runs[run, segment, 0, 0], runs[run, segment, 0, 1]
-                end_x, end_y = runs[run, segment, 1, 0], runs[run, segment, 1, 1]
-                span_x, span_y = end_x - start_x, end_y - start_y
-                to_x, to_y = x - start_x, y - start_y
+                start_x = runs[run, segment, 0, 0]
+                start_y = runs[run, segment, 0, 1]
+                end_x = runs[run, segment, 1, 0]
+                end_y = runs[run, segment, 1, 1]
+                span_x = end_x - start_x
+                span_y = end_y - start_y
+                to_x = x - start_x
+                to_y = y - start_y
                 # Maps repeat points, and so have segments of no length.
                 along = (to_x * span_x + to_y * span_y) / max(span_x**2 + span_y**2, 1e-12)
                 along = min(max(along, 0.0), 1.0)
@@ -76,9 +82,11 @@ def _to_edges(points: Floats, runs: Floats, boxes: Floats, ranges: Integers, out
 @host_kernel
 def _to_others(points: Floats, asked: Integers, ranges: Integers, out: Floats) -> None:
     for place in range(len(asked)):
-        own, least = asked[place], math.inf
+        own = asked[place]
+        least = math.inf
         for other in range(ranges[place, 0], ranges[place, 1]):
             if other != own:
-                x, y = points[other, 0] - points[own, 0], points[other, 1] - points[own, 1]
+                x = points[other, 0] - points[own, 0]
+                y = points[other, 1] - points[own, 1]
                 least = min(least, x * x + y * y)
         out[place] = math.sqrt(least)

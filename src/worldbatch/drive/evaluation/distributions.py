@@ -30,7 +30,9 @@ class HistogramPair:
     """Counts values at the nearest multiple of `BIN`. Those out of range count at its ends."""
 
     def __init__(self, unit: str, least: float, most: float) -> None:
-        self._unit, self._least, self._most = unit, least, most
+        self._unit = unit
+        self._least = least
+        self._most = most
         self._counts = np.zeros((2, round((most - least) / BIN) + 1), np.int64)
         self._sums = np.zeros(2)
 

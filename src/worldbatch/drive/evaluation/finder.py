@@ -21,7 +21,9 @@ class SceneFinder:
     """Stands for a `Clip`'s world. `Survey.find` makes one."""
 
     def __init__(self, batches: Batches, name: str, agent: int | None) -> None:
-        self._batches, self._name, self._agent = batches, name, agent
+        self._batches = batches
+        self._name = name
+        self._agent = agent
         self._found: World | None = None
         self._has_warned = False
         self._agents: list[int | None] = []
@@ -47,7 +49,8 @@ class SceneFinder:
             if self._agent not in (None, world.agent):
                 continue
             if self._found is None:
-                self._found, found = world, place
+                self._found = world
+                found = place
             elif world.scene != self._found.scene and not self._has_warned:
                 self._has_warned = True
                 message = "several scenes are called %r; filming world %d, and not world %d"

@@ -91,7 +91,8 @@ class RateBook:
         return [self._rates(totals) for totals in self._scenes.values() if totals.sums[0]]
 
     def _rates(self, totals: _Totals) -> SceneRates:
-        world, (episodes, failures, *sums) = totals.world, totals.sums.tolist()
+        world = totals.world
+        (episodes, failures, *sums) = totals.sums.tolist()
         return SceneRates(
             name=world.name,
             scenario_id=world.scenario_id,

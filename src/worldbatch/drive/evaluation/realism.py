@@ -56,7 +56,8 @@ class _Logs:
 
     def __init__(self, env: DriveEnv, agents: Agents) -> None:
         scenes = {place: env.scenes[place] for place in np.unique(agents.scene).tolist()}
-        self.worlds, self.controlled = agents.world, np.flatnonzero(agents.row >= 0)
+        self.worlds = agents.world
+        self.controlled = np.flatnonzero(agents.row >= 0)
         entries = max(scene.valid.shape[1] for scene in scenes.values())
         # The extra entry stands for all that lie beyond the logs.
         self._positions = np.full((entries + 1, len(agents), 2), np.nan)
@@ -79,8 +80,10 @@ class _Logs:
         """Return the spacings and edge distances of the controlled agents on both sides."""
         shared = np.flatnonzero(np.isfinite(positions[0, :, 0]))
         here = np.isin(self.controlled, shared)
-        asked, scenes = np.searchsorted(shared, self.controlled[here]), self._edge_scenes[here]
-        sides, worlds = positions[:, shared], self.worlds[shared]
+        asked = np.searchsorted(shared, self.controlled[here])
+        scenes = self._edge_scenes[here]
+        sides = positions[:, shared]
+        worlds = self.worlds[shared]
         return (
             np.stack([spacings(side, worlds, asked) for side in sides]),
             np.stack([self._edges.distances(side[asked], scenes) for side in sides]),
@@ -92,7 +95,8 @@ class _Displacements:
 
     def __init__(self) -> None:
         self.episodes = self.agents = self.steps = 0
-        self.total, self.best_total = np.zeros(2), np.zeros(2)
+        self.total = np.zeros(2)
+        self.best_total = np.zeros(2)
 
     def begin(self, agents: int, repeat: int) -> None:
         self._sum, self._last, self._steps = np.zeros((3, agents))
@@ -124,7 +128,8 @@ class RealismMeter:
 
     def __init__(self) -> None:
         self._histograms = {name: HistogramPair(*scale) for name, scale in _QUANTITIES.items()}
-        self._displacements, self._logged_steps = _Displacements(), 0
+        self._displacements = _Displacements()
+        self._logged_steps = 0
         self._recent: deque[Floats] = deque(maxlen=2 * _SPAN + 1)
 
     def begin(self, env: DriveEnv, repeat: int, moment: Moment) -> None:
@@ -168,7 +173,8 @@ class RealismMeter:
         )
 
     def _positions(self, moment: Moment) -> Floats:
-        agents, logged = moment.agents, self._logs.at(moment.entry)
+        agents = moment.agents
+        logged = self._logs.at(moment.entry)
         has_log = agents.index >= 0
         simulated = np.stack([agents.x, agents.y], axis=1)[has_log]
         shared = (agents.present & moment.running)[has_log] & np.isfinite(logged[:, 0])

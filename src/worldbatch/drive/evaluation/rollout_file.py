@@ -82,9 +82,11 @@ class RolloutFile:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path, self.lines = Path(path), 0
+        self.path = Path(path)
+        self.lines = 0
         self._held: list[Columns] = []
-        self._held_lines, self._is_open = 0, False
+        self._held_lines = 0
+        self._is_open = False
         with contextlib.ExitStack() as stack, writing(self.path):
             draft = stack.enter_context(Draft(path, _FORMATS))
             self._table = _FORMATS[self.path.suffix.lower()](draft.path)
@@ -132,7 +134,9 @@ class RolloutFile:
                 self._flush()
 
     def _flush(self) -> None:
-        held, self._held, self._held_lines = self._held, [], 0
+        held = self._held
+        self._held = []
+        self._held_lines = 0
         if held:
             self._table.write(
                 {name: np.concatenate([each[name] for each in held]) for name in COLUMNS}

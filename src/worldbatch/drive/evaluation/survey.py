@@ -35,8 +35,10 @@ class Survey:
         if rollouts is not None and not isinstance(rollouts, RolloutFile):
             raise InputError(f"rollouts is {rollouts!r:.80}; open it as `with RolloutFile(path)`")
         self._batches = AmongHumans() if among_humans else Batches()
-        self._meter, self._file = RealismMeter() if realism else None, rollouts
-        self._rates, self._is_used = RateBook(), False
+        self._meter = RealismMeter() if realism else None
+        self._file = rollouts
+        self._rates = RateBook()
+        self._is_used = False
         self._finders: list[SceneFinder] = []
         self._moment: Moment | None = None
         self.data_keys: set[int] = set()  # of the scenes that were played

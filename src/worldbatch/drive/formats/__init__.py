@@ -77,7 +77,9 @@ def _read_waymo(record: Record, name: str) -> Scene:
     raise tfrecord.foreign("neither a Scenario with tracks nor a tf.Example")
 
 
-_SHARD, _MAP, _STRAY = "tfrecord", "argoverse map", "stray"
+_SHARD = "tfrecord"
+_MAP = "argoverse map"
+_STRAY = "stray"
 _FORMATS = {
     _SHARD: _Format(tfrecord.recognises, r".*\.tfrecords?(-\d+-of-\d+)?", _read_waymo),
     "argoverse": _Format(

@@ -25,7 +25,9 @@ _TEXTS = ("track_id", "object_type", "scenario_id")
 _WHOLE = ("timestep", "object_category")
 _REAL = ("position_x", "position_y", "heading", "velocity_x", "velocity_y")
 _OPTIONAL = {"scenario_id", "object_category"}
-_SCORED, _FOCAL = 2, 3  # values of object_category
+# values of object_category
+_SCORED = 2
+_FOCAL = 3
 _TYPES = {
     "vehicle": ObjectType.VEHICLE,
     "bus": ObjectType.VEHICLE,
@@ -73,12 +75,15 @@ def read(path: Path, name: str) -> Scene:
         raise InputError(f"timestep holds {step.min()}; it cannot be negative")
     shape = len(first), int(step.max()) + 1
     check_logs(*shape)
-    valid, logs = np.zeros(shape, bool), np.zeros((len(_REAL), *shape))
+    valid = np.zeros(shape, bool)
+    logs = np.zeros((len(_REAL), *shape))
     valid[track, step] = True
     if np.count_nonzero(valid) < len(step):
         raise InputError("timestep repeats within a track")
     logs[:, track, step] = [columns[field] for field in _REAL]
-    position, heading, velocity = np.dstack(tuple(logs[:2])), logs[2], np.dstack(tuple(logs[3:]))
+    position = np.dstack(tuple(logs[:2]))
+    heading = logs[2]
+    velocity = np.dstack(tuple(logs[3:]))
 
     labels, kinds = (_at(columns[field], first) for field in ("track_id", "object_type"))
     kinds = [kind.lower() for kind in kinds]
@@ -110,7 +115,8 @@ def read(path: Path, name: str) -> Scene:
 
 
 def _read_columns(path: Path) -> dict[str, Any]:
-    arrow, parquet = require("pyarrow", "data"), require("pyarrow.parquet", "data")
+    arrow = require("pyarrow", "data")
+    parquet = require("pyarrow.parquet", "data")
     with files.open_content(path) as file:
         source = io.BytesIO(files.read_bytes(path)) if isinstance(file, gzip.GzipFile) else file
         try:

@@ -20,7 +20,9 @@ from worldbatch.drive.roads import BIKE_LANE, Road, RoadFields, RoadType, split_
 
 MAX_MAP_POINTS = 50_000
 
-_STREET, _BOUNDARY = 2, 1  # Waymo's subtypes of a lane and of an edge
+# Waymo's subtypes of a lane and of an edge
+_STREET = 2
+_BOUNDARY = 1
 _PAINT = {
     "DASHED_WHITE": 1,
     "SOLID_WHITE": 2,
@@ -84,7 +86,8 @@ def read_roads(path: Path) -> list[Road]:
         ),
     ]
     xyz = np.concatenate([np.empty((0, 3)), *(line for line, _ in features)])
-    counts, fields = [len(line) for line, _ in features], [each for _, each in features]
+    counts = [len(line) for line, _ in features]
+    fields = [each for _, each in features]
     return split_roads(
         "road {}".format, xyz[:, :2], xyz[:, 2] if has_heights else None, counts, fields
     )
@@ -97,7 +100,8 @@ def _in_order(entries: dict[str, Any]) -> list[Any]:
 
 def _check_points(document: _Map) -> bool:
     """Refuse too many points and absurd ones, and tell whether all have a height."""
-    total, has_heights = 0, True
+    total = 0
+    has_heights = True
     for field, points in _point_lists(document):
         total += len(points) + 1
         check_limit("map points", total, MAX_MAP_POINTS)
@@ -147,7 +151,8 @@ def _lanes(lanes: list[_Lane]) -> Iterator[_Feature]:
 
 def _centre(lane: _Lane) -> Floats:
     """Return a lane's centre line. The file's own has z = 0, and some files have none."""
-    left, right = _array(lane.left_lane_boundary), _array(lane.right_lane_boundary)
+    left = _array(lane.left_lane_boundary)
+    right = _array(lane.right_lane_boundary)
     given = _array(lane.centerline)
     shares = _shares(given) if len(given) else np.union1d(_shares(left), _shares(right))
     line = (_points_at(shares, left) + _points_at(shares, right)) / 2

@@ -83,9 +83,11 @@ def in_radians(heading: Floats, velocity: Floats, valid: Flags) -> Floats:
     GPUDrive wrote most of those in degrees, but a few in radians, as people who write their own
     files do. So where every heading could be either, the direction of travel decides.
     """
-    angles, (along_x, along_y) = heading[valid], velocity[valid].T
+    angles = heading[valid]
+    (along_x, along_y) = velocity[valid].T
     if (np.abs(angles) <= _MAX_UNWRAPPED_RADIANS).all():
-        speed, direction = np.hypot(along_x, along_y), np.arctan2(along_y, along_x)
+        speed = np.hypot(along_x, along_y)
+        direction = np.arctan2(along_y, along_x)
         if not speed @ np.cos(np.radians(angles) - direction) > speed @ np.cos(angles - direction):
             return heading
     return np.radians(heading)
@@ -108,7 +110,8 @@ def _stand_on(centres: Floats, ground: Floats) -> bool:
     """Tell whether most of a sample of centres are just above one of the nearest roads."""
     if not len(ground):
         return True
-    centres, ground = centres[:: len(centres) // 16 + 1], ground[:: len(ground) // 2000 + 1]
+    centres = centres[:: len(centres) // 16 + 1]
+    ground = ground[:: len(ground) // 2000 + 1]
     along_x, along_y, above = (centres[:, None, axis] - ground[:, axis] for axis in range(3))
     distance = np.sqrt(along_x**2 + along_y**2)
     near = distance <= distance.min(axis=1, keepdims=True) + 10  # on a bridge or under it

@@ -84,7 +84,8 @@ class _Bookmark:
     """Reads a file without keeping it open, so it needs no closing and survives a fork."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._offset = path, 0
+        self._path = path
+        self._offset = 0
 
     def seek(self, offset: int, /) -> None:
         self._offset = offset

@@ -94,7 +94,8 @@ def read(path: Path, name: str) -> Scene:
     ):
         raise ForeignFileError(_NO_SCENE)
     document = json_text.decode(content, _Document, _refuse_foreign)
-    objects, metadata = document.objects, document.metadata or _Metadata()
+    objects = document.objects
+    metadata = document.metadata or _Metadata()
     shape = len(objects), _count_steps(objects)
     check_logs(*shape)
     valid = np.array([entry.valid for entry in objects], dtype=bool).reshape(shape)

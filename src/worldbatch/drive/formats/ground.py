@@ -50,13 +50,18 @@ def _follow(
     z: Floats,
 ) -> None:
     for track in range(valid.shape[0]):
-        before, jump_cost, best_run = 0.0, 0.0, 0
+        before = 0.0
+        jump_cost = 0.0
+        best_run = 0
         for step in range(valid.shape[1]):
             if not valid[track, step]:
                 continue
-            x, y = position[track, step, 0], position[track, step, 1]
-            cosine, sine = math.cos(heading[track, step]), math.sin(heading[track, step])
-            least, first_run = math.inf, best_run
+            x = position[track, step, 0]
+            y = position[track, step, 1]
+            cosine = math.cos(heading[track, step])
+            sine = math.sin(heading[track, step])
+            least = math.inf
+            first_run = best_run
             for turn in range(first_run, first_run + len(low)):
                 run = turn if turn < len(low) else turn - len(low)
                 gap = max(low[run, 0] - x, x - high[run, 0], low[run, 1] - y, y - high[run, 1], 0)
@@ -67,5 +72,8 @@ def _follow(
                     cost += _ACROSS_COST * (cosine * sines[segment] - sine * cosines[segment]) ** 2
                     cost += jump_cost * (height - before) ** 2
                     if cost < least:
-                        least, z[track, step], best_run = cost, height, run
-            before, jump_cost = z[track, step], _JUMP_COST
+                        least = cost
+                        z[track, step] = height
+                        best_run = run
+            before = z[track, step]
+            jump_cost = _JUMP_COST

@@ -22,7 +22,8 @@ def outline(polygons: Sequence[Floats]) -> list[Floats]:
     rings = [_sides(polygon) for polygon in polygons if len(polygon) > 2]
     if not rings:
         return []
-    sides, bounds = np.concatenate(rings), np.cumsum([0, *map(len, rings)])
+    sides = np.concatenate(rings)
+    bounds = np.cumsum([0, *map(len, rings)])
     pieces = _split(sides)
     along = pieces[:, 1] - pieces[:, 0]
     right = along[:, [1, 0, 2]] * (1, -1, 0) / np.hypot(along[:, :1], along[:, 1:2])
@@ -47,7 +48,8 @@ def _split(sides: Floats) -> Floats:
     check_limit("crossings of drivable areas", count, len(cuts))
     whole = np.column_stack([np.arange(len(sides)), np.zeros(len(sides))])
     cuts = np.unique(np.concatenate([whole, cuts[:count].round(9)]), axis=0)
-    side, start = cuts[:, 0].astype(np.int64), cuts[:, 1]
+    side = cuts[:, 0].astype(np.int64)
+    start = cuts[:, 1]
     end = np.where(np.diff(side, append=-1) == 0, np.roll(start, -1), 1.0)
     share = np.column_stack([start, end])[..., None]
     pieces: Floats = sides[side, :1] * (1 - share) + sides[side, 1:] * share
@@ -76,7 +78,8 @@ def nearest_on(segments: Floats, index: int, x: float, y: float) -> tuple[float,
     """Return the share along a segment of its nearest point, that one's squared distance and z."""
     along_x = segments[index, 1, 0] - segments[index, 0, 0]
     along_y = segments[index, 1, 1] - segments[index, 0, 1]
-    x, y = x - segments[index, 0, 0], y - segments[index, 0, 1]
+    x = x - segments[index, 0, 0]
+    y = y - segments[index, 0, 1]
     share = min(max((x * along_x + y * along_y) / (along_x**2 + along_y**2 + 1e-18), 0.0), 1.0)
     z = segments[index, 0, 2] + share * (segments[index, 1, 2] - segments[index, 0, 2])
     return share, (x - share * along_x) ** 2 + (y - share * along_y) ** 2, z
@@ -87,21 +90,27 @@ def _find_cuts(sides: Floats, cuts: Floats) -> int:
     """Count the cuts, and list those that fit, each as a side and a share along it."""
     count = 0
     for side in range(len(sides)):
-        x, y = sides[side, 0, 0], sides[side, 0, 1]
-        along_x, along_y = sides[side, 1, 0] - x, sides[side, 1, 1] - y
+        x = sides[side, 0, 0]
+        y = sides[side, 0, 1]
+        along_x = sides[side, 1, 0] - x
+        along_y = sides[side, 1, 1] - y
         margin = _TOUCHING / math.hypot(along_x, along_y)
         for other in range(len(sides)):
             share, distance, _ = nearest_on(sides, side, sides[other, 0, 0], sides[other, 0, 1])
             if distance > _TOUCHING**2:
-                from_x, from_y = sides[other, 0, 0] - x, sides[other, 0, 1] - y
-                to_x, to_y = sides[other, 1, 0] - x, sides[other, 1, 1] - y
-                before, after = along_x * from_y - along_y * from_x, along_x * to_y - along_y * to_x
+                from_x = sides[other, 0, 0] - x
+                from_y = sides[other, 0, 1] - y
+                to_x = sides[other, 1, 0] - x
+                to_y = sides[other, 1, 1] - y
+                before = along_x * from_y - along_y * from_x
+                after = along_x * to_y - along_y * to_x
                 if before * after >= 0:
                     continue
                 share = (from_x * to_y - from_y * to_x) / (after - before)
             if margin < share < 1 - margin:
                 if count < len(cuts):
-                    cuts[count, 0], cuts[count, 1] = side, share
+                    cuts[count, 0] = side
+                    cuts[count, 1] = share
                 count += 1
     return count
 
@@ -110,18 +119,24 @@ def _find_cuts(sides: Floats, cuts: Floats) -> int:
 def _mark_covered(probes: Floats, sides: Floats, bounds: Integers, covered: Flags) -> None:
     """Mark the probes that lie in a polygon at about their height."""
     for probe in range(len(probes)):
-        x, y, z = probes[probe, 0], probes[probe, 1], probes[probe, 2]
+        x = probes[probe, 0]
+        y = probes[probe, 1]
+        z = probes[probe, 2]
         for polygon in range(len(bounds) - 1):
             inside = False
             for side in range(bounds[polygon], bounds[polygon + 1]):
-                from_y, to_y = sides[side, 0, 1], sides[side, 1, 1]
+                from_y = sides[side, 0, 1]
+                to_y = sides[side, 1, 1]
                 if (from_y > y) != (to_y > y):
-                    from_x, to_x = sides[side, 0, 0], sides[side, 1, 0]
+                    from_x = sides[side, 0, 0]
+                    to_x = sides[side, 1, 0]
                     inside ^= x < from_x + (y - from_y) / (to_y - from_y) * (to_x - from_x)
             if inside:
-                least, ground = math.inf, z
+                least = math.inf
+                ground = z
                 for side in range(bounds[polygon], bounds[polygon + 1]):
                     _, distance, height = nearest_on(sides, side, x, y)
                     if distance < least:
-                        least, ground = distance, height
+                        least = distance
+                        ground = height
                 covered[probe] |= abs(ground - z) < _STOREY

@@ -31,7 +31,8 @@ def read(path: Path, name: str) -> Scene:
     likely = [layout for layout in _LAYOUTS if _starts_like(layout, head)]
     if not likely and not _USUAL_NAME.fullmatch(name):
         raise ForeignFileError("is not a scene: it starts like none of PufferDrive's layouts")
-    content, failures = read_bytes(path), []
+    content = read_bytes(path)
+    failures = []
     for layout in likely or _LAYOUTS:
         words = Words(content)
         try:
@@ -100,7 +101,8 @@ def _read_entities(words: Words, parts: Parts, has_ids: bool) -> Parts:
         valid = words.integers(f"{field}.valid", steps)
         width, length, height, *goal, _ = words.floats(field, 6)
         expert = words.integer(f"{field}.mark_as_expert") != 0
-        log, size = log[[0, 1, 2, 6, 3, 4]], np.array([length, width, height])
+        log = log[[0, 1, 2, 6, 3, 4]]
+        size = np.array([length, width, height])
         parts.tracks.append(Track(id, kind, log, valid, size, np.array(goal), expert))
     room = MAX_POINTS
     for index in range(roads):

@@ -37,13 +37,17 @@ class Parts:
         return max([1, *(len(track.valid) for track in self.tracks)])
 
     def to_scene(self, name: str) -> Scene:
-        tracks, steps = self.tracks, self.steps
+        tracks = self.tracks
+        steps = self.steps
         check_logs(len(tracks), steps)
-        logs, valid = np.zeros((len(tracks), steps, 6)), np.zeros((len(tracks), steps), bool)
+        logs = np.zeros((len(tracks), steps, 6))
+        valid = np.zeros((len(tracks), steps), bool)
         for index, track in enumerate(tracks):
             logs[index, : len(track.valid)] = track.log.T
             valid[index, : len(track.valid)] = track.valid != 0
-        centres, heading, velocity = logs[..., :3], logs[..., 3], logs[..., 4:]
+        centres = logs[..., :3]
+        heading = logs[..., 3]
+        velocity = logs[..., 4:]
         if self.may_hold_degrees:
             heading = conventions.in_radians(heading, velocity, valid)
         ground = np.hstack([np.empty((3, 0)), *self.lines]).T

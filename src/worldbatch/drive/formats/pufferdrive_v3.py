@@ -26,7 +26,8 @@ _ROAD_TYPES = {
     31: (RoadType.CROSSWALK, 0),
     32: (RoadType.SPEED_BUMP, 0),
 }
-_LIGHT, _STOP_SIGN = 1, 2
+_LIGHT = 1
+_STOP_SIGN = 2
 _LIGHT_STATES = {1: LightState.STOP, 2: LightState.CAUTION, 3: LightState.GO}
 _MAX_LINKS = 64  # lanes that enter one, that leave one, or that one control rules
 

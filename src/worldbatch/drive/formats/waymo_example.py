@@ -90,14 +90,16 @@ def read(payload: bytes, name: str) -> Scene:
     def optional(field: str) -> NDArray[Any]:
         return log(field) if f"state/current/{field}" in features else np.zeros(valid.shape)
 
-    valid, codes = log("valid") > 0, features.whole("state/type", slots)
+    valid = log("valid") > 0
+    codes = features.whole("state/type", slots)
     real = valid.any(axis=1) | (codes > 0)  # the other slots are padding
     types = conventions.object_types(codes[real])
     box = (
         conventions.last_valid(optional(size), valid)[real]
         for size in ("length", "width", "height")
     )
-    z, is_sdc = optional("z"), features.flags("state/is_sdc", slots)[real]
+    z = optional("z")
+    is_sdc = features.flags("state/is_sdc", slots)[real]
     predicted = features.flags("state/tracks_to_predict", slots)[real]
     return Scene(
         name=features.text("scenario/id") or name,
@@ -141,7 +143,9 @@ def _roads(features: _Features) -> list[Road]:
     xyz = features.numbers("roadgraph_samples/xyz", 3 * len(valid)).reshape(-1, 3)
     ids, codes = (features.whole(f"roadgraph_samples/{key}", len(valid)) for key in ("id", "type"))
     kept = kept[np.isin(codes[kept], list(conventions.MAP_ELEMENTS))]
-    xyz, ids, codes = xyz.take(kept, axis=0), ids[kept], codes[kept]
+    xyz = xyz.take(kept, axis=0)
+    ids = ids[kept]
+    codes = codes[kept]
     is_first = np.ones(len(ids), bool)
     is_first[1:] = (ids[1:] != ids[:-1]) | (codes[1:] != codes[:-1])
     starts = np.flatnonzero(is_first)
@@ -161,7 +165,8 @@ def _lights(features: _Features, spans: dict[str, int]) -> list[Light] | None:
     """Return the lights. Their arrays are [steps, slots], and a slot's lane changes by step."""
     if "traffic_light_state/current/valid" not in features:
         return None
-    sightings, first = [], 0
+    sightings = []
+    first = 0
     for period, steps in spans.items():
         prefix = f"traffic_light_state/{period}/"
         if prefix + "valid" in features and steps:

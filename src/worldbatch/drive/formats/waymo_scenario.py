@@ -137,7 +137,8 @@ def _objects(tracks: Messages) -> dict[str, Any]:
 def _roads(features: Messages) -> list[Road]:
     ids = features.scalars("id")[0].tolist()
     found: list[tuple[int, RoadType, int, tuple[Any, ...]]] = []  # index, type, points, details
-    columns, room = [[np.empty(0)] * 3], MAX_POINTS
+    columns = [[np.empty(0)] * 3]
+    room = MAX_POINTS
     for kind, (name, points_name) in _KINDS.items():
         messages = features.one(name)
         if len(messages.pieces):
@@ -145,13 +146,16 @@ def _roads(features: Messages) -> list[Road]:
             points = messages.each(points_name, room)
             room -= len(points)
             columns.append(points.scalars("x", "y", "z"))
-            counts, details = points.counts[members].tolist(), _details(kind, messages, members)
+            counts = points.counts[members].tolist()
+            details = _details(kind, messages, members)
             found += zip(members.tolist(), repeat(kind), counts, details)
-    line, z = np.empty((MAX_POINTS - room, 2)), np.empty(MAX_POINTS - room)
+    line = np.empty((MAX_POINTS - room, 2))
+    z = np.empty(MAX_POINTS - room)
     for axis, parts in zip((*line.T, z), zip(*columns, strict=True), strict=True):
         np.concatenate(parts, out=axis)
     found = [each for each in found if each[2]]
-    indices, sizes = [each[0] for each in found], [each[2] for each in found]
+    indices = [each[0] for each in found]
+    sizes = [each[2] for each in found]
     fields = [RoadFields(kind, ids[index], *details) for index, kind, _, details in found]
     roads = split_roads(lambda road: f"map_features[{indices[road]}]", line, z, sizes, fields)
     return [roads[road] for road in np.argsort(indices, kind="stable").tolist()]
@@ -197,7 +201,8 @@ def _lights(moments: Messages, steps: int, roads: list[Road]) -> list[Light]:
     signals = moments.each("lane_states", MAX_STATES)
     lanes, states = signals.scalars("lane", "state")
     stops = signals.one("stop_point")
-    points, placed = np.stack(stops.scalars("x", "y"), axis=-1), stops.present
+    points = np.stack(stops.scalars("x", "y"), axis=-1)
+    placed = stops.present
     if not placed.all():
         known = conventions.lane_starts(roads)
         known.update(zip(lanes[placed].tolist(), points[placed], strict=True))

@@ -21,7 +21,10 @@ Bytes = NDArray[np.uint8]
 # For each field's name, its number and its kind: a key of `_WIRE_TYPES`, or a message's schema.
 Schema: TypeAlias = Mapping[str, tuple[int, "str | Schema"]]
 
-VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
+VARINT = 0
+FIXED64 = 1
+DELIMITED = 2
+FIXED32 = 5
 _WIRE_TYPES = {"int": VARINT, "double": FIXED64, "bytes": DELIMITED, "float": FIXED32}
 _MAX_TEXT_BYTES = 4096
 _DAMAGED = -1  # in place of a position
@@ -182,7 +185,8 @@ def _number(buffer: Bytes, at: int, end: int, wire_type: int) -> tuple[int, int]
 def _field(buffer: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
     """Return a field's number, its wire type, its bits (or where its bytes start) and its end."""
     key, at = _number(buffer, at, end, VARINT)
-    number, wire_type = key >> 3, key & 7
+    number = key >> 3
+    wire_type = key & 7
     if at == _DAMAGED or number <= 0:
         return 0, 0, 0, _DAMAGED
     value, at = _number(buffer, at, end, VARINT if wire_type == DELIMITED else wire_type)
@@ -194,7 +198,8 @@ def _field(buffer: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
 @host_kernel
 def _mark_keys(buffer: Bytes, pieces: Integers, seen: Flags) -> tuple[int, int]:
     for piece in range(len(pieces)):
-        at, end = pieces[piece, 1], pieces[piece, 2]
+        at = pieces[piece, 1]
+        end = pieces[piece, 2]
         while at < end:
             number, wire_type, _, at = _field(buffer, at, end)
             if at == _DAMAGED:
@@ -209,7 +214,9 @@ def _read_scalars(
     buffer: Bytes, pieces: Integers, columns: Integers, bits: Integers
 ) -> tuple[int, int]:
     for piece in range(len(pieces)):
-        message, at, end = pieces[piece, 0], pieces[piece, 1], pieces[piece, 2]
+        message = pieces[piece, 0]
+        at = pieces[piece, 1]
+        end = pieces[piece, 2]
         while at < end:
             number, wire_type, value, at = _field(buffer, at, end)
             if at == _DAMAGED:
@@ -237,7 +244,9 @@ def _read_repeated(
     """Count a field's entries, and list those that fit: the message, bits or start, and end."""
     count = 0
     for piece in range(len(pieces)):
-        message, at, end = pieces[piece, 0], pieces[piece, 1], pieces[piece, 2]
+        message = pieces[piece, 0]
+        at = pieces[piece, 1]
+        end = pieces[piece, 2]
         while at < end:
             number, wire_type, value, at = _field(buffer, at, end)
             if at == _DAMAGED:
@@ -262,5 +271,7 @@ def _read_repeated(
 def _append(found: Integers, count: int, message: int, value: int, end: int) -> int:
     if count < len(found):
         row = np.uint64(count)  # an unsigned index needs no code to wrap it around
-        found[row, 0], found[row, 1], found[row, 2] = message, value, end
+        found[row, 0] = message
+        found[row, 1] = value
+        found[row, 2] = end
     return count + 1

@@ -57,7 +57,8 @@ class Prepared:
     @classmethod
     def of(cls, scene: Scene) -> Self:
         """Return the tables that no option changes."""
-        frame, heights = Frame.of(scene), has_heights(scene)
+        frame = Frame.of(scene)
+        heights = has_heights(scene)
         arrays = {"frame": [frame], "has_heights": [heights], **object_tables(scene, frame)}
         tables = _with(SceneTables(), arrays | road_tables(scene, frame, heights))
         return cls(with_derived(tables, lambda: scene))

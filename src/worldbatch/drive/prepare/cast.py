@@ -105,7 +105,8 @@ def seating(
     if rules.traffic == "idm" or asked["idm"].any():
         movers = (_travel(tables) > _PARKED) & (tables.types == VEHICLE)
         seats[asked["idm"] | (movers & ~asked["log"] & (rules.traffic == "idm"))] = UNDER_IDM
-    seats[~kept], seats[agents] = DROPPED, np.arange(len(agents))
+    seats[~kept] = DROPPED
+    seats[agents] = np.arange(len(agents))
     seated = np.zeros(len(seats), np.int32)
     seated[: len(agents)] = agents
     return {"agent_count": [len(agents)], "seats": seats, "seated": seated}
@@ -144,8 +145,10 @@ def in_violation(tables: SceneTables, rules: Rules, entries: Ints, asked: Bools)
     radii = np.hypot(*np.maximum(sizes, on_road).T[:2])
     squares = np.column_stack([poses[:, :2], radii, radii])
     span = slice(tables.lane_count[0], tables.lane_count[0] + tables.edge_count[0])
-    edges, traits = tables.segments[span], tables.traits[span]
-    violating, places = np.zeros(len(asked), bool), np.flatnonzero(asked[present])
+    edges = tables.segments[span]
+    traits = tables.traits[span]
+    violating = np.zeros(len(asked), bool)
+    places = np.flatnonzero(asked[present])
     places = places[poses[places, 0].argsort()]  # so that each batch is a narrow strip
     for first in range(0, len(places), _AT_ONCE):
         own = places[first : first + _AT_ONCE]
@@ -161,7 +164,9 @@ def in_violation(tables: SceneTables, rules: Rules, entries: Ints, asked: Bools)
         if tables.is_layered[0]:
             bodies &= abs(levels[others] - levels[own, None]) < LEVEL_GAP
             for car, edge in np.argwhere(roads):
-                x, y, at = poses[own[car], 0], poses[own[car], 1], near[edge]
+                x = poses[own[car], 0]
+                y = poses[own[car], 1]
+                at = near[edge]
                 there = level_at(x, y, record(edges, at), record(traits, at))
                 roads[car, edge] = abs(there - levels[own[car]]) < LEVEL_GAP
         off_road = roads.any(axis=1) & (tables.types[present[own]] == VEHICLE)

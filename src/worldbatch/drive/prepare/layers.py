@@ -12,12 +12,14 @@ _MOST_SAMPLES = 64  # of a segment
 
 def is_layered(tables: SceneTables) -> bool:
     roads = slice(tables.lane_count[0] + tables.edge_count[0])
-    segments, traits = tables.segments[roads], tables.traits[roads]
+    segments = tables.segments[roads]
+    traits = tables.traits[roads]
     counts = np.minimum(np.hypot(*segments[:, 2:].T) / (_TILE / 2), _MOST_SAMPLES).astype(int) + 2
     owners = np.repeat(np.arange(len(counts)), counts)
     steps = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
     shares = 2 * steps / (counts[owners] - 1) - 1
-    segments, traits = segments[owners], traits[owners]
+    segments = segments[owners]
+    traits = traits[owners]
     points = np.vstack(
         [segments[:, :2] + shares[:, None] * segments[:, 2:], tables.log_poses[:, :2]]
     )

@@ -28,7 +28,8 @@ def thin(points: Floats, starts: Indices, tolerances: Floats) -> tuple[Indices, 
         kept[starts[line] : starts[line + 1] : _LONGEST_RUN] = True
     _keep_corners(points, kept, np.repeat(tolerances, np.diff(starts)))
     corners = np.flatnonzero(kept)
-    begin, end = corners[:-1], corners[1:]
+    begin = corners[:-1]
+    end = corners[1:]
     joined = starts[np.searchsorted(starts, end)] != end
     joined &= np.hypot(*(points[end, :2] - points[begin, :2]).T) > _SHORTEST
     return begin[joined], end[joined]
@@ -36,8 +37,10 @@ def thin(points: Floats, starts: Indices, tolerances: Floats) -> tuple[Indices, 
 
 def near_points(segments: Floats, points: Floats, reach: float) -> Indices:
     """Return the segments that come within reach of the box round some points, along both axes."""
-    (low_x, low_y), (high_x, high_y) = points.min(axis=0) - reach, points.max(axis=0) + reach
-    (x, y), (half_x, half_y) = segments[:, :2].T, abs(segments[:, 2:].T)
+    (low_x, low_y) = points.min(axis=0) - reach
+    (high_x, high_y) = points.max(axis=0) + reach
+    (x, y) = segments[:, :2].T
+    (half_x, half_y) = abs(segments[:, 2:].T)
     along_x = (x + half_x >= low_x) & (x - half_x <= high_x)
     return np.flatnonzero(along_x & (y + half_y >= low_y) & (y - half_y <= high_y))
 
@@ -50,21 +53,25 @@ def _keep_corners(points: Floats, kept: Bools, tolerances: Floats) -> None:
         end = begin + 1
         while not kept[end]:
             end += 1
-        x, y, end_x, end_y = points[begin, 0], points[begin, 1], points[end, 0], points[end, 1]
+        x = points[begin, 0]
+        y = points[begin, 1]
+        end_x = points[end, 0]
+        end_y = points[end, 1]
         chord = (x + end_x) / 2, (y + end_y) / 2, (end_x - x) / 2, (end_y - y) / 2
-        level, rise = (
-            (points[end, 2] + points[begin, 2]) / 2,
-            (points[end, 2] - points[begin, 2]) / 2,
-        )
-        corner, most = end, tolerances[begin] ** 2
+        level = (points[end, 2] + points[begin, 2]) / 2
+        rise = (points[end, 2] - points[begin, 2]) / 2
+        corner = end
+        most = tolerances[begin] ** 2
         per_level = tolerances[begin] / _LEVEL_TOLERANCE
         for point in range(begin + 1, end):
-            x, y = points[point, 0], points[point, 1]
+            x = points[point, 0]
+            y = points[point, 1]
             above = points[point, 2] - level - nearest_share(x, y, chord) * rise
             stray = max(squared_distance_to_segment(x, y, chord), (above * per_level) ** 2)
             # The margin keeps rounding from choosing between points that stray equally.
             if stray > most * 1.001:
-                corner, most = point, stray
+                corner = point
+                most = stray
         kept[corner] = True
         if corner == end:
             begin = end

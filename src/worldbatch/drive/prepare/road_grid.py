@@ -89,17 +89,22 @@ class _Scratch(NamedTuple):
 
 
 def grid_tables(tables: SceneTables, spec: GridSpec) -> dict[str, Any]:
-    lane_count, edge_count = int(tables.lane_count[0]), int(tables.edge_count[0])
+    lane_count = int(tables.lane_count[0])
+    edge_count = int(tables.edge_count[0])
     segments = tables.segments[: lane_count + edge_count]
-    middle, half = segments[:, :2], abs(segments[:, 2:])
+    middle = segments[:, :2]
+    half = abs(segments[:, 2:])
     # A box outside the grid is farther from every edge than the nearest cell, so it may use that.
     corner = np.floor((middle - half).min(axis=0, initial=0) - _MARGIN)
-    extent, size = (middle + half).max(axis=0, initial=0) + _MARGIN - corner, _CELL
+    extent = (middle + half).max(axis=0, initial=0) + _MARGIN - corner
+    size = _CELL
     while np.prod(np.ceil(extent / size)) > _MOST_CELLS:
         size *= 1.5
     shape = np.ceil(extent / size).astype(np.int32)
 
-    cells, pieces, total = np.zeros(shape.prod(), np.int32), [], 0
+    cells = np.zeros(shape.prod(), np.int32)
+    pieces = []
+    total = 0
     for job in _jobs(segments, lane_count, spec, _Grid(corner, size, shape)):
         for piece in _list_cells(job, cells, total):
             pieces.append(piece)
@@ -119,16 +124,20 @@ def _jobs(segments: Floats, lane_count: int, spec: GridSpec, grid: _Grid) -> Ite
     places = np.indices(tuple(shape)).reshape(2, -1).T
     centres = np.ascontiguousarray(corner + (places + 0.5) * size, f32)
     middles = np.minimum(places // _BLOCK * _BLOCK + _BLOCK // 2, shape - 1) @ (shape[1], 1)
-    middles, numbers = middles.astype(np.int32), np.arange(len(places), dtype=np.int32)
-    per_metre, slack = _RANKS_IN_CELL / size, size * math.sqrt(0.5)
-    touch, sight = float(GRID_REACH) + slack, spec.radius + slack
+    middles = middles.astype(np.int32)
+    numbers = np.arange(len(places), dtype=np.int32)
+    per_metre = _RANKS_IN_CELL / size
+    slack = size * math.sqrt(0.5)
+    touch = float(GRID_REACH) + slack
+    sight = spec.radius + slack
     farthest = sight + (_BLOCK - 1) * slack
     reaches = [math.ceil(metres * per_metre) for metres in (touch, sight, farthest)]
     for x, y in itertools.product(range(0, shape[0], _TILE), range(0, shape[1], _TILE)):
         own = numbers.reshape(shape)[x : x + _TILE, y : y + _TILE].ravel()
         members = near_points(segments, centres[own[[0, -1]]], farthest + size).astype(np.int32)
         columns = np.zeros((4, len(members) + lanes.PADDING), f32)
-        columns[0], columns[:, : len(members)] = 1e18, segments[members].T
+        columns[0] = 1e18
+        columns[:, : len(members)] = segments[members].T
         own_lanes = int(members.searchsorted(lane_count))
         yield _Job(
             centres,
@@ -147,8 +156,11 @@ def _jobs(segments: Floats, lane_count: int, spec: GridSpec, grid: _Grid) -> Ite
 
 def _list_cells(job: _Job, cells: Ints, before: int) -> Iterator[Shorts]:
     """Yield a tile's lists in pieces, and note in `cells` where each starts."""
-    room, done, buffer = job.columns.shape[1] + lanes.PADDING, 0, np.empty(_BUFFER, np.uint16)
-    ranks, is_far = np.empty(job.shared_sight + 2, np.int32), np.zeros(len(cells), bool)
+    room = job.columns.shape[1] + lanes.PADDING
+    done = 0
+    buffer = np.empty(_BUFFER, np.uint16)
+    ranks = np.empty(job.shared_sight + 2, np.int32)
+    is_far = np.zeros(len(cells), bool)
     scratch = _Scratch(np.empty(room, f32), np.empty(room, np.int32), ranks, is_far)
     while done < len(job.order):
         done, used = _fill(job, scratch, cells, buffer, done, before)
@@ -161,31 +173,40 @@ def _fill(
     job: _Job, scratch: _Scratch, cells: Ints, listed: Shorts, done: int, before: int
 ) -> tuple[int, int]:
     """List cells until `listed` is nearly full. Return how many are done, and the entries used."""
-    used, longest = 0, LIST_HEADER + job.lane_count + job.edge_count
+    used = 0
+    longest = LIST_HEADER + job.lane_count + job.edge_count
     while done < len(job.order) and used + longest <= len(listed):
         cell = job.order[done]
-        middle, done = job.middles[cell], done + 1
+        middle = job.middles[cell]
+        done = done + 1
         scratch.is_far[cell] = is_far = _measure(job, scratch, cell) == 0
         if is_far and cell != middle and scratch.is_far[middle]:
             cells[cell] = cells[middle]
             continue
         sight = job.shared_sight if is_far and cell == middle else job.sight
-        lane_span, edge_span = (0, job.lane_count), (job.lane_count, longest - LIST_HEADER)
-        touchable, at = _count(scratch, edge_span, job.touch), used + LIST_HEADER
+        lane_span = (0, job.lane_count)
+        edge_span = (job.lane_count, longest - LIST_HEADER)
+        touchable = _count(scratch, edge_span, job.touch)
+        at = used + LIST_HEADER
         lane_count = _list_nearest(job, scratch, lane_span, job.lane_slots, sight, listed[at:])
         at += lane_count
         wanted = max(job.edge_slots, touchable)
         edge_count = _list_nearest(job, scratch, edge_span, wanted, sight, listed[at:])
-        listed[used + LANE_COUNT], listed[used + EDGE_COUNT] = lane_count, edge_count
+        listed[used + LANE_COUNT] = lane_count
+        listed[used + EDGE_COUNT] = edge_count
         listed[used + TOUCHABLE_COUNT] = touchable
-        cells[cell], used = before + used, at + edge_count
+        cells[cell] = before + used
+        used = at + edge_count
     return done, used
 
 
 @stage
 def _measure(job: _Job, scratch: _Scratch, cell: int) -> int:
     """Note every segment's distance from a cell's centre, and count those within touch."""
-    x, y, columns, near = job.centres[cell, 0], job.centres[cell, 1], job.columns, 0
+    x = job.centres[cell, 0]
+    y = job.centres[cell, 1]
+    columns = job.columns
+    near = 0
     for first in range(0, job.lane_count + job.edge_count, lanes.width()):
         middle = lanes.load(columns, (0, first)), lanes.load(columns, (1, first))
         segments = (*middle, lanes.load(columns, (2, first)), lanes.load(columns, (3, first)))
@@ -213,7 +234,10 @@ def _list_nearest(
     job: _Job, scratch: _Scratch, span: tuple[int, int], wanted: int, sight: int, out: Shorts
 ) -> int:
     """List the nearest segments of a span with a counting sort, which rounding cannot reorder."""
-    limit, total, found, ranks = min(2 * _RANKS_IN_CELL, sight), 0, scratch.found, scratch.ranks
+    limit = min(2 * _RANKS_IN_CELL, sight)
+    total = 0
+    found = scratch.found
+    ranks = scratch.ranks
     while limit < sight and _count(scratch, span, limit) < wanted:
         limit = min(limit + limit // 2, sight)
     for first in range(span[0], span[1], lanes.width()):

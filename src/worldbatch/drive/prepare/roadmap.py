@@ -68,7 +68,8 @@ def _segments(roads: Sequence[Road], frame: Frame, heights: bool) -> tuple[Float
     tolerances = np.array([_TOLERANCES[road.type] for road in roads], np.float32)
     begin, end = thin(points, starts, tolerances)
     owners = np.searchsorted(starts, begin, side="right") - 1
-    middle, half = (points[end] + points[begin]) / 2, (points[end] - points[begin]) / 2
+    middle = (points[end] + points[begin]) / 2
+    half = (points[end] - points[begin]) / 2
     facts = np.array([(road.speed_limit or 0, road.type) for road in roads], np.float32)
     traits = np.column_stack([middle[:, 2], half[:, 2], facts[owners]])
     return np.hstack([middle[:, :2], half[:, :2]]), traits, owners

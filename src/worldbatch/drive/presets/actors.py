@@ -15,9 +15,11 @@ from worldbatch.drive.tables import UNUSED
 
 @stage
 def enter_actors(model: Model, state: State, world: int) -> None:
-    scene, first = state.scene[world], first_body(model, world)
+    scene = state.scene[world]
+    first = first_body(model, world)
     for at in range(first, first + model.object_count[scene]):
-        state.start_entries[at], state.gone[at] = -1, False
+        state.start_entries[at] = -1
+        state.gone[at] = False
     for entry in entries_at(model, scene, state.start_frame[world]):
         state.start_entries[first + model.log_objects[entry]] = entry
 
@@ -64,17 +66,22 @@ def _add_row(model: Model, state: State, world: int, row: int, least_status: int
 
 @stage
 def _add_logged(model: Model, state: State, world: int, index: int) -> None:
-    scene, first = state.scene[world], first_body(model, world)
-    at, entry = model.first_object[scene] + index, state.start_entries[first + index]
-    is_frozen, is_solid = model.seats[at] == FROZEN, True
+    scene = state.scene[world]
+    first = first_body(model, world)
+    at = model.first_object[scene] + index
+    entry = state.start_entries[first + index]
+    is_frozen = model.seats[at] == FROZEN
+    is_solid = True
     if model.frozen_fade or not is_frozen:
         frame = state.start_frame[world] + max(state.clock[world] - model.replay_lag, 0)
         now = find_entry(model, scene, frame, index)
-        entry, is_solid = entry if is_frozen else now, now >= 0
+        entry = entry if is_frozen else now
+        is_solid = now >= 0
     if entry < 0:
         state.gone[first + index] = model.gaps_are_final
         return
-    body, place = logged_body(model, at, entry), first + state.body_count[world]
+    body = logged_body(model, at, entry)
+    place = first + state.body_count[world]
     if is_frozen or model.hides_logged_speed:
         body = body[0], body[1], f32(0), f32(0)
     put_body(state, place, index, record(model.log_poses, entry), body, logged_level(model, entry))
@@ -91,13 +98,16 @@ def _is_traffic(model: Model, state: State, world: int, index: int) -> bool:
 
 @stage(inline=False)
 def _gather(model: Model, state: State, world: int, least_status: int) -> None:
-    scene, rows = state.scene[world], logged_rows(model, state, world)
-    objects, state.body_count[world] = max(model.first_object[scene], 0), 0
+    scene = state.scene[world]
+    rows = logged_rows(model, state, world)
+    objects = max(model.first_object[scene], 0)
+    state.body_count[world] = 0
     for row in rows_of(model, world):
         state.body[row] = -1
     for actor in range(objects, objects + model.actor_count[scene]):
         index = max(model.actors[actor], 0)
-        seat, is_gone = model.seats[objects + index], state.gone[first_body(model, world) + index]
+        seat = model.seats[objects + index]
+        is_gone = state.gone[first_body(model, world) + index]
         if 0 <= seat < rows and state.subject[model.first_row[world] + seat] == index:
             _add_row(model, state, world, model.first_row[world] + seat, least_status)
         elif seat >= rows and not (is_gone or _is_traffic(model, state, world, index)):

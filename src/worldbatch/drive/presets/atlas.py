@@ -51,15 +51,20 @@ class Atlas:
             model.actor_count[scene] = len(order)
             model.actors[model.first_object[scene] :][: len(order)] = order
             _put_map(model, scene, each, piece, square)
-            piece, square = piece + len(each.poses), square + len(each.square_starts)
+            piece = piece + len(each.poses)
+            square = square + len(each.square_starts)
 
 
 def _put_map(model: Model, scene: int, cut: Map, piece: int, square: int) -> None:
-    pieces, radii = slice(piece, piece + len(cut.poses)), cut.shapes[:, 0] + cut.shapes[:, 1]
-    model.first_piece[scene], model.piece_count[scene] = piece, len(cut.poses)
-    model.piece_poses[pieces], model.piece_shapes[pieces] = cut.poses, cut.shapes
+    pieces = slice(piece, piece + len(cut.poses))
+    radii = cut.shapes[:, 0] + cut.shapes[:, 1]
+    model.first_piece[scene] = piece
+    model.piece_count[scene] = len(cut.poses)
+    model.piece_poses[pieces] = cut.poses
+    model.piece_shapes[pieces] = cut.shapes
     model.piece_circles[:2, pieces] = cut.poses[:, :2].T
     model.piece_circles[2, pieces] = np.where(cut.is_solid, radii, -NOWHERE)
-    model.square_corners[scene], model.square_counts[scene] = cut.corner, cut.square_counts
+    model.square_corners[scene] = cut.corner
+    model.square_counts[scene] = cut.square_counts
     model.first_square[scene] = square
     model.square_starts[square:][: len(cut.square_starts)] = piece + cut.square_starts

@@ -43,22 +43,28 @@ def _reader(wheels_of: Stage) -> Stage:
             acceleration = dynamics.control(model, state, row, 0)
             cos, sin, turn = wheels_of(dynamics.control(model, state, row, 1))
         else:
-            index, choices = max(int(state.action[row, 0]), 0), len(model.wheels)
-            acceleration, wheels = model.pedals[index // choices], model.wheels[index % choices]
-            cos, sin, turn = wheels[0], wheels[1], wheels[2]
+            index = max(int(state.action[row, 0]), 0)
+            choices = len(model.wheels)
+            acceleration = model.pedals[index // choices]
+            wheels = model.wheels[index % choices]
+            cos = wheels[0]
+            sin = wheels[1]
+            turn = wheels[2]
         handedness = state.handedness[model.world[row]]
         return acceleration, (cos, sin * handedness, turn * handedness)
 
     return read_action
 
 
-_read_gpudrive, _read_pufferdrive = _reader(gpudrive_wheels), _reader(pufferdrive_wheels)
+_read_gpudrive = _reader(gpudrive_wheels)
+_read_pufferdrive = _reader(pufferdrive_wheels)
 
 
 @stage
 def drive_gpudrive(model: Model, state: State, row: int) -> None:
     acceleration, (cos, sin, turn) = _read_gpudrive(model, state, row)
-    before, gain = abs(state.speed[row]), acceleration * STEP
+    before = abs(state.speed[row])
+    gain = acceleration * STEP
     travel = (before + gain * f32(0.5)) * STEP
     turn *= travel / dynamics.wheelbase(model, state, row)
     dynamics.move(state, row, travel * cos, travel * sin, turn, before + gain)

@@ -71,7 +71,8 @@ PEERS = {
 
 
 def describe(options: DriveOptions) -> DriveBlueprint:
-    peer, has_own_sight = PEERS[str(options.preset)], options.encoding == options.preset
+    peer = PEERS[str(options.preset)]
+    has_own_sight = options.encoding == options.preset
     usual = blueprint.describe(replace(options, encoding="plain") if has_own_sight else options)
     supply = usual.supply
     assert isinstance(supply, Library)

@@ -21,7 +21,8 @@ from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.drive.tables import EXPERT, REPLAYED, SELF_DRIVING, TO_PREDICT, SceneTables
 
 # Metres from its goal within which an object gets no row, whatever the goal's radius is.
-_GPUDRIVE_PARKED, _PUFFERDRIVE_PARKED = 0.2, 2.0
+_GPUDRIVE_PARKED = 0.2
+_PUFFERDRIVE_PARKED = 2.0
 
 
 def gpudrive_order(tables: SceneTables, scene: Scene) -> Indices:
@@ -36,7 +37,8 @@ def pufferdrive_order(tables: SceneTables, scene: Scene) -> Indices:
 
 
 def cast_gpudrive(tables: SceneTables, rules: Rules, scene: Callable[[], Scene]) -> Cast:
-    entries, order = start_entries(tables, rules.init_steps), gpudrive_order(tables, scene())
+    entries = start_entries(tables, rules.init_steps)
+    order = gpudrive_order(tables, scene())
     present = entries >= 0
     is_parked = np.zeros(len(entries), bool)
     to_goal = tables.goals[present] - tables.log_poses[entries[present], :2]
@@ -63,7 +65,8 @@ def _cast(
     stands: Bools,
 ) -> Cast:
     """Keep the first of the created objects. An agent that starts in violation gets a row too."""
-    actors, kept = created[: rules.max_objects], np.zeros(len(eligible), bool)
+    actors = created[: rules.max_objects]
+    kept = np.zeros(len(eligible), bool)
     kept[actors] = True
     asked = asked_drivers(tables, rules, scene)
     wanted = for_policy(eligible & kept, rules, asked)

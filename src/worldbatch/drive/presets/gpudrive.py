@@ -17,7 +17,9 @@ from worldbatch.drive.stages.judging import sternest_response
 from worldbatch.drive.tables import REMOVE, STOP, VEHICLE
 
 _STOP_SIGN = f32(GPUDRIVE_CODES[RoadType.STOP_SIGN])
-_PER_KILOMETRE, _PER_HUNDRED, _PER_TURN = f32(1e-3), f32(1e-2), f32(1) / maths.TWO_PI
+_PER_KILOMETRE = f32(1e-3)
+_PER_HUNDRED = f32(1e-2)
+_PER_TURN = f32(1) / maths.TWO_PI
 
 
 @stage
@@ -51,8 +53,10 @@ def _touches_road(model: Model, scene: int, pose: Records, body: Records, is_veh
 
 @stage
 def find_contacts(model: Model, state: State, row: int) -> None:
-    scene, is_vehicle = state.scene[model.world[row]], state.keeps_to_road[row]
-    pose, body = pose_of(state, row), edge_body(model, state, row)
+    scene = state.scene[model.world[row]]
+    is_vehicle = state.keeps_to_road[row]
+    pose = pose_of(state, row)
+    body = edge_body(model, state, row)
     state.touches_other[row] = touches_other(model, state, row)
     state.touches_road[row] = _touches_road(model, scene, pose, body, is_vehicle)
 
@@ -74,17 +78,20 @@ def infraction(model: Model, state: State, row: int) -> bool:
 @stage
 def judge_logged(model: Model, state: State, world: int) -> None:
     """Objects without a row leave too: at their goals, and after an infraction that removes."""
-    scene, first = state.scene[world], first_body(model, world)
+    scene = state.scene[world]
+    first = first_body(model, world)
     rows = logged_rows(model, state, world)
     for place in range(state.body_count[world]):
         owner = state.owners[first + place]
         at = model.first_object[scene] + owner
         if not 0 <= owner < model.object_count[scene] or model.seats[at] < rows:
             continue
-        pose, body = record(state.poses, first + place), record(state.bodies, first + place)
+        pose = record(state.poses, first + place)
+        body = record(state.bodies, first + place)
         to_goal = magnitude(model.goals[at, 0] - pose[0], model.goals[at, 1] - pose[1])
         is_done = to_goal < model.goal_radius and model.seats[at] != FROZEN
-        is_done, is_solid = is_done and state.clock[world] > 0, state.circles[2, first + place] > 0
+        is_done = is_done and state.clock[world] > 0
+        is_solid = state.circles[2, first + place] > 0
         if is_solid and model.collision_response == REMOVE:
             is_done |= touches_body(model, state, world, pose, body, f32(0), place)
         if is_solid and model.off_road_response == REMOVE:
@@ -96,8 +103,10 @@ def judge_logged(model: Model, state: State, world: int) -> None:
 @stage
 def _list_roads(model: Model, state: State, row: int) -> int:
     """List the first pieces of the file whose centres are in range, however near others are."""
-    (begin, end), listed = _pieces_of(model, state.scene[model.world[row]]), 0
-    pose, squared_radius = pose_of(state, row), model.radius * model.radius
+    (begin, end) = _pieces_of(model, state.scene[model.world[row]])
+    listed = 0
+    pose = pose_of(state, row)
+    squared_radius = model.radius * model.radius
     for first in range(begin, end, lanes.width()):
         seen = _squared_distances(model, first, pose) <= squared_radius
         seen &= lanes.indices(first) < end
@@ -142,8 +151,10 @@ _PARTNER = (
 @stage
 def _partner(pose: Records, body: Records) -> tuple[Lanes, ...]:
     x, y, cos, sin = pose
-    speed, heading = magnitude(body[2], body[3]) * _PER_HUNDRED, maths.angle_of(cos, sin)
-    length, width = body[0] * f32(2 / 30), body[1] * f32(2 / 15)
+    speed = magnitude(body[2], body[3]) * _PER_HUNDRED
+    heading = maths.angle_of(cos, sin)
+    length = body[0] * f32(2 / 30)
+    width = body[1] * f32(2 / 15)
     return speed, x * _PER_KILOMETRE, y * _PER_KILOMETRE, heading * _PER_TURN, length, width
 
 
@@ -159,7 +170,8 @@ _ROAD = (
 
 @stage
 def _road(pose: Records, shape: Records) -> tuple[Lanes, ...]:
-    (x, y, cos, sin), (length, width, height, code) = pose, shape
+    (x, y, cos, sin) = pose
+    (length, width, height, code) = shape
     return (
         x * _PER_KILOMETRE,
         y * _PER_KILOMETRE,

@@ -20,10 +20,13 @@ def is_driving(model: Model, state: State, row: int) -> bool:
 def note_events(model: Model, state: State, row: int) -> None:
     """Clear a row's events, and find those of a live one. A goal counts at the step's end alone."""
     clear_events(model, state, row)
-    state.progress[row], state.first_goal[row], state.doubtful[row] = 0, False, False
+    state.progress[row] = 0
+    state.first_goal[row] = False
+    state.doubtful[row] = False
     if state.status[row] != LIVE or state.unseen[row]:
         return
-    state.collided[row], state.off_road[row] = state.touches_other[row], state.touches_road[row]
+    state.collided[row] = state.touches_other[row]
+    state.off_road[row] = state.touches_road[row]
     if state.leaving[row]:
         return
     if state.collided[row]:
@@ -32,7 +35,8 @@ def note_events(model: Model, state: State, row: int) -> None:
     if state.keeps_to_road[row]:
         judge_direction(model, state, row)
     distance = distance_to_goal(state, row)
-    state.progress[row], state.goal_distance[row] = state.goal_distance[row] - distance, distance
+    state.progress[row] = state.goal_distance[row] - distance
+    state.goal_distance[row] = distance
     if state.respawned[row] or not state.arrived[row]:
         state.arrived[row] = state.reached_goal[row] = distance < model.goal_radius
         state.first_goal[row] = state.reached_goal[row] and not state.respawned[row]

@@ -25,7 +25,9 @@ GPUDRIVE_CODES = {
     RoadType.SPEED_BUMP: 5,
     RoadType.STOP_SIGN: 6,
 }
-_THICKNESS, _SIGN = 0.1, (0.2, 0.2, 1.0)  # half sizes, in metres
+# half sizes, in metres
+_THICKNESS = 0.1
+_SIGN = (0.2, 0.2, 1.0)
 _FEWEST_THINNED = 11  # points
 _ROUNDING = 1e-3  # metres by which a map's file may have moved a point
 _MOST_SQUARES = 2**24
@@ -88,7 +90,8 @@ def pufferdrive_map(scene: Scene, thinning: float) -> Map:
     begins, ends, owners = _segments(scene.roads, thinning)
     lone = [road.points for road in scene.roads if road.type in _LINES and len(road.points) == 1]
     points = np.vstack([begins, ends, *lone]) if len(begins) else np.zeros((1, 2))
-    corner, middles = points.min(axis=0), (begins + ends) / 2
+    corner = points.min(axis=0)
+    middles = (begins + ends) / 2
     counts = np.ceil((points.max(axis=0) - corner) / SQUARE).astype(np.intp)
     stride, lines = (counts + 2 * RINGS).tolist()
     if stride * lines > _MOST_SQUARES:
@@ -101,7 +104,8 @@ def pufferdrive_map(scene: Scene, thinning: float) -> Map:
     order = np.argsort(squares, kind="stable")
     order = order[(places[order] < counts).all(axis=1)]
     kinds = np.array([road.type for road in scene.roads], np.intp)[owners[order]]
-    frame, ways = Frame.of(scene), (ends - begins)[order]
+    frame = Frame.of(scene)
+    ways = (ends - begins)[order]
     thickness = np.full((len(order), 2), _THICKNESS)
     return Map(
         _poses(frame, middles[order], ways),
@@ -121,10 +125,12 @@ def _poses(frame: Frame, places: Floats, ways: Floats) -> Floats:
 def _segments(roads: Sequence[Road], thinning: float) -> _Segments:
     chosen = [index for index, road in enumerate(roads) if road.type in _LINES]
     lines = [roads[index].points for index in chosen]
-    points, starts = np.vstack([np.zeros((0, 2)), *lines]), np.cumsum([0, *map(len, lines)])
+    points = np.vstack([np.zeros((0, 2)), *lines])
+    starts = np.cumsum([0, *map(len, lines)])
     kept = np.ones(len(points), bool)
     _thin(points, starts, float(thinning), kept)
-    points, owners = points[kept], np.repeat(np.array(chosen, np.intp), np.diff(starts))[kept]
+    points = points[kept]
+    owners = np.repeat(np.array(chosen, np.intp), np.diff(starts))[kept]
     joined = owners[1:] == owners[:-1]
     return _Segments(points[:-1][joined], points[1:][joined], owners[1:][joined])
 
@@ -137,16 +143,24 @@ def _thin(points: Floats, starts: Indices, least: float, kept: Bools) -> None:
     it has a triangle that is too small by more than rounding explains.
     """
     for line in range(len(starts) - 1):
-        first, end = starts[line], starts[line + 1]
-        left, is_rough, is_trial = list(range(first, end)), end - first >= _FEWEST_THINNED, True
+        first = starts[line]
+        end = starts[line + 1]
+        left = list(range(first, end))
+        is_rough = end - first >= _FEWEST_THINNED
+        is_trial = True
         while is_rough:
-            at, is_rough = 0, False
+            at = 0
+            is_rough = False
             while at + 2 < len(left):
-                (x, y), middle, last = points[left[at]], points[left[at + 1]], points[left[at + 2]]
-                to_x, to_y = last[0] - x, last[1] - y
+                (x, y) = points[left[at]]
+                middle = points[left[at + 1]]
+                last = points[left[at + 2]]
+                to_x = last[0] - x
+                to_y = last[1] - y
                 area = abs(to_x * (middle[1] - y) - to_y * (middle[0] - x)) / 2
                 is_small = area + is_trial * _ROUNDING * math.hypot(to_x, to_y) < least
                 if is_small and not is_trial:
                     kept[left.pop(at + 1)] = False
-                at, is_rough = at + 1, is_rough or is_small
+                at = at + 1
+                is_rough = is_rough or is_small
             is_trial = False

@@ -21,7 +21,8 @@ from worldbatch.drive.stages.starts import take_bearings
 
 _EDGE = f32(RoadType.EDGE)
 _TOUCHED_RINGS = 2  # a segment whose middle lies farther out is not hit, however long it is
-_PER_RANGE, _PER_HUNDRED = f32(1 / 50), f32(1 / 100)
+_PER_RANGE = f32(1 / 50)
+_PER_HUNDRED = f32(1 / 100)
 
 
 @stage
@@ -32,8 +33,10 @@ def _square_under(model: Model, state: State, row: int) -> tuple[int, int]:
     """
     scene = state.scene[model.world[row]]
     x, y, _, _ = seen_from(record(model.square_corners, scene), pose_of(state, row))
-    x, y = x / f32(SQUARE), y / f32(SQUARE)
-    columns, lines = model.square_counts[scene, 0], model.square_counts[scene, 1]
+    x = x / f32(SQUARE)
+    y = y / f32(SQUARE)
+    columns = model.square_counts[scene, 0]
+    lines = model.square_counts[scene, 1]
     stride = columns + 2 * RINGS
     if min(columns, lines) == 0 or not (f32(-1) < x < f32(columns) and f32(-1) < y < f32(lines)):
         return 0, stride
@@ -53,7 +56,9 @@ def _crosses_edge(model: Model, state: State, row: int) -> bool:
     square, stride = _square_under(model, state, row)
     if square == 0:
         return False
-    pose, body, crossed = pose_of(state, row), edge_body(model, state, row), False
+    pose = pose_of(state, row)
+    body = edge_body(model, state, row)
+    crossed = False
     for line in range(-_TOUCHED_RINGS, _TOUCHED_RINGS + 1):
         left = max(square + line * stride - _TOUCHED_RINGS, 0)
         end = model.square_starts[left + 2 * _TOUCHED_RINGS + 1]
@@ -83,14 +88,17 @@ def may_respawn(model: Model, state: State, row: int) -> bool:
 @stage
 def respawn(model: Model, state: State, row: int) -> None:
     """Go back to the log's first entry, even if the world started from a later one."""
-    world, subject = model.world[row], state.subject[row]
+    world = model.world[row]
+    subject = state.subject[row]
     entry = find_entry(model, state.scene[world], 0, subject)
     state.began[row] = state.clock[world] + (state.start_frame[world] if entry >= 0 else 0)
     if entry < 0:
         entry = state.start_entries[first_body(model, world) + subject]
-    pose, velocities = record(model.log_poses, entry), model.log_velocities
+    pose = record(model.log_poses, entry)
+    velocities = model.log_velocities
     state.x[row], state.y[row], state.cos[row], state.sin[row] = pose
-    state.heading[row], state.respawned[row] = math.atan2(pose[3], pose[2]), True
+    state.heading[row] = math.atan2(pose[3], pose[2])
+    state.respawned[row] = True
     state.speed[row] = turn_into(pose, velocities[entry, 0], velocities[entry, 1])[0]
     actors.take_logged_speed(model, state, row, entry)
     take_bearings(model, state, row)
@@ -129,16 +137,20 @@ REWARDS: dict[str, tuple[Stage, float]] = {
 @stage(inline=False)
 def _walk_spiral(model: Model, state: State, row: int, square: int, stride: int) -> int:
     """List the pieces square by square: along x, along y, back along each, and so on outwards."""
-    listed, step, next_step = 0, 1, stride
+    listed = 0
+    step = 1
+    next_step = stride
     for leg in range(4 * RINGS + 1):
         for _ in range(leg // 2 + 1):
-            begin, end = model.square_starts[square], model.square_starts[square + 1]
+            begin = model.square_starts[square]
+            end = model.square_starts[square + 1]
             # Most squares are empty, but to write regardless is cheaper than a branch.
             lanes.store(state.sighted, (row, listed), lanes.indices(begin))
             count = min(end - begin, model.road_slots - listed)
             for more in range(lanes.width(), count, lanes.width()):
                 lanes.store(state.sighted, (row, listed + more), lanes.indices(begin + more))
-            listed, square = listed + count, square + step
+            listed = listed + count
+            square = square + step
         if listed == model.road_slots:
             break
         step, next_step = next_step, -step
@@ -151,7 +163,8 @@ def _list_roads(model: Model, state: State, row: int) -> int:
     square, stride = _square_under(model, state, row)
     if square != state.sighted_from[row]:
         count = _walk_spiral(model, state, row, square, stride) if square else 0
-        state.sighted_from[row], state.sighted_count[row] = square, count
+        state.sighted_from[row] = square
+        state.sighted_count[row] = count
     return int(state.sighted_count[row])
 
 
@@ -187,8 +200,10 @@ _PARTNER = (
 
 @stage
 def _partner(pose: Records, body: Records) -> tuple[Lanes, ...]:
-    (x, y, cos, sin), speed = pose, magnitude(body[2], body[3]) * _PER_HUNDRED
-    width, length = body[1] * f32(2 / 15), body[0] * f32(2 / 30)
+    (x, y, cos, sin) = pose
+    speed = magnitude(body[2], body[3]) * _PER_HUNDRED
+    width = body[1] * f32(2 / 15)
+    length = body[0] * f32(2 / 30)
     return x * _PER_RANGE, y * _PER_RANGE, width, length, cos, sin, speed
 
 
@@ -205,7 +220,8 @@ _ROAD = (
 
 @stage
 def _road(pose: Records, shape: Records) -> tuple[Lanes, ...]:
-    (x, y, cos, sin), (half, width, _, kind) = pose, shape
+    (x, y, cos, sin) = pose
+    (half, width, _, kind) = shape
     return x * _PER_RANGE, y * _PER_RANGE, half * _PER_HUNDRED, width * _PER_HUNDRED, cos, sin, kind
 
 

@@ -43,7 +43,8 @@ def with_defaults(preset: str, given: Mapping[str, Any]) -> dict[str, Any]:
 
 def check(options: Mapping[str, Any], usual: Mapping[str, Any]) -> None:
     """Refuse what would have no effect, given the `usual` value of every option."""
-    preset, encoding = options["preset"], options["encoding"]
+    preset = options["preset"]
+    encoding = options["encoding"]
     for name in "dynamics", "encoding":
         if (value := options[name]) in _RULES and value != preset:
             raise InputError(f"{name}={value!r} needs preset={value!r}")

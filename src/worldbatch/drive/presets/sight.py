@@ -41,7 +41,8 @@ class Sight:
 
     def parts(self, options: DriveOptions) -> list[Part]:
         """Drawn reward weights follow the car's own features, as in GPUDrive."""
-        partners, roads = options.partner_slots, options.road_slots
+        partners = options.partner_slots
+        roads = options.road_slots
         return [
             Part("ego", self.ego_features, frame=FRAME),
             *parts_for_ranges(options.reward_ranges),
@@ -53,11 +54,15 @@ class Sight:
 @stage
 def _list_partners(model: Model, state: State, row: int, scratch: int) -> int:
     """List the bodies in range in their own order, and not by distance. A ghost sees none."""
-    world, listed = model.world[row], 0
-    base, count = first_body(model, world), state.body_count[world]
+    world = model.world[row]
+    listed = 0
+    base = first_body(model, world)
+    count = state.body_count[world]
     for first in range(0, 0 if state.respawned[row] else count, lanes.width()):
         x, y, _ = circles_at(state, base + first)
-        to_x, to_y, index = x - state.x[row], y - state.y[row], lanes.indices(first)
+        to_x = x - state.x[row]
+        to_y = y - state.y[row]
+        index = lanes.indices(first)
         seen = to_x * to_x + to_y * to_y <= model.radius * model.radius
         seen &= (index < count) & (index != state.body[row])
         if model.occlusion:
@@ -68,9 +73,13 @@ def _list_partners(model: Model, state: State, row: int, scratch: int) -> int:
 
 @functools.cache
 def observer(sight: Sight, has_weights: bool) -> Stage:
-    partners, roads = PARTNERS + has_weights, PARTNERS + has_weights + 1
-    encode_ego, encode_partner, encode_road = sight.ego, sight.partner, sight.road
-    list_roads, no_road = sight.list_roads, tuple(map(f32, sight.no_road))
+    partners = PARTNERS + has_weights
+    roads = PARTNERS + has_weights + 1
+    encode_ego = sight.ego
+    encode_partner = sight.partner
+    encode_road = sight.road
+    list_roads = sight.list_roads
+    no_road = tuple(map(f32, sight.no_road))
     nobody = (f32(0),) * len(sight.partner_features)
 
     @stage
@@ -82,9 +91,12 @@ def observer(sight: Sight, has_weights: bool) -> Stage:
 
     @stage
     def observe_partners(model: Model, state: State, row: int, handedness: lanes.Lanes) -> None:
-        scratch, base = scratch_of(model, state, row), first_body(model, model.world[row])
-        count, pose = _list_partners(model, state, row, scratch), pose_of(state, row)
-        out, slots = state.obs[row, columns_of(model, partners)], model.partner_slots
+        scratch = scratch_of(model, state, row)
+        base = first_body(model, model.world[row])
+        count = _list_partners(model, state, row, scratch)
+        pose = pose_of(state, row)
+        out = state.obs[row, columns_of(model, partners)]
+        slots = model.partner_slots
         for block in range(0, slots, lanes.width()):
             first = lanes.slot_block(block, slots)
             lanes.prefetch_block(out, state.obs.shape[1], first, len(nobody))
@@ -99,8 +111,10 @@ def observer(sight: Sight, has_weights: bool) -> Stage:
 
     @stage
     def observe_roads(model: Model, state: State, row: int, handedness: lanes.Lanes) -> None:
-        count, pose = list_roads(model, state, row), pose_of(state, row)
-        out, slots = state.obs[row, columns_of(model, roads)], model.road_slots
+        count = list_roads(model, state, row)
+        pose = pose_of(state, row)
+        out = state.obs[row, columns_of(model, roads)]
+        slots = model.road_slots
         for block in range(0, slots, lanes.width()):
             first = lanes.slot_block(block, slots)
             lanes.prefetch_block(out, state.obs.shape[1], first, len(no_road))

@@ -18,7 +18,8 @@ def pose_of(state: State, row: int) -> Records:
 
 @stage
 def body_of(state: State, row: int) -> Records:
-    velocity_x, velocity_y = state.speed[row] * state.cos[row], state.speed[row] * state.sin[row]
+    velocity_x = state.speed[row] * state.cos[row]
+    velocity_y = state.speed[row] * state.sin[row]
     return state.length[row] * f32(0.5), state.width[row] * f32(0.5), velocity_x, velocity_y
 
 
@@ -29,7 +30,8 @@ def first_body(model: Model, world: int) -> int:
 
 @stage
 def circles_at(state: State, first: int) -> tuple[Lanes, Lanes, Lanes]:
-    x, y = lanes.load(state.circles, (0, first)), lanes.load(state.circles, (1, first))
+    x = lanes.load(state.circles, (0, first))
+    y = lanes.load(state.circles, (1, first))
     return x, y, lanes.load(state.circles, (2, first))
 
 
@@ -54,7 +56,8 @@ def logged_rows(model: Model, state: State, world: int) -> int:
 @stage
 def row_of_body(model: Model, state: State, world: int, at: int) -> int:
     """Return the row that drives a body, or -1."""
-    owner, scene = int(state.owners[at]), state.scene[world]
+    owner = int(state.owners[at])
+    scene = state.scene[world]
     if owner < 0:
         return ~owner
     if owner >= model.object_count[scene]:
@@ -75,18 +78,23 @@ def _bound(body: Records) -> Lanes:
 @stage
 def put_body(state: State, at: int, owner: int, pose: Records, body: Records, level: Lanes) -> None:
     state.owners[at] = owner
-    state.circles[0, at], state.circles[1, at] = pose[0], pose[1]
-    state.circles[2, at], state.circles[3, at] = _bound(body), level
+    state.circles[0, at] = pose[0]
+    state.circles[1, at] = pose[1]
+    state.circles[2, at] = _bound(body)
+    state.circles[3, at] = level
     state.poses[at, 0], state.poses[at, 1], state.poses[at, 2], state.poses[at, 3] = pose
     state.bodies[at, 0], state.bodies[at, 1], state.bodies[at, 2], state.bodies[at, 3] = body
 
 
 @stage
 def add_car(model: Model, state: State, world: int, row: int) -> None:
-    subject, place = state.subject[row], state.body_count[world]
-    at, owner = first_body(model, world) + max(place, 0), subject if subject >= 0 else ~row
+    subject = state.subject[row]
+    place = state.body_count[world]
+    at = first_body(model, world) + max(place, 0)
+    owner = subject if subject >= 0 else ~row
     put_body(state, at, owner, pose_of(state, row), body_of(state, row), state.level[row])
-    state.body[row], state.body_count[world] = place, place + 1
+    state.body[row] = place
+    state.body_count[world] = place + 1
 
 
 @stage

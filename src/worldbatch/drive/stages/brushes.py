@@ -35,7 +35,8 @@ def draw_line(image: Floats, size: int, segment: Records, value: Lanes) -> None:
     along_stride, across_stride = (size, 1) if is_steep else (1, size)
     if not is_steep:
         along, across, half, drift = across, along, drift, half
-    slope, half = drift / half if half != 0 else f32(0), abs(half)
+    slope = drift / half if half != 0 else f32(0)
+    half = abs(half)
     begin, end = _span(along, half, size)
     for first in range(begin, end, lanes.width()):
         step = lanes.indices(first)
@@ -58,7 +59,8 @@ def draw_box(
     for strip in range(left, end, _STRIP):
         for first in range(top * _STRIP, bottom * _STRIP, lanes.width()):
             place = lanes.indices(first)
-            line, column = place >> _STRIP_BITS, strip + (place & (_STRIP - 1))
+            line = place >> _STRIP_BITS
+            column = strip + (place & (_STRIP - 1))
             along, across = turn_into(pose, _centre(line) - down, _centre(column) - right)
             inside = (abs(along) <= half[0]) & (abs(across) <= half[1])
             inside &= (line < bottom) & (column < end)

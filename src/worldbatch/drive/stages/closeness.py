@@ -97,8 +97,10 @@ def _closest_approach(own: Records, pose: Records, body: Records) -> tuple[Lanes
     per_length, per_width = _reciprocals(
         own[0] + length * abs(cos) + width * abs(sin), own[1] + length * abs(sin) + width * abs(cos)
     )
-    x, velocity_x = x * per_length, velocity_x * per_length
-    y, velocity_y = y * per_width, velocity_y * per_width
+    x = x * per_length
+    velocity_x = velocity_x * per_length
+    y = y * per_width
+    velocity_y = velocity_y * per_width
     closing = -(x * velocity_x + y * velocity_y)
     time = closing / (velocity_x * velocity_x + velocity_y * velocity_y + _TINY)
     time = lanes.clip(time, f32(0), _HORIZON)
@@ -108,9 +110,13 @@ def _closest_approach(own: Records, pose: Records, body: Records) -> tuple[Lanes
 @stage
 def partner(own: Records, speed: Lanes, pose: Records, body: Records) -> tuple[Lanes, ...]:
     x, y, cos, sin = pose
-    length, width, velocity_x, velocity_y = body[0], body[1], body[2] - speed, body[3]
+    length = body[0]
+    width = body[1]
+    velocity_x = body[2] - speed
+    velocity_y = body[3]
     close, per_distance = _closeness(lanes.sqrt(x * x + y * y))
-    bearing_cos, bearing_sin = x * per_distance, y * per_distance
+    bearing_cos = x * per_distance
+    bearing_sin = y * per_distance
     time, miss_x, miss_y = _closest_approach(own, pose, (length, width, velocity_x, velocity_y))
     risk = f32(6) / ((f32(2) + miss_x * miss_x + miss_y * miss_y) * (f32(1) + time))
     return (
@@ -151,7 +157,8 @@ ROAD = (
 def _risk_ahead(x: Lanes, y: Lanes, speed: Lanes) -> tuple[Lanes, Lanes]:
     """Rate, as a fraction, how soon and how closely a car that goes straight on passes a point."""
     ahead = x * (f32(-1) if speed < -_STANDING else f32(1))
-    behind, reach = lanes.minimum(ahead, f32(0)), abs(speed) + f32(1)
+    behind = lanes.minimum(ahead, f32(0))
+    reach = abs(speed) + f32(1)
     miss = y * y + behind * behind
     return f32(2) * reach, (f32(1) + miss) * (reach + ahead - behind)
 
@@ -163,9 +170,11 @@ def road(
     x, y, half_x, half_y = segment
     half = lanes.sqrt(half_x * half_x + half_y * half_y)
     per_half = lanes.select((half_x < 0) & is_edge, f32(-1), f32(1)) / half
-    cos, sin = half_x * per_half, half_y * per_half
+    cos = half_x * per_half
+    sin = half_y * per_half
     along = lanes.clip(-turn_into((x, y, cos, sin), x, y)[0], -half, half)
-    x, y = x + along * cos, y + along * sin
+    x = x + along * cos
+    y = y + along * sin
     squared_distance = x * x + y * y
     close, per_distance = _closeness(lanes.sqrt(squared_distance))
     to_crossing = -y * sin / (sin * sin + _TINY)  # where its line meets the car's

@@ -56,7 +56,8 @@ def edge_body(model: Model, state: State, row: int) -> Records:
 def touches_body(
     model: Model, state: State, world: int, pose: Records, body: Records, level: Lanes, itself: int
 ) -> bool:
-    base, count = first_body(model, world), state.body_count[world]
+    base = first_body(model, world)
+    count = state.body_count[world]
     for first in range(0, count, lanes.width()):
         x, y, radius = circles_at(state, base + first)
         x, y = turn_into(pose, x - pose[0], y - pose[1])
@@ -74,7 +75,9 @@ def touches_body(
 
 @stage
 def touches_other(model: Model, state: State, row: int) -> bool:
-    pose, body, itself = pose_of(state, row), judged_body(model, state, row), state.body[row]
+    pose = pose_of(state, row)
+    body = judged_body(model, state, row)
+    itself = state.body[row]
     return touches_body(model, state, model.world[row], pose, body, state.level[row], itself)
 
 
@@ -86,7 +89,8 @@ def overlaps_core(model: Model, state: State, world: int, row: int) -> bool:
     if not touches_body(model, state, world, pose, core, state.level[row], -1):
         return False
     for at in range(first_body(model, world), first_body(model, world) + state.body_count[world]):
-        its_pose, its = record(state.poses, at), scaled(record(state.bodies, at), model.core_ratio)
+        its_pose = record(state.poses, at)
+        its = scaled(record(state.bodies, at), model.core_ratio)
         is_level = is_level_with(model, state, world, state.level[row], at)
         if is_level and boxes_touch(pose, core, its_pose, its):
             return True
@@ -121,7 +125,10 @@ def touches_listed_edge(
     model: Model, scene: int, listing: tuple[int, int], pose: Records, body: Records
 ) -> bool:
     """Test the `touchable_edges`, whatever their level."""
-    start, count, base, touching = max(listing[0], 0), listing[1], model.first_segment[scene], False
+    start = max(listing[0], 0)
+    count = listing[1]
+    base = model.first_segment[scene]
+    touching = False
     for first in range(0, count, lanes.width()):
         edges = lanes.gather_records(model.segments, base, model.listed, start + first)
         touching |= box_touches_segment(pose, body, edges) & (lanes.indices(first) < count)
@@ -131,7 +138,8 @@ def touches_listed_edge(
 @stage(inline=False)
 def _touches_any_edge(model: Model, scene: int, pose: Records, body: Records, level: Lanes) -> bool:
     """Take the slow way, for a box that the grid is not made for, or where levels matter."""
-    base, count = model.first_segment[scene] + model.lane_count[scene], model.edge_count[scene]
+    base = model.first_segment[scene] + model.lane_count[scene]
+    count = model.edge_count[scene]
     for first in range(0, count, lanes.width()):
         edges = lanes.load_records(model.segments, base + first)
         touching = box_touches_segment(pose, body, edges) & (lanes.indices(first) < count)
@@ -156,8 +164,10 @@ def may_need_sweep(
 @stage
 def sweeps_edge(model: Model, state: State, scene: int, row: int) -> bool:
     """Test the box where it is, and on its way there in strides too short to jump an edge."""
-    (x, y, cos, sin), body = pose_of(state, row), edge_body(model, state, row)
-    moved_x, moved_y = state.moved_x[row], state.moved_y[row]
+    (x, y, cos, sin) = pose_of(state, row)
+    body = edge_body(model, state, row)
+    moved_x = state.moved_x[row]
+    moved_y = state.moved_y[row]
     ahead, aside = turn_into((x, y, cos, sin), moved_x, moved_y)
     boxes = lanes.maximum(abs(ahead) / body[0], abs(aside) / body[1]) * f32(0.5)
     strides = 1 + int(lanes.minimum(boxes, _MOST_STRIDES))

@@ -41,7 +41,9 @@ Move: TypeAlias = tuple[Lanes, Lanes, Lanes]  # along x and y, and the turn
 Mover: TypeAlias = tuple[Records, Records, Move]  # a pose, a body, and its move in the last step
 
 _SLACK = f32(0.15)  # metres, for what a constant velocity misses of a step
-_STRIDE, _MOST_STRIDES = f32(0.1), f32(8192)  # metres between the tests along a step
+# metres between the tests along a step
+_STRIDE = f32(0.1)
+_MOST_STRIDES = f32(8192)
 # PufferDrive's rules of fault, which follow nuPlan's.
 _STANDING = f32(0.2)  # m/s
 _BEHIND = f32(math.cos(math.radians(150)))
@@ -51,9 +53,11 @@ _LANE_REACH = f32(2.05)  # metres from a lane's centre, beyond which a car's sid
 @stage
 def _suspects(model: Model, state: State, row: int, first: int) -> int:
     """Return a bit for each body from place `first` on that a car may have touched."""
-    world, pose = model.world[row], pose_of(state, row)
+    world = model.world[row]
+    pose = pose_of(state, row)
     length, width, _, _ = judged_body(model, state, row)
-    moved_x, moved_y = state.moved_x[row], state.moved_y[row]
+    moved_x = state.moved_x[row]
+    moved_y = state.moved_y[row]
     body = length + _SLACK, width + _SLACK, moved_x * RATE, moved_y * RATE
     ahead, aside = turn_into(pose, moved_x, moved_y)
     at = first_body(model, world) + first
@@ -66,7 +70,8 @@ def _suspects(model: Model, state: State, row: int, first: int) -> int:
         return 0
     if model.is_layered[state.scene[world]]:
         near &= abs(levels_at(state, at) - state.level[row]) < LEVEL_GAP
-    poses, bodies = lanes.load_records(state.poses, at), lanes.load_records(state.bodies, at)
+    poses = lanes.load_records(state.poses, at)
+    bodies = lanes.load_records(state.bodies, at)
     return lanes.bits(near & boxes_meet(pose, body, poses, bodies, -STEP))
 
 
@@ -86,9 +91,13 @@ def find_contact(model: Model, state: State, row: int) -> tuple[bool, bool, bool
     An overlap that a car started with counts only once the boxes' cores touch. Fault is judged
     as a contact begins, or a car that is driven through would be blamed in the end.
     """
-    world, collided, at_fault, keeps_overlap = model.world[row], False, False, False
+    world = model.world[row]
+    collided = False
+    at_fault = False
+    keeps_overlap = False
     for first in range(0, state.body_count[world], lanes.width()):
-        suspects, at = _suspects(model, state, row, first), first_body(model, world) + first
+        suspects = _suspects(model, state, row, first)
+        at = first_body(model, world) + first
         if state.has_leaper[world]:
             suspects |= _rows_among(model, state, row, first)
         while suspects:
@@ -105,7 +114,8 @@ def find_contact(model: Model, state: State, row: int) -> tuple[bool, bool, bool
 @stage
 def _rows_among(model: Model, state: State, row: int, first: int) -> int:
     """Return a bit for each other car with a row, which may have leapt from anywhere."""
-    world, found = model.world[row], 0
+    world = model.world[row]
+    found = 0
     for place in range(first, min(first + lanes.width(), state.body_count[world])):
         at = first_body(model, world) + place
         is_car = row_of_body(model, state, world, at) not in (-1, row)
@@ -116,21 +126,29 @@ def _rows_among(model: Model, state: State, row: int, first: int) -> int:
 
 @stage
 def _judge_pair(model: Model, state: State, row: int, at: int) -> tuple[bool, bool, bool]:
-    pose, body, move = pose_of(state, row), judged_body(model, state, row), _move_of_row(state, row)
-    its_pose, its = record(state.poses, at), record(state.bodies, at)
-    its_move, still_overlaps = _move_of_body(model, state, model.world[row], at), False
+    pose = pose_of(state, row)
+    body = judged_body(model, state, row)
+    move = _move_of_row(state, row)
+    its_pose = record(state.poses, at)
+    its = record(state.bodies, at)
+    its_move = _move_of_body(model, state, model.world[row], at)
+    still_overlaps = False
     if boxes_touch(_back(pose, move, f32(1)), body, _back(its_pose, its_move, f32(1)), its):
-        touches, share = boxes_touch(pose, body, its_pose, its), f32(0)
+        touches = boxes_touch(pose, body, its_pose, its)
+        share = f32(0)
         is_new = not state.in_contact[row]
         if touches and state.initial_overlap[row]:
-            core, still_overlaps = model.core_ratio, True
+            core = model.core_ratio
+            still_overlaps = True
             touches = boxes_touch(pose, scaled(body, core), its_pose, scaled(its, core))
     else:
         share = _first_touch((pose, body, move), (its_pose, its, its_move))
-        touches, is_new = share >= 0, True
+        touches = share >= 0
+        is_new = True
     if not (touches and is_new):
         return touches, False, still_overlaps
-    own, other = _back(pose, move, share), _back(its_pose, its_move, share)
+    own = _back(pose, move, share)
+    other = _back(its_pose, its_move, share)
     is_blamed = _is_at_fault(model, state, row, (own, body, move), (other, its, its_move))
     return True, is_blamed, still_overlaps
 
@@ -144,7 +162,8 @@ def _move_of_row(state: State, row: int) -> Move:
 
 @stage
 def _move_of_body(model: Model, state: State, world: int, at: int) -> Move:
-    row, owner = row_of_body(model, state, world, at), state.owners[at]
+    row = row_of_body(model, state, world, at)
+    owner = state.owners[at]
     if row >= 0:
         return _move_of_row(state, row)
     if is_driven(model, state, world, owner):
@@ -152,7 +171,8 @@ def _move_of_body(model: Model, state: State, world: int, at: int) -> Move:
     entry = find_entry(model, state.scene[world], max(frame_of(state, world) - 1, 0), owner)
     if entry < 0:
         return f32(0), f32(0), f32(0)
-    (x, y, cos, sin), before = record(state.poses, at), record(model.log_poses, entry)
+    (x, y, cos, sin) = record(state.poses, at)
+    before = record(model.log_poses, entry)
     cos, sin = turn_into(before, cos, sin)
     # A tracker that swaps a box's ends has not seen it spin.
     return x - before[0], y - before[1], maths.angle_of(cos, sin) if cos > 0 else f32(0)
@@ -169,7 +189,8 @@ def _back(pose: Records, move: Move, share: Lanes) -> Records:
 @stage
 def _first_touch(own: Mover, other: Mover) -> Lanes:
     """Return the share of the step that was left when two boxes first touched, or -1."""
-    (pose, body, move), (its_pose, its, its_move) = own, other
+    (pose, body, move) = own
+    (its_pose, its, its_move) = other
     swing = abs(move[2]) * body[0] + abs(its_move[2]) * its[0]
     way = magnitude(move[0] - its_move[0], move[1] - its_move[1]) + swing
     reach = body[0] + body[1] + its[0] + its[1]
@@ -179,7 +200,8 @@ def _first_touch(own: Mover, other: Mover) -> Lanes:
     for first in range(0, strides, lanes.width()):
         left = strides - 1 - lanes.indices(first)
         shares = lanes.to_float(left) / f32(strides)
-        then, its_then = _back(pose, move, shares), _back(its_pose, its_move, shares)
+        then = _back(pose, move, shares)
+        its_then = _back(its_pose, its_move, shares)
         earliest = lanes.largest(lanes.select(boxes_touch(then, body, its_then, its), left, -1))
         if earliest >= 0:
             return f32(earliest) / f32(strides)
@@ -188,7 +210,8 @@ def _first_touch(own: Mover, other: Mover) -> Lanes:
 
 @stage
 def _is_at_fault(model: Model, state: State, row: int, own: Mover, other: Mover) -> bool:
-    (pose, body, move), (its_pose, its, its_move) = own, other
+    (pose, body, move) = own
+    (its_pose, its, its_move) = other
     if magnitude(move[0], move[1]) * RATE <= _STANDING:
         return False
     if magnitude(its_move[0], its_move[1]) * RATE <= _STANDING:

@@ -18,10 +18,16 @@ _BETWEEN_LOOKS = f32(4)  # metres, outside oncoming lanes; a look at every step 
 @stage
 def lane_direction(model: Model, state: State, row: int) -> int:
     """Return whether a car's last move was along any lane that it is on, or else against one."""
-    scene, x, y = state.scene[model.world[row]], state.x[row], state.y[row]
-    moved_x, moved_y = state.moved_x[row], state.moved_y[row]
-    cell, base = list_at(model, scene, x, y), model.first_segment[scene]
-    count, start, is_against = int(model.listed[cell + LANE_COUNT]), cell + LIST_HEADER, False
+    scene = state.scene[model.world[row]]
+    x = state.x[row]
+    y = state.y[row]
+    moved_x = state.moved_x[row]
+    moved_y = state.moved_y[row]
+    cell = list_at(model, scene, x, y)
+    base = model.first_segment[scene]
+    count = int(model.listed[cell + LANE_COUNT])
+    start = cell + LIST_HEADER
+    is_against = False
     for first in range(0, count, lanes.width()):
         lane = lanes.gather_records(model.segments, base, model.listed, start + first)
         is_on = squared_distance_to_segment(x, y, lane) < HALF_LANE * HALF_LANE
@@ -46,4 +52,5 @@ def judge_direction(model: Model, state: State, row: int) -> None:
         so_far = state.oncoming[row] + way if state.oncoming[row] > 0 else way * f32(0.5)
         state.oncoming[row] = so_far if lane_direction(model, state, row) == ONCOMING else f32(0)
         way = f32(0)
-    state.since_look[row], state.wrong_way[row] = way, state.oncoming[row] > WRONG_WAY
+    state.since_look[row] = way
+    state.wrong_way[row] = state.oncoming[row] > WRONG_WAY

@@ -13,9 +13,12 @@ from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
 from worldbatch.drive.stages.logs import find_entry, frame_of, logged_level
 from worldbatch.drive.tables import RATE, STEP, Model, State
 
-FASTEST_REVERSE, FASTEST = f32(-5), f32(100)  # m/s
+FASTEST_REVERSE = f32(-5)  # m/s
+FASTEST = f32(100)  # m/s
 # Limits of the jerk model.
-HARDEST_BRAKING, HARDEST_ACCELERATION, HARDEST_TURN = f32(-6), f32(4), f32(5)  # m/s²
+HARDEST_BRAKING = f32(-6)  # m/s²
+HARDEST_ACCELERATION = f32(4)  # m/s²
+HARDEST_TURN = f32(5)  # m/s²
 TIGHTEST_CURVE = f32(0.3)  # 1/m
 _ROUNDING = f32(1e-3)  # what may be left of a steady log, or of controls that cancel
 
@@ -36,30 +39,41 @@ def leftward_control(model: Model, state: State, row: int, which: int) -> Lanes:
 
 @stage
 def _note_motion(state: State, row: int, turn: Lanes, speed: Lanes) -> None:
-    acceleration, sideways = (speed - state.speed[row]) * RATE, speed * turn * RATE
+    acceleration = (speed - state.speed[row]) * RATE
+    sideways = speed * turn * RATE
     state.jerk[row] = (acceleration - state.acceleration[row]) * RATE
     state.sideways_jerk[row] = (sideways - state.sideways[row]) * RATE
-    state.acceleration[row], state.sideways[row] = acceleration, sideways
-    state.yaw_rate[row], state.speed[row] = turn * RATE, speed
+    state.acceleration[row] = acceleration
+    state.sideways[row] = sideways
+    state.yaw_rate[row] = turn * RATE
+    state.speed[row] = speed
 
 
 @stage
 def move(state: State, row: int, ahead: Lanes, aside: Lanes, turn: Lanes, speed: Lanes) -> None:
     """Move a car within its own frame, and give it a new speed."""
-    cos, sin, heading = state.cos[row], state.sin[row], maths.wrap_angle(state.heading[row] + turn)
-    moved_x, moved_y = ahead * cos - aside * sin, ahead * sin + aside * cos
+    cos = state.cos[row]
+    sin = state.sin[row]
+    heading = maths.wrap_angle(state.heading[row] + turn)
+    moved_x = ahead * cos - aside * sin
+    moved_y = ahead * sin + aside * cos
     state.x[row] += moved_x
     state.y[row] += moved_y
-    state.moved_x[row], state.moved_y[row], state.heading[row] = moved_x, moved_y, heading
+    state.moved_x[row] = moved_x
+    state.moved_y[row] = moved_y
+    state.heading[row] = heading
     state.cos[row], state.sin[row] = maths.cos_sin(heading)
     _note_motion(state, row, turn, speed)
 
 
 @stage
 def _jump(state: State, row: int, x: Lanes, y: Lanes, heading: Lanes, speed: Lanes) -> None:
-    state.moved_x[row], state.moved_y[row] = x - state.x[row], y - state.y[row]
+    state.moved_x[row] = x - state.x[row]
+    state.moved_y[row] = y - state.y[row]
     _note_motion(state, row, maths.wrap_angle(heading - state.heading[row]), speed)
-    state.x[row], state.y[row], state.heading[row] = x, y, heading
+    state.x[row] = x
+    state.y[row] = y
+    state.heading[row] = heading
     state.cos[row], state.sin[row] = maths.cos_sin(heading)
 
 
@@ -93,8 +107,10 @@ def drive_bicycle(model: Model, state: State, row: int) -> None:
         slip_cos, slip_sin = slip_of(control(model, state, row, 1))
     else:
         choice = max(int(state.action[row, 1]), 0)
-        slip_cos, slip_sin = model.slips[choice, 0], model.slips[choice, 1]
-    ahead, aside = travel * slip_cos, travel * slip_sin * state.handedness[max(model.world[row], 0)]
+        slip_cos = model.slips[choice, 0]
+        slip_sin = model.slips[choice, 1]
+    ahead = travel * slip_cos
+    aside = travel * slip_sin * state.handedness[max(model.world[row], 0)]
     turn = f32(2) * aside * model.collision_scale / state.length[row]
     move(state, row, ahead, aside, turn, speed)
 
@@ -121,7 +137,9 @@ def steering_speed(speed: Lanes) -> Lanes:
 @stage
 def drive_jerk(model: Model, state: State, row: int) -> None:
     """Change the accelerations ahead and sideways, and follow the arc that they make."""
-    before, pedal, wheel = state.speed[row], state.commanded[row, 0], state.commanded[row, 1]
+    before = state.speed[row]
+    pedal = state.commanded[row, 0]
+    wheel = state.commanded[row, 1]
     ahead = _through_zero(pedal, pedal + control(model, state, row, 0) * STEP)
     ahead = lanes.clip(ahead, HARDEST_BRAKING, HARDEST_ACCELERATION)
     after = _through_zero(before, before + (pedal + ahead) * f32(0.5) * STEP)
@@ -129,7 +147,8 @@ def drive_jerk(model: Model, state: State, row: int) -> None:
     tightest = lanes.minimum(HARDEST_TURN, TIGHTEST_CURVE * steering_speed(after))
     aside = _through_zero(wheel, wheel + leftward_control(model, state, row, 1) * STEP)
     aside = lanes.clip(aside, -tightest, tightest)
-    state.commanded[row, 0], state.commanded[row, 1] = ahead, aside
+    state.commanded[row, 0] = ahead
+    state.commanded[row, 1] = aside
 
     travel = (before + after) * f32(0.5) * STEP
     turn = travel * aside / steering_speed(after)
@@ -151,14 +170,16 @@ def observe_commanded(model: Model, state: State, row: int, out: Floats) -> None
 
 @stage
 def drive_delta(model: Model, state: State, row: int) -> None:
-    ahead, aside = control(model, state, row, 0), leftward_control(model, state, row, 1)
+    ahead = control(model, state, row, 0)
+    aside = leftward_control(model, state, row, 1)
     move(state, row, ahead, aside, leftward_control(model, state, row, 2), ahead * RATE)
 
 
 @stage
 def drive_state(model: Model, state: State, row: int) -> None:
     """Take the pose and the speed that the action gives, in the dataset's frame."""
-    origin, action = record(model.origin, state.scene[model.world[row]]), state.action
+    origin = record(model.origin, state.scene[model.world[row]])
+    action = state.action
     cos, sin = maths.cos_sin(maths.wrap_angle(action[row, 2]))
     x, y, cos, sin = seen_from(origin, (action[row, 0], action[row, 1], cos, sin))
     _jump(state, row, x, y, f32(math.atan2(sin, cos)), action[row, 3])
@@ -168,7 +189,8 @@ def drive_state(model: Model, state: State, row: int) -> None:
 def follow_log(model: Model, state: State, row: int) -> None:
     world = model.world[row]
     entry = find_entry(model, state.scene[world], frame_of(state, world), state.subject[row])
-    after_gap, state.unseen[row] = state.unseen[row], entry < 0
+    after_gap = state.unseen[row]
+    state.unseen[row] = entry < 0
     if entry >= 0:
         pose = record(model.log_poses, entry)
         speed = turn_into(pose, model.log_velocities[entry, 0], model.log_velocities[entry, 1])[0]

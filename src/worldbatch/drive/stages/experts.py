@@ -19,7 +19,8 @@ from worldbatch.drive.stages.dynamics import steering_speed, wheelbase
 from worldbatch.drive.stages.logs import own_entry
 from worldbatch.drive.tables import STEP, Model, State
 
-_BICYCLE_AIM, _JERK_AIM = 5, 8  # steps
+_BICYCLE_AIM = 5  # steps
+_JERK_AIM = 8  # steps
 _LONGEST_GAP = 30  # steps of a log across which a car is guided
 _BLUR = f32(0.5)  # metres; the bearing of a nearer point is mostly noise
 
@@ -42,7 +43,8 @@ def choose(model: Model, state: State, row: int, which: int, value: Lanes) -> No
         share = value / lanes.maximum(model.action_ranges[which], f32(1e-30))
         state.expert_action[row, which] = lanes.clip(share, f32(-1), f32(1))
         return
-    grids, best = model.action_grids, 0
+    grids = model.action_grids
+    best = 0
     for choice in range(grids.shape[1]):
         if abs(grids[which, choice] - value) < abs(grids[which, best] - value):
             best = choice
@@ -67,7 +69,8 @@ def _logged_ahead(model: Model, state: State, row: int, steps: int) -> tuple[int
 def _aim(model: Model, state: State, row: int, steps: int) -> Records:
     """Return a point of the log in the car's frame, the arc to it, and the seconds until then."""
     entry, ahead = _logged_ahead(model, state, row, steps)
-    seconds, pose = f32(max(ahead, steps)) * STEP, pose_of(state, row)
+    seconds = f32(max(ahead, steps)) * STEP
+    pose = pose_of(state, row)
     if entry < 0:
         return state.speed[row] * seconds, f32(0), state.speed[row] * seconds, seconds
     beyond = seconds - f32(ahead) * STEP  # the log's end
@@ -129,7 +132,8 @@ def _next_pose(model: Model, state: State, row: int) -> Records:
     entry, ahead = _logged_ahead(model, state, row, 1)
     if entry < 0 or ahead == 0:
         return state.speed[row] * STEP, f32(0), f32(0), state.speed[row]
-    logged, share = record(model.log_poses, entry), f32(1) / f32(ahead)
+    logged = record(model.log_poses, entry)
+    share = f32(1) / f32(ahead)
     x, y, cos, sin = seen_from(pose_of(state, row), logged)
     speed = turn_into(logged, model.log_velocities[entry, 0], model.log_velocities[entry, 1])[0]
     return x * share, y * share, f32(math.atan2(sin, cos)) * share, speed
@@ -146,9 +150,11 @@ def follow_by_delta(model: Model, state: State, row: int) -> None:
 def follow_by_state(model: Model, state: State, row: int) -> None:
     ahead, aside, turn, speed = _next_pose(model, state, row)
     x, y, cos, sin = pose_of(state, row)
-    x, y = x + ahead * cos - aside * sin, y + ahead * sin + aside * cos
+    x = x + ahead * cos - aside * sin
+    y = y + ahead * sin + aside * cos
     origin_x, origin_y, cos, sin = record(model.origin, state.scene[model.world[row]])
     out = state.expert_action
-    out[row, 0], out[row, 1] = origin_x + (x * cos - y * sin), origin_y + (x * sin + y * cos)
+    out[row, 0] = origin_x + (x * cos - y * sin)
+    out[row, 1] = origin_y + (x * sin + y * cos)
     out[row, 2] = maths.wrap_angle(state.heading[row] + turn + f32(math.atan2(sin, cos)))
     out[row, 3] = speed

@@ -11,11 +11,15 @@ from worldbatch.drive.tables import Model, State
 
 @stage
 def gather_bodies(model: Model, state: State, world: int) -> None:
-    scene, first, count = state.scene[world], first_body(model, world), 0
-    objects, rows = max(model.first_object[scene], 0), logged_rows(model, state, world)
+    scene = state.scene[world]
+    first = first_body(model, world)
+    count = 0
+    objects = max(model.first_object[scene], 0)
+    rows = logged_rows(model, state, world)
     for entry in entries_at(model, scene, frame_of(state, world)):
         index = int(model.log_objects[entry])
-        pose, body = record(model.log_poses, entry), logged_body(model, objects + index, entry)
+        pose = record(model.log_poses, entry)
+        body = logged_body(model, objects + index, entry)
         # The next object overwrites one that does not replay. That is cheaper than a branch.
         put_body(state, first + max(count, 0), index, pose, body, logged_level(model, entry))
         count += model.seats[objects + index] >= rows
@@ -32,7 +36,8 @@ def gather_bodies(model: Model, state: State, world: int) -> None:
 @stage
 def _hold_back_arrivals(model: Model, state: State, world: int) -> None:
     """Take out of the list the replayed objects that were absent, and have no room to appear."""
-    first, clock = first_body(model, world), state.clock[world]
+    first = first_body(model, world)
+    clock = state.clock[world]
     for at in range(first + state.body_count[world] - 1, first - 1, -1):
         shown = first + max(state.owners[max(at, 0)], 0)
         if state.shown_until[shown] >= clock or _admit(model, state, world, at):
@@ -45,7 +50,8 @@ def _admit(model: Model, state: State, world: int, at: int) -> bool:
         return True
     state.body_count[world] -= 1
     last = first_body(model, world) + state.body_count[world]
-    pose, body = record(state.poses, last), record(state.bodies, last)
+    pose = record(state.poses, last)
+    body = record(state.bodies, last)
     put_body(state, at, state.owners[last], pose, body, state.circles[3, last])
     return False
 

@@ -23,7 +23,8 @@ _LANE_WIDTH = f32(3)  # metres
 @stage
 def list_at(model: Model, scene: int, x: Lanes, y: Lanes) -> int:
     """Return where the list starts of the grid's cell under a point, or of the nearest one."""
-    density, height = model.grid_density[scene], model.grid_shape[scene, 1]
+    density = model.grid_density[scene]
+    height = model.grid_shape[scene, 1]
     column = (x - model.grid_corner[scene, 0]) * density
     line = (y - model.grid_corner[scene, 1]) * density
     column = lanes.clip(column, f32(0), f32(model.grid_shape[scene, 0] - 1))
@@ -41,7 +42,10 @@ def is_in_sight(rise: Lanes, squared_distance: Lanes) -> Lanes:
 @stage
 def ground_level(model: Model, scene: int, x: Lanes, y: Lanes, level: Lanes) -> Lanes:
     """Return the level of the nearest road. In a layered scene it must be close to `level`."""
-    start, base, least, found = list_at(model, scene, x, y), model.first_segment[scene], FAR, level
+    start = list_at(model, scene, x, y)
+    base = model.first_segment[scene]
+    least = FAR
+    found = level
     count = int(model.listed[start + LANE_COUNT]) + int(model.listed[start + EDGE_COUNT])
     for place in range(start + LIST_HEADER, start + LIST_HEADER + count):
         at = base + model.listed[place]
@@ -49,7 +53,8 @@ def ground_level(model: Model, scene: int, x: Lanes, y: Lanes, level: Lanes) -> 
         if distance < least:
             there = level_at(x, y, record(model.segments, at), record(model.traits, at))
             if abs(there - level) < LEVEL_GAP or not model.is_layered[scene]:
-                least, found = distance, there
+                least = distance
+                found = there
     return found
 
 
@@ -66,8 +71,11 @@ def nearest_lane(model: Model, scene: int, pose: Records, level: Lanes) -> tuple
 
     The misfit is 0 on a lane's centre and along it, and 1 a lane's width away or across it.
     """
-    (x, y, cos, sin), base = pose, model.first_segment[scene]
-    start, best, least = list_at(model, scene, x, y), -1, FAR
+    (x, y, cos, sin) = pose
+    base = model.first_segment[scene]
+    start = list_at(model, scene, x, y)
+    best = -1
+    least = FAR
     for place in range(start + LIST_HEADER, start + LIST_HEADER + model.listed[start + LANE_COUNT]):
         index = int(model.listed[place])
         lane = record(model.segments, base + index)
@@ -77,5 +85,6 @@ def nearest_lane(model: Model, scene: int, pose: Records, level: Lanes) -> tuple
             not model.is_layered[scene]
             or abs(level_at(x, y, lane, record(model.traits, base + index)) - level) < LEVEL_GAP
         ):
-            best, least = index, aside + f32(1) - along
+            best = index
+            least = aside + f32(1) - along
     return best, least

@@ -16,8 +16,11 @@ def inspect_world(model: Model, state: State, world: int) -> None:
     scene = state.scene[world]
     for place in range(state.body_count[world]):
         at = first_body(model, world) + place
-        pose, body, level = record(state.poses, at), record(state.bodies, at), state.circles[3, at]
-        keeps_to_road, on_log = True, False
+        pose = record(state.poses, at)
+        body = record(state.bodies, at)
+        level = state.circles[3, at]
+        keeps_to_road = True
+        on_log = False
         if 0 <= state.owners[at] < model.object_count[scene]:
             index = model.first_object[scene] + state.owners[at]
             keeps_to_road = model.types[index] == VEHICLE

@@ -39,12 +39,17 @@ def is_judged_vehicle(model: Model, state: State, row: int) -> bool:
 def judge_goal(model: Model, state: State, row: int) -> None:
     """Clear the last step's events, and find whether a car has come to its goal."""
     clear_events(model, state, row)
-    state.progress[row], state.doubtful[row], state.broadphase_hit[row] = 0, False, False
+    state.progress[row] = 0
+    state.doubtful[row] = False
+    state.broadphase_hit[row] = False
     if not is_judged(model, state, row):
         return
-    distance, radius = distance_to_goal(state, row), model.goal_radius
-    state.progress[row], state.goal_distance[row] = state.goal_distance[row] - distance, distance
-    half_x, half_y = state.moved_x[row] * f32(0.5), state.moved_y[row] * f32(0.5)
+    distance = distance_to_goal(state, row)
+    radius = model.goal_radius
+    state.progress[row] = state.goal_distance[row] - distance
+    state.goal_distance[row] = distance
+    half_x = state.moved_x[row] * f32(0.5)
+    half_y = state.moved_y[row] * f32(0.5)
     if distance < radius + f32(2) * (abs(half_x) + abs(half_y)) and not state.arrived[row]:
         path = state.x[row] - half_x, state.y[row] - half_y, half_x, half_y
         missed_by = squared_distance_to_segment(state.goal_x[row], state.goal_y[row], path)
@@ -77,18 +82,18 @@ def judge_contact(model: Model, state: State, row: int) -> None:
 
 @stage
 def judge_edges(model: Model, state: State, row: int) -> None:
-    scene, pose = state.scene[model.world[row]], pose_of(state, row)
-    listing, body = (
-        (state.touchable[row, 0], state.touchable[row, 1]),
-        edge_body(model, state, row),
-    )
+    scene = state.scene[model.world[row]]
+    pose = pose_of(state, row)
+    listing = (state.touchable[row, 0], state.touchable[row, 1])
+    body = edge_body(model, state, row)
     state.off_road[row] = touches_listed_edge(model, scene, listing, pose, body)
 
 
 @stage
 def mark_doubtful(model: Model, state: State, row: int) -> None:
     """Rare cases are only marked here. Their code would slow a stage even where it never runs."""
-    scene, pose = state.scene[model.world[row]], pose_of(state, row)
+    scene = state.scene[model.world[row]]
+    pose = pose_of(state, row)
     near_line = model.signal_count[scene] > 0 and nears_line(state, row)
     body = edge_body(model, state, row)
     state.doubtful[row] = near_line or may_need_sweep(model, state, scene, row, pose, body)
@@ -102,7 +107,9 @@ def is_doubtful(model: Model, state: State, row: int) -> bool:
 @stage
 def judge_closely(model: Model, state: State, row: int) -> None:
     world = model.world[row]
-    scene, pose, body = state.scene[world], pose_of(state, row), edge_body(model, state, row)
+    scene = state.scene[world]
+    pose = pose_of(state, row)
+    body = edge_body(model, state, row)
     if may_need_sweep(model, state, scene, row, pose, body):
         state.off_road[row] = sweeps_edge(model, state, scene, row)
     judge_crossing(model, state, world, row)

@@ -52,12 +52,16 @@ def ray_directions(rays: int, field: float) -> Floats:
 
 @stage
 def observe_lidar(model: Model, state: State, row: int, out: Floats) -> None:
-    boxes, edges = _prepare_boxes(model, state, row), _prepare_edges(model, state, row)
-    scratch, rays, faintest = scratch_of(model, state, row), model.lidar_rays, _faintest(model)
+    boxes = _prepare_boxes(model, state, row)
+    edges = _prepare_edges(model, state, row)
+    scratch = scratch_of(model, state, row)
+    rays = model.lidar_rays
+    faintest = _faintest(model)
     for block in range(0, rays, lanes.width()):
         first = lanes.slot_block(block, rays)
         lanes.prefetch_block(out, state.obs.shape[1], first, _FEATURES)
-        cos, sin = lanes.load(model.rays, (0, first)), lanes.load(model.rays, (1, first))
+        cos = lanes.load(model.rays, (0, first))
+        sin = lanes.load(model.rays, (1, first))
         box, closing_x, closing_y, kind = _first_box(model, state, scratch, boxes, cos, sin)
         nearest = box
         for at in range(edges):
@@ -84,8 +88,10 @@ def _faintest(model: Model) -> Lanes:
 @stage
 def _prepare_boxes(model: Model, state: State, row: int) -> int:
     """Note the walls of the boxes in range, and what a ray that hits each reports."""
-    world, scratch = model.world[row], scratch_of(model, state, row)
-    count, echoes = pick_bodies(model, state, row, model.lidar_range), state.echoes[scratch]
+    world = model.world[row]
+    scratch = scratch_of(model, state, row)
+    count = pick_bodies(model, state, row, model.lidar_range)
+    echoes = state.echoes[scratch]
     for first in range(0, count, lanes.width()):
         poses, bodies = picked_boxes(model, state, row, first)
         store_box(state.box_walls[scratch], first, poses, bodies)
@@ -100,9 +106,12 @@ def _prepare_boxes(model: Model, state: State, row: int) -> int:
 
 @stage
 def _prepare_edges(model: Model, state: State, row: int) -> int:
-    world, scratch = model.world[row], scratch_of(model, state, row)
-    scene, handedness = state.scene[world], state.handedness[world]
-    base, begin = max(model.first_segment[scene], 0), model.lane_count[scene]
+    world = model.world[row]
+    scratch = scratch_of(model, state, row)
+    scene = state.scene[world]
+    handedness = state.handedness[world]
+    base = max(model.first_segment[scene], 0)
+    begin = model.lane_count[scene]
     end = begin + model.edge_count[scene]
     count = pick_segments(model, state, row, begin, end, model.lidar_range)
     for first in range(0, count, lanes.width()):
@@ -117,7 +126,9 @@ def _first_box(
     model: Model, state: State, scratch: int, count: int, cos: Lanes, sin: Lanes
 ) -> Records:
     """Return the nearness, the closing velocity and the type of the first box on each ray."""
-    walls, echoes, nearest = state.box_walls[scratch], state.echoes[scratch], _faintest(model)
+    walls = state.box_walls[scratch]
+    echoes = state.echoes[scratch]
+    nearest = _faintest(model)
     closing_x = closing_y = kind = lanes.full(f32(0))
     for at in range(count):
         hit = lanes.maximum(box_nearness(walls, at, cos, sin), echoes[_LEAST_NEARNESS, at])

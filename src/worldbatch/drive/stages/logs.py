@@ -42,7 +42,8 @@ def find_entry(model: Model, scene: int, frame: int, index: int) -> int:
 def own_entry(model: Model, state: State, row: int, steps_ahead: int) -> int:
     """Return where a row's object is logged at this point of its trip, or -1."""
     world = model.world[row]
-    scene, age = state.scene[world], state.clock[world] - state.began[row]
+    scene = state.scene[world]
+    age = state.clock[world] - state.began[row]
     frame = state.start_frame[world] + age + steps_ahead
     if not 0 <= frame < model.last_frame[scene]:
         return -1
@@ -52,7 +53,9 @@ def own_entry(model: Model, state: State, row: int, steps_ahead: int) -> int:
 @stage
 def logged_body(model: Model, at: int, entry: int) -> Records:
     """Return the body of the model's object `at`, with the velocity of an entry."""
-    length, width, scale = model.half_sizes[at, 0], model.half_sizes[at, 1], model.collision_scale
+    length = model.half_sizes[at, 0]
+    width = model.half_sizes[at, 1]
+    scale = model.collision_scale
     velocities = model.log_velocities
     return length * scale, width * scale, velocities[entry, 0], velocities[entry, 1]
 

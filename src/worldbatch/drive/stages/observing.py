@@ -61,7 +61,8 @@ class Encoding:
 
 @stage
 def seen_goal(state: State, row: int, handedness: Lanes) -> tuple[Lanes, Lanes]:
-    to_x, to_y = state.goal_x[row] - state.x[row], state.goal_y[row] - state.y[row]
+    to_x = state.goal_x[row] - state.x[row]
+    to_y = state.goal_y[row] - state.y[row]
     x, y = turn_into(pose_of(state, row), to_x, to_y)
     return x, y * handedness
 
@@ -69,8 +70,11 @@ def seen_goal(state: State, row: int, handedness: Lanes) -> tuple[Lanes, Lanes]:
 @functools.cache
 def observer(encoding: Encoding, occlusion: bool, layers: bool) -> Stage:
     """Return the stage that writes a row's observation. `layers` says if any scene has them."""
-    encode_ego, encode_partner, encode_road = encoding.ego, encoding.partner, encoding.road
-    partner_features, road_features = len(encoding.partner_features), len(encoding.road_features)
+    encode_ego = encoding.ego
+    encode_partner = encoding.partner
+    encode_road = encoding.road
+    partner_features = len(encoding.partner_features)
+    road_features = len(encoding.road_features)
     lookahead = f32(encoding.lookahead)
 
     @stage
@@ -83,12 +87,15 @@ def observer(encoding: Encoding, occlusion: bool, layers: bool) -> Stage:
 
     @stage
     def observe_partners(model: Model, state: State, row: int, handedness: Lanes) -> None:
-        world, speed = model.world[row], state.speed[row]
-        pose, own = pose_of(state, row), body_of(state, row)
+        world = model.world[row]
+        speed = state.speed[row]
+        pose = pose_of(state, row)
+        own = body_of(state, row)
         scratch = scratch_of(model, state, row)
         base = first_body(model, world)
         count = list_partners(model, state, row, scratch, speed * lookahead, occlusion, layers)
-        out, slots = state.obs[row, columns_of(model, PARTNERS)], model.partner_slots
+        out = state.obs[row, columns_of(model, PARTNERS)]
+        slots = model.partner_slots
         for block in range(0, slots, lanes.width()):
             first = lanes.slot_block(block, slots)
             lanes.prefetch_block(out, state.obs.shape[1], first, partner_features)
@@ -104,16 +111,22 @@ def observer(encoding: Encoding, occlusion: bool, layers: bool) -> Stage:
 
     @stage
     def observe_roads(model: Model, state: State, row: int, handedness: Lanes) -> None:
-        world, pose = model.world[row], pose_of(state, row)
-        scene, squared_radius = state.scene[world], model.radius * model.radius
-        cell, base = list_at(model, scene, pose[0], pose[1]), max(model.first_segment[scene], 0)
-        start, is_layered = cell + LIST_HEADER, layers and model.is_layered[scene]
-        speed, goal = state.speed[row], seen_goal(state, row, handedness)
+        world = model.world[row]
+        pose = pose_of(state, row)
+        scene = state.scene[world]
+        squared_radius = model.radius * model.radius
+        cell = list_at(model, scene, pose[0], pose[1])
+        base = max(model.first_segment[scene], 0)
+        start = cell + LIST_HEADER
+        is_layered = layers and model.is_layered[scene]
+        speed = state.speed[row]
+        goal = seen_goal(state, row, handedness)
         for is_edge in False, True:
             out = state.obs[row, columns_of(model, EDGES if is_edge else LANES)]
             slots = model.edge_slots if is_edge else model.lane_slots
             count = int(model.listed[cell + (EDGE_COUNT if is_edge else LANE_COUNT)])
-            dropout, noise = model.edge_dropout if is_edge else model.lane_dropout, 0
+            dropout = model.edge_dropout if is_edge else model.lane_dropout
+            noise = 0
             if dropout > 0:
                 key = 2 * (row - model.first_row[world]) + is_edge
                 noise = int(random.peek(state, world, key) * f32(NOISE_OFFSETS))

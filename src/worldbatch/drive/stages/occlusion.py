@@ -43,7 +43,8 @@ _BEHIND = f32(1 + 1e-4)  # the depth from which a wall covers, so that twin boxe
 @stage
 def observe_sight(model: Model, state: State, row: int, out: Floats) -> None:
     """Write the free distances, and fill the row of `hidden` that the other sensors read."""
-    world, scratch = model.world[row], scratch_of(model, state, row)
+    world = model.world[row]
+    scratch = scratch_of(model, state, row)
     count = pick_bodies(model, state, row, _farthest_corner(model, state, row))
     for first in range(0, count, lanes.width()):
         poses, bodies = picked_boxes(model, state, row, first)
@@ -64,11 +65,14 @@ def observe_sight(model: Model, state: State, row: int, out: Floats) -> None:
 @stage
 def _farthest_corner(model: Model, state: State, row: int) -> Lanes:
     """Bound the distance of any point of a box in range, which one out of range may cover."""
-    base, scratch = first_body(model, model.world[row]), scratch_of(model, state, row)
+    base = first_body(model, model.world[row])
+    scratch = scratch_of(model, state, row)
     farthest = model.sight_range
     for at in range(pick_bodies(model, state, row, model.sight_range)):
         body = base + state.picks[scratch, at]
-        x, y, radius = state.circles[0, body], state.circles[1, body], state.circles[2, body]
+        x = state.circles[0, body]
+        y = state.circles[1, body]
+        radius = state.circles[2, body]
         farthest = lanes.maximum(farthest, magnitude(x - state.x[row], y - state.y[row]) + radius)
     return farthest
 
@@ -98,7 +102,8 @@ def _covered_steps(walls: Floats, count: int, itself: int, side: Records, step: 
     """Return the most points of a side in a row, from this one on, that one wall covers."""
     stride = side[2] * f32(2 / _STEPS), side[3] * f32(2 / _STEPS)
     from_middle = f32(step - _STEPS // 2)
-    x, y = side[0] + from_middle * stride[0], side[1] + from_middle * stride[1]
+    x = side[0] + from_middle * stride[0]
+    y = side[1] + from_middle * stride[1]
     longest = lanes.full(f32(0))
     for first in range(0, count, lanes.width()):
         is_other = (lanes.indices(first) < count) & (lanes.indices(first) != itself)
@@ -142,7 +147,8 @@ def _free_share(model: Model, state: State, row: int, count: int, sector: Lanes)
     """Within a sector a box is nearest on one of the two borders, or else where it is nearest."""
     right = cos_sin(wrap_angle((lanes.to_float(sector) - f32(0.5)) * _SECTOR))
     left = cos_sin(wrap_angle((lanes.to_float(sector) + f32(0.5)) * _SECTOR))
-    walls, faintest = state.box_walls[scratch_of(model, state, row)], f32(1) / model.radius
+    walls = state.box_walls[scratch_of(model, state, row)]
+    faintest = f32(1) / model.radius
     nearest = lanes.full(faintest)
     for at in range(count):
         pose, body = _picked_box(model, state, row, at)

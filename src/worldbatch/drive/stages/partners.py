@@ -26,14 +26,16 @@ def list_partners(
         occlusion: Whether to pass over `hidden` bodies. As a constant it costs nothing when false.
         layers: Likewise, whether any scene is layered.
     """
-    count, slots = state.body_count[model.world[row]], model.partner_slots
+    count = state.body_count[model.world[row]]
+    slots = model.partner_slots
     in_range, listed = _measure(model, state, row, scratch, ahead, occlusion, layers)
     if listed == min(in_range, slots):
         return listed
     if in_range <= slots:
         state.partner_reach[row] = FAR
         return _list_between(state, scratch, count, 0, f32(0), FAR)
-    farthest, last = model.radius + abs(ahead) + f32(1), state.partner_reach[row]
+    farthest = model.radius + abs(ahead) + f32(1)
+    last = state.partner_reach[row]
     low = (last, listed) if listed < slots else (f32(0), 0)
     high = (last, listed) if listed > slots and last < FAR else (farthest * farthest, in_range)
     inner, outer = _narrow(state, scratch, count, slots, low, high)
@@ -49,20 +51,29 @@ def _measure(
     model: Model, state: State, row: int, scratch: int, ahead: Lanes, occlusion: bool, layers: bool
 ) -> tuple[int, int]:
     """Note squared distances, and count the bodies in range and, listed, in the last reach."""
-    world, (x, y, cos, sin) = model.world[row], pose_of(state, row)
-    base, count = first_body(model, world), state.body_count[world]
-    itself, reach, in_range, listed = state.body[row], state.partner_reach[row], 0, 0
-    is_layered, level = layers and model.is_layered[state.scene[world]], state.level[row]
+    world = model.world[row]
+    (x, y, cos, sin) = pose_of(state, row)
+    base = first_body(model, world)
+    count = state.body_count[world]
+    itself = state.body[row]
+    reach = state.partner_reach[row]
+    in_range = 0
+    listed = 0
+    is_layered = layers and model.is_layered[state.scene[world]]
+    level = state.level[row]
     for first in range(0, count, lanes.width()):
         other_x, other_y, _ = circles_at(state, base + first)
-        to_x, to_y, index = other_x - x, other_y - y, lanes.indices(first)
+        to_x = other_x - x
+        to_y = other_y - y
+        index = lanes.indices(first)
         seen = to_x * to_x + to_y * to_y <= model.radius * model.radius
         seen &= (index < count) & (index != itself)
         if is_layered:
             seen &= is_in_sight(levels_at(state, base + first) - level, to_x * to_x + to_y * to_y)
         if occlusion:
             seen &= lanes.load(state.hidden, (row, first)) == 0
-        to_x, to_y = to_x - ahead * cos, to_y - ahead * sin
+        to_x = to_x - ahead * cos
+        to_y = to_y - ahead * sin
         distance = lanes.select(seen, to_x * to_x + to_y * to_y, FAR)
         lanes.store(state.distances, (scratch, first), distance)
         in_range += lanes.count(seen)
@@ -82,7 +93,8 @@ def _narrow(
     """Close in on the reach from two sides, each a squared distance and the bodies within it."""
     while low[1] < slots and high[0] - low[0] > _TIE:
         share = (f32(slots - low[1]) + f32(0.5)) / f32(high[1] - low[1] + 1)
-        middle, within = low[0] + (high[0] - low[0]) * share, 0
+        middle = low[0] + (high[0] - low[0]) * share
+        within = 0
         if middle <= low[0] or middle >= high[0]:
             break
         for first in range(0, count, lanes.width()):

@@ -10,8 +10,10 @@ from worldbatch.drive.geometry import turn_into
 from worldbatch.drive.stages.observing import Encoding
 from worldbatch.drive.tables import Model, State
 
-_PER_RANGE, _PER_SPEED = f32(1 / 50), f32(1 / 100)
-_PER_LENGTH, _PER_WIDTH = f32(1 / 30), f32(1 / 15)
+_PER_RANGE = f32(1 / 50)
+_PER_SPEED = f32(1 / 100)
+_PER_LENGTH = f32(1 / 30)
+_PER_WIDTH = f32(1 / 15)
 
 EGO = (
     Feature("goal_x", "200 m", "how far ahead the goal lies"),
@@ -53,7 +55,8 @@ PARTNER = (
 @stage
 def partner(own: Records, speed: Lanes, pose: Records, body: Records) -> tuple[Lanes, ...]:
     x, y, cos, sin = pose
-    width, length = body[1] * (f32(2) * _PER_WIDTH), body[0] * (f32(2) * _PER_LENGTH)
+    width = body[1] * (f32(2) * _PER_WIDTH)
+    length = body[0] * (f32(2) * _PER_LENGTH)
     its_speed = turn_into(pose, body[2], body[3])[0]
     return x * _PER_RANGE, y * _PER_RANGE, width, length, cos, sin, its_speed * _PER_SPEED
 
@@ -76,7 +79,10 @@ def road(
     x, y, half_x, half_y = segment
     half = lanes.sqrt(half_x * half_x + half_y * half_y)
     per_half = f32(1) / half
-    x, y, cos, sin = x * _PER_RANGE, y * _PER_RANGE, half_x * per_half, half_y * per_half
+    x = x * _PER_RANGE
+    y = y * _PER_RANGE
+    cos = half_x * per_half
+    sin = half_y * per_half
     along, offset = turn_into((x, y, cos, sin), x, y)
     length = half * _PER_RANGE
     gap = lanes.maximum(abs(along) - length, f32(0))

@@ -49,7 +49,9 @@ FRAME = "the car's own: ahead is up, and left is left"
 TO_CORNER = f32(math.sqrt(2))  # times `raster_range`
 
 _LANES, _EDGES, _BODIES = range(3)
-_LANE, _EDGE, _LINE = f32(RoadType.LANE), f32(RoadType.EDGE), f32(RoadType.LINE)
+_LANE = f32(RoadType.LANE)
+_EDGE = f32(RoadType.EDGE)
+_LINE = f32(RoadType.LINE)
 _HALF_STOP_LINE = f32(1.75)  # metres
 _HALF_GOAL = f32(1.5)  # pixels
 
@@ -81,20 +83,23 @@ def _seen(model: Model, state: State, row: int, other: Records) -> Records:
 
 @stage
 def _on_image(model: Model, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes]:
-    middle, scale = f32(0.5) * f32(model.raster_size), _pixels_a_metre(model)
+    middle = f32(0.5) * f32(model.raster_size)
+    scale = _pixels_a_metre(model)
     return middle - x * scale, middle - y * scale
 
 
 @stage
 def _draw_segment(model: Model, image: Floats, segment: Records, value: Lanes) -> None:
-    (down, right), scale = _on_image(model, segment[0], segment[1]), _pixels_a_metre(model)
+    (down, right) = _on_image(model, segment[0], segment[1])
+    scale = _pixels_a_metre(model)
     in_pixels = down, right, segment[2] * scale, segment[3] * scale
     draw_line(image, model.raster_size, in_pixels, value)
 
 
 @stage
 def _draw_body(model: Model, image: Floats, pose: Records, body: Records, value: Lanes) -> None:
-    (down, right), scale = _on_image(model, pose[0], pose[1]), _pixels_a_metre(model)
+    (down, right) = _on_image(model, pose[0], pose[1])
+    scale = _pixels_a_metre(model)
     half = body[0] * scale, body[1] * scale
     draw_box(image, model.raster_size, (down, right, pose[2], pose[3]), half, value)
 
@@ -102,14 +107,18 @@ def _draw_body(model: Model, image: Floats, pose: Records, body: Records, value:
 @stage
 def _draw_roads(model: Model, state: State, row: int, out: Floats) -> None:
     """Go through the scene's segments backwards, so that edges cover paint."""
-    world, scratch = model.world[row], scratch_of(model, state, row)
-    scene, pose, handedness = state.scene[world], pose_of(state, row), state.handedness[world]
+    world = model.world[row]
+    scratch = scratch_of(model, state, row)
+    scene = state.scene[world]
+    pose = pose_of(state, row)
+    handedness = state.handedness[world]
     end = model.lane_count[scene] + model.edge_count[scene] + model.paint_count[scene]
     count = pick_segments(model, state, row, 0, end, model.raster_range * TO_CORNER)
     for drawn in range(count):
         lanes.prefetch_share(out, state.obs.shape[1], drawn, count)
         at = max(model.first_segment[scene] + state.picks[scratch, count - 1 - drawn], 0)
-        segment, kind = view(pose, handedness, record(model.segments, at)), model.traits[at, 3]
+        segment = view(pose, handedness, record(model.segments, at))
+        kind = model.traits[at, 3]
         image = out[_channel(model, _LANES if kind == _LANE else _EDGES)]
         _draw_segment(model, image, segment, _road_value(segment, kind))
 
@@ -124,7 +133,8 @@ def _road_value(segment: Records, kind: Lanes) -> Lanes:
 @stage
 def _draw_stop_lines(model: Model, state: State, row: int, image: Floats) -> None:
     world = model.world[row]
-    scene, reach = state.scene[world], model.raster_range + _HALF_STOP_LINE
+    scene = state.scene[world]
+    reach = model.raster_range + _HALF_STOP_LINE
     for signal in range(model.signal_count[scene]):
         at = model.first_signal[scene] + signal
         x, y, cos, sin = _seen(model, state, row, record(model.signal_poses, at))
@@ -157,13 +167,15 @@ def _draw_goal(model: Model, state: State, row: int, image: Floats) -> None:
 
 @stage
 def _draw_bodies(model: Model, state: State, row: int, image: Floats) -> None:
-    world, scratch = model.world[row], scratch_of(model, state, row)
+    world = model.world[row]
+    scratch = scratch_of(model, state, row)
     _draw_body(model, image, (f32(0), f32(0), f32(1), f32(0)), body_of(state, row), f32(0.25))
     count = pick_bodies(model, state, row, model.raster_range * TO_CORNER)
     for vehicles in True, False:  # so that no vehicle covers a pedestrian's only pixel
         for pick in range(count):
             place = state.picks[scratch, pick]
-            at, kind = first_body(model, world) + place, type_of(model, state, world, place)
+            at = first_body(model, world) + place
+            kind = type_of(model, state, world, place)
             if (kind == VEHICLE) == vehicles and not (model.occlusion and state.hidden[row, place]):
                 pose = _seen(model, state, row, record(state.poses, at))
                 _draw_body(model, image, pose, record(state.bodies, at), _body_value(kind))

@@ -14,7 +14,9 @@ from worldbatch.drive.stages.trips import seconds_left
 from worldbatch.drive.tables import Model, State
 
 _FIRM_TURN = f32(5)  # m/s²
-_COMFORTABLE_ACCELERATION, _COMFORTABLE_JERK = f32(3), f32(5)  # m/s² and m/s³
+# m/s² and m/s³
+_COMFORTABLE_ACCELERATION = f32(3)
+_COMFORTABLE_JERK = f32(5)
 _FARTHEST_FROM_LOG = f32(10)  # metres
 
 
@@ -122,7 +124,8 @@ def lane_speed(model: Model, state: State, row: int) -> Lanes:
     lane, misfit = lane_of(model, state, row)
     if misfit >= 1:
         return f32(0)
-    x, y = model.segments[lane, 2], model.segments[lane, 3]
+    x = model.segments[lane, 2]
+    y = model.segments[lane, 3]
     along = (x * state.cos[row] + y * state.sin[row]) / magnitude(x, y)
     return state.speed[row] * along * f32(1 / 10)
 
@@ -140,7 +143,8 @@ def off_log(model: Model, state: State, row: int) -> Lanes:
     entry = own_entry(model, state, row, 0)
     if entry < 0:
         return f32(0)
-    to_x, to_y = model.log_poses[entry, 0] - state.x[row], model.log_poses[entry, 1] - state.y[row]
+    to_x = model.log_poses[entry, 0] - state.x[row]
+    to_y = model.log_poses[entry, 1] - state.y[row]
     return lanes.minimum(magnitude(to_x, to_y), _FARTHEST_FROM_LOG)
 
 

@@ -26,8 +26,10 @@ def lane_length(model: Model, scene: int, lane: int) -> Lanes:
 @stage
 def pose_on(model: Model, scene: int, lane: int, along: Lanes) -> tuple[Records, Lanes]:
     """Return the pose and the level at a place."""
-    at, half = model.first_segment[scene] + lane, lane_length(model, scene, lane) * f32(0.5)
-    (x, y, half_x, half_y), share = record(model.segments, at), along / half - f32(1)
+    at = model.first_segment[scene] + lane
+    half = lane_length(model, scene, lane) * f32(0.5)
+    (x, y, half_x, half_y) = record(model.segments, at)
+    share = along / half - f32(1)
     pose = x + share * half_x, y + share * half_y, half_x / half, half_y / half
     return pose, model.traits[at, 0] + share * model.traits[at, 1]
 
@@ -43,7 +45,9 @@ def along_lane(model: Model, scene: int, lane: int, x: Lanes, y: Lanes) -> Lanes
 def random_place(model: Model, state: State, world: int) -> tuple[int, Lanes]:
     """Draw a place evenly from all the lanes of a scene that has some."""
     scene = state.scene[world]
-    first, low, high = model.first_lane[scene], 0, int(model.lane_count[scene]) - 1
+    first = model.first_lane[scene]
+    low = 0
+    high = int(model.lane_count[scene]) - 1
     station = (f32(1) - random.uniform(state, world)) * model.stations[first + high]
     while low < high:
         middle = (low + high) >> 1
@@ -67,9 +71,11 @@ def walk(
     length = lane_length(model, scene, lane)
     for _ in range(_MOST_LINKS):
         at = model.first_lane[scene] + lane
-        first, count = model.link_ranges[at, 0], model.link_ranges[at, 1] - model.link_ranges[at, 0]
+        first = model.link_ranges[at, 0]
+        count = model.link_ranges[at, 1] - model.link_ranges[at, 0]
         if along <= length or count == 0:
             break
         lane = int(model.links[model.first_link[scene] + first + random.below(state, world, count)])
-        along, length = along - length, lane_length(model, scene, lane)
+        along = along - length
+        length = lane_length(model, scene, lane)
     return lane, lanes.minimum(along, length), lanes.maximum(along - length, f32(0))

@@ -22,26 +22,33 @@ from worldbatch.drive.tables import (
 )
 
 # A phase of a cycle, in steps. It ends with red for everyone, while the junction clears.
-GREEN_STEPS, AMBER_STEPS, PHASE_STEPS = 80, 30, 130
+GREEN_STEPS = 80
+AMBER_STEPS = 30
+PHASE_STEPS = 130
 _JUNCTION_SHIFT = 173  # steps between the cycles of one junction and the next
 LINE_REACH = f32(3.5)  # metres to either side within which the nearest stop line rules
-HALT_SPEED, HALT_ZONE = f32(0.5), f32(8)  # a halt counts this many metres before a stop sign
+# a halt counts this many metres before a stop sign
+HALT_SPEED = f32(0.5)
+HALT_ZONE = f32(8)
 LEEWAY = f32(1e-3)  # metres; or rounding would decide for a nose that is exactly on the line
-_GENTLE_BRAKING, _HARD_BRAKING = f32(1), f32(4)  # m/s²
+_GENTLE_BRAKING = f32(1)  # m/s²
+_HARD_BRAKING = f32(4)  # m/s²
 RULED_WAY = f32(0.5)  # the cosine from which a line rules a car's direction
 
 
 @stage
 def colour_of(model: Model, state: State, world: int, signal: int) -> int:
     """Return what a stop line of a world's scene shows. A stop sign is dark."""
-    scene, clock = state.scene[world], int(state.clock[world])
+    scene = state.scene[world]
+    clock = int(state.clock[world])
     at = model.first_signal[scene] + signal
     if model.light_timing == NO_LIGHTS or model.signal_kinds[at] == STOP_SIGN:
         return DARK
     if not state.cycles[world]:
         if model.signal_kinds[at] == PLANNED_LIGHT:
             return DARK
-        frame, last = state.start_frame[world] + clock, model.last_frame[scene] - 1
+        frame = state.start_frame[world] + clock
+        last = model.last_frame[scene] - 1
         entry = model.first_colour[scene] + min(frame, last) * model.signal_count[scene]
         logged = int(model.logged_colours[entry + signal])
         # A cycle takes over from the log, and nobody gets red without a warning.
@@ -92,7 +99,8 @@ SIGNAL = (
 @stage
 def _urgency(state: State, row: int, gap: Lanes, beside: Lanes) -> tuple[Lanes, Lanes]:
     """Return how surely a line is the car's own, and the braking that stops it just before."""
-    offset, speed = beside / (f32(2) + gap * f32(0.1)), lanes.maximum(state.speed[row], f32(0))
+    offset = beside / (f32(2) + gap * f32(0.1))
+    speed = lanes.maximum(state.speed[row], f32(0))
     braking = speed * speed / (f32(2) * lanes.maximum(gap - f32(1), f32(0.1)))
     return f32(1) / (f32(1) + offset * offset * offset * offset), lanes.minimum(braking, f32(8))
 
@@ -106,14 +114,17 @@ def _must_halt(model: Model, state: State, row: int, signal: int, gap: Lanes) ->
 @stage
 def _write_signal(model: Model, state: State, row: int, signal: int, out: Floats) -> None:
     world = model.world[row]
-    scene, handedness = state.scene[world], state.handedness[world]
+    scene = state.scene[world]
+    handedness = state.handedness[world]
     at = model.first_signal[scene] + signal
     x, y, cos, sin = seen_from(pose_of(state, row), record(model.signal_poses, at))
     gap, beside, _ = approach(model, state, row, at)
     own, braking = _urgency(state, row, gap, beside)
     braking *= own * f32(1 / 4)
-    colour, sign = colour_of(model, state, world, signal), is_stop_sign(model, scene, signal)
-    red, amber = f32(colour == RED), f32(colour == AMBER)
+    colour = colour_of(model, state, world, signal)
+    sign = is_stop_sign(model, scene, signal)
+    red = f32(colour == RED)
+    amber = f32(colour == AMBER)
     features = (
         x * f32(1 / 50),
         y * handedness * f32(1 / 50),
@@ -139,7 +150,8 @@ def _next_line(model: Model, state: State, row: int, last: tuple[Lanes, int]) ->
 
     Lines ahead that rule the car's direction are ranked by distance, those of its own lane first.
     """
-    world, best = model.world[row], (FAR, -1)
+    world = model.world[row]
+    best = (FAR, -1)
     scene = state.scene[world]
     for signal in range(model.signal_count[scene]):
         gap, beside, rules = approach(model, state, row, model.first_signal[scene] + signal)

@@ -13,9 +13,13 @@ from worldbatch.drive.tables import DRIVING, LEVEL_GAP, STEP, Model, State
 
 SPAWN_BRAKING = f32(3.5)  # m/s², a little less than a car's actions allow
 # Seconds before anyone need brake, and metres kept free at each end and side.
-_CAR_NOTICE, _CAR_ENDS, _CAR_SIDES = f32(1.5), f32(1), f32(0.3)
+_CAR_NOTICE = f32(1.5)
+_CAR_ENDS = f32(1)
+_CAR_SIDES = f32(0.3)
 _HEADWAY = f32(0.3)  # seconds, also before and behind a car that starts
-_LOGGED_NOTICE, _LOGGED_BERTH = f32(0.4), f32(0.1)  # an object that is held back is missed
+# an object that is held back is missed
+_LOGGED_NOTICE = f32(0.4)
+_LOGGED_BERTH = f32(0.1)
 
 
 @stage
@@ -35,7 +39,8 @@ def has_room_for_car(
     core = model.core_ratio if is_logged else f32(1)
     ends = _CAR_ENDS + _HEADWAY * magnitude(body[2], body[3])
     padded = body[0] + ends, body[1] + _CAR_SIDES, body[2], body[3]
-    base, count = first_body(model, world), state.body_count[world]
+    base = first_body(model, world)
+    count = state.body_count[world]
     for first in range(0, count, lanes.width()):
         poses = lanes.load_records(state.poses, base + first)
         bodies = lanes.load_records(state.bodies, base + first)
@@ -44,7 +49,8 @@ def has_room_for_car(
         in_the_way = moves & _forces_braking(pose, padded, poses, bodies, _CAR_NOTICE)
         # A logged start may overlap it a little, and then only the cores count, as in a step.
         ratio = lanes.select(boxes_touch(pose, body, poses, bodies), core, f32(1))
-        own, its = scaled(body, ratio), scaled(bodies, ratio)
+        own = scaled(body, ratio)
+        its = scaled(bodies, ratio)
         in_the_way |= _forces_braking(pose, own, poses, its, _LOGGED_NOTICE)
         if model.is_layered[state.scene[world]]:
             in_the_way &= abs(levels_at(state, base + first) - level) < LEVEL_GAP
@@ -78,10 +84,14 @@ def _is_in_the_way(
     if not is_level_with(model, state, world, level, at):
         return False
     body = length + _LOGGED_BERTH, width + _LOGGED_BERTH, velocity_x, velocity_y
-    its_pose, its = record(state.poses, at), record(state.bodies, at)
-    to_x, to_y = its_pose[0] - pose[0], its_pose[1] - pose[1]
-    closing_x, closing_y = its[2] - velocity_x, its[3] - velocity_y
-    miss, reach = to_x * closing_y - to_y * closing_x, body[0] + body[1] + its[0] + its[1]
+    its_pose = record(state.poses, at)
+    its = record(state.bodies, at)
+    to_x = its_pose[0] - pose[0]
+    to_y = its_pose[1] - pose[1]
+    closing_x = its[2] - velocity_x
+    closing_y = its[3] - velocity_y
+    miss = to_x * closing_y - to_y * closing_x
+    reach = body[0] + body[1] + its[0] + its[1]
     if miss * miss > reach * reach * (closing_x * closing_x + closing_y * closing_y):
         return False  # as for nearly all, their circles never meet
     just_met = boxes_meet(pose, body, its_pose, its, -STEP)

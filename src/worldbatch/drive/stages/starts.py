@@ -30,7 +30,8 @@ _CYCLE_STARTS = 2**16
 
 @stage
 def _draw_scene(model: Model, state: State, world: int) -> int:
-    first, last = model.pool[world, 0], model.pool[world, 1]
+    first = model.pool[world, 0]
+    last = model.pool[world, 1]
     drawn = model.scenes_by_size[first + random.below(state, world, max(last - first, 1))]
     if model.streamed:
         return int(2 * world + state.episode[world] % 2)
@@ -100,7 +101,9 @@ def find_start(model: Model, state: State, world: int, row: int) -> int:
 @stage
 def _may_start(model: Model, state: State, row: int, with_log: bool, is_jittered: bool) -> bool:
     """A car that starts with its log is where the others' logs expect it, however tight that is."""
-    world, pose, level = model.world[row], pose_of(state, row), state.level[row]
+    world = model.world[row]
+    pose = pose_of(state, row)
+    level = state.level[row]
     body = judged_body(model, state, row)
     if with_log and not is_jittered:
         is_free = not overlaps_core(model, state, world, row)
@@ -117,8 +120,10 @@ def _may_start(model: Model, state: State, row: int, with_log: bool, is_jittered
 @stage
 def take_bearings(model: Model, state: State, row: int) -> None:
     """Work out anew what a car that was put somewhere knows of its surroundings."""
-    state.goal_distance[row], state.partner_reach[row] = distance_to_goal(state, row), FAR
-    state.signal_clearance[row], state.broadphase_hit[row] = 0, False
+    state.goal_distance[row] = distance_to_goal(state, row)
+    state.partner_reach[row] = FAR
+    state.signal_clearance[row] = 0
+    state.broadphase_hit[row] = False
 
 
 @stage

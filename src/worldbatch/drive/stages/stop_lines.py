@@ -26,13 +26,16 @@ _START_BRAKING = f32(3)  # m/s²
 _ROAD_REACH = f32(15)  # metres to either side within which a line binds a car in an oncoming lane
 _TURNING_SPEED = f32(6)  # m/s, up to which a car that passes a red light may be turning at the kerb
 _TURNED, _TURNING = (f32(math.sin(math.radians(degrees))) for degrees in (20, 4))
-_CREEP, _STRAIGHT_ON = f32(4), f32(12)  # metres of the nose past the line
+# metres of the nose past the line
+_CREEP = f32(4)
+_STRAIGHT_ON = f32(12)
 
 
 @stage
 def begin_trip(state: State, world: int, row: int) -> None:
     state.since_halt[row] = f32(0) if abs(state.speed[row]) < HALT_SPEED else FAR
-    state.has_met_line[row], state.red_line[row] = False, -1
+    state.has_met_line[row] = False
+    state.red_line[row] = -1
     # A cycle knows nothing of the log, so a car may start too fast to stop for its red.
     speed = state.speed[row] if state.cycles[world] else f32(0)
     state.excused[row] = speed * speed / (f32(2) * _START_BRAKING)
@@ -53,14 +56,18 @@ def nears_line(state: State, row: int) -> bool:
 @stage
 def judge_crossing(model: Model, state: State, world: int, row: int) -> None:
     """Find the line that a car's nose has just crossed, and how far the next one can be."""
-    scene, crossed, closest, clearance = state.scene[world], -1, _ROAD_REACH, FAR
+    scene = state.scene[world]
+    crossed = -1
+    closest = _ROAD_REACH
+    clearance = FAR
     for signal in range(model.signal_count[scene]):
         at = model.first_signal[scene] + signal
         gap, beside, rules = approach(model, state, row, at)
         clearance = lanes.minimum(clearance, lanes.maximum(abs(gap), abs(beside) - _ROAD_REACH))
         advance = turn_into(record(model.signal_poses, at), state.moved_x[row], state.moved_y[row])
         if rules and gap < 0 <= gap + advance[0] and abs(beside) < closest:
-            crossed, closest = signal, abs(beside)
+            crossed = signal
+            closest = abs(beside)
         if rules and state.since_halt[row] == 0 <= gap < HALT_ZONE and abs(beside) < HALF_LANE:
             _meet(model, state, row, signal)
     if crossed >= 0 and _is_bound(model, state, row, closest):
@@ -107,7 +114,8 @@ def _cross(model: Model, state: State, row: int, signal: int) -> None:
 @stage
 def _follow_up_red(model: Model, state: State, row: int) -> None:
     """Judge a car that passed a red light slowly, once it shows where it is going."""
-    world, signal = model.world[row], state.red_line[row]
+    world = model.world[row]
+    signal = state.red_line[row]
     line = record(model.signal_poses, model.first_signal[state.scene[world]] + signal)
     along, _, _, turn = seen_from(line, pose_of(state, row))
     beyond = along + state.length[row] * f32(0.5)
@@ -119,4 +127,5 @@ def _follow_up_red(model: Model, state: State, row: int) -> None:
     if turn < -(_TURNING if is_over else _TURNED) or (beyond < _CREEP and (is_over or not is_red)):
         state.red_line[row] = -1
     elif turn > _TURNED or beyond > _STRAIGHT_ON or is_over:
-        state.red_line[row], state.ran_red_light[row] = -1, True
+        state.red_line[row] = -1
+        state.ran_red_light[row] = True

@@ -25,7 +25,8 @@ def view(pose: Records, handedness: Lanes, other: Records) -> Records:
 @stage
 def type_of(model: Model, state: State, world: int, place: int) -> int:
     """Return the `ObjectType` of one of a world's bodies. Added cars are vehicles."""
-    scene, owner = state.scene[world], state.owners[first_body(model, world) + place]
+    scene = state.scene[world]
+    owner = state.owners[first_body(model, world) + place]
     if 0 <= owner < model.object_count[scene]:
         return int(model.types[model.first_object[scene] + owner])
     return VEHICLE
@@ -34,11 +35,16 @@ def type_of(model: Model, state: State, world: int, place: int) -> int:
 @stage
 def pick_bodies(model: Model, state: State, row: int, reach: Lanes) -> int:
     """List in `picks` the other bodies whose circles come within reach, and return how many."""
-    world, scratch, picked = model.world[row], scratch_of(model, state, row), 0
-    base, count = first_body(model, world), state.body_count[world]
+    world = model.world[row]
+    scratch = scratch_of(model, state, row)
+    picked = 0
+    base = first_body(model, world)
+    count = state.body_count[world]
     for first in range(0, count, lanes.width()):
         x, y, radius = circles_at(state, base + first)
-        to_x, to_y, index = x - state.x[row], y - state.y[row], lanes.indices(first)
+        to_x = x - state.x[row]
+        to_y = y - state.y[row]
+        index = lanes.indices(first)
         distance = to_x * to_x + to_y * to_y
         near = distance <= (radius + reach) * (radius + reach)
         near &= (index < count) & (index != state.body[row])
@@ -51,8 +57,11 @@ def pick_bodies(model: Model, state: State, row: int, reach: Lanes) -> int:
 @stage
 def pick_segments(model: Model, state: State, row: int, begin: int, end: int, reach: Lanes) -> int:
     """List in `picks` those of a range of the scene's segments that come within reach."""
-    scene, scratch, picked = state.scene[model.world[row]], scratch_of(model, state, row), 0
-    base, (x, y, _, _) = max(model.first_segment[scene], 0), pose_of(state, row)
+    scene = state.scene[model.world[row]]
+    scratch = scratch_of(model, state, row)
+    picked = 0
+    base = max(model.first_segment[scene], 0)
+    (x, y, _, _) = pose_of(state, row)
     for first in range(begin, end, lanes.width()):
         segments = lanes.load_records(model.segments, base + first)
         distance = squared_distance_to_segment(x, y, segments)

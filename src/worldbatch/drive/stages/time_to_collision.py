@@ -16,10 +16,14 @@ _BISECTIONS = 12
 @stage
 def find_time_to_collision(model: Model, state: State, row: int) -> None:
     """Keep every velocity, and find when the car meets something whose centre is ahead of it."""
-    world, pose, body = model.world[row], pose_of(state, row), body_of(state, row)
-    first, least = first_body(model, world), f32(0) if state.collided[row] else LONGEST
+    world = model.world[row]
+    pose = pose_of(state, row)
+    body = body_of(state, row)
+    first = first_body(model, world)
+    least = f32(0) if state.collided[row] else LONGEST
     for at in range(first, first + state.body_count[world] * (state.body[row] >= 0)):
-        its_pose, its = record(state.poses, at), record(state.bodies, at)
+        its_pose = record(state.poses, at)
+        its = record(state.bodies, at)
         ahead, _ = turn_into(pose, its_pose[0] - pose[0], its_pose[1] - pose[1])
         if ahead <= 0 or not is_level_with(model, state, world, state.level[row], at):
             continue
@@ -32,7 +36,8 @@ def find_time_to_collision(model: Model, state: State, row: int) -> None:
 
 @stage
 def _first_meeting(pose: Records, body: Records, its_pose: Records, its: Records) -> Lanes:
-    low, high = f32(0), LONGEST
+    low = f32(0)
+    high = LONGEST
     for _ in range(_BISECTIONS):
         middle = (low + high) * f32(0.5)
         if boxes_meet(pose, body, its_pose, its, middle):

@@ -20,7 +20,9 @@ TRIP_STEPS = 90  # within which a trip along the lanes is due
 _SHORTEST_TRIP = f32(3)  # metres beyond the goal's radius
 _NEXT_TRIP = f32(40), f32(80)  # metres along the lanes
 _TRIES = 4
-_AWKWARD_SHARE, _TRUCK_SHARE = f32(0.15), f32(0.08)  # of random trips
+# of random trips
+_AWKWARD_SHARE = f32(0.15)
+_TRUCK_SHARE = f32(0.08)
 
 
 @stage
@@ -43,28 +45,36 @@ def turn_to(state: State, row: int, heading: Lanes) -> None:
 @stage
 def _place(state: State, row: int, pose: Records, level: Lanes) -> None:
     state.x[row], state.y[row], state.cos[row], state.sin[row] = pose
-    state.heading[row], state.level[row] = math.atan2(pose[3], pose[2]), level
+    state.heading[row] = math.atan2(pose[3], pose[2])
+    state.level[row] = level
     state.acceleration[row] = state.yaw_rate[row] = 0
 
 
 @stage
 def take_logged_trip(model: Model, state: State, world: int, row: int) -> bool:
     """Put a row where its object's log starts, unless the object has no trip left from there."""
-    scene, seat, frame = state.scene[world], row - model.first_row[world], state.start_frame[world]
+    scene = state.scene[world]
+    seat = row - model.first_row[world]
+    frame = state.start_frame[world]
     if seat >= logged_rows(model, state, world):
         return False
     index = model.seated[model.first_object[scene] + seat]
-    entry, at = find_entry(model, scene, frame, index), model.first_object[scene] + index
+    entry = find_entry(model, scene, frame, index)
+    at = model.first_object[scene] + index
     if entry < 0:
         return False
-    pose, body = record(model.log_poses, entry), logged_body(model, at, entry)
+    pose = record(model.log_poses, entry)
+    body = logged_body(model, at, entry)
     _place(state, row, pose, logged_level(model, entry))
-    state.length[row], state.width[row] = f32(2) * body[0], f32(2) * body[1]
+    state.length[row] = f32(2) * body[0]
+    state.width[row] = f32(2) * body[1]
     state.speed[row] = turn_into(pose, body[2], body[3])[0]
     if frame > 0:
         _warm_up(model, state, row, find_entry(model, scene, frame - 1, index))
-    state.subject[row], state.keeps_to_road[row] = index, model.types[at] == VEHICLE
-    state.goal_x[row], state.goal_y[row] = model.goals[at, 0], model.goals[at, 1]
+    state.subject[row] = index
+    state.keeps_to_road[row] = model.types[at] == VEHICLE
+    state.goal_x[row] = model.goals[at, 0]
+    state.goal_y[row] = model.goals[at, 1]
     state.due[row] = state.clock[world] + model.last_frame[scene] - 1 - frame
     return bool(frame == model.init_steps or distance_to_goal(state, row) > model.goal_radius)
 
@@ -73,7 +83,8 @@ def take_logged_trip(model: Model, state: State, world: int, row: int) -> bool:
 def _warm_up(model: Model, state: State, row: int, before: int) -> None:
     """Take a car's acceleration and yaw rate from the entry before its start."""
     if before >= 0:
-        pose, velocities = record(model.log_poses, before), model.log_velocities
+        pose = record(model.log_poses, before)
+        velocities = model.log_velocities
         speed = turn_into(pose, velocities[before, 0], velocities[before, 1])[0]
         state.acceleration[row] = (state.speed[row] - speed) * f32(1 / TIME_STEP)
         turn = turn_into(pose, state.cos[row], state.sin[row])[1]
@@ -87,7 +98,9 @@ def _aim_along(model: Model, state: State, world: int, row: int, lane: int, alon
     (x, y, _, _), _ = routes.pose_on(model, state.scene[world], lane, along)
     if magnitude(x - state.x[row], y - state.y[row]) < model.goal_radius + _SHORTEST_TRIP:
         return False
-    state.goal_x[row], state.goal_y[row], state.due[row] = x, y, state.clock[world] + TRIP_STEPS
+    state.goal_x[row] = x
+    state.goal_y[row] = y
+    state.due[row] = state.clock[world] + TRIP_STEPS
     return True
 
 
@@ -99,15 +112,19 @@ def take_random_trip(model: Model, state: State, world: int, row: int) -> bool:
     _place(state, row, pose, level)
     awkward = random.uniform(state, world) < _AWKWARD_SHARE
     truck = random.uniform(state, world) < _TRUCK_SHARE
-    length, width, distance = (f32(3.8), f32(5.8)), (f32(1.7), f32(2.3)), (f32(10), f32(130))
+    length = (f32(3.8), f32(5.8))
+    width = (f32(1.7), f32(2.3))
+    distance = (f32(10), f32(130))
     if truck:
-        length, width = (f32(6), f32(12)), (f32(2.3), f32(2.8))
+        length = (f32(6), f32(12))
+        width = (f32(2.3), f32(2.8))
     if awkward:
         distance = f32(5), f32(25)
         turn_to(state, row, random.between(state, world, -maths.PI, maths.PI))
     state.length[row] = random.between(state, world, length[0], length[1]) * model.collision_scale
     state.width[row] = random.between(state, world, width[0], width[1]) * model.collision_scale
-    state.subject[row], state.keeps_to_road[row] = -1, True
+    state.subject[row] = -1
+    state.keeps_to_road[row] = True
     along += random.between(state, world, distance[0], distance[1])
     found = _aim_along(model, state, world, row, lane, along)
     fastest = f32(2) if awkward else distance_to_goal(state, row) * f32(1 / 8)

@@ -16,7 +16,9 @@ from worldbatch.drive.stages.bodies import first_body, pose_of
 from worldbatch.drive.stages.surroundings import scratch_of, view
 from worldbatch.drive.tables import Model, State
 
-END, FLANK = 0, 4  # the lines of `box_walls` at which a box's two walls start
+# the lines of `box_walls` at which a box's two walls start
+END = 0
+FLANK = 4
 # Metres by which a wall is lengthened, so that no ray slips through a joint. One whose line passes
 # this close to the car's centre is seen edge-on, where rounding would put a hit anywhere.
 _SLACK = f32(1e-3)
@@ -26,7 +28,8 @@ _SLACK = f32(1e-3)
 def wall_of(segment: Records) -> Records:
     """Return a segment's wall. That of one which is seen edge-on is zeros, and stops nothing."""
     x, y, half_x, half_y = segment
-    length, area = magnitude(half_x, half_y), x * half_y - y * half_x
+    length = magnitude(half_x, half_y)
+    area = x * half_y - y * half_x
     stands = (abs(area) > _SLACK * length) | (x * x + y * y < length * length)
     inverse = lanes.select(stands, _sign(area) / lanes.maximum(abs(area), _SLACK * length), f32(0))
     lengthened = inverse * length / (length + _SLACK)
@@ -55,7 +58,8 @@ def facing_sides(pose: Records, body: Records) -> tuple[Records, Records]:
     """Return the end and the flank of a box that face the car. One that does not has no length."""
     x, y, cos, sin = pose
     along, across = turn_into(pose, x, y)
-    to_end, to_flank = _sign(along) * body[0], _sign(across) * body[1]
+    to_end = _sign(along) * body[0]
+    to_flank = _sign(across) * body[1]
     width = lanes.select(abs(along) > body[0], body[1], f32(0))
     length = lanes.select(abs(across) > body[1], body[0], f32(0))
     end = x - to_end * cos, y - to_end * sin, -width * sin, width * cos
@@ -72,7 +76,8 @@ def holds_centre(pose: Records, body: Records) -> Lanes:
 @stage
 def picked_boxes(model: Model, state: State, row: int, first: int) -> tuple[Records, Records]:
     """Return the poses, as the car sees them, and the bodies of a block of `picks`."""
-    world, at = model.world[row], (scratch_of(model, state, row), first)
+    world = model.world[row]
+    at = (scratch_of(model, state, row), first)
     poses = lanes.gather_records(state.poses, first_body(model, world), state.picks, at)
     bodies = lanes.gather_records(state.bodies, first_body(model, world), state.picks, at)
     return view(pose_of(state, row), state.handedness[world], poses), bodies
@@ -98,5 +103,6 @@ def wall_at(walls: Floats, line: int, at: int) -> Records:
 
 @stage
 def box_nearness(walls: Floats, at: int, cos: Lanes, sin: Lanes) -> Lanes:
-    end, flank = wall_at(walls, END, at), wall_at(walls, FLANK, at)
+    end = wall_at(walls, END, at)
+    flank = wall_at(walls, FLANK, at)
     return lanes.maximum(nearness(end, cos, sin), nearness(flank, cos, sin))

@@ -98,11 +98,14 @@ def unpack_name(content: bytes) -> str:
 
 def unpack_scene(tables: SceneTables, content: bytes) -> Scene:
     extras = msgspec.msgpack.decode(zlib.decompress(content), type=_Extras)
-    frame, sizes = Frame(*tables.frame[0]), 2 * tables.half_sizes.astype(float)
-    count, steps = len(tables.ids), int(tables.last_frame[0])
+    frame = Frame(*tables.frame[0])
+    sizes = 2 * tables.half_sizes.astype(float)
+    count = len(tables.ids)
+    steps = int(tables.last_frame[0])
     logged = slice(tables.frame_starts[steps])
     frames = np.repeat(np.arange(steps), np.diff(tables.frame_starts[: steps + 1]))
-    objects, poses = tables.log_objects[logged], tables.log_poses[logged].astype(float)
+    objects = tables.log_objects[logged]
+    poses = tables.log_poses[logged].astype(float)
 
     def spread(values: np.ndarray) -> Floats:
         result = np.zeros((count, steps, *values.shape[1:]))
@@ -136,7 +139,8 @@ def unpack_scene(tables: SceneTables, content: bytes) -> Scene:
 
 
 def _roads(extras: _Extras) -> list[Road]:
-    points, z = np.column_stack([_unbent(extras.x), _unbent(extras.y)]), _unbent(extras.z)
+    points = np.column_stack([_unbent(extras.x), _unbent(extras.y)])
+    z = _unbent(extras.z)
     roads = []
     for each in extras.roads:
         road = Road(
@@ -150,6 +154,7 @@ def _roads(extras: _Extras) -> list[Road]:
             neighbours=each.neighbours,
             lanes=each.lanes,
         )
-        points, z = points[each.points :], z[each.points * each.has_z :]
+        points = points[each.points :]
+        z = z[each.points * each.has_z :]
         roads.append(road)
     return roads

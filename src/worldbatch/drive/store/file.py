@@ -18,7 +18,8 @@ class SharedFile:
 
     def __init__(self, path: Path, size: int) -> None:
         """Refuse a file that has fewer than `size` bytes."""
-        self.path, self._seeking = path, threading.Lock()
+        self.path = path
+        self._seeking = threading.Lock()
         try:
             self._file = path.open("rb", buffering=0)
         except OSError as error:

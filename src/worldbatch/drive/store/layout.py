@@ -19,8 +19,11 @@ from xxhash import xxh3_64_intdigest
 
 from worldbatch.core.errors import InputError
 
-FORMAT, VERSION = "worldbatch-store", 1
-MANIFEST, INDEX, RECORDS = "worldbatch-store.json", "index", "records"
+FORMAT = "worldbatch-store"
+VERSION = 1
+MANIFEST = "worldbatch-store.json"
+INDEX = "index"
+RECORDS = "records"
 
 Rows = NDArray[np.void]
 

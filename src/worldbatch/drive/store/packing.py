@@ -26,18 +26,23 @@ FITS_KERNELS = {
 
 def pack(scene: Scene) -> tuple[Any, bytes]:
     """Return a scene's row of the index, without its source and offset, and its record."""
-    prepared, extras = prepare(scene, RECIPE), pack_extras(scene)
+    prepared = prepare(scene, RECIPE)
+    extras = pack_extras(scene)
     arrays = prepared.tables.arrays()
     tables = b"".join(np.asarray(arrays[each.name], each.dtype).data for each in SECTIONS)
     extras += bytes(-(len(tables) + len(extras)) % _ALIGNMENT)
     row = np.zeros((), ROW)
-    row["tables_bytes"], row["tables_checksum"] = len(tables), checksum(tables)
-    row["extras_bytes"], row["extras_checksum"] = len(extras), checksum(extras)
+    row["tables_bytes"] = len(tables)
+    row["tables_checksum"] = checksum(tables)
+    row["extras_bytes"] = len(extras)
+    row["extras_checksum"] = checksum(extras)
     row["sizes"] = [prepared.sizes[size] for size in SIZES]
     row["agents"] = _count_agents(prepared.tables)
-    row["violators"], row["steps"] = prepared.violators, scene.valid.shape[1]
+    row["violators"] = prepared.violators
+    row["steps"] = scene.valid.shape[1]
     row["features"] = sum(1 << FEATURES.index(name) for name in features_of(scene))
-    row["has_lanes"], row["is_layered"] = prepared.has_lanes, prepared.tables.is_layered[0]
+    row["has_lanes"] = prepared.has_lanes
+    row["is_layered"] = prepared.tables.is_layered[0]
     return row, tables + extras
 
 
@@ -51,7 +56,9 @@ def _count_agents(tables: SceneTables) -> list[int]:
 
 def unpack_tables(content: bytes, sizes: Mapping[str, int]) -> SceneTables:
     """Return the arrays that a record holds, and no others."""
-    tables, offset, counts = SceneTables(), 0, {**sizes, "scenes": 1}
+    tables = SceneTables()
+    offset = 0
+    counts = {**sizes, "scenes": 1}
     for name, dtype, size, entry_shape in SECTIONS:
         array = np.ndarray((counts[size], *entry_shape), dtype, content, offset)
         setattr(tables, name, array)

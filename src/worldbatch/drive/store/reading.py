@@ -34,7 +34,8 @@ class Store:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder, manifest = folder.absolute(), read_manifest(folder)
+        self.folder = folder.absolute()
+        manifest = read_manifest(folder)
         if manifest.rows is None:
             raise InputError(
                 f"{folder}: this store is cut short, as its conversion has not finished; "
@@ -124,7 +125,8 @@ class StoredScenes(Sequence[Scene]):
     _KEPT = 16
 
     def __init__(self, store: Store, numbers: Longs) -> None:
-        self.store, self.numbers = store, numbers
+        self.store = store
+        self.numbers = numbers
         self._kept: dict[int, Scene] = {}
 
     def __len__(self) -> int:

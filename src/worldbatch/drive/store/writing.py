@@ -38,7 +38,8 @@ class Writer:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._open = folder, ExitStack()
+        self._folder = folder
+        self._open = ExitStack()
         self._synced = time.monotonic()
         self._waiting: list[bytes] = []
 
@@ -70,7 +71,9 @@ class Writer:
         """Append a record unless the store holds it, and say whether it was new."""
         if self.holds(source, stamp):
             return False
-        row["source"], row["stamp"], row["offset"] = source, stamp, self._end
+        row["source"] = source
+        row["stamp"] = stamp
+        row["offset"] = self._end
         self._records.write(record)
         self._end += len(record)
         self._waiting.append(row.tobytes())
@@ -82,7 +85,8 @@ class Writer:
     def _sync(self) -> None:
         self._records.flush()
         os.fsync(self._records.fileno())
-        rows, self._waiting = b"".join(self._waiting), []
+        rows = b"".join(self._waiting)
+        self._waiting = []
         self._index.write(rows)
         self._index.flush()
         self._synced = time.monotonic()
@@ -116,7 +120,8 @@ class Writer:
 
     def _sound_rows(self, finished: int) -> Rows:
         """Return the rows up to the first that a crash left torn, or without its record."""
-        rows, size = self._rows(), os.fstat(self._records.fileno()).st_size
+        rows = self._rows()
+        size = os.fstat(self._records.fileno()).st_size
         ends = record_end(rows)
         sound = (
             (rows["offset"] == np.append(0, ends[:-1])) & (rows["offset"] < ends) & (ends <= size)

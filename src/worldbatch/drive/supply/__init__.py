@@ -39,10 +39,13 @@ _FEW_TOWNS = 64  # which take a few megabytes, and are checked with the rest of 
 def supply_for(options: DriveOptions) -> Supply:
     if folder := _store_folder(options.scenes):
         return _from_store(Store(folder), options)
-    source, (first, stride), recipe = _source(options), shard_of(options), Recipe.of(options)
+    source = _source(options)
+    (first, stride) = shard_of(options)
+    recipe = Recipe.of(options)
     most = options.max_scenes
     if stride > 1 and len(entries := find_records(source)) >= stride:
-        source, most = entries[first::stride], most and -(-most // stride)
+        source = entries[first::stride]
+        most = most and -(-most // stride)
     scenes = tuple(load_scenes(source, most, options.seed, _required(options)))
     return Library(scenes, [prepare(scene, recipe) for scene in scenes], options)
 
@@ -87,7 +90,8 @@ def _source(options: DriveOptions) -> SceneSource:
 
 def _check_room_for_towns(options: DriveOptions) -> None:
     """Judge by a few towns whether all will fit: as scenes, as tables, and in the model."""
-    count, recipe = min(options.towns, options.max_scenes or options.towns), Recipe.of(options)
+    count = min(options.towns, options.max_scenes or options.towns)
+    recipe = Recipe.of(options)
     if count <= _FEW_TOWNS:
         return
     sample = _sample_of_towns()
@@ -117,10 +121,8 @@ def _store_folder(source: object) -> Path | None:
 
 
 def _from_store(store: Store, options: DriveOptions) -> Supply:
-    numbers, (first, stride) = (
-        subset(len(store), options.max_scenes, options.seed),
-        shard_of(options),
-    )
+    numbers = subset(len(store), options.max_scenes, options.seed)
+    (first, stride) = shard_of(options)
     scenes = StoredScenes(store, numbers[first::stride] if len(numbers) >= stride else numbers)
     index = store.rows[scenes.numbers]
     for feature in _required(options):

@@ -24,7 +24,8 @@ class Decks:
     """
 
     def __init__(self, sizes: Longs, nbytes: Longs, rows: int, seed: int) -> None:
-        worlds, ranked = count_worlds(sizes, rows), np.lexsort((nbytes, sizes))
+        worlds = count_worlds(sizes, rows)
+        ranked = np.lexsort((nbytes, sizes))
         self.bounds = np.arange(worlds + 1) * len(sizes) // worlds
         self.lengths = np.diff(self.bounds)
         decks = np.repeat(np.arange(worlds), self.lengths)

@@ -26,7 +26,8 @@ from worldbatch.drive.supply.errands import Errands
 from worldbatch.drive.supply.shelf import Shelf
 from worldbatch.drive.tables import SIZES, Bytes, Longs, Model, State
 
-_CELLS, _LISTED = SIZES.index("cells"), SIZES.index("listed")
+_CELLS = SIZES.index("cells")
+_LISTED = SIZES.index("listed")
 _OBJECTS = SIZES.index("objects")
 # These count each time that a scene is shown.
 _COUNTED = "objects_dropped", "agents_starting_in_violation", "objects_without_size"
@@ -40,13 +41,17 @@ class Feed(Supply):
     def __init__(
         self, scenes: StoredScenes, sizes: Longs, rows: int, options: DriveOptions
     ) -> None:
-        self.scenes, self._store, self._recipe = scenes, scenes.store, Recipe.of(options)
-        self._sizes, self._violators = scenes.store.rows["sizes"], scenes.store.rows["violators"]
+        self.scenes = scenes
+        self._store = scenes.store
+        self._recipe = Recipe.of(options)
+        self._sizes = scenes.store.rows["sizes"]
+        self._violators = scenes.store.rows["violators"]
         used = np.flatnonzero(sizes)
         index = scenes.store.rows[scenes.numbers[used]]
         self._decks = Decks(sizes[used], index["tables_bytes"], rows, options.seed)
         self._dealt = used[self._decks.cards]
-        self.rows, self.worlds = rows, len(self._decks.lengths)
+        self.rows = rows
+        self.worlds = len(self._decks.lengths)
         self.most_rows = int(self._decks.world_rows.max())
         needs = scenes.store.sizes(scenes.numbers[used])
         needs[:, _LISTED] = self._recipe.grid.most_listed(
@@ -54,7 +59,8 @@ class Feed(Supply):
         )
         self.shelf = Shelf(np.repeat(self._decks.largest(needs), 2, axis=0))
         self.is_layered = bool(index["is_layered"].any())
-        self.shortest_log, self.longest_log = int(index["steps"].min()), int(index["steps"].max())
+        self.shortest_log = int(index["steps"].min())
+        self.longest_log = int(index["steps"].max())
         self.numbers = np.full(2 * self.worlds, -1)
         self.counts = {
             "scenes_skipped": len(sizes) - len(used),
@@ -67,7 +73,8 @@ class Feed(Supply):
         self._must_look = False  # whether a world may have restarted since it was last seen
         self._is_ready_made = FITS_KERNELS and self._recipe == version_1.RECIPE
         self._restarts_at_once = options.autoreset_mode in ("same_step", "SameStep")
-        self._errands, self._locks = Errands(), [ForkSafeLock() for _ in self.numbers]
+        self._errands = Errands()
+        self._locks = [ForkSafeLock() for _ in self.numbers]
 
     def values(self) -> dict[str, int]:
         dealt = self.scenes.numbers[self._dealt]
@@ -100,7 +107,8 @@ class Feed(Supply):
     def before_reset(self, model: Model, state: State, runner: Runner) -> None:
         runner.download(("episode", "stream", "first_draw"))
         seeded = state.episode < 0
-        state.first_draw[seeded], self._episodes[seeded] = state.stream[seeded] >> 16, -1
+        state.first_draw[seeded] = state.stream[seeded] >> 16
+        self._episodes[seeded] = -1
         runner.upload(("first_draw",))
         self._must_look = True
         for world in np.flatnonzero(state.reset_wanted).tolist():
@@ -109,7 +117,8 @@ class Feed(Supply):
     def after_restore(self, model: Model, state: State, runner: Runner) -> None:
         for world, episode in enumerate(state.episode.tolist()):
             self._furnish(model, state, runner, world, episode)
-        self._episodes[:], self._must_look = -1, True
+        self._episodes[:] = -1
+        self._must_look = True
         self.look_ahead(model, state, runner)
 
     def look_ahead(self, model: Model, state: State, runner: Runner) -> None:
@@ -117,7 +126,8 @@ class Feed(Supply):
         if not self._must_look:
             return
         runner.download(("episode",))
-        rooms, later = [], []
+        rooms = []
+        later = []
         for world in (state.episode != self._episodes).nonzero()[0].tolist():
             self._is_ready[world] = False
             self._episodes[world] = episode = state.episode.item(world)
@@ -159,7 +169,8 @@ class Feed(Supply):
         with self._locks[room]:
             if (number := self._wanted[room]) == self.numbers.item(room):
                 return
-            stored, self.numbers[room] = self.scenes.numbers.item(number), -1
+            stored = self.scenes.numbers.item(number)
+            self.numbers[room] = -1
             if self._is_ready_made:
                 record = np.frombuffer(self._store.tables(stored), np.uint8)
                 _scatter(record, self._sections, self.shelf.starts[room], self._sizes[stored])

@@ -27,15 +27,14 @@ class Library(Supply):
             raise nobody_to_control(options, len(every))
         self.prepared = [every[number] for number in self.numbers]
         self._roster = Roster(sizes[self.numbers], options.num_envs)
-        self.rows, self.worlds, self.most_rows = (
-            self._roster.rows,
-            self._roster.worlds,
-            int(sizes.max()),
-        )
+        self.rows = self._roster.rows
+        self.worlds = self._roster.worlds
+        self.most_rows = int(sizes.max())
         self.shelf = Shelf(np.array([list(each.sizes.values()) for each in self.prepared]))
         self.is_layered = any(each.tables.is_layered[0] for each in self.prepared)
         logs = [int(each.tables.last_frame[0]) for each in self.prepared]
-        self.shortest_log, self.longest_log = min(logs), max(logs)
+        self.shortest_log = min(logs)
+        self.longest_log = max(logs)
         self.counts = {
             "scenes_skipped": len(every) - len(self.numbers),
             "objects_dropped": sum(each.dropped for each in every),
@@ -53,7 +52,8 @@ class Library(Supply):
         super().fill(model)
         roster = self._roster
         model.first_row[1:] = np.cumsum(roster.world_rows())
-        model.home_scene[:], model.pool[:] = roster.home_scenes(), roster.pools()
+        model.home_scene[:] = roster.home_scenes()
+        model.pool[:] = roster.pools()
         model.scenes_by_size[:] = roster.scenes_by_size()
         for room, prepared in enumerate(self.prepared):
             self.shelf.put(model, room, prepared.tables)

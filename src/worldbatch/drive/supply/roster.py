@@ -15,7 +15,8 @@ class Roster:
     """
 
     def __init__(self, sizes: Counts, rows: int | None) -> None:
-        self.sizes, ends = sizes, np.cumsum(sizes)
+        self.sizes = sizes
+        ends = np.cumsum(sizes)
         self.rows = rows or int(ends[-1])
         # Plain arithmetic, so that planning a huge batch takes no memory.
         rounds, rest = divmod(self.rows - 1, int(ends[-1]))

@@ -40,6 +40,7 @@ class Shelf:
 
     def parts(self, room: int) -> Iterator[tuple[str, slice]]:
         """Yield a room's range of each array."""
-        starts, sizes = self.starts[room].tolist(), self.rooms[room].tolist()
+        starts = self.starts[room].tolist()
+        sizes = self.rooms[room].tolist()
         for name, size in SIZE_OF.items():
             yield name, slice(starts[size], starts[size] + sizes[size])

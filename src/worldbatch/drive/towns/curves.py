@@ -85,7 +85,8 @@ def _bezier_weights(count: int) -> Points:
     return np.stack(columns, axis=1).astype(np.complex128)
 
 
-_SHORT_BEZIER, _LONG_BEZIER = _bezier_weights(7), _bezier_weights(21)
+_SHORT_BEZIER = _bezier_weights(7)
+_LONG_BEZIER = _bezier_weights(21)
 
 
 def join(start: Pose, end: Pose) -> Points:
@@ -101,7 +102,8 @@ def join(start: Pose, end: Pose) -> Points:
         last_leg = (chord / start.direction).imag / turn.imag
         if min(first_leg, last_leg) > 0:
             scale = 2 * first / (first_leg + last_leg)
-            first, last = scale * first_leg, scale * last_leg
+            first = scale * first_leg
+            last = scale * last_leg
     handles = start.point + first * start.direction, end.point - last * end.direction
     weights = _SHORT_BEZIER if abs(chord) < 5 else _LONG_BEZIER
     curve: Points = weights @ np.array([start.point, *handles, end.point])

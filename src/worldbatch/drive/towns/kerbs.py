@@ -73,10 +73,12 @@ def _add_side(chance: Chance, land: Land, plan: Plan, way: Way) -> None:
 
 def _kerb_with_bay(chance: Chance, way: Way) -> tuple[Points, _Span]:
     """Return a kerb that juts across a parking lane, or else falls back for a bus stop."""
-    profile, length = way.profile, way.spine.length
+    profile = way.profile
+    length = way.spine.length
     depth = 0.4 - profile.shoulder if profile.shoulder >= PARKING_WIDTH else 2.6
     first = chance.randint(2, length - 36)
-    last, taper = first + chance.randint(20, 34), chance.uniform(4, 9)
+    last = first + chance.randint(20, 34)
+    taper = chance.uniform(4, 9)
     along = np.arange(length + 1.0)
     bay = depth * smoothstep(np.minimum(along - first, last - along) / taper)
     return way.spine.shifted(-profile.half_width - bay), (first, last)
@@ -90,7 +92,8 @@ def _driveways(chance: Chance, land: Land, plan: Plan, way: Way) -> dict[_Span, 
     spacing = (16, 45) if way.profile.forward + way.profile.backward <= 2 else (30, 110)
     station = chance.randint(9, spacing[1])
     while station < way.spine.length - 9:
-        half_width, depth = chance.uniform(1.9, 3.3), chance.uniform(7.5, 12.0)
+        half_width = chance.uniform(1.9, 3.3)
+        depth = chance.uniform(7.5, 12.0)
         kerb = way.spine.pose(station).moved(left=-way.profile.half_width)
         mouth = kerb.turned(-math.pi / 2)
         ground = mouth.place([6.5, depth])
@@ -109,7 +112,8 @@ def _driveways(chance: Chance, land: Land, plan: Plan, way: Way) -> dict[_Span, 
 
 def _driveway_outline(before: complex, box: list[complex], after: complex) -> Points:
     """Return a kerb with wide corners at the street and tight ones at the far end."""
-    first, last = (box[0] + box[1]) / 2, (box[2] + box[3]) / 2
+    first = (box[0] + box[1]) / 2
+    last = (box[2] + box[3]) / 2
     return np.concatenate(
         (
             round_corners([before, box[0], first], _FLARE)[:-1],
@@ -146,7 +150,8 @@ def _median(chance: Chance, street: Way) -> Points:
 
 def _median_side(chance: Chance, way: Way, half_width: float) -> Points:
     """Return the side that oncoming traffic passes, perhaps with a pocket for its left turns."""
-    length, pocket = way.spine.length, np.zeros(way.spine.length + 1)
+    length = way.spine.length
+    pocket = np.zeros(way.spine.length + 1)
     if (
         half_width > 1.2
         and length > 40

@@ -34,7 +34,8 @@ def _pair_lanes(
 ) -> list[tuple[Lane, Lane]]:
     """Return which lane leads to which. Where the street goes on, only one lane turns off it."""
     if turn < -STRAIGHT:
-        sources, targets = sources[::-1], targets[::-1]
+        sources = sources[::-1]
+        targets = targets[::-1]
     if abs(turn) > STRAIGHT and goes_on:
         sources = sources[:1]
     return [(lane, targets[min(index, len(targets) - 1)]) for index, lane in enumerate(sources)]

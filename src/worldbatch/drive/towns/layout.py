@@ -202,7 +202,8 @@ def _setbacks(branches: list[_Branch], corner_radius: float) -> list[float]:
         if angle > 2.5:  # the two go on as one street
             continue
         for this, other in (pair, pair[::-1]):
-            own, crossing = branches[this].profile.half_width, branches[other].profile.half_width
+            own = branches[this].profile.half_width
+            crossing = branches[other].profile.half_width
             kerbs_meet = (crossing + own * math.cos(angle)) / math.sin(angle)
             setbacks[this] = max(setbacks[this], kerbs_meet + corner_radius)
     return setbacks

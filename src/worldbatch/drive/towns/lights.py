@@ -49,7 +49,8 @@ def _time_junction(chance: Chance, junction: Junction) -> None:
     change = chance.uniform(0.5, DURATION + _AMBER) if chance.happens(0.65) else math.inf
     if not major_first and chance.happens(0.5):  # a major road seldom waits for long
         change = chance.uniform(0.5, DURATION / 2)
-    first, second = Timing(-math.inf, change - _ALL_RED), Timing(change, math.inf)
+    first = Timing(-math.inf, change - _ALL_RED)
+    second = Timing(change, math.inf)
     for arm in junction.arms:
         along_major = abs((arm.end.direction / major.end.direction).imag) < 0.3
         for lane in arm.lanes:
@@ -96,5 +97,6 @@ class RedLights:
         onward = np.flatnonzero((motion.direction[steps] * self._frame[lines, 0]).real > 0)
         if not len(onward):
             return None
-        step, line = steps.item(onward[0]), lines.item(onward[0])
+        step = steps.item(onward[0])
+        line = lines.item(onward[0])
         return Breach(step, nose.item(line, step).real, self._timings[line])

@@ -54,7 +54,8 @@ def try_lot(chance: Chance, land: Land, plan: Plan, access: Way) -> bool:
 
 def _add_aisles(chance: Chance, plan: Plan, lot: _Lot, access: Way) -> None:
     stall_width = chance.uniform(2.55, 2.9)
-    fronts, backs = [], []
+    fronts = []
+    backs = []
     for left in lot.aisles:
         start = lot.entrance.moved(2 * _SETBACK, left)
         aisle = plan.add_street(straight(start, lot.length), _AISLE)

@@ -134,7 +134,8 @@ def _fastest_speeds(along: Floats, squared_limit: Floats, driver: Driver) -> Flo
     At constant acceleration the squared speed is linear in distance, so looking ahead to brake,
     and then back to speed up, are each a running minimum.
     """
-    braking, gaining = 2 * driver.braking * along, 2 * driver.acceleration * along
+    braking = 2 * driver.braking * along
+    gaining = 2 * driver.acceleration * along
     squared = np.minimum.accumulate((squared_limit + braking)[::-1])[::-1] - braking
     squared = np.minimum.accumulate(squared - gaining) + gaining
     return np.sqrt(np.maximum(squared, 0.0))

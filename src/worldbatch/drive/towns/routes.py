@@ -73,7 +73,8 @@ def out_of_spot(chance: Chance, spot: Spot) -> list[Lane]:
 
 def _lane_beside(chance: Chance, spot: Spot) -> Lane:
     """Return the lane next to a spot, or sometimes the one across a small street."""
-    near, far = spot.way.lanes, spot.way.opposite.lanes
+    near = spot.way.lanes
+    far = spot.way.opposite.lanes
     may_cross = len(far) == 1 and not (spot.parallel or spot.way.profile.median)
     return far[0] if not near or (may_cross and chance.happens(0.5)) else near[-1]
 

@@ -136,7 +136,8 @@ class Plan:
 
     def add_street(self, spine: Spine, profile: Profile) -> Way:
         """Add both directions of a street, and return the one along the spine."""
-        way, opposite = Way(spine, profile), Way(spine.reversed(), profile.reversed())
+        way = Way(spine, profile)
+        opposite = Way(spine.reversed(), profile.reversed())
         way.opposite, opposite.opposite = opposite, way
         self.streets.append(way)
         return way

@@ -25,7 +25,8 @@ def generate_town(seed: int, index: int) -> Scene:
     check_whole("seed", seed, least=0)
     check_whole("index", index, least=0)
     name = f"town-{seed}-{index}"
-    chance, land = Chance(name), Land()
+    chance = Chance(name)
+    land = Land()
 
     plan = grow_streets(chance, land)
     connect_lanes(plan)
@@ -121,7 +122,8 @@ def _to_lights(ids: dict[Lane, int]) -> list[Light]:
     lights: list[Light] = []
     for lane in ids:
         if lane.timing:
-            point, states = _to_xy(lane.points)[-1], light_states(lane.timing)
+            point = _to_xy(lane.points)[-1]
+            states = light_states(lane.timing)
             lights += [Light(point, states, ids[turn]) for turn in lane.successors]
     return lights
 

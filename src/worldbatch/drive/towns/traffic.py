@@ -79,10 +79,13 @@ class Traffic:
         if not len(others):
             return False
         gap = gaps[others, steps]
-        own, theirs = self._direction[new, steps].conj(), self._direction[others, steps].conj()
-        own_extent, their_extent = self._extent[new, steps], self._extent[others, steps]
+        own = self._direction[new, steps].conj()
+        theirs = self._direction[others, steps].conj()
+        own_extent = self._extent[new, steps]
+        their_extent = self._extent[others, steps]
         turn = own * theirs.conj()
-        cos, sin = np.abs(turn.real), np.abs(turn.imag)
+        cos = np.abs(turn.real)
+        sin = np.abs(turn.imag)
         clearance = np.maximum(
             _clearance(gap * own, own_extent, their_extent, cos, sin),
             _clearance(gap * theirs, their_extent, own_extent, cos, sin),
@@ -90,15 +93,18 @@ class Traffic:
         return bool(clearance.min() < 0)
 
     def _touches_edge(self, body: Body, motion: Motion) -> bool:
-        half_length, half_width = body.length / 2 + _EDGE_MARGIN, body.width / 2 + _EDGE_MARGIN
+        half_length = body.length / 2 + _EDGE_MARGIN
+        half_width = body.width / 2 + _EDGE_MARGIN
         if np.count_nonzero(motion.speed):
-            position, direction = motion.position[motion.valid], motion.direction[motion.valid]
+            position = motion.position[motion.valid]
+            direction = motion.direction[motion.valid]
             near = self._edge_points_along(position, direction, half_length, half_width)
             if not len(near):
                 return False
             local = (near - position[:, None]) * direction.conj()[:, None]
         else:
-            centre, reach = motion.position.item(0), half_length + half_width
+            centre = motion.position.item(0)
+            reach = half_length + half_width
             near = self._edge_points_between(centre.real - reach, centre.real + reach)
             local = (near - centre) * motion.direction.item(0).conjugate()
         return bool(((np.abs(local.real) < half_length) & (np.abs(local.imag) < half_width)).any())
@@ -114,7 +120,8 @@ class Traffic:
         reach = half_length + half_width
         points = self._edge_points_between(position.real.min() - reach, position.real.max() + reach)
         frame = direction.item(len(direction) // 2).conjugate()
-        track, left = (position * frame).imag, (points * frame).imag
+        track = (position * frame).imag
+        left = (points * frame).imag
         aside = half_width + half_length * np.abs((direction * frame).imag).max()
         near: Points = points[(left > track.min() - aside) & (left < track.max() + aside)]
         return near

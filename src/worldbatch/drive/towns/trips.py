@@ -115,7 +115,8 @@ class _Trips:
         if timing and timing.is_red(0.0):  # nobody is within the junction yet
             self._go(path, self._driver(), max(entry - self.chance.uniform(7, 30), 0.0))
         elif self.chance.happens(0.3):
-            start, wait = entry + self.chance.uniform(-3, 5), self.chance.uniform(0, 3)
+            start = entry + self.chance.uniform(-3, 5)
+            wait = self.chance.uniform(0, 3)
             self._go(path, self._driver(), max(start, 0.0), first_speed=0.0, wait=wait)
         else:
             start = entry + self.chance.uniform(-3.5 * lane.speed, 8)
@@ -125,7 +126,8 @@ class _Trips:
         """Move off from a stop line, one car after another."""
         lane = self.departures.draw()
         path, line = self._approach(lane)
-        driver, wait = self._driver(), self.chance.uniform(0, 3)
+        driver = self._driver()
+        wait = self.chance.uniform(0, 3)
         if lane.timing:
             wait = max(lane.timing.green, 0.0) + self.chance.uniform(0.3, 1.0)
         for _ in range(self.chance.randint(2, 5)):
@@ -138,7 +140,8 @@ class _Trips:
     def join_queue(self) -> None:
         """Brake for a stop line, one car behind another."""
         path, line = self._approach(self.halts.draw())
-        driver, distance = self._driver(), self.chance.uniform(3, 25)
+        driver = self._driver()
+        distance = self.chance.uniform(3, 25)
         for _ in range(self.chance.randint(1, 4)):
             body = vehicle(self.chance)
             stop = line - body.length / 2
@@ -168,7 +171,8 @@ class _Trips:
         spot = self.spots.draw()
         if route := routes.out_of_spot(self.chance, spot):
             path = Path(route)
-            start, wait = path.station_of(spot.pose.point), self.chance.uniform(0, 3)
+            start = path.station_of(spot.pose.point)
+            wait = self.chance.uniform(0, 3)
             motion = drive(path, self._driver(), start, first_speed=0.0, wait=wait)
             self.traffic.admit(car(self.chance), motion)
 
@@ -198,7 +202,8 @@ class _Trips:
         Returns the metres that it adds to that queue.
         """
         body = vehicle(self.chance)
-        motion, pause = drive(path, driver, start, None, first_speed, wait), None
+        motion = drive(path, driver, start, None, first_speed, wait)
+        pause = None
         if motion and (pause := self._pause(body, path, motion, queue)):
             motion = drive(path, driver, start, None, first_speed, wait, pause)
         motion = motion and motion.seen(*seen)

@@ -51,7 +51,8 @@ def site_of(cargo: Cargo, limits: Limits, overhang: float) -> Site:
     reach = overhang + limits.gap
     floor = Ledge(0 - overhang, 0 - overhang, limits.length + reach, limits.width + reach, 0.0)
     pieces = cargo.pieces[cargo.quantity[cargo.kind] > 0]
-    level, upright = pieces[:, :2].ravel() + limits.gap, pieces[:, 2]
+    level = pieces[:, :2].ravel() + limits.gap
+    upright = pieces[:, 2]
     longest = max(floor.x_end - floor.x, floor.y_end - floor.y, limits.height)
     cell = max(float(np.gcd.reduce(np.append(level, upright).astype(int))), longest / _CELLS)
     offcuts = [cell * _offcuts(sides / cell, int(longest / cell) + 1) for sides in (level, upright)]
@@ -78,9 +79,13 @@ def fill_with_blocks(
     blocks, which is less than that of the ranks if one of them asked for too much.
     """
     clear(stack)
-    cargo, totals = site.cargo, stack.totals[0]
-    left, ledges, blocks = cargo.quantity.copy(), [site.floor], [Block(0.0, 0, 0, 0, 0)]
-    worth, steps = 0.0, 0
+    cargo = site.cargo
+    totals = stack.totals[0]
+    left = cargo.quantity.copy()
+    ledges = [site.floor]
+    blocks = [Block(0.0, 0, 0, 0, 0)]
+    worth = 0.0
+    steps = 0
     while ledges:
         ledge = take(ledges, _nearest_corner(ledges, site.floor))
         _list_blocks(site, stack, left, ledge, blocks)
@@ -98,7 +103,8 @@ def fill_with_blocks(
             base = _base(site, stack.limits, ledge, block)
             layers = _build(stack, spare, piece_of(cargo, block.piece), block, base)
             if layers:
-                kind, count = cargo.kind[block.piece], totals["boxes"] - before
+                kind = cargo.kind[block.piece]
+                count = totals["boxes"] - before
                 loaded[before : before + count] = block.piece
                 left[kind] -= count
                 worth += count * cargo.worth[kind]
@@ -113,13 +119,15 @@ def fill_with_blocks(
 @on_lists
 def _nearest_corner(ledges: list[Ledge], floor: Ledge) -> int:
     """Filling from the floor's corners inwards keeps the free space in one piece."""
-    best, nearest = 0, (math.inf, 0.0)
+    best = 0
+    nearest = (math.inf, 0.0)
     for index, ledge in enumerate(ledges):
         along = min(ledge.x - floor.x, floor.x_end - ledge.x_end)
         across = min(ledge.y - floor.y, floor.y_end - ledge.y_end)
         key = (along + across + ledge.z, (ledge.x - ledge.x_end) * (ledge.y_end - ledge.y))
         if key < nearest:
-            best, nearest = index, key
+            best = index
+            nearest = key
     return best
 
 
@@ -129,12 +137,14 @@ def _list_blocks(
 ) -> None:
     """List for each piece the blocks that fill a ledge along one axis, then the next."""
     blocks.clear()
-    limits, cargo = stack.limits, site.cargo
+    limits = stack.limits
+    cargo = site.cargo
     room = (ledge.x_end - ledge.x, ledge.y_end - ledge.y, limits.height - ledge.z)
     payload = limits.max_weight - stack.totals[0]["weight"]
     shape = np.empty(3, np.int64)
     for index in range(len(cargo.pieces)):
-        piece, count = piece_of(cargo, index), left[cargo.kind[index]]
+        piece = piece_of(cargo, index)
+        count = left[cargo.kind[index]]
         pitch = (piece.length + limits.gap, piece.width + limits.gap, piece.height)
         if not count or pitch[0] > room[0] or pitch[1] > room[1] or pitch[2] > room[2]:
             continue
@@ -205,7 +215,8 @@ def _take_best(blocks: list[Block]) -> Block:
     for index in range(len(blocks)):
         if blocks[index].score > blocks[best].score:
             best = index
-    taken, blocks[best] = blocks[best], blocks[-1]
+    taken = blocks[best]
+    blocks[best] = blocks[-1]
     blocks.pop()
     return taken
 
@@ -213,7 +224,8 @@ def _take_best(blocks: list[Block]) -> Block:
 @stage
 def _base(site: Site, limits: Limits, ledge: Ledge, block: Block) -> Ledge:
     """Return where a block stands: in the ledge's corner that is nearest to one of the floor's."""
-    piece, floor = piece_of(site.cargo, block.piece), site.floor
+    piece = piece_of(site.cargo, block.piece)
+    floor = site.floor
     length = block.columns * (piece.length + limits.gap)
     width = block.rows * (piece.width + limits.gap)
     x = ledge.x if ledge.x - floor.x <= floor.x_end - ledge.x_end else ledge.x_end - length

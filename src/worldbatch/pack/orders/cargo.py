@@ -32,7 +32,8 @@ class Fill(NamedTuple):
 
 def cargo_of(kinds: Sequence[Sequence[Piece]], counts: Sequence[int], limits: Limits) -> Cargo:
     ways = [len(pieces) for pieces in kinds]
-    room, payload = math.prod(limits[:3]), limits.max_weight or math.inf
+    room = math.prod(limits[:3])
+    payload = limits.max_weight or math.inf
     return Cargo(
         pieces=np.array([piece for pieces in kinds for piece in pieces]),
         kind=np.repeat(np.arange(len(kinds)), ways),
@@ -46,7 +47,8 @@ def cargo_of(kinds: Sequence[Sequence[Piece]], counts: Sequence[int], limits: Li
 
 def part_of(cargo: Cargo, kinds: NDArray[np.intp]) -> tuple[Cargo, NDArray[np.intp]]:
     """Return the cargo of some kinds, in rising order, and its pieces' places in the whole."""
-    places, ways = np.flatnonzero(np.isin(cargo.kind, kinds)), np.diff(cargo.first_piece)[kinds]
+    places = np.flatnonzero(np.isin(cargo.kind, kinds))
+    ways = np.diff(cargo.first_piece)[kinds]
     part = Cargo(
         pieces=cargo.pieces[places],
         kind=np.repeat(np.arange(len(kinds)), ways),

@@ -11,7 +11,8 @@ from worldbatch.pack.orders.order import Plan
 from worldbatch.view import Picture
 
 MOST_BOXES = 10_000  # in a film that gives each its own step
-_MOST_STEPS, _MOST_STEPS_A_BIN = 600, 200  # in a summary
+_MOST_STEPS = 600  # in a summary
+_MOST_STEPS_A_BIN = 200  # in a summary
 _MOST_BINS_SHOWN = 60  # side by side
 _MOST_FILLS_LISTED = 6  # in their caption
 

@@ -54,17 +54,20 @@ def join(ledges: list[Ledge], top: Ledge) -> None:
             if old.z != new.z or min(along, across) < 0:
                 continue
             if across > 0:
-                y, y_end = max(old.y, new.y), min(old.y_end, new.y_end)
+                y = max(old.y, new.y)
+                y_end = min(old.y_end, new.y_end)
                 waiting.append(Ledge(min(old.x, new.x), y, max(old.x_end, new.x_end), y_end, new.z))
             if along > 0:
-                x, x_end = max(old.x, new.x), min(old.x_end, new.x_end)
+                x = max(old.x, new.x)
+                x_end = min(old.x_end, new.x_end)
                 waiting.append(Ledge(x, min(old.y, new.y), x_end, max(old.y_end, new.y_end), new.z))
 
 
 @on_lists
 def take(ledges: list[Ledge], index: int) -> Ledge:
     """Remove a ledge, and let the last one have its place."""
-    taken, ledges[index] = ledges[index], ledges[-1]
+    taken = ledges[index]
+    ledges[index] = ledges[-1]
     ledges.pop()
     return taken
 

@@ -96,7 +96,8 @@ class Load:
         if fault := self.check(box, spot):
             raise InputError(f"a box of {box.size} cannot go to {spot.position}: {fault}")
         if len(self) == len(self._stack.boxes):
-            full, self._stack = self._stack, kernels.empty_stack(self._stack.limits, 2 * len(self))
+            full = self._stack
+            self._stack = kernels.empty_stack(self._stack.limits, 2 * len(self))
             kernels.copy_into(self._stack, full)
             self._stack.bearing[: len(self)] = full.bearing[: len(self)]
         piece = self._ruler.piece(box, spot.orientation)

@@ -22,7 +22,8 @@ Kind: TypeAlias = tuple[Piece, ...]
 _WORK = 2.5e8  # for an order at an effort of 1: about a second
 _LIDS = 4  # heights at which the last bin is tried, to make it low
 # A bin is filled from the first so many kinds, or from as many more as would fill so many bins.
-_KINDS_AT_HAND, _BINS_AT_HAND = 1024, 2
+_KINDS_AT_HAND = 1024
+_BINS_AT_HAND = 2
 
 
 def plan_order(order: Order, *, effort: float = 1.0) -> Plan:
@@ -108,7 +109,8 @@ def _next_fill(cargo: Cargo, limits: Limits, work: float) -> Fill:
     search = _best_search(cargo, limits, work)
     if not search.complete:
         return search.best
-    fill, volumes = search.best, cargo.pieces[cargo.first_piece[:-1], :3].prod(axis=1)
+    fill = search.best
+    volumes = cargo.pieces[cargo.first_piece[:-1], :3].prod(axis=1)
     too_low = cargo.quantity @ volumes / (limits.length * limits.width)
     for _ in range(_LIDS):
         if too_low >= fill.height:

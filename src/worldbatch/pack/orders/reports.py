@@ -51,7 +51,8 @@ def as_csv(plans: Sequence[Plan]) -> bytes:
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(_CSV_HEADER.split(","))
     for plan in plans:
-        order, units = csv_cell(plan.order.id), (plan.order.length_unit, plan.order.weight_unit)
+        order = csv_cell(plan.order.id)
+        units = (plan.order.length_unit, plan.order.weight_unit)
         for number, load in enumerate(plan.bins, start=1):
             for step, (box, spot) in enumerate(zip(load.boxes, load.spots, strict=True), start=1):
                 placed = (order, number, step, csv_cell(box.name), *spot.position, *spot.size)

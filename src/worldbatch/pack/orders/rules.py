@@ -17,7 +17,9 @@ ORIENTATIONS = ((0, 1, 2), (1, 0, 2), (0, 2, 1), (2, 0, 1), (1, 2, 0), (2, 1, 0)
 THIS_SIDE_UP = (False, False, True)
 ANY_SIDE_UP = (True, True, True)
 
-_SMALLEST, _LARGEST = 1e-9, 1e12  # far beyond any unit in use, and their cubes stay finite
+# far beyond any unit in use, and their cubes stay finite
+_SMALLEST = 1e-9
+_LARGEST = 1e12
 
 
 @dataclass(frozen=True, kw_only=True)

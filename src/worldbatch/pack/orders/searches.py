@@ -24,7 +24,8 @@ class Search(abc.ABC):
     """Tries one fill after another, and keeps the best."""
 
     def __init__(self, cargo: Cargo, limits: Limits) -> None:
-        self._cargo, self._boxes = cargo, int(cargo.quantity.sum())
+        self._cargo = cargo
+        self._boxes = int(cargo.quantity.sum())
         self._stack = empty_stack(limits, self._boxes)
         self._loaded = np.zeros(self._boxes, np.int64)
         self._tries = self._explore()
@@ -64,7 +65,8 @@ class BlockSearch(Search):
         self._known: dict[tuple[int, ...], tuple[float, int]] = {}
 
     def _explore(self) -> Iterator[float]:
-        width, known = 1, -1
+        width = 1
+        known = -1
         while len(self._known) > known:
             known = len(self._known)
             yield from self._beam(width)
@@ -103,7 +105,9 @@ class SequenceSearch(Search):
 
     def _explore(self) -> Iterator[float]:
         random = np.random.default_rng(0)
-        best, best_sequence, best_taste = -1.0, np.zeros(0, np.int64), Taste()
+        best = -1.0
+        best_sequence = np.zeros(0, np.int64)
+        best_taste = Taste()
         starts = list(itertools.product(self._starts(), (Taste(), _LOW_FIRST)))
         for attempt in range(len(starts) + self._boxes**3):
             if attempt < len(starts):
@@ -112,7 +116,9 @@ class SequenceSearch(Search):
                 sequence, taste = _varied(best_sequence, best_taste, random)
             worth = _fill_in_sequence(self._cargo, sequence, taste, self._stack, self._loaded)
             if round(worth, _SAME) >= best:
-                best, best_sequence, best_taste = round(worth, _SAME), sequence, taste
+                best = round(worth, _SAME)
+                best_sequence = sequence
+                best_taste = taste
             yield worth
 
     def _starts(self) -> list[NDArray[np.int64]]:
@@ -129,7 +135,8 @@ def _varied(
     sequence: NDArray[np.int64], taste: Taste, random: np.random.Generator
 ) -> tuple[NDArray[np.int64], Taste]:
     """Return a neighbour: another taste, two boxes swapped, or a run of boxes moved."""
-    chance, sequence = random.random(), sequence.copy()
+    chance = random.random()
+    sequence = sequence.copy()
     first, last = sorted(random.integers(len(sequence), size=2).tolist())
     if chance < 0.2:
         return sequence, Taste(*(taste * random.lognormal(0, 0.4, len(taste))).tolist())
@@ -147,17 +154,21 @@ def _fill_in_sequence(
     """Fill a bin afresh, passing over the boxes that find no spot. Return the others' worth."""
     clear(stack)
     only_records = np.bool_(True)  # a literal would make Numba compile `find_spots` a second time
-    worth, refused, end = 0.0, -1, stack.totals[0]["work"] + _LONGEST_FILL
+    worth = 0.0
+    refused = -1
+    end = stack.totals[0]["work"] + _LONGEST_FILL
     for kind in kinds:
         if stack.totals[0]["work"] > end:
             break
         if kind == refused:
             continue
-        best, best_piece = (-math.inf, 0.0, 0.0, 0.0), -1
+        best = (-math.inf, 0.0, 0.0, 0.0)
+        best_piece = -1
         for index in range(cargo.first_piece[kind], cargo.first_piece[kind + 1]):
             spots = find_spots(stack, piece_of(cargo, index), taste, only_records)
             if spots and spots[-1][0] > best[0]:
-                best, best_piece = spots[-1], index
+                best = spots[-1]
+                best_piece = index
         refused = kind if best_piece < 0 else -1
         if best_piece >= 0:
             loaded[stack.totals[0]["boxes"]] = best_piece

@@ -62,8 +62,11 @@ def find_spots(
 
     A spot that rests on several boxes comes up once for each.
     """
-    limits, totals = stack.limits, stack.totals[0]
-    spots, record = [(0.0, 0.0, 0.0, 0.0)], -math.inf  # the first only gives Numba the list's type
+    limits = stack.limits
+    totals = stack.totals[0]
+    # the first only gives Numba the list's type
+    spots = [(0.0, 0.0, 0.0, 0.0)]
+    record = -math.inf
     spots.pop()
     if is_too_heavy(stack, piece.weight):
         return spots
@@ -111,7 +114,9 @@ def _level(stack: Stack, index: int) -> Level:
 @stage
 def _list_around(stack: Stack, piece: Piece, level: Level, out: NDArray[np.int64]) -> int:
     """List the boxes that could carry a piece on a level, or stand beside it. Return the count."""
-    limits, totals, count = stack.limits, stack.totals[0], 0
+    limits = stack.limits
+    totals = stack.totals[0]
+    count = 0
     looked_at = totals["exposed"] if level.z else totals["boxes"]
     totals["work"] += looked_at + 10
     for turn in range(looked_at):
@@ -146,7 +151,8 @@ def _list_starts(
     out: NDArray[np.float64],
 ) -> int:
     """List where a side may start (at a wall, on a box or beside one), and return the count."""
-    limits, count = stack.limits, 0
+    limits = stack.limits
+    count = 0
     floor = limits.length if along_x else limits.width
     low, high = (level.x, level.x_end) if along_x else (level.y, level.y_end)
     first = max(-limits.overhang, low - side + 1)
@@ -200,7 +206,8 @@ def _list_strip(
 def _score(
     stack: Stack, near: NDArray[np.int64], piece: Piece, taste: Taste, x: float, y: float, z: float
 ) -> float:
-    limits, outline = stack.limits, 2 * (piece.length + piece.width)
+    limits = stack.limits
+    outline = 2 * (piece.length + piece.width)
     walls = piece.width * (int(x <= 0) + int(x + piece.length >= limits.length))
     walls += piece.length * (int(y <= 0) + int(y + piece.width >= limits.width))
     touched, level = _neighbours(stack, near, piece, x, y, z)
@@ -233,7 +240,8 @@ def _snugness(
 @stage
 def _tiled(stack: Stack, start: float, side: float, floor: float) -> float:
     """Return the share of a floor's side that a row of equal boxes through this one covers."""
-    overhang, pitch = stack.limits.overhang, side + stack.limits.gap
+    overhang = stack.limits.overhang
+    pitch = side + stack.limits.gap
     before = math.floor((start + overhang) / pitch)
     after = math.floor((floor + overhang - start - side) / pitch)
     return (before + 1 + after) * side / floor
@@ -244,7 +252,8 @@ def _neighbours(
     stack: Stack, near: NDArray[np.int64], piece: Piece, x: float, y: float, z: float
 ) -> tuple[float, float]:
     """Return the length of outline that boxes touch, weighted by height, and that level ones do."""
-    limits, top = stack.limits, z + piece.height
+    limits = stack.limits
+    top = z + piece.height
     touched = level = 0.0
     for index in near:
         box = stack.boxes[index]

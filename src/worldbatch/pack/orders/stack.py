@@ -120,7 +120,8 @@ def shared_area(box: Any, x: float, y: float, x_end: float, y_end: float) -> flo
 @stage
 def landing(stack: Stack, near: NDArray[np.int64], piece: Piece, x: float, y: float) -> float:
     """Return the height at which a lowered piece meets a box of `near`, or comes too close."""
-    gap, z = stack.limits.gap, 0.0
+    gap = stack.limits.gap
+    z = 0.0
     for index in near:
         box = stack.boxes[index]
         along = overlap(box["x"], box["x_end"], x, x + piece.length)
@@ -134,11 +135,16 @@ def support(
     stack: Stack, near: NDArray[np.int64], piece: Piece, x: float, y: float, z: float
 ) -> float:
     """Return the share of a piece's base that is supported, or 0 if it touches nothing."""
-    limits, x_end, y_end = stack.limits, x + piece.length, y + piece.width
+    limits = stack.limits
+    x_end = x + piece.length
+    y_end = y + piece.width
     if z == 0:
-        along, across = overlap(0.0, limits.length, x, x_end), overlap(0.0, limits.width, y, y_end)
+        along = overlap(0.0, limits.length, x, x_end)
+        across = overlap(0.0, limits.width, y, y_end)
         return max(along, 0.0) * max(across, 0.0) / (piece.length * piece.width)
-    touching, close, thin = 0.0, 0.0, False
+    touching = 0.0
+    close = 0.0
+    thin = False
     for index in near:
         box = stack.boxes[index]
         if 0 <= z - box["top"] <= limits.height_tolerance:
@@ -166,7 +172,9 @@ def _find_bearing(
     non-negative contact forces all the way down. Such sets of forces add up, so if every box's
     centre lies in its polygon, the whole stack is in static equilibrium whatever the boxes weigh.
     """
-    limits, x_end, y_end = stack.limits, x + piece.length, y + piece.width
+    limits = stack.limits
+    x_end = x + piece.length
+    y_end = y + piece.width
     bearing = stack.bearing[stack.totals[0]["boxes"]]
     polygons.clear(bearing)
     if z == 0:
@@ -195,7 +203,8 @@ def tips(stack: Stack, near: NDArray[np.int64], piece: Piece, x: float, y: float
         return False
     _find_bearing(stack, near, piece, x, y, z)
     bearing = stack.bearing[stack.totals[0]["boxes"]]
-    centre_x, centre_y = x + piece.length / 2, y + piece.width / 2
+    centre_x = x + piece.length / 2
+    centre_y = y + piece.width / 2
     return not polygons.holds(
         bearing, centre_x, centre_y, _MARGIN * piece.length, _MARGIN * piece.width
     )
@@ -211,13 +220,15 @@ def _mark_supports(
     stack: Stack, among: range, x: float, y: float, z: float, x_end: float, y_end: float
 ) -> tuple[int, int]:
     """Mark the boxes that a base rests on, and return the narrowest range that holds them."""
-    first, end = 0, 0
+    first = 0
+    end = 0
     for index in among:
         box = stack.boxes[index]
         close = 0 <= z - box["top"] <= stack.limits.height_tolerance
         if close and shared_area(box, x, y, x_end, y_end) > 0:
             stack.carrying[index] = True
-            first, end = first if end else index, index + 1
+            first = first if end else index
+            end = index + 1
     stack.totals[0]["work"] += len(among)
     return first, end
 
@@ -254,7 +265,8 @@ def crushes(stack: Stack, piece: Piece, x: float, y: float, z: float) -> bool:
 @host_kernel
 def judge(stack: Stack, piece: Piece, x: float, y: float) -> tuple[int, float]:
     """Lower a piece. Return `LEGAL` or the rule that it breaks, and the height of its base."""
-    limits, near = stack.limits, stack.exposed[: stack.totals[0]["exposed"]]
+    limits = stack.limits
+    near = stack.exposed[: stack.totals[0]["exposed"]]
     stack.totals[0]["work"] += 3 * len(near) + 20
     z = landing(stack, near, piece, x, y)
     reach = max(-x, -y, x + piece.length - limits.length, y + piece.width - limits.width)
@@ -282,10 +294,14 @@ def put(stack: Stack, piece: Piece, x: float, y: float, z: float) -> None:
         if stack.carrying[index]:
             stack.boxes[index]["spare"] -= piece.weight
     box = stack.boxes[totals["boxes"]]
-    box["first_support"], box["supports_end"] = first, end
-    box["x"], box["x_end"] = x, x + piece.length
-    box["y"], box["y_end"] = y, y + piece.width
-    box["z"], box["top"] = z, z + piece.height
+    box["first_support"] = first
+    box["supports_end"] = end
+    box["x"] = x
+    box["x_end"] = x + piece.length
+    box["y"] = y
+    box["y_end"] = y + piece.width
+    box["z"] = z
+    box["top"] = z + piece.height
     box["spare"] = piece.max_load * (1 + _ROUNDING)
     box["bare"] = piece.length * piece.width
     _hide_beneath(stack, box)

@@ -15,7 +15,8 @@ from worldbatch.pack.orders.rules import ORIENTATIONS, Box, Size, plain
 from worldbatch.pack.planner.forecasts import Items
 from worldbatch.pack.planner.grid import Situation
 
-MOST_FLOOR_CELLS, MOST_LAYERS = 1024, 128
+MOST_FLOOR_CELLS = 1024
+MOST_LAYERS = 128
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Grid:
         self, loads: Sequence[Load], last: int | None, known: Sequence[Box], seen: Iterable[Box]
     ) -> Situation:
         """Describe bins in cells. `last` is the place in `loads` of the one last added to."""
-        heights, last_box = np.zeros((len(loads), *self.bin[:2]), np.int16), np.zeros(7, np.int16)
+        heights = np.zeros((len(loads), *self.bin[:2]), np.int16)
+        last_box = np.zeros(7, np.int16)
         volume = 0
         for index, load in enumerate(loads):
             boxes = self._cells([(*spot.position, *spot.size) for spot in load.spots]).tolist()

@@ -25,17 +25,20 @@ def choose(
     seed: int,
 ) -> tuple[int, Spot] | None:
     """Return a place in `loads` and a spot for the first known box. Earlier bins come first."""
-    box, upcoming = known[0], known[1 : _LONGEST_PREVIEW + 1]
+    box = known[0]
+    upcoming = known[1 : _LONGEST_PREVIEW + 1]
     options = [(index, spot) for index, load in enumerate(loads) for spot in load.candidates(box)]
     mean_volume = math.fsum(each.volume for each in seen) / len(seen)
     free = sum((1 - load.utilisation) * math.prod(load.size) for load in loads)
     guessed = _ENDGAME if free <= _ENDGAME * mean_volume else 0
     if len(options) < 2 or not (upcoming or guessed):
         return options[0] if options else None
-    rng, frozen = np.random.default_rng([seed, sum(map(len, loads))]), pickle.dumps(loads)
+    rng = np.random.default_rng([seed, sum(map(len, loads))])
+    frozen = pickle.dumps(loads)
 
     def outcome(option: int, future: Sequence[Box]) -> float:
-        copies, (index, spot) = pickle.loads(frozen), options[option]
+        copies = pickle.loads(frozen)
+        (index, spot) = options[option]
         copies[index].add(box, spot)
         return _volume_packed(copies, future) / mean_volume
 

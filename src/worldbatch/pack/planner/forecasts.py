@@ -65,8 +65,10 @@ class Continued:
         kinds = _kinds(sequences[owners, places])
         so_far = volumes(sequences).cumsum(axis=1)[owners, places]
         order = np.lexsort((so_far, kinds))
-        self._owners, self._places = owners[order], places[order]
-        self._kinds, self._volumes = kinds[order], so_far[order]
+        self._owners = owners[order]
+        self._places = places[order]
+        self._kinds = kinds[order]
+        self._volumes = so_far[order]
         self.mean_volume = float(volumes(sequences).sum() / len(order))
 
     def draw(
@@ -74,7 +76,8 @@ class Continued:
     ) -> Items:
         first, end = np.searchsorted(self._kinds, _kinds(last) + np.arange(2))
         if first == end:
-            first, end = 0, len(self._kinds)
+            first = 0
+            end = len(self._kinds)
         nearest = np.argsort(abs(self._volumes[first:end] - volume), kind="stable")[:_NEIGHBOURS]
         picks = first + rng.choice(nearest, shape[0])
         places = self._places[picks, None] + 1 + np.arange(shape[1])

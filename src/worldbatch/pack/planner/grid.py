@@ -73,7 +73,8 @@ class GridPlanner:
             kept = np.array([allowed(action) for action in lines[:, 0, 0].tolist()])
             if not kept.any():
                 return next(filter(allowed, rollouts.legal_actions().tolist()), None)
-            lines, scores = lines[kept], scores[kept]
+            lines = lines[kept]
+            scores = scores[kept]
         if len(lines) < 2:
             return int(lines[0, 0, 0]) if len(lines) else None
 
@@ -94,7 +95,8 @@ class GridPlanner:
             )
             return volumes.reshape(-1, count) / forecast.mean_volume
 
-        trust, budget = TRUST[self._kind], self._budget
+        trust = TRUST[self._kind]
+        budget = self._budget
         if not guessed:
             trust /= len(situation.known) ** 2  # the score knows of one item only
             return int(lines[search.best_of_known(scores.astype(float), play, budget, trust), 0, 0])

@@ -223,7 +223,8 @@ class Packer:
 
     def _chosen_stability(self) -> Stability | None:
         """Return the env's rule that every box must keep, if any."""
-        settings, grid = self.settings, self._unit_grid
+        settings = self.settings
+        grid = self._unit_grid
         if settings.stability is None:
             in_cells = grid and grid.is_small and settings.min_support is None
             return "paper" if in_cells and not settings.keeps_distances else None
@@ -243,7 +244,8 @@ class Packer:
 
     def _choose(self, known: list[Box]) -> tuple[int, Spot] | None:
         """Return a place among the open bins, and a spot there."""
-        loads, box = list(self._loads.values()), known[0]
+        loads = list(self._loads.values())
+        box = known[0]
         likely = self._examples or [*self._seen[-_MEMORY:], *known]
         if grid := self._grid_for(box, [*known, *likely]):
             count = orientation_count(self.settings.rotation)
@@ -279,7 +281,8 @@ class Packer:
 
     def _planner(self, grid: Grid) -> GridPlanner:
         if grid not in self._planners:
-            settings, named = self.settings, grid.cell == 1 and is_generator(self.settings.items)
+            settings = self.settings
+            named = grid.cell == 1 and is_generator(self.settings.items)
             shared = ("bins", "rotation", "min_item", "max_item", "seed")
             options = PackOptions.parse(
                 {name: getattr(settings, name) for name in shared}

@@ -31,10 +31,12 @@ class PlannerPolicy:
         self._seen: list[list[Items]] = [[] for _ in range(env.num_envs)]
 
     def __call__(self, obs: Any, info: Mapping[str, Any]) -> NDArray[np.int64]:
-        heights, actions = self._env.heights(), np.zeros(self._env.num_envs, np.int64)
+        heights = self._env.heights()
+        actions = np.zeros(self._env.num_envs, np.int64)
         last_boxes, items, volumes, counts = self._env.read("last_box", "items", "volume", "count")
         for row in np.flatnonzero(info["active"]):
-            known, past = items[row][items[row, :, 0] > 0], self._seen[row][: counts[row]]
+            known = items[row][items[row, :, 0] > 0]
+            past = self._seen[row][: counts[row]]
             self._seen[row] = [*past, known[0]]
             seen = np.array([*past, *known])
             situation = Situation(heights[row], last_boxes[row], known, seen, int(volumes[row]))

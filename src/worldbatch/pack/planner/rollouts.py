@@ -58,7 +58,9 @@ def make_move(model: Model, state: State, row: int) -> None:
 @stage
 def weigh(model: Model, state: State, row: int) -> None:
     """Score the candidates, and choose the best. Rows run in turn, so they share scratch."""
-    best, count, scores = 0, state.candidate_count[row], state.scores[row]
+    best = 0
+    count = state.candidate_count[row]
+    scores = state.scores[row]
     if count > 1 or (count and state.count[row] < DEPTH):  # a forced move counts in a line
         describe_candidates(model, state, row, state.features, state.summary)
         for first in range(0, count, lanes.width()):
@@ -113,7 +115,8 @@ class Rollouts:
 
     def extend(self, lines: Ints) -> tuple[NDArray[np.intp], Ints, Floats]:
         """Continue up to `ROWS` lines by a move. Return the parents, the lines and its scores."""
-        state, rows = self._state, len(lines)
+        state = self._state
+        rows = len(lines)
         self._follow(lines)
         self._runner.run("look")
         present = np.arange(state.scores.shape[1]) < state.candidate_count[:rows, None]
@@ -131,7 +134,8 @@ class Rollouts:
 
         A rollout that placed all of these is credited with the room that it leaves open.
         """
-        state, volumes = self._state, []
+        state = self._state
+        volumes = []
         for first in range(0, len(lines), ROWS):
             rows = min(len(lines) - first, ROWS)
             self._follow(lines[first : first + ROWS], guesses[first : first + ROWS])
@@ -142,11 +146,15 @@ class Rollouts:
 
     def _follow(self, lines: Ints, guesses: NDArray[np.int16] = _NO_GUESSES) -> None:
         """Give each line a row, and make its moves there."""
-        state, rows, (heights, last_box, known) = self._state, len(lines), self._root
+        state = self._state
+        rows = len(lines)
+        (heights, last_box, known) = self._root
         state.heights[:rows, :, : self._cells] = heights
-        state.last_box[:rows], state.items[:rows, 0] = last_box, known[0]
+        state.last_box[:rows] = last_box
+        state.items[:rows, 0] = known[0]
         state.volume[:rows] = state.count[:rows] = state.futures[:rows] = 0
-        state.status[:rows], state.status[rows:] = LIVE, IDLE
+        state.status[:rows] = LIVE
+        state.status[rows:] = IDLE
         upcoming = len(known) - 1
         state.futures[:rows, :upcoming] = known[1:]
         state.futures[:rows, upcoming : upcoming + guesses.shape[1]] = guesses

@@ -76,9 +76,16 @@ def _apply(layer: Floats, inputs: Floats, outputs: Floats) -> None:
     for group in range(0, HIDDEN, _GROUP):
         a = b = c = d = e = f = g = h = zero
         for index in range(len(layer) - 1):
-            x, w = lanes.load(inputs, (index, 0)), layer[index, group:]
-            a, b, c, d = a + x * w[0], b + x * w[1], c + x * w[2], d + x * w[3]
-            e, f, g, h = e + x * w[4], f + x * w[5], g + x * w[6], h + x * w[7]
+            x = lanes.load(inputs, (index, 0))
+            w = layer[index, group:]
+            a = a + x * w[0]
+            b = b + x * w[1]
+            c = c + x * w[2]
+            d = d + x * w[3]
+            e = e + x * w[4]
+            f = f + x * w[5]
+            g = g + x * w[6]
+            h = h + x * w[7]
         for unit, total in enumerate((a, b, c, d, e, f, g, h)):
             output = lanes.maximum(total + layer[len(layer) - 1, group + unit], zero)
             lanes.store(outputs, (group + unit, 0), output)

@@ -28,7 +28,8 @@ def best_candidate(
     """
     field = np.argsort(-scores, kind="stable")
     field = field[trust * (scores[field[0]] - scores[field]) <= _HOPELESS]
-    totals, futures = np.zeros(len(scores)), 0
+    totals = np.zeros(len(scores))
+    futures = 0
     sizes = _FIELDS if moves is None else _LINE_FIELDS
     firsts = np.arange(len(scores)) if moves is None else moves
     for rounds_left, size in zip(range(len(sizes), 0, -1), sizes, strict=True):
@@ -37,7 +38,8 @@ def best_candidate(
         if (firsts[field] == firsts[field[0]]).all() or not count:
             continue
         totals[field] += play(field, count).sum(axis=1)
-        futures, budget = futures + count, budget - count * size
+        futures = futures + count
+        budget = budget - count * size
         field = field[np.argsort(-totals[field] / futures - trust * scores[field], kind="stable")]
     return int(field[0])
 

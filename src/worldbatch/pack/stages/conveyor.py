@@ -13,7 +13,8 @@ ANY_ORIENTATION = 2 ** len(ORIENTATIONS) - 1
 def start_conveyor(model: Model, state: State, row: int) -> None:
     """Begin a sequence, and show as much of it as the row may know."""
     source = random.below(state, row, MIXED) if model.source == MIXED else model.source
-    state.source[row], state.drawn[row] = source, 0
+    state.source[row] = source
+    state.drawn[row] = 0
     if source != RS and source != LISTED:
         cut_pieces(model, state, row)
     for place in range(state.items.shape[1]):
@@ -31,7 +32,8 @@ def advance_conveyor(model: Model, state: State, row: int) -> None:
 
 @stage
 def _draw(model: Model, state: State, row: int, place: int) -> None:
-    item, drawn = state.items[row, place], state.drawn[row]
+    item = state.items[row, place]
+    drawn = state.drawn[row]
     if state.source[row] == LISTED:
         sequence = (row + state.episode[row] * len(state.items)) % len(model.sequences)
         for column in range(4):
@@ -53,7 +55,8 @@ def _draw(model: Model, state: State, row: int, place: int) -> None:
 @stage
 def turned(state: State, row: int, orientation: int) -> tuple[int, int, int]:
     """Return the size of the row's next item along x, y and z."""
-    item, (x, y, z) = state.items[row, 0], ORIENTATIONS[orientation]
+    item = state.items[row, 0]
+    (x, y, z) = ORIENTATIONS[orientation]
     return wide(item[x]), wide(item[y]), wide(item[z])
 
 

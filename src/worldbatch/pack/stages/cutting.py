@@ -48,8 +48,11 @@ def piece_sizes(bin: tuple[int, int, int], pieces: Ints) -> NDArray[np.int64]:
 @stage
 def cut_pieces(model: Model, state: State, row: int) -> None:
     """Write a new sequence into the row's `pieces`."""
-    space, pieces = workspace(state, row), state.pieces[row]
-    blocks, layers, starts = state.blocks[space], state.layers[space], state.layer_starts[space]
+    space = workspace(state, row)
+    pieces = state.pieces[row]
+    blocks = state.blocks[space]
+    layers = state.layers[space]
+    starts = state.layer_starts[space]
     count = _cut(model, state, row, blocks)
     _sort_into_layers(model, blocks[:count], layers, starts)
     if state.source[row] == CUT1:
@@ -79,31 +82,38 @@ def _cut(model: Model, state: State, row: int, blocks: NDArray[np.int64]) -> int
     spare_bits = (1 | 1 << _FIELD | 1 << 2 * _FIELD) << _FIELD - 1
     # Added to a size, this carries into the spare bit of each side that is too long.
     excess = spare_bits - (spare_bits >> _FIELD - 1) - _pack(model.max_item)
-    last, whole = len(blocks) - 1, _pack(model.block)
+    last = len(blocks) - 1
+    whole = _pack(model.block)
     blocks[0, _CORNER] = blocks[last, _CORNER] = 0
     blocks[0, _SIZE] = blocks[last, _SIZE] = whole
     waiting = 1 if whole + excess & spare_bits else 0
     done = 1 - waiting
     while waiting:
         chosen = blocks[last - random.below(state, row, waiting)]
-        corner, size = chosen[_CORNER], chosen[_SIZE]
+        corner = chosen[_CORNER]
+        size = chosen[_SIZE]
         waiting -= 1
         chosen[_CORNER], chosen[_SIZE] = blocks[last - waiting]
         axis = _random_axis(state, row, (size + excess & spare_bits) >> _FIELD - 1)
-        side, shift = _along(size, axis), axis * _FIELD
-        least, most = wide(model.min_item[axis]), wide(model.max_item[axis])
+        side = _along(size, axis)
+        shift = axis * _FIELD
+        least = wide(model.min_item[axis])
+        most = wide(model.max_item[axis])
         near = _random_cut(state, row, side, least, most) << shift
         for part in (corner, size - (side << shift) + near), (corner + near, size - near):
             too_large = wide(part[_SIZE] + excess & spare_bits != 0)
             place = done + too_large * (last - waiting - done)  # a branch here would mispredict
             blocks[place, _CORNER], blocks[place, _SIZE] = part
-            waiting, done = waiting + too_large, done + 1 - too_large
+            waiting = waiting + too_large
+            done = done + 1 - too_large
     return done
 
 
 @stage
 def _random_axis(state: State, row: int, marked: int) -> int:
-    x, y, z = _along(marked, 0), _along(marked, 1), _along(marked, 2)
+    x = _along(marked, 0)
+    y = _along(marked, 1)
+    z = _along(marked, 2)
     pick = random.below(state, row, x + y + z)
     return wide(pick >= x) + wide(pick >= x + y)
 
@@ -131,10 +141,13 @@ def _sort_into_layers(model: Model, blocks: NDArray[np.int64], layers: Ints, sta
         starts[z] += starts[z - 1]
     for index in range(len(blocks)):
         corner, size = blocks[index]
-        z, length, width = _along(corner, 2), _along(size, 0), _along(size, 1)
+        z = _along(corner, 2)
+        length = _along(size, 0)
+        width = _along(size, 1)
         at = max(starts[z + 1], 0)
         starts[z + 1] += 1
-        layers[_X, at], layers[_Y, at] = _along(corner, 0), _along(corner, 1)
+        layers[_X, at] = _along(corner, 0)
+        layers[_Y, at] = _along(corner, 1)
         for axis in range(3):
             layers[_END_X + axis, at] = _along(corner + size, axis)
         layers[_PIECE, at] = ((length - 1) * model.width + width - 1) * model.height + _along(
@@ -151,12 +164,15 @@ def _order_by_support(state: State, row: int, layers: Ints, starts: Ints, count:
         layers[_READY, index] = index
     for place in range(count):
         pick = random.below(state, row, ready)
-        piece, ready = max(layers[_READY, pick], 0), ready - 1
+        piece = max(layers[_READY, pick], 0)
+        ready = ready - 1
         layers[_READY, pick] = layers[_READY, ready]
         state.pieces[row, place] = layers[_PIECE, piece]
-        first, end = wide(starts[layers[_TOP, piece]]), starts[layers[_TOP, piece] + 1]
+        first = wide(starts[layers[_TOP, piece]])
+        end = starts[layers[_TOP, piece] + 1]
         while True:  # once even for an empty layer, which keeps the loop predictable
-            along, across = _overlap(layers, _X, piece, first), _overlap(layers, _Y, piece, first)
+            along = _overlap(layers, _X, piece, first)
+            across = _overlap(layers, _Y, piece, first)
             built = lanes.select(lanes.indices(first) < end, along * across, 0)
             unbuilt = lanes.load(layers, (_UNBUILT, first)) - built
             lanes.store(layers, (_UNBUILT, first), unbuilt)

@@ -13,7 +13,9 @@ from worldbatch.pack.stages.spots import Spot, list_spots, load_spots, wall_in
 from worldbatch.pack.stages.surroundings import Surroundings, look_around
 from worldbatch.pack.tables import HEIGHTS, ITEMS, PLACEMENTS, SUMMARY, Model, State, workspace
 
-_RIM, _SIDES, _SHAPES = "its perimeter", "4 sides", f"{plateaus.SHAPES} footprints"
+_RIM = "its perimeter"
+_SIDES = "4 sides"
+_SHAPES = f"{plateaus.SHAPES} footprints"
 _REACH = f32(10)  # grains beyond which a difference in height is not told apart
 
 PLACEMENT_FEATURES = (
@@ -83,12 +85,11 @@ def parts(floor: tuple[int, int], bins: int, preview: int, slots: int) -> tuple[
 
 @stage
 def show_bins(model: Model, state: State, row: int) -> None:
-    cells, scale = model.length * model.width, f32(1) / f32(model.height)
+    cells = model.length * model.width
+    scale = f32(1) / f32(model.height)
     for bin in range(model.bins):
-        out, floor = (
-            state.obs[row, columns_of(model, HEIGHTS)][bin * cells :],
-            state.heights[row, bin],
-        )
+        out = state.obs[row, columns_of(model, HEIGHTS)][bin * cells :]
+        floor = state.heights[row, bin]
         for cell in range(cells):
             out[cell] = f32(floor[cell]) * scale
     out = state.obs[row, columns_of(model, ITEMS)]
@@ -108,14 +109,16 @@ def show_placements(model: Model, state: State, row: int) -> None:
 @stage
 def describe_candidates(model: Model, state: State, row: int, out: Floats, summary: Floats) -> None:
     """Write the features of the row's candidates into `out`, laid out `[features, slots]`."""
-    space, slots, slot = workspace(state, row), model.placement_slots, 0
+    space = workspace(state, row)
+    slots = model.placement_slots
+    slot = 0
     for column in range(len(summary)):
         summary[column] = 0
-    summary[0], summary[1] = (
-        placing.filled(model, state, row),
-        f32(state.candidate_count[row]) / f32(32),
-    )
-    spots, measures, walled = state.spots[space], state.measures[space], state.walled[space]
+    summary[0] = placing.filled(model, state, row)
+    summary[1] = f32(state.candidate_count[row]) / f32(32)
+    spots = state.spots[space]
+    measures = state.measures[space]
+    walled = state.walled[space]
     for bin in range(model.bins):
         count = list_spots(model, state, row, bin, slot, spots)
         if not count:
@@ -154,9 +157,11 @@ def _summarise(
 
 @stage
 def _of_spot(model: Model, spot: Spot, lowest: int, mean: Lanes) -> tuple[Lanes, ...]:
-    across, up = f32(1) / f32(model.floor_grain), f32(1) / f32(model.height_grain)
+    across = f32(1) / f32(model.floor_grain)
+    up = f32(1) / f32(model.height_grain)
     top = spot.base + spot.height
-    headroom, one = model.height - top, f32(1)
+    headroom = model.height - top
+    one = f32(1)
     return (
         to_float(spot.length) * (across / f32(5)),
         to_float(spot.width) * (across / f32(5)),
@@ -177,8 +182,10 @@ def _of_spot(model: Model, spot: Spot, lowest: int, mean: Lanes) -> tuple[Lanes,
 def _of_last_box(state: State, row: int, bin: int, spot: Spot) -> tuple[Lanes, ...]:
     """Items that were cut from one block tend to arrive one after the other."""
     last = state.last_box[row]
-    x, y = last[placing.X], last[placing.Y]
-    length, width = last[placing.LENGTH], last[placing.WIDTH]
+    x = last[placing.X]
+    y = last[placing.Y]
+    length = last[placing.LENGTH]
+    width = last[placing.WIDTH]
     shared_x = lanes.minimum(spot.x + spot.length, x + length) - lanes.maximum(spot.x, x)
     shared_y = lanes.minimum(spot.y + spot.width, y + width) - lanes.maximum(spot.y, y)
     by = ((shared_x == 0) & (shared_y > 0)) | ((shared_y == 0) & (shared_x > 0))
@@ -194,7 +201,8 @@ def _of_last_box(state: State, row: int, bin: int, spot: Spot) -> tuple[Lanes, .
 @stage
 def _of_surroundings(model: Model, spot: Spot, around: Surroundings) -> tuple[Lanes, ...]:
     per_rim = f32(0.5) / to_float(spot.length + spot.width)
-    per_area, per_length = per_rim / to_float(spot.height), f32(0.1) / f32(model.floor_grain)
+    per_area = per_rim / to_float(spot.height)
+    per_length = f32(0.1) / f32(model.floor_grain)
     return (
         to_float(around.wall) * per_rim,
         to_float(around.contact) * per_area,

@@ -30,7 +30,9 @@ def start_episode(model: Model, state: State, row: int) -> None:
 def act(model: Model, state: State, row: int) -> None:
     """Place the item of a live row, unless its action is illegal. Clear what other rows report."""
     if state.status[row] != LIVE:
-        state.utilisation[row], state.items_packed[row], state.illegal_action[row] = 0, 0, False
+        state.utilisation[row] = 0
+        state.items_packed[row] = 0
+        state.illegal_action[row] = False
         for action in range(state.action_mask.shape[1]):
             state.action_mask[row, action] = False
         return
@@ -47,7 +49,8 @@ def act(model: Model, state: State, row: int) -> None:
 @stage
 def _report(model: Model, state: State, row: int, illegal: bool) -> None:
     state.utilisation[row] = filled(model, state, row)
-    state.items_packed[row], state.illegal_action[row] = state.count[row], illegal
+    state.items_packed[row] = state.count[row]
+    state.illegal_action[row] = illegal
 
 
 @stage
@@ -77,7 +80,8 @@ def _legal_base(model: Model, state: State, row: int, action: int) -> int:
     inside = x + length <= model.length and y + width <= model.width
     if not inside or not may_turn(model, state, row, orientation):
         return ILLEGAL
-    floor, corner = state.heights[row, bin], x * model.width + y
+    floor = state.heights[row, bin]
+    corner = x * model.width + y
     base, support = rest(model, floor, corner, length, width)
     stands = True
     if model.stability == PAPER:

@@ -15,11 +15,15 @@ from worldbatch.pack.stages.spots import Spot, walled_cell
 from worldbatch.pack.tables import Model
 
 LOW_FITS, TALL_FITS, TWOS, THREES, FIVES, CORNERS, AT_BASE = range(7)  # rows of `measures`
-SHAPES, LOW, TALL = 16, 2, 4  # how many there are; the grains that a low and a tall item need
+# how many there are; the grains that a low and a tall item need
+SHAPES = 16
+LOW = 2
+TALL = 4
 
 _HEIGHTS, _SHAPES, _TOPS = range(3)  # rows of `line`
 _LOWER_HALF = 0xFFFF
-_SHORTEST, _NARROWEST = 0x000F_000F, 0x1111_1111
+_SHORTEST = 0x000F_000F
+_NARROWEST = 0x1111_1111
 _DIAGONALS = (0x8421, 0x0842, 0x0084, 0x0008)  # the shapes that are 0 to 3 grains wider than long
 
 
@@ -28,20 +32,25 @@ def measure_plateaus(
     model: Model, walled: Ints, spot: Spot, line: Ints, measures: Ints, first: int
 ) -> None:
     """Write the measures of a block of spots. `line` holds what the scan saw one line back."""
-    grain, zero = model.floor_grain, 0 * spot.x
+    grain = model.floor_grain
+    zero = 0 * spot.x
     for_low, for_tall = _limits(model)
     columns = _start_line(model, spot, line)
     fits = twos = threes = fives = corners = at_base = zero
     for index in range((model.length - 1) // grain + 1):
         x = index * grain
         covering = lanes.select((spot.x <= x) & (spot.x + spot.length > x), -1, 0)
-        before, diagonal, run, cell = zero - 1, zero - 1, zero, walled_cell(model, x, 0)
+        before = zero - 1
+        diagonal = zero - 1
+        run = zero
+        cell = walled_cell(model, x, 0)
         for at in range(0, columns * lanes.width(), lanes.width()):
             height = lanes.maximum(
                 lanes.load(line, (_TOPS, at)) & covering, walled[np.uint64(cell)]
             )
             behind = lanes.load(line, (_HEIGHTS, at))
-            level, level_behind = height == before, behind == diagonal
+            level = height == before
+            level_behind = behind == diagonal
             flat = level & level_behind & (height == behind)
             room = lanes.select(height <= for_low, _LOWER_HALF, 0) | lanes.select(
                 height <= for_tall, -1, 0
@@ -50,7 +59,9 @@ def measure_plateaus(
             shapes = run & (lanes.load(line, (_SHAPES, at)) << 4 | _SHORTEST)
             lanes.store(line, (_HEIGHTS, at), height)
             lanes.store(line, (_SHAPES, at), shapes)
-            before, diagonal, cell = height, behind, cell + grain
+            before = height
+            diagonal = behind
+            cell = cell + grain
 
             fits |= shapes
             twos += shapes & 1
@@ -60,10 +71,8 @@ def measure_plateaus(
             at_base += lanes.select(height == spot.base, 1, 0)
         if index == 0:
             corners = zero
-    low, tall = (
-        _count_shapes(model, fits & _LOWER_HALF),
-        _count_shapes(model, fits >> 16 & _LOWER_HALF),
-    )
+    low = _count_shapes(model, fits & _LOWER_HALF)
+    tall = _count_shapes(model, fits >> 16 & _LOWER_HALF)
     for row, measure in enumerate((low, tall, twos, threes, fives, corners, at_base)):
         lanes.store(measures, (row, first), measure)
 
@@ -79,7 +88,8 @@ def _start_line(model: Model, spot: Spot, line: Ints) -> int:
     """Note which columns each spot covers, and return how many columns the scan has."""
     columns = (model.width - 1) // model.floor_grain + 1
     for column in range(columns):
-        y, at = column * model.floor_grain, column * lanes.width()
+        y = column * model.floor_grain
+        at = column * lanes.width()
         covered = (spot.y <= y) & (spot.y + spot.width > y)
         lanes.store(line, (_TOPS, at), lanes.select(covered, spot.base + spot.height, 0))
         lanes.store(line, (_HEIGHTS, at), -1)

@@ -34,7 +34,8 @@ def list_spots(model: Model, state: State, row: int, bin: int, first: int, spots
 
     Spots of no size follow them, which stand for the bin as it is.
     """
-    count, candidates = 0, state.candidates[row]
+    count = 0
+    candidates = state.candidates[row]
     for slot in range(max(first, 0), state.candidate_count[row]):
         its_bin, orientation, x, y = decode(model, candidates[slot, 0])
         if its_bin != bin:
@@ -43,7 +44,8 @@ def list_spots(model: Model, state: State, row: int, bin: int, first: int, spots
         base, support = split_footing(model, candidates[slot, 1])
         trapped = 0
         if support < length * width:
-            floor, corner = state.heights[row, bin], x * model.width + y
+            floor = state.heights[row, bin]
+            corner = x * model.width + y
             trapped = base * length * width - volume_under(model, floor, corner, length, width)
         fields = x, y, base, length, width, height, support, trapped, wide(candidates[slot, 0])
         for field, value in enumerate(fields):
@@ -96,6 +98,7 @@ def wall_in(model: Model, floor: Floor, walled: Ints) -> tuple[int, Lanes]:
             heights = lanes.load(floor, x * model.width + first)
             lanes.store(walled, at, lanes.select(inside, heights, lanes.load(walled, at)))
             depth = lanes.select(inside, model.height - heights, 0)
-            deepest, free = lanes.maximum(deepest, depth), free + depth
+            deepest = lanes.maximum(deepest, depth)
+            free = free + depth
     mean = f32(model.height) - f32(lanes.total(free)) / f32(model.length * model.width)
     return model.height - lanes.largest(deepest), mean

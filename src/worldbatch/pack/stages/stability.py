@@ -36,15 +36,22 @@ def holds_centre(
         for across in range(width):
             if floor[corner + along * model.width + across] != base:
                 continue
-            x, y = 2 * along + 1 - length, 2 * across + 1 - width
+            x = 2 * along + 1 - length
+            y = 2 * across + 1 - width
             if right_x == 0 and right_y == 0:
-                right_x, right_y, left_x, left_y = x, y, x, y
-            past_right, short_of_left = right_x * y - right_y * x, x * left_y - y * left_x
+                right_x = x
+                right_y = y
+                left_x = x
+                left_y = y
+            past_right = right_x * y - right_y * x
+            short_of_left = x * left_y - y * left_x
             on_both = past_right == 0 and short_of_left == 0
             if past_right > 0 > short_of_left:
-                left_x, left_y = x, y
+                left_x = x
+                left_y = y
             elif past_right < 0 < short_of_left:
-                right_x, right_y = x, y
+                right_x = x
+                right_y = y
             elif past_right + short_of_left < 0 or (on_both and x * left_x + y * left_y <= 0):
                 return True  # opposite the others, or on the centre itself
     return False

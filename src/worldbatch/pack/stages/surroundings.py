@@ -33,24 +33,30 @@ class Surroundings(NamedTuple):
 
 @stage
 def look_around(model: Model, walled: Ints, spot: Spot) -> Surroundings:
-    base, top, reach = spot.base, spot.base + spot.height, 2 * model.floor_grain
+    base = spot.base
+    top = spot.base + spot.height
+    reach = 2 * model.floor_grain
     wall = contact = flush = level = lower = near_miss = slit = zero = 0 * top
     drop = bridge = narrow_ledge = wide_ledge = closed_sides = flush_sides = level_sides = zero
     for side in range(4):
         start, onward, outward, span = _side(model, spot, side)
         # The three cells of a look share their indices, into floors that are shifted.
         shift = max(-reach * outward, 0)
-        nearest, start = walled[shift:], start - shift
-        next_, farthest = (
-            walled[shift + model.floor_grain * outward :],
-            walled[shift + reach * outward :],
-        )
-        flush_before, level_before, contact_before = flush, level, contact
+        nearest = walled[shift:]
+        start = start - shift
+        next_ = walled[shift + model.floor_grain * outward :]
+        farthest = walled[shift + reach * outward :]
+        flush_before = flush
+        level_before = level
+        contact_before = contact
         for walked in range(lanes.largest(span)):
-            beside, cell = span > walked, start + lanes.select(span > walked, walked * onward, 0)
+            beside = span > walked
+            cell = start + lanes.select(span > walked, walked * onward, 0)
             near = lanes.select(beside, lanes.gather(nearest, cell), _NOTHING)
-            beyond, far = lanes.gather(next_, cell), lanes.gather(farthest, cell)
-            on_level, goes_on = _ones(near == base), beyond == near
+            beyond = lanes.gather(next_, cell)
+            far = lanes.gather(farthest, cell)
+            on_level = _ones(near == base)
+            goes_on = beyond == near
             wall += _ones(near == wall_height(model))
             contact += lanes.select(beside, lanes.clip(near - base, 0, spot.height), 0)
             drop += lanes.maximum(base - near, 0)
@@ -86,7 +92,8 @@ def look_around(model: Model, walled: Ints, spot: Spot) -> Surroundings:
 @stage
 def _side(model: Model, spot: Spot, side: int) -> tuple[Lanes, int, int, Lanes]:
     """Return the first cell beside a side, the strides along and away from it, and its length."""
-    line, corner = wide(model.width + model.wall), walled_cell(model, spot.x, spot.y)
+    line = wide(model.width + model.wall)
+    corner = walled_cell(model, spot.x, spot.y)
     if side == 0:
         return corner - line, 1, -line, spot.width
     if side == 1:

@@ -11,8 +11,11 @@ from worldbatch.pack.tables import CENTRE, ILLEGAL, PAPER, Model, State, workspa
 
 @stage
 def survey(model: Model, state: State, row: int) -> None:
-    space, cells = workspace(state, row), model.length * model.width
-    windows, footings, listed = state.windows[space], state.footings[space], state.listed[space]
+    space = workspace(state, row)
+    cells = model.length * model.width
+    windows = state.windows[space]
+    footings = state.footings[space]
+    listed = state.listed[space]
     legal = count = 0
     for bin in range(model.bins):
         floor = state.heights[row, bin]
@@ -26,7 +29,8 @@ def survey(model: Model, state: State, row: int) -> None:
                 here = _find_footings(
                     model, floor, turned(state, row, orientation), windows, footings
                 )
-            mask, found = state.action_mask[row, first_action:], footings[model.width :]
+            mask = state.action_mask[row, first_action:]
+            found = footings[model.width :]
             for cell in range(cells):
                 mask[cell] = found[cell] != ILLEGAL
             if here and model.placement_slots and not _repeats(model, state, row, orientation):
@@ -45,7 +49,8 @@ def _clear(footings: Ints) -> None:
 @stage
 def _slide(model: Model, source: Ints, target: Ints, span: int, stride: int) -> None:
     """Merge each run of `span` footings. Runs double, so the passes are logarithmic in it."""
-    cells, halvings = model.length * model.width, 0
+    cells = model.length * model.width
+    halvings = 0
     while span >> halvings > 1:
         halvings += 1
     if not halvings:
@@ -68,12 +73,17 @@ def _find_footings(
     model: Model, floor: Floor, size: tuple[int, int, int], windows: Ints, footings: Ints
 ) -> int:
     """Write the footing of each legal corner, after a margin of one line, and count them."""
-    (length, width, height), counts = size, (1 << model.count_bits) - 1
-    cells, strips, whole = windows[0], windows[1], windows[2]
+    (length, width, height) = size
+    counts = (1 << model.count_bits) - 1
+    cells = windows[0]
+    strips = windows[1]
+    whole = windows[2]
     _slide(model, cells, strips, length, model.width)
     _slide(model, strips, whole, width, 1)
-    end, far = (model.length - length + 1) * model.width, (length - 1) * model.width
-    too_high, found = (model.height - height + 1) << model.count_bits, 0
+    end = (model.length - length + 1) * model.width
+    far = (length - 1) * model.width
+    too_high = (model.height - height + 1) << model.count_bits
+    found = 0
     for first in range(0, end - width + 1, lanes.width()):
         footing = lanes.load(whole, first)
         legal = (lanes.load(model.columns, first) <= model.width - width) & (footing < too_high)
@@ -103,7 +113,8 @@ def _refuse_tipping(model: Model, floor: Floor, length: int, width: int, footing
         if footings[corner] == ILLEGAL or 2 * support > length * width:
             continue
         if not holds_centre(model, floor, corner, length, width, base):
-            footings[corner], refused = ILLEGAL, refused + 1
+            footings[corner] = ILLEGAL
+            refused = refused + 1
     return refused
 
 
@@ -123,9 +134,11 @@ def _list_snug(model: Model, footings: Ints, first_action: int, listed: Ints, co
 
     There the item touches a wall or a step on both axes. The first legal corner always does.
     """
-    line, end = model.width, count
+    line = model.width
+    end = count
     for first in range(0, model.length * line, lanes.width()):
-        at, y = line + first, lanes.load(model.columns, first)
+        at = line + first
+        y = lanes.load(model.columns, first)
         here = lanes.load(footings, at)
         along = (lanes.load(footings, at - line) != here) | (
             lanes.load(footings, at + line) != here
@@ -141,8 +154,10 @@ def _list_snug(model: Model, footings: Ints, first_action: int, listed: Ints, co
 @stage
 def _keep_lowest(model: Model, state: State, row: int, listed: Ints, count: int) -> None:
     """Give the slots to the listed actions, or if those are too many, to the lowest."""
-    slots, footings = model.placement_slots, listed[1]
-    cutoff, ties = model.height, 0
+    slots = model.placement_slots
+    footings = listed[1]
+    cutoff = model.height
+    ties = 0
     if count > slots:
         state.placements_dropped[row] += count - slots
         low = 0

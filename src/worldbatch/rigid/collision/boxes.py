@@ -23,29 +23,38 @@ from worldbatch.rigid.tables import CUBE_FACES, Data, Model
 _PARALLEL = f32(1e-7)  # the squared sine below which two edges span no plane
 # A face wins over two edges whose normal is this close to its own, unless they are this much less
 # deep. Or a stack would flicker between one touch and four.
-_ALIGNED, _CLEARLY = f32(0.99), f32(0.05)
+_ALIGNED = f32(0.99)
+_CLEARLY = f32(0.05)
 _SPACING = f32(1e-5)  # of a box's size
 
 
 @stage
 def touch_boxes(model: Model, world: Data, first: Shape, second: Shape, margin: Lanes) -> Vec3:
     """Add the touches, and return the direction in which the boxes are furthest apart."""
-    gap, normal, is_firsts = -HUGE, first.axes.x, True
+    gap = -HUGE
+    normal = first.axes.x
+    is_firsts = True
     for index in range(6):
         found, along = _gap(
             first, second, first.axes[index] if index < 3 else second.axes[index - 3]
         )
         if found > gap:
-            gap, normal, is_firsts = found, along, index < 3
+            gap = found
+            normal = along
+            is_firsts = index < 3
     if gap >= margin:
         return normal
-    edge_gap, edge_normal, edges = gap, normal, (0, 0)
+    edge_gap = gap
+    edge_normal = normal
+    edges = (0, 0)
     for one in range(3):
         for other in range(3):
             across = cross(first.axes[one], second.axes[other])
             found, along = _gap(first, second, unit(across))
             if dot(across, across) > _PARALLEL and found > edge_gap:
-                edge_gap, edge_normal, edges = found, along, (one, other)
+                edge_gap = found
+                edge_normal = along
+                edges = (one, other)
     if edge_gap >= margin:
         return edge_normal
     if dot(edge_normal, normal) <= _ALIGNED or edge_gap > gap + abs(gap) * _CLEARLY:

@@ -28,7 +28,8 @@ from worldbatch.rigid.tables import MOST_CORNERS, Data, Model
 
 _MOST_STEPS = 32
 # Shares of the smaller shape's size. Closer than the second, rounding would decide the normal.
-_TOLERANCE, _TOUCHING = f32(1e-6), f32(1e-4)
+_TOLERANCE = f32(1e-6)
+_TOUCHING = f32(1e-4)
 _WELL_APART = f32(0.8)  # the share of their distance that must be proved, of shapes out of reach
 
 
@@ -38,12 +39,16 @@ def nearest(model: Model, world: Data, first: Shape, second: Shape, margin: Lane
 
     It lies between the first three of `world.corner`, which may repeat.
     """
-    radii, scale = radius_of(first) + radius_of(second), min(norm(first.size), norm(second.size))
+    radii = radius_of(first) + radius_of(second)
+    scale = min(norm(first.size), norm(second.size))
     start = first.centre - second.centre
     closest = _extreme(model, first, second, start if dot(start, start) > TINY else ALONG_Z)
-    world.corner[0], count, proved = closest, 1, -HUGE
+    world.corner[0] = closest
+    count = 1
+    proved = -HUGE
     for _ in range(_MOST_STEPS):
-        distance, normal = norm(closest.difference), unit(closest.difference)
+        distance = norm(closest.difference)
+        normal = unit(closest.difference)
         if distance < scale * _TOUCHING:
             proved = -HUGE
             break
@@ -53,12 +58,14 @@ def nearest(model: Model, world: Data, first: Shape, second: Shape, margin: Lane
         if distance - gap < scale * _TOLERANCE or gap > max(margin + radii, distance * _WELL_APART):
             break
         if count == 3 and proved <= ZERO and _encloses(world, corner.difference):
-            world.corner[3], count = corner, 4
+            world.corner[3] = corner
+            count = 4
             break
         closest, count, closer = _approach(world, count, corner, closest)
         if not closer:
             break
-    distance, normal = norm(closest.difference), unit(closest.difference)
+    distance = norm(closest.difference)
+    normal = unit(closest.difference)
     for index in range(count, 3):
         world.corner[index] = world.corner[0]
     if proved <= ZERO:
@@ -78,8 +85,12 @@ def _extreme(model: Model, first: Shape, second: Shape, direction: Vec3) -> Corn
 @stage
 def _encloses(world: Data, apex: Vec3) -> bool:
     """Return whether the origin is between a triangle of corners and a point beyond it."""
-    a, b, c = world.corner[0].difference, world.corner[1].difference, world.corner[2].difference
-    x, y, z = dot(cross(a, b), apex), dot(cross(b, c), apex), dot(cross(c, a), apex)
+    a = world.corner[0].difference
+    b = world.corner[1].difference
+    c = world.corner[2].difference
+    x = dot(cross(a, b), apex)
+    y = dot(cross(b, c), apex)
+    z = dot(cross(c, a), apex)
     return bool(min(x, y, z) >= ZERO or max(x, y, z) <= ZERO)
 
 
@@ -87,10 +98,12 @@ def _encloses(world: Data, apex: Vec3) -> bool:
 def _project(apex: Corner, first: Corner, second: Corner) -> tuple[Corner, bool]:
     """Return the point of a triangle's plane that is closest to the origin, and if it is inside."""
     start = apex.difference
-    along, across = first.difference - start, second.difference - start
+    along = first.difference - start
+    across = second.difference - start
     normal = cross(along, across)
     scaled = normal * (ONE / dot(normal, normal))
-    u, v = dot(cross(across, start), scaled), dot(cross(start, along), scaled)
+    u = dot(cross(across, start), scaled)
+    v = dot(cross(start, along), scaled)
     on_first = apex.on_first * (ONE - u - v) + first.on_first * u + second.on_first * v
     is_inside = u > ZERO and v > ZERO and u + v < ONE
     return Corner(scaled * dot(start, normal), on_first, apex.vertices), is_inside
@@ -99,8 +112,12 @@ def _project(apex: Corner, first: Corner, second: Corner) -> tuple[Corner, bool]
 @stage
 def _approach(world: Data, count: int, apex: Corner, last: Corner) -> tuple[Corner, int, bool]:
     """Keep the part of the simplex, with a new apex, that is closest to the origin."""
-    start, corners = apex.difference, world.corner
-    best, least, one, two = apex, dot(start, start), -1, -1
+    start = apex.difference
+    corners = world.corner
+    best = apex
+    least = dot(start, start)
+    one = -1
+    two = -1
     for index in range(count):
         edge = corners[index].difference - start
         share = -dot(start, edge) / dot(edge, edge)
@@ -108,11 +125,16 @@ def _approach(world: Data, count: int, apex: Corner, last: Corner) -> tuple[Corn
         if ZERO < share < ONE and dot(point, point) < least:
             on_first = apex.on_first + (corners[index].on_first - apex.on_first) * share
             best = Corner(point, on_first, apex.vertices)
-            least, one, two = dot(point, point), index, -1
+            least = dot(point, point)
+            one = index
+            two = -1
         for other in range(index):
             found, inside = _project(apex, corners[index], corners[other])
             if inside and dot(found.difference, found.difference) <= least:
-                best, least, one, two = found, dot(found.difference, found.difference), index, other
+                best = found
+                least = dot(found.difference, found.difference)
+                one = index
+                two = other
     if not least < dot(last.difference, last.difference):
         return last, count, False
     corners[0], corners[1], corners[2] = apex, corners[max(one, 0)], corners[max(two, 0)]
@@ -126,7 +148,8 @@ def _complete_tetrahedron(
     """Add the corners that lie furthest from the point, line or plane of those that there are."""
     start = world.corner[0].difference
     for index in range(count, 4):
-        edge, widest = world.corner[1].difference - start, -ONE
+        edge = world.corner[1].difference - start
+        widest = -ONE
         for trial in range(6 if index < 3 else 2):
             direction = UNTURNED[trial >> 1]
             if index > 1:
@@ -138,7 +161,8 @@ def _complete_tetrahedron(
             )
             width = abs(dot(corner.difference - start, direction))
             if width > widest:
-                world.corner[index], widest = corner, width
+                world.corner[index] = corner
+                widest = width
 
 
 @stage(inline=False)
@@ -148,7 +172,9 @@ def _put_facet(world: Data, facet: int, a: int, b: int, c: int) -> None:
     is_sound = dot(normal, normal) > TINY
     world.facet[facet] = Plane(unit(normal), dot(unit(normal), start) if is_sound else HUGE)
     names = world.facet_corner
-    names[facet, 0], names[facet, 1], names[facet, 2] = a, b, c
+    names[facet, 0] = a
+    names[facet, 1] = b
+    names[facet, 2] = c
 
 
 @stage(inline=False)
@@ -159,13 +185,17 @@ def _expand(
 
     Every direction tried is a true way out, so a polytope that rounding spoils does no harm.
     """
-    corners, names = world.corner, world.facet_corner
+    corners = world.corner
+    names = world.facet_corner
     _put_facet(world, 0, 0, 1, 2)
     if dot(world.facet[0].normal, corners[3].difference) > world.facet[0].offset:
         corners[0], corners[1] = corners[1], corners[0]
     for facet, (a, b, c) in enumerate(((0, 1, 2), (0, 3, 1), (1, 3, 2), (2, 3, 0))):
         _put_facet(world, facet, a, b, c)
-    facets, deepest, normal, depth = 4, (0, 1, 2), ALONG_Z, HUGE
+    facets = 4
+    deepest = (0, 1, 2)
+    normal = ALONG_Z
+    depth = HUGE
     for count in range(4, MOST_CORNERS):
         inmost = 0
         for facet in range(facets):
@@ -177,7 +207,8 @@ def _expand(
         reach = dot(corners[count].difference, outward)
         if reach < depth + tolerance:
             deepest = names[inmost, 0], names[inmost, 1], names[inmost, 2]
-            normal, depth = -outward, reach
+            normal = -outward
+            depth = reach
         if reach - offset < tolerance:
             break
         facets = _add_corner(world, facets, count, tolerance * f32(0.1))
@@ -190,7 +221,8 @@ def _expand(
 def _add_corner(world: Data, facets: int, corner: int, tolerance: Lanes) -> int:
     """Remove the facets that a new corner sees, and join it to the rim of the hole."""
     kept = edges = 0
-    names, rim = world.facet_corner, world.rim
+    names = world.facet_corner
+    rim = world.rim
     for facet in range(facets):
         normal, offset = world.facet[facet]
         if dot(normal, world.corner[corner].difference) <= offset + tolerance:
@@ -200,15 +232,19 @@ def _add_corner(world: Data, facets: int, corner: int, tolerance: Lanes) -> int:
             kept += 1
             continue
         for side in range(3):
-            start, end, twin = names[facet, side], names[facet, side + 1 if side < 2 else 0], 0
+            start = names[facet, side]
+            end = names[facet, side + 1 if side < 2 else 0]
+            twin = 0
             while twin < edges and (rim[twin, 0] != end or rim[twin, 1] != start):
                 twin += 1
             if twin < edges:
                 edges -= 1
-                start, end = rim[edges, 0], rim[edges, 1]
+                start = rim[edges, 0]
+                end = rim[edges, 1]
             else:
                 edges += 1
-            rim[twin, 0], rim[twin, 1] = start, end
+            rim[twin, 0] = start
+            rim[twin, 1] = end
     edges = min(edges, len(world.facet) - kept)
     for edge in range(edges):
         _put_facet(world, kept + edge, rim[edge, 0], rim[edge, 1], corner)

@@ -18,13 +18,17 @@ from worldbatch.rigid.tables import Data, Model
 def find_candidates(model: Model, data: Data) -> None:
     for index in range(len(model.colliders)):
         geom = model.colliders[index]
-        body, (centre, half, _) = model.geom_bodyid[geom], model.geom_bound[geom]
+        body = model.geom_bodyid[geom]
+        (centre, half, _) = model.geom_bound[geom]
         data.geom_centre[geom] = data.pose[body].position + data.axes[body] @ centre
         data.geom_half[geom] = data.axes[body] @ half
-    count, live = 0, data.live[0] > 0
+    count = 0
+    live = data.live[0] > 0
     for pair in range(len(model.pair_reach)):
-        first, second = model.pair_geom[pair, 0], model.pair_geom[pair, 1]
-        offset, reach = data.geom_centre[second] - data.geom_centre[first], model.pair_reach[pair]
+        first = model.pair_geom[pair, 0]
+        second = model.pair_geom[pair, 1]
+        offset = data.geom_centre[second] - data.geom_centre[first]
+        reach = model.pair_reach[pair]
         near = live & (dot(offset, offset) < reach * reach)
         if not lanes.bits(near):
             continue
@@ -34,15 +38,18 @@ def find_candidates(model: Model, data: Data) -> None:
             near &= _bounds_meet(model, data, pair, offset)
             if model.pair_memo[pair] >= 0 and lanes.bits(near):
                 near &= _gap_at_least(model, data, pair, offset) < model.pair_margin[pair]
-        data.candidate[count, 0], data.candidate[count, 1] = pair, lanes.bits(near)
+        data.candidate[count, 0] = pair
+        data.candidate[count, 1] = lanes.bits(near)
         count += lanes.bits(near) != 0
     data.candidates[0] = count
 
 
 @stage
 def _is_near_ground(model: Model, data: Data, pair: int, offset: Vec3) -> Lanes:
-    ground, geom = model.pair_geom[pair, 0], model.pair_geom[pair, 1]
-    up, ceiling = data.geom_half[ground], model.pair_memo[pair]
+    ground = model.pair_geom[pair, 0]
+    geom = model.pair_geom[pair, 1]
+    up = data.geom_half[ground]
+    ceiling = model.pair_memo[pair]
     height = dot(offset, up) - abs(dot(data.geom_half[geom], up))
     height -= model.geom_bound[geom].radius + model.pair_margin[pair]
     if ceiling < 0:
@@ -54,7 +61,8 @@ def _is_near_ground(model: Model, data: Data, pair: int, offset: Vec3) -> Lanes:
         axes_of(model.geom_pose[ground].orientation),
         into(data.axes[model.geom_bodyid[ground]], offset),
     )
-    columns, rows = model.grid_columns[ceiling], model.grid_rows[ceiling]
+    columns = model.grid_columns[ceiling]
+    rows = model.grid_rows[ceiling]
     column = lanes.to_int(lanes.clip((x + half_x) / cell_x, ZERO, f32(columns - 1)))
     row = lanes.to_int(lanes.clip((y + half_y) / cell_y, ZERO, f32(rows - 1)))
     return height < model.heights[row * columns + column + model.grid_first[ceiling]]
@@ -62,7 +70,8 @@ def _is_near_ground(model: Model, data: Data, pair: int, offset: Vec3) -> Lanes:
 
 @stage
 def _bounds_meet(model: Model, data: Data, pair: int, offset: Vec3) -> Lanes:
-    first, second = model.pair_geom[pair, 0], model.pair_geom[pair, 1]
+    first = model.pair_geom[pair, 0]
+    second = model.pair_geom[pair, 1]
     along, across = closest_on_segments(offset, data.geom_half[first], data.geom_half[second])
     gap = offset + data.geom_half[second] * across - data.geom_half[first] * along
     reach = (
@@ -74,7 +83,8 @@ def _bounds_meet(model: Model, data: Data, pair: int, offset: Vec3) -> Lanes:
 @stage
 def _gap_at_least(model: Model, data: Data, pair: int, offset: Vec3) -> Lanes:
     """Return what is left of the gap along a pair's separator, after both geoms have moved."""
-    first, second = model.pair_geom[pair, 0], model.pair_geom[pair, 1]
+    first = model.pair_geom[pair, 0]
+    second = model.pair_geom[pair, 1]
     owner, in_first, in_second, extent = data.separator[model.pair_memo[pair]]
     by_first = data.axes[model.geom_bodyid[first]] @ in_first
     by_second = data.axes[model.geom_bodyid[second]] @ in_second

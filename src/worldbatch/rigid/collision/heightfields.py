@@ -44,7 +44,8 @@ from worldbatch.rigid.records import CAPSULE, Touch
 from worldbatch.rigid.tables import Data, Model
 
 # The six neighbours of a grid point, in order around it. Its own edges lead to the first three.
-_NEXT_COLUMN, _NEXT_ROW = (1, 1, 0, -1, -1, 0), (0, 1, 1, 0, -1, -1)
+_NEXT_COLUMN = (1, 1, 0, -1, -1, 0)
+_NEXT_ROW = (0, 1, 1, 0, -1, -1)
 _SEAM = f32(1e-3)  # of a cell: how far a triangle reaches over its edges
 _FOLD = f32(1e-4)  # of a cell: how far an edge must stand out to be a ridge
 LEAN = f32(0.02)  # radians by which a ridge's normal may lean past its neighbours'
@@ -65,7 +66,8 @@ class Field(NamedTuple):
 @stage
 def field_about(model: Model, grid: int, centre: Vec3) -> Field:
     half_x, half_y, cell_x, cell_y, _, _ = model.grid[grid]
-    columns, rows = model.grid_columns[grid], model.grid_rows[grid]
+    columns = model.grid_columns[grid]
+    rows = model.grid_rows[grid]
     return Field(
         model.grid_first[grid], columns, rows, cell_x, cell_y, centre - Vec3(half_x, half_y, ZERO)
     )
@@ -119,7 +121,8 @@ def touch_surface(model: Model, world: Data, field: Field, shape: Shape, margin:
         for column in range(first_column, last_column + 2):
             start = grid_point(model, field, column, row)
             for edge in range(3):
-                end_column, end_row = column + _NEXT_COLUMN[edge], row + _NEXT_ROW[edge]
+                end_column = column + _NEXT_COLUMN[edge]
+                end_row = row + _NEXT_ROW[edge]
                 if end_column > last_column + 1 or end_row > last_row + 1:
                     continue
                 end = grid_point(model, field, end_column, end_row)
@@ -158,7 +161,8 @@ def _touch_triangle(
         if height - radius < margin:
             # A sunken point belongs to the triangle straight above it, so that it has one.
             foot = point - near - normal * max(height, ZERO)
-            x, y = foot.x / field.cell_x, foot.y / field.cell_y
+            x = foot.x / field.cell_x
+            y = foot.y / field.cell_y
             if min(x, y, ONE - x, ONE - y, y - x if half else x - y) >= -_SEAM:
                 touch = touches.touch_below(point, radius, normal, height - radius)
                 touches.add(world, touch, spacing_of(shape))
@@ -175,13 +179,15 @@ def _touch_edge(
     end: Vec3,
     margin: Lanes,
 ) -> None:
-    middle, half = (start + end) * HALF, (end - start) * HALF
+    middle = (start + end) * HALF
+    half = (end - start) * HALF
     if shape.kind > CAPSULE:
         if not _is_under_box(shape, start, end, margin) and _is_ridge(model, field, place):
             _touch_ridge(model, world, field, shape, place, middle, half, margin)
         return
     along, across = closest_on_segments(-middle, half, half_axis(shape))
-    point, radius = half_axis(shape) * across, radius_of(shape)
+    point = half_axis(shape) * across
+    radius = radius_of(shape)
     gap = point - middle - half * along
     has_sunk = gap.z < ZERO and max(abs(along), abs(across)) < ONE and shape.kind == CAPSULE
     is_near = dot(gap, gap) < (radius + margin) * (radius + margin)
@@ -249,8 +255,10 @@ def _stands_out(
     column, row, edge = place
     at_end = abs(along) > ONE - _SEAM
     if at_end and along > ZERO:
-        column, row = column + _NEXT_COLUMN[edge], row + _NEXT_ROW[edge]
-    start, least_rise = grid_point(model, field, column, row), TINY
+        column = column + _NEXT_COLUMN[edge]
+        row = row + _NEXT_ROW[edge]
+    start = grid_point(model, field, column, row)
+    least_rise = TINY
     for turn in range(0, 6, 1) if at_end else range(edge + 5, edge + 8, 2):
         other = (column + _NEXT_COLUMN[turn % 6], row + _NEXT_ROW[turn % 6])
         if _exists(field, *other):
@@ -266,8 +274,10 @@ def _stands_out(
 def surface_under(model: Model, field: Field, point: Vec3) -> tuple[Vec3, Vec3, bool]:
     """Return a point and the normal of the triangle nearest below, and if it is straight below."""
     column, row = cell_at(field, point)
-    near, far = grid_point(model, field, column, row), grid_point(model, field, column + 1, row + 1)
-    x, y = (point.x - near.x) / field.cell_x, (point.y - near.y) / field.cell_y
+    near = grid_point(model, field, column, row)
+    far = grid_point(model, field, column + 1, row + 1)
+    x = (point.x - near.x) / field.cell_x
+    y = (point.y - near.y) / field.cell_y
     side = grid_point(model, field, column + (x >= y), row + (x < y))
     normal = unit(cross(side - near, far - near)) * (ONE if x >= y else -ONE)
     return near, normal, min(x, y, ONE - x, ONE - y) >= -_SEAM

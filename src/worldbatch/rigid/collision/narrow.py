@@ -58,7 +58,9 @@ def find_contacts(model: Model, data: Data) -> None:
 @stage
 def _collide(model: Model, world: Data, pair: int) -> None:
     """Work along the first geom's axes and about the second's centre, where float32 is finest."""
-    one, other, margin = model.pair_geom[pair, 0], model.pair_geom[pair, 1], model.pair_margin[pair]
+    one = model.pair_geom[pair, 0]
+    other = model.pair_geom[pair, 1]
+    margin = model.pair_margin[pair]
     base = _pose_of(model, world, one)
     centre, orientation = _pose_of(model, world, other)
     frame = axes_of(base.orientation)
@@ -73,7 +75,8 @@ def _collide(model: Model, world: Data, pair: int) -> None:
         parts = walls.EDGES if walls.touch_heightfield(model, world, first, second, margin) else 0
     # One call serves geoms and edges, since a GPU's compiler copies the code for each call.
     for part in range(parts):
-        one_part, old = first, world.touches[0]
+        one_part = first
+        old = world.touches[0]
         if first.kind == HEIGHTFIELD:
             reach = norm(second.size) + radius_of(second) + margin
             one_part = walls.edge_near(model, first, part, reach)
@@ -98,7 +101,8 @@ def _pose_of(model: Model, world: Data, geom: int) -> Pose:
 
 @stage
 def _keep_touches(model: Model, world: Data, pair: int) -> None:
-    one, other = model.pair_geom[pair, 0], model.pair_geom[pair, 1]
+    one = model.pair_geom[pair, 0]
+    other = model.pair_geom[pair, 1]
     frame = axes_of(_pose_of(model, world, one).orientation)
     centre, orientation = _pose_of(model, world, other)
     axis = into(frame, rotate(orientation, ALONG_Z))
@@ -132,7 +136,8 @@ def _touch_convex(model: Model, world: Data, first: Shape, second: Shape, margin
     if second.kind == BOX and first.kind == BOX:
         return boxes.touch_boxes(model, world, first, second, margin)
     is_capsule_on_box = second.kind == BOX and first.kind == CAPSULE and first.size.x > ZERO
-    along, needs_nearest = ZERO, True
+    along = ZERO
+    needs_nearest = True
     if is_capsule_on_box:
         along, needs_nearest = rounded.closest_along(first, second)
     touch = Touch(ORIGIN, ORIGIN, ZERO)
@@ -152,7 +157,8 @@ def _touch_convex(model: Model, world: Data, first: Shape, second: Shape, margin
 
 @stage
 def _remember_gap(model: Model, world: Data, pair: int, direction: Vec3, gap: Lanes) -> None:
-    one, other = model.pair_geom[pair, 0], model.pair_geom[pair, 1]
+    one = model.pair_geom[pair, 0]
+    other = model.pair_geom[pair, 1]
     between = dot(world.geom_centre[other] - world.geom_centre[one], direction)
     world.separator[model.pair_memo[pair]] = Separator(
         f32(pair + 1),
@@ -176,5 +182,6 @@ def _keep(model: Model, world: Data, pair: int, touch: Touch, tangent: Vec3) -> 
             world.contact[index] = world.contact[index + 1]
             world.contact_tangent[index] = world.contact_tangent[index + 1]
     world.contact_pair[count] = pair
-    world.contact[count], world.contact_tangent[count] = touch, tangent
+    world.contact[count] = touch
+    world.contact_tangent[count] = tangent
     world.contact_count[0] = count + 1

@@ -10,7 +10,8 @@ from worldbatch.rigid.tables import Data, Model
 @stage(inline=False)
 def trace(model: Model, world: Data, shape: Shape, face: int, slot: int) -> int:
     """Write a face of a shape, and count its points."""
-    first, end = model.face_start[face], model.face_start[face + 1]
+    first = model.face_start[face]
+    end = model.face_start[face + 1]
     for at in range(first, end):
         world.outline[slot, at - first] = vertex_of(model, shape, model.face_vertex[at])
     return end - first
@@ -30,8 +31,11 @@ def overlap(
 
     They become the second outline, and the base's face the first.
     """
-    up, source, target = base.axes @ model.face_normal[faces[0]], 1, 2
-    sides, count = trace(model, world, base, faces[0], 0), trace(model, world, other, faces[1], 1)
+    up = base.axes @ model.face_normal[faces[0]]
+    source = 1
+    target = 2
+    sides = trace(model, world, base, faces[0], 0)
+    count = trace(model, world, other, faces[1], 1)
     for side in range(sides):
         inward = inward_of(world, sides, side, up)
         count = _clip(world, source, target, count, world.outline[0, side], inward)
@@ -50,8 +54,10 @@ def _clip(world: Data, source: int, target: int, count: int, start: Vec3, inward
     for index in range(count):
         if kept + 2 > world.outline_points:
             break
-        last, point = world.outline[source, (index or count) - 1], world.outline[source, index]
-        before, after = dot(last - start, inward), dot(point - start, inward)
+        last = world.outline[source, (index or count) - 1]
+        point = world.outline[source, index]
+        before = dot(last - start, inward)
+        after = dot(point - start, inward)
         if min(before, after) < ZERO < max(before, after):
             world.outline[target, kept] = last + (point - last) * (before / (before - after))
             kept += 1
@@ -69,15 +75,19 @@ def largest_quadrilateral(
 
     Of a shorter outline, the first few are all its corners.
     """
-    best, largest = (0, 1, 2, 3), ZERO
+    best = (0, 1, 2, 3)
+    largest = ZERO
     for anchor in anchors:
-        right, left = anchor + 1, anchor + 3  # which only advance as the diagonal does
+        # which only advance as the diagonal does
+        right = anchor + 1
+        left = anchor + 3
         for opposite in range(anchor + 2, anchor + sides - 1):
             aside = cross(normal, _point(world, 1, sides, opposite) - world.outline[1, anchor])
             right, low = _climb(world, sides, -aside, right, opposite)
             left, high = _climb(world, sides, aside, max(left, opposite + 1), anchor + sides)
             if low + high > largest:
-                best, largest = (anchor, right % sides, opposite % sides, left % sides), low + high
+                best = (anchor, right % sides, opposite % sides, left % sides)
+                largest = low + high
     return best
 
 
@@ -94,5 +104,6 @@ def _climb(world: Data, sides: int, aside: Vec3, index: int, end: int) -> tuple[
         further = dot(_point(world, 1, sides, index + 1), aside)
         if further <= height:
             break
-        index, height = index + 1, further
+        index = index + 1
+        height = further
     return index, height

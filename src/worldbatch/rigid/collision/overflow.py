@@ -24,7 +24,8 @@ def least_needed(model: Model, world: Data, pair: int, new: Touch) -> int:
     centre = ORIGIN
     for index in range(first, end):
         centre += _touch_at(world, index, new).position * (ONE / f32(end - first))
-    dropped, least = first, HUGE
+    dropped = first
+    least = HUGE
     for one in range(first + 1, end):
         a = _touch_at(world, one, new)
         for earlier in range(first, one):
@@ -56,16 +57,22 @@ def _touch_at(world: Data, index: int, new: Touch) -> Touch:
 def _longest_group(model: Model, world: Data, pair: int, new: Touch) -> tuple[int, int]:
     """Return the bounds of its contacts. Of equally long groups take the one that is least deep."""
     count = len(world.contact)
-    best, claim = (0, 1), (0, -HUGE)
-    first, last_group, deepest = 0, -1, HUGE
+    best = (0, 1)
+    claim = (0, -HUGE)
+    first = 0
+    last_group = -1
+    deepest = HUGE
     for index in range(count + 2):
         group = -1
         if index <= count:
             group = model.pair_group[pair if index == count else world.contact_pair[index]]
         if group != last_group:
             if index and (index - first, deepest) > claim:
-                best, claim = (first, index), (index - first, deepest)
-            first, last_group, deepest = index, group, HUGE
+                best = (first, index)
+                claim = (index - first, deepest)
+            first = index
+            last_group = group
+            deepest = HUGE
         if index <= count:
             deepest = min(deepest, _touch_at(world, index, new).distance)
     return best

@@ -17,7 +17,8 @@ from worldbatch.rigid.records import BOX, CYLINDER, ELLIPSOID, SPHERE, Touch
 from worldbatch.rigid.tables import Data, Model
 
 _TILT = 0.0889  # radians
-_COS_TILT, _SIN_TILT = f32(math.cos(_TILT)), f32(math.sin(_TILT))
+_COS_TILT = f32(math.cos(_TILT))
+_SIN_TILT = f32(math.sin(_TILT))
 _LEAST_SHARE = f32(1e-6)  # of an edge, for its two ends to be two touches
 _NONE = -1
 
@@ -41,7 +42,8 @@ def spread(
         reach: The margin, and the distance within which two touches are one.
     """
     if not (_is_curved(first) or _is_curved(second)):
-        one, other = _part(world, first, touch.normal, 0), _part(world, second, -touch.normal, 1)
+        one = _part(world, first, touch.normal, 0)
+        other = _part(world, second, -touch.normal, 1)
         face, other_face = _opposed_faces(model, one, other)
         if face != _NONE:
             if _add_overlap(model, world, first, face, second, other_face, reach):
@@ -90,7 +92,8 @@ def _holds(model: Model, face: int, vertices: tuple[int, int, int]) -> bool:
 @stage
 def _opposed_faces(model: Model, one: Part, other: Part) -> tuple[int, int]:
     """Return the face of each part that lies flattest on one of the other."""
-    best, most = (_NONE, _NONE), _COS_TILT
+    best = (_NONE, _NONE)
+    most = _COS_TILT
     for at in _places_of_faces(model, one.vertices[0]):
         face = model.hull_face[at]
         normal = one.shape.axes @ model.face_normal[face]
@@ -101,28 +104,32 @@ def _opposed_faces(model: Model, one: Part, other: Part) -> tuple[int, int]:
             other_face = model.hull_face[other_at]
             alignment = dot(model.face_normal[other_face], wanted)
             if alignment > most and _holds(model, other_face, other.vertices):
-                best, most = (face, other_face), alignment
+                best = (face, other_face)
+                most = alignment
     return best
 
 
 @stage
 def _edge_on_face(model: Model, edged: Part, flat: Part) -> tuple[int, Vec3, Vec3]:
     """Return the face of `flat` that an edge of `edged` lies on, and the ends of that edge."""
-    best, most = (_NONE, flat.outward, flat.outward), _COS_TILT
+    best = (_NONE, flat.outward, flat.outward)
+    most = _COS_TILT
     for at in _places_of_faces(model, flat.vertices[0]):
         face = model.hull_face[at]
         normal = flat.shape.axes @ model.face_normal[face]
         if dot(normal, flat.outward) > most and _holds(model, face, flat.vertices):
             is_level, start, end = _level_edge(model, edged, normal)
             if is_level:
-                best, most = (face, start, end), dot(normal, flat.outward)
+                best = (face, start, end)
+                most = dot(normal, flat.outward)
     return best
 
 
 @stage
 def _level_edge(model: Model, part: Part, up: Vec3) -> tuple[bool, Vec3, Vec3]:
     """Return whether a part has an edge across `up`, and that edge's ends."""
-    shape, (vertex, other, _) = part.shape, part.vertices
+    shape = part.shape
+    (vertex, other, _) = part.vertices
     if shape.kind < BOX:
         middle = shape.centre - up * radius_of(shape)
         if shape.kind == CYLINDER:
@@ -141,7 +148,8 @@ def _level_edge(model: Model, part: Part, up: Vec3) -> tuple[bool, Vec3, Vec3]:
 
 @stage
 def _vertex_before(model: Model, face: int, vertex: int) -> int:
-    first, end = model.face_start[face], model.face_start[face + 1]
+    first = model.face_start[face]
+    end = model.face_start[face + 1]
     for at in range(first, end):
         if model.face_vertex[at] == vertex:
             return model.face_vertex[(at if at > first else end) - 1]
@@ -159,12 +167,18 @@ def _add_edge(
     reach: tuple[Lanes, Lanes],
 ) -> bool:
     """Add the ends of what lies over a face of an edge. `sign` is 1 if the face is the first's."""
-    (start, end), (margin, spacing) = edge, reach
-    sides, up = outlines.trace(model, world, flat, face, 0), flat.axes @ model.face_normal[face]
-    low, high, is_added = ZERO, ONE, False
+    (start, end) = edge
+    (margin, spacing) = reach
+    sides = outlines.trace(model, world, flat, face, 0)
+    up = flat.axes @ model.face_normal[face]
+    low = ZERO
+    high = ONE
+    is_added = False
     for side in range(sides):
-        corner, inward = world.outline[0, side], outlines.inward_of(world, sides, side, up)
-        before, after = dot(start - corner, inward), dot(end - corner, inward)
+        corner = world.outline[0, side]
+        inward = outlines.inward_of(world, sides, side, up)
+        before = dot(start - corner, inward)
+        after = dot(end - corner, inward)
         if before < ZERO:
             low = max(low, before / min(before - after, -TINY))
         if after < ZERO:

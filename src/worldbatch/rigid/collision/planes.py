@@ -44,14 +44,21 @@ def find_low_points(model: Model, world: Data, shape: Shape, up: Vec3) -> int:
 
 @stage(inline=False)
 def _low_points_of_solid(model: Model, world: Data, shape: Shape, down: Vec3) -> int:
-    size, points, count = shape.size, world.low_point, 0
+    size = shape.size
+    points = world.low_point
+    count = 0
     if shape.kind == ELLIPSOID:
-        points[0], count = times(size, unit(times(size, down))), 1
+        points[0] = times(size, unit(times(size, down)))
+        count = 1
     elif shape.kind == CYLINDER:
-        cap, spoke = Vec3(ZERO, ZERO, toward(size.z, down.z)), rim_direction(down) * size.x
+        cap = Vec3(ZERO, ZERO, toward(size.z, down.z))
+        spoke = rim_direction(down) * size.x
         aside = cross(ALONG_Z, spoke) * _SIN_60
-        points[0], points[1], count = spoke + cap, spoke - cap, 4
-        points[2], points[3] = cap - spoke * HALF + aside, cap - spoke * HALF - aside
+        points[0] = spoke + cap
+        points[1] = spoke - cap
+        count = 4
+        points[2] = cap - spoke * HALF + aside
+        points[3] = cap - spoke * HALF - aside
     elif shape.kind == BOX:
         count = 4
         for index in range(count):  # the lower corner of each diagonal
@@ -68,10 +75,13 @@ def _low_points_of_solid(model: Model, world: Data, shape: Shape, down: Vec3) ->
 def _low_points_of_hull(model: Model, world: Data, mesh: int, down: Vec3) -> int:
     """Take the lowest vertex, and the others of the largest quadrilateral in its lowest face."""
     lowest = furthest_vertex(model, mesh, down)
-    world.low_point[0], face = model.mesh_vert[lowest], _facing(model, lowest, down)
+    world.low_point[0] = model.mesh_vert[lowest]
+    face = _facing(model, lowest, down)
     if face < 0:
         return 1
-    first, anchor, count = model.face_start[face], 0, 1
+    first = model.face_start[face]
+    anchor = 0
+    count = 1
     sides = model.face_start[face + 1] - first
     for index in range(sides):
         world.outline[1, index] = model.mesh_vert[model.face_vertex[first + index]]
@@ -82,16 +92,19 @@ def _low_points_of_hull(model: Model, world: Data, mesh: int, down: Vec3) -> int
     for index in range(min(sides, 4)):
         point = world.outline[1, corners[index]]
         if corners[index] != anchor and count < 4 and dot(point, down) >= ZERO:
-            world.low_point[count], count = point, count + 1
+            world.low_point[count] = point
+            count = count + 1
     return count
 
 
 @stage
 def _facing(model: Model, vertex: int, direction: Vec3) -> int:
     """Return the face at a vertex of a hull that looks most in a direction, or -1."""
-    best, most = -1, -ONE
+    best = -1
+    most = -ONE
     for at in range(model.hull_face_start[vertex], model.hull_face_start[vertex + 1]):
         alignment = dot(model.face_normal[model.hull_face[at]], direction)
         if alignment > most:
-            best, most = model.hull_face[at], alignment
+            best = model.hull_face[at]
+            most = alignment
     return best

@@ -42,15 +42,19 @@ def cast_rays(model: Model, data: Data) -> None:
 @stage(inline=False)
 def cast(model: Model, world: Data, ray: Ray, ignored_body: int, groups: int) -> tuple[Lanes, int]:
     """Return the distance and the geom, or -1 for both. `groups` has a bit for each to be seen."""
-    least, found = HUGE, -1
+    least = HUGE
+    found = -1
     for geom in range(len(model.geom_type) if world.live[0] else 0):
-        body, kind, size = model.geom_bodyid[geom], model.geom_type[geom], model.geom_size[geom]
+        body = model.geom_bodyid[geom]
+        kind = model.geom_type[geom]
+        size = model.geom_size[geom]
         if body == ignored_body or not (
             model.geom_visible[geom] & groups >> model.geom_group[geom]
         ):
             continue
         centre = world.pose[body].position + world.axes[body] @ model.geom_bound[geom].centre
-        aside, reach = cross(centre - ray.origin, ray.direction), model.geom_reach[geom]
+        aside = cross(centre - ray.origin, ray.direction)
+        reach = model.geom_reach[geom]
         if dot(aside, aside) > reach * reach * dot(ray.direction, ray.direction):
             continue
         position, orientation = world.pose[body] @ model.geom_pose[geom]
@@ -65,7 +69,8 @@ def cast(model: Model, world: Data, ray: Ray, ignored_body: int, groups: int) ->
         else:
             distance = meet_solid(kind, size, local)
         if distance < least:
-            least, found = distance, geom
+            least = distance
+            found = geom
     return least if found >= 0 else -ONE, found
 
 
@@ -93,7 +98,8 @@ def meet_solid(kind: int, size: Vec3, ray: Ray) -> Lanes:
         for end in range(0 if kind == CYLINDER else 2):
             start = ray.origin + Vec3(ZERO, ZERO, size.z if end else -size.z)
             cap = _within_ball(Vec3(scale, scale, scale), Ray(start, ray.direction))
-            low, high = min(low, cap.low), max(high, cap.high)
+            low = min(low, cap.low)
+            high = max(high, cap.high)
     if high < max(low, ZERO):
         return HUGE
     return low if low >= ZERO else high
@@ -101,7 +107,8 @@ def meet_solid(kind: int, size: Vec3, ray: Ray) -> Lanes:
 
 @stage
 def _overlap(a: Range, b: Range) -> Range:
-    low, high = max(a.low, b.low), min(a.high, b.high)
+    low = max(a.low, b.low)
+    high = min(a.high, b.high)
     return Range(low, high) if low <= high else _MISS
 
 
@@ -109,7 +116,8 @@ def _overlap(a: Range, b: Range) -> Range:
 def _within_slab(half: Lanes, start: Lanes, rate: Lanes) -> Range:
     if abs(rate) < TINY:
         return Range(-HUGE, HUGE) if abs(start) <= half else _MISS
-    middle, span = -start / rate, half / abs(rate)
+    middle = -start / rate
+    span = half / abs(rate)
     return Range(middle - span, middle + span)
 
 
@@ -124,7 +132,8 @@ def _within_box(size: Vec3, ray: Ray) -> Range:
 @stage(inline=False)
 def _within_ball(scale: Vec3, ray: Ray) -> Range:
     """Return the stretch of a ray that is in the unit ball, once scaled along the axes."""
-    start, rate = times(ray.origin, scale), times(ray.direction, scale)
+    start = times(ray.origin, scale)
+    rate = times(ray.direction, scale)
     middle = -dot(start, rate) / (dot(rate, rate) + TINY)
     closest = start + rate * middle
     if dot(closest, closest) > ONE:
@@ -135,9 +144,12 @@ def _within_ball(scale: Vec3, ray: Ray) -> Range:
 
 @stage(inline=False)
 def _meet_triangle(a: Vec3, b: Vec3, c: Vec3, ray: Ray) -> Lanes:
-    normal, offset = cross(b - a, c - a), a - ray.origin
-    scale, swept = ONE / dot(normal, ray.direction), cross(offset, ray.direction)
-    u, v = dot(swept, a - c) * -scale, dot(swept, a - b) * scale
+    normal = cross(b - a, c - a)
+    offset = a - ray.origin
+    scale = ONE / dot(normal, ray.direction)
+    swept = cross(offset, ray.direction)
+    u = dot(swept, a - c) * -scale
+    v = dot(swept, a - b) * scale
     distance = dot(normal, offset) * scale
     meets = u >= -_SEAM and v >= -_SEAM and u + v <= ONE + _SEAM and distance >= ZERO
     return distance if meets else HUGE
@@ -145,7 +157,8 @@ def _meet_triangle(a: Vec3, b: Vec3, c: Vec3, ray: Ray) -> Lanes:
 
 @stage
 def _meet_mesh(model: Model, world: Data, mesh: int, ray: Ray) -> Lanes:
-    least, waiting = HUGE, 1
+    least = HUGE
+    waiting = 1
     world.box_stack[0] = model.mesh_first_box[mesh]
     while waiting:
         waiting -= 1
@@ -154,13 +167,18 @@ def _meet_mesh(model: Model, world: Data, mesh: int, ray: Ray) -> Lanes:
         low, high = _within_box(half, Ray(ray.origin - centre, ray.direction))
         if high < ZERO or low > least:
             continue
-        left, right, points = model.box_content[box, 0], model.box_content[box, 1], model.mesh_vert
+        left = model.box_content[box, 0]
+        right = model.box_content[box, 1]
+        points = model.mesh_vert
         if left < 0:
             faces = model.mesh_face
-            a, b, c = faces[right, 0], faces[right, 1], faces[right, 2]
+            a = faces[right, 0]
+            b = faces[right, 1]
+            c = faces[right, 2]
             least = min(least, _meet_triangle(points[a], points[b], points[c], ray))
         else:
-            world.box_stack[waiting], world.box_stack[waiting + 1] = left, right
+            world.box_stack[waiting] = left
+            world.box_stack[waiting + 1] = right
             waiting += 2
     return least
 
@@ -169,7 +187,8 @@ def _meet_mesh(model: Model, world: Data, mesh: int, ray: Ray) -> Lanes:
 def _meet_heightfield(model: Model, grid: int, ray: Ray) -> Lanes:
     """Walk through the cells under a ray, after trying the sides and the underside."""
     half_x, half_y, _, _, bottom, top = model.grid[grid]
-    field, (origin, direction) = field_about(model, grid, ORIGIN), ray
+    field = field_about(model, grid, ORIGIN)
+    (origin, direction) = ray
     middle = Vec3(ZERO, ZERO, (top + _SEAM + bottom) * f32(0.5))
     low, high = _within_box(
         Vec3(half_x, half_y, top - middle.z + _SEAM), Ray(origin - middle, direction)

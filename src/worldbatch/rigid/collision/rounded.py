@@ -39,7 +39,8 @@ _PIERCED = f32(1e-4)  # of a capsule's radius: a core this close to a box has no
 
 @stage
 def touch_capsules(world: Data, first: Shape, second: Shape, margin: Lanes) -> None:
-    offset, half = second.centre - first.centre, half_axis(first)
+    offset = second.centre - first.centre
+    half = half_axis(first)
     askew = cross(first.axes.z, second.axes.z)
     is_line = first.kind == CAPSULE and dot(askew, askew) < _PARALLEL
     for end in range(1 + is_line):
@@ -63,7 +64,8 @@ def touch_capsules(world: Data, first: Shape, second: Shape, margin: Lanes) -> N
 @stage(inline=False)
 def against_solid(centre: Vec3, radius: Lanes, solid: Shape) -> Touch:
     """Return the touch of a sphere and a cylinder or a box."""
-    point, size = into(solid.axes, centre - solid.centre), solid.size
+    point = into(solid.axes, centre - solid.centre)
+    size = solid.size
     if solid.kind == BOX:
         outward, distance = _leave_box(point, size)
     else:
@@ -78,7 +80,8 @@ def against_solid(centre: Vec3, radius: Lanes, solid: Shape) -> Touch:
 @stage
 def closest_along(capsule: Shape, box: Shape) -> tuple[Lanes, bool]:
     """Return where a capsule's core is closest to a box, and whether it pierces the box."""
-    half, centre = into(box.axes, half_axis(capsule)), into(box.axes, capsule.centre - box.centre)
+    half = into(box.axes, half_axis(capsule))
+    centre = into(box.axes, capsule.centre - box.centre)
     along = _closest_to_box(centre, half, box.size)
     return along, norm(_beyond_box(centre + half * along, box.size)) < _PIERCED * capsule.size.x
 
@@ -91,7 +94,8 @@ def touch_capsule_and_box(
 
     As in MuJoCo, a capsule whose core pierces the box is lifted out first, and put back after.
     """
-    half, radius = into(box.axes, half_axis(capsule)), capsule.size.x
+    half = into(box.axes, half_axis(capsule))
+    radius = capsule.size.x
     centre = into(box.axes, capsule.centre - box.centre) + into(box.axes, lift)
     if dot(lift, lift) > ZERO:
         along = _closest_to_box(centre, half, box.size)
@@ -111,13 +115,17 @@ def _rest_on_box(point: Vec3, half: Vec3, along: Lanes, size: Vec3) -> tuple[int
     Returns:
         How many spheres it rests on, and where along it the second is.
     """
-    beyond, outside, rising, falling = _beyond_box(point, size), 0, ZERO, ZERO
+    beyond = _beyond_box(point, size)
+    outside = 0
+    rising = ZERO
+    falling = ZERO
     for axis in range(3):
         outside += beyond[axis] != ZERO
         rising += half[axis] * half[axis] if beyond[axis] * half[axis] > ZERO else ZERO
         falling += half[axis] * half[axis] if beyond[axis] * half[axis] < ZERO else ZERO
     way = toward(ONE, -along if outside == 1 else falling - rising)
-    room, on_box = ONE - way * along, point - beyond
+    room = ONE - way * along
+    on_box = point - beyond
     for axis in range(3):
         rate = way * half[axis]
         if beyond[axis] == ZERO or (beyond[axis] * rate < ZERO and outside > 1):
@@ -153,14 +161,20 @@ def _closest_to_box(centre: Vec3, half: Vec3, size: Vec3) -> Lanes:
 
     The slope of the squared distance rises, and is linear between the planes of the box's faces.
     """
-    low, high, falling, rising = -ONE, ONE, ZERO, ZERO
+    low = -ONE
+    high = ONE
+    falling = ZERO
+    rising = ZERO
     for index in range(8):
-        side, axis = ONE if index & 1 else -ONE, (index >> 1) - 1
+        side = ONE if index & 1 else -ONE
+        axis = (index >> 1) - 1
         at = side if axis < 0 else (side * size[axis] - centre[axis]) / half[axis]
         if low <= at <= high:
             slope = dot(_beyond_box(centre + half * at, size), half)
             if slope < ZERO:
-                low, falling = at, slope
+                low = at
+                falling = slope
             else:
-                high, rising = at, slope
+                high = at
+                rising = slope
     return low + (high - low) * falling / (falling - rising - TINY)

@@ -66,8 +66,12 @@ def closest_on_segments(offset: Vec3, first: Vec3, second: Vec3) -> tuple[Lanes,
         offset: From the first one's centre to the second one's.
         first: From its centre to its end.
     """
-    own, shared, other = dot(first, first) + TINY, dot(first, second), dot(second, second) + TINY
-    ahead, behind, normal = dot(first, offset), dot(second, offset), cross(first, second)
+    own = dot(first, first) + TINY
+    shared = dot(first, second)
+    other = dot(second, second) + TINY
+    ahead = dot(first, offset)
+    behind = dot(second, offset)
+    normal = cross(first, second)
     along = dot(cross(offset, second), normal) / (dot(normal, normal) + TINY)
     across = lanes.clip((shared * lanes.clip(along, -ONE, ONE) - behind) / other, -ONE, ONE)
     return lanes.clip((ahead + shared * across) / own, -ONE, ONE), across
@@ -78,28 +82,41 @@ def furthest_vertex(model: Model, mesh: int, direction: Vec3) -> int:
     """Climb a convex hull, from the vertex that is furthest in nearly this direction."""
     x, y, z = direction
     if abs(x) >= max(abs(y), abs(z)):
-        face, ahead, across, up = 0, x, y, z
+        face = 0
+        ahead = x
+        across = y
+        up = z
     elif abs(y) >= abs(z):
-        face, ahead, across, up = 2, y, z, x
+        face = 2
+        ahead = y
+        across = z
+        up = x
     else:
-        face, ahead, across, up = 4, z, x, y
+        face = 4
+        ahead = z
+        across = x
+        up = y
     cell = (face + (ahead < ZERO)) * CUBE_MAP_SIDE + _cube_map_cell(across / abs(ahead))
     best = model.hull_first_guess[mesh, cell * CUBE_MAP_SIDE + _cube_map_cell(up / abs(ahead))]
-    vertex, height = -1, dot(model.mesh_vert[best], direction)
+    vertex = -1
+    height = dot(model.mesh_vert[best], direction)
     while best != vertex:
         vertex = best
         for at in range(model.hull_neighbour_start[vertex], model.hull_neighbour_start[vertex + 1]):
             other = dot(model.mesh_vert[model.hull_neighbour[at]], direction)
             if other > height:
-                best, height = model.hull_neighbour[at], other
+                best = model.hull_neighbour[at]
+                height = other
     if model.hull_face_start[vertex + 1] - model.hull_face_start[vertex] != 1:
         return vertex
     # It lies inside a face that MuJoCo has merged from nearly flat ones, whose outline counts.
-    face, height = model.hull_face[model.hull_face_start[vertex]], -HUGE
+    face = model.hull_face[model.hull_face_start[vertex]]
+    height = -HUGE
     for at in range(model.face_start[face], model.face_start[face + 1]):
         other = dot(model.mesh_vert[model.face_vertex[at]], direction)
         if other > height:
-            best, height = model.face_vertex[at], other
+            best = model.face_vertex[at]
+            height = other
     return best
 
 
@@ -111,8 +128,10 @@ def _cube_map_cell(slope: Lanes) -> int:
 @stage(inline=False)
 def furthest(model: Model, shape: Shape, direction: Vec3) -> tuple[Vec3, int]:
     """Return the point of a shape's core that lies furthest in a direction, and its vertex."""
-    local, size = into(shape.axes, direction), shape.size
-    point, vertex = Vec3(ZERO, ZERO, toward(size.z, local.z)), int(local.z < ZERO)
+    local = into(shape.axes, direction)
+    size = shape.size
+    point = Vec3(ZERO, ZERO, toward(size.z, local.z))
+    vertex = int(local.z < ZERO)
     if shape.kind == MESH:
         vertex = furthest_vertex(model, shape.asset, local)
         point = model.mesh_vert[vertex]

@@ -35,13 +35,15 @@ def thin(world: Data, most: int) -> None:
     """Keep the deepest touch, and then each time the one furthest from those that are kept."""
     count = world.touches[0]
     for kept in range(min(most, count - 1)):
-        best, greatest = kept, -HUGE
+        best = kept
+        greatest = -HUGE
         for index in range(kept, count):
             worth = HUGE if kept else -world.touch[index].distance
             for other in range(kept):
                 apart = world.touch[index].position - world.touch[other].position
                 worth = min(worth, dot(apart, apart))
             if worth > greatest:
-                best, greatest = index, worth
+                best = index
+                greatest = worth
         world.touch[kept], world.touch[best] = world.touch[best], world.touch[kept]
     world.touches[0] = min(count, most)

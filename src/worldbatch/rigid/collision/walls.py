@@ -44,7 +44,8 @@ _SLACK = f32(0.4)  # of the touches' spacing: a step that is lower is a seam bet
 
 
 # The two faces that meet in each edge. The edges at the top are the surface's.
-_FIRST_FACE, _SECOND_FACE = (0, 0, 1, 1, 0, 1, 2, 3), (2, 3, 2, 3, 4, 4, 4, 4)
+_FIRST_FACE = (0, 0, 1, 1, 0, 1, 2, 3)
+_SECOND_FACE = (2, 3, 2, 3, 4, 4, 4, 4)
 EDGES = len(_FIRST_FACE)
 
 
@@ -69,8 +70,10 @@ def touch_heightfield(
     model: Model, world: Data, ground: Shape, shape: Shape, margin: Lanes
 ) -> bool:
     """Add the touches with the surface and the faces, and tell whether the edges may touch too."""
-    solid, reach = _solid_of(model, ground), norm(shape.size) + radius_of(shape) + margin
-    face, depth = _UNDERSIDE, HUGE
+    solid = _solid_of(model, ground)
+    reach = norm(shape.size) + radius_of(shape) + margin
+    face = _UNDERSIDE
+    depth = HUGE
     is_at_side = max(solid.low.x, solid.low.y, -solid.high.x, -solid.high.y) > -reach
     if is_at_side or (solid.low.z > -reach and _height_at(model, solid.field, ORIGIN) > ZERO):
         face, depth = _nearest_face(model, world, solid, shape)
@@ -99,13 +102,15 @@ def _nearest_face(model: Model, world: Data, solid: Solid, shape: Shape) -> tupl
 
     It also notes the shape's lowest point, which is its inmost as seen from above.
     """
-    nearest, least = 0, HUGE
+    nearest = 0
+    least = HUGE
     for face in range(_UNDERSIDE + 2):
         inmost = dot(furthest(model, shape, -_outward(face))[0], _outward(face)) - radius_of(shape)
         if face > _UNDERSIDE:
             world.lowest[0] = inmost
         elif _offset(solid, face) - inmost < least:
-            nearest, least = face, _offset(solid, face) - inmost
+            nearest = face
+            least = _offset(solid, face) - inmost
     return nearest, least
 
 
@@ -126,7 +131,8 @@ def _sinking(model: Model, world: Data, solid: Solid, point: Vec3) -> Lanes:
 @stage(inline=False)
 def _sift(model: Model, world: Data, solid: Solid, shape: Shape, depth: Lanes) -> bool:
     """Drop the touches that are deeper than the nearest face, and tell whether that face acts."""
-    slack, kept = spacing_of(shape) * _SLACK, 0
+    slack = spacing_of(shape) * _SLACK
+    kept = 0
     rests = is_buried = False
     for index in range(world.touches[0]):
         touch = world.touch[index]
@@ -152,11 +158,14 @@ def _is_on_rim(model: Model, world: Data, solid: Solid, shape: Shape, touch: Tou
 def _touch_face(
     model: Model, world: Data, solid: Solid, shape: Shape, face: int, margin: Lanes
 ) -> None:
-    outward, radius, spacing = _outward(face), radius_of(shape), spacing_of(shape)
+    outward = _outward(face)
+    radius = radius_of(shape)
+    spacing = spacing_of(shape)
     for index in range(find_low_points(model, world, shape, outward)):
         point = world.low_point[index]
         height = dot(point, outward) - _offset(solid, face)
-        foot, distance = point - outward * height, height - radius
+        foot = point - outward * height
+        distance = height - radius
         beyond = max(
             max(solid.low.x - foot.x, foot.x - solid.high.x) * (ONE - abs(outward.x)),
             max(solid.low.y - foot.y, foot.y - solid.high.y) * (ONE - abs(outward.y)),
@@ -171,11 +180,14 @@ def _touch_face(
 @stage(inline=False)
 def edge_near(model: Model, ground: Shape, edge: int, reach: Lanes) -> Shape:
     """Return what is within reach of an edge, as a capsule of no radius, and perhaps no length."""
-    solid, first, second = _solid_of(model, ground), _FIRST_FACE[edge], _SECOND_FACE[edge]
+    solid = _solid_of(model, ground)
+    first = _FIRST_FACE[edge]
+    second = _SECOND_FACE[edge]
     axis = 3 - (first >> 1) - (second >> 1)
     nearest = _outward(first) * _offset(solid, first) + _outward(second) * _offset(solid, second)
     top = _height_at(model, solid.field, nearest) if axis == 2 else solid.high[axis]
-    start, end = max(solid.low[axis], -TWO * reach), min(top, TWO * reach)
+    start = max(solid.low[axis], -TWO * reach)
+    end = min(top, TWO * reach)
     half = max((end - start) * HALF, ZERO) if norm(nearest) < reach else ZERO
     axes = Axes(UNTURNED[(axis + 1) % 3], UNTURNED[(axis + 2) % 3], UNTURNED[axis])
     return Shape(CAPSULE, 0, Vec3(ZERO, ZERO, half), axes, nearest + axes.z * (start + half))
@@ -184,11 +196,9 @@ def edge_near(model: Model, ground: Shape, edge: int, reach: Lanes) -> Shape:
 @stage(inline=False)
 def sift_edge(model: Model, world: Data, ground: Shape, shape: Shape, edge: int, old: int) -> None:
     """Of the touches after the first `old`, keep those that push away from both faces."""
-    solid, a, b = (
-        _solid_of(model, ground),
-        _outward(_FIRST_FACE[edge]),
-        _outward(_SECOND_FACE[edge]),
-    )
+    solid = _solid_of(model, ground)
+    a = _outward(_FIRST_FACE[edge])
+    b = _outward(_SECOND_FACE[edge])
     for index in range(old, world.touches[0]):
         position, normal, distance = world.touch[index]
         leans_out = min(dot(normal, a), dot(normal, b), -normal.z) > -LEAN

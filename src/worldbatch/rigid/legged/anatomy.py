@@ -66,7 +66,8 @@ def study(mj: MjModel, options: LeggedOptions) -> Anatomy:
     free_joint, servos = _floating_tree(mj, options.base)
     root = int(mj.jnt_bodyid[free_joint])
     base = root if options.base is None else index_of(mj, "body", options.base, mj.nbody)
-    joints, data = mj.actuator_trnid[servos, 0], mujoco.MjData(mj)
+    joints = mj.actuator_trnid[servos, 0]
+    data = mujoco.MjData(mj)
     data.qpos = _given_pose(mj, joints, options.home)
     mujoco.mj_kinematics(mj, data)
     ties = linkages.tied_dofs(mj)[: None if options.linkages else 0]
@@ -203,7 +204,9 @@ def _spheres(mj: MjModel, body: int) -> Numbers:
     """Return centres and radii `[n, 4]`, in a body's frame, of what it could stand on."""
     found = [np.zeros((0, 4))]
     for geom in np.flatnonzero(colliding(mj) & (mj.geom_bodyid == body)):
-        kind, size, radius = mj.geom_type[geom], mj.geom_size[geom], 0.0
+        kind = mj.geom_type[geom]
+        size = mj.geom_size[geom]
+        radius = 0.0
         if kind == MESH:
             points = mesh_points(mj, mj.geom_dataid[geom])
         elif kind in (BOX, CYLINDER):
@@ -242,7 +245,8 @@ def _lowest(mj: MjModel, data: Any, feet: list[int]) -> dict[int, Numbers]:
 
 def _sole(mj: MjModel, data: Any, foot: int, height: float) -> Numbers:
     """Return up to four of a foot's lowest spheres: those that reach furthest along diagonals."""
-    spheres, heights = _spheres(mj, foot), _heights(mj, data, foot)
+    spheres = _spheres(mj, foot)
+    heights = _heights(mj, data, foot)
     low = spheres[heights < heights.min() + _ON_SOLE * height]
     reach = _placed(data, foot, low)[:, :2] @ [[1, 1, -1, -1], [1, -1, 1, -1]]
     return np.asarray(low[np.unique(reach.argmax(axis=0))])
@@ -252,6 +256,7 @@ def _level_axes(data: Any, base: int) -> tuple[Numbers, Numbers]:
     """Return level axes that look along the base's x: as a quaternion in the world, and in it."""
     x, y, _ = data.xmat[base, ::3]
     heading = np.arctan2(y, x) if np.hypot(x, y) > 0.5 else 0.0
-    level, upright = np.array([np.cos(heading / 2), 0, 0, np.sin(heading / 2)]), np.zeros(4)
+    level = np.array([np.cos(heading / 2), 0, 0, np.sin(heading / 2)])
+    upright = np.zeros(4)
     mujoco.mju_mulQuat(upright, data.xquat[base] * [1, -1, -1, -1], level)
     return level, upright

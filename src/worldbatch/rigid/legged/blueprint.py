@@ -36,7 +36,8 @@ class LeggedBlueprint(Blueprint):
 
 
 def describe(options: LeggedOptions) -> LeggedBlueprint:
-    scene, rows = build(options), options.num_envs or _USUAL_ROWS
+    scene = build(options)
+    rows = options.num_envs or _USUAL_ROWS
     compiled = CompiledModel(scene.mj, table=tables.Model, more=task_fields(scene, options))
     feet = [name_of(scene.mj, "body", foot) for foot in scene.robot.feet]
     sense = per_block(sensing.sense)
@@ -110,5 +111,7 @@ def _unreadable(scene: Scene) -> dict[str, str]:
 
 def _prepare(scene: Scene, compiled: CompiledModel, state: Any) -> None:
     compiled.prepare(state)
-    mj, mocaps = scene.mj, scene.mj.body_mocapid >= 0
-    state.mocap_pos[:], state.mocap_quat[:] = mj.body_pos[mocaps], mj.body_quat[mocaps]
+    mj = scene.mj
+    mocaps = scene.mj.body_mocapid >= 0
+    state.mocap_pos[:] = mj.body_pos[mocaps]
+    state.mocap_quat[:] = mj.body_quat[mocaps]

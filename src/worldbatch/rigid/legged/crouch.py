@@ -8,11 +8,15 @@ from worldbatch.rigid.legged import linkages
 from worldbatch.rigid.model.arrays import Numbers, ranges
 from worldbatch.rigid.model.source import MjModel, mujoco
 
-_STEP, _MOST_STEPS = 0.01, 25  # shares of the robot's height, by which it is lowered
+# shares of the robot's height, by which it is lowered
+_STEP = 0.01
+_MOST_STEPS = 25
 # A pose is bent enough once no joint must turn by more radians than this for one more step.
-_ON_TWO_FEET, _ON_MORE = 0.075, 0.04
+_ON_TWO_FEET = 0.075
+_ON_MORE = 0.04
 _AWAY_FROM_LIMITS = 0.2  # of a joint's range, which tells a knee the way to bend
-_ITERATIONS, _DAMPING = 30, 1e-3
+_ITERATIONS = 30
+_DAMPING = 1e-3
 _UNLIMITED = 1e3  # radians
 _OPEN = 1e-3  # metres or radians of an equality, at which the legs can bend no further
 _SETTLED = 1e-5  # radians
@@ -31,8 +35,10 @@ def crouched(
 ) -> Numbers:
     """Lower the robot with a point of each foot kept in place, and a biped's feet kept level."""
     joints = legs.joints
-    data, places = mujoco.MjData(mj), mj.jnt_qposadr[joints]
-    dofs, up = mj.jnt_dofadr[joints], mj.jnt_qposadr[free_joint] + 2
+    data = mujoco.MjData(mj)
+    places = mj.jnt_qposadr[joints]
+    dofs = mj.jnt_dofadr[joints]
+    up = mj.jnt_qposadr[free_joint] + 2
     low, high = ranges(mj.jnt_limited, mj.jnt_range)[joints].clip(-_UNLIMITED, _UNLIMITED).T
     is_biped = len(feet) == 2
     following = np.eye(mj.nv)[:, dofs]  # how every dof moves with those
@@ -42,7 +48,8 @@ def crouched(
         """Return where the feet are, how they are turned, and the Jacobian of both."""
         mujoco.mj_kinematics(mj, data)
         mujoco.mj_comPos(mj, data)
-        axes, jacobian = data.xmat[[*feet]].reshape(-1, 3, 3), np.zeros((len(feet), 2, 3, mj.nv))
+        axes = data.xmat[[*feet]].reshape(-1, 3, 3)
+        jacobian = np.zeros((len(feet), 2, 3, mj.nv))
         points = data.xpos[[*feet]] + np.einsum("fij,fj->fi", axes, [*feet.values()])
         for foot, point, (moving, turning) in zip(feet, points, jacobian, strict=True):
             mujoco.mj_jac(mj, data, moving, turning, point, foot)
@@ -56,7 +63,8 @@ def crouched(
 
     data.qpos = pose = qpos.copy()
     points, axes, _ = stance()
-    height, slack = pose[up] - points[:, 2].min(), _AWAY_FROM_LIMITS * (high - low)
+    height = pose[up] - points[:, 2].min()
+    slack = _AWAY_FROM_LIMITS * (high - low)
     if height < _LOWEST:
         return pose
     weights = np.array([1 / height, float(is_biped)])[:, None]

@@ -13,10 +13,12 @@ MODEL_FILE = "robot.mjz"
 
 def describe(scene: Scene, options: LeggedOptions) -> tuple[dict[str, Any], dict[str, bytes]]:
     """Return facts for JSON, and the model as the task changed it."""
-    mj, robot = scene.mj, scene.robot
+    mj = scene.mj
+    robot = scene.robot
 
     def servo(actuator: int) -> dict[str, Any]:
-        joint, is_limited = mj.actuator_trnid[actuator, 0], mj.actuator_forcelimited[actuator]
+        joint = mj.actuator_trnid[actuator, 0]
+        is_limited = mj.actuator_forcelimited[actuator]
         return {
             "joint": name_of(mj, "joint", joint),
             "actuator": actuator,

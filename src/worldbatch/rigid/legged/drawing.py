@@ -16,13 +16,16 @@ from worldbatch.view.solids import CORNERS, TRIANGLES
 _SHOWN_GROUPS = 3  # as in MuJoCo's viewer
 _SHADES = np.array([(176, 187, 203), (159, 171, 190)])  # of the ground's squares
 _PATCHES = 5  # along each side of the ground that is drawn around the robot
-_AROUND, _UP = 16, 10  # points of a round geom
+# points of a round geom
+_AROUND = 16
+_UP = 10
 _VIEW = 4.0  # the frame's height in the robot's own
 
 
 class Artist:
     def __init__(self, scene: Scene) -> None:
-        self._scene, mj = scene, scene.mj
+        self._scene = scene
+        mj = scene.mj
         moves = (mj.body_weldid[mj.geom_bodyid] > 0) & (mj.geom_type > HEIGHTFIELD)
         shown = moves & (mj.geom_group < _SHOWN_GROUPS)
         if not shown[mj.body_rootid[mj.geom_bodyid] == mj.body_rootid[scene.robot.base]].any():
@@ -38,7 +41,8 @@ class Artist:
         self._patch = functools.lru_cache(4 * _PATCHES**2)(self._make_patch)
 
     def picture(self, qpos: Numbers, command: Numbers, velocity: Numbers) -> Picture:
-        mj, data = self._scene.mj, mujoco.MjData(self._scene.mj)
+        mj = self._scene.mj
+        data = mujoco.MjData(self._scene.mj)
         data.qpos = qpos
         mujoco.mj_kinematics(mj, data)
         centre = data.xpos[self._scene.robot.base] - (0, 0, 0.2 * self._scene.robot.height)
@@ -69,7 +73,8 @@ class Artist:
         last_row, last_column = np.array(ground.heights.shape) - 1
         heights = ground.heights[along.clip(0, last_row), across.clip(0, last_column)]
         level = np.stack([across, along], axis=-1) * cell + ground.first
-        points, triangles = np.dstack([level, heights]).reshape(-1, 3), _sheet(*heights.shape)
+        points = np.dstack([level, heights]).reshape(-1, 3)
+        triangles = _sheet(*heights.shape)
         squares = (points[triangles, :2].mean(axis=1) - ground.first) // square
         return Solid(Mesh(points, triangles, _SHADES[squares.sum(axis=1).astype(int) % 2]))
 
@@ -82,15 +87,18 @@ def _sheet(rows: int, columns: int) -> Numbers:
 
 def _geom(mj: MjModel, geom: int) -> Mesh:
     """Return a geom in its body's frame."""
-    kind, size = mj.geom_type[geom], mj.geom_size[geom]
+    kind = mj.geom_type[geom]
+    size = mj.geom_size[geom]
     if kind == MESH:
         mesh = mj.geom_dataid[geom]
         points = mesh_points(mj, mesh)
         triangles = mj.mesh_face[mj.mesh_faceadr[mesh] :][: mj.mesh_facenum[mesh]]
     elif kind == BOX:
-        points, triangles = 2 * CORNERS * size, TRIANGLES
+        points = 2 * CORNERS * size
+        triangles = TRIANGLES
     else:
-        points, triangles = _round(kind, size), _sheet(_UP, _AROUND + 1)
+        points = _round(kind, size)
+        triangles = _sheet(_UP, _AROUND + 1)
     material = mj.geom_matid[geom]
     colour = mj.geom_rgba[geom, :3] if material < 0 else mj.mat_rgba[material, :3]
     points = rotated(mj.geom_quat[geom], points) + mj.geom_pos[geom]
@@ -100,8 +108,11 @@ def _geom(mj: MjModel, geom: int) -> Mesh:
 def _round(kind: int, size: Numbers) -> Numbers:
     """Return rings of points from the bottom of a shape to its top."""
     half = np.linspace(0, np.pi / 2, _UP // 2)
-    latitude, turn = np.r_[-half[::-1], half], np.linspace(0, 2 * np.pi, _AROUND + 1)
-    wide, high, side = np.cos(latitude), np.sin(latitude), np.repeat([-1, 1], _UP // 2)
+    latitude = np.r_[-half[::-1], half]
+    turn = np.linspace(0, 2 * np.pi, _AROUND + 1)
+    wide = np.cos(latitude)
+    high = np.sin(latitude)
+    side = np.repeat([-1, 1], _UP // 2)
     high = high * (0 if kind == CYLINDER else size[2 if kind == ELLIPSOID else 0])
     high = high + side * (size[1] if kind in (CAPSULE, CYLINDER) else 0)
     x = np.outer(wide, np.cos(turn)) * size[0]

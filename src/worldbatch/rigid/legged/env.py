@@ -116,7 +116,8 @@ class LeggedEnv(BatchEnv):
         return transfer.MujocoRunner(mj, model, state, batch.programs, self.threads)
 
     def _portable_options(self) -> LeggedOptions:
-        files, options = self.files(), self.options
+        files = self.files()
+        options = self.options
         heights = terrain.from_file(files["terrain"][1]) if "terrain" in files else options.terrain
         return replace(options, model=files["model"][1], terrain=heights)
 

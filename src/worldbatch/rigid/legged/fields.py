@@ -11,11 +11,14 @@ from worldbatch.rigid.model.source import Fields
 
 _PUSH_SECONDS = 5
 _ON_A_PLATFORM = 0.2  # metres from a tile's middle
-_NEAR_THE_MIDDLE, _FURTHEST_START = 0.25, 2.0  # of any other ground: a share, and metres
+# of any other ground: a share, and metres
+_NEAR_THE_MIDDLE = 0.25
+_FURTHEST_START = 2.0
 
 
 def task_fields(scene: Scene, options: LeggedOptions) -> Fields:
-    period, noise = 1 / options.control_rate, frame_noise(len(scene.joints))
+    period = 1 / options.control_rate
+    noise = frame_noise(len(scene.joints))
     settings = {
         "period": period,
         "substeps": scene.substeps,
@@ -32,7 +35,9 @@ def task_fields(scene: Scene, options: LeggedOptions) -> Fields:
 
 
 def _robot(scene: Scene) -> Fields:
-    mj, robot, soles = scene.mj, scene.robot, np.concatenate(scene.robot.soles)
+    mj = scene.mj
+    robot = scene.robot
+    soles = np.concatenate(scene.robot.soles)
     return {
         "base": robot.base,
         "free_qpos": mj.jnt_qposadr[robot.free_joint],
@@ -57,7 +62,8 @@ def _robot(scene: Scene) -> Fields:
 
 
 def _ground(scene: Scene) -> Fields:
-    ground, is_tiled = scene.ground, scene.starts is not None
+    ground = scene.ground
+    is_tiled = scene.starts is not None
     spread = np.minimum(_NEAR_THE_MIDDLE * ground.half, _FURTHEST_START)
     return {
         "ground": ground.heights.ravel(),
@@ -73,7 +79,9 @@ def _ground(scene: Scene) -> Fields:
 
 
 def _randomisation(scene: Scene, options: LeggedOptions) -> Fields:
-    mj, base, grips = scene.mj, scene.robot.base, scene.foot_geoms
+    mj = scene.mj
+    base = scene.robot.base
+    grips = scene.foot_geoms
     grips[fixed_geoms(mj)] = True
     grips &= options.friction is not None
     added = options.mass_spread * mj.body_subtreemass[mj.body_rootid[base]]

@@ -15,7 +15,9 @@ from worldbatch.rigid.records import HEIGHTFIELD, PLANE
 
 _INHERITED = "contype conaffinity condim priority friction solref solimp margin gap"
 _DEPTH = 1.0  # metres of a heightfield below its lowest point
-_CELL, _MOST_POINTS = 0.05, 1024  # of a map that is made with rays
+# of a map that is made with rays
+_CELL = 0.05
+_MOST_POINTS = 1024
 _AROUND = 2.0  # metres of it beyond the geoms
 
 
@@ -60,34 +62,46 @@ def replace_floor(spec: MjSpec, mj: MjModel, terrain: Terrain | None) -> None:
     for field in spec.hfields:
         spec.delete(field)
     floor.name = names[0] if names else ""
-    floor.type, floor.size, floor.pos = mujoco.mjtGeom.mjGEOM_PLANE, (0, 0, 1), (0, 0, 0)
+    floor.type = mujoco.mjtGeom.mjGEOM_PLANE
+    floor.size = (0, 0, 1)
+    floor.pos = (0, 0, 0)
     if terrain:
-        heights, (rows, columns) = terrain.heights, terrain.heights.shape
-        half, rise = np.array([columns - 1, rows - 1]) * terrain.cell / 2, np.ptp(heights)
+        heights = terrain.heights
+        (rows, columns) = terrain.heights.shape
+        half = np.array([columns - 1, rows - 1]) * terrain.cell / 2
+        rise = np.ptp(heights)
         field = spec.add_hfield(name="terrain", nrow=rows, ncol=columns)
-        field.size, field.userdata = (*half, rise or 1, _DEPTH), heights.ravel()
-        floor.type, floor.hfieldname = mujoco.mjtGeom.mjGEOM_HFIELD, field.name
+        field.size = (*half, rise or 1, _DEPTH)
+        field.userdata = heights.ravel()
+        floor.type = mujoco.mjtGeom.mjGEOM_HFIELD
+        floor.hfieldname = field.name
         floor.pos = 0, 0, heights.min()
 
 
 def map_ground(mj: MjModel) -> GroundMap:
-    data, geoms = mujoco.MjData(mj), fixed_geoms(mj)
+    data = mujoco.MjData(mj)
+    geoms = fixed_geoms(mj)
     mujoco.mj_kinematics(mj, data)
-    position, kinds = data.geom_xpos[geoms], mj.geom_type[geoms]
+    position = data.geom_xpos[geoms]
+    kinds = mj.geom_type[geoms]
     if len(geoms) == 1 and np.allclose(data.geom_xmat[geoms[0]], np.eye(3).ravel()):
-        centre, z = position[0, :2], position[0, 2]
+        centre = position[0, :2]
+        z = position[0, 2]
         if kinds[0] == PLANE:
             return GroundMap(np.full((2, 2), z), centre, np.ones(2), centre, np.full(2, HUGE))
         if kinds[0] == HEIGHTFIELD:
             field = mj.hfield(mj.geom_dataid[geoms[0]])
-            half, heights = field.size[:2].copy(), field.data * field.size[2] + z
+            half = field.size[:2].copy()
+            heights = field.data * field.size[2] + z
             cell = 2 * half / (np.array(heights.shape[::-1]) - 1)
             return GroundMap(heights.astype(np.float32), centre - half, cell, centre, half)
     reach = np.abs(data.geom_xmat[geoms].reshape(-1, 3, 3)) @ mj.geom_aabb[geoms, 3:, None]
     reach = np.where(kinds[:, None] == PLANE, 0, reach[..., 0])
-    low, high = (position - reach).min(axis=0), (position + reach).max(axis=0)
+    low = (position - reach).min(axis=0)
+    high = (position + reach).max(axis=0)
     half = np.full(2, HUGE) if PLANE in kinds else (high - low)[:2] / 2
-    first, last = low[:2] - _AROUND, high[:2] + _AROUND
+    first = low[:2] - _AROUND
+    last = high[:2] + _AROUND
     points = np.clip((last - first) // _CELL + 1, 2, _MOST_POINTS).astype(int)
     x, y = np.meshgrid(*map(np.linspace, first, last, points))
     heights = _cast_down(mj, geoms, np.stack([x, y, np.full_like(x, 2 * high[2] + 10)], -1), low[2])
@@ -97,10 +111,13 @@ def map_ground(mj: MjModel) -> GroundMap:
 def _cast_down(mj: MjModel, geoms: Numbers, origins: Numbers, lowest: float) -> Numbers:
     """Return the height of these geoms under each origin, or `lowest` where there is none."""
     seen = copy.copy(mj)
-    seen.geom_group, seen.geom_matid, seen.geom_rgba = 1, -1, 1
+    seen.geom_group = 1
+    seen.geom_matid = -1
+    seen.geom_rgba = 1
     seen.geom_group[geoms] = 0
     seen.geom_size[seen.geom_type == PLANE, :2] = 0
     rays = origins.reshape(1, -1, 3)
-    down, groups = np.broadcast_to([0.0, 0, -1], rays.shape), np.arange(6) == 0
+    down = np.broadcast_to([0.0, 0, -1], rays.shape)
+    groups = np.arange(6) == 0
     distance, _ = require("mujoco.batch", "rigid").Batch(seen, 1, 1).ray(rays, down, groups)
     return np.where(distance < 0, lowest, rays[..., 2] - distance).reshape(origins.shape[:2])

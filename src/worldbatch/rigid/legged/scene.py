@@ -29,7 +29,10 @@ from worldbatch.rigid.model.support import check_support
 
 _GRAVITY = 9.81
 _TYPICAL_HEIGHT = 0.28  # metres, of the robot that the next four suit. Others are scaled from it.
-_ACTION_SCALE, _GAIT_RATE, _SWING_HEIGHT, _PUSH = 0.5, 3.0, 0.06, 0.5
+_ACTION_SCALE = 0.5
+_GAIT_RATE = 3.0
+_SWING_HEIGHT = 0.06
+_PUSH = 0.5
 _SATURATION = 0.7  # radians: a servo is made no stiffer than gives its whole torque at this error
 _DAMPING_TIME = 0.09  # of the time that a pendulum as long as the robot takes for a radian
 _FOR_HIGH_STEPS = 1.5  # a joint that lags behind its target needs farther ones to clear a step
@@ -67,7 +70,8 @@ class Scene:
 
     @property
     def home_ctrl(self) -> Numbers:
-        ctrl, joints = np.zeros(self.mj.nu), self.mj.actuator_trnid[self.robot.servos, 0]
+        ctrl = np.zeros(self.mj.nu)
+        joints = self.mj.actuator_trnid[self.robot.servos, 0]
         ctrl[self.robot.servos] = self.robot.home[self.mj.jnt_qposadr[joints]]
         return ctrl
 
@@ -88,18 +92,21 @@ def build(options: LeggedOptions) -> Scene:
         spec = unpack(files["model"][1])
         original = spec.compile()
     check_limits(original)
-    robot, land = study(original, options), terrain.chosen(options)
+    robot = study(original, options)
+    land = terrain.chosen(options)
     if land and land.starts is None:
         files["terrain"] = ".npy", terrain.as_file(land.heights)
     if options.terrain is not None or not len(fixed_geoms(original)):
         replace_floor(spec, original, land)
-    size, step_height = robot.height / _TYPICAL_HEIGHT, land.step_height if land else 0.0
+    size = robot.height / _TYPICAL_HEIGHT
+    step_height = land.step_height if land else 0.0
     changes = [*_set_solver(spec, original), *_set_servos(spec, original, robot, options)]
     with reading("model"):
         mj = spec.compile()
     check_support(mj, remedy="Remove these")
     check_solvable(mj, remedy="")
-    usual_swing, action_scale = _SWING_HEIGHT * math.sqrt(size), _ACTION_SCALE / math.sqrt(size)
+    usual_swing = _SWING_HEIGHT * math.sqrt(size)
+    action_scale = _ACTION_SCALE / math.sqrt(size)
     if step_height > usual_swing and _is_overdamped(mj, robot):
         action_scale *= _FOR_HIGH_STEPS
     action_scale = options.action_scale or action_scale
@@ -143,8 +150,10 @@ def _set_solver(spec: MjSpec, mj: MjModel) -> list[str]:
 
 def _set_servos(spec: MjSpec, mj: MjModel, robot: Anatomy, options: LeggedOptions) -> list[str]:
     """Make every actuator a PD loop within its own torque."""
-    servos, joints = robot.servos, mj.actuator_trnid[robot.servos, 0]
-    torques, is_driven = _torque_limits(mj, servos), np.isin(servos, robot.driven)
+    servos = robot.servos
+    joints = mj.actuator_trnid[robot.servos, 0]
+    torques = _torque_limits(mj, servos)
+    is_driven = np.isin(servos, robot.driven)
     weight = mj.body_subtreemass[mj.jnt_bodyid[robot.free_joint]] * _GRAVITY
     stiffness = np.minimum(weight * robot.height, torques / _SATURATION)
     stiffness = np.where(is_driven, options.stiffness or stiffness, _HOLDING * stiffness)
@@ -154,13 +163,15 @@ def _set_servos(spec: MjSpec, mj: MjModel, robot: Anatomy, options: LeggedOption
     damping = np.maximum(_damping_for(stiffness, robot) - passive, 0)
     if options.damping is not None:
         damping[is_driven] = options.damping
-    actuators, own_joints = spec.actuators, spec.joints
+    actuators = spec.actuators
+    own_joints = spec.joints
     for servo, joint, kp, kd, torque in zip(
         servos, joints, stiffness, damping, torques, strict=True
     ):
         actuator = actuators[servo]
         actuator.set_to_position(kp, kv=kd)
-        actuator.gear, actuator.ctrllimited = (1, 0, 0, 0, 0, 0), False
+        actuator.gear = (1, 0, 0, 0, 0, 0)
+        actuator.ctrllimited = False
         actuator.forcelimited = bool(np.isfinite(torque))
         actuator.forcerange = (-torque, torque) if actuator.forcelimited else (0, 0)
         if options.joint_damping is not None:

@@ -41,9 +41,11 @@ def _trouble(
 ) -> str | None:
     """Shake the robot with random actions, in the air, since its ground may be anywhere."""
     mj = copy.copy(mj)
-    mj.opt.timestep, mj.opt.gravity = 1 / rate / substeps, 0
+    mj.opt.timestep = 1 / rate / substeps
+    mj.opt.gravity = 0
     mj.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
-    data, rng = mujoco.MjData(mj), np.random.default_rng(0)
+    data = mujoco.MjData(mj)
+    rng = np.random.default_rng(0)
     data.qpos = robot.home
     data.ctrl[robot.servos] = robot.home[mj.jnt_qposadr[mj.actuator_trnid[robot.servos, 0]]]
     home = data.ctrl[robot.driven].copy()

@@ -11,7 +11,9 @@ from worldbatch.core.table import Bools, Each, Floats, Ints, array
 from worldbatch.rigid import tables as rigid
 from worldbatch.rigid.algebra import Quat, Vec3
 
-SCAN_ALONG, SCAN_ACROSS, SCAN_BEHIND = 11, 5, 3  # points
+SCAN_ALONG = 11  # points
+SCAN_ACROSS = 5  # points
+SCAN_BEHIND = 3  # points
 SCAN_SPACING = 0.35  # of the robot's height
 
 

@@ -22,10 +22,14 @@ HEIGHTS = {"rough": 0.05, "slopes": 0.1, "stairs": 0.12, "obstacles": 0.08}
 KINDS = LeggedOptions.GENERATED
 GRADES = 8  # rows of tiles, and as many columns
 
-_CELL, _TILE_CELLS = 0.05, 120
-_TREAD, _PLATFORM = 6, 12  # in cells: a step's depth, and half the level middle of a tile
+_CELL = 0.05
+_TILE_CELLS = 120
+# in cells: a step's depth, and half the level middle of a tile
+_TREAD = 6
+_PLATFORM = 12
 _INNER = slice(2, GRADES - 2)  # tiles from which few robots reach the edge in an episode
-_BUMP, _BLOCK = 3, 10  # in cells
+_BUMP = 3  # in cells
+_BLOCK = 10  # in cells
 _PNG_WHITE = 1.0  # metres
 _HIGHEST = 1e6  # metres
 
@@ -47,7 +51,8 @@ class Terrain:
 
 def chosen(options: LeggedOptions) -> Terrain | None:
     """Return None for flat ground, and for the model's own."""
-    source, height = options.terrain, options.terrain_height
+    source = options.terrain
+    height = options.terrain_height
     if isinstance(source, str) and source in KINDS:
         is_flat = source == "flat"
         return None if is_flat else generate(source, height, options.curriculum, options.seed)
@@ -56,7 +61,8 @@ def chosen(options: LeggedOptions) -> Terrain | None:
 
 def generate(kind: str, height: float | None, graded: bool, seed: int) -> Terrain:
     """Return square tiles, which grow harder along y if `graded`. All their edges are at zero."""
-    rng, kinds = np.random.default_rng(seed), list(HEIGHTS) if kind == "mixed" else [kind]
+    rng = np.random.default_rng(seed)
+    kinds = list(HEIGHTS) if kind == "mixed" else [kind]
     rises = {own: HEIGHTS[own] if height is None else height for own in kinds}
     heights = np.zeros((GRADES * _TILE_CELLS + 1,) * 2, np.float32)
     for row, column in np.ndindex(GRADES, GRADES):

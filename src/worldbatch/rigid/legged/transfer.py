@@ -49,7 +49,8 @@ class MujocoRunner(CpuRunner):
         self._simulation.close()
 
     def _step_physics(self) -> None:
-        simulation, arrays = self._simulation, self._arrays
+        simulation = self._simulation
+        arrays = self._arrays
         for name in "qpos", "qvel", "ctrl":
             setattr(simulation, name, arrays[name])
         simulation.step()

@@ -44,7 +44,8 @@ def reference_bodies(mj: MjModel) -> Numbers:
 
 
 def option_fields(mj: MjModel) -> Fields:
-    is_fast, is_passive = integrator(mj) == "implicitfast", _is_passive(mj)
+    is_fast = integrator(mj) == "implicitfast"
+    is_passive = _is_passive(mj)
     damps = integrator(mj) == "euler" and not is_disabled(mj, "eulerdamp", "damper")
     return {
         "timestep": mj.opt.timestep,
@@ -72,7 +73,8 @@ def tree_fields(mj: MjModel) -> Fields:
     for body in range(mj.nbody - 1, 0, -1):
         parent = mj.body_parentid[body]
         subtree_end[parent] = max(subtree_end[parent], subtree_end[body])
-    free, last = np.flatnonzero(mj.jnt_type == FREE), last_dofs(mj)
+    free = np.flatnonzero(mj.jnt_type == FREE)
+    last = last_dofs(mj)
     lone = [
         body for body in mj.jnt_bodyid[free] if last[body : subtree_end[body]].max() == last[body]
     ]

@@ -31,7 +31,9 @@ class CompiledModel:
         table: type[Model] = Model,
         more: Fields | None = None,
     ) -> None:
-        self.mj, self._table, geoms = mj, table, geom_fields(mj)
+        self.mj = mj
+        self._table = table
+        geoms = geom_fields(mj)
         self._fields: Fields = geoms | pair_fields(mj, geoms) | (more or {})
         for source in (
             bodies.option_fields,

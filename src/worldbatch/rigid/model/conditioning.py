@@ -11,7 +11,8 @@ from worldbatch.rigid.model.source import Fields, MjModel, mujoco, name_of
 from worldbatch.rigid.records import SLIDE
 
 # Ratios of the terms that a pivot of the mass matrix is summed from to that pivot.
-_MOST_WITH_MATRIX, _MOST_ARTICULATED = 2e3, 1e7
+_MOST_WITH_MATRIX = 2e3
+_MOST_ARTICULATED = 1e7
 _WITH_LOOPS = 10  # times more for the matrix, since loops take conjugate gradients many iterations
 _RESERVE = 4  # by which a world's own masses may pass those
 _DEEPEST_MATRIX = 32  # dofs in a chain, beyond which the matrix's cubic cost tells
@@ -35,14 +36,16 @@ class Conditioning(NamedTuple):
 def conditioning(mj: MjModel) -> Conditioning:
     """Bound the ratios by a tree that is stretched out, with the pivots of `qpos0`."""
     data = _at_qpos0(mj)
-    moves, bodies = moving_dofs(mj), mj.dof_bodyid
+    moves = moving_dofs(mj)
+    bodies = mj.dof_bodyid
     links = np.linalg.norm(data.xipos - data.xipos[mj.body_parentid], axis=1)
     slides = np.flatnonzero(mj.jnt_type == SLIDE)
     travel = np.abs(ranges(mj.jnt_limited, mj.jnt_range)[slides]).max(axis=1, initial=0)
     stretched = links + np.bincount(
         mj.jnt_bodyid[slides], travel.clip(max=_LONGEST_TRAVEL), mj.nbody
     )
-    reach, roots = np.zeros(mj.nbody), reference_bodies(mj)
+    reach = np.zeros(mj.nbody)
+    roots = reference_bodies(mj)
     for body in range(1, mj.nbody):
         own = np.linalg.norm(mj.body_ipos[body])
         reach[body] = (
@@ -78,7 +81,8 @@ def check_solvable(mj: MjModel, remedy: str) -> None:
 
 def constant_fields(mj: MjModel) -> Fields:
     """Return what `set_const` needs of the model."""
-    data, found = _at_qpos0(mj), conditioning(mj)
+    data = _at_qpos0(mj)
+    found = conditioning(mj)
     return {
         "body_offset0": data.xipos - data.xipos[mj.body_parentid],
         "body_axes0": data.ximat.reshape(-1, 3, 3).transpose(0, 2, 1).reshape(-1, 9),
@@ -99,6 +103,7 @@ def _at_qpos0(mj: MjModel) -> "mujoco.MjData":
 
 def _com_motions(mj: MjModel, data: "mujoco.MjData") -> Numbers:
     """Return each dof's motion about its body's centre of mass."""
-    angular, linear = data.cdof[:, :3], data.cdof[:, 3:]
+    angular = data.cdof[:, :3]
+    linear = data.cdof[:, 3:]
     offset = data.xipos[mj.dof_bodyid] - data.subtree_com[mj.body_rootid[mj.dof_bodyid]]
     return np.column_stack([angular, linear + np.cross(angular, offset)])

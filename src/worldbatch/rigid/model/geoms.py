@@ -24,13 +24,18 @@ def half_sizes(kinds: Numbers, sizes: Numbers) -> Numbers:
 
 def geom_fields(mj: MjModel) -> Fields:
     sizes = half_sizes(mj.geom_type, mj.geom_size)
-    bounds, is_mesh = np.zeros((mj.ngeom, 7)), mj.geom_type == MESH
+    bounds = np.zeros((mj.ngeom, 7))
+    is_mesh = mj.geom_type == MESH
     for geom in np.flatnonzero(~is_mesh):
         bounds[geom] = _bound(mj.geom_type[geom], sizes[geom])
     for mesh in np.unique(mj.geom_dataid[is_mesh]):
-        points, users = mesh_points(mj, mesh), is_mesh & (mj.geom_dataid == mesh)
-        sizes[users], bounds[users] = np.abs(points).max(axis=0), _mesh_bound(points)
-    centre, half, radius = bounds[:, :3], bounds[:, 3:6], bounds[:, 6] * _SLACK
+        points = mesh_points(mj, mesh)
+        users = is_mesh & (mj.geom_dataid == mesh)
+        sizes[users] = np.abs(points).max(axis=0)
+        bounds[users] = _mesh_bound(points)
+    centre = bounds[:, :3]
+    half = bounds[:, 3:6]
+    radius = bounds[:, 6] * _SLACK
     opacity = np.append(mj.mat_rgba[:, 3], 0)[mj.geom_matid]
     return {
         "geom_type": mj.geom_type,
@@ -53,21 +58,29 @@ def _bound(kind: int, size: Numbers) -> Numbers:
     """Return the centre, half axis and radius of a capsule around a geom, in its own frame."""
     axis = int(np.argmax(size))
     if kind <= HEIGHTFIELD:
-        axis, half, radius = 2, 1.0, 0.0
+        axis = 2
+        half = 1.0
+        radius = 0.0
     elif kind <= CAPSULE:
-        axis, half, radius = 2, size[2], size[0]
+        axis = 2
+        half = size[2]
+        radius = size[0]
     elif kind == ELLIPSOID:
-        half, radius = size[axis] - np.median(size), float(np.median(size))
+        half = size[axis] - np.median(size)
+        radius = float(np.median(size))
     elif kind == CYLINDER:
-        axis, (half, radius) = 2, _around(size[None] * [1, 0, 1], 2)
+        axis = 2
+        (half, radius) = _around(size[None] * [1, 0, 1], 2)
     else:
         half, radius = _around(size[None], axis)
     return np.array([0, 0, 0, *np.eye(3)[axis] * half, radius])
 
 
 def _mesh_bound(points: Numbers) -> Numbers:
-    low, high = points.min(axis=0), points.max(axis=0)
-    centre, axis = (low + high) / 2, int(np.argmax(high - low))
+    low = points.min(axis=0)
+    high = points.max(axis=0)
+    centre = (low + high) / 2
+    axis = int(np.argmax(high - low))
     half, radius = _around(points - centre, axis)
     return np.array([*centre, *np.eye(3)[axis] * half, radius])
 

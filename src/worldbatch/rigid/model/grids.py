@@ -31,8 +31,10 @@ class Grids:
 
     def ceiling(self, field: int, reach: float) -> int:
         """Return the grid whose cells hold the greatest height within `reach` of them."""
-        grid, (rows, columns) = self._grids[field], self._heights[field].shape
-        wide, long = _cells_in(reach, grid.cell_x, columns), _cells_in(reach, grid.cell_y, rows)
+        grid = self._grids[field]
+        (rows, columns) = self._heights[field].shape
+        wide = _cells_in(reach, grid.cell_x, columns)
+        long = _cells_in(reach, grid.cell_y, rows)
         if (field, wide, long) not in self._ceilings:
             self._ceilings[field, wide, long] = len(self._grids)
             self._heights.append(_coarsened(_coarsened(self._heights[field], long).T, wide).T)

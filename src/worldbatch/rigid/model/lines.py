@@ -15,7 +15,8 @@ def line_matrix(mj: MjModel) -> Numbers:
         for term in mj.tendon_adr[tendon] + np.arange(mj.tendon_num[tendon]):
             lines[mj.nv + tendon, mj.jnt_dofadr[mj.wrap_objid[term]]] += mj.wrap_prm[term]
     for actuator, line in enumerate(lines[mj.nv + mj.ntendon :]):
-        target, gear = mj.actuator_trnid[actuator, 0], mj.actuator_gear[actuator]
+        target = mj.actuator_trnid[actuator, 0]
+        gear = mj.actuator_gear[actuator]
         if word_for(mujoco.mjtTrn, mj.actuator_trntype[actuator]) == "tendon":
             line[:] = lines[mj.nv + target] * gear[0]
         else:
@@ -39,7 +40,8 @@ def _periods(mj: MjModel) -> Numbers:
 
 
 def line_fields(mj: MjModel) -> Fields:
-    lines, carries = line_matrix(mj), moving_dofs(mj)[mj.dof_bodyid]
+    lines = line_matrix(mj)
+    carries = moving_dofs(mj)[mj.dof_bodyid]
     group = np.clip(mj.actuator_group, -1, 31)
     is_on = np.array(
         [each not in range(31) or not mj.opt.disableactuator >> each & 1 for each in group], bool

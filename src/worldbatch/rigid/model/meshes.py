@@ -41,21 +41,24 @@ def _hull(mj: MjModel, mesh: int) -> tuple[Numbers, Numbers]:
     vertices = first + graph[2 + count : 2 + 2 * count]
     ends = graph[2 + 2 * count : 2 + 3 * count + 3 * faces]  # each vertex's, and then -1
     edges = np.column_stack([np.cumsum(ends < 0), ends])[ends >= 0]
-    points, strips = mj.mesh_vert[vertices], _cube_map().reshape(-1, CUBE_MAP_SIDE, 3)
+    points = mj.mesh_vert[vertices]
+    strips = _cube_map().reshape(-1, CUBE_MAP_SIDE, 3)
     furthest = [np.einsum("vx,dx->dv", points, strip).argmax(axis=1) for strip in strips]
     return vertices[edges], vertices[np.concatenate(furthest)]
 
 
 def _primitives() -> tuple[Numbers, Numbers, list[Numbers], list[list[int]]]:
     """Return the vertices, face normals, faces and faces at each vertex of shapes of size 1."""
-    poles, cube = [[0, 0, 1], [0, 0, -1]], np.array([*itertools.product((1, -1), repeat=3)])
+    poles = [[0, 0, 1], [0, 0, -1]]
+    cube = np.array([*itertools.product((1, -1), repeat=3)])
     turns = np.linspace(0, 2 * np.pi, _RIM_POINTS, endpoint=False)
     rim = np.column_stack([np.cos(turns), np.sin(turns), np.ones(_RIM_POINTS)])
     points = np.concatenate([poles, poles, cube, rim, rim * [1, -1, -1]])
     normals = np.concatenate([poles, np.eye(3), -np.eye(3)])
     faces = list(np.arange(CUBE_VERTICES + len(cube), len(points)).reshape(2, -1))
     for normal in normals[CUBE_FACES:]:
-        corners, across = np.flatnonzero(cube @ normal > 0), np.roll(normal, 1)
+        corners = np.flatnonzero(cube @ normal > 0)
+        across = np.roll(normal, 1)
         angles = np.arctan2(cube[corners] @ np.cross(normal, across), cube[corners] @ across)
         faces.append(CUBE_VERTICES + corners[np.argsort(angles)])
     at = [
@@ -71,7 +74,9 @@ def mesh_fields(mj: MjModel) -> Fields:
     hulls = [_hull(mj, mesh) for mesh in range(mj.nmesh)]
     edges = joined([edges for edges, _ in hulls], 2).astype(int) + len(points)
     edges = edges[np.argsort(edges[:, 0], kind="stable")]
-    faces_at, sides, first = mj.mesh_polymapnum, mj.mesh_polyvertnum, mj.mesh_vertadr + len(points)
+    faces_at = mj.mesh_polymapnum
+    sides = mj.mesh_polyvertnum
+    first = mj.mesh_vertadr + len(points)
     own_faces = _gathered(mj.mesh_polymap, mj.mesh_polymapadr, faces_at) + len(faces)
     own_faces += np.repeat(np.repeat(mj.mesh_polyadr, mj.mesh_vertnum), faces_at)
     own_vertices = _gathered(mj.mesh_polyvert, mj.mesh_polyvertadr, sides)

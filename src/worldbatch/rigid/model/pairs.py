@@ -23,7 +23,10 @@ def pair_fields(mj: MjModel, geoms: Fields) -> Fields:
     )
     bodies = np.take_along_axis(mj.geom_bodyid[pairs], np.argsort(parts), axis=1)[examples]
     order = np.argsort(group, kind="stable")
-    pairs, explicit, group, parts = pairs[order], explicit[order], group[order], parts[order]
+    pairs = pairs[order]
+    explicit = explicit[order]
+    group = group[order]
+    parts = parts[order]
     fields = _parameters(mj, pairs, explicit) | _groups(mj, bodies)
     fields |= _memos(mj, geoms, pairs, fields["pair_margin"])
     return fields | {
@@ -55,12 +58,15 @@ def _filtered(mj: MjModel, parts: Numbers) -> Numbers:
     """Return the pairs that the filters let through, ascending. One geom of each pair moves."""
     geoms = np.flatnonzero(mj.geom_contype | mj.geom_conaffinity)
     geoms = geoms[: 0 if is_disabled(mj, "constraint", "contact") else None]
-    types, affinities, part = mj.geom_contype[geoms], mj.geom_conaffinity[geoms], parts[geoms]
+    types = mj.geom_contype[geoms]
+    affinities = mj.geom_conaffinity[geoms]
+    part = parts[geoms]
     bodies = mj.geom_bodyid[geoms].astype(np.int64)
     welds = mj.body_weldid[bodies]
     above = mj.body_weldid[mj.body_parentid[welds]]
     is_filtered = (welds > 0) & (not is_disabled(mj, "filterparent"))
-    found, count = [np.zeros((0, 2), np.int64)], 0
+    found = [np.zeros((0, 2), np.int64)]
+    count = 0
     for one in np.flatnonzero(part >= 0):
         is_family = ((above == welds[one]) | (welds == above[one])) & is_filtered
         may_touch = (types[one] & affinities | affinities[one] & types) != 0
@@ -77,10 +83,14 @@ def _parameters(mj: MjModel, pairs: Numbers, explicit: Numbers) -> Fields:
     priority = mj.geom_priority[pairs]
     ruling = np.where(priority >= priority[:, ::-1], pairs, pairs[:, ::-1])
     solref, solimp = mixed(mj, *ruling.T)
-    condim, margin = mj.geom_condim[ruling].max(axis=1), mj.geom_margin[pairs].sum(axis=1)
-    named, own = explicit >= 0, explicit[explicit >= 0]
-    solref[named], solimp[named] = mj.pair_solref[own], mj.pair_solimp[own]
-    condim[named], margin[named] = mj.pair_dim[own], mj.pair_margin[own]
+    condim = mj.geom_condim[ruling].max(axis=1)
+    margin = mj.geom_margin[pairs].sum(axis=1)
+    named = explicit >= 0
+    own = explicit[explicit >= 0]
+    solref[named] = mj.pair_solref[own]
+    solimp[named] = mj.pair_solimp[own]
+    condim[named] = mj.pair_dim[own]
+    margin[named] = mj.pair_margin[own]
     sideways = solref.copy()
     if mj.opt.cone == int(mujoco.mjtCone.mjCONE_ELLIPTIC):
         given = mj.pair_solreffriction[own]
@@ -113,7 +123,9 @@ def _memos(mj: MjModel, geoms: Fields, pairs: Numbers, margins: Numbers) -> Fiel
 
     Where there are too few separators, pairs that start far apart share with those that start near.
     """
-    grids, memo, kinds = Grids(mj), np.full(len(pairs), -1), mj.geom_type[pairs]
+    grids = Grids(mj)
+    memo = np.full(len(pairs), -1)
+    kinds = mj.geom_type[pairs]
     reach = geoms["geom_reach"]
     for pair in np.flatnonzero(kinds[:, 0] == HEIGHTFIELD):
         ground, geom = pairs[pair]

@@ -74,7 +74,8 @@ def _limits(mj: MjModel, lines: Numbers) -> Iterator[_Row]:
     solimp = np.concatenate([mj.jnt_solimp, mj.tendon_solimp_lim])
     yielding = softness(mj, solref, solimp)
     for index in np.flatnonzero(limited):
-        line, margin = owners[index], margins[index]
+        line = owners[index]
+        margin = margins[index]
         if index < mj.njnt and mj.jnt_type[index] == BALL:
             dofs = lines[line : line + 3].sum(axis=0, keepdims=True)
             yield _Row(BALL_LIMIT, [line], [bounds[index].max() - margin], yielding[index], dofs)
@@ -93,20 +94,25 @@ def _equalities(mj: MjModel, lines: Numbers) -> Iterator[_Row]:
 
 
 def _coupling(mj: MjModel, index: int, lines: Numbers) -> _Row:
-    first, second = mj.eq_obj1id[index], mj.eq_obj2id[index]
+    first = mj.eq_obj1id[index]
+    second = mj.eq_obj2id[index]
     objects = np.array([first, first if second < 0 else second])
     if word_for(mujoco.mjtEq, mj.eq_type[index]) == "joint":
-        owners, references = mj.jnt_dofadr[objects], mj.qpos0[mj.jnt_qposadr[objects]]
+        owners = mj.jnt_dofadr[objects]
+        references = mj.qpos0[mj.jnt_qposadr[objects]]
     else:
-        owners, references = mj.nv + objects, mj.tendon_length0[objects]
-    polynomial, used = mj.eq_data[index, :5].copy(), owners[: 1 if second < 0 else 2]
+        owners = mj.nv + objects
+        references = mj.tendon_length0[objects]
+    polynomial = mj.eq_data[index, :5].copy()
+    used = owners[: 1 if second < 0 else 2]
     polynomial[1:] *= second >= 0
     yielding = softness(mj, mj.eq_solref[index], mj.eq_solimp[index])
     return _Row(COUPLING, owners, [*polynomial, *references], yielding, lines[used])
 
 
 def _connect(mj: MjModel, index: int, moves: Numbers) -> Iterator[_Row]:
-    bodies, points = [mj.eq_obj1id[index], mj.eq_obj2id[index]], mj.eq_data[index, :6]
+    bodies = [mj.eq_obj1id[index], mj.eq_obj2id[index]]
+    points = mj.eq_data[index, :6]
     if word_for(mujoco.mjtObj, mj.eq_objtype[index]) == "site":
         bodies, points = mj.site_bodyid[bodies], mj.site_pos[bodies].ravel()
     yielding = softness(mj, mj.eq_solref[index], mj.eq_solimp[index])

@@ -14,7 +14,8 @@ def softness(mj: MjModel, solref: Numbers, solimp: Numbers) -> Numbers:
     low, high, midpoint = (np.clip(solimp[..., index], *_SHARES) for index in (0, 1, 3))
     shortest = 0 if is_disabled(mj, "refsafe") else 2 * mj.opt.timestep
     stiffness, damping = _spring(solref, shortest)
-    is_flat, mean = solimp[..., 2] <= _LEAST, (low + high) / 2
+    is_flat = solimp[..., 2] <= _LEAST
+    mean = (low + high) / 2
     columns = (
         stiffness / high**2,
         damping / high,
@@ -30,21 +31,27 @@ def softness(mj: MjModel, solref: Numbers, solimp: Numbers) -> Numbers:
 def _spring(solref: Numbers, shortest: float = 0) -> tuple[Numbers, Numbers]:
     """Return stiffness and damping, from a time constant and a ratio, or from their negatives."""
     time = np.maximum(solref[..., 0], max(shortest, _LEAST))
-    ratio, is_timed = solref[..., 1], solref[..., 0] > 0
+    ratio = solref[..., 1]
+    is_timed = solref[..., 0] > 0
     stiffness = np.where(is_timed, 1 / np.maximum((time * ratio) ** 2, _LEAST), -solref[..., 0])
     return stiffness, np.where(is_timed, 2 / time, -ratio)
 
 
 def mixed(mj: MjModel, first: Numbers, second: Numbers) -> tuple[Numbers, Numbers]:
     """Return the `solref` and `solimp` of pairs of geoms. A geom with itself keeps its own."""
-    a, b = mj.geom_solref[first], mj.geom_solref[second]
-    c, d = mj.geom_solimp[first], mj.geom_solimp[second]
-    are_timed, solimp = (a[:, :1] > 0) & (b[:, :1] > 0), (c + d) / 2
+    a = mj.geom_solref[first]
+    b = mj.geom_solref[second]
+    c = mj.geom_solimp[first]
+    d = mj.geom_solimp[second]
+    are_timed = (a[:, :1] > 0) & (b[:, :1] > 0)
+    solimp = (c + d) / 2
     if word_for(mujoco.mjtSolMix, mj.opt.solmix) == "average":
         return np.where(are_timed, (a + b) / 2, np.minimum(a, b)), solimp
     solimp[:, :2] = _harmonic_mean(c[:, :2], d[:, :2])
-    (k1, b1), (k2, b2) = _spring(a), _spring(b)
-    k1, k2 = np.maximum(k1, _LEAST), np.maximum(k2, _LEAST)
+    (k1, b1) = _spring(a)
+    (k2, b2) = _spring(b)
+    k1 = np.maximum(k1, _LEAST)
+    k2 = np.maximum(k2, _LEAST)
     stiffness = _harmonic_mean(k1, k2)
     ratio = (k2 * b1 / np.sqrt(k1) + k1 * b2 / np.sqrt(k2)) / (2 * (k1 + k2))
     damping = np.select(

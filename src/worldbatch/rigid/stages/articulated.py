@@ -63,7 +63,8 @@ def find_com_frames(model: Model, data: Data) -> None:
     """Work out levers from each body's parent, since differences of positions have lost digits."""
     data.com_arm[0] = ORIGIN
     for body in range(1, len(data.pose)):
-        parent, inertial = model.body_parentid[body], model.body_inertial[body]
+        parent = model.body_parentid[body]
+        inertial = model.body_inertial[body]
         pose = Pose(-data.com_arm[parent], data.pose[parent].orientation) @ model.body_pose[body]
         joints = range(model.body_joint_start[body], model.body_joint_start[body + 1])
         for joint in joints:
@@ -78,13 +79,15 @@ def find_com_frames(model: Model, data: Data) -> None:
 
 @stage
 def set_com_inertia(data: Data, body: int, axes: Axes) -> None:
-    mass, principal = data.body_mass[body], data.body_inertia[body]
+    mass = data.body_mass[body]
+    principal = data.body_inertia[body]
     data.com_inertia[body] = inertia_of(mass, principal, axes, ORIGIN)
 
 
 @stage
 def _find_com_motions(model: Model, data: Data, joint: int, lever: Vec3) -> None:
-    kind, dof = model.jnt_type[joint], model.jnt_dofadr[joint]
+    kind = model.jnt_type[joint]
+    dof = model.jnt_dofadr[joint]
     if kind == SLIDE:
         data.com_motion[dof] = Spatial(in_lanes(ORIGIN), data.joint_axis[joint])
         return
@@ -106,7 +109,8 @@ def find_com_bias(model: Model, data: Data) -> None:
     data.com_velocity[0] = no_motion()
     data.com_sweep[0] = Spatial(in_lanes(ORIGIN), -data.gravity[0])
     for body in range(1, len(data.pose)):
-        parent, offset = model.body_parentid[body], data.com_offset[body]
+        parent = model.body_parentid[body]
+        offset = data.com_offset[body]
         velocity = carrier = motion_at(data.com_velocity[parent], offset)
         acceleration = motion_at(data.com_sweep[parent], offset)
         for dof in dofs_of(model, body):
@@ -177,7 +181,8 @@ def factor(model: Model, data: Data) -> None:
 
 @formula
 def _magnitude(inertia: Stiffness, motion: Spatial) -> Lanes:
-    angular, linear = inertia.angular.diagonal, inertia.linear.diagonal
+    angular = inertia.angular.diagonal
+    linear = inertia.linear.diagonal
     turning = (angular.x + angular.y + angular.z) * dot(motion.angular, motion.angular)
     return turning + (linear.x + linear.y + linear.z) * dot(motion.linear, motion.linear)
 
@@ -186,7 +191,8 @@ def _magnitude(inertia: Stiffness, motion: Spatial) -> Lanes:
 def stiffness_from(offset: Vec3, stiffness: Stiffness) -> Stiffness:
     """Return, about the present point, a stiffness that is about a point at `offset` from it."""
     (xx, yy, zz), (yz, zx, xy) = stiffness.linear
-    old, (x, y, z) = stiffness.mixed, offset
+    old = stiffness.mixed
+    (x, y, z) = offset
     mixed = Axes(
         old.x + cross(offset, Vec3(xx, xy, zx)),
         old.y + cross(offset, Vec3(xy, yy, yz)),

@@ -33,7 +33,8 @@ def take_articulated_step(model: Model, data: Data) -> None:
 
 @stage
 def _find_correction(model: Model, data: Data) -> None:
-    residual, product = data.gradient, data.direction_force
+    residual = data.gradient
+    product = data.direction_force
     _factor(model, data)
     _multiply(model, data, data.acceleration, ZERO)
     for dof in range(len(data.qvel)):
@@ -42,7 +43,9 @@ def _find_correction(model: Model, data: Data) -> None:
         _steady_lone_bodies(model, data)
     for dof in range(len(data.qvel)):
         data.direction[dof] = ZERO
-    unsolved, last, miss = data.live[0] > 0, lanes.full(ONE), lanes.full(ZERO)
+    unsolved = data.live[0] > 0
+    last = lanes.full(ONE)
+    miss = lanes.full(ZERO)
     for _ in range(_MOST_ITERATIONS):
         articulated.solve(model, data, residual, data.preconditioned)
         size = largest = curvature = lanes.full(ZERO)

@@ -34,7 +34,9 @@ from worldbatch.rigid.tables import Data, Model
 _MOST_ITERATIONS = 400
 # Where rounding keeps the error above the tolerance, a world stops once the error has not halved
 # for so many iterations: soon if it is small.
-_SMALL_ERROR, _SHORT_PATIENCE, _LONG_PATIENCE = f32(2e-4), f32(8), f32(50)
+_SMALL_ERROR = f32(2e-4)
+_SHORT_PATIENCE = f32(8)
+_LONG_PATIENCE = f32(50)
 
 
 @stage
@@ -70,8 +72,11 @@ def solve_articulated(model: Model, data: Data) -> None:
         start = data.qacc_warmstart[dof]
         data.direction[dof] = lanes.select(abs(start) < LARGEST_STATE, start, ZERO)
         data.acceleration[dof] = data.inertial_force[dof] = data.preconditioned[dof] = ZERO
-    unsolved, miss = data.live[0] > 0, lanes.full(ZERO)
-    least, waited, decrement = lanes.full(HUGE), lanes.full(ZERO), lanes.full(HUGE)
+    unsolved = data.live[0] > 0
+    miss = lanes.full(ZERO)
+    least = lanes.full(HUGE)
+    waited = lanes.full(ZERO)
+    decrement = lanes.full(HUGE)
     for iteration in range(_MOST_ITERATIONS):
         curvature = _find_slopes(model, data)
         step = _search_line(model, data, unsolved, curvature) if iteration else lanes.full(ONE)

@@ -32,7 +32,8 @@ def _elliptic_zone(cone: Cone, normal: Lanes, square: Lanes) -> tuple[Lanes, Lan
         and one over the length of the rest while the contact slides, or else zero.
     """
     length = lanes.sqrt(square + TINY)
-    scale, pressing = ONE / length, normal < length
+    scale = ONE / length
+    pressing = normal < length
     sticks = cone.weight * normal + cone.sticking * length <= ZERO
     weight = lanes.select(sticks, cone.weight, lanes.select(pressing, cone.sliding, ZERO))
     force = weight * (lanes.select(sticks, ZERO, length) - normal)
@@ -43,7 +44,8 @@ def _elliptic_zone(cone: Cone, normal: Lanes, square: Lanes) -> tuple[Lanes, Lan
 @stage
 def _sideways(data: Data, slot: int) -> tuple[Lanes, Spatial]:
     """Return the squared length of the sideways residual, and the wrench along it."""
-    square, wrench = lanes.full(ZERO), no_motion()
+    square = lanes.full(ZERO)
+    wrench = no_motion()
     for axis in range(1, data.slot_dimensions[slot]):
         residual = data.slot_residual[slot, axis]
         square += residual * residual
@@ -104,11 +106,14 @@ def _edge_weights(cone: Cone, axis: int, normal: Lanes, sideways: Lanes) -> tupl
 
 @stage
 def pyramid_wrench(data: Data, slot: int) -> Spatial:
-    normal, force, wrench = data.slot_residual[slot, 0], lanes.full(ZERO), no_motion()
+    normal = data.slot_residual[slot, 0]
+    force = lanes.full(ZERO)
+    wrench = no_motion()
     for axis in range(1, data.slot_dimensions[slot]):
         sideways = data.slot_residual[slot, axis]
         ahead, behind = _edge_weights(data.slot_cone[slot], axis, normal, sideways)
-        ahead, behind = ahead * (normal + sideways), behind * (normal - sideways)
+        ahead = ahead * (normal + sideways)
+        behind = behind * (normal - sideways)
         force -= ahead + behind
         wrench += data.slot_axis[slot, axis] * (behind - ahead)
     return wrench + data.slot_axis[slot, 0] * force
@@ -116,7 +121,8 @@ def pyramid_wrench(data: Data, slot: int) -> Spatial:
 
 @stage
 def add_pyramid_stiffness(data: Data, slot: int, total: Stiffness) -> Stiffness:
-    normal, pushing = data.slot_residual[slot, 0], data.slot_axis[slot, 0]
+    normal = data.slot_residual[slot, 0]
+    pushing = data.slot_axis[slot, 0]
     for axis in range(1, data.slot_dimensions[slot]):
         ahead, behind = _edge_weights(
             data.slot_cone[slot], axis, normal, data.slot_residual[slot, axis]
@@ -136,7 +142,8 @@ def pyramid_slopes(data: Data, slot: int, step: Lanes) -> tuple[Lanes, Lanes]:
         slope = data.slot_slope[slot, axis]
         sideways = data.slot_residual[slot, axis] + step * slope
         ahead, behind = _edge_weights(data.slot_cone[slot], axis, normal, sideways)
-        ahead, behind = ahead * (rise + slope), behind * (rise - slope)
+        ahead = ahead * (rise + slope)
+        behind = behind * (rise - slope)
         first += ahead * (normal + sideways) + behind * (normal - sideways)
         second += ahead * (rise + slope) + behind * (rise - slope)
     return first, second

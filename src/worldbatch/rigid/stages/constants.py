@@ -90,7 +90,8 @@ def _of_body(model: Model, data: Data, body: int) -> Lanes:
 @stage
 def _of_dof(model: Model, data: Data, dof: int) -> Lanes:
     """Three dofs of a ball or a free joint that belong together share their mean."""
-    body, count = model.dof_bodyid[dof], 1
+    body = model.dof_bodyid[dof]
+    count = 1
     if model.body_only_slides[body]:
         return ONE / data.body_mass[body]
     while not model.dof_leads[dof]:

@@ -45,7 +45,8 @@ def line_up_contacts(model: Model, data: Data) -> None:
             dof = model.group_dof[term]
             offset = centre - root_position(model, data, model.dof_bodyid[dof])
             data.link_motion[links] = motion_at(data.motion[dof], offset) * model.group_sign[term]
-            data.link_dof[links], links = dof, links + 1
+            data.link_dof[links] = dof
+            links = links + 1
         data.link_start[acting + 1] = links
         add_damping(data, acting, relative_motion(data, acting, data.qvel))
 
@@ -84,7 +85,8 @@ def relative_motion(data: Data, group: int, rates: Each[Lanes]) -> Spatial:
 
 @stage
 def _count_slots(model: Model, world: Data) -> None:
-    last, run = -1, 0
+    last = -1
+    run = 0
     for contact in range(world.contact_count[0]):
         group = model.pair_group[world.contact_pair[contact]]
         last, run = group, run + 1 if group == last else 1
@@ -102,10 +104,13 @@ def _open_slots(model: Model, data: Data) -> None:
         data.group_slots[group] = slots
         data.acting_group[acting] = group
         for slot in range(slots, slots + count):
-            data.slot_cone[slot], data.slot_dimensions[slot] = _NO_CONE, 0
+            data.slot_cone[slot] = _NO_CONE
+            data.slot_dimensions[slot] = 0
             for axis in range(model.condim):
-                data.slot_axis[slot, axis], data.slot_residual[slot, axis] = no_motion(), ZERO
-        acting, slots = acting + 1, slots + count
+                data.slot_axis[slot, axis] = no_motion()
+                data.slot_residual[slot, axis] = ZERO
+        acting = acting + 1
+        slots = slots + count
         data.slot_start[acting] = slots
     data.acting[1] = acting
 
@@ -128,8 +133,10 @@ def _friction(model: Model, world: Data, pair: int, axis: int) -> Lanes:
 
 @stage
 def _fill_slot(model: Model, world: Data, contact: int) -> None:
-    pair, (position, normal, distance) = world.contact_pair[contact], world.contact[contact]
-    group, dimensions = model.pair_group[pair], model.pair_condim[pair]
+    pair = world.contact_pair[contact]
+    (position, normal, distance) = world.contact[contact]
+    group = model.pair_group[pair]
+    dimensions = model.pair_condim[pair]
     slot = world.contact_slot[contact] + world.group_slots[group]
     world.contact_slot[contact] = slot
     world.slot_dimensions[slot] = max(world.slot_dimensions[slot], dimensions, 2)
@@ -143,11 +150,13 @@ def _fill_slot(model: Model, world: Data, contact: int) -> None:
         unit_force = Spatial(cross(lever, along), along) if axis < 3 else Spatial(along, ORIGIN)
         world.slot_axis[slot, axis] = unit_force
 
-    violation, softness = distance - model.pair_margin[pair], model.pair_softness[pair]
+    violation = distance - model.pair_margin[pair]
+    softness = model.pair_softness[pair]
     share = impedance(softness, violation)
     world.slot_residual[slot, 0] = violation * share * softness.stiffness
     friction = _friction(model, world, pair, 1) if dimensions > 1 else ONE
-    compliance, width = (ONE - share) / share, friction * friction / model.impratio
+    compliance = (ONE - share) / share
+    width = friction * friction / model.impratio
     if not model.elliptic:
         # Without friction a pyramid is two equal edges, which share the weight.
         widening = width * (ONE + friction * friction) if dimensions > 1 else ONE

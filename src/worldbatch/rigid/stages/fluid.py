@@ -71,7 +71,8 @@ def _resistance(model: Model, data: Data, body: int) -> tuple[Axes, Spatial, Spa
     axes = axes_of(data.pose[body].orientation @ model.body_inertial[body].orientation)
     velocity = data.velocity[body] - Spatial(model.wind[0] * ZERO, model.wind[0])
     velocity = _in_frame(axes, data.mass_centre[body], velocity)
-    (x, y, z), mass = data.body_inertia[body], data.body_mass[body]
+    (x, y, z) = data.body_inertia[body]
+    mass = data.body_mass[body]
     scale = lanes.select(mass > _LEAST_MASS, f32(6) / mass, ZERO)
     box = Vec3(
         lanes.sqrt(lanes.maximum(y + z - x, TINY) * scale),
@@ -98,11 +99,13 @@ def add_drag_slopes(model: Model, data: Data) -> None:
     """Add to the Hessian what drag contributes to an implicit step."""
     for body in immersed(model, data):
         axes, _, viscous, quadratic = _resistance(model, data, body)
-        centre, dof = data.mass_centre[body], model.body_last_dof[body]
+        centre = data.mass_centre[body]
+        dof = model.body_last_dof[body]
         slopes = (viscous + quadratic * TWO) * model.timestep
         while dof >= 0:
             torque, force = _scaled(slopes, _in_frame(axes, centre, data.motion[dof]))
-            drag, other = force_from(centre, Spatial(axes @ torque, axes @ force)), dof
+            drag = force_from(centre, Spatial(axes @ torque, axes @ force))
+            other = dof
             while other >= 0:
                 data.hessian[row_start(dof) + other] += power(data.motion[other], drag)
                 other = model.dof_parentid[other]
@@ -114,7 +117,8 @@ def drag_stiffness(model: Model, data: Data, body: int) -> Stiffness:
     """Return the same for one body, as a matrix about its centre of mass."""
     axes, _, viscous, quadratic = _resistance(model, data, body)
     turning, moving = (viscous + quadratic * TWO) * model.timestep
-    zero, total = in_lanes(ORIGIN), stiffness_along(no_motion(), ZERO)
+    zero = in_lanes(ORIGIN)
+    total = stiffness_along(no_motion(), ZERO)
     for axis in range(3):
         total += stiffness_along(Spatial(axes[axis], zero), turning[axis])
         total += stiffness_along(Spatial(zero, axes[axis]), moving[axis])

@@ -40,14 +40,16 @@ def move_bodies(model: Model, data: Data) -> None:
             motion = data.motion[dof] * data.qvel[dof]
             acceleration += carried_motion(carrier, motion)
             velocity += motion
-        data.velocity[body], data.body_acceleration[body] = velocity, acceleration
+        data.velocity[body] = velocity
+        data.body_acceleration[body] = acceleration
         data.wrench[body] = needed_wrench(data, body)
 
 
 @stage
 def needed_wrench(data: Data, body: int) -> Spatial:
     """Return what gives a body its acceleration, beyond the force that the user applies."""
-    inertia, velocity = data.inertia[body], data.velocity[body]
+    inertia = data.inertia[body]
+    velocity = data.velocity[body]
     force, torque = data.xfrc_applied[body]
     inertial = inertia @ data.body_acceleration[body] + carried_force(velocity, inertia @ velocity)
     return inertial - force_from(data.mass_centre[body], Spatial(torque, force))
@@ -61,15 +63,14 @@ def sum_forces(model: Model, data: Data) -> None:
     for dof in range(len(data.qvel)):
         needed = power(data.motion[dof], data.wrench[model.dof_bodyid[dof]])
         damping = data.dof_damping[dof] * data.qvel[dof]
-        data.smooth_force[dof], data.actuation[dof] = (
-            data.qfrc_applied[dof] - needed - damping,
-            ZERO,
-        )
+        data.smooth_force[dof] = data.qfrc_applied[dof] - needed - damping
+        data.actuation[dof] = ZERO
     for joint in range(len(model.jnt_type)):
         if model.jnt_stiffness[joint]:
             _add_joint_spring(model, data, joint)
     for tendon in range(len(model.tendon_stiffness)):
-        line, (short, long) = len(data.qvel) + tendon, model.tendon_lengthspring[tendon]
+        line = len(data.qvel) + tendon
+        (short, long) = model.tendon_lengthspring[tendon]
         stretch = data.length[line] - lanes.clip(data.length[line], short, long)
         pull = (
             stretch * model.tendon_stiffness[tendon]
@@ -90,15 +91,19 @@ def _push_along(model: Model, line: int, force: Lanes, forces: Each[Lanes]) -> N
 
 @stage
 def _add_joint_spring(model: Model, data: Data, joint: int) -> None:
-    kind, stiffness = model.jnt_type[joint], model.jnt_stiffness[joint]
-    first, dof, forces = model.jnt_qposadr[joint], model.jnt_dofadr[joint], data.smooth_force
+    kind = model.jnt_type[joint]
+    stiffness = model.jnt_stiffness[joint]
+    first = model.jnt_qposadr[joint]
+    dof = model.jnt_dofadr[joint]
+    forces = data.smooth_force
     if kind >= SLIDE:
         forces[dof] -= (data.qpos[first] - model.qpos_spring[first]) * stiffness
         return
     if kind == FREE:
         stretch = vector_at(data.qpos, first) - vector_at(model.qpos_spring, first)
         put_vector(forces, dof, vector_at(forces, dof) - stretch * stiffness)
-        first, dof = first + 3, dof + 3
+        first = first + 3
+        dof = dof + 3
     twist = rotation_vector(inverse(quat_at(model.qpos_spring, first)) @ quat_at(data.qpos, first))
     put_vector(forces, dof, vector_at(forces, dof) - twist * stiffness)
 
@@ -106,7 +111,8 @@ def _add_joint_spring(model: Model, data: Data, joint: int) -> None:
 @stage
 def _compensate_gravity(model: Model, data: Data, body: int) -> None:
     lift = data.gravity[0] * (data.body_mass[body] * -model.body_gravcomp[body])
-    wrench, dof = Spatial(cross(data.mass_centre[body], lift), lift), model.body_last_dof[body]
+    wrench = Spatial(cross(data.mass_centre[body], lift), lift)
+    dof = model.body_last_dof[body]
     while dof >= 0:
         forces = data.actuation if model.dof_actgravcomp[dof] else data.smooth_force
         forces[dof] += power(data.motion[dof], wrench)
@@ -127,8 +133,10 @@ def actuator_line(data: Data, actuator: int) -> int:
 def _actuate(model: Model, data: Data) -> None:
     for actuator in range(len(data.ctrl)):
         line = actuator_line(data, actuator)
-        length, speed = data.length[line], data.speed[line]
-        gain, bias = data.actuator_gainprm[actuator], data.actuator_biasprm[actuator]
+        length = data.length[line]
+        speed = data.speed[line]
+        gain = data.actuator_gainprm[actuator]
+        bias = data.actuator_biasprm[actuator]
         low, high = model.actuator_ctrlrange[actuator]
         control = lanes.clip(data.ctrl[actuator], low, high)
         period = model.actuator_period[actuator]

@@ -11,7 +11,8 @@ from worldbatch.rigid.tables import Data, Model
 @stage
 def find_inertias(model: Model, data: Data) -> None:
     for body in range(1, len(data.pose)):
-        pose, inertial = data.pose[body], model.body_inertial[body]
+        pose = data.pose[body]
+        inertial = model.body_inertial[body]
         centre = (
             pose.position - root_position(model, data, body) + data.axes[body] @ inertial.position
         )
@@ -29,7 +30,8 @@ def weigh_bodies(model: Model, data: Data) -> None:
     find_inertias(model, data)
     data.live[0] = lanes.select(data.unevenness[0] > model.matrix_headroom, 0, data.live[0])
     for dof in range(len(data.qvel)):
-        first, other = row_start(dof), dof
+        first = row_start(dof)
+        other = dof
         momentum = data.subtree_inertia[model.dof_bodyid[dof]] @ data.motion[dof]
         while other >= 0:
             data.mass_matrix[first + other] = power(data.motion[other], momentum)

@@ -76,7 +76,8 @@ def steady_lone_bodies(model: Model, data: Data) -> None:
     equations = data.six_equations
     for index in range(len(model.lone_bodies)):
         body = model.lone_bodies[index]
-        first, spin = model.body_dof_start[body], data.velocity[body].angular
+        first = model.body_dof_start[body]
+        spin = data.velocity[body].angular
         rotational, moment, _ = data.subtree_inertia[body]
         for column in range(6):
             axis = data.motion[first + column].angular
@@ -141,12 +142,14 @@ def take_runge_kutta_stage(model: Model, data: Data) -> None:
     _correct_turning(model, data)
     span = model.timestep * _REACHES[number]
     for dof in range(len(data.qvel)):
-        speed, acceleration = data.qvel[dof], data.acceleration[dof]
+        speed = data.qvel[dof]
+        acceleration = data.acceleration[dof]
         data.mean_rate[dof, 0] += speed * _WEIGHTS[number]
         data.mean_rate[dof, 1] += acceleration * _WEIGHTS[number]
         data.qacc_warmstart[dof] = acceleration
         if number == 3:
-            speed, acceleration = data.mean_rate[dof, 0], data.mean_rate[dof, 1]
+            speed = data.mean_rate[dof, 0]
+            acceleration = data.mean_rate[dof, 1]
         data.displacement[dof] = speed * span
         data.qvel[dof] = data.first_qvel[dof] + acceleration * span
     _copy(data.first_remainder, data.qpos_remainder)
@@ -168,8 +171,10 @@ def _correct_turning(model: Model, data: Data) -> None:
     for joint in range(len(model.jnt_type)):
         if model.jnt_type[joint] < SLIDE:
             dof = model.jnt_dofadr[joint] + (3 if model.jnt_type[joint] == FREE else 0)
-            turn, spin = vector_at(data.displacement, dof), vector_at(data.qvel, dof)
-            square, drift = dot(turn, turn), cross(turn, spin)
+            turn = vector_at(data.displacement, dof)
+            spin = vector_at(data.qvel, dof)
+            square = dot(turn, turn)
+            drift = cross(turn, spin)
             bend = f32(1 / 12) + square * (f32(1 / 720) + square * f32(1 / 30240))
             put_vector(data.qvel, dof, spin + drift * HALF + cross(turn, drift) * bend)
 
@@ -177,14 +182,17 @@ def _correct_turning(model: Model, data: Data) -> None:
 @stage(inline=False)
 def _displace(model: Model, data: Data) -> None:
     for joint in range(len(model.jnt_type)):
-        kind, first, dof = model.jnt_type[joint], model.jnt_qposadr[joint], model.jnt_dofadr[joint]
+        kind = model.jnt_type[joint]
+        first = model.jnt_qposadr[joint]
+        dof = model.jnt_dofadr[joint]
         if kind >= SLIDE:
             _shift(data, first, data.displacement[dof])
             continue
         if kind == FREE:
             for axis in range(3):
                 _shift(data, first + axis, data.displacement[dof + axis])
-            first, dof = first + 3, dof + 3
+            first = first + 3
+            dof = dof + 3
         turn = vector_at(data.displacement, dof)
         turned = quat_at(data.qpos, first) @ about_axis(unit(turn), norm(turn))
         data.qpos[first], data.qpos[first + 1], data.qpos[first + 2], data.qpos[first + 3] = turned
@@ -193,7 +201,8 @@ def _displace(model: Model, data: Data) -> None:
 @stage
 def _shift(data: Data, index: int, distance: Lanes) -> None:
     """Add to a position by Kahan's compensated summation, so that no step is too small."""
-    position, distance = data.qpos[index], distance + remainder(data, index)
+    position = data.qpos[index]
+    distance = distance + remainder(data, index)
     data.qpos[index] = position + distance
     data.qpos_remainder[index] = distance - (data.qpos[index] - position)
 

@@ -45,7 +45,10 @@ def vector_at(numbers: Each[Lanes], first: int) -> Vec3:
 
 @stage
 def quat_at(numbers: Each[Lanes], first: int) -> Quat:
-    w, x, y, z = numbers[first], numbers[first + 1], numbers[first + 2], numbers[first + 3]
+    w = numbers[first]
+    x = numbers[first + 1]
+    y = numbers[first + 2]
+    z = numbers[first + 3]
     return normalised(Quat(w, x, y, z))
 
 
@@ -57,7 +60,8 @@ def put_vector(numbers: Each[Lanes], first: int, vector: Vec3) -> None:
 @stage
 def remainder(data: Data, index: int) -> Lanes:
     """Return what float32 has dropped from a position. One that was overwritten since has none."""
-    position, rest = data.qpos[index], data.qpos_remainder[index]
+    position = data.qpos[index]
+    rest = data.qpos_remainder[index]
     return lanes.select(position + rest == position, rest, ZERO)
 
 
@@ -91,7 +95,8 @@ def place_bodies(model: Model, data: Data) -> None:
     data.live[0] = lanes.select(is_sound & (world_of(data) < model.worlds), 1, 0)
     origin = _choose_origin(model, data)
     zero = lanes.full(ZERO)
-    data.origin[0], data.axes[0] = origin, UNTURNED
+    data.origin[0] = origin
+    data.axes[0] = UNTURNED
     data.pose[0] = Pose(-origin, Quat(zero + ONE, zero, zero, zero))
     for body in range(1, len(data.pose)):
         pose = data.pose[model.body_parentid[body]] @ model.body_pose[body]
@@ -101,7 +106,8 @@ def place_bodies(model: Model, data: Data) -> None:
         for joint in range(model.body_joint_start[body], model.body_joint_start[body + 1]):
             pose = apply_joint(model, data, joint, pose)
         orientation = normalised(pose.orientation)
-        data.pose[body], data.axes[body] = Pose(pose.position, orientation), axes_of(orientation)
+        data.pose[body] = Pose(pose.position, orientation)
+        data.axes[body] = axes_of(orientation)
 
 
 @stage
@@ -115,7 +121,8 @@ def _choose_origin(model: Model, data: Data) -> Vec3:
 
 @stage
 def apply_joint(model: Model, data: Data, joint: int, pose: Pose) -> Pose:
-    kind, first = model.jnt_type[joint], model.jnt_qposadr[joint]
+    kind = model.jnt_type[joint]
+    first = model.jnt_qposadr[joint]
     position, orientation = pose
     if kind == FREE:
         position = vector_at(data.qpos, first) - data.origin[0]
@@ -126,7 +133,8 @@ def apply_joint(model: Model, data: Data, joint: int, pose: Pose) -> Pose:
         return Pose(position, quat_at(data.qpos, first + 3))
     anchor = position + rotate(orientation, model.jnt_pos[joint])
     axis = rotate(orientation, model.jnt_axis[joint])
-    data.anchor[joint], data.joint_axis[joint] = anchor, axis
+    data.anchor[joint] = anchor
+    data.joint_axis[joint] = axis
     if kind == SLIDE:
         return Pose(position + axis * (data.qpos[first] - model.qpos0[first]), orientation)
     if kind == HINGE:
@@ -142,7 +150,9 @@ def find_motions(model: Model, data: Data) -> None:
     """Work out each dof's motion, and the length and speed of every line."""
     zero = in_lanes(ORIGIN)
     for joint in range(len(model.jnt_type)):
-        kind, dof, body = model.jnt_type[joint], model.jnt_dofadr[joint], model.jnt_bodyid[joint]
+        kind = model.jnt_type[joint]
+        dof = model.jnt_dofadr[joint]
+        body = model.jnt_bodyid[joint]
         lever = root_position(model, data, body) - data.anchor[joint]
         if kind >= SLIDE:
             axis = data.joint_axis[joint]
@@ -163,7 +173,8 @@ def find_motions(model: Model, data: Data) -> None:
         for term in range(model.line_start[line], model.line_start[line + 1]):
             length += data.length[model.line_dof[term]] * model.line_coefficient[term]
             speed += data.qvel[model.line_dof[term]] * model.line_coefficient[term]
-        data.length[line], data.speed[line] = length, speed
+        data.length[line] = length
+        data.speed[line] = speed
 
 
 @stage

@@ -32,7 +32,8 @@ def find_pattern(model: Model, data: Data) -> None:
     for group in range(data.acting[1]):
         _tie(data, data.link_dof, data.link_start[group], data.link_start[group + 1])
     for dof in range(len(data.qvel) - 1, -1, -1):
-        first, count = row_start(dof), 0
+        first = row_start(dof)
+        count = 0
         for column in range(dof):
             data.filled_column[first + count] = column
             count += data.filled[first + column]
@@ -60,7 +61,8 @@ def start_from_mass(data: Data) -> None:
 @stage
 def multiply_by_mass(data: Data, vector: Each[Lanes], product: Each[Lanes]) -> None:
     for dof in range(len(vector)):
-        first, value = row_start(dof), vector[dof]
+        first = row_start(dof)
+        value = vector[dof]
         total = data.mass_matrix[first + dof] * value
         for index in range(first, first + data.filled_count[dof]):
             column = data.filled_column[index]
@@ -73,21 +75,26 @@ def multiply_by_mass(data: Data, vector: Each[Lanes], product: Each[Lanes]) -> N
 @stage(inline=False)
 def solve(data: Data) -> None:
     """Divide `data.direction` by the Hessian, which is overwritten by its factor LᵀDL."""
-    hessian, columns, vector = data.hessian, data.filled_column, data.direction
+    hessian = data.hessian
+    columns = data.filled_column
+    vector = data.direction
     for dof in range(len(vector) - 1, -1, -1):
-        first, value = row_start(dof), vector[dof]
+        first = row_start(dof)
+        value = vector[dof]
         least = data.mass_matrix[first + dof] * _LEAST_PIVOT
         scale = ONE / lanes.maximum(hessian[first + dof], least)
         vector[dof] = value * scale
         for index in range(first + data.filled_count[dof] - 1, first - 1, -1):
             other = columns[index]
-            ratio, target = hessian[first + other] * scale, row_start(other)
+            ratio = hessian[first + other] * scale
+            target = row_start(other)
             for inner in range(first, index + 1):
                 hessian[target + columns[inner]] -= ratio * hessian[first + columns[inner]]
             hessian[first + other] = ratio
             vector[other] -= ratio * value
     for dof in range(len(vector)):
-        first, value = row_start(dof), vector[dof]
+        first = row_start(dof)
+        value = vector[dof]
         for index in range(first, first + data.filled_count[dof]):
             value -= hessian[first + columns[index]] * vector[columns[index]]
         vector[dof] = value

@@ -28,7 +28,8 @@ def report_forces(model: Model, data: Data) -> None:
     for lane in range(lanes.width()):
         world = single(data, lane)
         for contact in range(world.contact_count[0]):
-            pair, (position, normal, distance) = world.contact_pair[contact], world.contact[contact]
+            pair = world.contact_pair[contact]
+            (position, normal, distance) = world.contact[contact]
             centre = world.pose[model.group_body[model.pair_group[pair]]].position
             wrench = world.slot_wrench[world.contact_slot[contact]] * model.pair_sign[pair]
             torque, force = force_from(centre - position, wrench)

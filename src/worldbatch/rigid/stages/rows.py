@@ -47,23 +47,29 @@ def impedance(softness: Softness, violation: Lanes) -> Lanes:
 @stage
 def prepare_rows(model: Model, data: Data) -> None:
     """List the rows that act in any lane, each with its residual at no acceleration."""
-    acting, live = 0, data.live[0] > 0
+    acting = 0
+    live = data.live[0] > 0
     for row in range(len(model.row_kind)):
-        kind, line, value = model.row_kind[row], model.row_object[row, 0], model.row_value[row, 0]
+        kind = model.row_kind[row]
+        line = model.row_object[row, 0]
+        value = model.row_value[row, 0]
         violation = size = drift = lanes.full(ZERO)
-        acts, force = live, Range(-HUGE, HUGE)
+        acts = live
+        force = Range(-HUGE, HUGE)
         if kind == FRICTION_LOSS:
             force = Range(-value, value)
             _copy_coefficients(model, data, row, size)
         elif kind == LIMIT:
             violation = size = data.length[line] * model.row_value[row, 1] - value
-            acts, force = live & (violation < ZERO), Range(ZERO, HUGE)
+            acts = live & (violation < ZERO)
+            force = Range(ZERO, HUGE)
             if lanes.bits(acts):
                 _copy_coefficients(model, data, row, drift)
         elif kind == BALL_LIMIT:
             turn = vector_at(data.length, line)
             violation = size = value - norm(turn)
-            acts, force = live & (violation < ZERO), Range(ZERO, HUGE)
+            acts = live & (violation < ZERO)
+            force = Range(ZERO, HUGE)
             put_vector(data.row_jacobian, model.row_start[row], -unit(turn))
         elif kind == COUPLING:
             violation, slope = _couple(model, data, row)
@@ -72,7 +78,8 @@ def prepare_rows(model: Model, data: Data) -> None:
         else:
             violation, size, drift = _connect(model, data, row)
         if lanes.bits(acts):
-            data.acting_row[acting], acting = row, acting + 1
+            data.acting_row[acting] = row
+            acting = acting + 1
             softness = model.row_softness[row]
             share = impedance(softness, size)
             weight = share / ((ONE - share) * _invweight(model, data, row))
@@ -87,7 +94,9 @@ def prepare_rows(model: Model, data: Data) -> None:
 
 @stage
 def _invweight(model: Model, data: Data, row: int) -> Lanes:
-    kind, first, second = model.row_kind[row], model.row_object[row, 0], model.row_object[row, 1]
+    kind = model.row_kind[row]
+    first = model.row_object[row, 0]
+    second = model.row_object[row, 1]
     if kind == CONNECT:
         total = data.body_invweight0[first] + data.body_invweight0[second]
     else:
@@ -118,7 +127,8 @@ def _couple(model: Model, data: Data, row: int) -> tuple[Lanes, Lanes]:
 @stage
 def connected_arm(model: Model, data: Data, row: int, side: int) -> Vec3:
     """Return where a connect holds one of its bodies, from that body's position."""
-    values, first = model.row_value, 3 * side
+    values = model.row_value
+    first = 3 * side
     anchor = Vec3(values[row, first], values[row, first + 1], values[row, first + 2])
     return data.axes[model.row_object[row, side]] @ anchor
 
@@ -134,9 +144,11 @@ def connected_point(model: Model, data: Data, row: int, side: int) -> Vec3:
 @stage
 def _connect(model: Model, data: Data, row: int) -> tuple[Lanes, Lanes, Lanes]:
     """Return the gap along the row's axis, its whole size, and its acceleration at no qacc."""
-    first, second = model.row_object[row, 0], model.row_object[row, 1]
+    first = model.row_object[row, 0]
+    second = model.row_object[row, 1]
     axis = int(model.row_value[row, 6])
-    on_first, on_second = connected_point(model, data, row, 0), connected_point(model, data, row, 1)
+    on_first = connected_point(model, data, row, 0)
+    on_second = connected_point(model, data, row, 1)
     for term in range(model.row_start[row], model.row_start[row + 1]):
         motion = data.motion[model.row_dof[term]]
         moved = motion_at(motion, on_first).linear * model.row_coefficient[term, 0]
@@ -156,7 +168,8 @@ def _connect(model: Model, data: Data, row: int) -> tuple[Lanes, Lanes, Lanes]:
 @stage
 def row_force(row: Row, residual: Lanes) -> tuple[Lanes, Lanes]:
     """Return a row's force, and how fast that falls as the residual grows."""
-    force, (low, high) = -row.weight * residual, row.force
+    force = -row.weight * residual
+    (low, high) = row.force
     return lanes.clip(force, low, high), lanes.select(
         (force > low) & (force < high), row.weight, ZERO
     )

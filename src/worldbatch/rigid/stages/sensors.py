@@ -90,7 +90,8 @@ def _frame(model: Model, data: Data, sensor: int, which: int) -> tuple[int, Pose
 def read_sensors(model: Model, data: Data) -> None:
     readings = data.sensordata
     for sensor in range(len(model.sensor_kind)):
-        kind, item = model.sensor_kind[sensor], model.sensor_object[sensor]
+        kind = model.sensor_kind[sensor]
+        item = model.sensor_object[sensor]
         first = model.sensor_start[sensor]
         if kind == CLOCK:
             readings[first] = lanes.to_float(data.steps[0]) * model.timestep
@@ -137,7 +138,8 @@ def _relative(model: Model, data: Data, sensor: int) -> Vec3:
 def _inertial(model: Model, data: Data, sensor: int) -> Vec3:
     kind = model.sensor_kind[sensor]
     body, pose, offset = _frame(model, data, sensor, 0)
-    velocity, acceleration = data.velocity[body], data.body_acceleration[body]
+    velocity = data.velocity[body]
+    acceleration = data.body_acceleration[body]
     if kind == ANGULAR_ACCELERATION:
         return acceleration.angular
     value = point_acceleration(velocity, acceleration, offset)
@@ -154,13 +156,17 @@ def _inertial(model: Model, data: Data, sensor: int) -> Vec3:
 def _of_subtree(model: Model, data: Data, sensor: int) -> Vec3:
     kind = model.sensor_kind[sensor]
     top, pose, _ = _frame(model, data, sensor, 0)
-    total, moment, mass = no_motion(), in_lanes(ORIGIN), lanes.full(TINY)
+    total = no_motion()
+    moment = in_lanes(ORIGIN)
+    mass = lanes.full(TINY)
     for body in range(max(top, 1), model.body_subtree_end[top]):
-        offset, inertia = root_position(model, data, body) - pose.position, data.inertia[body]
+        offset = root_position(model, data, body) - pose.position
+        inertia = data.inertia[body]
         total += force_from(
             offset, data.wrench[body] if kind <= TORQUE else inertia @ data.velocity[body]
         )
-        moment, mass = moment + inertia.moment + offset * inertia.mass, mass + inertia.mass
+        moment = moment + inertia.moment + offset * inertia.mass
+        mass = mass + inertia.mass
     if kind <= TORQUE:
         return into(axes_of(pose.orientation), total.linear if kind == FORCE else total.angular)
     centre = moment * (ONE / mass)
@@ -174,7 +180,8 @@ def _of_subtree(model: Model, data: Data, sensor: int) -> Vec3:
 @stage
 def read_touch_and_range(model: Model, data: Data) -> None:
     for sensor in range(len(model.sensor_kind)):
-        kind, (low, high) = model.sensor_kind[sensor], model.sensor_range[sensor]
+        kind = model.sensor_kind[sensor]
+        (low, high) = model.sensor_range[sensor]
         for lane in range(lanes.width() if kind in (TOUCH, RANGE) else 0):
             world = single(data, lane)
             body, pose, _ = _frame(model, world, sensor, 0)
@@ -189,7 +196,8 @@ def read_touch_and_range(model: Model, data: Data) -> None:
 @stage
 def _touch(model: Model, world: Data, sensor: int, site: Pose) -> Lanes:
     """Sum the normal forces on the sensor's body whose outward ray meets its site."""
-    total, axes = ZERO, axes_of(site.orientation)
+    total = ZERO
+    axes = axes_of(site.orientation)
     for contact in range(world.contact_count[0]):
         position, normal, _ = world.contact[contact]
         start = into(axes, position - world.origin[0] - site.position)

@@ -26,7 +26,8 @@ from worldbatch.rigid.stages.kinematics import LARGEST_STATE
 from worldbatch.rigid.stages.rows import row_force
 from worldbatch.rigid.tables import Data, Model
 
-_MOST_ITERATIONS, _MOST_TRIALS = 50, 20
+_MOST_ITERATIONS = 50
+_MOST_TRIALS = 20
 TOLERANCE = f32(2e-5)  # the speed that the unbalanced force on any dof could add in a time step
 _LEAST_PROGRESS = f32(1e-7)  # of a speed; less is rounding
 _NOTABLE_MISS = f32(1e-3)  # of a speed: the tolerance within which a step agrees with MuJoCo's
@@ -40,7 +41,8 @@ def solve_constraints(model: Model, data: Data) -> None:
         start = data.qacc_warmstart[dof]
         data.direction[dof] = lanes.select(abs(start) < LARGEST_STATE, start, ZERO)
         data.acceleration[dof] = data.inertial_force[dof] = ZERO
-    unsolved, miss = data.live[0] > 0, lanes.full(ZERO)
+    unsolved = data.live[0] > 0
+    miss = lanes.full(ZERO)
     for iteration in range(_MOST_ITERATIONS):
         _find_slopes(model, data)
         step = _search_line(model, data, unsolved) if iteration else lanes.full(ONE)
@@ -78,7 +80,8 @@ def _find_slopes(model: Model, data: Data) -> None:
 @stage
 def find_row_slopes(model: Model, data: Data) -> None:
     for index in range(data.acting[0]):
-        row, slope = data.acting_row[index], lanes.full(ZERO)
+        row = data.acting_row[index]
+        slope = lanes.full(ZERO)
         for term in range(model.row_start[row], model.row_start[row + 1]):
             slope += data.row_jacobian[term] * data.direction[model.row_dof[term]]
         data.row_slope[row] = slope
@@ -112,15 +115,18 @@ def search_line(
         slopes: The cost's slope at no step, and its slope and curvature without the constraints.
     """
     start, smooth, curvature = slopes
-    low, high = lanes.full(ZERO), lanes.full(HUGE)
-    step, searching = lanes.select(unsolved, ONE, ZERO), unsolved
+    low = lanes.full(ZERO)
+    high = lanes.full(HUGE)
+    step = lanes.select(unsolved, ONE, ZERO)
+    searching = unsolved
     for _ in range(_MOST_TRIALS):
         first, second = constraint_slopes(model, data, step, searching)
         first += smooth + step * curvature
         searching &= abs(first) > abs(start) * _FLAT
         if not lanes.bits(searching):
             return step
-        low, high = lanes.select(first < ZERO, step, low), lanes.select(first < ZERO, high, step)
+        low = lanes.select(first < ZERO, step, low)
+        high = lanes.select(first < ZERO, high, step)
         guess = step - first / (second + curvature + TINY)
         middle = (low + lanes.minimum(high, low + low + ONE)) * HALF
         guess = lanes.select((guess > low) & (guess < high), guess, middle)
@@ -143,7 +149,8 @@ def constraint_slopes(
         row = data.acting_row[index]
         slope = data.row_slope[row]
         force, weight = row_force(data.row[row], data.row_residual[row] + step * slope)
-        first, second = first - force * slope, second + weight * slope * slope
+        first = first - force * slope
+        second = second + weight * slope * slope
     for slot in range(data.slot_start[data.acting[1]]):
         if not _is_used(data, slot, searching):
             continue
@@ -151,7 +158,8 @@ def constraint_slopes(
             slope, curvature = cones.elliptic_slopes(data, slot, step)
         else:
             slope, curvature = cones.pyramid_slopes(data, slot, step)
-        first, second = first + slope, second + curvature
+        first = first + slope
+        second = second + curvature
     return first, second
 
 
@@ -198,7 +206,8 @@ def _find_hessian(model: Model, data: Data, unsolved: Lanes) -> None:
         row = data.acting_row[index]
         _, weight = row_force(data.row[row], data.row_residual[row])
         for term in range(model.row_start[row], model.row_start[row + 1]):
-            first, force = matrices.row_start(model.row_dof[term]), data.row_jacobian[term] * weight
+            first = matrices.row_start(model.row_dof[term])
+            force = data.row_jacobian[term] * weight
             for other in range(model.row_start[row], term + 1):
                 data.hessian[first + model.row_dof[other]] += data.row_jacobian[other] * force
     # A group's contacts sum to one 6 x 6 matrix, so that its dofs are gone through only once.
@@ -228,7 +237,8 @@ def group_wrench(model: Model, data: Data, group: int) -> Spatial:
             wrench = cones.elliptic_wrench(data, slot)
         else:
             wrench = cones.pyramid_wrench(data, slot)
-        data.slot_wrench[slot], total = wrench, total + wrench
+        data.slot_wrench[slot] = wrench
+        total = total + wrench
     return total
 
 

@@ -36,7 +36,8 @@ from worldbatch.drive.tables import AWAY, DRIVING, UNDER_IDM, UNUSED, Model, Sta
 _TRIES = 32  # to place an added car as its world starts
 _RETRY_STEPS = 5  # between a car's tries to come back
 _SHORTEST_PATH = f32(10)  # metres to a dead end, within which a car is not worth placing
-_LENGTHS, _WIDTHS = (f32(4.2), f32(5.2)), (f32(1.8), f32(2.1))  # of added cars
+_LENGTHS = (f32(4.2), f32(5.2))  # of added cars
+_WIDTHS = (f32(1.8), f32(2.1))  # of added cars
 _CLEARANCE = f32(3)  # metres before and behind a car that is placed
 _NOTICE = f32(1.2)  # seconds that whoever is behind is left to react in
 _LOGGED_CAUTION = f32(0.3)  # the share of that time and clearance for a logged car
@@ -50,10 +51,12 @@ def admit_logged(model: Model, state: State, world: int) -> None:
     caution = _LOGGED_CAUTION if state.clock[world] else f32(0)
     for entry in entries_at(model, scene, frame):
         index = int(model.log_objects[entry])
-        at, slot = model.first_object[scene] + index, first_slot(model, world) + index
+        at = model.first_object[scene] + index
+        slot = first_slot(model, world) + index
         if model.seats[at] != UNDER_IDM or state.traffic_modes[slot] != UNUSED:
             continue
-        pose, body = record(model.log_poses, entry), logged_body(model, at, entry)
+        pose = record(model.log_poses, entry)
+        body = logged_body(model, at, entry)
         if not state.clock[world]:  # where logged boxes may overlap a little
             body = scaled(body, model.core_ratio)
         if _is_clear(model, state, world, (pose, body, logged_level(model, entry)), caution):
@@ -65,12 +68,14 @@ def admit_logged(model: Model, state: State, world: int) -> None:
 @stage
 def scatter_traffic(model: Model, state: State, world: int) -> None:
     """Spread the added cars over the lanes. Those that find no room come in later."""
-    scene, end = state.scene[world], slots_of(model, state, world).stop
+    scene = state.scene[world]
+    end = slots_of(model, state, world).stop
     for slot in range(end - model.added_traffic, end if routes.has_lanes(model, scene) else 0):
         half = model.collision_scale * f32(0.5)
         state.traffic_sizes[slot, 0] = random.between(state, world, _LENGTHS[0], _LENGTHS[1]) * half
         state.traffic_sizes[slot, 1] = random.between(state, world, _WIDTHS[0], _WIDTHS[1]) * half
-        state.traffic_modes[slot], state.idle_steps[slot] = AWAY, 0
+        state.traffic_modes[slot] = AWAY
+        state.idle_steps[slot] = 0
         for _ in range(_TRIES):
             lane, along = routes.random_place(model, state, world)
             if _enter(model, state, world, slot, lane, along):
@@ -114,14 +119,16 @@ def _enter(model: Model, state: State, world: int, slot: int, lane: int, along: 
     routing.follow_lane(model, state, world, slot, lane, along)
     if paths.distance_to(state, slot, paths.last_index(state, slot)) < _SHORTEST_PATH:
         return False
-    stop, leader = gap_to_stop(model, state, world, slot), find_leader(model, state, world, slot)
+    stop = gap_to_stop(model, state, world, slot)
+    leader = find_leader(model, state, world, slot)
     state.traffic_speeds[slot] = desired_speed(state, slot)
     negotiate(model, state, world, slot, stop, leader)
     room = lanes.minimum(gap_to_rest(model, state, slot, stop), leader[0] - model.idm_gap)
     # Half the comfortable braking leaves room for the headway too.
     safe = lanes.sqrt(model.idm_braking * lanes.maximum(room, f32(0)))
     state.traffic_speeds[slot] = lanes.minimum(desired_speed(state, slot), safe)
-    state.traffic_modes[slot], state.claims[slot] = DRIVING, 0
+    state.traffic_modes[slot] = DRIVING
+    state.claims[slot] = 0
     negotiate(model, state, world, slot, stop, leader)
     show(model, state, world, slot)
     return True
@@ -130,16 +137,20 @@ def _enter(model: Model, state: State, world: int, slot: int, lane: int, along: 
 @stage(inline=False)
 def _is_clear(model: Model, state: State, world: int, box: Box, caution: Lanes) -> bool:
     """Tell whether a box is on top of nobody and, with any `caution`, nobody must brake hard."""
-    (pose, body, level), first = box, first_body(model, world)
+    (pose, body, level) = box
+    first = first_body(model, world)
     padded = body[0] + caution * _CLEARANCE, body[1] + caution * BERTH, body[2], body[3]
     for at in range(first, first + state.body_count[world]):
-        its_pose, its = record(state.poses, at), record(state.bodies, at)
-        room, its_room = _room(pose, body, its, caution), _room(its_pose, its, body, caution)
+        its_pose = record(state.poses, at)
+        its = record(state.bodies, at)
+        room = _room(pose, body, its, caution)
+        its_room = _room(its_pose, its, body, caution)
         reach = room + its_room + state.circles[2, at] + padded[0] + padded[1]
         if abs(its_pose[0] - pose[0]) > reach or abs(its_pose[1] - pose[1]) > reach:
             continue
         is_level = abs(state.circles[3, at] - level) < level_gap(model, state, world)
-        own, other = swept(pose, padded, room), swept(its_pose, its, its_room)
+        own = swept(pose, padded, room)
+        other = swept(its_pose, its, its_room)
         if is_level and boxes_touch(own[0], own[1], other[0], other[1]):
             return False
         if its_room > 0 and is_driven(model, state, world, state.owners[at]):

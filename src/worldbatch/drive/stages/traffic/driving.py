@@ -64,11 +64,13 @@ def drive_traffic(model: Model, state: State, world: int) -> None:
 
 @stage
 def _decide(model: Model, state: State, world: int, slot: int) -> None:
-    leader, stop = find_leader(model, state, world, slot), gap_to_stop(model, state, world, slot)
+    leader = find_leader(model, state, world, slot)
+    stop = gap_to_stop(model, state, world, slot)
     turn = slot - slots_of(model, state, world).start + state.clock[world]
     if turn % _NEGOTIATION_STEPS == 0 or state.wishes[slot] == 0:
         negotiate(model, state, world, slot, stop, leader)
-    speed, desired = state.traffic_speeds[slot], desired_speed(state, slot)
+    speed = state.traffic_speeds[slot]
+    desired = desired_speed(state, slot)
     rest = gap_to_rest(model, state, slot, stop) + model.idm_gap
     following = idm(model, speed, desired, leader[0], leader[1])
     halting = idm(model, speed, desired, rest, f32(0))
@@ -81,16 +83,20 @@ def _decide(model: Model, state: State, world: int, slot: int) -> None:
 @stage
 def _move(state: State, slot: int) -> None:
     """Move along the arc that leads to a point of the path some way ahead."""
-    pose, before = record(state.traffic_poses, slot), state.traffic_speeds[slot]
+    pose = record(state.traffic_poses, slot)
+    before = state.traffic_speeds[slot]
     speed = lanes.maximum(before + state.traffic_accelerations[slot] * f32(TIME_STEP), f32(0))
     travel = (before + speed) * f32(TIME_STEP / 2)
     x, y = paths.point_ahead(state, slot, lanes.maximum(f32(1.5) + f32(0.45) * speed, f32(3)))
     ahead, aside = turn_into(pose, x - pose[0], y - pose[1])
     curvature = f32(2) * aside / (ahead * ahead + aside * aside + f32(1e-6))
     cos, sin = maths.cos_sin(lanes.clip(curvature, -_SHARPEST, _SHARPEST) * travel * f32(0.5))
-    way_x, way_y = pose[2] * cos - pose[3] * sin, pose[3] * cos + pose[2] * sin
+    way_x = pose[2] * cos - pose[3] * sin
+    way_y = pose[3] * cos + pose[2] * sin
     cos, sin = way_x * cos - way_y * sin, way_y * cos + way_x * sin
-    x, y, norm = pose[0] + travel * way_x, pose[1] + travel * way_y, magnitude(cos, sin)
+    x = pose[0] + travel * way_x
+    y = pose[1] + travel * way_y
+    norm = magnitude(cos, sin)
     put_pose(state, slot, (x, y, cos / norm, sin / norm))
     state.traffic_speeds[slot] = speed
     state.holds[slot] -= travel
@@ -98,7 +104,8 @@ def _move(state: State, slot: int) -> None:
 
 @stage
 def _is_out_of_path(state: State, slot: int) -> bool:
-    last, pose = paths.last_index(state, slot), record(state.traffic_poses, slot)
+    last = paths.last_index(state, slot)
+    pose = record(state.traffic_poses, slot)
     # Maps close some dead ends with a road edge, so a car leaves before its nose gets there.
     at_end = paths.distance_to(state, slot, last) < state.traffic_sizes[slot, 0] + f32(0.5)
     x, y, _, _ = paths.waypoint(state, slot, min(last, 1))

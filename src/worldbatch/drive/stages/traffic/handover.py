@@ -30,8 +30,10 @@ def starts_after_log(model: Model, state: State, world: int) -> bool:
 @stage(inline=False)
 def take_over(model: Model, state: State, world: int) -> None:
     """Let IDM drive the replayed vehicles that are not parked, and clear the lanes of the rest."""
-    scene, rows = state.scene[world], logged_rows(model, state, world)
-    frame, holds_back = model.last_frame[scene] - 1, model.safe_spawning and not model.follows_log
+    scene = state.scene[world]
+    rows = logged_rows(model, state, world)
+    frame = model.last_frame[scene] - 1
+    holds_back = model.safe_spawning and not model.follows_log
     for entry in entries_at(model, scene, frame):
         index = int(model.log_objects[entry])
         slot = first_slot(model, world) + index
@@ -50,7 +52,8 @@ def take_over(model: Model, state: State, world: int) -> None:
 
 @stage
 def _is_on_lane(model: Model, state: State, world: int, entry: int) -> bool:
-    scene, (x, y, _, _) = state.scene[world], record(model.log_poses, entry)
+    scene = state.scene[world]
+    (x, y, _, _) = record(model.log_poses, entry)
     start = list_at(model, scene, x, y)
     for place in range(start + LIST_HEADER, start + LIST_HEADER + model.listed[start + LANE_COUNT]):
         at = model.first_segment[scene] + model.listed[place]

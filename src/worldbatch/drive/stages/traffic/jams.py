@@ -35,7 +35,8 @@ def note_wait(model: Model, state: State, world: int, slot: int, leader: int) ->
 
 @stage
 def _obstacle(model: Model, state: State, world: int, owner: int) -> int:
-    scene, slot = state.scene[world], first_slot(model, world) + owner
+    scene = state.scene[world]
+    slot = first_slot(model, world) + owner
     if is_driven(model, state, world, owner):
         return _FOR_GOOD if _is_parked(state, slot) else slot
     if 0 <= owner < model.object_count[scene] and frame_of(state, world) > model.last_frame[scene]:
@@ -47,7 +48,8 @@ def _obstacle(model: Model, state: State, world: int, owner: int) -> int:
 @stage
 def is_stuck(state: State, slot: int) -> bool:
     """Of cars that wait for each other in a ring, only the one that has stood longest is stuck."""
-    idle, other = state.idle_steps[slot], state.waits_for[slot]
+    idle = state.idle_steps[slot]
+    other = state.waits_for[slot]
     if idle < HOPELESS_STEPS:
         return False
     if idle >= STUCK_STEPS or other == _FOR_GOOD:

@@ -45,7 +45,8 @@ def negotiate(
     model: Model, state: State, world: int, slot: int, stop: Lanes, leader: tuple[Lanes, Lanes, int]
 ) -> None:
     """Renew a car's wish, claim and hold, given the gap to its stop line and its leader."""
-    nose, speed = nose_of(model, state, slot), state.traffic_speeds[slot]
+    nose = nose_of(model, state, slot)
+    speed = state.traffic_speeds[slot]
     wish = speed * _NOTICE + stopping_distance(speed, model.idm_braking)
     wish = lanes.minimum(lanes.maximum(wish, JUNCTION_LENGTH + f32(5)), stop)
     hold = FAR
@@ -75,7 +76,9 @@ def _room_behind(model: Model, state: State, world: int, leader: tuple[Lanes, La
 @stage
 def _find_conflict(model: Model, state: State, world: int, slot: int) -> tuple[Lanes, int]:
     """Return the gap to where a car must wait to give way, or FAR, and for whom."""
-    pose, nearest, winner = record(state.traffic_poses, slot), FAR, -1
+    pose = record(state.traffic_poses, slot)
+    nearest = FAR
+    winner = -1
     earliest = FAR  # of the meetings before which it can still stop
     for other in slots_of(model, state, world):
         if state.traffic_modes[other] != DRIVING or other == slot:
@@ -89,11 +92,13 @@ def _find_conflict(model: Model, state: State, world: int, slot: int) -> tuple[L
         own, its = (low, high) if slot < other else (high, low)
         if own == WAYPOINTS or _is_in_file(state, slot, own, other, its):
             continue
-        entry, its_entry = _entry(state, slot, own), _entry(state, other, its)
+        entry = _entry(state, slot, own)
+        its_entry = _entry(state, other, its)
         if _slack(model, state, slot, entry) >= 0:
             earliest = lanes.minimum(earliest, entry)
         if entry < nearest and _gives_way(model, state, slot, entry, other, its_entry):
-            nearest, winner = entry, other
+            nearest = entry
+            winner = other
     # Not every junction has a mouth, and a car that waits between two meetings blocks the first.
     if nearest - JUNCTION_LENGTH < earliest < nearest:
         nearest = earliest
@@ -104,13 +109,17 @@ def _find_conflict(model: Model, state: State, world: int, slot: int) -> tuple[L
 def _meeting(model: Model, state: State, world: int, slot: int, other: int) -> tuple[int, int]:
     """Return the first waypoint of each wish that comes close to the other, or `WAYPOINTS`."""
     reach = state.traffic_sizes[slot, 1] + state.traffic_sizes[other, 1] + BERTH
-    end, count = state.path_progress[slot] + state.wishes[slot], state.path_counts[slot]
-    own, its, storey = WAYPOINTS, WAYPOINTS, level_gap(model, state, world)
+    end = state.path_progress[slot] + state.wishes[slot]
+    count = state.path_counts[slot]
+    own = WAYPOINTS
+    its = WAYPOINTS
+    storey = level_gap(model, state, world)
     for first in range(0, count, lanes.width()):
         wished = (column(state, slot, STATION, first) <= end) & (lanes.indices(first) < count)
         if lanes.count(wished) == 0:
             break
-        x, y = column(state, slot, X, first), column(state, slot, Y, first)
+        x = column(state, slot, X, first)
+        y = column(state, slot, Y, first)
         level = column(state, slot, LEVEL, first)
         for index in range(1, state.path_counts[other]):
             if distance_to(state, other, index) > state.wishes[other]:
@@ -122,7 +131,8 @@ def _meeting(model: Model, state: State, world: int, slot: int, other: int) -> t
             if lanes.count(close):
                 close &= abs(level - state.paths[other, LEVEL, index]) < storey
                 if lanes.count(close):
-                    own, its = min(own, first_marked(close, first)), min(its, index)
+                    own = min(own, first_marked(close, first))
+                    its = min(its, index)
     return own, its
 
 
@@ -146,7 +156,8 @@ def _gives_way(
 ) -> bool:
     has_claim = state.claims[slot] > entry + f32(0.1)
     if state.claims[other] > its_entry + f32(0.1):
-        own, its = _slack(model, state, slot, entry), _slack(model, state, other, its_entry)
+        own = _slack(model, state, slot, entry)
+        its = _slack(model, state, other, its_entry)
         return bool(not has_claim or own > its or (own == its and slot > other))
     is_due = state.yielding_steps[other] > max(state.yielding_steps[slot], _PATIENCE)
     return bool(not has_claim and is_due and state.idle_steps[slot] < _COURTESY)

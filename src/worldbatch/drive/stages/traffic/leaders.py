@@ -39,7 +39,8 @@ def stopping_distance(speed: Lanes, braking: Lanes) -> Lanes:
 @stage
 def swept(pose: Records, body: Records, distance: Lanes) -> tuple[Records, Records]:
     """Return the pose and the body of all that a box covers as it goes straight on."""
-    (x, y, cos, sin), half = pose, distance * f32(0.5)
+    (x, y, cos, sin) = pose
+    half = distance * f32(0.5)
     return (x + half * cos, y + half * sin, cos, sin), (body[0] + half, body[1], body[2], body[3])
 
 
@@ -48,9 +49,12 @@ def find_on_path(
     model: Model, state: State, world: int, slot: int, box: Box, berth: Lanes
 ) -> tuple[Lanes, int]:
     """Return the gap to a box, or FAR, and the waypoint at which it lies."""
-    (pose, body, level), count, index = box, state.path_counts[slot], WAYPOINTS
+    (pose, body, level) = box
+    count = state.path_counts[slot]
+    index = WAYPOINTS
     for first in range(0, count, lanes.width()):
-        cos, sin = column(state, slot, COS, first), column(state, slot, SIN, first)
+        cos = column(state, slot, COS, first)
+        sin = column(state, slot, SIN, first)
         half = column(state, slot, SPAN, first) * f32(0.5)
         x = column(state, slot, X, first) - half * cos
         y = column(state, slot, Y, first) - half * sin
@@ -76,15 +80,20 @@ def find_on_path(
 @stage
 def _extent(state: State, slot: int) -> Records:
     """Return whole metres that bound a path in its car's frame: ahead, behind, left and right."""
-    pose, count = record(state.traffic_poses, slot), state.path_counts[slot]
+    pose = record(state.traffic_poses, slot)
+    count = state.path_counts[slot]
     ahead = behind = left = right = lanes.full(f32(0))
     for first in range(0, count, lanes.width()):
-        x, y = column(state, slot, X, first) - pose[0], column(state, slot, Y, first) - pose[1]
+        x = column(state, slot, X, first) - pose[0]
+        y = column(state, slot, Y, first) - pose[1]
         x, y = turn_into(pose, x, y)
         used = lanes.indices(first) < count
-        x, y = lanes.select(used, x, f32(0)), lanes.select(used, y, f32(0))
-        ahead, behind = lanes.maximum(ahead, x), lanes.maximum(behind, -x)
-        left, right = lanes.maximum(left, y), lanes.maximum(right, -y)
+        x = lanes.select(used, x, f32(0))
+        y = lanes.select(used, y, f32(0))
+        ahead = lanes.maximum(ahead, x)
+        behind = lanes.maximum(behind, -x)
+        left = lanes.maximum(left, y)
+        right = lanes.maximum(right, -y)
     return _ceiling(ahead), _ceiling(behind), _ceiling(left), _ceiling(right)
 
 
@@ -96,9 +105,13 @@ def _ceiling(values: Lanes) -> Lanes:
 @stage(inline=False)
 def find_leader(model: Model, state: State, world: int, slot: int) -> tuple[Lanes, Lanes, int]:
     """Return the gap to the body that holds a car back most, its speed along the path, and it."""
-    base, count = first_body(model, world), state.body_count[world]
-    pose, (ahead, behind, left, right) = record(state.traffic_poses, slot), _extent(state, slot)
-    gap, speed, leader = FAR, f32(0), -1
+    base = first_body(model, world)
+    count = state.body_count[world]
+    pose = record(state.traffic_poses, slot)
+    (ahead, behind, left, right) = _extent(state, slot)
+    gap = FAR
+    speed = f32(0)
+    leader = -1
     for first in range(0, count, lanes.width()):
         x, y, reach = circles_at(state, base + first)
         x, y = turn_into(pose, x - pose[0], y - pose[1])
@@ -108,13 +121,17 @@ def find_leader(model: Model, state: State, world: int, slot: int) -> tuple[Lane
         near = (x < ahead + reach) & (x > -behind - reach) & (lanes.indices(first) < count)
         near &= lanes.minimum(y, y + drift) < left + reach
         near &= lanes.maximum(y, y + drift) > -right - reach
-        marked, at = lanes.bits(near), base + first
+        marked = lanes.bits(near)
+        at = base + first
         while marked:
             if marked & 1 and state.owners[at] != slot - first_slot(model, world):
                 its_gap, its_speed = _measure(model, state, world, slot, at)
                 if _room(its_gap, its_speed) < _room(gap, speed):
-                    gap, speed, leader = its_gap, its_speed, at
-            marked, at = marked >> 1, at + 1
+                    gap = its_gap
+                    speed = its_speed
+                    leader = at
+            marked = marked >> 1
+            at = at + 1
     return gap, speed, leader
 
 
@@ -126,7 +143,9 @@ def _room(gap: Lanes, speed: Lanes) -> Lanes:
 
 @stage
 def _measure(model: Model, state: State, world: int, slot: int, at: int) -> tuple[Lanes, Lanes]:
-    pose, body, level = record(state.poses, at), record(state.bodies, at), state.circles[3, at]
+    pose = record(state.poses, at)
+    body = record(state.bodies, at)
+    level = state.circles[3, at]
     driven = is_driven(model, state, world, state.owners[at])
     follows = turn_into(record(state.traffic_poses, slot), pose[2], pose[3])[0] > SAME_WAY
     berth = BERTH if driven and follows else _LEAST_BERTH
@@ -141,11 +160,13 @@ def _measure(model: Model, state: State, world: int, slot: int, at: int) -> tupl
 @stage
 def _gap_to_crossing(model: Model, state: State, world: int, slot: int, at: int) -> Lanes:
     """Return the gap to where a body will cross the path, if the car is due there and can stop."""
-    body, speed = record(state.bodies, at), state.traffic_speeds[slot]
+    body = record(state.bodies, at)
+    speed = state.traffic_speeds[slot]
     pace = magnitude(body[2], body[3])
     if pace < _STANDING:
         return FAR
-    cos, sin = body[2] / pace, body[3] / pace
+    cos = body[2] / pace
+    sin = body[3] / pace
     pose, body = swept((state.poses[at, 0], state.poses[at, 1], cos, sin), body, pace * _FORESIGHT)
     box = pose, body, state.circles[3, at]
     gap, index = find_on_path(model, state, world, slot, box, _LEAST_BERTH)

@@ -25,7 +25,9 @@ from worldbatch.drive.tables import (
 )
 
 # Marks other than the number of a signal: none, a fork, and a stop sign at which the car halted.
-NO_MARK, FORK, SERVED = -1, -2, -3
+NO_MARK = -1
+FORK = -2
+SERVED = -3
 _SIDEWAYS = f32(2)  # m/s² in a curve
 _EASING = f32(1)  # m/s² before a slower stretch; IDM lags its desired speed, and so brakes harder
 _BEND_SPANS = 5  # over which curvature is measured, since thinned lanes turn in kinks
@@ -69,10 +71,14 @@ def begin(state: State, slot: int, pose: Records, level: Lanes, speed: Lanes) ->
     """Put a car down, with a path of one waypoint and no right of way."""
     put_pose(state, slot, pose)
     _write(state, slot, 0, pose, level, f32(0), f32(0), FAR, NO_MARK)
-    state.traffic_levels[slot], state.traffic_speeds[slot] = level, speed
-    state.path_counts[slot], state.path_progress[slot] = 1, 0
+    state.traffic_levels[slot] = level
+    state.traffic_speeds[slot] = speed
+    state.path_counts[slot] = 1
+    state.path_progress[slot] = 0
     state.path_offsets[slot, 0] = state.path_offsets[slot, 1] = 0
-    state.wishes[slot], state.claims[slot], state.holds[slot] = 0, 0, FAR
+    state.wishes[slot] = 0
+    state.claims[slot] = 0
+    state.holds[slot] = FAR
     state.idle_steps[slot] = state.yielding_steps[slot] = 0
     state.yields_to[slot] = state.waits_for[slot] = -1
 
@@ -105,10 +111,13 @@ def append(
     forks: bool,
 ) -> None:
     """Add a waypoint at a point (x, y and level) that differs from the last."""
-    last, (x, y, level) = last_index(state, slot), point
-    to_x, to_y = x - state.paths[slot, X, last], y - state.paths[slot, Y, last]
+    last = last_index(state, slot)
+    (x, y, level) = point
+    to_x = x - state.paths[slot, X, last]
+    to_y = y - state.paths[slot, Y, last]
     span = lanes.maximum(magnitude(to_x, to_y), f32(1e-3))
-    pose, station = (x, y, to_x / span, to_y / span), state.paths[slot, STATION, last] + span
+    pose = (x, y, to_x / span, to_y / span)
+    station = state.paths[slot, STATION, last] + span
     mark = _line_crossed(model, state, world, pose, span, level)
     mark = FORK if forks and mark == NO_MARK else mark
     _write(state, slot, last + 1, pose, level, span, station, speed, mark)
@@ -121,24 +130,29 @@ def _line_crossed(
     model: Model, state: State, world: int, pose: Records, span: Lanes, level: Lanes
 ) -> int:
     """Return the stop line that rules the way to a waypoint, as it would for a policy's car."""
-    scene, crossed, closest = state.scene[world], NO_MARK, LINE_REACH
+    scene = state.scene[world]
+    crossed = NO_MARK
+    closest = LINE_REACH
     for signal in range(model.signal_count[scene]):
         at = model.first_signal[scene] + signal
         line = record(model.signal_poses, at)
         beyond, beside = turn_into(line, pose[0] - line[0], pose[1] - line[1])
         if abs(beside) < closest:
-            facing, rise = turn_into(line, pose[2], pose[3])[0], model.signal_levels[at] - level
+            facing = turn_into(line, pose[2], pose[3])[0]
+            rise = model.signal_levels[at] - level
             # A line on a waypoint must not slip between two spans by rounding.
             crosses = facing > RULED_WAY and f32(-1e-3) <= beyond < span * facing - f32(1e-3)
             if crosses and abs(rise) < level_gap(model, state, world):
-                crossed, closest = signal, abs(beside)
+                crossed = signal
+                closest = abs(beside)
     return crossed
 
 
 @stage
 def _slow_down(state: State, slot: int, last: int) -> None:
     """Lower the speeds before a new waypoint, for the bend that it ends and for its own speed."""
-    paths, start = state.paths, max(last - _BEND_SPANS, 0)
+    paths = state.paths
+    start = max(last - _BEND_SPANS, 0)
     turn = magnitude(
         paths[slot, COS, last] - paths[slot, COS, start],
         paths[slot, SIN, last] - paths[slot, SIN, start],
@@ -158,9 +172,11 @@ def _slow_down(state: State, slot: int, last: int) -> None:
 @stage
 def catch_up(state: State, slot: int) -> None:
     """Find how far along its path a car that has moved is, and forget what lies behind it."""
-    x, y = state.traffic_poses[slot, 0], state.traffic_poses[slot, 1]
+    x = state.traffic_poses[slot, 0]
+    y = state.traffic_poses[slot, 1]
     while state.path_counts[slot] > 1:
-        target, span = waypoint(state, slot, 1), state.paths[slot, SPAN, 1]
+        target = waypoint(state, slot, 1)
+        span = state.paths[slot, SPAN, 1]
         beyond = turn_into(target, x - target[0], y - target[1])[0]
         state.path_progress[slot] = span + beyond
         rise = state.paths[slot, LEVEL, 1] - state.paths[slot, LEVEL, 0]
@@ -173,7 +189,8 @@ def catch_up(state: State, slot: int) -> None:
 
 @stage
 def _drop_first(state: State, slot: int) -> None:
-    paths, passed = state.paths, state.paths[slot, STATION, 1]
+    paths = state.paths
+    passed = state.paths[slot, STATION, 1]
     for which in range(PATH_COLUMNS):
         for index in range(WAYPOINTS - 1):
             paths[slot, which, index] = paths[slot, which, index + 1]
@@ -185,7 +202,8 @@ def _drop_first(state: State, slot: int) -> None:
 @stage
 def point_ahead(state: State, slot: int, distance: Lanes) -> tuple[Lanes, Lanes]:
     """Return a point of the path, which goes straight on beyond its end."""
-    index, last = 0, last_index(state, slot)
+    index = 0
+    last = last_index(state, slot)
     while index < last and distance_to(state, slot, index) < distance:
         index += 1
     x, y, cos, sin = waypoint(state, slot, index)

@@ -29,7 +29,8 @@ _AHEAD = f32(0.5)  # the cosine within which a logged position lies ahead
 _JOINING = f32(0.12)  # metres toward a lane's centre for each metre along it
 # The misfits (see `nearest_lane`) up to which a car is on a lane. One that rests within 1.6 m of
 # the centre would block it, and so is taken to be queueing.
-_RESTING_MISFIT, _MOVING_MISFIT = f32(0.28), f32(0.8)
+_RESTING_MISFIT = f32(0.28)
+_MOVING_MISFIT = f32(0.8)
 
 
 @stage
@@ -41,14 +42,17 @@ def _spacing(speed: Lanes) -> Lanes:
 @stage(inline=False)
 def follow_log(model: Model, state: State, world: int, slot: int, frame: int) -> None:
     """Put an object where its log has it at a frame, and lay its path from there."""
-    scene, index = state.scene[world], slot - first_slot(model, world)
+    scene = state.scene[world]
+    index = slot - first_slot(model, world)
     entry = find_entry(model, scene, frame, index)
     pose = record(model.log_poses, entry)
     body = logged_body(model, model.first_object[scene] + index, entry)
     speed = lanes.maximum(turn_into(pose, body[2], body[3])[0], f32(0))
     paths.begin(state, slot, pose, logged_level(model, entry), speed)
-    state.traffic_sizes[slot, 0], state.traffic_sizes[slot, 1] = body[0], body[1]
-    state.path_sources[slot], state.path_cursors[slot] = FROM_LOG, frame
+    state.traffic_sizes[slot, 0] = body[0]
+    state.traffic_sizes[slot, 1] = body[1]
+    state.path_sources[slot] = FROM_LOG
+    state.path_cursors[slot] = frame
     fastest = _SLOWEST
     for later in range(frame, model.last_frame[scene]):
         entry = find_entry(model, scene, later, index)
@@ -63,8 +67,10 @@ def follow_lane(model: Model, state: State, world: int, slot: int, lane: int, al
     """Put a car at rest on a lane, and lay its path from there."""
     pose, level = routes.pose_on(model, state.scene[world], lane, along)
     paths.begin(state, slot, pose, level, f32(0))
-    state.path_sources[slot], state.cruising_speeds[slot] = FROM_LANES, 0
-    state.path_cursors[slot], state.path_alongs[slot] = lane, along
+    state.path_sources[slot] = FROM_LANES
+    state.cruising_speeds[slot] = 0
+    state.path_cursors[slot] = lane
+    state.path_alongs[slot] = along
     extend(model, state, world, slot)
 
 
@@ -85,7 +91,8 @@ def _logged_speed(model: Model, entry: int) -> Lanes:
 @stage
 def _extend_along_log(model: Model, state: State, world: int, slot: int) -> bool:
     """Go toward the next logged position that lies far enough ahead, if there is one."""
-    scene, index = state.scene[world], slot - first_slot(model, world)
+    scene = state.scene[world]
+    index = slot - first_slot(model, world)
     spacing = _spacing(state.cruising_speeds[slot])
     for frame in range(state.path_cursors[slot], model.last_frame[scene]):
         entry = find_entry(model, scene, frame, index)
@@ -98,9 +105,12 @@ def _extend_along_log(model: Model, state: State, world: int, slot: int) -> bool
 
 @stage
 def _go_toward(model: Model, state: State, world: int, slot: int, entry: int, least: Lanes) -> bool:
-    last, speed = paths.last_index(state, slot), state.cruising_speeds[slot]
-    start, level = paths.waypoint(state, slot, last), state.paths[slot, LEVEL, last]
-    to_x, to_y = model.log_poses[entry, 0] - start[0], model.log_poses[entry, 1] - start[1]
+    last = paths.last_index(state, slot)
+    speed = state.cruising_speeds[slot]
+    start = paths.waypoint(state, slot, last)
+    level = state.paths[slot, LEVEL, last]
+    to_x = model.log_poses[entry, 0] - start[0]
+    to_y = model.log_poses[entry, 1] - start[1]
     distance = magnitude(to_x, to_y)
     if distance < least or turn_into(start, to_x, to_y)[0] < _AHEAD * distance:
         return False
@@ -114,9 +124,11 @@ def _go_toward(model: Model, state: State, world: int, slot: int, entry: int, le
 @stage
 def _end_log(model: Model, state: State, world: int, slot: int) -> None:
     """Join the lane that a log ends on. Without one, park if it ends at rest, and else leave."""
-    scene, index = state.scene[world], slot - first_slot(model, world)
+    scene = state.scene[world]
+    index = slot - first_slot(model, world)
     entry = find_entry(model, scene, state.path_cursors[slot], index)
-    rests, pose = _logged_speed(model, entry) < _AT_REST, record(model.log_poses, entry)
+    rests = _logged_speed(model, entry) < _AT_REST
+    pose = record(model.log_poses, entry)
     lane, misfit = nearest_lane(model, scene, pose, logged_level(model, entry))
     fits = misfit < (_RESTING_MISFIT if rests else _MOVING_MISFIT)
     if fits and _is_for_cars(model, scene, lane) and is_vehicle(model, state, world, slot):
@@ -138,9 +150,11 @@ def _join(model: Model, state: State, scene: int, slot: int, lane: int) -> None:
     x, y, _, _ = paths.waypoint(state, slot, paths.last_index(state, slot))
     along = routes.along_lane(model, scene, lane, x, y)
     centre, _ = routes.pose_on(model, scene, lane, along)
-    state.path_offsets[slot, 0], state.path_offsets[slot, 1] = x - centre[0], y - centre[1]
+    state.path_offsets[slot, 0] = x - centre[0]
+    state.path_offsets[slot, 1] = y - centre[1]
     state.path_sources[slot] = FROM_LANES
-    state.path_cursors[slot], state.path_alongs[slot] = lane, along
+    state.path_cursors[slot] = lane
+    state.path_alongs[slot] = along
 
 
 @stage
@@ -152,15 +166,18 @@ def _speed_limit(model: Model, state: State, scene: int, slot: int, lane: int) -
 
 @stage
 def _extend_along_lanes(model: Model, state: State, world: int, slot: int) -> None:
-    scene, before = state.scene[world], int(state.path_cursors[slot])
+    scene = state.scene[world]
+    before = int(state.path_cursors[slot])
     spacing = _spacing(_speed_limit(model, state, scene, slot, before))
     lane, along, left = routes.walk(model, state, world, before, state.path_alongs[slot] + spacing)
-    state.path_cursors[slot], state.path_alongs[slot] = lane, along
+    state.path_cursors[slot] = lane
+    state.path_alongs[slot] = along
     if left > 0:
         state.path_sources[slot] = LEAVES
     if spacing - left < _LEAST_SPAN:
         return
-    offsets, at = state.path_offsets, model.first_lane[scene] + before
+    offsets = state.path_offsets
+    at = model.first_lane[scene] + before
     offset = magnitude(offsets[slot, 0], offsets[slot, 1])
     kept = lanes.maximum(f32(1) - _JOINING * spacing / (offset + f32(1e-6)), f32(0))
     offsets[slot, 0], offsets[slot, 1] = offsets[slot, 0] * kept, offsets[slot, 1] * kept

@@ -33,7 +33,8 @@ def is_driven(model: Model, state: State, world: int, owner: int) -> bool:
 
 @stage
 def is_vehicle(model: Model, state: State, world: int, slot: int) -> bool:
-    scene, index = state.scene[world], slot - first_slot(model, world)
+    scene = state.scene[world]
+    index = slot - first_slot(model, world)
     if index >= model.object_count[scene]:
         return True
     return bool(model.types[model.first_object[scene] + index] == VEHICLE)
@@ -58,7 +59,8 @@ def nose_of(model: Model, state: State, slot: int) -> Lanes:
 
 @stage
 def body_in(state: State, slot: int) -> Records:
-    speed, (_, _, cos, sin) = state.traffic_speeds[slot], record(state.traffic_poses, slot)
+    speed = state.traffic_speeds[slot]
+    (_, _, cos, sin) = record(state.traffic_poses, slot)
     return state.traffic_sizes[slot, 0], state.traffic_sizes[slot, 1], speed * cos, speed * sin
 
 
@@ -70,7 +72,8 @@ def put_pose(state: State, slot: int, pose: Records) -> None:
 
 @stage
 def show(model: Model, state: State, world: int, slot: int) -> None:
-    at, owner = first_body(model, world) + state.body_count[world], slot - first_slot(model, world)
+    at = first_body(model, world) + state.body_count[world]
+    owner = slot - first_slot(model, world)
     pose = record(state.traffic_poses, slot)
     put_body(state, at, owner, pose, body_in(state, slot), state.traffic_levels[slot])
     state.body_count[world] += 1
@@ -102,15 +105,18 @@ def gather_traffic(model: Model, state: State, world: int) -> None:
 @stage
 def _drop_taken_over(model: Model, state: State, world: int) -> None:
     """Remove the resting objects that the log still shows, though they have gone on."""
-    first, kept = first_body(model, world), 0
+    first = first_body(model, world)
+    kept = 0
     for at in range(first, first + state.body_count[world]):
         owner = state.owners[at]
         if owner < 0 or state.traffic_modes[first_slot(model, world) + owner] == UNUSED:
-            pose, body = record(state.poses, at), record(state.bodies, at)
+            pose = record(state.poses, at)
+            body = record(state.bodies, at)
             if first + kept < at:  # a preset's bodies, with circles of their own, never move
                 put_body(state, first + kept, owner, pose, body, state.circles[3, at])
             kept += 1
-    dropped, state.body_count[world] = state.body_count[world] - kept, kept
+    dropped = state.body_count[world] - kept
+    state.body_count[world] = kept
     # The cars of rows are listed after all that replay.
     for row in rows_of(model, world):
         if (state.status[row] >= LIVE or state.stopped[row]) and state.body[row] >= 0:

@@ -15,7 +15,9 @@ from worldbatch.drive.tables import FAR, MARK, SPAN, Model, State
 
 HARDEST_BRAKING = f32(8)  # m/s²
 JUNCTION_LENGTH = f32(25)  # metres after its mouth in which a car should not come to rest
-_HALTED, _AT_THE_LINE = f32(0.3), f32(3)  # m/s and metres
+# m/s and metres
+_HALTED = f32(0.3)
+_AT_THE_LINE = f32(3)
 
 
 @stage
@@ -28,14 +30,17 @@ def _distance_to_line(model: Model, state: State, scene: int, slot: int, index: 
 @stage
 def gap_to_stop(model: Model, state: State, world: int, slot: int) -> Lanes:
     """Return the gap to the first line at which a car must stop, or FAR. Note a halt at a sign."""
-    scene, speed = state.scene[world], state.traffic_speeds[slot]
+    scene = state.scene[world]
+    speed = state.traffic_speeds[slot]
     for index in range(1, state.path_counts[slot] if model.signal_count[scene] else 0):
         signal = int(state.paths[slot, MARK, index])
         if signal < 0:
             continue
         distance = _distance_to_line(model, state, scene, slot, index)
-        gap, room = distance - nose_of(model, state, slot), distance - state.traffic_sizes[slot, 0]
-        is_sign, colour = is_stop_sign(model, scene, signal), colour_of(model, state, world, signal)
+        gap = distance - nose_of(model, state, slot)
+        room = distance - state.traffic_sizes[slot, 0]
+        is_sign = is_stop_sign(model, scene, signal)
+        colour = colour_of(model, state, world, signal)
         braking = FIRM_BRAKING if colour == AMBER else HARDEST_BRAKING
         if is_sign and speed < _HALTED and gap < _AT_THE_LINE:
             state.paths[slot, MARK, index] = SERVED
@@ -50,7 +55,8 @@ def gap_to_mouth(model: Model, state: State, world: int, slot: int, gap: Lanes) 
 
     A mouth is a stop line, or failing that the last fork, before which the car can still stop.
     """
-    found, least = FAR, stopping_distance(state.traffic_speeds[slot], FIRM_BRAKING) - f32(0.5)
+    found = FAR
+    least = stopping_distance(state.traffic_speeds[slot], FIRM_BRAKING) - f32(0.5)
     for index in range(1, state.path_counts[slot]):
         mark = int(state.paths[slot, MARK, index])
         if mark == NO_MARK:

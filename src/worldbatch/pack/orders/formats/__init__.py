@@ -24,7 +24,8 @@ def read_orders(
     path: str | os.PathLike[str], *, encoding: str | None = None, **settings: Any
 ) -> list[Order]:
     """Return a file's orders. Its contents tell the format. `settings` are `ReadOptions`."""
-    path, options = expanded(path), ReadOptions(**settings)
+    path = expanded(path)
+    options = ReadOptions(**settings)
     try:
         with path.open("rb") as file:
             content = file.read(LARGEST_FILE + 1)
@@ -46,7 +47,8 @@ def read_orders(
 def _decoded(content: bytes, encoding: str | None) -> str:
     """Return text in which every kind of line end is a line feed."""
     # With the code pages of DOS and old Macs in the running, a short file often passes for one.
-    era, size = chardet.EncodingEra.MODERN_WEB, len(content) + 1
+    era = chardet.EncodingEra.MODERN_WEB
+    size = len(content) + 1
     encoding = encoding or chardet.detect(content, encoding_era=era, max_bytes=size)["encoding"]
     if encoding is None:
         raise InputError("this is neither a workbook nor text; if it is text, pass --encoding")

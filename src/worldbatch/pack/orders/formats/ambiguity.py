@@ -88,7 +88,8 @@ def _doubts_about(table: Table, column: Column) -> Iterator[str]:
             yield f"says {text!r:.60} in row {row}, which is not read"
     if column.place >= len(table.header):
         yield f"is beyond the header in row {min(texts)}, as after a comma that is not in quotes"
-    cells, title = list(texts.values()), headers.folded(column.title)
+    cells = list(texts.values())
+    title = headers.folded(column.title)
     amounts = list(filter(_is_amount, cells))
     if 2 * len(amounts) >= len(cells) and not _is_numbering(column.title, cells):
         yield "holds numbers that could be a quantity, a weight or a limit"
@@ -181,7 +182,8 @@ def _agree(one: float, other: float) -> bool:
 
 def _density(table: Table, row: int) -> float:
     """Return a box's in kg/m³, or 0 if the file does not name its units."""
-    sides, weight = [table.side(row, side) for side in SIDES], table.amount(row, "weight")
+    sides = [table.side(row, side) for side in SIDES]
+    weight = table.amount(row, "weight")
     if not weight or not all(amount.unit for amount in (*sides, weight)):
         return 0.0
     return weight.to("kg") / max(math.prod(side.to("m") for side in sides), 1e-300)

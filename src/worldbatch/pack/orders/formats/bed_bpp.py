@@ -47,7 +47,9 @@ def read_bed_bpp(text: str) -> list[Order]:
 
 
 def _order(name: str, raw: msgspec.Raw, tally: Tally) -> Order:
-    place, steps, boxes = f"order {name!r:.60}", [], list[Box]()
+    place = f"order {name!r:.60}"
+    steps = []
+    boxes = list[Box]()
     try:
         order = msgspec.json.decode(raw, type=_Order, strict=False)
         for key, raw_item in order.item_sequence.items():

@@ -12,7 +12,9 @@ from worldbatch.pack.orders.formats.sheet import Sheet, filled_rows
 LONGEST_TEXT = 20 * 10**6  # characters
 
 _SEPARATORS = [",", ";", "\t", "|"]
-_SAMPLE_LINES, _SAMPLE_LENGTH = 200, 30_000  # from which the dialect is found
+# from which the dialect is found
+_SAMPLE_LINES = 200
+_SAMPLE_LENGTH = 30_000
 
 
 def read_csv(text: str) -> Sheet:
@@ -40,7 +42,8 @@ def _rows(text: str, dialect: Any) -> Iterator[tuple[int, list[str]]]:
         escapechar=dialect.escapechar or None,
         skipinitialspace=True,
     )
-    lines, start = io.StringIO(text).readlines(), 0
+    lines = io.StringIO(text).readlines()
+    start = 0
     reader = read(lines)
     for number, row in enumerate(reader, start=1):
         try:

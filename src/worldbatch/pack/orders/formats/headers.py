@@ -271,9 +271,11 @@ def _split(title: str) -> tuple[list[str], str, bool]:
     title = folded(_WORD_BREAK.sub(" ", title))
     title = re.sub("''|\u2032\u2032|\u201d", '"', _GLUED_UNIT.sub(r"\1 \2", title))
     title, per_box = _PER_BOX.subn(" ", _CHOICES.sub(" ", title))
-    words, units = _words(_ASIDE.sub(" ", title)), []
+    words = _words(_ASIDE.sub(" ", title))
+    units = []
     if words and (unit := unit_named(words[-1])):
-        words, units = [word for word in words[:-1] if word != "in"], [unit]
+        words = [word for word in words[:-1] if word != "in"]
+        units = [unit]
     for aside in _ASIDE.findall(title):
         named = _words(re.sub(r"\b(in|en) ", "", aside.strip()))
         units += [unit_named(word) or word for word in named if word not in _REMARKS]

@@ -7,7 +7,9 @@ from typing import Literal, TypeAlias
 from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.formats.column_map import ColumnMap
 
-MOST_ROWS, MOST_COLUMNS = 100_000, 500  # empty ones aside
+# empty ones aside
+MOST_ROWS = 100_000
+MOST_COLUMNS = 500
 
 
 @dataclass(frozen=True)

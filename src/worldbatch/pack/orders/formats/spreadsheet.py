@@ -73,12 +73,14 @@ class _TableReader:
         self._blank_allows = {meaning: self._blank_means(meaning) for meaning in _PERMISSIONS}
 
     def orders(self, name: str, tally: Tally, label: str) -> list[Order]:
-        table, orders = self._table, dict[str, list[Box]]()
+        table = self._table
+        orders = dict[str, list[Box]]()
         for ordinal, row in enumerate(table.rows, start=1):
             boxes = orders.setdefault(self._order(row) or name, [])
             if table.amount(row, "quantity") and not table.quantity(row):
                 continue
-            box, quantity = self._box(row, f"box {ordinal}"), table.quantity(row)
+            box = self._box(row, f"box {ordinal}")
+            quantity = table.quantity(row)
             try:
                 tally.add(boxes, box, quantity)
             except InputError as error:
@@ -116,7 +118,8 @@ class _TableReader:
         length, width, height = (table.side(row, side).to(self._length_unit) for side in SIDES)
         turns = self._allows(row, "rotatable")
         tilts = turns and self._allows(row, "tiltable") and not table.answer(row, "upright")
-        weight, max_load = self._weight(row), self._max_load(row)
+        weight = self._weight(row)
+        max_load = self._max_load(row)
         try:
             return Box(
                 (length, width, height),
@@ -131,8 +134,10 @@ class _TableReader:
             raise table.fault(row, "", error) from None
 
     def _weight(self, row: int) -> float | None:
-        table, unit = self._table, self._weight_unit
-        each, together = table.amount(row, "weight"), table.amount(row, "total_weight")
+        table = self._table
+        unit = self._weight_unit
+        each = table.amount(row, "weight")
+        together = table.amount(row, "total_weight")
         if each and together:
             ambiguity.check_weights_agree(table, row, each.to(unit), together.to(unit))
         if together and not each:
@@ -140,7 +145,8 @@ class _TableReader:
         return each.to(unit) if each else None
 
     def _max_load(self, row: int) -> float | None:
-        is_fragile, stated = self._table.answer(row, "fragile"), self._table.amount(row, "max_load")
+        is_fragile = self._table.answer(row, "fragile")
+        stated = self._table.amount(row, "max_load")
         if not self._allows(row, "stackable") or (is_fragile and not stated):
             return 0
         return stated.to(self._weight_unit) if stated else None

@@ -58,13 +58,15 @@ def _header_above_numbers(
     texts: dict[int, list[str]], columns: dict[str, Column], given: ColumnMap
 ) -> tuple[int, list[str], dict[str, Column]]:
     """Where columns are given by number, the boxes start with the first side that is a number."""
-    start, titles = 0, list[str]()
+    start = 0
+    titles = list[str]()
     for row, cells in texts.items():
         sides = (cells[columns[side].place] for side in SIDES if columns[side].place < len(cells))
         if any(map(_NUMBER.match, sides)):
             titles += [""] * (max(map(len, texts.values())) - len(titles))
             return start, titles, headers.columns_of(titles, given.by_place(titles))
-        start, titles = row, cells
+        start = row
+        titles = cells
     raise NoHeaderError("no row has a number where --columns puts the sides")
 
 
@@ -78,7 +80,9 @@ class Table:
 
     def __init__(self, sheet: Sheet, options: ReadOptions) -> None:
         start, self.header, self.columns = _find_header(sheet.rows, options.columns)
-        self.options, self._cells, self._merged = options, sheet.rows, sheet.merged
+        self.options = options
+        self._cells = sheet.rows
+        self._merged = sheet.merged
         self.chosen = options.columns.by_place(self.header)
         self.unit_places = headers.unit_columns(self.header, self.chosen)
         self._amounts: dict[tuple[int, str], Amount | None] = {}
@@ -267,7 +271,8 @@ class Table:
         return cell if meaning in SIDES else self._merged.get((row, column.place), cell)
 
     def _parse(self, row: int, meaning: str) -> Amount | None:
-        cell, column = self._cell(row, meaning), self.columns[meaning]
+        cell = self._cell(row, meaning)
+        column = self.columns[meaning]
         if isinstance(cell, NoValue):
             raise InputError(cell.reason)
         text = _PIECES.sub("", text_of(cell)) if meaning == "quantity" else text_of(cell)

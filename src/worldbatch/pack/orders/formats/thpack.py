@@ -19,7 +19,8 @@ def is_thpack(text: str) -> bool:
 def read_thpack(text: str) -> list[Order]:
     if len(text) > LONGEST_TEXT:
         raise InputError(f"a thpack file can have up to {LONGEST_TEXT:,} characters")
-    lines, tally = _Lines(text), Tally()
+    lines = _Lines(text)
+    tally = Tally()
     try:
         orders = [
             _instance(lines, tally) for _ in range(lines.take("the count of instances", 1)[0])

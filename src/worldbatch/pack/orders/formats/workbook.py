@@ -18,7 +18,9 @@ from worldbatch.pack.orders.formats.sheet import MOST_COLUMNS, NoValue, Rows, Sh
 
 logger = logging.getLogger("worldbatch")
 
-XLSX, XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # what such a file starts with
+# what such a file starts with
+XLSX = b"PK\x03\x04"
+XLS = b"\xd0\xcf\x11\xe0"
 LARGEST_UNPACKED = 100 * 10**6  # bytes
 _MOST_MERGED = 5 * 10**6  # cells
 
@@ -70,7 +72,9 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
 
     def parse_cell(self, element: Any) -> dict[str, Any]:
         cell: dict[str, Any] = super().parse_cell(element)
-        value, row, place = cell["value"], cell["row"], cell["column"] - 1
+        value = cell["value"]
+        row = cell["row"]
+        place = cell["column"] - 1
         is_unsaved = value is None and element.get("t") != "str"
         is_placeholder = value == 0 and self.is_uncalculated
         if cell["data_type"] == "e":

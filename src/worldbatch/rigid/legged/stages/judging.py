@@ -19,7 +19,8 @@ def end_physics(model: Model, state: State, row: int) -> None:
     state.unsensed[row] = 1
     if state.diverged[row, 0]:
         stand_at_home(model, state, row)
-        state.faulty[row], state.contact_count[row, 0] = True, 0
+        state.faulty[row] = True
+        state.contact_count[row, 0] = 0
     state.has_collided[row] = _has_collided(model, state, row)
     state.power[row] = ZERO
     for joint in range(len(model.driven_dof)):
@@ -31,7 +32,8 @@ def end_physics(model: Model, state: State, row: int) -> None:
 def _has_collided(model: Model, state: State, row: int) -> bool:
     for contact in range(state.contact_count[row, 0]):
         pair = state.contact_pair[row, contact]
-        first, second = model.pair_geom[pair, 0], model.pair_geom[pair, 1]
+        first = model.pair_geom[pair, 0]
+        second = model.pair_geom[pair, 1]
         if model.geom_is_foot[first] == model.geom_is_foot[second]:
             return True
     return False
@@ -94,4 +96,5 @@ def _follow_gait(model: Model, state: State, row: int) -> None:
             state.footfalls[row] += 1
             change = state.foot_speed[row, foot] - state.mean_slip[row]
             state.mean_slip[row] += change / f32(state.footfalls[row])
-    state.swing_height[row], state.foot_slip[row] = state.mean_swing[row], state.mean_slip[row]
+    state.swing_height[row] = state.mean_swing[row]
+    state.foot_slip[row] = state.mean_slip[row]

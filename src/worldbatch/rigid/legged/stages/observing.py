@@ -64,11 +64,14 @@ def parts(options: LeggedOptions, joints: Sequence[str], feet: Sequence[str]) ->
 @stage
 def read_sensors(model: Model, state: State, row: int) -> None:
     """Push a new frame onto the history. An episode starts with copies of its first."""
-    frames, joints, width = state.frames[row], len(model.driven_qpos), len(model.noise)
+    frames = state.frames[row]
+    joints = len(model.driven_qpos)
+    width = len(model.noise)
     for index in range(len(frames) - 1, width - 1, -1):
         frames[index] = frames[index - width]
     for axis in range(3):
-        frames[axis], frames[3 + axis] = state.angular_velocity[row, axis], -state.up[row, axis]
+        frames[axis] = state.angular_velocity[row, axis]
+        frames[3 + axis] = -state.up[row, axis]
     for joint in range(joints):
         place = model.driven_qpos[joint]
         frames[_IMU + joint] = state.qpos[row, place] - model.home[place]
@@ -82,7 +85,8 @@ def read_sensors(model: Model, state: State, row: int) -> None:
 
 @stage
 def show(model: Model, state: State, row: int) -> None:
-    out, starts = state.obs[row], model.part_start
+    out = state.obs[row]
+    starts = model.part_start
     for index in range(state.frames.shape[1]):
         out[index] = state.frames[row, index]
     for axis in range(3):
@@ -96,5 +100,6 @@ def show(model: Model, state: State, row: int) -> None:
     out[starts[4]] = state.base_height[row]
     for foot in range(len(model.foot_body)):
         first = starts[4] + 1 + 3 * foot
-        out[first], out[first + 1] = state.foot_height[row, foot], state.foot_speed[row, foot]
+        out[first] = state.foot_height[row, foot]
+        out[first + 1] = state.foot_speed[row, foot]
         out[first + 2] = is_touching(state, row, foot)

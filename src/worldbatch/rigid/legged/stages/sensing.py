@@ -36,13 +36,17 @@ _SCAN_SPACING = f32(SCAN_SPACING)
 @stage
 def ground_height(model: Model, x: Lanes, y: Lanes) -> Lanes:
     """Interpolate on the same triangles as a heightfield has."""
-    columns, rows = model.ground_columns, model.ground_rows
+    columns = model.ground_columns
+    rows = model.ground_rows
     x = lanes.clip((x - model.ground_first[0]) / model.ground_cell[0], ZERO, f32(columns - 1))
     y = lanes.clip((y - model.ground_first[1]) / model.ground_cell[1], ZERO, f32(rows - 1))
     column = lanes.to_int(lanes.minimum(x, f32(columns - 2)))
     row = lanes.to_int(lanes.minimum(y, f32(rows - 2)))
-    x, y, corner = x - lanes.to_float(column), y - lanes.to_float(row), row * columns + column
-    near, far = model.ground[corner], model.ground[corner + (columns + 1)]
+    x = x - lanes.to_float(column)
+    y = y - lanes.to_float(row)
+    corner = row * columns + column
+    near = model.ground[corner]
+    far = model.ground[corner + (columns + 1)]
     side = model.ground[lanes.select(x > y, corner + 1, corner + columns)]
     return near + (side - near) * lanes.maximum(x, y) + (far - side) * lanes.minimum(x, y)
 
@@ -55,11 +59,14 @@ def sense(model: Model, state: State) -> None:
     place_bodies(model, state)
     find_motions(model, state)
     position, orientation = state.pose[model.base]
-    axes, velocity = axes_of(orientation @ model.upright[0]), _velocity(model, state, model.base)
+    axes = axes_of(orientation @ model.upright[0])
+    velocity = _velocity(model, state, model.base)
     linear = motion_at(velocity, position - root_position(model, state, model.base)).linear
     forward = unit(Vec3(axes.x.x, axes.x.y, lanes.full(ZERO)))
-    left, position = cross(ALONG_Z, forward), position + state.origin[0]
-    state.up[()], state.angular_velocity[()] = into(axes, ALONG_Z), into(axes, velocity.angular)
+    left = cross(ALONG_Z, forward)
+    position = position + state.origin[0]
+    state.up[()] = into(axes, ALONG_Z)
+    state.angular_velocity[()] = into(axes, velocity.angular)
     state.linear_velocity[()] = Vec3(dot(linear, forward), dot(linear, left), linear.z)
     ground = lanes.full(ZERO)
     for foot in range(len(model.foot_body)):
@@ -71,9 +78,11 @@ def sense(model: Model, state: State) -> None:
 
 @stage
 def _velocity(model: Model, state: State, body: int) -> Spatial:
-    velocity, dof = no_motion(), model.body_last_dof[body]
+    velocity = no_motion()
+    dof = model.body_last_dof[body]
     while dof >= 0:
-        velocity, dof = velocity + state.motion[dof] * state.qvel[dof], model.dof_parentid[dof]
+        velocity = velocity + state.motion[dof] * state.qvel[dof]
+        dof = model.dof_parentid[dof]
     return velocity
 
 
@@ -81,8 +90,11 @@ def _velocity(model: Model, state: State, body: int) -> Spatial:
 def _sense_foot(model: Model, state: State, foot: int) -> Lanes:
     """Return the height of the ground under the foot."""
     body = model.foot_body[foot]
-    velocity, root = _velocity(model, state, body), root_position(model, state, body)
-    least, square, below = lanes.full(HUGE), lanes.full(ZERO), lanes.full(ZERO)
+    velocity = _velocity(model, state, body)
+    root = root_position(model, state, body)
+    least = lanes.full(HUGE)
+    square = lanes.full(ZERO)
+    below = lanes.full(ZERO)
     for sole in range(model.sole_start[foot], model.sole_start[foot + 1]):
         point = state.pose[body].position + state.axes[body] @ model.sole_centre[sole]
         point -= ALONG_Z * model.sole_radius[sole]
@@ -93,7 +105,8 @@ def _sense_foot(model: Model, state: State, foot: int) -> Lanes:
         square = lanes.select(is_lowest, along_x * along_x + along_y * along_y, square)
         least = lanes.select(is_lowest, z - ground, least)
         below = lanes.select(is_lowest, ground, below)
-    state.foot_height[foot], state.foot_speed[foot] = least, lanes.sqrt(square)
+    state.foot_height[foot] = least
+    state.foot_speed[foot] = lanes.sqrt(square)
     return below
 
 

@@ -12,7 +12,8 @@ from worldbatch.rigid.legged.tables import Model, State
 _JOINT_SPREAD = f32(0.2)  # of an action
 _DROP = f32(0.05)  # of the robot's height
 # The mean error of an episode, as a share of the greatest command, that moves a robot up or down.
-_GOOD, _BAD = f32(0.3), f32(0.45)
+_GOOD = f32(0.3)
+_BAD = f32(0.45)
 
 
 @stage
@@ -55,8 +56,10 @@ def stand_at_home(model: Model, state: State, row: int) -> None:
     for actuator in range(len(state.ctrl[row])):
         state.actuator_force[row, actuator] = ZERO
         state.ctrl[row, actuator] = model.home_ctrl[actuator]
-    state.has_collided[row], state.power[row] = False, ZERO
-    state.diverged[row, 0], state.unsensed[row] = 0, 1
+    state.has_collided[row] = False
+    state.power[row] = ZERO
+    state.diverged[row, 0] = 0
+    state.unsensed[row] = 1
 
 
 @stage
@@ -71,7 +74,8 @@ def draw_command(model: Model, state: State, row: int) -> None:
 @stage
 def _choose_grade(model: Model, state: State, row: int) -> None:
     """A robot that masters the hardest grade draws any, so that it forgets none."""
-    grades, grade = len(model.start_spot), state.grade[row]
+    grades = len(model.start_spot)
+    grade = state.grade[row]
     scale = state.episode_errors[row, 1] * max(model.command_range[0], model.command_range[1])
     if state.episode[row] == 0:
         grade = 0
@@ -84,15 +88,19 @@ def _choose_grade(model: Model, state: State, row: int) -> None:
 
 @stage
 def _place(model: Model, state: State, row: int) -> None:
-    first, spot = model.free_qpos, random.below(state, row, model.start_spot.shape[1])
+    first = model.free_qpos
+    spot = random.below(state, row, model.start_spot.shape[1])
     for axis in range(2):
         shift = random.between(state, row, -ONE, ONE) * model.start_spread[axis]
         state.qpos[row, first + axis] += model.start_spot[state.grade[row], spot, axis] + shift
-    x, y = state.qpos[row, first], state.qpos[row, first + 1]
+    x = state.qpos[row, first]
+    y = state.qpos[row, first + 1]
     heading = random.between(state, row, -PI, PI)
-    (cos, sin), highest = cos_sin(heading), -HUGE
+    (cos, sin) = cos_sin(heading)
+    highest = -HUGE
     for foot in range(len(model.foot_body)):
-        ahead, aside = model.footprint[foot, 0], model.footprint[foot, 1]
+        ahead = model.footprint[foot, 0]
+        aside = model.footprint[foot, 1]
         ground = ground_height(model, x + cos * ahead - sin * aside, y + sin * ahead + cos * aside)
         highest = max(highest, ground)
     state.qpos[row, first + 2] += highest + _DROP * model.home_height
