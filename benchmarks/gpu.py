@@ -8,8 +8,8 @@ import tyro
 
 import worldbatch as wb
 from benchmarks import training
-from worldbatch.core import machine
 from worldbatch.evaluate import measure_speed
+from worldbatch.util import machine
 
 SECONDS = 2.0
 TRAINING_MINUTES = 0.5

@@ -3,20 +3,19 @@
 import importlib
 from types import ModuleType
 
-from worldbatch.api import load_policy, make, plan, train
+from worldbatch.api import load_policy, make, plan, register, train
 from worldbatch.core import random
 from worldbatch.core.blueprint import Blueprint
-from worldbatch.core.cuda.arrays import DeviceArray
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.episodes import Model, State
-from worldbatch.core.errors import Error, InputError, OutOfMemory, TrainingError
 from worldbatch.core.layout import Feature, Layout, Part
+from worldbatch.core.metrics import Metric
 from worldbatch.core.options import Options
-from worldbatch.core.registry import register
-from worldbatch.core.scoring import Metric
-from worldbatch.core.stage import per_row, per_world, stage
-from worldbatch.core.table import Bools, Floats, Ints, array
+from worldbatch.jit.stage import per_row, per_world, stage
+from worldbatch.jit.tables import Bools, Floats, Ints, array
 from worldbatch.learn.config import TrainConfig
+from worldbatch.runtime.cuda.arrays import DeviceArray
+from worldbatch.util.errors import Error, InputError, OutOfMemory, TrainingError
 
 __all__ = [
     "BatchEnv",

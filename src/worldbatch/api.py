@@ -5,15 +5,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import gymnasium
 from gymnasium.vector import VectorEnv
 
 from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError, require
-from worldbatch.core.paths import expanded
-from worldbatch.core.plan import Plan
 from worldbatch.learn import memory
 from worldbatch.learn.config import as_layer, layered
+from worldbatch.runtime.memory import MemoryPlan
+from worldbatch.util.errors import InputError, require
+from worldbatch.util.files import expanded
 
 if TYPE_CHECKING:
     from torch import nn
@@ -22,11 +23,23 @@ if TYPE_CHECKING:
     from worldbatch.learn.policy import Policy
     from worldbatch.learn.ppo import ExtraLoss
 
-registry.register("drive", "worldbatch.drive.env:DriveEnv", "worldbatch.drive.training:TRAINING")
-registry.register(
+
+def register(
+    name: str, env: type[BatchEnv] | str, training: Mapping[str, Any] | str | None = None
+) -> None:
+    """Make a task known to `make` and, as `worldbatch/Name-v0`, to Gymnasium."""
+    registry.add(name, env, training)
+    identifier = f"worldbatch/{name.capitalize()}-v0"
+    gymnasium.registry.pop(identifier, None)
+    one_row = f"worldbatch.adapters.gymnasium:make_{name}"
+    gymnasium.register(identifier, entry_point=one_row, vector_entry_point=env)
+
+
+register("drive", "worldbatch.drive.env:DriveEnv", "worldbatch.drive.training:TRAINING")
+register(
     "legged", "worldbatch.rigid.legged.env:LeggedEnv", "worldbatch.rigid.legged.training:TRAINING"
 )
-registry.register("pack", "worldbatch.pack.env:PackEnv", "worldbatch.pack.training:TRAINING")
+register("pack", "worldbatch.pack.env:PackEnv", "worldbatch.pack.training:TRAINING")
 
 
 def make(task: str, **options: Any) -> BatchEnv:
@@ -34,7 +47,7 @@ def make(task: str, **options: Any) -> BatchEnv:
     return registry.task(task).env(**options)
 
 
-def plan(task: str, *, train: bool = False, **options: Any) -> Plan:
+def plan(task: str, *, train: bool = False, **options: Any) -> MemoryPlan:
     """Return the memory that `make`, or a whole run of `train`, would take. Allocate no world."""
     found = registry.task(task)
     if not train:

@@ -8,7 +8,8 @@ from PIL import Image
 import worldbatch as wb
 from tests.drive.scene_files import make_document, write_scene
 from worldbatch.cli import main
-from worldbatch.drive import DriveOptions
+from worldbatch.cli.eval_protocols import protocol_of
+from worldbatch.core import registry
 
 
 @pytest.fixture
@@ -35,8 +36,11 @@ def test_a_policy_is_scored_on_a_few_towns_that_it_did_not_train_on(result):
     used = result("eval drive --policy shipped --episode-length 1")["settings"]
     assert used["seed"] != trained["seed"]
     assert used["towns"] == 8 < trained["towns"]
-    assert DriveOptions.unseen_data(trained | {"seed": used["seed"]})["seed"] != used["seed"]
-    assert DriveOptions.unseen_data(trained | {"scenes": "waymo/"}) == {}
+    assert (
+        protocol_of(registry.task("drive")).held_out(trained | {"seed": used["seed"]})["seed"]
+        != used["seed"]
+    )
+    assert protocol_of(registry.task("drive")).held_out(trained | {"scenes": "waymo/"}) == {}
 
 
 def test_eval_takes_several_scene_paths_and_prints_their_names_as_text(tmp_path, capsys):

@@ -6,12 +6,12 @@ import pytest
 pytest.importorskip("numba_cuda")
 
 import worldbatch as wb
-from worldbatch.core.cuda.toolkit import import_numba_cuda
+from worldbatch.runtime.cuda.toolkit import import_numba_cuda
 
 import_numba_cuda()
 
 from tests.cuda.emulator import Emulator
-from worldbatch.core.cuda import open_device
+from worldbatch.runtime.cuda import open_device
 
 
 def has_gpu():

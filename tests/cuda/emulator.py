@@ -16,8 +16,8 @@ import llvmlite.binding as llvm
 import numpy as np
 from cuda.bindings import driver as api
 
-from worldbatch.core.cuda import compiler, dlpack, driver, gpu
-from worldbatch.core.cuda.device import BLOCK
+from worldbatch.runtime.cuda import compiler, dlpack, gpu
+from worldbatch.runtime.cuda.device import BLOCK
 
 OK = api.CUresult.CUDA_SUCCESS
 
@@ -113,13 +113,13 @@ class Emulator:
         patch.setattr("numba.cuda.cudadrv.nvvm.compile_ir", keep_ir)
         patch.setattr(compiler, "assemble", lambda *_: SimpleNamespace(cubin=made["code"]))
         # Its memory is the host's, so torch's CPU tensors can play the part of those on a GPU.
-        borrow = dlpack.borrow
+        borrow = dlpack.from_dlpack
         patch.setattr(dlpack, "CUDA", dlpack.CPU)
         patch.setattr(dlpack, "borrow", lambda array, stream: borrow(array, None))
-        driver.context.cache_clear()
+        gpu.context.cache_clear()
 
     def uninstall(self):
-        driver.context.cache_clear(), gpu._function.cache_clear()
+        gpu.context.cache_clear(), gpu._function.cache_clear()
 
     def calls(self):
         """Return the names of the calls so far, and forget them."""

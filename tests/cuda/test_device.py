@@ -12,9 +12,9 @@ import torch
 import worldbatch as wb
 from tests.tasks import CODE_PATHS, SMALL, assert_close, assert_same, make, on_host, play
 from tests.test_contract import nan_reward
-from worldbatch.core.cuda import driver as cuda_driver
 from worldbatch.drive import convert, generate_towns
 from worldbatch.evaluate import RandomPolicy, evaluate, measure_speed
+from worldbatch.runtime.cuda import gpu as cuda_driver
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("driver")]
 every_task = pytest.mark.parametrize("task", SMALL)
@@ -39,7 +39,7 @@ def allocations(monkeypatch):
         return result
 
     monkeypatch.setattr(cuda_driver, "call", watched)
-    monkeypatch.setattr("worldbatch.core.cuda.gpu.call", watched)
+    monkeypatch.setattr("worldbatch.runtime.cuda.gpu.call", watched)
     return live
 
 
@@ -101,7 +101,7 @@ class TestEveryTask:
         assert taken == pytest.approx(planned, rel=0.03)
 
     def test_too_large_a_request_is_refused_before_any_allocation(self, task, monkeypatch):
-        monkeypatch.delattr("worldbatch.core.cuda.gpu.Gpu.allocate")
+        monkeypatch.delattr("worldbatch.runtime.cuda.gpu.Gpu.allocate")
         with pytest.raises(wb.OutOfMemory, match="GPU memory"):
             on_gpu(task, num_envs=2 * 10**9)
 

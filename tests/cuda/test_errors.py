@@ -14,7 +14,7 @@ import worldbatch as wb
 from tests.cuda.conftest import has_gpu
 from tests.rigid.oracle import model_of
 from tests.tasks import make
-from worldbatch.core.cuda import driver
+from worldbatch.runtime.cuda import gpu
 
 STATUS = api.CUresult
 
@@ -23,7 +23,7 @@ STATUS = api.CUresult
 def no_gpu():
     if has_gpu():
         pytest.skip("a GPU is present")
-    driver.context.cache_clear()
+    gpu.context.cache_clear()
 
 
 def test_without_a_driver():
@@ -60,26 +60,27 @@ def test_with_a_name_that_is_no_device(name):
 
 
 def test_the_linkers_log_is_in_its_error():
-    from worldbatch.core.cuda import compiler
+
+    from worldbatch.runtime.cuda import compiler
 
     with pytest.raises(wb.Error, match=r"nvJitLink \d+\.\d+ cannot assemble.*nonsense"):
         compiler.assemble(".version 9.9\n.target sm_75\nnonsense", (9, 0))
 
 
 def test_code_of_a_newer_nvvm_is_taken_by_an_older_linker():
-    from worldbatch.core.cuda import compiler, transfers
+    from worldbatch.runtime.cuda import compiler, io_kernels
 
-    ptx = re.sub(r"\.version \S+", ".version 9.99", compiler.to_ptx(transfers.copier(4)))
+    ptx = re.sub(r"\.version \S+", ".version 9.99", compiler.to_ptx(io_kernels.copier(4)))
     assert compiler.assemble(ptx, (9, 0)).cubin.startswith(b"\x7fELF")
 
 
 @pytest.mark.slow
 def test_packages_that_are_only_on_pythonpath_compile_a_kernel():
     program = """
-from worldbatch.core.cuda.toolkit import import_numba_cuda
+from worldbatch.runtime.cuda.toolkit import import_numba_cuda
 import_numba_cuda()
-from worldbatch.core.cuda import compiler, transfers
-assert compiler.assemble(compiler.to_ptx(transfers.copier(4)), (9, 0)).registers
+from worldbatch.runtime.cuda import compiler, io_kernels
+assert compiler.assemble(compiler.to_ptx(io_kernels.copier(4)), (9, 0)).registers
 """
     folders = os.pathsep.join([str(Path(wb.__file__).parents[1]), *site.getsitepackages()])
     bare = [sys._base_executable, "-S", "-c", program]

@@ -6,11 +6,11 @@ from examples import own_stages, tailgating
 from tests.rigid.oracle import model_of
 from tests.tasks import CODE_PATHS
 from worldbatch.core import episodes, registry
-from worldbatch.core.blueprint import Batch
-from worldbatch.core.cpu.tables import table_types
-from worldbatch.core.cuda import compiler, transfers
-from worldbatch.core.cuda.runner import kernel_of
+from worldbatch.core.blueprint import BatchSpec
+from worldbatch.jit.lower_tables import table_types
 from worldbatch.rigid.programs import ARTICULATED, SHARED, WITH_MATRIX, programs
+from worldbatch.runtime.cuda import compiler, io_kernels
+from worldbatch.runtime.cuda.runner import kernel_of
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +21,7 @@ SPILLING = {"find_contacts": 256}  # bytes
 def kernels_of(task, options):
     family = registry.task(task).env
     checked = family.options_type.parse({"num_envs": 4, "device": "cuda", **options})
-    batch = Batch(family.describe(checked), checked)
+    batch = BatchSpec(family.describe(checked), checked)
     tables = batch.blueprint.model, batch.blueprint.state
     return {kernel_of(each, *tables) for program in batch.programs.values() for each in program}
 
@@ -62,9 +62,9 @@ def test_so_does_every_stage_of_the_rigid_engine():
 
 def test_so_do_the_kernels_that_take_actions_and_hand_out_results():
     kinds = table_types(episodes.Model, episodes.State, interleaved=True)
-    takers = {t: transfers.action_taker(t, *kinds) for t in transfers.INTEGERS + transfers.REALS}
+    takers = {t: io_kernels.action_taker(t, *kinds) for t in io_kernels.INTEGERS + io_kernels.REALS}
     assert faults_of([takers.pop("float64")], single_precision=False) == []
-    movers = [make(n) for make in (transfers.copier, transfers.transposer) for n in (1, 2, 4, 8)]
+    movers = [make(n) for make in (io_kernels.copier, io_kernels.transposer) for n in (1, 2, 4, 8)]
     assert faults_of([*takers.values(), *movers]) == []
 
 

@@ -10,11 +10,11 @@ import pytest
 
 import worldbatch as wb
 from tests.drive.scene_files import as_older, make_document, make_object, make_road, write_scene
-from worldbatch.core.errors import InputError
 from worldbatch.drive.formats import files
 from worldbatch.drive.loading import load_scenes
 from worldbatch.drive.roads import RoadType
 from worldbatch.drive.scene import ObjectType, Scene
+from worldbatch.util.errors import InputError
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import weakref
 import numpy as np
 import pytest
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.roads import Road, RoadType
 from worldbatch.drive.scene import ObjectType, Scene
+from worldbatch.util.errors import InputError
 
 NORTHWARDS = [[(0, 0), (0, 1), (0, 2)]]
 

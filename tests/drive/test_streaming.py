@@ -172,7 +172,7 @@ def test_evaluation_plays_every_agent_of_a_store_once(store):
 
 
 def test_a_store_too_large_to_hold_says_how_to_stream_it(store, monkeypatch):
-    monkeypatch.setattr("worldbatch.core.machine.free_memory", lambda: 999)
+    monkeypatch.setattr("worldbatch.util.machine.free_memory", lambda: 999)
     with pytest.raises(wb.OutOfMemory, match="set num_envs"):
         wb.make("drive", scenes=store)
 

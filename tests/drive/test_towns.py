@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import worldbatch as wb
-from worldbatch.core.errors import InputError
 from worldbatch.drive.lane_graph import link_lanes
 from worldbatch.drive.roads import LightState, RoadType
 from worldbatch.drive.scene import TIME_STEP, ObjectType
 from worldbatch.drive.signals import LIGHT, RED, find_signals
 from worldbatch.drive.towns import generate_town, generate_towns
+from worldbatch.util.errors import InputError
 
 
 @pytest.fixture(scope="module")
@@ -297,6 +297,6 @@ def test_towns_that_would_not_fit_are_refused_before_they_are_generated(monkeypa
     monkeypatch.setattr("worldbatch.drive.supply.generate_town", None)
     with pytest.raises(wb.OutOfMemory, match="towns=66 needs"):
         wb.make("drive", num_envs=8, towns=66, memory_limit=0.7 * planned)
-    monkeypatch.setattr("worldbatch.core.machine.free_memory", lambda: 10**8)
+    monkeypatch.setattr("worldbatch.util.machine.free_memory", lambda: 10**8)
     with pytest.raises(wb.OutOfMemory, match="towns=10000 needs"):
         wb.make("drive", num_envs=8, towns=10_000)

@@ -226,7 +226,7 @@ def test_a_car_that_follows_its_log_arrives_once():
 def test_scenes_that_would_not_fit_are_refused_early(tmp_path, monkeypatch):
     for index in range(50):
         write_scene(tmp_path / f"{index}.json", make_document())
-    monkeypatch.setattr("worldbatch.core.machine.free_memory", lambda: 999)
+    monkeypatch.setattr("worldbatch.util.machine.free_memory", lambda: 999)
     with pytest.raises(wb.OutOfMemory, match=r"the 18 scenes still to load.* 999 bytes"):
         wb.make("drive", scenes=tmp_path)
 

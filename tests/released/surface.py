@@ -16,7 +16,7 @@ import worldbatch as wb
 from worldbatch import cli
 from worldbatch.core import registry
 from worldbatch.core.options import Options
-from worldbatch.core.table import Table
+from worldbatch.jit.tables import Table
 
 MODULES = ["", ".drive", ".drive.evaluation", ".pack", ".rigid", ".view", ".evaluate"]
 MODULES += [f".adapters.{name}" for name in ("gpudrive", "pettingzoo", "pufferdrive", "sb3")]

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from worldbatch import view
-from worldbatch.core.errors import Error, InputError
+from worldbatch.util.errors import Error, InputError
 
 COLOURS = [(250, 60, 60), (60, 160, 250), (60, 70, 80)]
 

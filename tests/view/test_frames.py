@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from worldbatch import view
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 from worldbatch.view.canvas import Canvas
 
 BLACK, WHITE, RED = (0, 0, 0), (255, 255, 255), (255, 0, 0)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from worldbatch import view
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 
 def test_one_value_holds_for_every_box_and_z_may_be_left_out():

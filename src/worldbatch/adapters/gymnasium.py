@@ -10,8 +10,8 @@ import numpy as np
 from worldbatch.adapters import rows
 from worldbatch.core import registry
 from worldbatch.core.env import Info
-from worldbatch.core.errors import Error, InputError
-from worldbatch.core.table import Bools, Floats
+from worldbatch.jit.tables import Bools, Floats
+from worldbatch.util.errors import Error, InputError
 
 __all__ = ["RowEnv"]
 

@@ -1,14 +1,14 @@
 """Turns a peer's settings into ours, and refuses in the peer's own words."""
 
-import math
+import contextlib
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.options import DriveOptions
+from worldbatch.util.checks import check_weight
+from worldbatch.util.errors import InputError, OptionError
 
 _Ours = TypeVar("_Ours")
-_HEAVIEST = 1e30  # float32 holds sums of these
 
 
 def not_offered(what: str, remedy: str) -> InputError:
@@ -24,21 +24,17 @@ def pick(name: str, value: object, choices: Mapping[Any, _Ours]) -> _Ours:
 
 
 def weight(name: str, value: Any) -> float:
-    """Return a reward's weight. A NaN would spread through a learner unseen."""
-    try:
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        number = math.nan
-    if not abs(number) < _HEAVIEST:
-        raise InputError(f"{name}={value!r:.80}: expected a finite number")
-    return number
+    """Return a reward's weight. The peers take whatever `float` does, such as a tensor."""
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        value = float(value)
+    return check_weight(name, value)
 
 
 def checked(options: Mapping[str, Any], their_names: Mapping[str, str]) -> dict[str, Any]:
     """Return the options, or raise an error that calls the bad one by the peer's name for it."""
     try:
         DriveOptions.parse(options)
-    except InputError as error:
-        name, sign, rest = str(error).partition("=")
-        raise InputError(their_names.get(name, name) + sign + rest) from None
+    except OptionError as error:
+        name = their_names.get(error.option, error.option)
+        raise OptionError(name, error.value, error.cause) from None
     return dict(options)

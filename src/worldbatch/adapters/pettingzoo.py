@@ -9,14 +9,14 @@ from gymnasium.spaces import Space
 from gymnasium.vector.utils import batch_space
 
 from worldbatch.adapters import rows
-from worldbatch.core import resets
 from worldbatch.core.env import Info
-from worldbatch.core.errors import Error, InputError, require, unknown
-from worldbatch.core.table import Floats
 from worldbatch.drive import DriveEnv, DriveOptions
 from worldbatch.drive.prepare import Recipe, prepare
 from worldbatch.drive.supply import each_scene
 from worldbatch.drive.supply.base import nobody_to_control
+from worldbatch.jit.tables import Floats
+from worldbatch.util import checks
+from worldbatch.util.errors import Error, InputError, require, unknown
 
 require("pettingzoo", "pettingzoo")
 from pettingzoo import ParallelEnv  # noqa: E402
@@ -80,7 +80,7 @@ class DriveParallelEnv(ParallelEnv):  # type: ignore[misc]
         if self.batch.closed:
             raise Error("the env is closed")
         if seed is not None:
-            self._rng = np.random.default_rng(resets.checked_seed(seed))
+            self._rng = np.random.default_rng(checks.check_seed(seed))
         scene = self.scenes[self._scene_index(options)]
         if scene is not self.batch.scenes[0]:
             previous = self.batch

@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium.spaces import Box, Space, flatdim
 
 from worldbatch.core.env import BatchEnv, Info
-from worldbatch.core.errors import InputError
-from worldbatch.core.table import Bools, Floats
+from worldbatch.jit.tables import Bools, Floats
+from worldbatch.util.errors import InputError
 
 _MOST_RESETS = 100
 

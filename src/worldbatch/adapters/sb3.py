@@ -8,8 +8,8 @@ import numpy as np
 from worldbatch.adapters import rows
 from worldbatch.core import registry
 from worldbatch.core.env import Info
-from worldbatch.core.errors import Error, InputError, require
-from worldbatch.core.table import Bools, Floats
+from worldbatch.jit.tables import Bools, Floats
+from worldbatch.util.errors import Error, InputError, require
 
 require("stable_baselines3", "sb3")
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices  # noqa: E402

@@ -6,8 +6,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from worldbatch.core.errors import Error, unknown
-from worldbatch.core.release import RELEASE
+from worldbatch.util.errors import Error, unknown
+from worldbatch.util.release import RELEASE
 
 # The module and the summary of each subcommand.
 COMMANDS = {

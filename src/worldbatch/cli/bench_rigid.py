@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from worldbatch.cli import output
 from worldbatch.cli.flags import Given, parse
-from worldbatch.core.errors import InputError
-from worldbatch.core.options import Positive, Settings
 from worldbatch.rigid import Simulation
 from worldbatch.rigid.simulation import SimulationSettings
 from worldbatch.rigid.speed import compare
+from worldbatch.util.errors import InputError
+from worldbatch.util.settings import Positive, Settings
 
 USUAL: Given = {"worlds": 256}
 

@@ -7,9 +7,9 @@ from rich.filesize import decimal
 
 from worldbatch.cli import output
 from worldbatch.cli.flags import parse
-from worldbatch.core.errors import Error, InputError
-from worldbatch.core.options import Settings, Threads
 from worldbatch.drive import convert
+from worldbatch.util.errors import Error, InputError
+from worldbatch.util.settings import Settings, Threads
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

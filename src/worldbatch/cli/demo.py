@@ -17,13 +17,14 @@ from worldbatch.cli import bench, output
 from worldbatch.cli.evaluation import EvalFlags, policy_of_flags
 from worldbatch.cli.filming import filming
 from worldbatch.cli.flags import parse
-from worldbatch.core import machine, registry
-from worldbatch.core.cpu.cache import cache_folder
-from worldbatch.core.errors import InputError
-from worldbatch.core.options import Settings
-from worldbatch.core.paths import expanded
+from worldbatch.core import registry
 from worldbatch.drive import load_scenes
 from worldbatch.evaluate import Clip, evaluate, measure_speed
+from worldbatch.jit.cache import cache_folder
+from worldbatch.util import machine
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import expanded
+from worldbatch.util.settings import Settings
 from worldbatch.view.frames import Frame
 
 _MOST_SCENES = 32

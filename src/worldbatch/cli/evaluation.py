@@ -12,15 +12,16 @@ from msgspec import Meta
 
 from worldbatch import api
 from worldbatch.cli import output
+from worldbatch.cli.eval_protocols import protocol_of
 from worldbatch.cli.filming import filming
 from worldbatch.cli.flags import Given, TaskFlags, parse_task
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError, unknown
-from worldbatch.core.options import Positive
-from worldbatch.core.paths import expanded
 from worldbatch.core.registry import Task
 from worldbatch.core.stage_files import load_stages
 from worldbatch.evaluate import Policy, RandomPolicy, Report, evaluate
+from worldbatch.util.errors import InputError, unknown
+from worldbatch.util.files import expanded
+from worldbatch.util.settings import Positive
 
 PolicyMaker: TypeAlias = Callable[[BatchEnv], Policy]
 
@@ -69,8 +70,8 @@ def run(arguments: Sequence[str]) -> None:
 
 def policy_of_flags(task: Task, flags: EvalFlags, options: Given) -> tuple[PolicyMaker, Given]:
     """Do as `choose_policy` does, and know the task's planner too."""
-    if flags.policy == "planner" and task.env.planner:
-        planner = pkgutil.resolve_name(task.env.planner)
+    if flags.policy == "planner" and (path := protocol_of(task).planner):
+        planner = pkgutil.resolve_name(path)
         return functools.partial(planner, budget=flags.budget, expect=flags.expect), options
     for name in "budget", "expect":
         if getattr(flags, name) is not None:
@@ -82,23 +83,26 @@ def choose_policy(
     task: Task, name: str, options: Given, deterministic: bool | None = None
 ) -> tuple[PolicyMaker, Given]:
     """Return what makes the named policy for an env, and the options to make that env with."""
-    built_in = {"random": {}, **task.env.built_in_policies}
+    protocol = protocol_of(task)
+    built_in = {"random": {}, **protocol.built_in_policies}
     if name in built_in:
         return RandomPolicy, {**options, **built_in[name]}
     file, _, function = name.rpartition(":")
     if file.endswith(".py"):
         return _own_policy(file, function), options
     if name != "shipped" and name.isidentifier() and not Path(name).exists():
-        raise unknown("policy", name, [*built_in, "shipped", *["planner"] * bool(task.env.planner)])
+        raise unknown(
+            "policy", name, [*built_in, "shipped", *(["planner"] if protocol.planner else [])]
+        )
     if deterministic is None:
-        deterministic = task.env.deterministic_evaluation
+        deterministic = protocol.deterministic
     policy = api.load_policy(task.name if name == "shipped" else name, deterministic=deterministic)
     if (trained := policy.manifest.env.task) != task.name:
         raise InputError(f"{name}: the task was {trained!r} in training and is {task.name!r} here")
     kind = task.env.options_type
     stored = policy.manifest.env.options
-    unseen = kind.unseen_data(stored | {"seed": kind.parse(stored).seed})
-    scoring = kind.for_evaluation({**stored, **options})
+    unseen = protocol.held_out(stored | {"seed": kind.parse(stored).seed})
+    scoring = protocol.scoring_options({**stored, **options})
     return policy.attach, policy.env_options(**{**scoring, **unseen, **options})
 
 

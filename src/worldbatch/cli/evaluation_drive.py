@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from worldbatch.cli import drive_reports, output
+from worldbatch.cli.eval_protocols import protocol_of
 from worldbatch.cli.evaluation import (
     EvalFlags,
     PolicyMaker,
@@ -21,14 +22,14 @@ from worldbatch.cli.evaluation import (
 from worldbatch.cli.filming import filming
 from worldbatch.cli.flags import Given, parse_task
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError
-from worldbatch.core.options import Probability
-from worldbatch.core.paths import expanded
 from worldbatch.core.registry import Task
 from worldbatch.drive import DriveOptions
 from worldbatch.drive.actions import DYNAMICS
 from worldbatch.drive.evaluation import RolloutFile, Survey
 from worldbatch.evaluate import Clip, MixedPolicy, Report, evaluate, share_rows
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import expanded
+from worldbatch.util.settings import Probability
 
 _SCENES_IN_JSON = 1000  # beyond which they are listed only on request
 # Flags that mean nothing without one of some others.
@@ -161,7 +162,7 @@ def _mix(
 ) -> tuple[PolicyMaker, Given]:
     """Return what makes the mix for an env, and the options of the first trained policy."""
     for name in flags.policy, other:
-        if name in task.env.built_in_policies:
+        if name in protocol_of(task).built_in_policies:
             raise InputError(
                 f"the policy {name} drives every row of an env, so it cannot be mixed with "
                 "--other-policy; --among-humans scores a policy among logs"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from worldbatch import api
 from worldbatch.cli.flags import parse
-from worldbatch.core.errors import InputError, require
-from worldbatch.core.options import Settings
-from worldbatch.core.paths import expanded
+from worldbatch.util.errors import InputError, require
+from worldbatch.util.files import expanded
+from worldbatch.util.settings import Settings
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from worldbatch import view
-from worldbatch.core.errors import InputError
 from worldbatch.drive import DriveEnv
 from worldbatch.evaluate import Clip
+from worldbatch.util.errors import InputError
 
 
 @contextlib.contextmanager

@@ -10,10 +10,10 @@ from typing import Annotated, Any, get_args
 import tyro
 
 from worldbatch.core import registry
-from worldbatch.core.errors import InputError
-from worldbatch.core.options import Settings
-from worldbatch.core.paths import expanded
 from worldbatch.core.stage_files import TERM_OPTIONS, load_stages
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import expanded
+from worldbatch.util.settings import Settings
 
 Given = dict[str, Any]
 

@@ -13,11 +13,11 @@ from worldbatch.cli.evaluation import choose_policy
 from worldbatch.cli.flags import Given
 from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError
-from worldbatch.core.paths import expanded
 from worldbatch.core.registry import Task
 from worldbatch.learn import checkpoint
 from worldbatch.learn.folder import LOCK
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import expanded
 
 logger = logging.getLogger("worldbatch")
 

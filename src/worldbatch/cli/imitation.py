@@ -8,10 +8,9 @@ import numpy as np
 
 from worldbatch.cli import output
 from worldbatch.cli.flags import TaskFlags, parse_task
-from worldbatch.core.errors import InputError
-from worldbatch.core.files import make_folder, write_files
-from worldbatch.core.paths import expanded
 from worldbatch.drive import demonstrations
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import expanded, make_folder, write_files
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

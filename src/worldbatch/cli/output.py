@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from worldbatch.core.options import Options
-from worldbatch.core.text import printable
+from worldbatch.util.text import printable
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from worldbatch import view
 from worldbatch.cli import output
 from worldbatch.cli.pack_flags import PackFlags, chosen_orders, parse_flags
-from worldbatch.core.errors import InputError
-from worldbatch.core.files import Draft
-from worldbatch.core.text import printable
 from worldbatch.pack.orders import films, reports
 from worldbatch.pack.orders.order import Order, Plan
 from worldbatch.pack.orders.planning import plan_online, plan_order
 from worldbatch.pack.orders.rules import weights_matter
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import AtomicFile
+from worldbatch.util.text import printable
 from worldbatch.view.files import PICTURE_SUFFIXES
 
 _FPS = 5
@@ -30,8 +30,8 @@ def run(arguments: Sequence[str]) -> None:
         raise InputError(f"--html shows up to {films.MOST_BOXES:,} boxes; use --only or --csv")
     with contextlib.ExitStack() as files:
         # Opened first, so that a file that cannot be written is known before the search.
-        table = flags.csv and files.enter_context(Draft(flags.csv))
-        picture = flags.picture and files.enter_context(Draft(flags.picture, PICTURE_SUFFIXES))
+        table = flags.csv and files.enter_context(AtomicFile(flags.csv))
+        picture = flags.picture and files.enter_context(AtomicFile(flags.picture, PICTURE_SUFFIXES))
         video = flags.video and files.enter_context(view.Video(flags.video, _FPS))
         replay = flags.html and files.enter_context(view.Replay(flags.html, _FPS))
         plans = _plan(orders, flags)

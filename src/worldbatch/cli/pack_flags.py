@@ -12,15 +12,15 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from worldbatch.cli.flags import parse
-from worldbatch.core.errors import InputError, require, unknown
-from worldbatch.core.options import Positive, Probability, Settings
-from worldbatch.core.paths import expanded
-from worldbatch.core.text import printable
 from worldbatch.pack.orders.formats import read_orders
 from worldbatch.pack.orders.formats.column_map import ColumnMap
 from worldbatch.pack.orders.order import MOST_BOXES, Order
 from worldbatch.pack.orders.rules import THIS_SIDE_UP, Box, checked_size, weights_matter
 from worldbatch.pack.orders.units import LENGTHS, WEIGHTS, Amount, parse_amount, split_size
+from worldbatch.util.errors import InputError, require, unknown
+from worldbatch.util.files import expanded
+from worldbatch.util.settings import Positive, Probability, Settings
+from worldbatch.util.text import printable
 
 logger = logging.getLogger("worldbatch")
 

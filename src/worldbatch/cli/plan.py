@@ -9,8 +9,8 @@ from rich.filesize import decimal
 from worldbatch import api
 from worldbatch.cli import output
 from worldbatch.cli.flags import TaskFlags, parse_task
-from worldbatch.core import machine
 from worldbatch.learn.config import TrainConfig
+from worldbatch.util import machine
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -11,8 +11,8 @@ from msgspec import Meta
 from worldbatch import api
 from worldbatch.cli import output
 from worldbatch.cli.flags import TaskFlags, parse_task
-from worldbatch.core.errors import InputError
 from worldbatch.learn.config import TrainConfig
+from worldbatch.util.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

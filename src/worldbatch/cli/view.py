@@ -13,11 +13,11 @@ from worldbatch.cli import output
 from worldbatch.cli.filming import observed_frames
 from worldbatch.cli.flags import TaskFlags, parse_task
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError, require
 from worldbatch.core.options import Options
-from worldbatch.core.paths import expanded
 from worldbatch.core.registry import Task
 from worldbatch.evaluate import evaluate
+from worldbatch.util.errors import InputError, require
+from worldbatch.util.files import expanded
 
 _USAGE = "worldbatch view RUN [--port N] [env options]"
 

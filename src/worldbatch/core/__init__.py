@@ -1,1 +1,1 @@
-"""What every family of worlds shares: stages, their launch, memory and episodes."""
+"""The RL contract that every family shares: the env, episodes, observations and options."""

@@ -9,19 +9,21 @@ import numpy as np
 from gymnasium.spaces import Discrete, Space
 from gymnasium.vector import AutoresetMode
 
-from worldbatch.core import blocks, episodes, final_info, machine, terms
-from worldbatch.core.cpu.fingerprint import Fingerprint
-from worldbatch.core.cpu.vectors import WIDTH
+from worldbatch.core import episodes, final_info, terms
 from worldbatch.core.episodes import Model, State
-from worldbatch.core.errors import InputError
-from worldbatch.core.freezing import Freezer
 from worldbatch.core.layout import Layout, Part
 from worldbatch.core.options import Options
-from worldbatch.core.plan import Buffer, Plan, buffers_of, parse_size
-from worldbatch.core.runner import Programs
 from worldbatch.core.spaces import action_bounds
-from worldbatch.core.stage import Launch, Stage, always, per_row, per_world
-from worldbatch.core.table import Values
+from worldbatch.jit import blocks
+from worldbatch.jit.fingerprint import Fingerprint
+from worldbatch.jit.freezing import Freezer
+from worldbatch.jit.lower_simd import WIDTH
+from worldbatch.jit.stage import Launch, Stage, always, per_row, per_world
+from worldbatch.jit.tables import Values
+from worldbatch.runtime.memory import Buffer, MemoryPlan, buffers_of, parse_size
+from worldbatch.runtime.runner import Programs
+from worldbatch.util import machine
+from worldbatch.util.errors import InputError
 
 _MODES = {mode.value.lower(): mode for mode in AutoresetMode}
 
@@ -51,8 +53,6 @@ class Blueprint:
         unreadable: Why a user's stage may not name these fields, which would be stale or wrong.
         held_bytes: Memory outside the tables that the env keeps alive, by name.
         rows_per_thread: The fewest rows for which another thread pays.
-        worlds_together: On the CPU each run of this many worlds goes through a launch one world
-            after another, and so may share scratch arrays.
     """
 
     state: type[State]
@@ -79,16 +79,17 @@ class Blueprint:
     unreadable: Mapping[str, str] = field(default_factory=dict)
     held_bytes: Mapping[str, int] = field(default_factory=dict)
     rows_per_thread: int = 128
-    worlds_together: int = 1
 
 
-def scratch_of(state: type[State]) -> dict[str, str]:
+def unreadable_scratch(state: type[State]) -> dict[str, str]:
     """Return a state's scratch arrays, for `Blueprint.unreadable`."""
-    names = (name for name, each in state.fields.items() if each.scratch and not each.is_workspace)
+    names = (
+        name for name, each in state.fields.items() if each.scratch and not each.is_block_scratch
+    )
     return dict.fromkeys(names, "it is scratch space, which holds nothing of this step")
 
 
-class Batch:
+class BatchSpec:
     """A blueprint joined with the options that every task has, and with users' stages frozen.
 
     Attributes:
@@ -125,10 +126,9 @@ class Batch:
             raise InputError(f"a stage cannot read {field}: {blueprint.unreadable[name]}")
         autoreset = self.mode != AutoresetMode.DISABLED
         self.values = {
-            "rows": self.rows,
-            **blocks.sizes(self.worlds, self.threads, None if self._on_gpu else WIDTH),
+            **episodes.bare_values(self.rows, self.worlds),
+            **blocks.sizes(self.worlds, self.threads, None if self._on_gpu else WIDTH, self.rows),
             "gpu_rows": self.rows * self._on_gpu,
-            "world_bounds": self.worlds + 1,
             "final_rows": self.rows if self.mode == AutoresetMode.SAME_STEP else 0,
             "obs_width": self.layout.width,
             "action_width": action_bounds(blueprint.action_space).shape[1],
@@ -167,7 +167,7 @@ class Batch:
             return names
         return (*names, "final_obs", "has_final_obs", *map(final_info.kept_name, self._info_names))
 
-    def plan(self) -> Plan:
+    def plan(self) -> MemoryPlan:
         tables = {"model": self.blueprint.model, "state": self._state_type}
         buffers = buffers_of(tables, self.values)
         sizes = {buffer.name: buffer.nbytes for buffer in buffers}
@@ -181,8 +181,9 @@ class Batch:
         sets = max(2 * self._copy, self._on_gpu)
         copies = sets * sum(sizes[f"state.{name}"] for name in self.outputs)
         others = [Buffer(name, (), "", nbytes, host_only=True) for name, nbytes in held.items()]
-        others += [Buffer("returned copies", (), "", copies)] * bool(sets)
-        return Plan(self.rows, self.worlds, (*buffers, *others))
+        if sets:
+            others.append(Buffer("returned copies", (), "", copies))
+        return MemoryPlan(self.rows, self.worlds, (*buffers, *others))
 
     def allocate(self) -> tuple[Model, State]:
         model = self.blueprint.model.allocate(self.values)
@@ -203,7 +204,7 @@ class Batch:
         """Return the launches of `reset`, of `step`, and of the family's extra programs."""
         start = [
             *_launches(self.blueprint.start, episodes.is_starting, episodes.is_restarting),
-            *[per_world(terms.draw_weights)] * bool(self._ranges),
+            *([per_world(terms.draw_weights)] if self._ranges else []),
             per_world(episodes.activate),
             per_row(episodes.blank_obs, episodes.needs_blanking),
         ]

@@ -10,22 +10,23 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
-from worldbatch.core import resets, snapshot
-from worldbatch.core.blueprint import Batch, Blueprint
-from worldbatch.core.cpu.runner import CpuRunner
-from worldbatch.core.cuda import open_device
-from worldbatch.core.cuda.port import CudaPort
-from worldbatch.core.cuda.runner import CudaRunner
-from worldbatch.core.errors import Error, InputError
-from worldbatch.core.locks import ForkSafeLock
+from worldbatch.core import snapshot
+from worldbatch.core.blueprint import BatchSpec, Blueprint
+from worldbatch.core.episodes import Model
+from worldbatch.core.metrics import Metric, Scorer
 from worldbatch.core.options import Options
-from worldbatch.core.plan import Plan
-from worldbatch.core.ports import HostPort, Port
-from worldbatch.core.runner import Runner
-from worldbatch.core.scoring import Metric, Scorer
+from worldbatch.core.random import stream_starts
 from worldbatch.core.snapshot import Snapshot
 from worldbatch.core.spaces import batched
-from worldbatch.core.table import Bools, Floats
+from worldbatch.core.step_io import CudaIO, HostIO, StepIO
+from worldbatch.jit.tables import Bools, Floats
+from worldbatch.runtime.cuda import open_device
+from worldbatch.runtime.cuda.device import Device
+from worldbatch.runtime.cuda.runner import CudaRunner
+from worldbatch.runtime.instance import Instance
+from worldbatch.runtime.memory import MemoryPlan
+from worldbatch.util.checks import check_seed
+from worldbatch.util.errors import Error, InputError, unknown
 
 Info: TypeAlias = dict[str, Any]
 
@@ -46,12 +47,6 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
     options_type: ClassVar[type[Options]] = Options
     metrics: ClassVar[tuple[Metric, ...]] = ()
     scorer: ClassVar[type[Scorer]] = Scorer
-    # Policies that the family plays by itself, as the options that select them.
-    built_in_policies: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    # The "module:name" of a policy that searches, if any. It takes (env, budget, expect).
-    planner: ClassVar[str | None] = None
-    # Whether `eval` takes a policy's likeliest actions, unless it is told otherwise.
-    deterministic_evaluation: ClassVar[bool] = False
     metadata: dict[str, Any] = {  # noqa: RUF012
         "render_modes": ["rgb_array"],
         "render_fps": 10,
@@ -69,14 +64,14 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         yield options
 
     @classmethod
-    def plan(cls, **options: Any) -> Plan:
+    def plan(cls, **options: Any) -> MemoryPlan:
         """Return the memory that an env with these options would take."""
         checked = cls.options_type.parse(options)
-        return Batch(cls.describe(checked), checked).plan()
+        return BatchSpec(cls.describe(checked), checked).plan()
 
     def __init__(self, **options: Any) -> None:
         given = self.given_options = self.options_type.parse(options)
-        batch = Batch(self.describe(given), given)
+        batch = BatchSpec(self.describe(given), given)
         self.options = replace(given, episode_length=int(batch.values["episode_length"]))
         self.memory = batch.plan()
         self.layout = batch.layout
@@ -93,37 +88,43 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         self.action_space = batched(self.single_action_space, self.num_envs)
         self.action_space.seed(self.options.seed)
 
-    def _open(self, batch: Batch) -> None:
-        self._device = open_device(self.options.device)
-        self.memory.check_for(self._device, self.options.memory_limit)
+    def _open(self, batch: BatchSpec) -> None:
+        device = open_device(self.options.device)
+        self.memory.check_for(device, self.options.memory_limit)
         if batch.rows > MOST_ROWS:
             raise InputError(f"num_envs={batch.rows}: a batch holds at most {MOST_ROWS} rows")
         model, state = batch.allocate()
-        self._runner = runner = self._make_runner(batch, model, state)
-        self._release = weakref.finalize(self, runner.close)
+        self._instance = self._instantiate(batch, model, state, device)
+        self._lock = self._instance.lock
+        runner = self._instance.runner
         ends = state, batch.blueprint.action_space, batch.outputs, self.options.copy
-        self._port: Port = (
-            CudaPort(runner, *ends) if isinstance(runner, CudaRunner) else HostPort(*ends)
+        self._io: StepIO = (
+            CudaIO(runner, *ends) if isinstance(runner, CudaRunner) else HostIO(*ends)
         )
         self._blueprint: Any = batch.blueprint
-        self._model: Any = model
-        self._state: Any = state
         self._info = batch.info
         self._constants = batch.constants
         self._values = batch.values
         self._model_digest = ""
         self._stage_names = [launch.name for launch in batch.programs["step"]]
         self._seeded = self._started = False
-        self._lock = ForkSafeLock()
         self.viewers: weakref.WeakSet[Any] = weakref.WeakSet()  # which close with the env
 
-    def _make_runner(self, batch: Batch, model: Any, state: Any) -> Runner:
-        programs = batch.programs
+    def _instantiate(
+        self, batch: BatchSpec, model: Any, state: Any, device: Device | None
+    ) -> Instance[Any, Any]:
         later = {"refresh", *batch.blueprint.extra_programs}
-        if self._device:
-            return CudaRunner(self._device, model, state, programs, later)
-        together = batch.blueprint.worlds_together
-        return CpuRunner(model, state, programs, self.threads, together, later)
+        return Instance.compile(
+            "env", model, state, batch.programs, device=device, threads=self.threads, later=later
+        )
+
+    @property
+    def _model(self) -> Any:
+        return self._instance.model
+
+    @property
+    def _state(self) -> Any:
+        return self._instance.state
 
     def reset(
         self,
@@ -134,25 +135,24 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         """Restart every world, or those whose rows `options["reset_mask"]` marks."""
         with self._lock:
             self._require(started=False)
-            worlds = resets.chosen_worlds(self._model, options)
+            worlds = _chosen_worlds(self._model, options)
             if not self._started and not worlds.all():
                 raise InputError("reset_mask: reset every row once before resetting some")
             if not self._seeded:
                 self._seed(worlds, self.options.seed)
             if seed is not None:
                 self._seed(worlds, seed)
-            self._state.reset_wanted[:] = worlds
             self._seeded = True
-            self._runner.upload(("reset_wanted",))
+            self._instance.write(reset_wanted=worlds)
             self._run("reset")
             return self._shown()
 
     def step(self, actions: Any) -> tuple[Floats, Floats, Bools, Bools, Info]:
         with self._lock:
             self._require(started=True)
-            self._port.take(actions)
+            self._io.take(actions)
             self._run("step")
-            out = self._port.results()
+            out = self._io.results()
             info = _looked_up(self._info, out)
             return out["obs"], out["reward"], out["terminated"], out["truncated"], info
 
@@ -164,7 +164,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         """Return a copy of every world, random streams included."""
         with self._lock:
             self._require(started=True)
-            self._runner.download(snapshot.kept_names(self._state))
+            self._instance.sync(snapshot.kept_names(self._state))
             return snapshot.take(self._state, self._identity())
 
     def restore(self, saved: Snapshot) -> tuple[Floats, Info]:
@@ -172,7 +172,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         with self._lock:
             self._require(started=False)
             snapshot.restore(self._state, self._identity(), saved)
-            self._runner.upload(snapshot.kept_names(self._state))
+            self._instance.runner.upload(snapshot.kept_names(self._state))
             self._seeded = self._started = True
             return self._shown()
 
@@ -181,9 +181,9 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         """What was skipped, dropped or repaired so far."""
         with self._lock:
             self._require(started=False)
-            self._runner.download(("faults", "faulty"))
-            faults = {"non_finite_worlds": int(self._state.faults.sum() + self._state.faulty.sum())}
-            return {**self._blueprint.counts, **faults, **self._port.counts()}
+            past, current = self._instance.sync(("faults", "faulty"))
+            faults = {"non_finite_worlds": int(past.sum() + current.sum())}
+            return {**self._blueprint.counts, **faults, **self._io.counts()}
 
     @property
     def row_worlds(self) -> NDArray[np.int32]:
@@ -196,8 +196,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         """Return copies of arrays of the state."""
         with self._lock:
             self._require(started=True)
-            self._runner.download(names)
-            return tuple(getattr(self._state, name).copy() for name in names)
+            return self._instance.read(*names)
 
     def files(self) -> dict[str, tuple[str, bytes]]:
         """Return, by option, the suffix and content of each file that a checkpoint must hold."""
@@ -225,10 +224,10 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         for viewer in list(self.viewers):
             viewer.close()
         with self._lock:
-            if self._release.alive:
-                self._release()
-                self._model = self._state = self._blueprint = None
-                del self._runner, self._port, self._device, self._constants
+            if self._instance.is_open:
+                self._instance.close()
+                self._blueprint = None
+                del self._io, self._constants
 
     def __enter__(self) -> Self:
         return self
@@ -259,37 +258,33 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         return self.given_options
 
     def _require(self, *, started: bool) -> None:
-        if self._state is None:
-            raise Error("the env is closed")
+        self._instance.require_open()
         if started and not self._started:
             raise Error("call reset() first")
 
     def _seed(self, worlds: Bools, seed: int | Sequence[int | None]) -> None:
-        streams, is_given = resets.streams(self._model, seed)
+        streams, is_given = _streams(self._model, seed)
         seeded = worlds & is_given
-        self._runner.download(("stream", "episode"))
-        self._state.stream[seeded] = streams[seeded]
-        self._state.episode[seeded] = -1
-        self._runner.upload(("stream", "episode"))
+        self._instance.write(seeded, stream=streams[seeded], episode=-1)
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
 
     def _run(self, program: str) -> None:
         try:
-            self._runner.run(program)
+            self._instance.run(program)
         except (InputError, RuntimeError):
             self._started = False  # a stage raised, and left its worlds half way through
             raise
         self._started = True
 
     def _shown(self) -> tuple[Floats, Info]:
-        out = self._port.results()
+        out = self._io.results()
         return out["obs"], _looked_up(self._info, out)
 
     def _identity(self) -> dict[str, str]:
         if not self._model_digest:
             self._model_digest = snapshot.digest(self._model, self._blueprint.swapped)[:16]
-        private = self._state.scratch_sizes() | {"teams", "lanes", "shared"}
+        private = self._state.scratch_sizes() | {"threads", "scratch_slots", "lanes", "shared"}
         values = {name: value for name, value in self._values.items() if name not in private}
         return {
             "task": type(self).__name__,
@@ -308,3 +303,42 @@ def _looked_up(names: Mapping[str, Any], arrays: Mapping[str, Any]) -> Info:
         key: arrays[name] if isinstance(name, str) else _looked_up(name, arrays)
         for key, name in names.items()
     }
+
+
+def _chosen_worlds(model: Model, options: Mapping[str, Any] | None) -> Bools:
+    """Return which worlds are to restart."""
+    if not isinstance(options, Mapping | None):
+        raise InputError(f"the options of reset are a dict, not {options!r}")
+    if others := set(options or ()) - {"reset_mask"}:
+        raise unknown("option of reset", others.pop(), ["reset_mask"])
+    if not options:
+        return np.ones(len(model.first_row) - 1, bool)
+    mask = options["reset_mask"]
+    if not isinstance(mask, np.ndarray) or mask.dtype != bool or mask.shape != model.world.shape:
+        raise InputError(f"reset_mask must be a NumPy array of {len(model.world)} booleans")
+    worlds: Bools = mask[model.first_row[:-1]]
+    if (splits := mask != worlds[model.world]).any():
+        world = model.world[splits.argmax()]
+        first = model.first_row[world]
+        last = model.first_row[world + 1] - 1
+        raise InputError(f"reset_mask splits world {world}, which owns rows {first} to {last}")
+    return worlds
+
+
+def _streams(model: Model, seed: Any) -> tuple[NDArray[np.uint64], Bools]:
+    """Return each world's stream for a seed or a list of one a row, and whether it has a seed.
+
+    A world takes the first seed among its rows that is not None.
+    """
+    worlds = len(model.first_row) - 1
+    if not isinstance(seed, list | tuple | np.ndarray):
+        return stream_starts(check_seed(seed), worlds), np.ones(worlds, bool)
+    if getattr(seed, "ndim", 1) != 1 or len(seed) != len(model.world):
+        raise InputError(f"a list of seeds needs one for each of the {len(model.world)} rows")
+    starts = np.zeros(worlds, np.uint64)
+    is_given = np.zeros(worlds, bool)
+    for world, each in zip(model.world, seed, strict=True):
+        if each is not None and not is_given[world]:
+            starts[world] = stream_starts(check_seed(each), 1)[0]
+            is_given[world] = True
+    return starts, is_given

@@ -1,4 +1,4 @@
-"""The life of rows and worlds, which is the same in every family.
+"""The episode state machine of rows and worlds, with autoreset, which every family shares.
 
 A world owns a run of rows and a clock. A row goes round these statuses:
 
@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.core import random
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Bools, Floats, Ints, Table, array
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Bools, Floats, Ints, Table, array
 
 IDLE, WAITING, STARTING, LIVE, ENDED = range(5)  # of a row
 OVER, RESTARTING, RUNNING = range(3)  # of a world
@@ -64,6 +64,15 @@ class State(Table):
     cut_short: Bools = array("worlds")  # the family wants the world truncated
     faults: Ints = array("worlds")  # faulty episodes before this one
     reset_wanted: Bools = array("worlds", scratch=True)
+
+
+def bare_values(rows: int, worlds: int) -> dict[str, int]:
+    """Return the sizes and numbers of these tables for rows that observe and earn nothing."""
+    unused = (
+        *("obs_width", "action_width", "part_bounds", "rewards", "drawn_weights"),
+        *("final_rows", "gpu_rows", "episode_length", "autoreset", "respawn", "copies_outputs"),
+    )
+    return {"rows": rows, "world_bounds": worlds + 1, **dict.fromkeys(unused, 0)}
 
 
 @stage

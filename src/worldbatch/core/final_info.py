@@ -4,9 +4,9 @@ import functools
 from dataclasses import replace
 from typing import Any
 
-from worldbatch.core.cpu.tables import field_getter
 from worldbatch.core.episodes import ENDED, Model, State
-from worldbatch.core.stage import Stage, stage
+from worldbatch.jit.lower_tables import field_getter
+from worldbatch.jit.stage import Stage, stage
 
 
 def kept_name(name: str) -> str:

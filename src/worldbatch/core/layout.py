@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any, Literal, TypeVar
 
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 ArrayT = TypeVar("ArrayT")
 

@@ -1,14 +1,12 @@
-"""Maps a task's name to its env and its training defaults."""
+"""Maps a task's name to its env, and to default settings that others interpret."""
 
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import gymnasium
-
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError, unknown
+from worldbatch.util.errors import InputError, unknown
 
 
 @dataclass(frozen=True)
@@ -33,19 +31,14 @@ class Task:
 _tasks: dict[str, Task] = {}
 
 
-def register(
+def add(
     name: str, env: type[BatchEnv] | str, training: Mapping[str, Any] | str | None = None
 ) -> None:
-    """Make a task known to `make` and, as `worldbatch/Name-v0`, to Gymnasium."""
     if not isinstance(name, str) or not name.isidentifier():
         raise InputError(f"a task's name is one word, not {name!r}")
     if not isinstance(env, str) and not (isinstance(env, type) and issubclass(env, BatchEnv)):
         raise InputError(f"the env of {name!r} must be a subclass of BatchEnv, not {env!r}")
     _tasks[name] = Task(name, env, training or {})
-    identifier = f"worldbatch/{name.capitalize()}-v0"
-    gymnasium.registry.pop(identifier, None)
-    one_row = f"worldbatch.adapters.gymnasium:make_{name}"
-    gymnasium.register(identifier, entry_point=one_row, vector_entry_point=env)
 
 
 def task(name: str) -> Task:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
-from worldbatch.core.table import Table
+from worldbatch.jit.tables import Table
+from worldbatch.util.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 from gymnasium.vector.utils import batch_space
 
-from worldbatch.core.cpu.compiler import host_kernel
-from worldbatch.core.errors import InputError
-from worldbatch.core.table import Floats
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.tables import Floats
+from worldbatch.util.errors import InputError
 
 MOST_CHOICES = 2**24  # actions travel as float32, which holds whole numbers up to here
 

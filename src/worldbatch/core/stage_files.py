@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 TERM_OPTIONS = ("rewards", "terminations", "observations")
 

@@ -12,12 +12,13 @@ from numba.core import types
 from numba.core.errors import TypingError
 
 from worldbatch.core import random
-from worldbatch.core.cpu.native import Call, lowered
 from worldbatch.core.episodes import STARTING, Model, State, columns_of, rows_of
-from worldbatch.core.errors import InputError, unknown
 from worldbatch.core.layout import Feature, Part
-from worldbatch.core.stage import Stage, is_stage, stage
-from worldbatch.core.table import Floats, read_only
+from worldbatch.jit.lowering import Call, lowered
+from worldbatch.jit.stage import Stage, is_stage, stage
+from worldbatch.jit.tables import Floats, read_only
+from worldbatch.util.checks import check_weight
+from worldbatch.util.errors import InputError, unknown
 
 MOST_COLUMNS = 2**20
 
@@ -42,12 +43,7 @@ def merge_rewards(
             weight = term
         else:
             raise unknown("name in rewards", name, rewards)
-        if (
-            not isinstance(weight, int | float | np.integer | np.floating)
-            or not -1e30 < weight < 1e30
-        ):
-            raise InputError(f"{where}: the weight must be a finite number, not {weight!r}")
-        rewards[name] = Reward(function, float(weight))
+        rewards[name] = Reward(function, check_weight(f"{where}: the weight", weight))
     return rewards
 
 

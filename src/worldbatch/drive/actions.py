@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 
-from worldbatch.core.stage import Stage
 from worldbatch.drive.fields import MAX_COORDINATE, MAX_HEADING, MAX_SPEED
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.presets import bicycles
 from worldbatch.drive.stages import dynamics, experts
 from worldbatch.drive.tables import Model
+from worldbatch.jit.stage import Stage
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldbatch.core import lanes
-from worldbatch.core.blueprint import Blueprint, scratch_of
+from worldbatch.core.blueprint import Blueprint, unreadable_scratch
 from worldbatch.core.episodes import is_live, is_shown
-from worldbatch.core.errors import InputError
-from worldbatch.core.stage import Launch, Stage, per_row, per_world
 from worldbatch.drive import observations, tables
 from worldbatch.drive.actions import DYNAMICS
 from worldbatch.drive.options import DriveOptions
@@ -29,6 +26,9 @@ from worldbatch.drive.stages import (
 )
 from worldbatch.drive.supply import Feed, Supply, supply_for
 from worldbatch.drive.traffic import Traffic
+from worldbatch.jit import simd
+from worldbatch.jit.stage import Launch, Stage, per_row, per_world
+from worldbatch.util.errors import InputError
 
 _RESPONSES = {"ignore": tables.IGNORE, "stop": tables.STOP, "remove": tables.REMOVE}
 _GOAL_RESPONSES = {"finish": tables.FINISH, "renew": tables.RENEW}
@@ -87,7 +87,7 @@ def describe(options: DriveOptions) -> DriveBlueprint:
             *traffic.refresh(),
         ],
         around_users=[per_world(mirror.reflect, mirror.is_mirrored)] if options.mirroring else [],
-        unreadable=scratch_of(tables.State) | _unmirrored(options),
+        unreadable=unreadable_scratch(tables.State) | _unmirrored(options),
         counts=supply.counts,
         held_bytes=supply.held_bytes(),
     )
@@ -128,14 +128,14 @@ def _advance(options: DriveOptions, supply: Supply, traffic: Traffic) -> list[St
 def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
     same = {name: value for name, value in options.as_dict().items() if name in tables.Model.fields}
     added = supply.most_rows if options.added_cars else 0
-    capacity = supply.shelf.most("objects") + added + options.added_traffic + lanes.PADDING
+    capacity = supply.shelf.most("objects") + added + options.added_traffic + simd.PADDING
     rules = Rules.of(options)
     longest = max(supply.longest_log - options.init_steps, 1)
     return {
         **{name: value for name, value in same.items() if isinstance(value, int | float)},
         **supply.values(),
         **DYNAMICS[options.dynamics].values(options),
-        **observations.values(options, capacity, supply.shelf.most("segments") + lanes.PADDING),
+        **observations.values(options, capacity, supply.shelf.most("segments") + simd.PADDING),
         "episode_length": options.episode_length or longest,
         "lasts_as_log": options.episode_length is None,
         "edge_ratio": rules.edge_scale / options.collision_scale,
@@ -147,8 +147,7 @@ def _values(options: DriveOptions, supply: Supply) -> dict[str, int | float]:
         "goal_response": _GOAL_RESPONSES.get(options.on_goal, tables.DRIVE_ON),
         "light_timing": _TIMINGS.get(options.lights, tables.LOGGED_LIGHTS),
         "follows_log": options.dynamics == "log",
-        "noise": tables.NOISE_OFFSETS + max(options.lane_slots, options.edge_slots) + lanes.PADDING,
-        "scratch_rows": supply.rows if options.on_gpu else supply.worlds,
+        "noise": tables.NOISE_OFFSETS + max(options.lane_slots, options.edge_slots) + simd.PADDING,
     }
 
 

@@ -14,11 +14,6 @@ from multiprocessing import get_context, parent_process
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from worldbatch.core import machine
-from worldbatch.core.errors import Error, InputError
-from worldbatch.core.files import writing
-from worldbatch.core.paths import expanded
-from worldbatch.drive.fields import check_whole
 from worldbatch.drive.formats import Record
 from worldbatch.drive.loading import (
     Entry,
@@ -34,6 +29,10 @@ from worldbatch.drive.store import StoredScene
 from worldbatch.drive.store.layout import checksum
 from worldbatch.drive.store.packing import pack
 from worldbatch.drive.store.writing import Writer
+from worldbatch.util import machine
+from worldbatch.util.checks import check_whole
+from worldbatch.util.errors import Error, InputError
+from worldbatch.util.files import expanded, writing
 
 _RECORDS_IN_TASK = 8
 _RECORDS_FOR_WORKER = 32  # the fewest for which starting a process pays

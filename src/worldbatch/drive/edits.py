@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from worldbatch.core.episodes import LIVE
-from worldbatch.core.errors import InputError
 from worldbatch.drive import fields
 from worldbatch.drive.tables import Model, State
+from worldbatch.util import checks
+from worldbatch.util.errors import InputError
 
 Changes = dict[str, NDArray[Any]]  # by array of the state, a value for each of the rows
 
@@ -21,9 +22,9 @@ def checked_rows(state: State, given: ArrayLike) -> fields.Integers:
     """Return the rows that an index, a list of them or a mask picks. Each must be driving."""
     count = len(state.status)
     if isinstance(given, np.ndarray) and given.dtype == bool:
-        given = np.flatnonzero(fields.flags("rows", given, (count,)))
+        given = np.flatnonzero(checks.flags("rows", given, (count,)))
     is_one = isinstance(given, int | np.integer)
-    rows = fields.integers("rows", given, (1,) if is_one else (None,))
+    rows = checks.integers("rows", given, (1,) if is_one else (None,))
     for row in rows[(rows < 0) | (rows >= count)][:1]:
         raise InputError(f"rows holds {row}, but the env has rows 0 to {count - 1}")
     for row in rows[state.status[rows] != LIVE][:1]:
@@ -59,8 +60,8 @@ def _checked(rows: fields.Integers, given: Mapping[str, ArrayLike | None]) -> Ch
     values = {}
     for name, value in given.items():
         if value is not None or name in ("x", "y"):
-            values[name] = fields.numbers(name, value, rows.shape)  # type: ignore[arg-type]
-            fields.check_magnitude(name, values[name], _LIMITS.get(name, fields.MAX_COORDINATE))
+            values[name] = checks.numbers(name, value, rows.shape)  # type: ignore[arg-type]
+            checks.check_magnitude(name, values[name], _LIMITS.get(name, fields.MAX_COORDINATE))
     return values
 
 

@@ -1,19 +1,16 @@
 """The driving environment."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from worldbatch.core.blueprint import Blueprint
 from worldbatch.core.env import BatchEnv, Info
-from worldbatch.core.errors import InputError
-from worldbatch.core.runner import Runner
-from worldbatch.core.scoring import Metric
+from worldbatch.core.metrics import Metric
 from worldbatch.core.snapshot import Snapshot
-from worldbatch.core.table import Bools, Floats
 from worldbatch.drive import blueprint, drawing, edits, readout
 from worldbatch.drive.agents import Agents, StopLines
 from worldbatch.drive.drawing import sight
@@ -26,6 +23,9 @@ from worldbatch.drive.stages.trips import TRIP_STEPS
 from worldbatch.drive.store import StoredScenes
 from worldbatch.drive.supply import Feed, Supply, each_scene, shard_of
 from worldbatch.drive.tables import Model, State
+from worldbatch.jit.tables import Bools, Floats
+from worldbatch.runtime.runner import Runner
+from worldbatch.util.errors import InputError
 from worldbatch.view import Frames, Picture
 
 _EVALUATION_ROWS = 2048
@@ -47,7 +47,6 @@ class DriveEnv(BatchEnv):
         Metric("stop_sign_rate", "ran_stop_sign", "any"),
     )
     scorer = DriveScorer
-    built_in_policies: ClassVar[Mapping[str, Mapping[str, Any]]] = {"log": {"dynamics": "log"}}
 
     @classmethod
     def describe(cls, options: DriveOptions) -> Blueprint:
@@ -218,31 +217,28 @@ class DriveEnv(BatchEnv):
             return
         self._stock(feed.before_reset if program == "reset" else feed.before_step)
         super()._run(program)
-        feed.look_ahead(self._model, self._state, self._runner)
+        feed.look_ahead(self._model, self._state, self._instance.runner)
 
     def _stock(self, bring_in: Callable[[Model, State, Runner], None]) -> None:
         """If a scene turns out damaged, the worlds cannot go on without a reset."""
         try:
-            bring_in(self._model, self._state, self._runner)
+            bring_in(self._model, self._state, self._instance.runner)
         except InputError:
             self._started = False
             raise
 
     def _run_aside(self, program: str, results: Sequence[str]) -> None:
         self._require(started=True)
-        self._runner.run(program)
-        self._runner.download(results)
+        self._instance.run(program)
+        self._instance.sync(results)
 
     def _rows_to_edit(self, rows: ArrayLike) -> NDArray[np.int64]:
         self._require(started=True)
-        self._runner.download(edits.NEEDED)
+        self._instance.sync(edits.NEEDED)
         return edits.checked_rows(self._state, rows)
 
     def _edit(self, rows: NDArray[np.int64], changes: edits.Changes) -> tuple[Floats, Info]:
-        self._runner.download(changes)
-        for name, values in changes.items():
-            getattr(self._state, name)[rows] = values
-        self._runner.upload(changes)
+        self._instance.write(rows, **changes)
         self._run("refresh")
         return self._shown()
 

@@ -2,10 +2,10 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Floats
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats
 
 
 @stage
@@ -14,7 +14,7 @@ def record(table: Floats, index: int) -> Records:
 
 
 @stage
-def turn_into(pose: Records, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes]:
+def turn_into(pose: Records, x: Vec, y: Vec) -> tuple[Vec, Vec]:
     """Return how far a vector points ahead of a pose, and how far to its left."""
     _, _, cos, sin = pose
     return x * cos + y * sin, y * cos - x * sin
@@ -29,7 +29,7 @@ def seen_from(pose: Records, other: Records) -> Records:
 
 
 @stage
-def boxes_touch(pose: Records, body: Records, other_pose: Records, other_body: Records) -> Lanes:
+def boxes_touch(pose: Records, body: Records, other_pose: Records, other_body: Records) -> Vec:
     """Two boxes touch unless one of their four axes separates them."""
     relative = seen_from(pose, other_pose)
     x, y, cos, sin = relative
@@ -50,8 +50,8 @@ def boxes_touch(pose: Records, body: Records, other_pose: Records, other_body: R
 
 @stage
 def boxes_meet(
-    pose: Records, body: Records, other_pose: Records, other_body: Records, seconds: Lanes
-) -> Lanes:
+    pose: Records, body: Records, other_pose: Records, other_body: Records, seconds: Vec
+) -> Vec:
     """Tell whether two boxes touch within a time, which may be past, at constant velocities.
 
     This is the separating axis test of one box against the other's swept volume, whose fifth axis
@@ -85,12 +85,12 @@ def boxes_meet(
 
 
 @stage
-def scaled(body: Records, ratio: Lanes) -> Records:
+def scaled(body: Records, ratio: Vec) -> Records:
     return body[0] * ratio, body[1] * ratio, body[2], body[3]
 
 
 @stage
-def box_touches_segment(pose: Records, body: Records, segment: Records) -> Lanes:
+def box_touches_segment(pose: Records, body: Records, segment: Records) -> Vec:
     x, y, half_x, half_y = seen_from(pose, segment)
     return (
         (abs(x) <= body[0] + abs(half_x))
@@ -100,18 +100,18 @@ def box_touches_segment(pose: Records, body: Records, segment: Records) -> Lanes
 
 
 @stage
-def nearest_share(x: Lanes, y: Lanes, segment: Records) -> Lanes:
+def nearest_share(x: Vec, y: Vec, segment: Records) -> Vec:
     """Return where a segment is nearest to a point, from -1 at its start to 1 at its end."""
     to_x = x - segment[0]
     to_y = y - segment[1]
     half_x = segment[2]
     half_y = segment[3]
     share = (to_x * half_x + to_y * half_y) / (half_x * half_x + half_y * half_y + f32(1e-12))
-    return lanes.clip(share, f32(-1), f32(1))
+    return simd.clip(share, f32(-1), f32(1))
 
 
 @stage
-def squared_distance_to_segment(x: Lanes, y: Lanes, segment: Records) -> Lanes:
+def squared_distance_to_segment(x: Vec, y: Vec, segment: Records) -> Vec:
     share = nearest_share(x, y, segment)
     to_x = x - segment[0] - share * segment[2]
     to_y = y - segment[1] - share * segment[3]
@@ -119,11 +119,11 @@ def squared_distance_to_segment(x: Lanes, y: Lanes, segment: Records) -> Lanes:
 
 
 @stage
-def level_at(x: Lanes, y: Lanes, segment: Records, traits: Records) -> Lanes:
+def level_at(x: Vec, y: Vec, segment: Records, traits: Records) -> Vec:
     """Return a segment's level where it is nearest to a point."""
     return traits[0] + nearest_share(x, y, segment) * traits[1]
 
 
 @stage
-def magnitude(x: Lanes, y: Lanes) -> Lanes:
-    return lanes.sqrt(x * x + y * y)
+def magnitude(x: Vec, y: Vec) -> Vec:
+    return simd.sqrt(x * x + y * y)

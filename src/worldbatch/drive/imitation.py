@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Layout
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.options import DriveOptions
+from worldbatch.util.errors import InputError
 
 _ROWS = 256  # in a batch; with the default observation its pairs take 35 MB
 

@@ -1,6 +1,6 @@
 """How much one scene may hold, so that a small file cannot ask for much memory or time."""
 
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 # Each is some hundred times what a Waymo scene needs.
 MAX_OBJECTS = 50_000

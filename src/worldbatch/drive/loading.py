@@ -15,10 +15,6 @@ from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from worldbatch.core import machine
-from worldbatch.core.errors import InputError, OutOfMemory
-from worldbatch.core.paths import expanded
-from worldbatch.drive.fields import check_whole
 from worldbatch.drive.formats import (
     KNOWN_FORMATS,
     ForeignFileError,
@@ -30,6 +26,10 @@ from worldbatch.drive.formats import (
 from worldbatch.drive.formats.contents import checked_features, features_of, lacking
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.store import Store, StoredScene, is_store
+from worldbatch.util import machine
+from worldbatch.util.checks import check_whole
+from worldbatch.util.errors import InputError, OutOfMemory
+from worldbatch.util.files import expanded
 
 Entry: TypeAlias = Record | StoredScene | Scene
 SceneSource: TypeAlias = "str | os.PathLike[str] | Entry | Iterable[SceneSource]"

@@ -5,27 +5,26 @@ from typing import NamedTuple
 
 from numpy import float32 as f32
 
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
-from worldbatch.drive.stages.bodies import first_body, pose_of
-from worldbatch.drive.stages.collision import is_level_with
+from worldbatch.drive.stages.bodies import first_body, is_level_with, pose_of
 from worldbatch.drive.stages.ground import nearest_lane
 from worldbatch.drive.stages.surroundings import type_of
 from worldbatch.drive.tables import Model, State
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 
 
 class Neighbour(NamedTuple):
     """Another object, with x ahead of the car's centre and y to its left."""
 
     valid: bool  # false if it is on a road above or below
-    x: Lanes  # m
-    y: Lanes
-    heading: Lanes  # rad, less the car's
-    velocity_x: Lanes  # m/s, over the ground
-    velocity_y: Lanes
-    length: Lanes  # m
-    width: Lanes
+    x: Vec  # m
+    y: Vec
+    heading: Vec  # rad, less the car's
+    velocity_x: Vec  # m/s, over the ground
+    velocity_y: Vec
+    length: Vec  # m
+    width: Vec
     type: int  # an `ObjectType`
 
 
@@ -33,9 +32,9 @@ class Lane(NamedTuple):
     """The lane that fits a car best."""
 
     valid: bool  # false, with all else 0, if no lane of the car's direction is within about 3 m
-    offset: Lanes  # m by which the car is to the left of its centre
-    heading_error: Lanes  # rad, the car's heading less the lane's
-    speed_limit: Lanes  # m/s, or 0 if unknown
+    offset: Vec  # m by which the car is to the left of its centre
+    heading_error: Vec  # rad, the car's heading less the lane's
+    speed_limit: Vec  # m/s, or 0 if unknown
 
 
 @stage(bounds_check=True)

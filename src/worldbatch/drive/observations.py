@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from worldbatch.core import lanes
 from worldbatch.core.layout import Part
-from worldbatch.core.stage import Stage
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.stages import dynamics, lidar, observing, occlusion, own_lane, raster, signals
 from worldbatch.drive.stages.closeness import CLOSENESS
 from worldbatch.drive.stages.plain import PLAIN
 from worldbatch.drive.tables import Model
+from worldbatch.jit import simd
+from worldbatch.jit.stage import Stage
 
 ENCODINGS = {"closeness": CLOSENESS, "plain": PLAIN}
 
@@ -61,7 +61,7 @@ def values(options: DriveOptions, bodies: int, segments: int) -> dict[str, int |
     corner = options.raster_range * float(raster.TO_CORNER)
     return {
         "sight_range": max(options.radius, corner * has_raster),
-        "padded_rays": (options.lidar_rays + lanes.PADDING) * has_lidar,
+        "padded_rays": (options.lidar_rays + simd.PADDING) * has_lidar,
         "most_picks": max(bodies, segments) * (has_lidar or has_raster or options.occlusion),
         "most_boxes": bodies * (has_lidar or options.occlusion),
         "most_edges": segments * has_lidar,

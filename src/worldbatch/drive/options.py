@@ -7,8 +7,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 from msgspec import Meta
 
-from worldbatch.core.options import Options, Positive, Probability, Steps
+from worldbatch.core.options import Options
 from worldbatch.drive.presets import settings
+from worldbatch.util.settings import Positive, Probability, Steps
 
 Response: TypeAlias = Literal["ignore", "stop", "remove"]
 Controlled: TypeAlias = Literal["vehicles", "all", "tracks_to_predict", "sdc"]
@@ -238,11 +239,6 @@ class DriveOptions(Options):
 
     @classmethod
     def for_evaluation(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options that replace those of a policy's training when it is scored."""
         real_size = {"collision_scale": cls.collision_scale, "edge_scale": cls.edge_scale}
-        return super().for_evaluation(given) | ({} if given.get("preset") else real_size)
-
-    @classmethod
-    def unseen_data(cls, trained: Mapping[str, Any]) -> dict[str, Any]:
-        if "scenes" not in trained or trained["scenes"] is not None:
-            return {}
-        return {"towns": cls.towns, "seed": cls.seed + (trained["seed"] == cls.seed)}
+        return {**cls.FOR_EVALUATION, **({} if given.get("preset") else real_size)}

@@ -10,18 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from worldbatch.core.errors import InputError
-from worldbatch.drive.fields import (
-    MAX_COORDINATE,
-    MAX_SPEED,
-    Floats,
-    ReadOnly,
-    check_magnitude,
-    integers,
-    is_within,
-    member,
-    numbers,
-)
+from worldbatch.drive.fields import MAX_COORDINATE, MAX_SPEED, Floats, ReadOnly
+from worldbatch.util.checks import check_magnitude, integers, is_within, member, numbers
+from worldbatch.util.errors import InputError
 
 BIKE_LANE = 3  # the `subtype` of a lane that is not for cars
 

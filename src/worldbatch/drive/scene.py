@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xxhash import xxh3_64
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import (
     MAX_COORDINATE,
     MAX_HEADING,
@@ -20,15 +19,11 @@ from worldbatch.drive.fields import (
     Floats,
     Integers,
     ReadOnly,
-    check_magnitude,
-    flags,
-    integers,
-    member,
-    numbers,
-    shaped,
     valid_entries,
 )
 from worldbatch.drive.roads import Light, Road
+from worldbatch.util.checks import check_magnitude, flags, integers, member, numbers, shaped
+from worldbatch.util.errors import InputError
 from worldbatch.view.frames import notebook_png
 
 _NOT_DIGESTED = frozenset({"name", "scenario_id", "unsized", "roads", "lights"})

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
-from worldbatch.core.scoring import Samples, Scorer
-from worldbatch.core.table import Bools
+from worldbatch.core.metrics import Samples, Scorer
 from worldbatch.drive.scene import TIME_STEP, Scene
 from worldbatch.drive.stages.time_to_collision import LONGEST
+from worldbatch.jit.tables import Bools
+from worldbatch.util.errors import InputError
 
 if TYPE_CHECKING:
     from worldbatch.drive.env import DriveEnv

@@ -17,8 +17,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.core import episodes
-from worldbatch.core.table import Bools, Floats, Ints, Table, array
 from worldbatch.drive.scene import TIME_STEP, ObjectType
+from worldbatch.jit.blocks import thread_scratch
+from worldbatch.jit.tables import Bools, Floats, Ints, Table, array
 
 Bytes: TypeAlias = NDArray[np.uint8]
 Shorts: TypeAlias = NDArray[np.uint16]
@@ -311,13 +312,12 @@ class State(episodes.State):
     expert_action: Floats = array("rows", "action_width", scratch=True)
     expert_valid: Bools = array("rows", scratch=True)
 
-    # The rows of a world share these on the CPU, where they run one after another.
-    distances: Floats = array("scratch_rows", "capacity", scratch=True)
-    nearest: Ints = array("scratch_rows", "capacity", scratch=True)
-    picks: Ints = array("scratch_rows", "most_picks", scratch=True)  # bodies or segments in reach
-    box_walls: Floats = array("scratch_rows", 8, "most_boxes", scratch=True)  # see `stages.walls`
-    edge_walls: Floats = array("scratch_rows", 4, "most_edges", scratch=True)
-    echoes: Floats = array("scratch_rows", 4, "most_echoes", scratch=True)  # see `stages.lidar`
+    distances: Floats = thread_scratch("capacity")
+    nearest: Ints = thread_scratch("capacity")
+    picks: Ints = thread_scratch("most_picks")  # bodies or segments in reach
+    box_walls: Floats = thread_scratch(8, "most_boxes")  # see `stages.walls`
+    edge_walls: Floats = thread_scratch(4, "most_edges")
+    echoes: Floats = thread_scratch(4, "most_echoes")  # see `stages.lidar`
 
     # 1 for each body of its world that a row cannot see. One launch leaves it for the next.
     hidden: NDArray[np.int16] = array("rows", "most_hidden", scratch=True)

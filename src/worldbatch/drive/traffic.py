@@ -1,11 +1,11 @@
 """Decides whether a batch has IDM traffic, and which launches and sizes that takes."""
 
-from worldbatch.core.stage import Launch, per_world
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare.cast import Rules
 from worldbatch.drive.stages.gathering import has_stale_bodies
 from worldbatch.drive.stages.traffic import arrivals, driving, handover, slots
 from worldbatch.drive.supply import Supply
+from worldbatch.jit.stage import Launch, per_world
 
 
 class Traffic:

@@ -7,10 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError
+from worldbatch.core.metrics import Samples
 from worldbatch.core.options import Options
-from worldbatch.core.scoring import Samples
-from worldbatch.core.table import Bools
+from worldbatch.jit.tables import Bools
+from worldbatch.util.errors import InputError
 
 
 class Watcher(Protocol):

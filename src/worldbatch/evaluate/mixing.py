@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError
 from worldbatch.evaluate.policies import Policy
+from worldbatch.util.errors import InputError
 
 
 class MixedPolicy:

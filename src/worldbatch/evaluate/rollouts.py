@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError
+from worldbatch.core.metrics import Samples, Scorer, means_of
 from worldbatch.core.options import Options
-from worldbatch.core.scoring import Samples, Scorer, means_of
 from worldbatch.evaluate.hooks import Clip, Watcher
 from worldbatch.evaluate.mixing import MixedPolicy
 from worldbatch.evaluate.policies import Policy
+from worldbatch.util.errors import InputError
 
 
 @dataclass(frozen=True)

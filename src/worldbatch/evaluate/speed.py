@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.core.cuda.arrays import DeviceArray, to_device
 from worldbatch.core.env import BatchEnv, Info
 from worldbatch.evaluate.policies import RandomPolicy
+from worldbatch.runtime.cuda.arrays import DeviceArray, to_device
 
 _ROUNDS = 9
 _DRAWN_AHEAD = 31  # batches of actions

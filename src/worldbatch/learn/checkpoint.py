@@ -21,13 +21,12 @@ import safetensors.torch
 from msgspec import Meta
 from torch import Tensor
 
-from worldbatch.core import machine
-from worldbatch.core.errors import Error, InputError
-from worldbatch.core.files import remove_drafts, write_folder
-from worldbatch.core.paths import expanded
 from worldbatch.learn.config import TrainConfig
 from worldbatch.learn.interface import Interface
 from worldbatch.learn.tensors import read_safetensors
+from worldbatch.util import machine
+from worldbatch.util.errors import Error, InputError
+from worldbatch.util.files import expanded, remove_drafts, write_folder
 
 logger = logging.getLogger("worldbatch")
 

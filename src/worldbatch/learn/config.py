@@ -10,10 +10,11 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from msgspec import Meta
 
-from worldbatch.core.errors import InputError, unknown
-from worldbatch.core.options import (
+from worldbatch.core.options import Options
+from worldbatch.util.errors import InputError, unknown
+from worldbatch.util.files import expanded
+from worldbatch.util.settings import (
     DeviceName,
-    Options,
     Positive,
     Probability,
     Seed,
@@ -21,7 +22,6 @@ from worldbatch.core.options import (
     Threads,
     overridden,
 )
-from worldbatch.core.paths import expanded
 
 Width: TypeAlias = Annotated[int, Meta(ge=1, le=8192)]
 Layers: TypeAlias = Annotated[tuple[Width, ...], Meta(max_length=64)]

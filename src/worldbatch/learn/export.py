@@ -10,11 +10,11 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
-from worldbatch.core.errors import InputError
-from worldbatch.core.files import write_files
 from worldbatch.core.layout import Layout
 from worldbatch.learn.networks import Agent
 from worldbatch.learn.policy import Policy
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import write_files
 
 NETWORK = "policy.onnx"
 FACTS = "policy.json"

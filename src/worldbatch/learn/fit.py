@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from worldbatch.core import registry
-from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Part
-from worldbatch.core.options import overridden
 from worldbatch.core.stage_files import TERM_OPTIONS
 from worldbatch.learn.interface import Interface
 from worldbatch.learn.networks import Agent
+from worldbatch.util.errors import InputError
+from worldbatch.util.settings import overridden
 
 
 def options_for(

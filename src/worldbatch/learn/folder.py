@@ -11,13 +11,13 @@ from typing import Annotated, Self
 import msgspec
 from filelock import FileLock, Timeout
 
-from worldbatch.core.errors import InputError
-from worldbatch.core.files import make_folder, writing
 from worldbatch.learn import checkpoint
 from worldbatch.learn.board import Board
 from worldbatch.learn.checkpoint import Checkpoint, Manifest, Tensors
 from worldbatch.learn.curves import Curves
 from worldbatch.learn.display import Display
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import make_folder, writing
 
 logger = logging.getLogger("worldbatch")
 

@@ -14,12 +14,12 @@ from msgspec import Meta
 
 from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Feature, Layout, Part
 from worldbatch.core.options import Options
-from worldbatch.core.paths import expanded
 from worldbatch.core.spaces import MOST_CHOICES, action_bounds
 from worldbatch.core.stage_files import TERM_OPTIONS
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import expanded
 
 FileName: TypeAlias = Annotated[
     str, Meta(pattern=r"^\w[\w.-]*\Z")

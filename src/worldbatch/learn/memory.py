@@ -7,12 +7,12 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv
 
-from worldbatch.core.blueprint import Batch
+from worldbatch.core.blueprint import BatchSpec
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.layout import Layout
-from worldbatch.core.plan import Buffer, Plan
 from worldbatch.learn.config import TrainConfig
 from worldbatch.learn.interface import Actions, Interface
+from worldbatch.runtime.memory import Buffer, MemoryPlan
 
 _LIBRARIES = 450_000_000  # measured, with torch's CPU build and warm kernels
 _NUMBERS_A_SAMPLE = 14  # values, rewards, advantages, flags, places and the shuffled order
@@ -20,10 +20,10 @@ _WEIGHT_COPIES = 12  # optimiser state, gradients, temporaries and a checkpoint'
 _ACTIVATION_COPIES = 3  # forward, backward, and what the allocator holds back
 
 
-def plan(family: type[BatchEnv], options: dict[str, Any], config: TrainConfig) -> Plan:
+def plan(family: type[BatchEnv], options: dict[str, Any], config: TrainConfig) -> MemoryPlan:
     """Return the memory of one rank's whole process."""
     checked = family.options_type.parse(options)
-    batch = Batch(family.describe(checked), checked)
+    batch = BatchSpec(family.describe(checked), checked)
     env = batch.plan()
     actions = Actions.of(batch.blueprint.action_space)
     state = sum(each.nbytes for each in env.buffers if each.name.startswith("state."))
@@ -48,7 +48,7 @@ def check(
         free = free + base.memory.total_bytes
         limit = base.options.memory_limit
     where = "GPU memory to train" if on_gpu else "memory to train"
-    Plan(env.num_envs, env.num_envs, tuple(buffers)).check(free, limit, where)
+    MemoryPlan(env.num_envs, env.num_envs, tuple(buffers)).check(free, limit, where)
 
 
 def _buffers(layout: Layout, actions: Actions, rows: int, config: TrainConfig) -> list[Buffer]:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from worldbatch.core.errors import InputError, unknown
 from worldbatch.core.layout import Layout, Part
 from worldbatch.learn.config import NetworkConfig, TrainConfig
 from worldbatch.learn.distributions import Categorical, Choices, Distribution, Gaussian
 from worldbatch.learn.encoders import Encoder, activation, layers, linear
 from worldbatch.learn.interface import Interface
 from worldbatch.learn.normaliser import Moments, Normaliser, filled_slots, input_features
+from worldbatch.util.errors import InputError, unknown
 
 _ACTOR_GAIN = 0.01  # a new policy is close to uniform
 

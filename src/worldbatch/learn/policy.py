@@ -13,17 +13,16 @@ from torch import Tensor, nn
 
 from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError
-from worldbatch.core.files import writing
 from worldbatch.core.layout import Layout
-from worldbatch.core.paths import expanded
-from worldbatch.core.resets import checked_seed
 from worldbatch.learn import checkpoint, fit
 from worldbatch.learn.checkpoint import Checkpoint, Manifest
 from worldbatch.learn.interface import Interface
 from worldbatch.learn.networks import Agent, Memory, build_agent
 from worldbatch.learn.tensors import as_tensor, like
 from worldbatch.learn.worlds import read_mask
+from worldbatch.util.checks import check_seed
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import expanded, writing
 
 logger = logging.getLogger("worldbatch")
 
@@ -52,7 +51,7 @@ class Policy:
 
     def reset(self, seed: int = 0) -> None:
         """Restart the stream that actions are drawn from, and the recurrent state."""
-        self._generator.manual_seed(checked_seed(seed) % 2**64)
+        self._generator.manual_seed(check_seed(seed) % 2**64)
         self._state = self.agent.low.new_zeros(0, *self.agent.memory_shape)
 
     @torch.no_grad()

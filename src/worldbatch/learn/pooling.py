@@ -12,16 +12,16 @@ from numpy import float32 as f32
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from worldbatch.core import lanes
-from worldbatch.core.cpu.compiler import host_kernel
-from worldbatch.core.cpu.vectors import WIDTH
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Floats, Ints
+from worldbatch.jit import simd
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.lower_simd import WIDTH
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats, Ints
 from worldbatch.learn.normaliser import LIMIT, Moments, filled_slots
 
 Indices: TypeAlias = NDArray[np.uint32]  # unsigned, so that Numba adds no code to wrap them around
-Block: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]  # a number for each slot of a block
+Block: TypeAlias = tuple[Vec, Vec, Vec, Vec]  # a number for each slot of a block
 
 _LIMIT = f32(LIMIT)
 # of prefetching
@@ -120,7 +120,7 @@ def _copy(source: _Source, row: int, raw: Floats) -> None:
             for slot in range(slots):
                 out[slot] = values[np.uint64(slot * slot_stride)]  # unsigned, as `Indices` are
     for entry in range(0, features * slots, _ENTRIES_IN_LINE):
-        lanes.prefetch(own, _ROWS_AHEAD * row_stride + entry)
+        simd.prefetch(own, _ROWS_AHEAD * row_stride + entry)
 
 
 @stage
@@ -128,16 +128,16 @@ def _standardise(source: _Source, raw: Floats, inputs: Floats, filled: Ints) -> 
     """Write a row to `inputs [features, slots]`, list its filled slots, and count them."""
     count = 0
     (_, features, slots) = source.shape
-    for first in range(0, slots, lanes.width()):
-        size = lanes.full(f32(0))
+    for first in range(0, slots, simd.width()):
+        size = simd.full(f32(0))
         for feature in range(features):
-            values = lanes.load(raw, feature * slots + first)
+            values = simd.load(raw, feature * slots + first)
             size += abs(values)
             if feature < len(inputs):
                 standard = (values - source.mean[feature]) * source.scale[feature]
-                lanes.store(inputs, (feature, first), lanes.clip(standard, -_LIMIT, _LIMIT))
-        is_filled = (size > 0) & (lanes.indices(first) < slots)
-        count += lanes.append_indices(filled, count, first, is_filled)
+                simd.store(inputs, (feature, first), simd.clip(standard, -_LIMIT, _LIMIT))
+        is_filled = (size > 0) & (simd.indices(first) < slots)
+        count += simd.append_indices(filled, count, first, is_filled)
     return count
 
 
@@ -147,14 +147,14 @@ def _keep(inputs: Floats, picks: Indices, kept: Floats) -> None:
     for place in range(len(kept)):
         slot = picks[place]
         entry = kept[place]
-        lanes.store(entry, len(entry) - lanes.width(), f32(0))
+        simd.store(entry, len(entry) - simd.width(), f32(0))
         for feature in range(len(inputs)):
             entry[feature] = inputs[feature, slot]
         entry[len(inputs)] = 1
 
 
 @stage
-def _add_term(sums: Block, values: Block, weights: Lanes) -> Block:
+def _add_term(sums: Block, values: Block, weights: Vec) -> Block:
     return (
         sums[0] + values[0] * weights,
         sums[1] + values[1] * weights,
@@ -166,11 +166,11 @@ def _add_term(sums: Block, values: Block, weights: Lanes) -> Block:
 @stage
 def _score(inputs: Floats, picks: Indices, table: Floats, left: int) -> tuple[Block, Block]:
     """Return two vectors of channels for each of a block of slots."""
-    right = left + lanes.width()
+    right = left + simd.width()
     bias = len(table) - 1
-    start = lanes.load(table, (bias, left))
+    start = simd.load(table, (bias, left))
     left_sums = start, start, start, start
-    start = lanes.load(table, (bias, right))
+    start = simd.load(table, (bias, right))
     right_sums = start, start, start, start
     a = picks[0]
     b = picks[1]
@@ -178,23 +178,23 @@ def _score(inputs: Floats, picks: Indices, table: Floats, left: int) -> tuple[Bl
     d = picks[3]
     for feature in range(bias):
         values = inputs[feature, a], inputs[feature, b], inputs[feature, c], inputs[feature, d]
-        left_sums = _add_term(left_sums, values, lanes.load(table, (feature, left)))
-        right_sums = _add_term(right_sums, values, lanes.load(table, (feature, right)))
+        left_sums = _add_term(left_sums, values, simd.load(table, (feature, left)))
+        right_sums = _add_term(right_sums, values, simd.load(table, (feature, right)))
     return left_sums, right_sums
 
 
 @stage
-def _greatest(best: Lanes, scores: Block) -> Lanes:
+def _greatest(best: Vec, scores: Block) -> Vec:
     for offset in range(_SLOT_BLOCK):
-        best = lanes.maximum(scores[offset], best)
+        best = simd.maximum(scores[offset], best)
     return best
 
 
 @stage
-def _winner(best: Lanes, winner: Lanes, first: int, scores: Block) -> Lanes:
+def _winner(best: Vec, winner: Vec, first: int, scores: Block) -> Vec:
     for offset in range(_SLOT_BLOCK):
-        winner = lanes.select(scores[offset] > best, first + offset, winner)
-        best = lanes.maximum(scores[offset], best)
+        winner = simd.select(scores[offset] > best, first + offset, winner)
+        best = simd.maximum(scores[offset], best)
     return winner
 
 
@@ -203,9 +203,9 @@ def _pool_row(
     inputs: Floats, picks: Indices, table: Floats, pooled: Floats, winners: Ints, entry: int
 ) -> None:
     """Find each channel's best score. Winners, if there is room for any, count from `entry`."""
-    for left in range(0, table.shape[1], 2 * lanes.width()):
-        left_best = right_best = lanes.full(f32(0))
-        left_winner = right_winner = lanes.indices(0) * 0
+    for left in range(0, table.shape[1], 2 * simd.width()):
+        left_best = right_best = simd.full(f32(0))
+        left_winner = right_winner = simd.indices(0) * 0
         for first in range(0, len(picks), _SLOT_BLOCK):
             left_scores, right_scores = _score(inputs, picks[first:], table, left)
             if len(winners):
@@ -213,11 +213,11 @@ def _pool_row(
                 right_winner = _winner(right_best, right_winner, entry + first, right_scores)
             left_best = _greatest(left_best, left_scores)
             right_best = _greatest(right_best, right_scores)
-        lanes.store(pooled, left, left_best)
-        lanes.store(pooled, left + lanes.width(), right_best)
+        simd.store(pooled, left, left_best)
+        simd.store(pooled, left + simd.width(), right_best)
         if len(winners):
-            lanes.store(winners, left, left_winner)
-            lanes.store(winners, left + lanes.width(), right_winner)
+            simd.store(winners, left, left_winner)
+            simd.store(winners, left + simd.width(), right_winner)
 
 
 @host_kernel
@@ -229,9 +229,9 @@ def _forward(fields: Any, table: Floats, pooled: Floats, kept: Floats, winners: 
     """
     source = _Source(*fields)
     _, features, slots = source.shape
-    raw = np.zeros(features * slots + lanes.PADDING, f32)
-    inputs = np.zeros((len(source.mean), _round_up(slots, lanes.width())), f32)
-    filled = np.zeros(slots + lanes.PADDING, np.int32)
+    raw = np.zeros(features * slots + simd.PADDING, f32)
+    inputs = np.zeros((len(source.mean), _round_up(slots, simd.width())), f32)
+    filled = np.zeros(slots + simd.PADDING, np.int32)
     picks = filled.view(np.uint32)
     kept[0] = 0
     end = 1
@@ -253,8 +253,8 @@ def _forward(fields: Any, table: Floats, pooled: Floats, kept: Floats, winners: 
 def _backward(kept: Floats, winners: Indices, upstream: Floats, gradient: Floats) -> None:
     """Add to `gradient [channels, features + 1]`, which is padded to whole vectors."""
     for row in range(len(upstream)):
-        for first in range(0, gradient.shape[1], lanes.width()):
+        for first in range(0, gradient.shape[1], simd.width()):
             for channel in range(len(gradient)):
-                term = upstream[row, channel] * lanes.load(kept, (winners[row, channel], first))
-                total = lanes.load(gradient, (channel, first)) + term
-                lanes.store(gradient, (channel, first), total)
+                term = upstream[row, channel] * simd.load(kept, (winners[row, channel], first))
+                total = simd.load(gradient, (channel, first)) + term
+                simd.store(gradient, (channel, first), total)

@@ -9,7 +9,7 @@ import torch
 import torch.distributed as distributed
 from torch import Tensor
 
-from worldbatch.core.errors import Error, InputError
+from worldbatch.util.errors import Error, InputError
 
 ResultT = TypeVar("ResultT")
 

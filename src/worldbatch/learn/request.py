@@ -10,7 +10,6 @@ from torch import nn
 
 from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError
 from worldbatch.learn import checkpoint, fit
 from worldbatch.learn.checkpoint import Checkpoint
 from worldbatch.learn.config import (
@@ -24,6 +23,7 @@ from worldbatch.learn.config import (
 )
 from worldbatch.learn.ppo import ExtraLoss
 from worldbatch.learn.worlds import Env
+from worldbatch.util.errors import InputError
 
 Callback: TypeAlias = Callable[[Mapping[str, float]], object]
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError
 from worldbatch.core.stage_files import TERM_OPTIONS
 from worldbatch.learn.checkpoint import Manifest
 from worldbatch.learn.interface import Interface
 from worldbatch.learn.ranks import Ranks
 from worldbatch.learn.worlds import Env
+from worldbatch.util.errors import InputError
 
 _MOST_KEYS = 512
 

@@ -12,9 +12,7 @@ from pathlib import Path
 
 import torch
 
-from worldbatch.core import machine, registry
-from worldbatch.core.errors import TrainingError
-from worldbatch.core.release import RELEASE
+from worldbatch.core import registry
 from worldbatch.learn import checkpoint, fit, memory, resuming
 from worldbatch.learn.checkpoint import Checkpoint, Manifest
 from worldbatch.learn.config import TrainConfig
@@ -27,6 +25,9 @@ from worldbatch.learn.ranks import Ranks
 from worldbatch.learn.request import Callback, Request
 from worldbatch.learn.trainer import Trainer
 from worldbatch.learn.worlds import Env, autoreset_mode
+from worldbatch.util import machine
+from worldbatch.util.errors import TrainingError
+from worldbatch.util.release import RELEASE
 
 logger = logging.getLogger("worldbatch")
 

@@ -7,8 +7,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from worldbatch.core.cuda.arrays import DeviceArray, lent
-from worldbatch.core.errors import InputError
+from worldbatch.runtime.cuda.arrays import DeviceArray, as_device_array
+from worldbatch.util.errors import InputError
 
 
 def as_tensor(array: Any) -> Tensor:
@@ -23,7 +23,7 @@ def as_tensor(array: Any) -> Tensor:
 def like(given: Any, tensor: Tensor) -> Any:
     """Return a tensor as the kind of array that `given` is."""
     if isinstance(given, DeviceArray):
-        return lent(given.device, tensor)
+        return as_device_array(given.device, tensor)
     return tensor if isinstance(given, Tensor) else tensor.cpu().numpy()
 
 

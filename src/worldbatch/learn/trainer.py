@@ -10,8 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from worldbatch.core.errors import InputError
-from worldbatch.core.release import RELEASE
 from worldbatch.learn import checkpoint
 from worldbatch.learn.checkpoint import FAULTS, Checkpoint, Progress
 from worldbatch.learn.config import TrainConfig
@@ -21,6 +19,8 @@ from worldbatch.learn.ppo import PPO, ExtraLoss
 from worldbatch.learn.ranks import Ranks
 from worldbatch.learn.rollout import Rollout
 from worldbatch.learn.worlds import Env, Worlds
+from worldbatch.util.errors import InputError
+from worldbatch.util.release import RELEASE
 
 logger = logging.getLogger("worldbatch")
 

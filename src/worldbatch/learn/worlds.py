@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import InputError
-from worldbatch.core.scoring import Metric
+from worldbatch.core.metrics import Metric
 from worldbatch.core.snapshot import Snapshot
-from worldbatch.core.table import Bools, Floats
+from worldbatch.jit.tables import Bools, Floats
 from worldbatch.learn.interface import Actions
 from worldbatch.learn.tensors import as_tensor, has_non_finite
+from worldbatch.util.errors import InputError
 
 Env: TypeAlias = VectorEnv[Any, Any, Any]
 

@@ -7,22 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from worldbatch.core import lanes
-from worldbatch.core.blueprint import Blueprint, scratch_of
-from worldbatch.core.errors import InputError
+from worldbatch.core.blueprint import Blueprint, unreadable_scratch
 from worldbatch.core.spaces import MOST_CHOICES
-from worldbatch.core.stage import always, per_row
+from worldbatch.jit import simd
+from worldbatch.jit.stage import always, per_row
 from worldbatch.pack import tables
 from worldbatch.pack.items import Supply, orientation_bits, orientation_count
 from worldbatch.pack.options import PackOptions
 from worldbatch.pack.stages import features, placing, survey
+from worldbatch.util.errors import InputError
 
 _STABILITY = {"paper": tables.PAPER, "centre": tables.CENTRE, "none": tables.ANYWHERE}
 _GENERATED_ROWS = 1024
 _MOST_BOXES = 1024
-# rows to a workspace, once the threads have enough
-_SHARERS = 64
-_FEWEST_WORKSPACES = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,9 +47,8 @@ def describe(options: PackOptions) -> PackBlueprint:
         values=values,
         fill=functools.partial(fill, supply),
         info=("action_mask", "utilisation", "items_packed", "illegal_action"),
-        unreadable=scratch_of(tables.State),
+        unreadable=unreadable_scratch(tables.State),
         held_bytes={"loaded sequences": supply.sequences.nbytes},
-        worlds_together=math.ceil(rows / _workspaces(rows)),
     )
 
 
@@ -82,19 +78,18 @@ def table_values(options: PackOptions, supply: Supply, rows: int) -> dict[str, i
         "source": supply.source,
         "sequences": len(supply.sequences),
         "sequence_length": supply.sequences.shape[1] + 1,
-        "padded_cells": cells + lanes.PADDING,
+        "padded_cells": cells + simd.PADDING,
         "actions": actions,
         "preview": options.preview,
         "box_slots": _box_slots(options, supply),
         "piece_room": supply.most_pieces + 1 if supply.most_pieces else 0,
-        "scratch_rows": rows if options.on_gpu else _workspaces(rows),
         "floor_room": _padded(cells),
         "margined_floor": _padded(cells + 2 * width),
         "list_room": _padded(actions) if slots else 0,
         "walled_room": _padded((length + 2 * wall) * (width + wall)) if slots else 0,
         "slot_room": _padded(slots + 1) if slots else 0,
-        "line_room": math.ceil(width / floor_grain) * lanes.PADDING if slots else 0,
-        "layer_room": supply.most_pieces + lanes.PADDING if supply.most_pieces else 0,
+        "line_room": math.ceil(width / floor_grain) * simd.PADDING if slots else 0,
+        "layer_room": supply.most_pieces + simd.PADDING if supply.most_pieces else 0,
         "layer_bounds": height + 2 if supply.most_pieces else 0,
     }
 
@@ -108,13 +103,9 @@ def fill(supply: Supply, model: tables.Model) -> None:
     model.columns[:] = np.arange(len(model.columns)) % model.width
 
 
-def _workspaces(rows: int) -> int:
-    return min(rows, max(rows // _SHARERS, _FEWEST_WORKSPACES))
-
-
 def _padded(entries: int) -> int:
     """Return a whole number of vectors, which leaves room to load one from any entry."""
-    return (math.ceil(entries / lanes.PADDING) + 1) * lanes.PADDING
+    return (math.ceil(entries / simd.PADDING) + 1) * simd.PADDING
 
 
 def _box_slots(options: PackOptions, supply: Supply) -> int:

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from worldbatch.core.blueprint import Blueprint
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.scoring import Metric
+from worldbatch.core.metrics import Metric
 from worldbatch.pack import blueprint, drawing
 from worldbatch.pack.items import Supply, is_generator
 from worldbatch.pack.options import PackOptions
@@ -29,7 +29,6 @@ class PackEnv(BatchEnv):
         Metric("utilisation", "utilisation", "last"),
         Metric("items_packed", "items_packed", "last"),
     )
-    planner = "worldbatch.pack.planner.policy:PlannerPolicy"
     metadata: dict[str, Any] = BatchEnv.metadata | {"render_fps": 3}
 
     @classmethod
@@ -52,7 +51,7 @@ class PackEnv(BatchEnv):
         with self._lock:
             counts = super().counts
             names = ("illegal_actions", "placements_dropped")
-            self._runner.download(names)
+            self._instance.sync(names)
             return counts | {name: int(getattr(self._state, name).sum()) for name in names}
 
     def data_digests(self) -> dict[str, set[int]]:

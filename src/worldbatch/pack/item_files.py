@@ -15,8 +15,8 @@ from typing import IO, Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import InputError
-from worldbatch.core.paths import expanded
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import expanded
 
 MOST_ITEMS = 10**7  # with each sequence padded to the longest
 LARGEST_PICKLE = 16 * 10**6  # bytes

@@ -9,14 +9,14 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core import machine
-from worldbatch.core.errors import InputError, OutOfMemory
-from worldbatch.core.paths import expanded
 from worldbatch.pack import tables
 from worldbatch.pack.item_files import read_sequences
 from worldbatch.pack.options import LONGEST_SIDE, Cells, PackOptions
 from worldbatch.pack.orders.rules import ORIENTATIONS
 from worldbatch.pack.stages.cutting import LONGEST_BLOCK, can_be_cut, most_pieces
+from worldbatch.util import machine
+from worldbatch.util.errors import InputError, OutOfMemory
+from worldbatch.util.files import expanded
 
 # [sequences, length, 4]: sizes, and the sum of the sides that may be vertical. Zeros pad the end.
 Sequences: TypeAlias = NDArray[np.int16]

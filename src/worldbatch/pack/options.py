@@ -6,7 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from msgspec import Meta
 
-from worldbatch.core.options import Options, Positive, Steps
+from worldbatch.core.options import Options
+from worldbatch.util.settings import Positive, Steps
 
 LONGEST_SIDE = 2**15 - 2  # cells; heights are stored as int16
 

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.core import episodes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Bools, Floats, Ints, array
+from worldbatch.jit.blocks import thread_scratch
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Bools, Floats, Ints, array
 
 PAPER, CENTRE, ANYWHERE = range(3)  # rules of stability
 RS, CUT1, CUT2, MIXED, LISTED = range(5)  # sources of items
@@ -76,16 +77,16 @@ class State(episodes.State):
     candidates: Ints = array("rows", "placement_slots", 2)  # action and footing, by action
 
     # What follows is shared by a run of rows on the CPU. See `workspace`.
-    windows: Ints = array("scratch_rows", 3, "floor_room", scratch=True)
-    footings: Ints = array("scratch_rows", "margined_floor", scratch=True)
-    listed: Ints = array("scratch_rows", 2, "list_room", scratch=True)  # actions, and footings
-    walled: Ints = array("scratch_rows", "walled_room", scratch=True)
-    spots: Ints = array("scratch_rows", SPOT_FIELDS, "slot_room", scratch=True)
-    measures: Ints = array("scratch_rows", MEASURES, "slot_room", scratch=True)
-    scan_line: Ints = array("scratch_rows", 3, "line_room", scratch=True)
-    blocks: NDArray[np.int64] = array("scratch_rows", "piece_room", 2, scratch=True)
-    layers: Ints = array("scratch_rows", 8, "layer_room", scratch=True)
-    layer_starts: Ints = array("scratch_rows", "layer_bounds", scratch=True)
+    windows: Ints = thread_scratch(3, "floor_room")
+    footings: Ints = thread_scratch("margined_floor")
+    listed: Ints = thread_scratch(2, "list_room")  # actions, and footings
+    walled: Ints = thread_scratch("walled_room")
+    spots: Ints = thread_scratch(SPOT_FIELDS, "slot_room")
+    measures: Ints = thread_scratch(MEASURES, "slot_room")
+    scan_line: Ints = thread_scratch(3, "line_room")
+    blocks: NDArray[np.int64] = thread_scratch("piece_room", 2)
+    layers: Ints = thread_scratch(8, "layer_room")
+    layer_starts: Ints = thread_scratch("layer_bounds")
 
 
 @stage
@@ -99,10 +100,3 @@ def divide(number: int, divisor: int) -> tuple[int, int]:
     """Return the quotient and the rest of numbers that are not negative, faster than `divmod`."""
     quotient = wide(np.uint32(number) // np.uint32(divisor))
     return quotient, number - quotient * divisor
-
-
-@stage
-def workspace(state: State, row: int) -> int:
-    """Return the row's place in the scratch arrays."""
-    sharers, _ = divide(len(state.heights) + len(state.windows) - 1, len(state.windows))
-    return divide(row, sharers)[0]

@@ -4,24 +4,24 @@ from typing import NamedTuple
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.formula import formula
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.maths import cos_sin, wrap_angle
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.traced import traced
+from worldbatch.jit.trig import cos_sin, wrap_angle
 
-ZERO: Lanes = f32(0)
-HALF: Lanes = f32(0.5)
-ONE: Lanes = f32(1)
-TWO: Lanes = f32(2)
+ZERO: Vec = f32(0)
+HALF: Vec = f32(0.5)
+ONE: Vec = f32(1)
+TWO: Vec = f32(2)
 TINY = f32(1e-30)
 HUGE = f32(1e30)
 
 
 class Vec3(NamedTuple):
-    x: Lanes
-    y: Lanes
-    z: Lanes
+    x: Vec
+    y: Vec
+    z: Vec
 
     def __add__(self, other: "Vec3") -> "Vec3":  # type: ignore[override]
         return Vec3(self.x + other.x, self.y + other.y, self.z + other.z)
@@ -29,7 +29,7 @@ class Vec3(NamedTuple):
     def __sub__(self, other: "Vec3") -> "Vec3":
         return Vec3(self.x - other.x, self.y - other.y, self.z - other.z)
 
-    def __mul__(self, scale: Lanes) -> "Vec3":
+    def __mul__(self, scale: Vec) -> "Vec3":
         return Vec3(self.x * scale, self.y * scale, self.z * scale)
 
     def __neg__(self) -> "Vec3":
@@ -42,31 +42,31 @@ ALONG_Y = Vec3(ZERO, ONE, ZERO)
 ALONG_Z = Vec3(ZERO, ZERO, ONE)
 
 
-@formula
-def dot(a: Vec3, b: Vec3) -> Lanes:
+@traced
+def dot(a: Vec3, b: Vec3) -> Vec:
     return a.x * b.x + a.y * b.y + a.z * b.z
 
 
-@formula
+@traced
 def cross(a: Vec3, b: Vec3) -> Vec3:
     return Vec3(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)
 
 
-@formula
+@traced
 def times(a: Vec3, b: Vec3) -> Vec3:
     """Multiply component by component."""
     return Vec3(a.x * b.x, a.y * b.y, a.z * b.z)
 
 
 @stage
-def norm(vector: Vec3) -> Lanes:
-    return lanes.sqrt(dot(vector, vector))
+def norm(vector: Vec3) -> Vec:
+    return simd.sqrt(dot(vector, vector))
 
 
 @stage
 def unit(vector: Vec3) -> Vec3:
     """Scale to length 1. Zero stays zero."""
-    return vector * (ONE / lanes.sqrt(dot(vector, vector) + TINY))
+    return vector * (ONE / simd.sqrt(dot(vector, vector) + TINY))
 
 
 @stage
@@ -77,14 +77,14 @@ def absolute(vector: Vec3) -> Vec3:
 @stage
 def in_lanes(vector: Vec3) -> Vec3:
     """Return a plain vector in every lane."""
-    return Vec3(lanes.full(vector.x), lanes.full(vector.y), lanes.full(vector.z))
+    return Vec3(simd.full(vector.x), simd.full(vector.y), simd.full(vector.z))
 
 
 class Quat(NamedTuple):
-    w: Lanes
-    x: Lanes
-    y: Lanes
-    z: Lanes
+    w: Vec
+    x: Vec
+    y: Vec
+    z: Vec
 
     def __matmul__(self, other: "Quat") -> "Quat":
         w, x, y, z = self
@@ -96,12 +96,12 @@ class Quat(NamedTuple):
         )
 
 
-@formula
+@traced
 def inverse(quat: Quat) -> Quat:
     return Quat(quat.w, -quat.x, -quat.y, -quat.z)
 
 
-@formula
+@traced
 def rotate(quat: Quat, vector: Vec3) -> Vec3:
     axis = Vec3(quat.x, quat.y, quat.z)
     twice = cross(axis, vector) * 2
@@ -113,12 +113,12 @@ def normalised(quat: Quat) -> Quat:
     """Scale to length 1. Zero becomes no rotation."""
     w, x, y, z = quat
     square = w * w + x * x + y * y + z * z
-    scale = ONE / lanes.sqrt(square + TINY)
-    return Quat(lanes.select(square < TINY, ONE, w * scale), x * scale, y * scale, z * scale)
+    scale = ONE / simd.sqrt(square + TINY)
+    return Quat(simd.select(square < TINY, ONE, w * scale), x * scale, y * scale, z * scale)
 
 
 @stage
-def about_axis(axis: Vec3, angle: Lanes) -> Quat:
+def about_axis(axis: Vec3, angle: Vec) -> Quat:
     cos, sin = cos_sin(wrap_angle(angle * HALF))
     return Quat(cos, axis.x * sin, axis.y * sin, axis.z * sin)
 
@@ -129,13 +129,13 @@ def rotation_vector(quat: Quat) -> Vec3:
     axis = Vec3(quat.x, quat.y, quat.z)
     # Halve the angle twice more, so that the series of the arctangent converges quickly.
     scale = ONE / (ONE + abs(quat.w))
-    scale = scale / (ONE + lanes.sqrt(ONE + dot(axis, axis) * scale * scale))
+    scale = scale / (ONE + simd.sqrt(ONE + dot(axis, axis) * scale * scale))
     scale = scale * _arctangent_ratio(dot(axis, axis) * scale * scale)
-    return axis * (scale * lanes.select(quat.w < ZERO, f32(-8), f32(8)))
+    return axis * (scale * simd.select(quat.w < ZERO, f32(-8), f32(8)))
 
 
-@formula
-def _arctangent_ratio(square: Lanes) -> Lanes:
+@traced
+def _arctangent_ratio(square: Vec) -> Vec:
     """Return atan(x) / x from x², for x up to 0.42."""
     total = 0.0
     for odd in range(15, 0, -2):
@@ -157,13 +157,13 @@ class Axes(NamedTuple):
 UNTURNED = Axes(ALONG_X, ALONG_Y, ALONG_Z)
 
 
-@formula
+@traced
 def into(axes: Axes, vector: Vec3) -> Vec3:
     """Return a vector's components along the axes."""
     return Vec3(dot(axes.x, vector), dot(axes.y, vector), dot(axes.z, vector))
 
 
-@formula
+@traced
 def axes_of(quat: Quat) -> Axes:
     w, x, y, z = quat
     x2 = x + x
@@ -203,7 +203,7 @@ class Symmetric(NamedTuple):
         )
 
 
-def outer(vector: Vec3, weight: Lanes) -> Symmetric:
+def outer(vector: Vec3, weight: Vec) -> Symmetric:
     """For formulas: return a vector times its transpose, weighted."""
     scaled = vector * weight
     off = Vec3(scaled.y * vector.z, scaled.z * vector.x, scaled.x * vector.y)
@@ -222,7 +222,7 @@ class Spatial(NamedTuple):
     def __sub__(self, other: "Spatial") -> "Spatial":
         return Spatial(self.angular - other.angular, self.linear - other.linear)
 
-    def __mul__(self, scale: Lanes) -> "Spatial":
+    def __mul__(self, scale: Vec) -> "Spatial":
         return Spatial(self.angular * scale, self.linear * scale)
 
 
@@ -231,40 +231,40 @@ def no_motion() -> Spatial:
     return Spatial(in_lanes(ORIGIN), in_lanes(ORIGIN))
 
 
-@formula
-def power(motion: Spatial, force: Spatial) -> Lanes:
+@traced
+def power(motion: Spatial, force: Spatial) -> Vec:
     angular = times(motion.angular, force.angular)
     linear = times(motion.linear, force.linear)
     return (angular.x + angular.y + angular.z) + (linear.x + linear.y + linear.z)
 
 
-@formula
+@traced
 def motion_at(motion: Spatial, offset: Vec3) -> Spatial:
     """Return the same motion about a point at `offset` from the present one."""
     return Spatial(motion.angular, motion.linear + cross(motion.angular, offset))
 
 
-@formula
+@traced
 def force_from(offset: Vec3, force: Spatial) -> Spatial:
     """Return, about the present point, a force that acts at `offset` from it."""
     return Spatial(force.angular + cross(offset, force.linear), force.linear)
 
 
-@formula
+@traced
 def carried_motion(velocity: Spatial, motion: Spatial) -> Spatial:
     """Return the rate of change of a motion that is fixed to a moving body."""
     linear = cross(velocity.angular, motion.linear) + cross(velocity.linear, motion.angular)
     return Spatial(cross(velocity.angular, motion.angular), linear)
 
 
-@formula
+@traced
 def carried_force(velocity: Spatial, force: Spatial) -> Spatial:
     """Return the rate of change of a momentum that is fixed to a moving body."""
     angular = cross(velocity.angular, force.angular) + cross(velocity.linear, force.linear)
     return Spatial(angular, cross(velocity.angular, force.linear))
 
 
-@formula
+@traced
 def point_acceleration(velocity: Spatial, acceleration: Spatial, offset: Vec3) -> Vec3:
     """Return the acceleration of the point of a body that lies at `offset`."""
     turning = cross(velocity.angular, motion_at(velocity, offset).linear)
@@ -276,7 +276,7 @@ class Inertia(NamedTuple):
 
     rotational: Symmetric
     moment: Vec3  # the mass times the offset of its centre
-    mass: Lanes
+    mass: Vec
 
     def __add__(self, other: "Inertia") -> "Inertia":  # type: ignore[override]
         rotational = self.rotational + other.rotational
@@ -287,8 +287,8 @@ class Inertia(NamedTuple):
         return Spatial(angular, motion.linear * self.mass + cross(motion.angular, self.moment))
 
 
-@formula
-def inertia_of(mass: Lanes, principal: Vec3, axes: Axes, centre: Vec3) -> Inertia:
+@traced
+def inertia_of(mass: Vec, principal: Vec3, axes: Axes, centre: Vec3) -> Inertia:
     """Return a body's inertia about the point from which its centre of mass is at `centre`."""
     own = outer(axes.x, principal.x) + outer(axes.y, principal.y) + outer(axes.z, principal.z)
     (xx, yy, zz), off = outer(centre, mass)
@@ -311,8 +311,8 @@ class Stiffness(NamedTuple):
         return Spatial(angular, self.linear @ motion.linear + into(self.mixed, motion.angular))
 
 
-@formula
-def stiffness_along(force: Spatial, weight: Lanes) -> Stiffness:
+@traced
+def stiffness_along(force: Spatial, weight: Vec) -> Stiffness:
     """Return a force times its transpose, weighted."""
     torque = force.angular * weight
     (x, y, z) = force.linear

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.plan import Plan
+from worldbatch.runtime.memory import MemoryPlan
 
 Array = NDArray[Any]
 
@@ -47,7 +47,7 @@ class Engine(Protocol):
     """Takes arguments that have been checked."""
 
     mj: Any
-    plan: Plan
+    plan: MemoryPlan
 
     def field(self, name: str, columns: slice | None = None) -> Any:
         """Return a new view of one of `Simulation`'s attributes, `[worlds, ...]`."""

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.core import machine
-from worldbatch.core.errors import InputError, require
-from worldbatch.core.plan import Buffer, Plan
 from worldbatch.rigid.arguments import check_controls
 from worldbatch.rigid.engine import MASSES, Array, Contacts, Hits
 from worldbatch.rigid.model.source import MjModel, is_disabled, mujoco
 from worldbatch.rigid.solver_warnings import WARNINGS
+from worldbatch.runtime.memory import Buffer, MemoryPlan
+from worldbatch.util import machine
+from worldbatch.util.errors import InputError, require
 
 _OUTPUTS = ("qacc", "xpos", "xquat", "site_xpos", "site_xquat", "actuator_force", "sensordata")
 _GAINS = ("actuator_gainprm", "actuator_biasprm")
@@ -175,7 +175,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_keep_inherited_batches)
 
 
-def _plan(mj: MjModel, worlds: int, threads: int) -> Plan:
+def _plan(mj: MjModel, worlds: int, threads: int) -> MemoryPlan:
     """The batch allocates for itself, so this is an estimate."""
     data = mujoco.MjData(mj)
     state = mujoco.mj_stateSize(mj, mujoco.mjtState.mjSTATE_INTEGRATION)
@@ -186,7 +186,7 @@ def _plan(mj: MjModel, worlds: int, threads: int) -> Plan:
         "each thread's MjData": (threads, (data.nbuffer + data.narena) // 8),
     }
     buffers = (Buffer(name, shape, "float64", 8 * prod(shape)) for name, shape in shapes.items())
-    return Plan(worlds, worlds, tuple(buffers))
+    return MemoryPlan(worlds, worlds, tuple(buffers))
 
 
 def _list_contacts(model: MjModel, data: Any) -> Array:

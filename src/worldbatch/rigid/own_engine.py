@@ -5,13 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.core import blocks, snapshot
-from worldbatch.core.cpu.runner import CpuRunner
-from worldbatch.core.cpu.vectors import WIDTH
-from worldbatch.core.cuda.device import Device
-from worldbatch.core.cuda.runner import CudaRunner
-from worldbatch.core.plan import Plan, buffers_of
-from worldbatch.core.runner import Runner
+from worldbatch.core import snapshot
+from worldbatch.jit import blocks
+from worldbatch.jit.lower_simd import WIDTH
 from worldbatch.rigid.arguments import check_controls
 from worldbatch.rigid.engine import MASSES, Array, Contacts, Hits
 from worldbatch.rigid.model.bodies import first_state, world_settings
@@ -24,6 +20,9 @@ from worldbatch.rigid.programs import ARTICULATED, SHARED, WITH_MATRIX, programs
 from worldbatch.rigid.solver_warnings import WARNINGS, SolverWarnings
 from worldbatch.rigid.stages.sensors import UNSUPPORTED
 from worldbatch.rigid.tables import RAYS_AT_ONCE, Data, Model
+from worldbatch.runtime.cuda.device import Device
+from worldbatch.runtime.instance import Instance
+from worldbatch.runtime.memory import MemoryPlan, buffers_of
 
 _ONE_A_WORLD = ("gravity", "diverged", *WARNINGS)
 _SOLVERS = {"matrix": WITH_MATRIX, "articulated": ARTICULATED}
@@ -45,7 +44,7 @@ class OwnEngine:
         threads = min(threads, -(-worlds // WIDTH))
         width = None if device else WIDTH
         values = {**compiled.values(worlds, width), **blocks.sizes(worlds, threads, width)}
-        self.plan = Plan(worlds, worlds, buffers_of({"model": Model, "data": Data}, values))
+        self.plan = MemoryPlan(worlds, worlds, buffers_of({"model": Model, "data": Data}, values))
         self.plan.check_for(device, memory_limit, option="worlds")
         self.mj = mj
         self.model = Model.allocate(values)
@@ -62,29 +61,35 @@ class OwnEngine:
             for name, launches in programs(mj, stages).items()
         }
         later = [name for name in every if not name.startswith(self._solver)]
-        self._runner: Runner = (
-            CudaRunner(device, self.model, self.data, {**every, **SHARED}, (*later, "all", "rays"))
-            if device
-            else CpuRunner(self.model, self.data, {**every, **SHARED}, threads, later=later)
+        if device:
+            later += ["all", "rays"]
+        self._instance = Instance.compile(
+            "simulation",
+            self.model,
+            self.data,
+            {**every, **SHARED},
+            device=device,
+            threads=threads,
+            later=later,
         )
 
     def field(self, name: str, columns: slice | None = None) -> Any:
         if name == "time":
-            self._runner.download(["steps"])
+            self._instance.sync(["steps"])
             return np.asarray(self._arrays["steps"][:, 0] * self.mj.opt.timestep)
         if name == "act":  # no actuator here has a state
             name = "ctrl"
             columns = slice(0)
         view = self._arrays[name][:, 0 if name in _ONE_A_WORLD else columns or slice(None)]
-        return self._runner.live(name, view)
+        return self._instance.runner.live(name, view)
 
     def assign(self, name: str, values: Array) -> None:
         if values.size:
             with np.errstate(over="ignore"):  # such a world diverges
                 self._arrays[name][:, 0 if name in _ONE_A_WORLD else slice(None)] = values
-            self._runner.upload([name])
+            self._instance.runner.upload([name])
             if self._on_gpu and name in MASSES:
-                self._runner.run("set_const")
+                self._instance.run("set_const")
                 self._choose_solver()
 
     def unread(self, sensors: Iterable[int]) -> list[str]:
@@ -95,7 +100,7 @@ class OwnEngine:
         if self._set_const():
             check_controls(self.field)
         if steps > 1:
-            self._runner.run(f"{self._solver} substep", steps - 1)
+            self._instance.run(f"{self._solver} substep", steps - 1)
         self._run_and_watch("step")
 
     def forward(self) -> None:
@@ -104,7 +109,7 @@ class OwnEngine:
 
     def _set_const(self) -> bool:
         """Return whether any input is unusual. A GPU is not waited for: its world diverges."""
-        self._runner.run("set_const")
+        self._instance.run("set_const")
         if self._on_gpu or not np.count_nonzero(self._arrays["needs_host"]):
             return False
         self._choose_solver()
@@ -112,7 +117,7 @@ class OwnEngine:
 
     def _choose_solver(self) -> None:
         """Change for good to the articulated solver once a world's own masses need it."""
-        self._runner.download(["unevenness"])
+        self._instance.sync(["unevenness"])
         unevenness = self._arrays["unevenness"]
         needy = unevenness > self.model.matrix_headroom
         # No solver helps a world beyond the headroom.
@@ -120,7 +125,7 @@ class OwnEngine:
             self._solver = "articulated"
 
     def _run_and_watch(self, program: str) -> None:
-        self._runner.run(f"{self._solver} {program}")
+        self._instance.run(f"{self._solver} {program}")
         if not self._on_gpu:
             self._warnings.watch()
 
@@ -130,12 +135,12 @@ class OwnEngine:
         for name, array in self.contents().items():
             if name not in settings:
                 array[worlds] = state.get(name, 0)
-                self._runner.upload([name])
+                self._instance.runner.upload([name])
 
     def contacts(self) -> Contacts:
         arrays = self._arrays
-        self._runner.download(("contact", "contact_push", "contact_count", "contact_pair"))
-        self._runner.download(WARNINGS)
+        self._instance.sync(("contact", "contact_push", "contact_count", "contact_pair"))
+        self._instance.sync(WARNINGS)
         self._warnings.watch()
         numbers = np.concatenate([arrays["contact"], arrays["contact_push"]], axis=2)
         return Contacts.of(
@@ -150,22 +155,20 @@ class OwnEngine:
             count = rays[some].shape[1]
             arrays["ray"][:, :count] = rays[some]
             arrays["ray_filter"][:] = count, ignored_body, np.packbits(groups, bitorder="little")[0]
-            self._runner.upload(("ray", "ray_filter"))
-            self._runner.run("rays")
-            self._runner.download(("ray_distance", "ray_geom"))
+            self._instance.runner.upload(("ray", "ray_filter"))
+            self._instance.run("rays")
+            self._instance.sync(("ray_distance", "ray_geom"))
             hits.distance[some] = arrays["ray_distance"][:, :count]
             hits.geom[some] = arrays["ray_geom"][:, :count]
         return hits
 
     def contents(self) -> dict[str, Array]:
-        self._runner.download(names := snapshot.kept_names(self.data))
+        self._instance.sync(names := snapshot.kept_names(self.data))
         return {name: self._arrays[name] for name in names}
 
     def take(self, contents: dict[str, Array]) -> None:
-        for name, content in contents.items():
-            self._arrays[name][...] = content
-        self._runner.upload(contents)
+        self._instance.write(**contents)
         self._choose_solver()
 
     def close(self) -> None:
-        self._runner.close()
+        self._instance.close()

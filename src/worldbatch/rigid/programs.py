@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from worldbatch.core.runner import Programs
-from worldbatch.core.stage import Launch, Stage, per_block
+from worldbatch.jit.stage import Launch, Stage, per_block
 from worldbatch.rigid.collision.culling import find_candidates
 from worldbatch.rigid.collision.narrow import find_contacts
 from worldbatch.rigid.collision.rays import cast_rays
@@ -29,6 +28,7 @@ from worldbatch.rigid.stages.matrices import find_pattern
 from worldbatch.rigid.stages.restarts import check_state, screen_inputs
 from worldbatch.rigid.stages.rows import prepare_rows
 from worldbatch.rigid.stages.solver import solve_constraints
+from worldbatch.runtime.runner import Programs
 
 REPORT = (reports.report_poses, reports.report_forces)
 SENSE = (

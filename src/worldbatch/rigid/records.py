@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from worldbatch.core.lanes import Lanes
+from worldbatch.jit.simd import Vec
 from worldbatch.rigid.algebra import Vec3
 
 # These three are numbered as in MuJoCo.
@@ -14,8 +14,8 @@ FRICTION_LOSS, LIMIT, BALL_LIMIT, COUPLING, CONNECT = range(5)  # of a constrain
 
 
 class Range(NamedTuple):
-    low: Lanes
-    high: Lanes
+    low: Vec
+    high: Vec
 
 
 class Push(NamedTuple):
@@ -28,30 +28,30 @@ class Push(NamedTuple):
 class Softness(NamedTuple):
     """How a constraint yields: MuJoCo's `solref` as a spring and damper, and its `solimp`."""
 
-    stiffness: Lanes
-    damping: Lanes
+    stiffness: Vec
+    damping: Vec
     impedance: Range  # at no violation, and from `width` on
-    width: Lanes
-    midpoint: Lanes
-    power: Lanes
+    width: Vec
+    midpoint: Vec
+    power: Vec
 
 
 class Row(NamedTuple):
     """A constraint whose force is `-weight * residual`, kept within `force`."""
 
-    weight: Lanes
+    weight: Vec
     force: Range
 
 
 class Cone(NamedTuple):
     """What the solver knows of a contact, in coordinates that friction has scaled."""
 
-    weight: Lanes  # of the normal, or of each edge of a pyramid
-    sticking: Lanes  # of an elliptic cone's other directions, while it sticks
-    sliding: Lanes  # of the distance to an elliptic cone's surface, while it slides
-    dimensions: Lanes
-    damping: Lanes
-    friction_damping: Lanes
+    weight: Vec  # of the normal, or of each edge of a pyramid
+    sticking: Vec  # of an elliptic cone's other directions, while it sticks
+    sliding: Vec  # of the distance to an elliptic cone's surface, while it slides
+    dimensions: Vec
+    damping: Vec
+    friction_damping: Vec
 
 
 class Bound(NamedTuple):
@@ -59,29 +59,29 @@ class Bound(NamedTuple):
 
     centre: Vec3
     half: Vec3  # from the centre to an end; the normal of a plane or a heightfield
-    radius: Lanes
+    radius: Vec
 
 
 class Separator(NamedTuple):
     """A direction along which the geoms of a pair once lay apart."""
 
-    pair: Lanes  # plus one, so that zero names none
+    pair: Vec  # plus one, so that zero names none
     in_first: Vec3  # the direction, in the frame of each geom's body
     in_second: Vec3
-    extent: Lanes  # how far the two geoms reach toward each other from their centres
+    extent: Vec  # how far the two geoms reach toward each other from their centres
 
 
 class Touch(NamedTuple):
     position: Vec3  # halfway between the surfaces
     normal: Vec3  # from the first geom to the second
-    distance: Lanes  # negative where they overlap
+    distance: Vec  # negative where they overlap
 
 
 class Vertices(NamedTuple):
     """Indices, which float32 holds exactly."""
 
-    of_first: Lanes
-    of_second: Lanes
+    of_first: Vec
+    of_second: Vec
 
 
 class Corner(NamedTuple):
@@ -94,18 +94,18 @@ class Corner(NamedTuple):
 
 class Plane(NamedTuple):
     normal: Vec3
-    offset: Lanes
+    offset: Vec
 
 
 class Grid(NamedTuple):
     """How a heightfield, or a coarser map of it, lies in its geom's frame."""
 
-    half_x: Lanes
-    half_y: Lanes
-    cell_x: Lanes
-    cell_y: Lanes
-    bottom: Lanes
-    top: Lanes
+    half_x: Vec
+    half_y: Vec
+    cell_x: Vec
+    cell_y: Vec
+    bottom: Vec
+    top: Vec
 
 
 class Box(NamedTuple):

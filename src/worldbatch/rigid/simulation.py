@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import dataclasses
-import weakref
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
@@ -11,17 +10,17 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import ArrayLike
 
-from worldbatch.core import machine
-from worldbatch.core.cuda import open_device
-from worldbatch.core.errors import InputError
-from worldbatch.core.locks import ForkSafeLock
-from worldbatch.core.options import DeviceName, MemoryLimit, Positive, Settings, Threads
-from worldbatch.core.plan import Plan
 from worldbatch.rigid import arguments
 from worldbatch.rigid.engine import Array, Contacts, Engine, Hits
 from worldbatch.rigid.model.source import Source, index_of, read_model
 from worldbatch.rigid.mujoco_engine import MujocoEngine
 from worldbatch.rigid.own_engine import OwnEngine
+from worldbatch.runtime.cuda import open_device
+from worldbatch.runtime.instance import Resource
+from worldbatch.runtime.memory import MemoryPlan
+from worldbatch.util import checks, machine
+from worldbatch.util.errors import InputError
+from worldbatch.util.settings import DeviceName, MemoryLimit, Positive, Settings, Threads
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -69,7 +68,7 @@ class _Input(_Output):
     def __set__(self, simulation: "Simulation", value: ArrayLike) -> None:
         with simulation._using() as engine:
             shape = engine.field(self.name).shape
-            engine.assign(self.name, arguments.numbers(self.name, value, shape))
+            engine.assign(self.name, checks.broadcast(self.name, value, shape))
 
 
 class Simulation:
@@ -109,7 +108,7 @@ class Simulation:
     unconverged = _Output()
     diverged = _Output()
 
-    __slots__ = ("__weakref__", "_engine", "_lock", "_release", "model", "settings")
+    __slots__ = ("__weakref__", "_engine", "_resource", "model", "settings")
 
     def __init__(
         self,
@@ -136,12 +135,12 @@ class Simulation:
         if settings.engine == "mujoco" and settings.device != "cpu":
             raise InputError(f"engine='mujoco' does not run on device={settings.device!r}")
         sizes = settings.worlds, self.threads, settings.max_contacts, settings.memory_limit
-        self._engine: Engine | None = (
+        self._engine: Engine = (
             OwnEngine(copy.copy(self.model), *sizes, open_device(settings.device))
             if settings.engine == "worldbatch"
             else MujocoEngine(copy.copy(self.model), *sizes)
         )
-        self._lock, self._release = ForkSafeLock(), weakref.finalize(self, self._engine.close)
+        self._resource = Resource("simulation", self._engine.close)
         self.reset()
 
     @property
@@ -153,14 +152,14 @@ class Simulation:
         return self.settings.threads or machine.usable_cores()
 
     @property
-    def memory(self) -> Plan:
+    def memory(self) -> MemoryPlan:
         """Every buffer that was taken. It prints as a table."""
         with self._using() as engine:
             return engine.plan
 
     def step(self, n: int = 1) -> None:
         """Advance every world by `n` time steps. As in MuJoCo, outputs are from before the last."""
-        steps = arguments.count("n", n)
+        steps = checks.check_whole("n", n, least=0, most=2**31 - 1)
         with self._using() as engine:
             if steps:
                 engine.step(steps)
@@ -220,9 +219,10 @@ class Simulation:
 
     def close(self) -> None:
         """Free the threads and the memory. Arrays already handed out stay valid."""
-        with self._lock:
-            self._release()
-            self._engine = None
+        with self._resource.lock:
+            if self._resource.is_open:
+                self._resource.close()
+                del self._engine
 
     def __enter__(self) -> Self:
         return self
@@ -251,7 +251,6 @@ class Simulation:
 
     @contextlib.contextmanager
     def _using(self) -> Iterator[Engine]:
-        with self._lock:
-            if self._engine is None:
-                raise InputError("the simulation is closed")
+        with self._resource.lock:
+            self._resource.require_open()
             yield self._engine

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldbatch.core.errors import require
 from worldbatch.rigid.engine import Array
 from worldbatch.rigid.model.source import MjModel
 from worldbatch.rigid.records import FREE
 from worldbatch.rigid.simulation import Simulation
+from worldbatch.util.errors import require
 
 _HELD = 10  # steps for which a control is held
 # controls in a round

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.cpu.compiler import host_kernel
-from worldbatch.core.stage import stage
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.stage import stage
 from worldbatch.view.shapes import Floats
 
 Pixels = NDArray[np.uint8]

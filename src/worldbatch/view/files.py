@@ -11,8 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from worldbatch.core.errors import Error, InputError, require
-from worldbatch.core.files import Draft
+from worldbatch.util.errors import Error, InputError, require
+from worldbatch.util.files import AtomicFile
 from worldbatch.view.frames import Frame
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
@@ -41,7 +41,7 @@ def checked_fps(fps: float) -> float:
 def save_picture(frame: Frame, path: str | os.PathLike[str]) -> None:
     """Write a frame as .png, .jpg or .webp."""
     image = require("PIL.Image", "view").fromarray(_checked(frame))
-    draft = Draft(path, PICTURE_SUFFIXES)
+    draft = AtomicFile(path, PICTURE_SUFFIXES)
     encoded = io.BytesIO()
     encoded.name = draft.path.name  # which tells Pillow the format
     image.save(encoded, quality=92)
@@ -63,7 +63,7 @@ class Video:
         require("PIL", "view")  # the frames will need it, and now is the time to say so
         self.path = Path(path)
         self._program: str = require("imageio_ffmpeg", "view").get_ffmpeg_exe()
-        self._draft = Draft(path, _ENCODERS)
+        self._draft = AtomicFile(path, _ENCODERS)
         self._folder = self._draft.path.parent
         self._encoder: subprocess.Popen[bytes] | None = None
         # A pipe holds a fraction of a frame, so a thread feeds it while the next one is drawn.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import InputError, MissingExtraError, require
+from worldbatch.util.errors import InputError, MissingExtraError, require
 from worldbatch.view import oblique, top_down
 from worldbatch.view.shapes import Camera, Colour, Oblique, Picture, Shape
 

@@ -5,8 +5,8 @@ import weakref
 from typing import TYPE_CHECKING, Any, Self
 
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.errors import Error, InputError
-from worldbatch.core.locks import ForkSafeLock
+from worldbatch.util.errors import Error, InputError
+from worldbatch.util.locks import ForkSafeLock
 from worldbatch.view.files import checked_fps
 from worldbatch.view.frames import Frames
 from worldbatch.view.replay import require_browser

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.cpu.compiler import host_kernel
+from worldbatch.jit.compiler import host_kernel
 from worldbatch.view import brushes
 from worldbatch.view.shapes import Floats, Oblique, Solid
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.cpu.compiler import host_kernel
-from worldbatch.core.stage import stage
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.stage import stage
 from worldbatch.view.meshes import paint_solids
 from worldbatch.view.shapes import Boxes, Floats, Oblique, Shape, Solid
 from worldbatch.view.solids import EDGE_SHADE, FACES, corners

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from typing import Self
 
-from worldbatch.core.errors import InputError, require
-from worldbatch.core.files import Draft
+from worldbatch.util.errors import InputError, require
+from worldbatch.util.files import AtomicFile
 from worldbatch.view.files import checked_fps
 from worldbatch.view.shapes import Picture
 
@@ -34,7 +34,7 @@ class Replay:
     def __init__(self, path: str | os.PathLike[str], fps: float) -> None:
         self.fps = checked_fps(fps)
         require_browser()
-        self._draft = Draft(path, (".html", ".htm"))
+        self._draft = AtomicFile(path, (".html", ".htm"))
         self._pictures: list[Picture] = []
 
     def __enter__(self) -> Self:

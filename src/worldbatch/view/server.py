@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import rich
 import viser
 
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 HOST = "127.0.0.1"
 

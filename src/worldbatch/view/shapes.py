@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 Floats = NDArray[np.float64]
 Colour = tuple[int, ...]

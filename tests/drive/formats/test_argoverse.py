@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from tests.drive.formats.writers import argoverse_columns, argoverse_map, write_argoverse
-from worldbatch.core.errors import InputError
 from worldbatch.drive.formats import argoverse
 from worldbatch.drive.formats.ground import ground_under
 from worldbatch.drive.formats.outlines import outline
 from worldbatch.drive.loading import load_scenes
 from worldbatch.drive.roads import Road, RoadType
+from worldbatch.util.errors import InputError
 
 
 def box(left, bottom, right, top, z=0.0):

@@ -4,9 +4,9 @@ import re
 import pytest
 
 from tests.drive.scene_files import as_older, make_document
-from worldbatch.core.errors import InputError
 from worldbatch.drive.formats.contents import features_of
 from worldbatch.drive.loading import load_scenes
+from worldbatch.util.errors import InputError
 
 
 def raised(objects_z, roads_z):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tests.drive.formats.writers import puffer_map, words
-from worldbatch.core.errors import InputError
 from worldbatch.drive.loading import load_scenes
 from worldbatch.drive.roads import LightState, RoadType
+from worldbatch.util.errors import InputError
 
 LAYOUTS = ["v1", "v2", "v2b", "v3"]
 

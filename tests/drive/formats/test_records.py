@@ -9,11 +9,11 @@ import pytest
 from tests.drive.formats import writers
 from tests.drive.formats.writers import encode, header, puffer_map, scenario, shard
 from tests.drive.scene_files import make_document
-from worldbatch.core import machine
-from worldbatch.core.errors import InputError, MissingExtraError, OutOfMemory
 from worldbatch.drive.formats import list_records, read_record
 from worldbatch.drive.formats.contents import FEATURES, features_of
 from worldbatch.drive.loading import find_records, load_scenes
+from worldbatch.util import machine
+from worldbatch.util.errors import InputError, MissingExtraError, OutOfMemory
 
 PAYLOADS = [encode(scenario(name)) for name in "abcd"]
 RECORD = len(shard(PAYLOADS[0]))

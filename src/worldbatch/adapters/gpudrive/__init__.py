@@ -1,6 +1,6 @@
 """GPUDrive's Python interface, on top of `preset="gpudrive"`. It needs the extra `train`."""
 
-from worldbatch.core.errors import require
+from worldbatch.util.errors import require
 
 require("torch", "train")
 

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from worldbatch.adapters.gpudrive.config import EnvConfig
 from worldbatch.adapters.peer_settings import pick
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 _UNCLIPPED = 64.0  # beyond any car's means, and a power of two, so that scaling by it is exact
 _STATE_WIDTH = 10  # x, y, z, heading, then the linear and the angular velocity

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 from worldbatch.adapters.peer_scenes import Indices, by_scene, cast_of, first_for_policy, logged
-from worldbatch.core.errors import InputError
 from worldbatch.drive import DriveEnv, Scene, load_scenes
 from worldbatch.drive.fields import Floats
+from worldbatch.util.errors import InputError
 
 UNSEEN = -1e4  # what GPUDrive's files hold where a log is not valid
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from worldbatch.adapters.gpudrive.config import EnvConfig
 from worldbatch.adapters.peer_settings import pick, weight
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 _TERMS = "collision", "goal_achieved", "off_road"
 # Shares of the sternest penalties, and of the highest reward for a goal.

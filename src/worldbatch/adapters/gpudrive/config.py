@@ -10,8 +10,8 @@ import torch
 
 from worldbatch.adapters.gpudrive.absent import SETTINGS
 from worldbatch.adapters.peer_settings import checked, not_offered, pick
-from worldbatch.core.errors import InputError
-from worldbatch.drive.fields import check_whole
+from worldbatch.util.checks import check_whole
+from worldbatch.util.errors import InputError
 
 
 def _grid(largest: float, count: int) -> Callable[[], torch.Tensor]:

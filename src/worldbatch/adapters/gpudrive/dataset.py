@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from worldbatch.core.errors import InputError
-from worldbatch.drive.fields import check_whole
+from worldbatch.util.checks import check_whole
+from worldbatch.util.errors import InputError
 
 _MOST_WORLDS = 2**20
 

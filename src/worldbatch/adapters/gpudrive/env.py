@@ -22,9 +22,9 @@ from worldbatch.adapters.gpudrive.figures import Visualizer
 from worldbatch.adapters.gpudrive.observations import assemble
 from worldbatch.adapters.peer_scenes import without
 from worldbatch.adapters.peer_settings import not_offered, pick, weight
-from worldbatch.core.errors import Error, InputError
 from worldbatch.drive import DriveEnv, Scene
-from worldbatch.drive.fields import check_whole
+from worldbatch.util.checks import check_whole
+from worldbatch.util.errors import Error, InputError
 
 _EVENTS = "collided", "reached_goal", "off_road"  # in the order of their weights
 _GOAL = _EVENTS.index("reached_goal")

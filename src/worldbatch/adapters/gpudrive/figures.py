@@ -15,10 +15,10 @@ from worldbatch.adapters.gpudrive.batch import Batch
 from worldbatch.adapters.gpudrive.config import RenderConfig, RenderMode
 from worldbatch.adapters.gpudrive.observations import units
 from worldbatch.adapters.peer_settings import not_offered
-from worldbatch.core.errors import Error, InputError, require
 from worldbatch.drive import Agents, drawing
 from worldbatch.drive.drawing import streets
 from worldbatch.drive.fields import Floats
+from worldbatch.util.errors import Error, InputError, require
 from worldbatch.view import Boxes, Discs, Lines, Oblique, Picture, Shape, TopDown, files, frames
 
 _PIXELS_AN_INCH = 100

@@ -11,11 +11,11 @@ from worldbatch.adapters.peer_scenes import by_scene, first_for_policy, logged
 from worldbatch.adapters.peer_settings import checked, not_offered, pick, weight
 from worldbatch.adapters.pufferdrive.logs import Array, Log, Tally, pooled
 from worldbatch.adapters.pufferdrive.maps import Maps
-from worldbatch.core.errors import InputError
 from worldbatch.core.spaces import batched
 from worldbatch.drive import Agents, DriveEnv
-from worldbatch.drive.fields import check_whole
 from worldbatch.drive.scene import TIME_STEP
+from worldbatch.util.checks import check_whole
+from worldbatch.util.errors import InputError
 from worldbatch.view import frames
 
 _NATIVE = 'worldbatch.make("drive", preset="pufferdrive")'

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from worldbatch.adapters.peer_scenes import Indices, cast_of, without
-from worldbatch.core.errors import InputError
 from worldbatch.drive import Scene
-from worldbatch.drive.fields import check_whole
 from worldbatch.drive.loading import Entry, find_records, load_scenes
+from worldbatch.util.checks import check_whole
+from worldbatch.util.errors import InputError
 
 
 class Maps:

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from worldbatch.adapters.weights import networks
 from worldbatch.adapters.weights.networks import GPUDriveNetwork, PeerNetwork, PufferDriveNetwork
-from worldbatch.core.errors import InputError
 from worldbatch.learn.tensors import read_safetensors
+from worldbatch.util.errors import InputError
 
 _MOST_BYTES = 2**28  # the peers' files have a few million
 _MOST_CHANNELS = 2048  # a pickle can make a tensor of any size from one number

@@ -11,16 +11,16 @@ from gymnasium.spaces import Discrete
 from gymnasium.vector import VectorEnv
 
 from worldbatch.adapters.weights.networks import ACTIONS, PeerNetwork
-from worldbatch.core.errors import InputError
 from worldbatch.core.layout import Layout
-from worldbatch.core.options import overridden
-from worldbatch.core.resets import checked_seed
 from worldbatch.drive import DriveEnv, DriveOptions
 from worldbatch.drive.presets.blueprint import PEERS
 from worldbatch.learn.checkpoint import Manifest
 from worldbatch.learn.interface import Actions, Interface
 from worldbatch.learn.policy import attached
 from worldbatch.learn.tensors import as_tensor, like
+from worldbatch.util.checks import check_seed
+from worldbatch.util.errors import InputError
+from worldbatch.util.settings import overridden
 
 logger = logging.getLogger("worldbatch")
 
@@ -58,7 +58,7 @@ class PeerPolicy:
 
     def reset(self, seed: int = 0) -> None:
         """Restart the stream that actions are drawn from, and the recurrent state."""
-        self._generator.manual_seed(checked_seed(seed) % 2**64)
+        self._generator.manual_seed(check_seed(seed) % 2**64)
         self._memory = torch.zeros(0, self.network.memory_width)
 
     @torch.no_grad()

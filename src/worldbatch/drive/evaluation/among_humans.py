@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.evaluation.batches import Batches
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.scene import Scene
+from worldbatch.util.errors import InputError
 
 _WORLDS = 128  # in a batch, which is few because each holds a copy of a whole scene
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from worldbatch.core.cpu.compiler import host_kernel
 from worldbatch.drive.fields import Floats, Integers
 from worldbatch.drive.roads import RoadType
 from worldbatch.drive.scene import Scene
+from worldbatch.jit.compiler import host_kernel
 
 _RUN = 32  # segments that share a bounding box, and are passed over together
 

@@ -4,13 +4,13 @@ import difflib
 import logging
 from dataclasses import replace
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.evaluation.batches import Batches, World
 from worldbatch.drive.formats import Record
 from worldbatch.drive.loading import Entry, find_records
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.supply import each_scene
+from worldbatch.util.errors import InputError
 
 logger = logging.getLogger("worldbatch")
 

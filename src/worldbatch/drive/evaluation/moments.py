@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.agents import Agents
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.fields import Flags
+from worldbatch.util.errors import InputError
 
 
 @dataclass(frozen=True)

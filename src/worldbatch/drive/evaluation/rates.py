@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldbatch.core.scoring import means_of
-from worldbatch.core.table import Ints
+from worldbatch.core.metrics import means_of
 from worldbatch.drive.evaluation.batches import World
 from worldbatch.drive.fields import Floats
 from worldbatch.drive.scoring import DriveScorer
+from worldbatch.jit.tables import Ints
 
 
 @dataclass(frozen=True)

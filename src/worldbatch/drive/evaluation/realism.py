@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.agents import Agents
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.evaluation.distances import Edges, spacings
@@ -18,6 +17,7 @@ from worldbatch.drive.evaluation.distributions import Comparison, HistogramPair
 from worldbatch.drive.evaluation.moments import Moment
 from worldbatch.drive.fields import Floats
 from worldbatch.drive.scene import TIME_STEP
+from worldbatch.util.errors import InputError
 
 # Steps across which motion is differenced. Across one, the acceleration of a log is mostly noise.
 _SPAN = 5

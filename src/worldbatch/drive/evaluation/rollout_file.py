@@ -10,12 +10,12 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import Error, require
-from worldbatch.core.files import Draft, writing
-from worldbatch.core.text import csv_cell
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.evaluation.batches import World
 from worldbatch.drive.evaluation.moments import Moment
+from worldbatch.util.errors import Error, require
+from worldbatch.util.files import AtomicFile, writing
+from worldbatch.util.text import csv_cell
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
@@ -88,7 +88,7 @@ class RolloutFile:
         self._held_lines = 0
         self._is_open = False
         with contextlib.ExitStack() as stack, writing(self.path):
-            draft = stack.enter_context(Draft(path, _FORMATS))
+            draft = stack.enter_context(AtomicFile(path, _FORMATS))
             self._table = _FORMATS[self.path.suffix.lower()](draft.path)
             stack.callback(self._table.close)
             self._cleanup = stack.pop_all()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from worldbatch.core.errors import Error, InputError
 from worldbatch.drive.env import DriveEnv
 from worldbatch.drive.evaluation.among_humans import AmongHumans
 from worldbatch.drive.evaluation.batches import Batches
@@ -14,6 +13,7 @@ from worldbatch.drive.evaluation.realism import Realism, RealismMeter
 from worldbatch.drive.evaluation.rollout_file import RolloutFile
 from worldbatch.drive.fields import Flags, Floats
 from worldbatch.drive.options import DriveOptions
+from worldbatch.util.errors import Error, InputError
 
 
 class Survey:

@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.formats import (
     argoverse,
     argoverse_map,
@@ -23,6 +22,7 @@ from worldbatch.drive.formats import (
 from worldbatch.drive.formats.files import ForeignFileError
 from worldbatch.drive.formats.wire import Messages
 from worldbatch.drive.scene import Scene
+from worldbatch.util.errors import InputError
 
 __all__ = ["ForeignFileError", "Record", "list_records", "read_record"]
 

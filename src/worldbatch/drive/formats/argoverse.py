@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import InputError, require
 from worldbatch.drive.fields import Integers
 from worldbatch.drive.formats import argoverse_map, argoverse_pairs, files
 from worldbatch.drive.formats.ground import ground_under
 from worldbatch.drive.limits import check_limit, check_logs
 from worldbatch.drive.roads import Road
 from worldbatch.drive.scene import USUAL_SIZE, ObjectType, Scene
+from worldbatch.util.errors import InputError, require
 
 MAX_ROWS = 100_000  # 900 objects that are seen throughout
 MAX_TABLE_BYTES = 64 * 2**20  # uncompressed

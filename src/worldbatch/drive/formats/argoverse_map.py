@@ -9,14 +9,15 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from worldbatch.core.errors import InputError
-from worldbatch.drive.fields import MAX_COORDINATE, Floats, check_magnitude
+from worldbatch.drive.fields import MAX_COORDINATE, Floats
 from worldbatch.drive.formats import json_text
 from worldbatch.drive.formats.files import read_bytes
 from worldbatch.drive.formats.json_text import Id, Point
 from worldbatch.drive.formats.outlines import outline
 from worldbatch.drive.limits import check_limit
 from worldbatch.drive.roads import BIKE_LANE, Road, RoadFields, RoadType, split_roads
+from worldbatch.util.checks import check_magnitude
+from worldbatch.util.errors import InputError
 
 MAX_MAP_POINTS = 50_000
 

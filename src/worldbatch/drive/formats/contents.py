@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from worldbatch.core.errors import InputError, unknown
 from worldbatch.drive.scene import Scene
+from worldbatch.util.errors import InputError, unknown
 
 
 class _Feature(NamedTuple):

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import Flags, Floats, Integers
 from worldbatch.drive.limits import MAX_ROADS, MAX_STATES, check_limit
 from worldbatch.drive.roads import Light, LightState, Road, RoadType, split_lights
 from worldbatch.drive.scene import TIME_STEP, ObjectType
+from worldbatch.util.errors import InputError
 
 # The type and subtype for each code of `roadgraph_samples/type`, and of `map_element_id`.
 MAP_ELEMENTS = {

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 MAX_FILE_BYTES = 256 * 2**20  # after decompression; a Waymo scene takes a few megabytes
 

@@ -8,14 +8,15 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from worldbatch.core.errors import InputError, unknown
-from worldbatch.drive.fields import Flags, Floats, member
+from worldbatch.drive.fields import Flags, Floats
 from worldbatch.drive.formats import conventions, json_text
 from worldbatch.drive.formats.files import ForeignFileError, read_bytes
 from worldbatch.drive.formats.json_text import Id, Point, to_array
 from worldbatch.drive.limits import MAX_POINTS, MAX_ROADS, check_limit, check_logs
 from worldbatch.drive.roads import Light, LightState, Road, RoadFields, RoadType, split_roads
 from worldbatch.drive.scene import USUAL_SIZE, ObjectType, Scene
+from worldbatch.util.checks import member
+from worldbatch.util.errors import InputError, unknown
 
 _OBJECT_TYPES = {
     "vehicle": ObjectType.VEHICLE,

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from worldbatch.core.cpu.compiler import host_kernel
 from worldbatch.drive.fields import Flags, Floats
 from worldbatch.drive.formats.outlines import nearest_on
 from worldbatch.drive.roads import Road, RoadType
+from worldbatch.jit.compiler import host_kernel
 
 # Where roads cross at two levels, a track stays on its own. Both add to a squared distance.
 _ACROSS_COST = 25.0  # for a road at right angles to the heading

@@ -8,9 +8,9 @@ from typing import Annotated, TypeVar
 import msgspec
 import numpy as np
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import Floats
 from worldbatch.drive.limits import check_limit
+from worldbatch.util.errors import InputError
 
 MAX_VALUES = 5_000_000  # a Waymo scene has some 200,000
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from worldbatch.core.cpu.compiler import host_kernel
-from worldbatch.core.stage import stage
 from worldbatch.drive.fields import Flags, Floats, Integers
 from worldbatch.drive.limits import check_limit
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.stage import stage
 
 MAX_SIDES = 20_000  # of all polygons; the work grows with the square
 

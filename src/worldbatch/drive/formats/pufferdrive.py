@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import MAX_COORDINATE
 from worldbatch.drive.formats import conventions, pufferdrive_v3
 from worldbatch.drive.formats.files import ForeignFileError, read_bytes, read_head
@@ -16,6 +15,7 @@ from worldbatch.drive.formats.words import Words
 from worldbatch.drive.limits import MAX_OBJECTS, MAX_POINTS, MAX_ROADS, MAX_STATES
 from worldbatch.drive.roads import RoadFields, RoadType
 from worldbatch.drive.scene import Scene
+from worldbatch.util.errors import InputError
 
 _ROAD_TYPES = {4 + kind: kind for kind in RoadType}  # lane, line, edge, stop sign and so on
 _SCENARIO_ID_BYTES = 16

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import MAX_SPEED
 from worldbatch.drive.formats import conventions
 from worldbatch.drive.formats.pufferdrive_parts import Parts, Singles, Track
@@ -17,6 +16,7 @@ from worldbatch.drive.limits import (
     MAX_STATES,
 )
 from worldbatch.drive.roads import Light, LightState, RoadFields, RoadType
+from worldbatch.util.errors import InputError
 
 # The type and subtype for each code. Waymo has no subtype for a bus lane, which is 4.
 _ROAD_TYPES = {

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from worldbatch.core.errors import InputError, require
 from worldbatch.drive.formats import files
 from worldbatch.drive.limits import check_limit
+from worldbatch.util.errors import InputError, require
 
 MAX_RECORD_BYTES = 64 * 2**20  # a Waymo scene takes about one, and several with its lidar
 MAX_RECORDS = 100_000  # in one file

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.fields import Flags, Integers
 from worldbatch.drive.formats import conventions, tfrecord
 from worldbatch.drive.formats.wire import DELIMITED, Messages, Schema
 from worldbatch.drive.limits import MAX_POINTS, MAX_ROADS, check_limit, check_logs
 from worldbatch.drive.roads import Light, Road, RoadFields, split_roads
 from worldbatch.drive.scene import Scene
+from worldbatch.util.errors import InputError
 
 _MAX_FEATURES = 10_000
 _PERIODS = ("past", "current", "future")

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
-from worldbatch.drive.fields import MAX_SPEED, Integers, is_within
+from worldbatch.drive.fields import MAX_SPEED, Integers
 from worldbatch.drive.formats import conventions
 from worldbatch.drive.formats.wire import DELIMITED, FIXED64, VARINT, Messages, Schema
 from worldbatch.drive.limits import (
@@ -19,6 +18,8 @@ from worldbatch.drive.limits import (
 )
 from worldbatch.drive.roads import Light, Road, RoadFields, RoadType, split_roads
 from worldbatch.drive.scene import Scene
+from worldbatch.util.checks import is_within
+from worldbatch.util.errors import InputError
 
 _MILE_AN_HOUR = 0.44704  # metres a second
 

@@ -11,11 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.cpu.compiler import host_kernel
-from worldbatch.core.errors import InputError
-from worldbatch.core.stage import stage
 from worldbatch.drive.fields import Flags, Integers
 from worldbatch.drive.limits import check_limit
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.stage import stage
+from worldbatch.util.errors import InputError
 
 Bytes = NDArray[np.uint8]
 # For each field's name, its number and its kind: a key of `_WIRE_TYPES`, or a message's schema.

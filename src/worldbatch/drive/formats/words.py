@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.limits import check_limit
+from worldbatch.util.errors import InputError
 
 
 class Words:

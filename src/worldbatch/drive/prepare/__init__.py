@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare.cast import Cast, Rules, cast
 from worldbatch.drive.prepare.derived import DERIVED
@@ -23,6 +22,7 @@ from worldbatch.drive.prepare.roadmap import has_heights, road_tables
 from worldbatch.drive.presets.casts import CASTS
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.tables import SHORTEST_LANES, STARTS, SceneTables
+from worldbatch.util.errors import InputError
 
 # A field that has each size which scenes share out.
 _MEASURED = {field.dims[0]: name for name, field in SceneTables.fields.items()}

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 
-from worldbatch.core.errors import InputError, unknown
-from worldbatch.core.table import Bools, Ints
 from worldbatch.drive.geometry import box_touches_segment, boxes_touch, level_at, record
 from worldbatch.drive.options import Controlled, DriveOptions, Driver
 from worldbatch.drive.prepare.polylines import Indices, near_points
@@ -24,6 +22,8 @@ from worldbatch.drive.tables import (
     VEHICLE,
     SceneTables,
 )
+from worldbatch.jit.tables import Bools, Ints
+from worldbatch.util.errors import InputError, unknown
 
 _AT_ONCE = 64  # boxes that are tested together against all that is near any of them
 _ROUNDING = 1.0  # metres; more than float32 loses in any scene

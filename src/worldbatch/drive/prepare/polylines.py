@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.cpu.compiler import host_kernel
-from worldbatch.core.table import Bools, Floats
 from worldbatch.drive.geometry import nearest_share, squared_distance_to_segment
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.tables import Bools, Floats
 
 Indices = NDArray[np.intp]
 

@@ -13,10 +13,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.cpu.compiler import host_kernel
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Bools, Floats, Ints
 from worldbatch.drive.geometry import squared_distance_to_segment
 from worldbatch.drive.limits import MAX_TABLE, check_limit
 from worldbatch.drive.options import DriveOptions
@@ -30,6 +26,10 @@ from worldbatch.drive.tables import (
     SceneTables,
     Shorts,
 )
+from worldbatch.jit import simd
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Bools, Floats, Ints
 
 _CELL = 5.0  # metres
 _MARGIN = 5.0  # metres of grid beyond the roads
@@ -115,7 +115,7 @@ def grid_tables(tables: SceneTables, spec: GridSpec) -> dict[str, Any]:
         "grid_density": [1 / size],
         "grid_shape": [shape],
         "cells": cells,
-        "listed": np.concatenate([*pieces, np.zeros(lanes.PADDING, np.uint16)]),
+        "listed": np.concatenate([*pieces, np.zeros(simd.PADDING, np.uint16)]),
     }
 
 
@@ -135,7 +135,7 @@ def _jobs(segments: Floats, lane_count: int, spec: GridSpec, grid: _Grid) -> Ite
     for x, y in itertools.product(range(0, shape[0], _TILE), range(0, shape[1], _TILE)):
         own = numbers.reshape(shape)[x : x + _TILE, y : y + _TILE].ravel()
         members = near_points(segments, centres[own[[0, -1]]], farthest + size).astype(np.int32)
-        columns = np.zeros((4, len(members) + lanes.PADDING), f32)
+        columns = np.zeros((4, len(members) + simd.PADDING), f32)
         columns[0] = 1e18
         columns[:, : len(members)] = segments[members].T
         own_lanes = int(members.searchsorted(lane_count))
@@ -156,7 +156,7 @@ def _jobs(segments: Floats, lane_count: int, spec: GridSpec, grid: _Grid) -> Ite
 
 def _list_cells(job: _Job, cells: Ints, before: int) -> Iterator[Shorts]:
     """Yield a tile's lists in pieces, and note in `cells` where each starts."""
-    room = job.columns.shape[1] + lanes.PADDING
+    room = job.columns.shape[1] + simd.PADDING
     done = 0
     buffer = np.empty(_BUFFER, np.uint16)
     ranks = np.empty(job.shared_sight + 2, np.int32)
@@ -207,25 +207,25 @@ def _measure(job: _Job, scratch: _Scratch, cell: int) -> int:
     y = job.centres[cell, 1]
     columns = job.columns
     near = 0
-    for first in range(0, job.lane_count + job.edge_count, lanes.width()):
-        middle = lanes.load(columns, (0, first)), lanes.load(columns, (1, first))
-        segments = (*middle, lanes.load(columns, (2, first)), lanes.load(columns, (3, first)))
-        distance = lanes.sqrt(squared_distance_to_segment(x, y, segments)) * job.per_metre
-        lanes.store(scratch.distances, first, distance)
-        near += lanes.count(distance < f32(job.touch))
+    for first in range(0, job.lane_count + job.edge_count, simd.width()):
+        middle = simd.load(columns, (0, first)), simd.load(columns, (1, first))
+        segments = (*middle, simd.load(columns, (2, first)), simd.load(columns, (3, first)))
+        distance = simd.sqrt(squared_distance_to_segment(x, y, segments)) * job.per_metre
+        simd.store(scratch.distances, first, distance)
+        near += simd.count(distance < f32(job.touch))
     return near
 
 
 @stage
-def _within(scratch: _Scratch, first: int, end: int, limit: int) -> lanes.Lanes:
-    return (lanes.load(scratch.distances, first) < f32(limit)) & (lanes.indices(first) < end)
+def _within(scratch: _Scratch, first: int, end: int, limit: int) -> simd.Vec:
+    return (simd.load(scratch.distances, first) < f32(limit)) & (simd.indices(first) < end)
 
 
 @stage
 def _count(scratch: _Scratch, span: tuple[int, int], limit: int) -> int:
     count = 0
-    for first in range(span[0], span[1], lanes.width()):
-        count += lanes.count(_within(scratch, first, span[1], limit))
+    for first in range(span[0], span[1], simd.width()):
+        count += simd.count(_within(scratch, first, span[1], limit))
     return count
 
 
@@ -240,8 +240,8 @@ def _list_nearest(
     ranks = scratch.ranks
     while limit < sight and _count(scratch, span, limit) < wanted:
         limit = min(limit + limit // 2, sight)
-    for first in range(span[0], span[1], lanes.width()):
-        total += lanes.append_indices(found, total, first, _within(scratch, first, span[1], limit))
+    for first in range(span[0], span[1], simd.width()):
+        total += simd.append_indices(found, total, first, _within(scratch, first, span[1], limit))
     for rank in range(limit + 1):
         ranks[rank] = 0
     for index in range(total):

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.core.table import Floats
 from worldbatch.drive.lane_graph import link_lanes
 from worldbatch.drive.limits import MAX_INDEXED, check_limit
 from worldbatch.drive.prepare.frame import Frame
@@ -13,6 +12,7 @@ from worldbatch.drive.prepare.polylines import Indices, thin
 from worldbatch.drive.roads import BIKE_LANE, Road, RoadType
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.signals import Signals, find_signals
+from worldbatch.jit.tables import Floats
 
 # Metres by which thinned roads may stray, in the order of a scene's segments.
 _TOLERANCES = {

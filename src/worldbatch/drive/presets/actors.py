@@ -3,7 +3,6 @@
 from numpy import float32 as f32
 
 from worldbatch.core.episodes import IDLE, LIVE, STARTING, rows_of
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record
 from worldbatch.drive.presets.tables import FROZEN, NOWHERE, Model, State
 from worldbatch.drive.stages import starts
@@ -11,6 +10,7 @@ from worldbatch.drive.stages.bodies import add_car, first_body, logged_rows, put
 from worldbatch.drive.stages.logs import entries_at, find_entry, logged_body, logged_level
 from worldbatch.drive.stages.trips import take_logged_trip
 from worldbatch.drive.tables import UNUSED
+from worldbatch.jit.stage import stage
 
 
 @stage

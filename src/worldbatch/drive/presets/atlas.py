@@ -6,13 +6,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from worldbatch.core import lanes
 from worldbatch.drive.prepare.polylines import Indices
 from worldbatch.drive.presets.maps import Map
 from worldbatch.drive.presets.tables import NOWHERE, Model
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.supply.library import Library
 from worldbatch.drive.tables import DROPPED, SceneTables
+from worldbatch.jit import simd
 
 Order: TypeAlias = Callable[[SceneTables, Scene], Indices]
 Cutter: TypeAlias = Callable[[Scene, float], Map]
@@ -41,7 +41,7 @@ class Atlas:
             self._maps.append(_map_of(scene, cutter, thinning))
         self.nbytes = sum({id(each): each.nbytes for each in self._maps}.values())
         self.sizes = {
-            "pieces": sum(len(each.poses) for each in self._maps) + lanes.PADDING,
+            "pieces": sum(len(each.poses) for each in self._maps) + simd.PADDING,
             "squares": sum(len(each.square_starts) for each in self._maps),
         }
 

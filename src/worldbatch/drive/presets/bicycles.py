@@ -8,37 +8,37 @@ import math
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes, maths
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import Stage, stage
 from worldbatch.drive.presets.tables import Model, State
 from worldbatch.drive.stages import dynamics, experts
 from worldbatch.drive.stages.dynamics import FASTEST
 from worldbatch.drive.tables import STEP
+from worldbatch.jit import simd, trig
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import Stage, stage
 
-Wheels = tuple[Lanes, Lanes, Lanes]
+Wheels = tuple[Vec, Vec, Vec]
 
 
 @stage
-def gpudrive_wheels(steering: Lanes) -> Wheels:
+def gpudrive_wheels(steering: Vec) -> Wheels:
     """Only the tangent counts, so past a right angle the car steers the other way."""
-    cos, sin = dynamics.slip_of(maths.wrap_angle(steering))
+    cos, sin = dynamics.slip_of(trig.wrap_angle(steering))
     sin = -sin if cos < 0 else sin
     return abs(cos), sin, f32(2) * sin
 
 
 @stage
-def pufferdrive_wheels(steering: Lanes) -> Wheels:
+def pufferdrive_wheels(steering: Vec) -> Wheels:
     """The slip has a hyperbolic tangent where the geometry has an inverse one."""
-    cos, sin = maths.cos_sin(steering)
+    cos, sin = trig.cos_sin(steering)
     tangent = sin / cos
-    cos, sin = maths.cos_sin(f32(math.tanh(tangent * f32(0.5))))
+    cos, sin = trig.cos_sin(f32(math.tanh(tangent * f32(0.5))))
     return cos, sin, cos * tangent
 
 
 def _reader(wheels_of: Stage) -> Stage:
     @stage
-    def read_action(model: Model, state: State, row: int) -> tuple[Lanes, Wheels]:
+    def read_action(model: Model, state: State, row: int) -> tuple[Vec, Wheels]:
         if model.continuous:
             acceleration = dynamics.control(model, state, row, 0)
             cos, sin, turn = wheels_of(dynamics.control(model, state, row, 1))
@@ -74,7 +74,7 @@ def drive_gpudrive(model: Model, state: State, row: int) -> None:
 def drive_pufferdrive(model: Model, state: State, row: int) -> None:
     """Go at the new speed for the whole step, with the scaled length for a wheelbase."""
     acceleration, (cos, sin, turn) = _read_pufferdrive(model, state, row)
-    speed = lanes.clip(abs(state.speed[row]) + acceleration * STEP, -FASTEST, FASTEST)
+    speed = simd.clip(abs(state.speed[row]) + acceleration * STEP, -FASTEST, FASTEST)
     travel = speed * STEP
     dynamics.move(state, row, travel * cos, travel * sin, turn * travel / state.length[row], speed)
 

@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from worldbatch.core import lanes
 from worldbatch.core.episodes import is_live
 from worldbatch.core.layout import Part
-from worldbatch.core.stage import Launch, Stage, always, per_row, per_world
 from worldbatch.drive import blueprint, observations
 from worldbatch.drive.actions import DYNAMICS
 from worldbatch.drive.blueprint import DriveBlueprint
@@ -20,6 +18,8 @@ from worldbatch.drive.stages import gathering, rewards, starts, trips
 from worldbatch.drive.stages.judging import TERMINATIONS, is_doubtful, stop_offender
 from worldbatch.drive.supply.library import Library
 from worldbatch.drive.traffic import Traffic
+from worldbatch.jit import simd
+from worldbatch.jit.stage import Launch, Stage, always, per_row, per_world
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,7 +148,7 @@ def _values(options: DriveOptions) -> dict[str, int]:
         "starts_forward": options.dynamics == options.preset,
         "pedal_choices": 0,  # unless the dynamics are a peer's
         "road_slots": options.road_slots,
-        "sighted_pieces": options.road_slots + 2 * lanes.PADDING,
+        "sighted_pieces": options.road_slots + 2 * simd.PADDING,
     }
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from worldbatch.core.table import Bools
 from worldbatch.drive.prepare.cast import (
     Cast,
     Rules,
@@ -19,6 +18,7 @@ from worldbatch.drive.prepare.polylines import Indices
 from worldbatch.drive.presets.tables import FROZEN
 from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.drive.tables import EXPERT, REPLAYED, SELF_DRIVING, TO_PREDICT, SceneTables
+from worldbatch.jit.tables import Bools
 
 # Metres from its goal within which an object gets no row, whatever the goal's radius is.
 _GPUDRIVE_PARKED = 0.2

@@ -2,10 +2,7 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes, maths
-from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.layout import Feature
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import boxes_touch, magnitude, record, scaled
 from worldbatch.drive.presets.maps import GPUDRIVE_CODES
 from worldbatch.drive.presets.sight import Sight
@@ -15,11 +12,14 @@ from worldbatch.drive.stages.bodies import first_body, logged_rows, pose_of
 from worldbatch.drive.stages.collision import edge_body, touches_body, touches_other
 from worldbatch.drive.stages.judging import sternest_response
 from worldbatch.drive.tables import REMOVE, STOP, VEHICLE
+from worldbatch.jit import simd, trig
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 _STOP_SIGN = f32(GPUDRIVE_CODES[RoadType.STOP_SIGN])
 _PER_KILOMETRE = f32(1e-3)
 _PER_HUNDRED = f32(1e-2)
-_PER_TURN = f32(1) / maths.TWO_PI
+_PER_TURN = f32(1) / trig.TWO_PI
 
 
 @stage
@@ -29,9 +29,9 @@ def _pieces_of(model: Model, scene: int) -> tuple[int, int]:
 
 
 @stage
-def _squared_distances(model: Model, first: int, pose: Records) -> Lanes:
-    to_x = lanes.load(model.piece_circles, (0, first)) - pose[0]
-    to_y = lanes.load(model.piece_circles, (1, first)) - pose[1]
+def _squared_distances(model: Model, first: int, pose: Records) -> Vec:
+    to_x = simd.load(model.piece_circles, (0, first)) - pose[0]
+    to_y = simd.load(model.piece_circles, (1, first)) - pose[1]
     return to_x * to_x + to_y * to_y
 
 
@@ -39,14 +39,14 @@ def _squared_distances(model: Model, first: int, pose: Records) -> Lanes:
 def _touches_road(model: Model, scene: int, pose: Records, body: Records, is_vehicle: bool) -> bool:
     """An edge is a wall 0.2 m thick, for vehicles. A stop sign is a post, for everyone."""
     begin, end = _pieces_of(model, scene)
-    for first in range(begin, end, lanes.width()):
-        reach = lanes.load(model.piece_circles, (2, first)) + (body[0] + body[1])
+    for first in range(begin, end, simd.width()):
+        reach = simd.load(model.piece_circles, (2, first)) + (body[0] + body[1])
         near = _squared_distances(model, first, pose) <= reach * abs(reach)
-        if lanes.count(near):
-            poses = lanes.load_records(model.piece_poses, first)
-            shapes = lanes.load_records(model.piece_shapes, first)
-            near &= (lanes.indices(first) < end) & ((shapes[3] == _STOP_SIGN) | is_vehicle)
-            if lanes.count(near & boxes_touch(pose, body, poses, shapes)):
+        if simd.count(near):
+            poses = simd.load_records(model.piece_poses, first)
+            shapes = simd.load_records(model.piece_shapes, first)
+            near &= (simd.indices(first) < end) & ((shapes[3] == _STOP_SIGN) | is_vehicle)
+            if simd.count(near & boxes_touch(pose, body, poses, shapes)):
                 return True
     return False
 
@@ -107,10 +107,10 @@ def _list_roads(model: Model, state: State, row: int) -> int:
     listed = 0
     pose = pose_of(state, row)
     squared_radius = model.radius * model.radius
-    for first in range(begin, end, lanes.width()):
+    for first in range(begin, end, simd.width()):
         seen = _squared_distances(model, first, pose) <= squared_radius
-        seen &= lanes.indices(first) < end
-        listed += lanes.append_indices(state.sighted, (row, listed), first, seen)
+        seen &= simd.indices(first) < end
+        listed += simd.append_indices(state.sighted, (row, listed), first, seen)
         if listed >= model.road_slots:
             break
     return listed
@@ -127,7 +127,7 @@ _EGO = (
 
 
 @stage
-def _ego(state: State, row: int, goal_x: Lanes, goal_y: Lanes) -> tuple[Lanes, ...]:
+def _ego(state: State, row: int, goal_x: Vec, goal_y: Vec) -> tuple[Vec, ...]:
     return (
         abs(state.speed[row]) * _PER_HUNDRED,
         state.length[row] * f32(1 / 30),
@@ -149,10 +149,10 @@ _PARTNER = (
 
 
 @stage
-def _partner(pose: Records, body: Records) -> tuple[Lanes, ...]:
+def _partner(pose: Records, body: Records) -> tuple[Vec, ...]:
     x, y, cos, sin = pose
     speed = magnitude(body[2], body[3]) * _PER_HUNDRED
-    heading = maths.angle_of(cos, sin)
+    heading = trig.angle_of(cos, sin)
     length = body[0] * f32(2 / 30)
     width = body[1] * f32(2 / 15)
     return speed, x * _PER_KILOMETRE, y * _PER_KILOMETRE, heading * _PER_TURN, length, width
@@ -169,7 +169,7 @@ _ROAD = (
 
 
 @stage
-def _road(pose: Records, shape: Records) -> tuple[Lanes, ...]:
+def _road(pose: Records, shape: Records) -> tuple[Vec, ...]:
     (x, y, cos, sin) = pose
     (length, width, height, code) = shape
     return (
@@ -178,14 +178,14 @@ def _road(pose: Records, shape: Records) -> tuple[Lanes, ...]:
         length * _PER_HUNDRED,
         width * _PER_HUNDRED,
         height * _PER_HUNDRED,
-        maths.angle_of(cos, sin) * _PER_TURN,
-        lanes.full(f32(0)),
-        lanes.to_float(code == f32(1)),
-        lanes.to_float(code == f32(2)),
-        lanes.to_float(code == f32(3)),
-        lanes.to_float(code == f32(4)),
-        lanes.to_float(code == f32(5)),
-        lanes.to_float(code == f32(6)),
+        trig.angle_of(cos, sin) * _PER_TURN,
+        simd.full(f32(0)),
+        simd.to_float(code == f32(1)),
+        simd.to_float(code == f32(2)),
+        simd.to_float(code == f32(3)),
+        simd.to_float(code == f32(4)),
+        simd.to_float(code == f32(5)),
+        simd.to_float(code == f32(6)),
     )
 
 

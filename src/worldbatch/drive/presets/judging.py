@@ -1,7 +1,6 @@
 """Turns what a car touches into the events of a step, as both peers do."""
 
 from worldbatch.core.episodes import LIVE, rows_of
-from worldbatch.core.stage import stage
 from worldbatch.drive.presets.tables import Model, State
 from worldbatch.drive.stages.bodies import first_body
 from worldbatch.drive.stages.contacts import find_contact
@@ -9,6 +8,7 @@ from worldbatch.drive.stages.direction import judge_direction
 from worldbatch.drive.stages.starts import clear_events
 from worldbatch.drive.stages.stop_lines import judge_crossing, nears_line
 from worldbatch.drive.stages.trips import distance_to_goal
+from worldbatch.jit.stage import stage
 
 
 @stage

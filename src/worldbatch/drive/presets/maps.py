@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worldbatch.core.cpu.compiler import host_kernel
-from worldbatch.core.errors import InputError
-from worldbatch.core.table import Bools
 from worldbatch.drive.fields import Floats
 from worldbatch.drive.prepare.frame import Frame
 from worldbatch.drive.prepare.polylines import Indices
 from worldbatch.drive.presets.tables import RINGS, SQUARE
 from worldbatch.drive.roads import Road, RoadType
 from worldbatch.drive.scene import Scene
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.tables import Bools
+from worldbatch.util.errors import InputError
 
 _LINES = RoadType.LANE, RoadType.LINE, RoadType.EDGE  # whose values are PufferDrive's codes
 GPUDRIVE_CODES = {

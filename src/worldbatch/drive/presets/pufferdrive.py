@@ -4,10 +4,7 @@ import math
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.layout import Feature
-from worldbatch.core.stage import Stage, stage
 from worldbatch.drive.geometry import box_touches_segment, magnitude, record, seen_from, turn_into
 from worldbatch.drive.presets import actors
 from worldbatch.drive.presets.sight import Sight
@@ -18,6 +15,9 @@ from worldbatch.drive.stages.bodies import body_of, first_body, pose_of, put_bod
 from worldbatch.drive.stages.collision import edge_body, touches_other
 from worldbatch.drive.stages.logs import find_entry
 from worldbatch.drive.stages.starts import take_bearings
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import Stage, stage
 
 _EDGE = f32(RoadType.EDGE)
 _TOUCHED_RINGS = 2  # a segment whose middle lies farther out is not hit, however long it is
@@ -44,7 +44,7 @@ def _square_under(model: Model, state: State, row: int) -> tuple[int, int]:
 
 
 @stage
-def _crosses_side(pose: Records, body: Records, segment: Records) -> Lanes:
+def _crosses_side(pose: Records, body: Records, segment: Records) -> Vec:
     """A segment that lies wholly within the box does not count."""
     x, y, half_x, half_y = seen_from(pose, segment)
     sticks_out = (abs(x) + abs(half_x) >= body[0]) | (abs(y) + abs(half_y) >= body[1])
@@ -62,12 +62,12 @@ def _crosses_edge(model: Model, state: State, row: int) -> bool:
     for line in range(-_TOUCHED_RINGS, _TOUCHED_RINGS + 1):
         left = max(square + line * stride - _TOUCHED_RINGS, 0)
         end = model.square_starts[left + 2 * _TOUCHED_RINGS + 1]
-        for first in range(max(model.square_starts[left], 0), end, lanes.width()):
-            x, y, cos, sin = lanes.load_records(model.piece_poses, first)
-            half, _, _, kind = lanes.load_records(model.piece_shapes, first)
-            is_edge = (kind == _EDGE) & (lanes.indices(first) < end)
+        for first in range(max(model.square_starts[left], 0), end, simd.width()):
+            x, y, cos, sin = simd.load_records(model.piece_poses, first)
+            half, _, _, kind = simd.load_records(model.piece_shapes, first)
+            is_edge = (kind == _EDGE) & (simd.indices(first) < end)
             crossed |= is_edge & _crosses_side(pose, body, (x, y, cos * half, sin * half))
-    return lanes.count(crossed) > 0
+    return simd.count(crossed) > 0
 
 
 @stage
@@ -145,10 +145,10 @@ def _walk_spiral(model: Model, state: State, row: int, square: int, stride: int)
             begin = model.square_starts[square]
             end = model.square_starts[square + 1]
             # Most squares are empty, but to write regardless is cheaper than a branch.
-            lanes.store(state.sighted, (row, listed), lanes.indices(begin))
+            simd.store(state.sighted, (row, listed), simd.indices(begin))
             count = min(end - begin, model.road_slots - listed)
-            for more in range(lanes.width(), count, lanes.width()):
-                lanes.store(state.sighted, (row, listed + more), lanes.indices(begin + more))
+            for more in range(simd.width(), count, simd.width()):
+                simd.store(state.sighted, (row, listed + more), simd.indices(begin + more))
             listed = listed + count
             square = square + step
         if listed == model.road_slots:
@@ -180,7 +180,7 @@ _EGO = (
 
 
 @stage
-def _ego(state: State, row: int, goal_x: Lanes, goal_y: Lanes) -> tuple[Lanes, ...]:
+def _ego(state: State, row: int, goal_x: Vec, goal_y: Vec) -> tuple[Vec, ...]:
     return (
         goal_x * f32(1 / 200),
         goal_y * f32(1 / 200),
@@ -199,7 +199,7 @@ _PARTNER = (
 
 
 @stage
-def _partner(pose: Records, body: Records) -> tuple[Lanes, ...]:
+def _partner(pose: Records, body: Records) -> tuple[Vec, ...]:
     (x, y, cos, sin) = pose
     speed = magnitude(body[2], body[3]) * _PER_HUNDRED
     width = body[1] * f32(2 / 15)
@@ -219,7 +219,7 @@ _ROAD = (
 
 
 @stage
-def _road(pose: Records, shape: Records) -> tuple[Lanes, ...]:
+def _road(pose: Records, shape: Records) -> tuple[Vec, ...]:
     (x, y, cos, sin) = pose
     (half, width, _, kind) = shape
     return x * _PER_RANGE, y * _PER_RANGE, half * _PER_HUNDRED, width * _PER_HUNDRED, cos, sin, kind

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 _WIDEST_STEERING = 1.5  # radians; the tangent has a pole at a right angle
 

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
 from worldbatch.core.episodes import columns_of
 from worldbatch.core.layout import Feature, Part
-from worldbatch.core.stage import Stage, stage
 from worldbatch.core.terms import parts_for_ranges
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.presets.tables import Model, State
 from worldbatch.drive.stages.bodies import circles_at, first_body, pose_of
 from worldbatch.drive.stages.observing import FRAME, seen_goal
-from worldbatch.drive.stages.surroundings import scratch_of, view
+from worldbatch.drive.stages.surroundings import view
 from worldbatch.drive.tables import EGO, PARTNERS
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import scratch_slot
+from worldbatch.jit.stage import Stage, stage
 
 
 @dataclass(frozen=True)
@@ -58,16 +59,16 @@ def _list_partners(model: Model, state: State, row: int, scratch: int) -> int:
     listed = 0
     base = first_body(model, world)
     count = state.body_count[world]
-    for first in range(0, 0 if state.respawned[row] else count, lanes.width()):
+    for first in range(0, 0 if state.respawned[row] else count, simd.width()):
         x, y, _ = circles_at(state, base + first)
         to_x = x - state.x[row]
         to_y = y - state.y[row]
-        index = lanes.indices(first)
+        index = simd.indices(first)
         seen = to_x * to_x + to_y * to_y <= model.radius * model.radius
         seen &= (index < count) & (index != state.body[row])
         if model.occlusion:
-            seen &= lanes.load(state.hidden, (row, first)) == 0
-        listed += lanes.append_indices(state.nearest, (scratch, listed), first, seen)
+            seen &= simd.load(state.hidden, (row, first)) == 0
+        listed += simd.append_indices(state.nearest, (scratch, listed), first, seen)
     return listed
 
 
@@ -83,49 +84,49 @@ def observer(sight: Sight, has_weights: bool) -> Stage:
     nobody = (f32(0),) * len(sight.partner_features)
 
     @stage
-    def observe_ego(model: Model, state: State, row: int, handedness: lanes.Lanes) -> None:
+    def observe_ego(model: Model, state: State, row: int, handedness: simd.Vec) -> None:
         goal_x, goal_y = seen_goal(state, row, handedness)
         features = encode_ego(state, row, goal_x, goal_y)
         for index in range(len(features)):
             state.obs[row, model.part_start[EGO] + index] = features[index]
 
     @stage
-    def observe_partners(model: Model, state: State, row: int, handedness: lanes.Lanes) -> None:
-        scratch = scratch_of(model, state, row)
+    def observe_partners(model: Model, state: State, row: int, handedness: simd.Vec) -> None:
+        scratch = scratch_slot(row)
         base = first_body(model, model.world[row])
         count = _list_partners(model, state, row, scratch)
         pose = pose_of(state, row)
         out = state.obs[row, columns_of(model, partners)]
         slots = model.partner_slots
-        for block in range(0, slots, lanes.width()):
-            first = lanes.slot_block(block, slots)
-            lanes.prefetch_block(out, state.obs.shape[1], first, len(nobody))
-            filled = lanes.indices(first) < count
+        for block in range(0, slots, simd.width()):
+            first = simd.slot_block(block, slots)
+            simd.prefetch_block(out, state.obs.shape[1], first, len(nobody))
+            filled = simd.indices(first) < count
             if first >= count:
-                lanes.write_interleaved(out, slots, first, filled, nobody, nobody)
+                simd.write_interleaved(out, slots, first, filled, nobody, nobody)
                 continue
-            poses = lanes.gather_records(state.poses, base, state.nearest, (scratch, first))
-            bodies = lanes.gather_records(state.bodies, base, state.nearest, (scratch, first))
+            poses = simd.gather_records(state.poses, base, state.nearest, (scratch, first))
+            bodies = simd.gather_records(state.bodies, base, state.nearest, (scratch, first))
             features = encode_partner(view(pose, handedness, poses), bodies)
-            lanes.write_interleaved(out, slots, first, filled, features, nobody)
+            simd.write_interleaved(out, slots, first, filled, features, nobody)
 
     @stage
-    def observe_roads(model: Model, state: State, row: int, handedness: lanes.Lanes) -> None:
+    def observe_roads(model: Model, state: State, row: int, handedness: simd.Vec) -> None:
         count = list_roads(model, state, row)
         pose = pose_of(state, row)
         out = state.obs[row, columns_of(model, roads)]
         slots = model.road_slots
-        for block in range(0, slots, lanes.width()):
-            first = lanes.slot_block(block, slots)
-            lanes.prefetch_block(out, state.obs.shape[1], first, len(no_road))
-            filled = lanes.indices(first) < count
+        for block in range(0, slots, simd.width()):
+            first = simd.slot_block(block, slots)
+            simd.prefetch_block(out, state.obs.shape[1], first, len(no_road))
+            filled = simd.indices(first) < count
             if first >= count:
-                lanes.write_interleaved(out, slots, first, filled, no_road, no_road)
+                simd.write_interleaved(out, slots, first, filled, no_road, no_road)
                 continue
-            poses = lanes.gather_records(model.piece_poses, 0, state.sighted, (row, first))
-            shapes = lanes.gather_records(model.piece_shapes, 0, state.sighted, (row, first))
+            poses = simd.gather_records(model.piece_poses, 0, state.sighted, (row, first))
+            shapes = simd.gather_records(model.piece_shapes, 0, state.sighted, (row, first))
             features = encode_road(view(pose, handedness, poses), shapes)
-            lanes.write_interleaved(out, slots, first, filled, features, no_road)
+            simd.write_interleaved(out, slots, first, filled, features, no_road)
 
     @stage
     def observe_as_peer(model: Model, state: State, row: int) -> None:

@@ -7,8 +7,8 @@ that the peer creates.
 
 import numpy as np
 
-from worldbatch.core.table import Bools, Floats, Ints, array
 from worldbatch.drive import tables
+from worldbatch.jit.tables import Bools, Floats, Ints, array
 
 FROZEN = tables.REPLAYED + 1  # the seat of an object that stays where it started
 NOWHERE = np.float32(1e15)  # metres; its square is still finite

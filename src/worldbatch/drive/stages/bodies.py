@@ -2,11 +2,11 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
 from worldbatch.core.episodes import LIVE, rows_of
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
 from worldbatch.drive.tables import LEVEL_GAP, STEP, Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 _LEAP = f32(1)  # metres
 
@@ -29,19 +29,19 @@ def first_body(model: Model, world: int) -> int:
 
 
 @stage
-def circles_at(state: State, first: int) -> tuple[Lanes, Lanes, Lanes]:
-    x = lanes.load(state.circles, (0, first))
-    y = lanes.load(state.circles, (1, first))
-    return x, y, lanes.load(state.circles, (2, first))
+def circles_at(state: State, first: int) -> tuple[Vec, Vec, Vec]:
+    x = simd.load(state.circles, (0, first))
+    y = simd.load(state.circles, (1, first))
+    return x, y, simd.load(state.circles, (2, first))
 
 
 @stage
-def levels_at(state: State, first: int) -> Lanes:
-    return lanes.load(state.circles, (3, first))
+def levels_at(state: State, first: int) -> Vec:
+    return simd.load(state.circles, (3, first))
 
 
 @stage
-def is_level_with(model: Model, state: State, world: int, level: Lanes, at: int) -> bool:
+def is_level_with(model: Model, state: State, world: int, level: Vec, at: int) -> bool:
     is_flat = not model.is_layered[state.scene[world]]
     return bool(is_flat or abs(state.circles[3, at] - level) < LEVEL_GAP)
 
@@ -69,14 +69,14 @@ def row_of_body(model: Model, state: State, world: int, at: int) -> int:
 
 
 @stage
-def _bound(body: Records) -> Lanes:
+def _bound(body: Records) -> Vec:
     """Return a radius round a box and its last move. It takes no root, and so errs upward."""
-    radius = lanes.maximum(body[0], body[1]) + f32(0.42) * lanes.minimum(body[0], body[1])
+    radius = simd.maximum(body[0], body[1]) + f32(0.42) * simd.minimum(body[0], body[1])
     return radius + (abs(body[2]) + abs(body[3])) * STEP
 
 
 @stage
-def put_body(state: State, at: int, owner: int, pose: Records, body: Records, level: Lanes) -> None:
+def put_body(state: State, at: int, owner: int, pose: Records, body: Records, level: Vec) -> None:
     state.owners[at] = owner
     state.circles[0, at] = pose[0]
     state.circles[1, at] = pose[1]
@@ -106,5 +106,5 @@ def find_leapers(model: Model, state: State, world: int) -> None:
         off = abs(state.moved_x[row] - velocity_x * STEP) + abs(
             state.moved_y[row] - velocity_y * STEP
         )
-        leap = lanes.maximum(leap, off if state.status[row] == LIVE else f32(0))
+        leap = simd.maximum(leap, off if state.status[row] == LIVE else f32(0))
     state.has_leaper[world] = leap > _LEAP

@@ -6,14 +6,14 @@ picks out the near and the dangerous from the first update on.
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.layout import Feature
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import turn_into
 from worldbatch.drive.stages.observing import Encoding
 from worldbatch.drive.stages.trips import seconds_left
 from worldbatch.drive.tables import Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 _TINY = f32(1e-3)  # keeps divisions finite
 # Metres within which a bearing fades. On a lane's very centre, rounding would decide it.
@@ -24,16 +24,16 @@ _PER_SPEED = f32(1 / 10)
 
 
 @stage
-def _reciprocals(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+def _reciprocals(a: Vec, b: Vec) -> tuple[Vec, Vec]:
     """Return 1 / a and 1 / b for one division, which takes as long as ten other operations."""
     shared = f32(1) / (a * b)
     return b * shared, a * shared
 
 
 @stage
-def _closeness(distance: Lanes) -> tuple[Lanes, Lanes]:
+def _closeness(distance: Vec) -> tuple[Vec, Vec]:
     """Return 8 / (d + 4) and 1 / d."""
-    per_offset, per_distance = _reciprocals(distance + f32(4), lanes.maximum(distance, _BLUR))
+    per_offset, per_distance = _reciprocals(distance + f32(4), simd.maximum(distance, _BLUR))
     return f32(8) * per_offset, per_distance
 
 
@@ -51,21 +51,21 @@ EGO = (
 
 
 @stage
-def ego(model: Model, state: State, row: int, goal_x: Lanes, goal_y: Lanes) -> tuple[Lanes, ...]:
+def ego(model: Model, state: State, row: int, goal_x: Vec, goal_y: Vec) -> tuple[Vec, ...]:
     distance = state.goal_distance[row]
     per_distance = f32(1) / (distance + _TINY)
-    time_left = lanes.clip(seconds_left(model, state, row), f32(0), f32(9))
-    pace = distance / lanes.maximum(time_left - f32(1), f32(1))
+    time_left = simd.clip(seconds_left(model, state, row), f32(0), f32(9))
+    pace = distance / simd.maximum(time_left - f32(1), f32(1))
     return (
         state.speed[row] * _PER_SPEED,
         state.length[row] * f32(1 / 5),
         state.width[row] * f32(1 / 2),
         goal_x * per_distance,
         goal_y * per_distance,
-        lanes.minimum(distance, f32(80)) * f32(1 / 50),
+        simd.minimum(distance, f32(80)) * f32(1 / 50),
         f32(10) / (distance + f32(5)),
         time_left * f32(1 / 9),
-        lanes.minimum(pace, f32(40)) * _PER_SPEED,
+        simd.minimum(pace, f32(40)) * _PER_SPEED,
     )
 
 
@@ -90,7 +90,7 @@ PARTNER = (
 
 
 @stage
-def _closest_approach(own: Records, pose: Records, body: Records) -> tuple[Lanes, Lanes, Lanes]:
+def _closest_approach(own: Records, pose: Records, body: Records) -> tuple[Vec, Vec, Vec]:
     """Return when and where a body passes closest, in units of the two boxes' half-extents."""
     x, y, cos, sin = pose
     length, width, velocity_x, velocity_y = body
@@ -103,18 +103,18 @@ def _closest_approach(own: Records, pose: Records, body: Records) -> tuple[Lanes
     velocity_y = velocity_y * per_width
     closing = -(x * velocity_x + y * velocity_y)
     time = closing / (velocity_x * velocity_x + velocity_y * velocity_y + _TINY)
-    time = lanes.clip(time, f32(0), _HORIZON)
+    time = simd.clip(time, f32(0), _HORIZON)
     return time, x + velocity_x * time, y + velocity_y * time
 
 
 @stage
-def partner(own: Records, speed: Lanes, pose: Records, body: Records) -> tuple[Lanes, ...]:
+def partner(own: Records, speed: Vec, pose: Records, body: Records) -> tuple[Vec, ...]:
     x, y, cos, sin = pose
     length = body[0]
     width = body[1]
     velocity_x = body[2] - speed
     velocity_y = body[3]
-    close, per_distance = _closeness(lanes.sqrt(x * x + y * y))
+    close, per_distance = _closeness(simd.sqrt(x * x + y * y))
     bearing_cos = x * per_distance
     bearing_sin = y * per_distance
     time, miss_x, miss_y = _closest_approach(own, pose, (length, width, velocity_x, velocity_y))
@@ -154,10 +154,10 @@ ROAD = (
 
 
 @stage
-def _risk_ahead(x: Lanes, y: Lanes, speed: Lanes) -> tuple[Lanes, Lanes]:
+def _risk_ahead(x: Vec, y: Vec, speed: Vec) -> tuple[Vec, Vec]:
     """Rate, as a fraction, how soon and how closely a car that goes straight on passes a point."""
     ahead = x * (f32(-1) if speed < -_STANDING else f32(1))
-    behind = lanes.minimum(ahead, f32(0))
+    behind = simd.minimum(ahead, f32(0))
     reach = abs(speed) + f32(1)
     miss = y * y + behind * behind
     return f32(2) * reach, (f32(1) + miss) * (reach + ahead - behind)
@@ -165,20 +165,20 @@ def _risk_ahead(x: Lanes, y: Lanes, speed: Lanes) -> tuple[Lanes, Lanes]:
 
 @stage
 def road(
-    segment: Records, is_edge: bool, speed: Lanes, goal: tuple[Lanes, Lanes]
-) -> tuple[Lanes, tuple[Lanes, ...]]:
+    segment: Records, is_edge: bool, speed: Vec, goal: tuple[Vec, Vec]
+) -> tuple[Vec, tuple[Vec, ...]]:
     x, y, half_x, half_y = segment
-    half = lanes.sqrt(half_x * half_x + half_y * half_y)
-    per_half = lanes.select((half_x < 0) & is_edge, f32(-1), f32(1)) / half
+    half = simd.sqrt(half_x * half_x + half_y * half_y)
+    per_half = simd.select((half_x < 0) & is_edge, f32(-1), f32(1)) / half
     cos = half_x * per_half
     sin = half_y * per_half
-    along = lanes.clip(-turn_into((x, y, cos, sin), x, y)[0], -half, half)
+    along = simd.clip(-turn_into((x, y, cos, sin), x, y)[0], -half, half)
     x = x + along * cos
     y = y + along * sin
     squared_distance = x * x + y * y
-    close, per_distance = _closeness(lanes.sqrt(squared_distance))
+    close, per_distance = _closeness(simd.sqrt(squared_distance))
     to_crossing = -y * sin / (sin * sin + _TINY)  # where its line meets the car's
-    to_crossing = lanes.clip(to_crossing, -half - along, half - along)
+    to_crossing = simd.clip(to_crossing, -half - along, half - along)
     risk, divisor = _risk_ahead(x + to_crossing * cos, y + to_crossing * sin, speed)
     goal_side = turn_into((x, y, cos, sin), goal[0] - x, goal[1] - y)[1]
     per_divisor, per_side = _reciprocals(divisor, abs(goal_side) + f32(4))
@@ -189,8 +189,8 @@ def road(
         close * y * per_distance,
         close * cos,
         close * sin,
-        close * lanes.minimum((half - along) * f32(1 / 20), f32(1)),
-        close * lanes.minimum((half + along) * f32(1 / 20), f32(1)),
+        close * simd.minimum((half - along) * f32(1 / 20), f32(1)),
+        close * simd.minimum((half + along) * f32(1 / 20), f32(1)),
         close * goal_side * per_side,
         risk,
         risk * sin,

@@ -2,9 +2,6 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import (
     box_touches_segment,
     boxes_touch,
@@ -31,6 +28,9 @@ from worldbatch.drive.tables import (
     Model,
     State,
 )
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 _MOST_STRIDES = f32(1024)  # into which one step's path is cut
 
@@ -54,21 +54,21 @@ def edge_body(model: Model, state: State, row: int) -> Records:
 
 @stage
 def touches_body(
-    model: Model, state: State, world: int, pose: Records, body: Records, level: Lanes, itself: int
+    model: Model, state: State, world: int, pose: Records, body: Records, level: Vec, itself: int
 ) -> bool:
     base = first_body(model, world)
     count = state.body_count[world]
-    for first in range(0, count, lanes.width()):
+    for first in range(0, count, simd.width()):
         x, y, radius = circles_at(state, base + first)
         x, y = turn_into(pose, x - pose[0], y - pose[1])
         near = (abs(x) <= body[0] + radius) & (abs(y) <= body[1] + radius)
-        near &= (lanes.indices(first) < count) & (lanes.indices(first) != itself)
-        if lanes.count(near):
+        near &= (simd.indices(first) < count) & (simd.indices(first) != itself)
+        if simd.count(near):
             if model.is_layered[state.scene[world]]:
                 near &= abs(levels_at(state, base + first) - level) < LEVEL_GAP
-            poses = lanes.load_records(state.poses, base + first)
-            bodies = lanes.load_records(state.bodies, base + first)
-            if lanes.count(near & boxes_touch(pose, body, poses, bodies)):
+            poses = simd.load_records(state.poses, base + first)
+            bodies = simd.load_records(state.bodies, base + first)
+            if simd.count(near & boxes_touch(pose, body, poses, bodies)):
                 return True
     return False
 
@@ -98,7 +98,7 @@ def overlaps_core(model: Model, state: State, world: int, row: int) -> bool:
 
 
 @stage
-def touches_edge(model: Model, scene: int, pose: Records, body: Records, level: Lanes) -> bool:
+def touches_edge(model: Model, scene: int, pose: Records, body: Records, level: Vec) -> bool:
     touching = touches_listed_edge(model, scene, touchable_edges(model, scene, pose), pose, body)
     if _is_listing_enough(model, scene, body, touching):
         return touching
@@ -129,24 +129,24 @@ def touches_listed_edge(
     count = listing[1]
     base = model.first_segment[scene]
     touching = False
-    for first in range(0, count, lanes.width()):
-        edges = lanes.gather_records(model.segments, base, model.listed, start + first)
-        touching |= box_touches_segment(pose, body, edges) & (lanes.indices(first) < count)
-    return lanes.count(touching) > 0
+    for first in range(0, count, simd.width()):
+        edges = simd.gather_records(model.segments, base, model.listed, start + first)
+        touching |= box_touches_segment(pose, body, edges) & (simd.indices(first) < count)
+    return simd.count(touching) > 0
 
 
 @stage(inline=False)
-def _touches_any_edge(model: Model, scene: int, pose: Records, body: Records, level: Lanes) -> bool:
+def _touches_any_edge(model: Model, scene: int, pose: Records, body: Records, level: Vec) -> bool:
     """Take the slow way, for a box that the grid is not made for, or where levels matter."""
     base = model.first_segment[scene] + model.lane_count[scene]
     count = model.edge_count[scene]
-    for first in range(0, count, lanes.width()):
-        edges = lanes.load_records(model.segments, base + first)
-        touching = box_touches_segment(pose, body, edges) & (lanes.indices(first) < count)
-        if lanes.count(touching) and model.is_layered[scene]:
-            traits = lanes.load_records(model.traits, base + first)
+    for first in range(0, count, simd.width()):
+        edges = simd.load_records(model.segments, base + first)
+        touching = box_touches_segment(pose, body, edges) & (simd.indices(first) < count)
+        if simd.count(touching) and model.is_layered[scene]:
+            traits = simd.load_records(model.traits, base + first)
             touching &= abs(level_at(pose[0], pose[1], edges, traits) - level) < LEVEL_GAP
-        if lanes.count(touching):
+        if simd.count(touching):
             return True
     return False
 
@@ -169,8 +169,8 @@ def sweeps_edge(model: Model, state: State, scene: int, row: int) -> bool:
     moved_x = state.moved_x[row]
     moved_y = state.moved_y[row]
     ahead, aside = turn_into((x, y, cos, sin), moved_x, moved_y)
-    boxes = lanes.maximum(abs(ahead) / body[0], abs(aside) / body[1]) * f32(0.5)
-    strides = 1 + int(lanes.minimum(boxes, _MOST_STRIDES))
+    boxes = simd.maximum(abs(ahead) / body[0], abs(aside) / body[1]) * f32(0.5)
+    strides = 1 + int(simd.minimum(boxes, _MOST_STRIDES))
     for stride in range(strides):
         back = f32(stride) / f32(strides)
         pose = x - back * moved_x, y - back * moved_y, cos, sin

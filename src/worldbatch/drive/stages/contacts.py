@@ -9,10 +9,7 @@ from typing import TypeAlias
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes, maths
 from worldbatch.core.episodes import LIVE
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import (
     box_touches_segment,
     boxes_meet,
@@ -36,8 +33,11 @@ from worldbatch.drive.stages.logs import find_entry, frame_of
 from worldbatch.drive.stages.own_lane import lane_of
 from worldbatch.drive.stages.traffic.slots import is_driven
 from worldbatch.drive.tables import LEVEL_GAP, RATE, STEP, Model, State
+from worldbatch.jit import simd, trig
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
-Move: TypeAlias = tuple[Lanes, Lanes, Lanes]  # along x and y, and the turn
+Move: TypeAlias = tuple[Vec, Vec, Vec]  # along x and y, and the turn
 Mover: TypeAlias = tuple[Records, Records, Move]  # a pose, a body, and its move in the last step
 
 _SLACK = f32(0.15)  # metres, for what a constant velocity misses of a step
@@ -64,21 +64,21 @@ def _suspects(model: Model, state: State, row: int, first: int) -> int:
     x, y, radius = circles_at(state, at)
     x, y = turn_into(pose, x - pose[0], y - pose[1])
     near = (abs(x) <= body[0] + abs(ahead) + radius) & (abs(y) <= body[1] + abs(aside) + radius)
-    near &= lanes.indices(first) < state.body_count[world]
-    near &= lanes.indices(first) != state.body[row]
-    if not lanes.bits(near):
+    near &= simd.indices(first) < state.body_count[world]
+    near &= simd.indices(first) != state.body[row]
+    if not simd.bits(near):
         return 0
     if model.is_layered[state.scene[world]]:
         near &= abs(levels_at(state, at) - state.level[row]) < LEVEL_GAP
-    poses = lanes.load_records(state.poses, at)
-    bodies = lanes.load_records(state.bodies, at)
-    return lanes.bits(near & boxes_meet(pose, body, poses, bodies, -STEP))
+    poses = simd.load_records(state.poses, at)
+    bodies = simd.load_records(state.bodies, at)
+    return simd.bits(near & boxes_meet(pose, body, poses, bodies, -STEP))
 
 
 @stage
 def may_touch(model: Model, state: State, row: int) -> bool:
     world = model.world[row]
-    for first in range(0, state.body_count[world], lanes.width()):
+    for first in range(0, state.body_count[world], simd.width()):
         if _suspects(model, state, row, first):
             return True
     return bool(state.has_leaper[world])
@@ -95,7 +95,7 @@ def find_contact(model: Model, state: State, row: int) -> tuple[bool, bool, bool
     collided = False
     at_fault = False
     keeps_overlap = False
-    for first in range(0, state.body_count[world], lanes.width()):
+    for first in range(0, state.body_count[world], simd.width()):
         suspects = _suspects(model, state, row, first)
         at = first_body(model, world) + first
         if state.has_leaper[world]:
@@ -116,7 +116,7 @@ def _rows_among(model: Model, state: State, row: int, first: int) -> int:
     """Return a bit for each other car with a row, which may have leapt from anywhere."""
     world = model.world[row]
     found = 0
-    for place in range(first, min(first + lanes.width(), state.body_count[world])):
+    for place in range(first, min(first + simd.width(), state.body_count[world])):
         at = first_body(model, world) + place
         is_car = row_of_body(model, state, world, at) not in (-1, row)
         if is_car and is_level_with(model, state, world, state.level[row], at):
@@ -175,19 +175,19 @@ def _move_of_body(model: Model, state: State, world: int, at: int) -> Move:
     before = record(model.log_poses, entry)
     cos, sin = turn_into(before, cos, sin)
     # A tracker that swaps a box's ends has not seen it spin.
-    return x - before[0], y - before[1], maths.angle_of(cos, sin) if cos > 0 else f32(0)
+    return x - before[0], y - before[1], trig.angle_of(cos, sin) if cos > 0 else f32(0)
 
 
 @stage
-def _back(pose: Records, move: Move, share: Lanes) -> Records:
+def _back(pose: Records, move: Move, share: Vec) -> Records:
     """Return where a body was, this share of the step ago."""
-    cos, sin = maths.cos_sin(move[2] * share)
+    cos, sin = trig.cos_sin(move[2] * share)
     cos, sin = turn_into((f32(0), f32(0), cos, sin), pose[2], pose[3])
     return pose[0] - move[0] * share, pose[1] - move[1] * share, cos, sin
 
 
 @stage
-def _first_touch(own: Mover, other: Mover) -> Lanes:
+def _first_touch(own: Mover, other: Mover) -> Vec:
     """Return the share of the step that was left when two boxes first touched, or -1."""
     (pose, body, move) = own
     (its_pose, its, its_move) = other
@@ -196,13 +196,13 @@ def _first_touch(own: Mover, other: Mover) -> Lanes:
     reach = body[0] + body[1] + its[0] + its[1]
     if magnitude(pose[0] - its_pose[0], pose[1] - its_pose[1]) > way + reach:
         return f32(-1)
-    strides = 1 + int(lanes.minimum(way / _STRIDE, _MOST_STRIDES))
-    for first in range(0, strides, lanes.width()):
-        left = strides - 1 - lanes.indices(first)
-        shares = lanes.to_float(left) / f32(strides)
+    strides = 1 + int(simd.minimum(way / _STRIDE, _MOST_STRIDES))
+    for first in range(0, strides, simd.width()):
+        left = strides - 1 - simd.indices(first)
+        shares = simd.to_float(left) / f32(strides)
         then = _back(pose, move, shares)
         its_then = _back(its_pose, its_move, shares)
-        earliest = lanes.largest(lanes.select(boxes_touch(then, body, its_then, its), left, -1))
+        earliest = simd.largest(simd.select(boxes_touch(then, body, its_then, its), left, -1))
         if earliest >= 0:
             return f32(earliest) / f32(strides)
     return f32(-1)
@@ -224,5 +224,5 @@ def _is_at_fault(model: Model, state: State, row: int, own: Mover, other: Mover)
     lane, misfit = lane_of(model, state, row)
     if misfit >= 1 or box_touches_segment(its_pose, its, bumper):
         return True
-    offset = lanes.sqrt(squared_distance_to_segment(x, y, record(model.segments, lane)))
+    offset = simd.sqrt(squared_distance_to_segment(x, y, record(model.segments, lane)))
     return bool(offset + body[1] > _LANE_REACH)

@@ -4,14 +4,14 @@ import math
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes, maths
-from worldbatch.core.lanes import Lanes
 from worldbatch.core.layout import Feature
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Floats
 from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
 from worldbatch.drive.stages.logs import find_entry, frame_of, logged_level
 from worldbatch.drive.tables import RATE, STEP, Model, State
+from worldbatch.jit import simd, trig
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats
 
 FASTEST_REVERSE = f32(-5)  # m/s
 FASTEST = f32(100)  # m/s
@@ -24,7 +24,7 @@ _ROUNDING = f32(1e-3)  # what may be left of a steady log, or of controls that c
 
 
 @stage
-def control(model: Model, state: State, row: int, which: int) -> Lanes:
+def control(model: Model, state: State, row: int, which: int) -> Vec:
     """Return one number of a row's action, in its own unit."""
     given = state.action[row, which]
     if model.continuous:
@@ -33,12 +33,12 @@ def control(model: Model, state: State, row: int, which: int) -> Lanes:
 
 
 @stage
-def leftward_control(model: Model, state: State, row: int, which: int) -> Lanes:
+def leftward_control(model: Model, state: State, row: int, which: int) -> Vec:
     return control(model, state, row, which) * state.handedness[model.world[row]]
 
 
 @stage
-def _note_motion(state: State, row: int, turn: Lanes, speed: Lanes) -> None:
+def _note_motion(state: State, row: int, turn: Vec, speed: Vec) -> None:
     acceleration = (speed - state.speed[row]) * RATE
     sideways = speed * turn * RATE
     state.jerk[row] = (acceleration - state.acceleration[row]) * RATE
@@ -50,11 +50,11 @@ def _note_motion(state: State, row: int, turn: Lanes, speed: Lanes) -> None:
 
 
 @stage
-def move(state: State, row: int, ahead: Lanes, aside: Lanes, turn: Lanes, speed: Lanes) -> None:
+def move(state: State, row: int, ahead: Vec, aside: Vec, turn: Vec, speed: Vec) -> None:
     """Move a car within its own frame, and give it a new speed."""
     cos = state.cos[row]
     sin = state.sin[row]
-    heading = maths.wrap_angle(state.heading[row] + turn)
+    heading = trig.wrap_angle(state.heading[row] + turn)
     moved_x = ahead * cos - aside * sin
     moved_y = ahead * sin + aside * cos
     state.x[row] += moved_x
@@ -62,38 +62,38 @@ def move(state: State, row: int, ahead: Lanes, aside: Lanes, turn: Lanes, speed:
     state.moved_x[row] = moved_x
     state.moved_y[row] = moved_y
     state.heading[row] = heading
-    state.cos[row], state.sin[row] = maths.cos_sin(heading)
+    state.cos[row], state.sin[row] = trig.cos_sin(heading)
     _note_motion(state, row, turn, speed)
 
 
 @stage
-def _jump(state: State, row: int, x: Lanes, y: Lanes, heading: Lanes, speed: Lanes) -> None:
+def _jump(state: State, row: int, x: Vec, y: Vec, heading: Vec, speed: Vec) -> None:
     state.moved_x[row] = x - state.x[row]
     state.moved_y[row] = y - state.y[row]
-    _note_motion(state, row, maths.wrap_angle(heading - state.heading[row]), speed)
+    _note_motion(state, row, trig.wrap_angle(heading - state.heading[row]), speed)
     state.x[row] = x
     state.y[row] = y
     state.heading[row] = heading
-    state.cos[row], state.sin[row] = maths.cos_sin(heading)
+    state.cos[row], state.sin[row] = trig.cos_sin(heading)
 
 
 @stage
-def _accelerate(model: Model, state: State, row: int) -> tuple[Lanes, Lanes]:
+def _accelerate(model: Model, state: State, row: int) -> tuple[Vec, Vec]:
     """Return the speed after the step, and the distance that it covers."""
     before = state.speed[row]
-    after = lanes.clip(before + control(model, state, row, 0) * STEP, FASTEST_REVERSE, FASTEST)
+    after = simd.clip(before + control(model, state, row, 0) * STEP, FASTEST_REVERSE, FASTEST)
     return after, (before + after) * f32(0.5) * STEP
 
 
 @stage
-def wheelbase(model: Model, state: State, row: int) -> Lanes:
+def wheelbase(model: Model, state: State, row: int) -> Vec:
     return state.length[row] / model.collision_scale
 
 
 @stage
-def slip_of(steering: Lanes) -> tuple[Lanes, Lanes]:
+def slip_of(steering: Vec) -> tuple[Vec, Vec]:
     """Return the direction in which the centre moves: tan(slip) = tan(steering) / 2."""
-    cos, sin = maths.cos_sin(steering)
+    cos, sin = trig.cos_sin(steering)
     sin *= f32(0.5)
     per_length = f32(1) / magnitude(cos, sin)
     return cos * per_length, sin * per_length
@@ -123,15 +123,15 @@ def drive_invertible(model: Model, state: State, row: int) -> None:
 
 
 @stage
-def _through_zero(before: Lanes, after: Lanes) -> Lanes:
+def _through_zero(before: Vec, after: Vec) -> Vec:
     """Stop at zero on the way to the other sign, or a coarse grid would never hit it."""
     return f32(0) if before * after < 0 and abs(before) > _ROUNDING else after
 
 
 @stage
-def steering_speed(speed: Lanes) -> Lanes:
+def steering_speed(speed: Vec) -> Vec:
     """Return the squared speed that turns a sideways acceleration into a curvature."""
-    return lanes.maximum(speed * speed, f32(1))
+    return simd.maximum(speed * speed, f32(1))
 
 
 @stage
@@ -141,18 +141,18 @@ def drive_jerk(model: Model, state: State, row: int) -> None:
     pedal = state.commanded[row, 0]
     wheel = state.commanded[row, 1]
     ahead = _through_zero(pedal, pedal + control(model, state, row, 0) * STEP)
-    ahead = lanes.clip(ahead, HARDEST_BRAKING, HARDEST_ACCELERATION)
+    ahead = simd.clip(ahead, HARDEST_BRAKING, HARDEST_ACCELERATION)
     after = _through_zero(before, before + (pedal + ahead) * f32(0.5) * STEP)
-    after = lanes.clip(after, FASTEST_REVERSE, FASTEST)
-    tightest = lanes.minimum(HARDEST_TURN, TIGHTEST_CURVE * steering_speed(after))
+    after = simd.clip(after, FASTEST_REVERSE, FASTEST)
+    tightest = simd.minimum(HARDEST_TURN, TIGHTEST_CURVE * steering_speed(after))
     aside = _through_zero(wheel, wheel + leftward_control(model, state, row, 1) * STEP)
-    aside = lanes.clip(aside, -tightest, tightest)
+    aside = simd.clip(aside, -tightest, tightest)
     state.commanded[row, 0] = ahead
     state.commanded[row, 1] = aside
 
     travel = (before + after) * f32(0.5) * STEP
     turn = travel * aside / steering_speed(after)
-    cos, sin = maths.cos_sin(turn * f32(0.5))
+    cos, sin = trig.cos_sin(turn * f32(0.5))
     move(state, row, travel * cos, travel * sin, turn, after)
 
 
@@ -180,7 +180,7 @@ def drive_state(model: Model, state: State, row: int) -> None:
     """Take the pose and the speed that the action gives, in the dataset's frame."""
     origin = record(model.origin, state.scene[model.world[row]])
     action = state.action
-    cos, sin = maths.cos_sin(maths.wrap_angle(action[row, 2]))
+    cos, sin = trig.cos_sin(trig.wrap_angle(action[row, 2]))
     x, y, cos, sin = seen_from(origin, (action[row, 0], action[row, 1], cos, sin))
     _jump(state, row, x, y, f32(math.atan2(sin, cos)), action[row, 3])
 

@@ -9,15 +9,15 @@ import math
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes, maths
 from worldbatch.core.episodes import LIVE
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
 from worldbatch.drive.stages.bodies import pose_of
 from worldbatch.drive.stages.dynamics import steering_speed, wheelbase
 from worldbatch.drive.stages.logs import own_entry
 from worldbatch.drive.tables import STEP, Model, State
+from worldbatch.jit import simd, trig
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 _BICYCLE_AIM = 5  # steps
 _JERK_AIM = 8  # steps
@@ -35,13 +35,13 @@ def mark_experts(model: Model, state: State, row: int) -> None:
 
 
 @stage
-def choose(model: Model, state: State, row: int, which: int, value: Lanes) -> None:
+def choose(model: Model, state: State, row: int, which: int, value: Vec) -> None:
     """Write the action that comes closest to a control's value."""
     if which > 0:
         value *= state.handedness[model.world[row]]
     if model.continuous:
-        share = value / lanes.maximum(model.action_ranges[which], f32(1e-30))
-        state.expert_action[row, which] = lanes.clip(share, f32(-1), f32(1))
+        share = value / simd.maximum(model.action_ranges[which], f32(1e-30))
+        state.expert_action[row, which] = simd.clip(share, f32(-1), f32(1))
         return
     grids = model.action_grids
     best = 0
@@ -81,19 +81,19 @@ def _aim(model: Model, state: State, row: int, steps: int) -> Records:
 
 
 @stage
-def _acceleration(state: State, row: int, arc: Lanes, seconds: Lanes) -> Lanes:
+def _acceleration(state: State, row: int, arc: Vec, seconds: Vec) -> Vec:
     return f32(2) * (arc - state.speed[row] * seconds) / (seconds * seconds)
 
 
 @stage
-def _curvature(x: Lanes, y: Lanes) -> Lanes:
+def _curvature(x: Vec, y: Vec) -> Vec:
     """Return that of the arc along the heading that passes through a point."""
     squared = x * x + y * y
     return f32(2) * y * squared / (squared * squared + _BLUR * _BLUR * _BLUR * _BLUR)
 
 
 @stage
-def bicycle_controls(model: Model, state: State, row: int, base: Lanes) -> tuple[Lanes, Lanes]:
+def bicycle_controls(model: Model, state: State, row: int, base: Vec) -> tuple[Vec, Vec]:
     """Return the acceleration and the steering angle, for a car with this wheelbase."""
     x, y, arc, seconds = _aim(model, state, row, _BICYCLE_AIM)
     # The point's bearing is the slip angle, and half the turn that this slip makes on the way.
@@ -156,5 +156,5 @@ def follow_by_state(model: Model, state: State, row: int) -> None:
     out = state.expert_action
     out[row, 0] = origin_x + (x * cos - y * sin)
     out[row, 1] = origin_y + (x * sin + y * cos)
-    out[row, 2] = maths.wrap_angle(state.heading[row] + turn + f32(math.atan2(sin, cos)))
+    out[row, 2] = trig.wrap_angle(state.heading[row] + turn + f32(math.atan2(sin, cos)))
     out[row, 3] = speed

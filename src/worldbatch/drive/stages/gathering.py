@@ -1,12 +1,12 @@
 """Lists the bodies that are present in each world, anew in every step."""
 
 from worldbatch.core.episodes import LIVE, rows_of
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import record
 from worldbatch.drive.stages.bodies import add_car, first_body, logged_rows, put_body
 from worldbatch.drive.stages.logs import entries_at, frame_of, logged_body, logged_level
 from worldbatch.drive.stages.spawning import has_room_for_logged
 from worldbatch.drive.tables import Model, State
+from worldbatch.jit.stage import stage
 
 
 @stage

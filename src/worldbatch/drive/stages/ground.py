@@ -2,9 +2,6 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import level_at, magnitude, record, squared_distance_to_segment
 from worldbatch.drive.tables import (
     EDGE_COUNT,
@@ -15,32 +12,35 @@ from worldbatch.drive.tables import (
     Model,
     State,
 )
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 _SLOPE = f32(0.08)  # that a road in sight may have
 _LANE_WIDTH = f32(3)  # metres
 
 
 @stage
-def list_at(model: Model, scene: int, x: Lanes, y: Lanes) -> int:
+def list_at(model: Model, scene: int, x: Vec, y: Vec) -> int:
     """Return where the list starts of the grid's cell under a point, or of the nearest one."""
     density = model.grid_density[scene]
     height = model.grid_shape[scene, 1]
     column = (x - model.grid_corner[scene, 0]) * density
     line = (y - model.grid_corner[scene, 1]) * density
-    column = lanes.clip(column, f32(0), f32(model.grid_shape[scene, 0] - 1))
-    line = lanes.clip(line, f32(0), f32(height - 1))
+    column = simd.clip(column, f32(0), f32(model.grid_shape[scene, 0] - 1))
+    line = simd.clip(line, f32(0), f32(height - 1))
     cell = max(model.first_cell[scene] + int(column) * height + int(line), 0)
     return int(max(model.first_listed[scene] + model.cells[cell], 0))
 
 
 @stage
-def is_in_sight(rise: Lanes, squared_distance: Lanes) -> Lanes:
+def is_in_sight(rise: Vec, squared_distance: Vec) -> Vec:
     """Tell whether something in a layered scene could be on the same road, however it slopes."""
-    return abs(rise) < LEVEL_GAP + _SLOPE * lanes.sqrt(squared_distance)
+    return abs(rise) < LEVEL_GAP + _SLOPE * simd.sqrt(squared_distance)
 
 
 @stage
-def ground_level(model: Model, scene: int, x: Lanes, y: Lanes, level: Lanes) -> Lanes:
+def ground_level(model: Model, scene: int, x: Vec, y: Vec, level: Vec) -> Vec:
     """Return the level of the nearest road. In a layered scene it must be close to `level`."""
     start = list_at(model, scene, x, y)
     base = model.first_segment[scene]
@@ -66,7 +66,7 @@ def follow_ground(model: Model, state: State, row: int) -> None:
 
 
 @stage
-def nearest_lane(model: Model, scene: int, pose: Records, level: Lanes) -> tuple[int, Lanes]:
+def nearest_lane(model: Model, scene: int, pose: Records, level: Vec) -> tuple[int, Vec]:
     """Return the listed segment of a lane that fits a pose best, or -1, and how badly it does.
 
     The misfit is 0 on a lane's centre and along it, and 1 a lane's width away or across it.

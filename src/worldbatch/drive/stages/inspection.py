@@ -1,6 +1,5 @@
 """What `agents()` and `stop_lines()` need beyond the state. No step runs these."""
 
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import record, scaled
 from worldbatch.drive.stages.bodies import first_body, logged_rows, row_of_body
 from worldbatch.drive.stages.collision import touches_body, touches_edge
@@ -8,6 +7,7 @@ from worldbatch.drive.stages.ground import ground_level
 from worldbatch.drive.stages.signals import colour_of
 from worldbatch.drive.stages.traffic.slots import is_driven
 from worldbatch.drive.tables import VEHICLE, Model, State
+from worldbatch.jit.stage import stage
 
 
 @stage

@@ -7,7 +7,6 @@ the road grid and for branches that it guessed wrong.
 from numpy import float32 as f32
 
 from worldbatch.core.episodes import LIVE
-from worldbatch.core.stage import Stage, always, per_row, stage
 from worldbatch.drive.geometry import squared_distance_to_segment
 from worldbatch.drive.stages.bodies import first_body, pose_of
 from worldbatch.drive.stages.collision import (
@@ -23,6 +22,7 @@ from worldbatch.drive.stages.starts import clear_events
 from worldbatch.drive.stages.stop_lines import judge_crossing, nears_line
 from worldbatch.drive.stages.trips import distance_to_goal
 from worldbatch.drive.tables import DRIVE_ON, IGNORE, STOP, Model, State
+from worldbatch.jit.stage import Stage, always, per_row, stage
 
 
 @stage

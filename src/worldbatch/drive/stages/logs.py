@@ -2,9 +2,9 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
 from worldbatch.drive.tables import LEVEL_UNIT, Model, State
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 
 @stage
@@ -61,5 +61,5 @@ def logged_body(model: Model, at: int, entry: int) -> Records:
 
 
 @stage
-def logged_level(model: Model, entry: int) -> Lanes:
+def logged_level(model: Model, entry: int) -> Vec:
     return f32(model.log_levels[entry]) * LEVEL_UNIT

@@ -5,9 +5,9 @@ observations. So the state is reflected in the x axis before a user's stage, and
 """
 
 from worldbatch.core.episodes import rows_of
-from worldbatch.core.stage import stage
 from worldbatch.drive.stages.bodies import first_body
 from worldbatch.drive.tables import Model, State
+from worldbatch.jit.stage import stage
 
 # What has a left and a right, and is not reflected.
 UNREFLECTED = (

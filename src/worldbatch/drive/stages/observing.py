@@ -5,16 +5,14 @@ from dataclasses import dataclass
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes, random
+from worldbatch.core import random
 from worldbatch.core.episodes import columns_of
-from worldbatch.core.lanes import Lanes
 from worldbatch.core.layout import Feature, Part
-from worldbatch.core.stage import Stage, stage
 from worldbatch.drive.geometry import level_at, turn_into
 from worldbatch.drive.stages.bodies import body_of, first_body, pose_of
 from worldbatch.drive.stages.ground import is_in_sight, list_at
 from worldbatch.drive.stages.partners import list_partners
-from worldbatch.drive.stages.surroundings import scratch_of, view
+from worldbatch.drive.stages.surroundings import view
 from worldbatch.drive.tables import (
     EDGE_COUNT,
     EDGES,
@@ -27,6 +25,10 @@ from worldbatch.drive.tables import (
     Model,
     State,
 )
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import scratch_slot
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import Stage, stage
 
 FRAME = "the car's own: x ahead, y to the left"
 
@@ -60,7 +62,7 @@ class Encoding:
 
 
 @stage
-def seen_goal(state: State, row: int, handedness: Lanes) -> tuple[Lanes, Lanes]:
+def seen_goal(state: State, row: int, handedness: Vec) -> tuple[Vec, Vec]:
     to_x = state.goal_x[row] - state.x[row]
     to_y = state.goal_y[row] - state.y[row]
     x, y = turn_into(pose_of(state, row), to_x, to_y)
@@ -78,7 +80,7 @@ def observer(encoding: Encoding, occlusion: bool, layers: bool) -> Stage:
     lookahead = f32(encoding.lookahead)
 
     @stage
-    def observe_ego(model: Model, state: State, row: int, handedness: Lanes) -> None:
+    def observe_ego(model: Model, state: State, row: int, handedness: Vec) -> None:
         goal_x, goal_y = seen_goal(state, row, handedness)
         features = encode_ego(model, state, row, goal_x, goal_y)
         out = state.obs[row, columns_of(model, EGO)]
@@ -86,31 +88,31 @@ def observer(encoding: Encoding, occlusion: bool, layers: bool) -> Stage:
             out[index] = features[index]
 
     @stage
-    def observe_partners(model: Model, state: State, row: int, handedness: Lanes) -> None:
+    def observe_partners(model: Model, state: State, row: int, handedness: Vec) -> None:
         world = model.world[row]
         speed = state.speed[row]
         pose = pose_of(state, row)
         own = body_of(state, row)
-        scratch = scratch_of(model, state, row)
+        scratch = scratch_slot(row)
         base = first_body(model, world)
         count = list_partners(model, state, row, scratch, speed * lookahead, occlusion, layers)
         out = state.obs[row, columns_of(model, PARTNERS)]
         slots = model.partner_slots
-        for block in range(0, slots, lanes.width()):
-            first = lanes.slot_block(block, slots)
-            lanes.prefetch_block(out, state.obs.shape[1], first, partner_features)
+        for block in range(0, slots, simd.width()):
+            first = simd.slot_block(block, slots)
+            simd.prefetch_block(out, state.obs.shape[1], first, partner_features)
             if first >= count:
-                lanes.clear_slots(out, slots, first, partner_features)
+                simd.clear_slots(out, slots, first, partner_features)
                 continue
-            poses = lanes.gather_records(state.poses, base, state.nearest, (scratch, first))
-            bodies = lanes.gather_records(state.bodies, base, state.nearest, (scratch, first))
+            poses = simd.gather_records(state.poses, base, state.nearest, (scratch, first))
+            bodies = simd.gather_records(state.bodies, base, state.nearest, (scratch, first))
             velocity_x, velocity_y = turn_into(pose, bodies[2], bodies[3])
             bodies = bodies[0], bodies[1], velocity_x, velocity_y * handedness
             features = encode_partner(own, speed, view(pose, handedness, poses), bodies)
-            lanes.write_slots(out, slots, first, lanes.indices(first) < count, features)
+            simd.write_slots(out, slots, first, simd.indices(first) < count, features)
 
     @stage
-    def observe_roads(model: Model, state: State, row: int, handedness: Lanes) -> None:
+    def observe_roads(model: Model, state: State, row: int, handedness: Vec) -> None:
         world = model.world[row]
         pose = pose_of(state, row)
         scene = state.scene[world]
@@ -130,22 +132,22 @@ def observer(encoding: Encoding, occlusion: bool, layers: bool) -> Stage:
             if dropout > 0:
                 key = 2 * (row - model.first_row[world]) + is_edge
                 noise = int(random.peek(state, world, key) * f32(NOISE_OFFSETS))
-            for block in range(0, slots, lanes.width()):
-                first = lanes.slot_block(block, slots)
-                lanes.prefetch_block(out, state.obs.shape[1], first, road_features)
+            for block in range(0, slots, simd.width()):
+                first = simd.slot_block(block, slots)
+                simd.prefetch_block(out, state.obs.shape[1], first, road_features)
                 if first >= count:
-                    lanes.clear_slots(out, slots, first, road_features)
+                    simd.clear_slots(out, slots, first, road_features)
                     continue
-                segments = lanes.gather_records(model.segments, base, model.listed, start + first)
+                segments = simd.gather_records(model.segments, base, model.listed, start + first)
                 segments = view(pose, handedness, segments)
                 distance, features = encode_road(segments, is_edge, speed, goal)
-                filled = (lanes.indices(first) < count) & (distance <= squared_radius)
-                filled &= lanes.load(model.noise, noise + first) >= dropout
+                filled = (simd.indices(first) < count) & (distance <= squared_radius)
+                filled &= simd.load(model.noise, noise + first) >= dropout
                 if is_layered:
-                    traits = lanes.gather_records(model.traits, base, model.listed, start + first)
+                    traits = simd.gather_records(model.traits, base, model.listed, start + first)
                     rise = level_at(f32(0), f32(0), segments, traits) - state.level[row]
                     filled &= is_in_sight(rise, distance)
-                lanes.write_slots(out, slots, first, filled, features)
+                simd.write_slots(out, slots, first, filled, features)
             start += count
 
     @stage

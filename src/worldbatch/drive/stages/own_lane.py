@@ -2,17 +2,17 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core.lanes import Lanes
 from worldbatch.core.layout import Feature
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Floats
 from worldbatch.drive.stages.bodies import pose_of
 from worldbatch.drive.stages.ground import nearest_lane
 from worldbatch.drive.tables import Model, State
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats
 
 
 @stage
-def lane_of(model: Model, state: State, row: int) -> tuple[int, Lanes]:
+def lane_of(model: Model, state: State, row: int) -> tuple[int, Vec]:
     """Return the model's segment of the lane that fits a car best, or -1, and the misfit."""
     scene = state.scene[model.world[row]]
     lane, misfit = nearest_lane(model, scene, pose_of(state, row), state.level[row])
@@ -20,7 +20,7 @@ def lane_of(model: Model, state: State, row: int) -> tuple[int, Lanes]:
 
 
 @stage
-def speed_limit_of(model: Model, state: State, row: int) -> Lanes:
+def speed_limit_of(model: Model, state: State, row: int) -> Vec:
     lane, misfit = lane_of(model, state, row)
     return model.traits[lane, 2] if misfit < 1 else f32(0)
 

@@ -6,19 +6,19 @@ as many bodies lie as there are slots. The last step's distance usually still do
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
 from worldbatch.drive.stages.bodies import circles_at, first_body, levels_at, pose_of
 from worldbatch.drive.stages.ground import is_in_sight
 from worldbatch.drive.tables import FAR, Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 
 _TIE = f32(1e-4)  # m² by which two squared distances may differ and count as equal
 
 
 @stage
 def list_partners(
-    model: Model, state: State, row: int, scratch: int, ahead: Lanes, occlusion: bool, layers: bool
+    model: Model, state: State, row: int, scratch: int, ahead: Vec, occlusion: bool, layers: bool
 ) -> int:
     """List the bodies in range that are nearest to a point ahead, and return how many.
 
@@ -48,7 +48,7 @@ def list_partners(
 
 @stage
 def _measure(
-    model: Model, state: State, row: int, scratch: int, ahead: Lanes, occlusion: bool, layers: bool
+    model: Model, state: State, row: int, scratch: int, ahead: Vec, occlusion: bool, layers: bool
 ) -> tuple[int, int]:
     """Note squared distances, and count the bodies in range and, listed, in the last reach."""
     world = model.world[row]
@@ -61,23 +61,23 @@ def _measure(
     listed = 0
     is_layered = layers and model.is_layered[state.scene[world]]
     level = state.level[row]
-    for first in range(0, count, lanes.width()):
+    for first in range(0, count, simd.width()):
         other_x, other_y, _ = circles_at(state, base + first)
         to_x = other_x - x
         to_y = other_y - y
-        index = lanes.indices(first)
+        index = simd.indices(first)
         seen = to_x * to_x + to_y * to_y <= model.radius * model.radius
         seen &= (index < count) & (index != itself)
         if is_layered:
             seen &= is_in_sight(levels_at(state, base + first) - level, to_x * to_x + to_y * to_y)
         if occlusion:
-            seen &= lanes.load(state.hidden, (row, first)) == 0
+            seen &= simd.load(state.hidden, (row, first)) == 0
         to_x = to_x - ahead * cos
         to_y = to_y - ahead * sin
-        distance = lanes.select(seen, to_x * to_x + to_y * to_y, FAR)
-        lanes.store(state.distances, (scratch, first), distance)
-        in_range += lanes.count(seen)
-        listed += lanes.append_indices(state.nearest, (scratch, listed), first, distance < reach)
+        distance = simd.select(seen, to_x * to_x + to_y * to_y, FAR)
+        simd.store(state.distances, (scratch, first), distance)
+        in_range += simd.count(seen)
+        listed += simd.append_indices(state.nearest, (scratch, listed), first, distance < reach)
     return in_range, listed
 
 
@@ -87,9 +87,9 @@ def _narrow(
     scratch: int,
     count: int,
     slots: int,
-    low: tuple[Lanes, int],
-    high: tuple[Lanes, int],
-) -> tuple[Lanes, Lanes]:
+    low: tuple[Vec, int],
+    high: tuple[Vec, int],
+) -> tuple[Vec, Vec]:
     """Close in on the reach from two sides, each a squared distance and the bodies within it."""
     while low[1] < slots and high[0] - low[0] > _TIE:
         share = (f32(slots - low[1]) + f32(0.5)) / f32(high[1] - low[1] + 1)
@@ -97,18 +97,16 @@ def _narrow(
         within = 0
         if middle <= low[0] or middle >= high[0]:
             break
-        for first in range(0, count, lanes.width()):
-            within += lanes.count(lanes.load(state.distances, (scratch, first)) < middle)
+        for first in range(0, count, simd.width()):
+            within += simd.count(simd.load(state.distances, (scratch, first)) < middle)
         low, high = ((middle, within), high) if within <= slots else (low, (middle, within))
     return low[0], high[0]
 
 
 @stage
-def _list_between(
-    state: State, scratch: int, count: int, listed: int, low: Lanes, high: Lanes
-) -> int:
-    for first in range(0, count, lanes.width()):
-        distance = lanes.load(state.distances, (scratch, first))
+def _list_between(state: State, scratch: int, count: int, listed: int, low: Vec, high: Vec) -> int:
+    for first in range(0, count, simd.width()):
+        distance = simd.load(state.distances, (scratch, first))
         between = (distance >= low) & (distance < high)
-        listed += lanes.append_indices(state.nearest, (scratch, listed), first, between)
+        listed += simd.append_indices(state.nearest, (scratch, listed), first, between)
     return listed

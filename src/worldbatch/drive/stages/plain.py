@@ -2,13 +2,13 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.layout import Feature
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import turn_into
 from worldbatch.drive.stages.observing import Encoding
 from worldbatch.drive.tables import Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 _PER_RANGE = f32(1 / 50)
 _PER_SPEED = f32(1 / 100)
@@ -27,7 +27,7 @@ EGO = (
 
 
 @stage
-def ego(model: Model, state: State, row: int, goal_x: Lanes, goal_y: Lanes) -> tuple[Lanes, ...]:
+def ego(model: Model, state: State, row: int, goal_x: Vec, goal_y: Vec) -> tuple[Vec, ...]:
     # After a restart in the same step, the events are still those of the episode before.
     current = not state.episode_start[row]
     return (
@@ -53,7 +53,7 @@ PARTNER = (
 
 
 @stage
-def partner(own: Records, speed: Lanes, pose: Records, body: Records) -> tuple[Lanes, ...]:
+def partner(own: Records, speed: Vec, pose: Records, body: Records) -> tuple[Vec, ...]:
     x, y, cos, sin = pose
     width = body[1] * (f32(2) * _PER_WIDTH)
     length = body[0] * (f32(2) * _PER_LENGTH)
@@ -74,10 +74,10 @@ ROAD = (
 
 @stage
 def road(
-    segment: Records, is_edge: bool, speed: Lanes, goal: tuple[Lanes, Lanes]
-) -> tuple[Lanes, tuple[Lanes, ...]]:
+    segment: Records, is_edge: bool, speed: Vec, goal: tuple[Vec, Vec]
+) -> tuple[Vec, tuple[Vec, ...]]:
     x, y, half_x, half_y = segment
-    half = lanes.sqrt(half_x * half_x + half_y * half_y)
+    half = simd.sqrt(half_x * half_x + half_y * half_y)
     per_half = f32(1) / half
     x = x * _PER_RANGE
     y = y * _PER_RANGE
@@ -85,7 +85,7 @@ def road(
     sin = half_y * per_half
     along, offset = turn_into((x, y, cos, sin), x, y)
     length = half * _PER_RANGE
-    gap = lanes.maximum(abs(along) - length, f32(0))
+    gap = simd.maximum(abs(along) - length, f32(0))
     return (offset * offset + gap * gap) * f32(50 * 50), (x, y, length, cos, sin, offset, gap)
 
 

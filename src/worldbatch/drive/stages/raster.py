@@ -8,11 +8,7 @@ import math
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes, Records
 from worldbatch.core.layout import Feature
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Floats
 from worldbatch.drive.geometry import magnitude, record
 from worldbatch.drive.roads import RoadType
 from worldbatch.drive.signals import AMBER, DARK, RED
@@ -20,14 +16,13 @@ from worldbatch.drive.stages.bodies import body_of, first_body, pose_of
 from worldbatch.drive.stages.brushes import draw_box, draw_line
 from worldbatch.drive.stages.ground import is_in_sight
 from worldbatch.drive.stages.signals import colour_of, is_stop_sign
-from worldbatch.drive.stages.surroundings import (
-    pick_bodies,
-    pick_segments,
-    scratch_of,
-    type_of,
-    view,
-)
+from worldbatch.drive.stages.surroundings import pick_bodies, pick_segments, type_of, view
 from worldbatch.drive.tables import CYCLIST, PEDESTRIAN, VEHICLE, Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import scratch_slot
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats
 
 RASTER = (
     Feature(
@@ -58,7 +53,7 @@ _HALF_GOAL = f32(1.5)  # pixels
 
 @stage
 def observe_raster(model: Model, state: State, row: int, out: Floats) -> None:
-    lanes.clear(out)
+    simd.clear(out)
     _draw_roads(model, state, row, out)
     _draw_stop_lines(model, state, row, out[_channel(model, _LANES)])
     _draw_goal(model, state, row, out[_channel(model, _EDGES)])
@@ -72,7 +67,7 @@ def _channel(model: Model, channel: int) -> slice:
 
 
 @stage
-def _pixels_a_metre(model: Model) -> Lanes:
+def _pixels_a_metre(model: Model) -> Vec:
     return f32(0.5) * f32(model.raster_size) / model.raster_range
 
 
@@ -82,14 +77,14 @@ def _seen(model: Model, state: State, row: int, other: Records) -> Records:
 
 
 @stage
-def _on_image(model: Model, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes]:
+def _on_image(model: Model, x: Vec, y: Vec) -> tuple[Vec, Vec]:
     middle = f32(0.5) * f32(model.raster_size)
     scale = _pixels_a_metre(model)
     return middle - x * scale, middle - y * scale
 
 
 @stage
-def _draw_segment(model: Model, image: Floats, segment: Records, value: Lanes) -> None:
+def _draw_segment(model: Model, image: Floats, segment: Records, value: Vec) -> None:
     (down, right) = _on_image(model, segment[0], segment[1])
     scale = _pixels_a_metre(model)
     in_pixels = down, right, segment[2] * scale, segment[3] * scale
@@ -97,7 +92,7 @@ def _draw_segment(model: Model, image: Floats, segment: Records, value: Lanes) -
 
 
 @stage
-def _draw_body(model: Model, image: Floats, pose: Records, body: Records, value: Lanes) -> None:
+def _draw_body(model: Model, image: Floats, pose: Records, body: Records, value: Vec) -> None:
     (down, right) = _on_image(model, pose[0], pose[1])
     scale = _pixels_a_metre(model)
     half = body[0] * scale, body[1] * scale
@@ -108,14 +103,14 @@ def _draw_body(model: Model, image: Floats, pose: Records, body: Records, value:
 def _draw_roads(model: Model, state: State, row: int, out: Floats) -> None:
     """Go through the scene's segments backwards, so that edges cover paint."""
     world = model.world[row]
-    scratch = scratch_of(model, state, row)
+    scratch = scratch_slot(row)
     scene = state.scene[world]
     pose = pose_of(state, row)
     handedness = state.handedness[world]
     end = model.lane_count[scene] + model.edge_count[scene] + model.paint_count[scene]
     count = pick_segments(model, state, row, 0, end, model.raster_range * TO_CORNER)
     for drawn in range(count):
-        lanes.prefetch_share(out, state.obs.shape[1], drawn, count)
+        simd.prefetch_share(out, state.obs.shape[1], drawn, count)
         at = max(model.first_segment[scene] + state.picks[scratch, count - 1 - drawn], 0)
         segment = view(pose, handedness, record(model.segments, at))
         kind = model.traits[at, 3]
@@ -124,7 +119,7 @@ def _draw_roads(model: Model, state: State, row: int, out: Floats) -> None:
 
 
 @stage
-def _road_value(segment: Records, kind: Lanes) -> Lanes:
+def _road_value(segment: Records, kind: Vec) -> Vec:
     if kind == _LANE:
         return f32(0.6) + f32(0.4) * segment[2] / (magnitude(segment[2], segment[3]) + f32(1e-9))
     return f32(1) if kind == _EDGE else f32(0.5) if kind == _LINE else f32(0.25)
@@ -148,7 +143,7 @@ def _draw_stop_lines(model: Model, state: State, row: int, image: Floats) -> Non
 
 
 @stage
-def _signal_value(model: Model, state: State, world: int, signal: int) -> Lanes:
+def _signal_value(model: Model, state: State, world: int, signal: int) -> Vec:
     colour = colour_of(model, state, world, signal)
     if colour == DARK:
         return f32(-0.5) if is_stop_sign(model, state.scene[world], signal) else f32(0)
@@ -159,7 +154,7 @@ def _signal_value(model: Model, state: State, world: int, signal: int) -> Lanes:
 def _draw_goal(model: Model, state: State, row: int, image: Floats) -> None:
     """Draw a goal that lies beyond the image on its border, where it still gives the bearing."""
     x, y, _, _ = _seen(model, state, row, (state.goal_x[row], state.goal_y[row], f32(1), f32(0)))
-    share = model.raster_range / lanes.maximum(lanes.maximum(abs(x), abs(y)), model.raster_range)
+    share = model.raster_range / simd.maximum(simd.maximum(abs(x), abs(y)), model.raster_range)
     down, right = _on_image(model, x * share, y * share)
     pose = down, right, f32(1), f32(0)
     draw_box(image, model.raster_size, pose, (_HALF_GOAL, _HALF_GOAL), f32(-1))
@@ -168,7 +163,7 @@ def _draw_goal(model: Model, state: State, row: int, image: Floats) -> None:
 @stage
 def _draw_bodies(model: Model, state: State, row: int, image: Floats) -> None:
     world = model.world[row]
-    scratch = scratch_of(model, state, row)
+    scratch = scratch_slot(row)
     _draw_body(model, image, (f32(0), f32(0), f32(1), f32(0)), body_of(state, row), f32(0.25))
     count = pick_bodies(model, state, row, model.raster_range * TO_CORNER)
     for vehicles in True, False:  # so that no vehicle covers a pedestrian's only pixel
@@ -182,7 +177,7 @@ def _draw_bodies(model: Model, state: State, row: int, image: Floats) -> None:
 
 
 @stage
-def _body_value(kind: int) -> Lanes:
+def _body_value(kind: int) -> Vec:
     if kind == VEHICLE:
         return f32(1)
     return f32(-1) if kind == PEDESTRIAN else f32(-0.5) if kind == CYCLIST else f32(0.5)

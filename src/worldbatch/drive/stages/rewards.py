@@ -2,9 +2,6 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import Stage, stage
 from worldbatch.drive.geometry import magnitude
 from worldbatch.drive.stages.direction import WRONG_WAY
 from worldbatch.drive.stages.logs import own_entry
@@ -12,6 +9,9 @@ from worldbatch.drive.stages.own_lane import lane_of, speed_limit_of
 from worldbatch.drive.stages.signals import faces_red, rushing, rushing_sign
 from worldbatch.drive.stages.trips import seconds_left
 from worldbatch.drive.tables import Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import Stage, stage
 
 _FIRM_TURN = f32(5)  # m/s²
 # m/s² and m/s³
@@ -21,12 +21,12 @@ _FARTHEST_FROM_LOG = f32(10)  # metres
 
 
 @stage
-def goal(model: Model, state: State, row: int) -> Lanes:
+def goal(model: Model, state: State, row: int) -> Vec:
     return state.reached_goal[row]
 
 
 @stage
-def progress(model: Model, state: State, row: int) -> Lanes:
+def progress(model: Model, state: State, row: int) -> Vec:
     return state.progress[row]
 
 
@@ -36,33 +36,33 @@ def step(model: Model, state: State, row: int) -> int:
 
 
 @stage
-def collision(model: Model, state: State, row: int) -> Lanes:
+def collision(model: Model, state: State, row: int) -> Vec:
     return state.collided[row]
 
 
 @stage
-def at_fault(model: Model, state: State, row: int) -> Lanes:
+def at_fault(model: Model, state: State, row: int) -> Vec:
     return state.at_fault[row]
 
 
 @stage
-def wrong_way(model: Model, state: State, row: int) -> Lanes:
+def wrong_way(model: Model, state: State, row: int) -> Vec:
     """Return 0 outside oncoming lanes, rising to 1 at the distance in them that is flagged."""
-    return lanes.minimum(state.oncoming[row] / WRONG_WAY, f32(1))
+    return simd.minimum(state.oncoming[row] / WRONG_WAY, f32(1))
 
 
 @stage
-def off_road(model: Model, state: State, row: int) -> Lanes:
+def off_road(model: Model, state: State, row: int) -> Vec:
     return state.off_road[row]
 
 
 @stage
-def red_light(model: Model, state: State, row: int) -> Lanes:
+def red_light(model: Model, state: State, row: int) -> Vec:
     return state.ran_red_light[row]
 
 
 @stage
-def stop_sign(model: Model, state: State, row: int) -> Lanes:
+def stop_sign(model: Model, state: State, row: int) -> Vec:
     return state.ran_stop_sign[row]
 
 
@@ -76,34 +76,34 @@ def late(model: Model, state: State, row: int) -> bool:
 
 
 @stage
-def speed(model: Model, state: State, row: int) -> Lanes:
+def speed(model: Model, state: State, row: int) -> Vec:
     """Return the squared speed, in units of 10 m/s."""
     return state.speed[row] * state.speed[row] * f32(1 / 100)
 
 
 @stage
-def reversing(model: Model, state: State, row: int) -> Lanes:
+def reversing(model: Model, state: State, row: int) -> Vec:
     """Return the speed backwards."""
-    return lanes.maximum(-state.speed[row], f32(0))
+    return simd.maximum(-state.speed[row], f32(0))
 
 
 @stage
-def acceleration(model: Model, state: State, row: int) -> Lanes:
+def acceleration(model: Model, state: State, row: int) -> Vec:
     """Return the squared acceleration along the heading."""
     return state.acceleration[row] * state.acceleration[row]
 
 
 @stage
-def cornering(model: Model, state: State, row: int) -> Lanes:
+def cornering(model: Model, state: State, row: int) -> Vec:
     """Return the squared sideways acceleration. Past a firm turn's it grows only linearly."""
     sideways = abs(state.sideways[row])
-    return sideways * lanes.minimum(sideways, _FIRM_TURN)
+    return sideways * simd.minimum(sideways, _FIRM_TURN)
 
 
 @stage
-def discomfort(model: Model, state: State, row: int) -> Lanes:
+def discomfort(model: Model, state: State, row: int) -> Vec:
     """Count which are beyond comfort: the acceleration ahead, the one sideways, and either jerk."""
-    jerk = lanes.maximum(abs(state.jerk[row]), abs(state.sideways_jerk[row]))
+    jerk = simd.maximum(abs(state.jerk[row]), abs(state.sideways_jerk[row]))
     return (
         f32(abs(state.acceleration[row]) > _COMFORTABLE_ACCELERATION)
         + f32(abs(state.sideways[row]) > _COMFORTABLE_ACCELERATION)
@@ -112,14 +112,14 @@ def discomfort(model: Model, state: State, row: int) -> Lanes:
 
 
 @stage
-def off_lane(model: Model, state: State, row: int) -> Lanes:
+def off_lane(model: Model, state: State, row: int) -> Vec:
     """Return 0 on a lane's centre and along it, rising to 1 a lane's width away or across it."""
     lane, misfit = lane_of(model, state, row)
-    return lanes.minimum(misfit, f32(1)) if lane >= 0 else f32(0)
+    return simd.minimum(misfit, f32(1)) if lane >= 0 else f32(0)
 
 
 @stage
-def lane_speed(model: Model, state: State, row: int) -> Lanes:
+def lane_speed(model: Model, state: State, row: int) -> Vec:
     """Return the speed along the car's lane in units of 10 m/s, and 0 off the lanes."""
     lane, misfit = lane_of(model, state, row)
     if misfit >= 1:
@@ -131,21 +131,21 @@ def lane_speed(model: Model, state: State, row: int) -> Lanes:
 
 
 @stage
-def over_limit(model: Model, state: State, row: int) -> Lanes:
+def over_limit(model: Model, state: State, row: int) -> Vec:
     """Return the speed above the limit of the car's lane, and 0 where none is known."""
     limit = speed_limit_of(model, state, row)
-    return lanes.maximum(abs(state.speed[row]) - limit, f32(0)) if limit > 0 else f32(0)
+    return simd.maximum(abs(state.speed[row]) - limit, f32(0)) if limit > 0 else f32(0)
 
 
 @stage
-def off_log(model: Model, state: State, row: int) -> Lanes:
+def off_log(model: Model, state: State, row: int) -> Vec:
     """Return the metres to where the log is at this point of the trip, and 0 where it has a gap."""
     entry = own_entry(model, state, row, 0)
     if entry < 0:
         return f32(0)
     to_x = model.log_poses[entry, 0] - state.x[row]
     to_y = model.log_poses[entry, 1] - state.y[row]
-    return lanes.minimum(magnitude(to_x, to_y), _FARTHEST_FROM_LOG)
+    return simd.minimum(magnitude(to_x, to_y), _FARTHEST_FROM_LOG)
 
 
 def built_in(sees_signals: bool) -> dict[str, tuple[Stage, float]]:

@@ -2,11 +2,12 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes, random
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
+from worldbatch.core import random
 from worldbatch.drive.geometry import magnitude, nearest_share, record
 from worldbatch.drive.tables import SHORTEST_LANES, Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 _MOST_LINKS = 1024  # in one walk, since a map may hold a loop of tiny segments
 
@@ -18,13 +19,13 @@ def has_lanes(model: Model, scene: int) -> bool:
 
 
 @stage
-def lane_length(model: Model, scene: int, lane: int) -> Lanes:
+def lane_length(model: Model, scene: int, lane: int) -> Vec:
     at = model.first_segment[scene] + lane
     return f32(2) * magnitude(model.segments[at, 2], model.segments[at, 3])
 
 
 @stage
-def pose_on(model: Model, scene: int, lane: int, along: Lanes) -> tuple[Records, Lanes]:
+def pose_on(model: Model, scene: int, lane: int, along: Vec) -> tuple[Records, Vec]:
     """Return the pose and the level at a place."""
     at = model.first_segment[scene] + lane
     half = lane_length(model, scene, lane) * f32(0.5)
@@ -35,14 +36,14 @@ def pose_on(model: Model, scene: int, lane: int, along: Lanes) -> tuple[Records,
 
 
 @stage
-def along_lane(model: Model, scene: int, lane: int, x: Lanes, y: Lanes) -> Lanes:
+def along_lane(model: Model, scene: int, lane: int, x: Vec, y: Vec) -> Vec:
     """Return how far along a segment it is nearest to a point."""
     share = nearest_share(x, y, record(model.segments, model.first_segment[scene] + lane))
     return (share + f32(1)) * f32(0.5) * lane_length(model, scene, lane)
 
 
 @stage
-def random_place(model: Model, state: State, world: int) -> tuple[int, Lanes]:
+def random_place(model: Model, state: State, world: int) -> tuple[int, Vec]:
     """Draw a place evenly from all the lanes of a scene that has some."""
     scene = state.scene[world]
     first = model.first_lane[scene]
@@ -55,13 +56,11 @@ def random_place(model: Model, state: State, world: int) -> tuple[int, Lanes]:
             (middle + 1, high) if model.stations[first + middle] < station else (low, middle)
         )
     left = model.stations[first + low] - station
-    return low, lanes.maximum(lane_length(model, scene, low) - left, f32(0))
+    return low, simd.maximum(lane_length(model, scene, low) - left, f32(0))
 
 
 @stage(inline=False)
-def walk(
-    model: Model, state: State, world: int, lane: int, along: Lanes
-) -> tuple[int, Lanes, Lanes]:
+def walk(model: Model, state: State, world: int, lane: int, along: Vec) -> tuple[int, Vec, Vec]:
     """Follow random links until `along` lies within a segment.
 
     Returns:
@@ -78,4 +77,4 @@ def walk(
         lane = int(model.links[model.first_link[scene] + first + random.below(state, world, count)])
         along = along - length
         length = lane_length(model, scene, lane)
-    return lane, lanes.minimum(along, length), lanes.maximum(along - length, f32(0))
+    return lane, simd.minimum(along, length), simd.maximum(along - length, f32(0))

@@ -2,11 +2,7 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
 from worldbatch.core.layout import Feature
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Floats
 from worldbatch.drive.geometry import record, seen_from
 from worldbatch.drive.signals import AMBER, DARK, GREEN, PLANNED_LIGHT, RED, STOP_SIGN
 from worldbatch.drive.stages.bodies import pose_of
@@ -20,6 +16,10 @@ from worldbatch.drive.tables import (
     Model,
     State,
 )
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats
 
 # A phase of a cycle, in steps. It ends with red for everyone, while the junction clears.
 GREEN_STEPS = 80
@@ -69,7 +69,7 @@ def is_stop_sign(model: Model, scene: int, signal: int) -> bool:
 
 
 @stage
-def approach(model: Model, state: State, row: int, at: int) -> tuple[Lanes, Lanes, bool]:
+def approach(model: Model, state: State, row: int, at: int) -> tuple[Vec, Vec, bool]:
     """Return how far a car's nose is before a line, how far beside it, and if the line rules it."""
     line = record(model.signal_poses, at)
     along, beside, facing, _ = seen_from(line, pose_of(state, row))
@@ -97,16 +97,16 @@ SIGNAL = (
 
 
 @stage
-def _urgency(state: State, row: int, gap: Lanes, beside: Lanes) -> tuple[Lanes, Lanes]:
+def _urgency(state: State, row: int, gap: Vec, beside: Vec) -> tuple[Vec, Vec]:
     """Return how surely a line is the car's own, and the braking that stops it just before."""
     offset = beside / (f32(2) + gap * f32(0.1))
-    speed = lanes.maximum(state.speed[row], f32(0))
-    braking = speed * speed / (f32(2) * lanes.maximum(gap - f32(1), f32(0.1)))
-    return f32(1) / (f32(1) + offset * offset * offset * offset), lanes.minimum(braking, f32(8))
+    speed = simd.maximum(state.speed[row], f32(0))
+    braking = speed * speed / (f32(2) * simd.maximum(gap - f32(1), f32(0.1)))
+    return f32(1) / (f32(1) + offset * offset * offset * offset), simd.minimum(braking, f32(8))
 
 
 @stage
-def _must_halt(model: Model, state: State, row: int, signal: int, gap: Lanes) -> bool:
+def _must_halt(model: Model, state: State, row: int, signal: int, gap: Vec) -> bool:
     is_sign = is_stop_sign(model, state.scene[model.world[row]], signal)
     return bool(is_sign and state.since_halt[row] + gap > HALT_ZONE)
 
@@ -145,7 +145,7 @@ def _write_signal(model: Model, state: State, row: int, signal: int, out: Floats
 
 
 @stage
-def _next_line(model: Model, state: State, row: int, last: tuple[Lanes, int]) -> tuple[Lanes, int]:
+def _next_line(model: Model, state: State, row: int, last: tuple[Vec, int]) -> tuple[Vec, int]:
     """Return the rank and the number of the line that follows `last`, which is -1 if none does.
 
     Lines ahead that rule the car's direction are ranked by distance, those of its own lane first.
@@ -176,7 +176,7 @@ def observe_signals(model: Model, state: State, row: int, out: Floats) -> None:
 
 
 @stage
-def _line_ahead(model: Model, state: State, row: int) -> tuple[int, Lanes, Lanes]:
+def _line_ahead(model: Model, state: State, row: int) -> tuple[int, Vec, Vec]:
     """Return the next stop line or -1, the gap to it, and how far beside it the car is."""
     signal = _next_line(model, state, row, (f32(-1), -1))[1]
     if signal < 0:
@@ -187,7 +187,7 @@ def _line_ahead(model: Model, state: State, row: int) -> tuple[int, Lanes, Lanes
 
 
 @stage
-def rushing(model: Model, state: State, row: int) -> Lanes:
+def rushing(model: Model, state: State, row: int) -> Vec:
     """Return how much harder than gently a car would have to brake for the light ahead.
 
     A penalty at the line alone is hard to learn from, as only seconds of braking avoid it.
@@ -198,18 +198,18 @@ def rushing(model: Model, state: State, row: int) -> Lanes:
     own, braking = _urgency(state, row, gap, beside)
     colour = colour_of(model, state, model.world[row], signal)
     if colour == RED or (colour == AMBER and braking < _HARD_BRAKING):
-        return own * lanes.maximum(braking - _GENTLE_BRAKING, f32(0))
+        return own * simd.maximum(braking - _GENTLE_BRAKING, f32(0))
     return f32(0)
 
 
 @stage
-def rushing_sign(model: Model, state: State, row: int) -> Lanes:
+def rushing_sign(model: Model, state: State, row: int) -> Vec:
     """Return the same for a stop sign, until the car has halted for it."""
     signal, gap, beside = _line_ahead(model, state, row)
     if signal < 0 or not _must_halt(model, state, row, signal, gap):
         return f32(0)
     own, braking = _urgency(state, row, gap, beside)
-    return own * lanes.maximum(braking - _GENTLE_BRAKING, f32(0))
+    return own * simd.maximum(braking - _GENTLE_BRAKING, f32(0))
 
 
 @stage

@@ -2,14 +2,14 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
 from worldbatch.core.episodes import LIVE, rows_of
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import boxes_meet, boxes_touch, magnitude, record, scaled
 from worldbatch.drive.stages.bodies import body_of, first_body, is_level_with, levels_at, pose_of
 from worldbatch.drive.stages.traffic.slots import body_in
 from worldbatch.drive.tables import DRIVING, LEVEL_GAP, STEP, Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 SPAWN_BRAKING = f32(3.5)  # m/s², a little less than a car's actions allow
 # Seconds before anyone need brake, and metres kept free at each end and side.
@@ -24,8 +24,8 @@ _LOGGED_BERTH = f32(0.1)
 
 @stage
 def _forces_braking(
-    pose: Records, body: Records, its_pose: Records, its: Records, notice: Lanes
-) -> Lanes:
+    pose: Records, body: Records, its_pose: Records, its: Records, notice: Vec
+) -> Vec:
     """Tell whether the time to collision is less than the notice and the braking take."""
     closing = magnitude(its[2] - body[2], its[3] - body[3])
     return boxes_meet(pose, body, its_pose, its, notice + closing / (f32(2) * SPAWN_BRAKING))
@@ -33,7 +33,7 @@ def _forces_braking(
 
 @stage
 def has_room_for_car(
-    model: Model, state: State, world: int, car: tuple[Records, Records, Lanes], is_logged: bool
+    model: Model, state: State, world: int, car: tuple[Records, Records, Vec], is_logged: bool
 ) -> bool:
     pose, body, level = car
     core = model.core_ratio if is_logged else f32(1)
@@ -41,20 +41,20 @@ def has_room_for_car(
     padded = body[0] + ends, body[1] + _CAR_SIDES, body[2], body[3]
     base = first_body(model, world)
     count = state.body_count[world]
-    for first in range(0, count, lanes.width()):
-        poses = lanes.load_records(state.poses, base + first)
-        bodies = lanes.load_records(state.bodies, base + first)
+    for first in range(0, count, simd.width()):
+        poses = simd.load_records(state.poses, base + first)
+        bodies = simd.load_records(state.bodies, base + first)
         # What stands still is the car's own business: its log may well lead round it.
         moves = abs(bodies[2]) + abs(bodies[3]) > f32(0.5)
         in_the_way = moves & _forces_braking(pose, padded, poses, bodies, _CAR_NOTICE)
         # A logged start may overlap it a little, and then only the cores count, as in a step.
-        ratio = lanes.select(boxes_touch(pose, body, poses, bodies), core, f32(1))
+        ratio = simd.select(boxes_touch(pose, body, poses, bodies), core, f32(1))
         own = scaled(body, ratio)
         its = scaled(bodies, ratio)
         in_the_way |= _forces_braking(pose, own, poses, its, _LOGGED_NOTICE)
         if model.is_layered[state.scene[world]]:
             in_the_way &= abs(levels_at(state, base + first) - level) < LEVEL_GAP
-        if lanes.count(in_the_way & (lanes.indices(first) < count)):
+        if simd.count(in_the_way & (simd.indices(first) < count)):
             return False
     return True
 
@@ -78,7 +78,7 @@ def has_room_for_logged(model: Model, state: State, world: int, at: int) -> bool
 
 @stage
 def _is_in_the_way(
-    model: Model, state: State, world: int, at: int, car: tuple[Records, Records, Lanes]
+    model: Model, state: State, world: int, at: int, car: tuple[Records, Records, Vec]
 ) -> bool:
     pose, (length, width, velocity_x, velocity_y), level = car
     if not is_level_with(model, state, world, level, at):

@@ -2,9 +2,8 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes, random
+from worldbatch.core import random
 from worldbatch.core.episodes import IDLE, STARTING, WAITING, rows_of
-from worldbatch.core.stage import stage
 from worldbatch.drive.stages import dynamics, routes, stop_lines
 from worldbatch.drive.stages.bodies import add_car, first_body, pose_of
 from worldbatch.drive.stages.collision import (
@@ -22,6 +21,8 @@ from worldbatch.drive.stages.trips import (
     turn_to,
 )
 from worldbatch.drive.tables import CYCLED_LIGHTS, FAR, Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.stage import stage
 
 _TRIES = 4  # of a random start in one step
 _BETWEEN_TRIES = 4  # steps, since to look for room takes as long as a car's whole step
@@ -70,7 +71,7 @@ def clear_events(model: Model, state: State, row: int) -> None:
 
 
 @stage
-def _jitter(state: State, world: int, row: int, amount: lanes.Lanes) -> None:
+def _jitter(state: State, world: int, row: int, amount: simd.Vec) -> None:
     state.x[row] += random.between(state, world, -amount, amount)
     state.y[row] += random.between(state, world, -amount, amount)
     state.speed[row] *= f32(1) + f32(0.2) * random.between(state, world, -amount, amount)
@@ -130,11 +131,11 @@ def take_bearings(model: Model, state: State, row: int) -> None:
 def set_off(model: Model, state: State, world: int, row: int) -> None:
     state.began[row] = state.clock[world]
     state.sideways[row] = state.speed[row] * state.yaw_rate[row]
-    state.commanded[row, 0] = lanes.clip(
+    state.commanded[row, 0] = simd.clip(
         state.acceleration[row], dynamics.HARDEST_BRAKING, dynamics.HARDEST_ACCELERATION
     )
     hardest = dynamics.HARDEST_TURN
-    state.commanded[row, 1] = lanes.clip(state.sideways[row], -hardest, hardest)
+    state.commanded[row, 1] = simd.clip(state.sideways[row], -hardest, hardest)
     state.moved_x[row] = state.moved_y[row] = state.progress[row] = 0
     state.oncoming[row] = state.since_look[row] = 0
     state.initial_overlap[row] = True

@@ -4,9 +4,6 @@ import math
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
 from worldbatch.drive.signals import DARK, RED
 from worldbatch.drive.stages.bodies import pose_of
@@ -21,6 +18,9 @@ from worldbatch.drive.stages.signals import (
     is_stop_sign,
 )
 from worldbatch.drive.tables import FAR, Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 
 _START_BRAKING = f32(3)  # m/s²
 _ROAD_REACH = f32(15)  # metres to either side within which a line binds a car in an oncoming lane
@@ -63,7 +63,7 @@ def judge_crossing(model: Model, state: State, world: int, row: int) -> None:
     for signal in range(model.signal_count[scene]):
         at = model.first_signal[scene] + signal
         gap, beside, rules = approach(model, state, row, at)
-        clearance = lanes.minimum(clearance, lanes.maximum(abs(gap), abs(beside) - _ROAD_REACH))
+        clearance = simd.minimum(clearance, simd.maximum(abs(gap), abs(beside) - _ROAD_REACH))
         advance = turn_into(record(model.signal_poses, at), state.moved_x[row], state.moved_y[row])
         if rules and gap < 0 <= gap + advance[0] and abs(beside) < closest:
             crossed = signal
@@ -78,7 +78,7 @@ def judge_crossing(model: Model, state: State, world: int, row: int) -> None:
 
 
 @stage
-def _is_bound(model: Model, state: State, row: int, beside: Lanes) -> bool:
+def _is_bound(model: Model, state: State, row: int, beside: Vec) -> bool:
     """A line binds its own lane and oncoming ones, but no other lane of its direction."""
     if beside < HALF_LANE:
         return True

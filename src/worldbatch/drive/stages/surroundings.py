@@ -1,22 +1,17 @@
 """Lists what lies within reach of a car and on its level, and shows it in the car's frame."""
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import level_at, seen_from, squared_distance_to_segment
 from worldbatch.drive.stages.bodies import circles_at, first_body, levels_at, pose_of
 from worldbatch.drive.stages.ground import is_in_sight
 from worldbatch.drive.tables import VEHICLE, Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import scratch_slot
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 
 @stage
-def scratch_of(model: Model, state: State, row: int) -> int:
-    """Return a row's place in the scratch arrays: its own on CUDA, and its world's on the CPU."""
-    return row if len(state.nearest) == len(state.x) else int(model.world[row])
-
-
-@stage
-def view(pose: Records, handedness: Lanes, other: Records) -> Records:
+def view(pose: Records, handedness: Vec, other: Records) -> Records:
     """Return a pose or a segment as a car sees it, with left and right swapped if mirrored."""
     x, y, along, across = seen_from(pose, other)
     return x, y * handedness, along, across * handedness
@@ -33,48 +28,48 @@ def type_of(model: Model, state: State, world: int, place: int) -> int:
 
 
 @stage
-def pick_bodies(model: Model, state: State, row: int, reach: Lanes) -> int:
+def pick_bodies(model: Model, state: State, row: int, reach: Vec) -> int:
     """List in `picks` the other bodies whose circles come within reach, and return how many."""
     world = model.world[row]
-    scratch = scratch_of(model, state, row)
+    scratch = scratch_slot(row)
     picked = 0
     base = first_body(model, world)
     count = state.body_count[world]
-    for first in range(0, count, lanes.width()):
+    for first in range(0, count, simd.width()):
         x, y, radius = circles_at(state, base + first)
         to_x = x - state.x[row]
         to_y = y - state.y[row]
-        index = lanes.indices(first)
+        index = simd.indices(first)
         distance = to_x * to_x + to_y * to_y
         near = distance <= (radius + reach) * (radius + reach)
         near &= (index < count) & (index != state.body[row])
         if model.is_layered[state.scene[world]]:
             near &= is_in_sight(levels_at(state, base + first) - state.level[row], distance)
-        picked += lanes.append_indices(state.picks, (scratch, picked), first, near)
+        picked += simd.append_indices(state.picks, (scratch, picked), first, near)
     return _close_list(state, scratch, picked)
 
 
 @stage
-def pick_segments(model: Model, state: State, row: int, begin: int, end: int, reach: Lanes) -> int:
+def pick_segments(model: Model, state: State, row: int, begin: int, end: int, reach: Vec) -> int:
     """List in `picks` those of a range of the scene's segments that come within reach."""
     scene = state.scene[model.world[row]]
-    scratch = scratch_of(model, state, row)
+    scratch = scratch_slot(row)
     picked = 0
     base = max(model.first_segment[scene], 0)
     (x, y, _, _) = pose_of(state, row)
-    for first in range(begin, end, lanes.width()):
-        segments = lanes.load_records(model.segments, base + first)
+    for first in range(begin, end, simd.width()):
+        segments = simd.load_records(model.segments, base + first)
         distance = squared_distance_to_segment(x, y, segments)
-        near = (distance <= reach * reach) & (lanes.indices(first) < end)
+        near = (distance <= reach * reach) & (simd.indices(first) < end)
         if model.is_layered[scene]:
-            level = level_at(x, y, segments, lanes.load_records(model.traits, base + first))
+            level = level_at(x, y, segments, simd.load_records(model.traits, base + first))
             near &= is_in_sight(level - state.level[row], distance)
-        picked += lanes.append_indices(state.picks, (scratch, picked), first, near)
+        picked += simd.append_indices(state.picks, (scratch, picked), first, near)
     return _close_list(state, scratch, picked)
 
 
 @stage
 def _close_list(state: State, scratch: int, count: int) -> int:
     """Lanes past the end of a list gather too, so they need an index that is in every table."""
-    lanes.store(state.picks, (scratch, count), 0)
+    simd.store(state.picks, (scratch, count), 0)
     return count

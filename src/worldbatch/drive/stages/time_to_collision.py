@@ -2,12 +2,12 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import boxes_meet, boxes_touch, record, turn_into
 from worldbatch.drive.stages.bodies import body_of, first_body, is_level_with, pose_of
 from worldbatch.drive.tables import Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 LONGEST = f32(5)  # seconds, beyond which a constant velocity says nothing
 _BISECTIONS = 12
@@ -30,12 +30,12 @@ def find_time_to_collision(model: Model, state: State, row: int) -> None:
         if boxes_meet(pose, body, its_pose, its, least) and not boxes_touch(
             pose, body, its_pose, its
         ):
-            least = lanes.minimum(least, _first_meeting(pose, body, its_pose, its))
+            least = simd.minimum(least, _first_meeting(pose, body, its_pose, its))
     state.time_to_collision[row] = least
 
 
 @stage
-def _first_meeting(pose: Records, body: Records, its_pose: Records, its: Records) -> Lanes:
+def _first_meeting(pose: Records, body: Records, its_pose: Records, its: Records) -> Vec:
     low = f32(0)
     high = LONGEST
     for _ in range(_BISECTIONS):

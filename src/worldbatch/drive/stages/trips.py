@@ -4,10 +4,8 @@ import math
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes, maths, random
+from worldbatch.core import random
 from worldbatch.core.episodes import rows_of
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record, turn_into
 from worldbatch.drive.scene import TIME_STEP
 from worldbatch.drive.stages import routes
@@ -15,6 +13,9 @@ from worldbatch.drive.stages.bodies import logged_rows, pose_of
 from worldbatch.drive.stages.ground import nearest_lane
 from worldbatch.drive.stages.logs import find_entry, logged_body, logged_level
 from worldbatch.drive.tables import VEHICLE, Model, State
+from worldbatch.jit import simd, trig
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 TRIP_STEPS = 90  # within which a trip along the lanes is due
 _SHORTEST_TRIP = f32(3)  # metres beyond the goal's radius
@@ -26,24 +27,24 @@ _TRUCK_SHARE = f32(0.08)
 
 
 @stage
-def distance_to_goal(state: State, row: int) -> Lanes:
+def distance_to_goal(state: State, row: int) -> Vec:
     return magnitude(state.goal_x[row] - state.x[row], state.goal_y[row] - state.y[row])
 
 
 @stage
-def seconds_left(model: Model, state: State, row: int) -> Lanes:
+def seconds_left(model: Model, state: State, row: int) -> Vec:
     """Return the time until a trip is due, which is negative once it is overdue."""
     return f32(state.due[row] - state.clock[model.world[row]]) * f32(TIME_STEP)
 
 
 @stage
-def turn_to(state: State, row: int, heading: Lanes) -> None:
-    state.heading[row] = maths.wrap_angle(heading)
-    state.cos[row], state.sin[row] = maths.cos_sin(state.heading[row])
+def turn_to(state: State, row: int, heading: Vec) -> None:
+    state.heading[row] = trig.wrap_angle(heading)
+    state.cos[row], state.sin[row] = trig.cos_sin(state.heading[row])
 
 
 @stage
-def _place(state: State, row: int, pose: Records, level: Lanes) -> None:
+def _place(state: State, row: int, pose: Records, level: Vec) -> None:
     state.x[row], state.y[row], state.cos[row], state.sin[row] = pose
     state.heading[row] = math.atan2(pose[3], pose[2])
     state.level[row] = level
@@ -92,7 +93,7 @@ def _warm_up(model: Model, state: State, row: int, before: int) -> None:
 
 
 @stage
-def _aim_along(model: Model, state: State, world: int, row: int, lane: int, along: Lanes) -> bool:
+def _aim_along(model: Model, state: State, world: int, row: int, lane: int, along: Vec) -> bool:
     """Set the goal some way down the lanes, and tell whether that makes a trip."""
     lane, along, _ = routes.walk(model, state, world, lane, along)
     (x, y, _, _), _ = routes.pose_on(model, state.scene[world], lane, along)
@@ -120,7 +121,7 @@ def take_random_trip(model: Model, state: State, world: int, row: int) -> bool:
         width = (f32(2.3), f32(2.8))
     if awkward:
         distance = f32(5), f32(25)
-        turn_to(state, row, random.between(state, world, -maths.PI, maths.PI))
+        turn_to(state, row, random.between(state, world, -trig.PI, trig.PI))
     state.length[row] = random.between(state, world, length[0], length[1]) * model.collision_scale
     state.width[row] = random.between(state, world, width[0], width[1]) * model.collision_scale
     state.subject[row] = -1
@@ -129,7 +130,7 @@ def take_random_trip(model: Model, state: State, world: int, row: int) -> bool:
     found = _aim_along(model, state, world, row, lane, along)
     fastest = f32(2) if awkward else distance_to_goal(state, row) * f32(1 / 8)
     haste = random.between(state, world, f32(-0.2), f32(1))  # so that a sixth start at rest
-    state.speed[row] = lanes.maximum(haste, f32(0)) * fastest
+    state.speed[row] = simd.maximum(haste, f32(0)) * fastest
     return found
 
 

@@ -7,14 +7,15 @@ the two linear forms that give `depth` and `side`. The ray through a point meets
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Floats
 from worldbatch.drive.geometry import magnitude, turn_into
 from worldbatch.drive.stages.bodies import first_body, pose_of
-from worldbatch.drive.stages.surroundings import scratch_of, view
+from worldbatch.drive.stages.surroundings import view
 from worldbatch.drive.tables import Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import scratch_slot
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats
 
 # the lines of `box_walls` at which a box's two walls start
 END = 0
@@ -31,26 +32,26 @@ def wall_of(segment: Records) -> Records:
     length = magnitude(half_x, half_y)
     area = x * half_y - y * half_x
     stands = (abs(area) > _SLACK * length) | (x * x + y * y < length * length)
-    inverse = lanes.select(stands, _sign(area) / lanes.maximum(abs(area), _SLACK * length), f32(0))
+    inverse = simd.select(stands, _sign(area) / simd.maximum(abs(area), _SLACK * length), f32(0))
     lengthened = inverse * length / (length + _SLACK)
     return half_y * inverse, -half_x * inverse, -y * lengthened, x * lengthened
 
 
 @stage
-def _sign(value: Lanes) -> Lanes:
-    return lanes.select(value < 0, f32(-1), f32(1))
+def _sign(value: Vec) -> Vec:
+    return simd.select(value < 0, f32(-1), f32(1))
 
 
 @stage
-def depth_and_side(wall: Records, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes]:
+def depth_and_side(wall: Records, x: Vec, y: Vec) -> tuple[Vec, Vec]:
     return wall[0] * x + wall[1] * y, wall[2] * x + wall[3] * y
 
 
 @stage
-def nearness(wall: Records, cos: Lanes, sin: Lanes) -> Lanes:
+def nearness(wall: Records, cos: Vec, sin: Vec) -> Vec:
     """Return 1 over the metres at which a ray meets a wall, or 0 if it misses."""
     depth, side = depth_and_side(wall, cos, sin)
-    return lanes.select(abs(side) <= depth, depth, f32(0))
+    return simd.select(abs(side) <= depth, depth, f32(0))
 
 
 @stage
@@ -60,14 +61,14 @@ def facing_sides(pose: Records, body: Records) -> tuple[Records, Records]:
     along, across = turn_into(pose, x, y)
     to_end = _sign(along) * body[0]
     to_flank = _sign(across) * body[1]
-    width = lanes.select(abs(along) > body[0], body[1], f32(0))
-    length = lanes.select(abs(across) > body[1], body[0], f32(0))
+    width = simd.select(abs(along) > body[0], body[1], f32(0))
+    length = simd.select(abs(across) > body[1], body[0], f32(0))
     end = x - to_end * cos, y - to_end * sin, -width * sin, width * cos
     return end, (x + to_flank * sin, y - to_flank * cos, length * cos, length * sin)
 
 
 @stage
-def holds_centre(pose: Records, body: Records) -> Lanes:
+def holds_centre(pose: Records, body: Records) -> Vec:
     """Tell whether the car's centre is inside a box, which then has no facing side."""
     along, across = turn_into(pose, pose[0], pose[1])
     return (abs(along) <= body[0]) & (abs(across) <= body[1])
@@ -77,9 +78,9 @@ def holds_centre(pose: Records, body: Records) -> Lanes:
 def picked_boxes(model: Model, state: State, row: int, first: int) -> tuple[Records, Records]:
     """Return the poses, as the car sees them, and the bodies of a block of `picks`."""
     world = model.world[row]
-    at = (scratch_of(model, state, row), first)
-    poses = lanes.gather_records(state.poses, first_body(model, world), state.picks, at)
-    bodies = lanes.gather_records(state.bodies, first_body(model, world), state.picks, at)
+    at = (scratch_slot(row), first)
+    poses = simd.gather_records(state.poses, first_body(model, world), state.picks, at)
+    bodies = simd.gather_records(state.bodies, first_body(model, world), state.picks, at)
     return view(pose_of(state, row), state.handedness[world], poses), bodies
 
 
@@ -91,9 +92,9 @@ def store_box(walls: Floats, first: int, poses: Records, bodies: Records) -> Non
 
 
 @stage
-def store_lines(table: Floats, line: int, first: int, values: tuple[Lanes, ...]) -> None:
+def store_lines(table: Floats, line: int, first: int, values: tuple[Vec, ...]) -> None:
     for offset in range(len(values)):
-        lanes.store(table, (line + offset, first), values[offset])
+        simd.store(table, (line + offset, first), values[offset])
 
 
 @stage
@@ -102,7 +103,7 @@ def wall_at(walls: Floats, line: int, at: int) -> Records:
 
 
 @stage
-def box_nearness(walls: Floats, at: int, cos: Lanes, sin: Lanes) -> Lanes:
+def box_nearness(walls: Floats, at: int, cos: Vec, sin: Vec) -> Vec:
     end = wall_at(walls, END, at)
     flank = wall_at(walls, FLANK, at)
-    return lanes.maximum(nearness(end, cos, sin), nearness(flank, cos, sin))
+    return simd.maximum(nearness(end, cos, sin), nearness(flank, cos, sin))

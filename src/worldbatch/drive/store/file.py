@@ -6,7 +6,7 @@ import threading
 import weakref
 from pathlib import Path
 
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 
 class SharedFile:

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 FORMAT = "worldbatch-store"
 VERSION = 1

@@ -6,7 +6,6 @@ from typing import NamedTuple, overload
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.prepare import Prepared, remember, with_derived
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.store.extras import unpack_name, unpack_scene
@@ -23,6 +22,7 @@ from worldbatch.drive.store.layout import (
 from worldbatch.drive.store.packing import unpack_tables
 from worldbatch.drive.store.version_1 import RECIPE, ROW, SIZES
 from worldbatch.drive.tables import STARTS, Longs, SceneTables
+from worldbatch.util.errors import InputError
 
 
 class Store:

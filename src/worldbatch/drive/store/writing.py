@@ -10,8 +10,6 @@ import msgspec
 import numpy as np
 from filelock import FileLock, Timeout
 
-from worldbatch.core.errors import InputError
-from worldbatch.core.files import make_folder, remove_drafts, write_file
 from worldbatch.drive.store.layout import (
     INDEX,
     MANIFEST,
@@ -26,6 +24,8 @@ from worldbatch.drive.store.layout import (
 )
 from worldbatch.drive.store.reading import Store
 from worldbatch.drive.store.version_1 import ROW
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import make_folder, remove_drafts, write_file
 
 _LOCK = ".lock"
 _SECONDS_BETWEEN_SYNCS = 0.5

@@ -7,10 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from worldbatch.core import machine
-from worldbatch.core.errors import InputError, OutOfMemory
-from worldbatch.core.paths import expanded
-from worldbatch.core.plan import Buffer, Plan
 from worldbatch.drive.formats.contents import lacking
 from worldbatch.drive.loading import (
     SceneSource,
@@ -29,6 +25,10 @@ from worldbatch.drive.supply.decks import count_worlds
 from worldbatch.drive.supply.feed import Feed
 from worldbatch.drive.supply.library import Library
 from worldbatch.drive.towns import generate_town, generate_towns
+from worldbatch.runtime.memory import Buffer, MemoryPlan
+from worldbatch.util import machine
+from worldbatch.util.errors import InputError, OutOfMemory
+from worldbatch.util.files import expanded
 
 __all__ = ["Feed", "Supply", "each_scene", "shard_of", "supply_for"]
 
@@ -98,7 +98,7 @@ def _check_room_for_towns(options: DriveOptions) -> None:
     each = np.mean([town.nbytes + 2 * prepare(town, recipe).nbytes for town in sample])
     towns = Buffer("the generated towns", (), "", int(count * each), host_only=True)
     limit = None if options.on_gpu else options.memory_limit
-    Plan(options.towns, count, (towns,)).check(machine.free_memory(), limit, option="towns")
+    MemoryPlan(options.towns, count, (towns,)).check(machine.free_memory(), limit, option="towns")
 
 
 @functools.cache

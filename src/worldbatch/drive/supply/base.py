@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Sequence
 
-from worldbatch.core.errors import InputError
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.supply.shelf import Shelf
 from worldbatch.drive.tables import Longs, Model
+from worldbatch.util.errors import InputError
 
 logger = logging.getLogger("worldbatch")
 

@@ -5,7 +5,7 @@ import queue
 import threading
 from collections.abc import Callable
 
-from worldbatch.core.errors import Error
+from worldbatch.util.errors import Error
 
 _IDLE_SECONDS = 1.0  # after which the thread ends, so that an env that is dropped leaves none
 

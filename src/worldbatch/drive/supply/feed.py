@@ -8,12 +8,7 @@ import functools
 
 import numpy as np
 
-from worldbatch.core.cpu.compiler import host_kernel
-from worldbatch.core.cpu.system import copy_bytes
 from worldbatch.core.episodes import OVER
-from worldbatch.core.locks import ForkSafeLock
-from worldbatch.core.runner import Runner
-from worldbatch.core.table import Ints
 from worldbatch.drive.options import DriveOptions
 from worldbatch.drive.prepare import Recipe
 from worldbatch.drive.prepare.objects import count_unsized
@@ -25,6 +20,11 @@ from worldbatch.drive.supply.decks import Decks
 from worldbatch.drive.supply.errands import Errands
 from worldbatch.drive.supply.shelf import Shelf
 from worldbatch.drive.tables import SIZES, Bytes, Longs, Model, State
+from worldbatch.jit.atomics import copy_bytes
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.tables import Ints
+from worldbatch.runtime.runner import Runner
+from worldbatch.util.locks import ForkSafeLock
 
 _CELLS = SIZES.index("cells")
 _LISTED = SIZES.index("listed")

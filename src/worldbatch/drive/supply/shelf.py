@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from worldbatch.core import lanes
 from worldbatch.drive.tables import SIZES, STARTS, Longs, Model, SceneTables
+from worldbatch.jit import simd
 
 # The place in `SIZES` of each array's first dimension.
 SIZE_OF = {name: SIZES.index(str(field.dims[0])) for name, field in SceneTables.fields.items()}
@@ -23,7 +23,7 @@ class Shelf:
         self.starts = np.cumsum(self.rooms, axis=0) - self.rooms
 
     def sizes(self) -> dict[str, int]:
-        totals = self.rooms.sum(axis=0) + lanes.PADDING
+        totals = self.rooms.sum(axis=0) + simd.PADDING
         return dict(zip(SIZES, totals.tolist(), strict=True)) | {"scenes": len(self.rooms)}
 
     def most(self, size: str) -> int:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldbatch.drive.fields import Flags, Floats, check_whole
+from worldbatch.drive.fields import Flags, Floats
 from worldbatch.drive.roads import Light, Road, RoadType
 from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.drive.towns.bystanders import add_bystanders
@@ -18,6 +18,7 @@ from worldbatch.drive.towns.paint import add_paint
 from worldbatch.drive.towns.streets import Lane, Plan
 from worldbatch.drive.towns.traffic import Traffic
 from worldbatch.drive.towns.trips import add_trips
+from worldbatch.util.checks import check_whole
 
 
 def generate_town(seed: int, index: int) -> Scene:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.cpu.compiler import host_kernel
-from worldbatch.core.stage import stage
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.stage import stage
 from worldbatch.pack.orders.cargo import Cargo, piece_of
 from worldbatch.pack.orders.ledges import Ledge, cover, join, on_lists, take
 from worldbatch.pack.orders.stack import (

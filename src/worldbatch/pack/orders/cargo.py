@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.stage import stage
+from worldbatch.jit.stage import stage
 from worldbatch.pack.orders.stack import Limits, Piece, Stack
 
 

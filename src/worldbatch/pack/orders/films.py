@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from worldbatch.core.text import printable
 from worldbatch.pack import drawing
 from worldbatch.pack.orders import reports
 from worldbatch.pack.orders.load import Load
 from worldbatch.pack.orders.order import Plan
+from worldbatch.util.text import printable
 from worldbatch.view import Picture
 
 MOST_BOXES = 10_000  # in a film that gives each its own step

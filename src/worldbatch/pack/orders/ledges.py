@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from numba.extending import register_jitable
 
-from worldbatch.core.stage import ARITHMETIC, stage
+from worldbatch.jit.stage import ARITHMETIC, stage
 from worldbatch.pack.orders.stack import overlap
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., object])

@@ -5,11 +5,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from worldbatch.core.errors import InputError
 from worldbatch.pack.orders import stack as kernels
 from worldbatch.pack.orders.ruler import Ruler
 from worldbatch.pack.orders.rules import ORIENTATIONS, Box, Rules, Size, checked_size
 from worldbatch.pack.orders.spots import Taste, find_spots
+from worldbatch.util.errors import InputError
 
 _FAULTS = {
     kernels.OUTSIDE: "it would reach outside the bin",

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.load import Load
 from worldbatch.pack.orders.rules import Box, Rules, Size
+from worldbatch.util.errors import InputError
 
 MOST_BOXES = 100_000  # in one order; a larger quantity is more likely an article number
 MOST_BOXES_A_FILE = 2_000_000

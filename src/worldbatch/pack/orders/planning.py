@@ -8,7 +8,6 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.cargo import Cargo, Fill, cargo_of, part_of
 from worldbatch.pack.orders.load import Load, Spot
 from worldbatch.pack.orders.order import Order, Plan
@@ -16,6 +15,7 @@ from worldbatch.pack.orders.ruler import Ruler
 from worldbatch.pack.orders.rules import Box, Rules, Size
 from worldbatch.pack.orders.searches import BlockSearch, Search, SequenceSearch
 from worldbatch.pack.orders.stack import Limits, Piece
+from worldbatch.util.errors import InputError
 
 Kind: TypeAlias = tuple[Piece, ...]
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.stage import stage
+from worldbatch.jit.stage import stage
 
 Points: TypeAlias = NDArray[np.float64]
 

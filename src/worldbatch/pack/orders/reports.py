@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from worldbatch.core.markup import html_table
-from worldbatch.core.text import csv_cell, printable
 from worldbatch.pack.orders.load import Load, Spot
 from worldbatch.pack.orders.order import Order, Plan
 from worldbatch.pack.orders.rules import ORIENTATIONS, Box, Size
+from worldbatch.util.text import csv_cell, html_table, printable
 
 _MOST_ROWS_SHOWN = 500  # in a notebook
 _CSV_HEADER = (

@@ -2,9 +2,9 @@
 
 import math
 
-from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.rules import Box, Rules, Size, plain
 from worldbatch.pack.orders.stack import Limits, Piece
+from worldbatch.util.errors import InputError
 
 _DIGITS = 12  # that are kept of the longest length: a float holds these, and their sums, exactly
 _NOISE = 0.01  # of a tick: a decimal's error as a float stays well below it

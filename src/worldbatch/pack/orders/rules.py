@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, TypeAlias
 
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 Size: TypeAlias = tuple[float, float, float]
 

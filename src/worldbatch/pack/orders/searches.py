@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.cpu.compiler import host_kernel
+from worldbatch.jit.compiler import host_kernel
 from worldbatch.pack.orders.blocks import fill_with_blocks, site_of
 from worldbatch.pack.orders.cargo import Cargo, fill_of, piece_of
 from worldbatch.pack.orders.spots import Taste, find_spots

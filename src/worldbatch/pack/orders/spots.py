@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.cpu.compiler import host_kernel
-from worldbatch.core.stage import stage
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.stage import stage
 from worldbatch.pack.orders.stack import (
     Piece,
     Stack,

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.cpu.compiler import host_kernel
-from worldbatch.core.stage import stage
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.stage import stage
 from worldbatch.pack.orders import polygons
 
 LEGAL, OUTSIDE, TOO_HIGH, TOO_HEAVY, UNSUPPORTED, TIPPING, CRUSHING = range(7)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
-from worldbatch.core.errors import InputError
+from worldbatch.util.errors import InputError
 
 # Exact, so that 12.7 cm is 127 mm and not a hair more.
 LENGTHS = {"mm": "1", "cm": "10", "dm": "100", "m": "1000", "in": "25.4", "ft": "304.8"}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.table import Floats, Ints
+from worldbatch.jit.tables import Floats, Ints
 from worldbatch.pack import tables
 from worldbatch.pack.items import Supply
 from worldbatch.pack.options import PackOptions

@@ -8,9 +8,6 @@ from typing import Any, Self
 
 import msgspec
 
-from worldbatch.core.errors import InputError
-from worldbatch.core.files import write_file
-from worldbatch.core.paths import expanded
 from worldbatch.pack.items import is_generator, orientation_count
 from worldbatch.pack.options import PackOptions, Stability
 from worldbatch.pack.orders.load import Load, Spot
@@ -27,6 +24,8 @@ from worldbatch.pack.planner import exact
 from worldbatch.pack.planner.cells import Grid
 from worldbatch.pack.planner.grid import GridPlanner
 from worldbatch.pack.planner.settings import PackerSettings, as_box, examples
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import expanded, write_file
 
 _MEMORY = 512  # the latest boxes from which a distribution is learnt
 _OVER_HALF = 0.5 + 1e-9  # follows from the paper's rule, and stands in for it off the grid

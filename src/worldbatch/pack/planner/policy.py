@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import unknown
 from worldbatch.pack.env import PackEnv
 from worldbatch.pack.items import GENERATORS, is_generator
 from worldbatch.pack.planner.forecasts import Items
 from worldbatch.pack.planner.grid import BUDGET, GridPlanner, Situation
+from worldbatch.util.errors import unknown
 
 
 class PlannerPolicy:

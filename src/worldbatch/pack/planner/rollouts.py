@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
-from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
-from worldbatch.core import lanes, machine
-from worldbatch.core.blueprint import Batch, Blueprint
-from worldbatch.core.cpu.runner import CpuRunner
+from worldbatch.core import episodes
 from worldbatch.core.episodes import ENDED, IDLE, LIVE, is_live
-from worldbatch.core.stage import per_row, stage
-from worldbatch.core.table import Floats, Ints, array
+from worldbatch.jit import blocks, simd
+from worldbatch.jit.lower_simd import WIDTH
+from worldbatch.jit.stage import per_row, stage
+from worldbatch.jit.tables import Floats, Ints, array
 from worldbatch.pack import tables
 from worldbatch.pack.blueprint import fill, table_values
 from worldbatch.pack.items import Supply
@@ -23,6 +21,9 @@ from worldbatch.pack.stages.features import SUMMARY_FEATURES, describe_candidate
 from worldbatch.pack.stages.footprints import split_footing
 from worldbatch.pack.stages.placing import put
 from worldbatch.pack.stages.survey import survey
+from worldbatch.runtime.instance import Instance
+from worldbatch.runtime.memory import MemoryPlan, buffers_of
+from worldbatch.util import machine
 
 HORIZON = 48  # the most boxes that a rollout places after the first
 ROWS = 64
@@ -45,7 +46,7 @@ class State(tables.State):
     scores: Floats = array("rows", "slot_room")  # of the candidates
     features: Floats = array("feature_room")
     summary: Floats = array(len(SUMMARY_FEATURES))
-    units: Floats = array(2, max(INPUTS, HIDDEN), lanes.PADDING)
+    units: Floats = array(2, max(INPUTS, HIDDEN), simd.PADDING)
 
 
 @stage
@@ -63,8 +64,8 @@ def weigh(model: Model, state: State, row: int) -> None:
     scores = state.scores[row]
     if count > 1 or (count and state.count[row] < DEPTH):  # a forced move counts in a line
         describe_candidates(model, state, row, state.features, state.summary)
-        for first in range(0, count, lanes.width()):
-            lanes.store(scores, first, score_slots(model, state.features, first, state.units))
+        for first in range(0, count, simd.width()):
+            simd.store(scores, first, score_slots(model, state.features, first, state.units))
         for slot in range(1, count):
             best = slot if scores[slot] > scores[best] else best
     for column in range(2):
@@ -80,31 +81,24 @@ class Rollouts:
     """
 
     def __init__(self, options: PackOptions, supply: Supply, score: Mapping[str, Floats]) -> None:
-        values = table_values(replace(options, box_slots=0), supply, ROWS)
-        values["scratch_rows"] = 1
-        values["feature_room"] = (INPUTS + 1) * options.placement_slots + lanes.PADDING
-        blueprint = Blueprint(
-            model=Model,
-            state=State,
-            rows=ROWS,
-            parts=(),
-            action_space=Discrete(values["actions"]),
-            start=(),
-            advance=(),
-            observe=(),
-            values=values,
-            fill=lambda model: fill(supply, model),
-        )
-        batch = Batch(blueprint, options)
-        batch.plan().check(machine.free_memory())
-        model, state = batch.allocate()
-        self._state = cast(State, state)
+        values = {
+            **episodes.bare_values(ROWS, ROWS),
+            **blocks.sizes(ROWS, threads=1, width=WIDTH),
+            **table_values(replace(options, box_slots=0), supply, ROWS),
+            "feature_room": (INPUTS + 1) * options.placement_slots + simd.PADDING,
+        }
+        buffers = buffers_of({"model": Model, "state": State}, values)
+        MemoryPlan(ROWS, ROWS, buffers).check(machine.free_memory())
+        model = Model.allocate(values)
+        model.first_row[:] = np.arange(ROWS + 1)
+        fill(supply, model)
+        self._state = State.allocate(values)
         for name, weights in score.items():
             getattr(model, name)[:] = weights
         look = [per_row(survey, is_live), per_row(weigh, is_live)]
         move = [per_row(make_move, is_live)]
         programs = {"look": look, "move": move, "play": (look + move) * HORIZON + look}
-        self._runner = CpuRunner(model, state, programs, threads=1, together=ROWS)
+        self._instance = Instance.compile("planner", model, self._state, programs)
         self._cells = options.bin[0] * options.bin[1]
         self._capacity = options.bins * self._cells * options.bin[2]
 
@@ -118,7 +112,7 @@ class Rollouts:
         state = self._state
         rows = len(lines)
         self._follow(lines)
-        self._runner.run("look")
+        self._instance.run("look")
         present = np.arange(state.scores.shape[1]) < state.candidate_count[:rows, None]
         parents, slots = np.nonzero(present)
         longer = np.hstack([lines[parents], state.candidates[parents, slots, None]])
@@ -126,7 +120,7 @@ class Rollouts:
 
     def legal_actions(self) -> NDArray[np.intp]:
         self._follow(NO_MOVES)
-        self._runner.run("look")
+        self._instance.run("look")
         return np.flatnonzero(self._state.action_mask[0])
 
     def play(self, lines: Ints, guesses: NDArray[np.int16]) -> NDArray[np.float64]:
@@ -139,7 +133,7 @@ class Rollouts:
         for first in range(0, len(lines), ROWS):
             rows = min(len(lines) - first, ROWS)
             self._follow(lines[first : first + ROWS], guesses[first : first + ROWS])
-            self._runner.run("play")
+            self._instance.run("play")
             room = self._capacity - state.heights[:rows].sum(axis=(1, 2))
             volumes.append(state.volume[:rows] + room * (state.items[:rows, 0, 0] == 0))
         return np.concatenate(volumes, dtype=float)
@@ -160,4 +154,4 @@ class Rollouts:
         state.futures[:rows, upcoming : upcoming + guesses.shape[1]] = guesses
         for moves in lines.swapaxes(0, 1):
             state.move[:rows] = moves
-            self._runner.run("move")
+            self._instance.run("move")

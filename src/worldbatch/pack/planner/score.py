@@ -9,10 +9,10 @@ import numpy as np
 from numpy import float32 as f32
 from numpy.typing import NDArray
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Floats
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats
 from worldbatch.pack.stages.features import PLACEMENT_FEATURES
 
 SCORES = Path(__file__).parent / "scores"
@@ -55,28 +55,28 @@ def shipped_score(name: str) -> dict[str, Floats]:
 
 
 @stage
-def score_slots(model: Any, features: Floats, first: int, units: Floats) -> Lanes:
+def score_slots(model: Any, features: Floats, first: int, units: Floats) -> Vec:
     """Return the scores of a block of slots. `units [2, inputs or hidden, lanes]` is scratch."""
     for index in range(INPUTS):
-        value = lanes.load(features, index * model.placement_slots + first)
+        value = simd.load(features, index * model.placement_slots + first)
         standard = (value - model.moments[0, index]) * model.moments[1, index]
-        lanes.store(units, (0, index, 0), lanes.clip(standard, -_LIMIT, _LIMIT))
+        simd.store(units, (0, index, 0), simd.clip(standard, -_LIMIT, _LIMIT))
     _apply(model.first_layer, units[0], units[1])
     _apply(model.second_layer, units[1], units[0])
     score = f32(0)
     for index in range(HIDDEN):
-        score += lanes.load(units, (0, index, 0)) * model.last_layer[index]
+        score += simd.load(units, (0, index, 0)) * model.last_layer[index]
     return score
 
 
 @stage
 def _apply(layer: Floats, inputs: Floats, outputs: Floats) -> None:
     """Compute a layer and its ReLU."""
-    zero = lanes.to_float(lanes.indices(0) * 0)
+    zero = simd.to_float(simd.indices(0) * 0)
     for group in range(0, HIDDEN, _GROUP):
         a = b = c = d = e = f = g = h = zero
         for index in range(len(layer) - 1):
-            x = lanes.load(inputs, (index, 0))
+            x = simd.load(inputs, (index, 0))
             w = layer[index, group:]
             a = a + x * w[0]
             b = b + x * w[1]
@@ -87,5 +87,5 @@ def _apply(layer: Floats, inputs: Floats, outputs: Floats) -> None:
             g = g + x * w[6]
             h = h + x * w[7]
         for unit, total in enumerate((a, b, c, d, e, f, g, h)):
-            output = lanes.maximum(total + layer[len(layer) - 1, group + unit], zero)
-            lanes.store(outputs, (group + unit, 0), output)
+            output = simd.maximum(total + layer[len(layer) - 1, group + unit], zero)
+            simd.store(outputs, (group + unit, 0), output)

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
-from worldbatch.core.errors import InputError
-from worldbatch.core.options import Seed, Settings
 from worldbatch.pack.items import is_generator, read_items
 from worldbatch.pack.options import Cells, Rotation, Stability
 from worldbatch.pack.orders.rules import Box, Rules
 from worldbatch.pack.planner.grid import BUDGET
+from worldbatch.util.errors import InputError
+from worldbatch.util.settings import Seed, Settings
 
 _MOST_EXAMPLES = 512
 

@@ -1,7 +1,7 @@
 """Brings each row its items, and turns them."""
 
 from worldbatch.core import random
-from worldbatch.core.stage import stage
+from worldbatch.jit.stage import stage
 from worldbatch.pack.orders.rules import ORIENTATIONS
 from worldbatch.pack.stages.cutting import cut_pieces, piece_size
 from worldbatch.pack.tables import LISTED, MIXED, RS, Model, State, wide

@@ -6,10 +6,12 @@ While blocks are cut, a corner or a size is one integer with `_FIELD` bits for e
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core import lanes, random
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Ints
-from worldbatch.pack.tables import CUT1, Model, State, divide, wide, workspace
+from worldbatch.core import random
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import scratch_slot
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Ints
+from worldbatch.pack.tables import CUT1, Model, State, divide, wide
 
 _FIELD = 21
 LONGEST_BLOCK = 2 ** (_FIELD - 1) - 1  # which leaves the top bit of each field spare
@@ -48,7 +50,7 @@ def piece_sizes(bin: tuple[int, int, int], pieces: Ints) -> NDArray[np.int64]:
 @stage
 def cut_pieces(model: Model, state: State, row: int) -> None:
     """Write a new sequence into the row's `pieces`."""
-    space = workspace(state, row)
+    space = scratch_slot(row)
     pieces = state.pieces[row]
     blocks = state.blocks[space]
     layers = state.layers[space]
@@ -173,18 +175,18 @@ def _order_by_support(state: State, row: int, layers: Ints, starts: Ints, count:
         while True:  # once even for an empty layer, which keeps the loop predictable
             along = _overlap(layers, _X, piece, first)
             across = _overlap(layers, _Y, piece, first)
-            built = lanes.select(lanes.indices(first) < end, along * across, 0)
-            unbuilt = lanes.load(layers, (_UNBUILT, first)) - built
-            lanes.store(layers, (_UNBUILT, first), unbuilt)
+            built = simd.select(simd.indices(first) < end, along * across, 0)
+            unbuilt = simd.load(layers, (_UNBUILT, first)) - built
+            simd.store(layers, (_UNBUILT, first), unbuilt)
             freed = (built > 0) & (unbuilt == 0)
-            ready += lanes.append_indices(layers, (_READY, ready), first, freed)
-            first += lanes.width()
+            ready += simd.append_indices(layers, (_READY, ready), first, freed)
+            first += simd.width()
             if first >= end:
                 break
 
 
 @stage
-def _overlap(layers: Ints, axis: int, piece: int, first: int) -> lanes.Lanes:
-    start = lanes.maximum(lanes.load(layers, (_X + axis, first)), layers[_X + axis, piece])
-    end = lanes.minimum(lanes.load(layers, (_END_X + axis, first)), layers[_END_X + axis, piece])
-    return lanes.maximum(end - start, 0)
+def _overlap(layers: Ints, axis: int, piece: int, first: int) -> simd.Vec:
+    start = simd.maximum(simd.load(layers, (_X + axis, first)), layers[_X + axis, piece])
+    end = simd.minimum(simd.load(layers, (_END_X + axis, first)), layers[_END_X + axis, piece])
+    return simd.maximum(end - start, 0)

@@ -2,16 +2,17 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
 from worldbatch.core.episodes import columns_of
-from worldbatch.core.lanes import Lanes, to_float
 from worldbatch.core.layout import Feature, Part
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Floats, Ints
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import scratch_slot
+from worldbatch.jit.simd import Vec, to_float
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats, Ints
 from worldbatch.pack.stages import placing, plateaus
 from worldbatch.pack.stages.spots import Spot, list_spots, load_spots, wall_in
 from worldbatch.pack.stages.surroundings import Surroundings, look_around
-from worldbatch.pack.tables import HEIGHTS, ITEMS, PLACEMENTS, SUMMARY, Model, State, workspace
+from worldbatch.pack.tables import HEIGHTS, ITEMS, PLACEMENTS, SUMMARY, Model, State
 
 _RIM = "its perimeter"
 _SIDES = "4 sides"
@@ -109,7 +110,7 @@ def show_placements(model: Model, state: State, row: int) -> None:
 @stage
 def describe_candidates(model: Model, state: State, row: int, out: Floats, summary: Floats) -> None:
     """Write the features of the row's candidates into `out`, laid out `[features, slots]`."""
-    space = workspace(state, row)
+    space = scratch_slot(row)
     slots = model.placement_slots
     slot = 0
     for column in range(len(summary)):
@@ -124,10 +125,10 @@ def describe_candidates(model: Model, state: State, row: int, out: Floats, summa
         if not count:
             continue
         lowest, mean = wall_in(model, state.heights[row, bin], walled)
-        for first in range(0, count + 1, lanes.width()):
+        for first in range(0, count + 1, simd.width()):
             spot = load_spots(spots, first)
             plateaus.measure_plateaus(model, walled, spot, state.scan_line[space], measures, first)
-        for first in range(0, count, lanes.width()):
+        for first in range(0, count, simd.width()):
             spot = load_spots(spots, first)
             features = (
                 _of_spot(model, spot, lowest, mean)
@@ -136,14 +137,14 @@ def describe_candidates(model: Model, state: State, row: int, out: Floats, summa
                 + _of_plateaus(measures, first, count)
                 + (to_float(spot.action),)
             )
-            lanes.write_slots(out, slots, slot + first, lanes.indices(first) < count, features)
+            simd.write_slots(out, slots, slot + first, simd.indices(first) < count, features)
         _summarise(model, (mean, f32(lowest)), measures, count, summary)
         slot += count
 
 
 @stage
 def _summarise(
-    model: Model, heights: tuple[Lanes, Lanes], measures: Ints, unchanged: int, summary: Floats
+    model: Model, heights: tuple[Vec, Vec], measures: Ints, unchanged: int, summary: Floats
 ) -> None:
     """Add one bin's share to the features after the first two."""
     share = f32(1) / f32(model.bins)
@@ -156,7 +157,7 @@ def _summarise(
 
 
 @stage
-def _of_spot(model: Model, spot: Spot, lowest: int, mean: Lanes) -> tuple[Lanes, ...]:
+def _of_spot(model: Model, spot: Spot, lowest: int, mean: Vec) -> tuple[Vec, ...]:
     across = f32(1) / f32(model.floor_grain)
     up = f32(1) / f32(model.height_grain)
     top = spot.base + spot.height
@@ -167,27 +168,27 @@ def _of_spot(model: Model, spot: Spot, lowest: int, mean: Lanes) -> tuple[Lanes,
         to_float(spot.width) * (across / f32(5)),
         to_float(spot.height) * (up / f32(5)),
         to_float(spot.height > 0) * (mean / f32(model.height)),
-        lanes.minimum(to_float(spot.base - lowest) * (up / _REACH), one),
-        lanes.clip((to_float(top) - mean) * (up / _REACH), -one, one),
+        simd.minimum(to_float(spot.base - lowest) * (up / _REACH), one),
+        simd.clip((to_float(top) - mean) * (up / _REACH), -one, one),
         to_float(spot.base == lowest),
-        lanes.minimum(to_float(headroom) * (up / _REACH), one),
+        simd.minimum(to_float(headroom) * (up / _REACH), one),
         to_float(headroom == 0),
         to_float((headroom > 0) & (headroom < 2 * model.height_grain)),
         to_float(spot.support) / to_float(spot.length * spot.width),
-        lanes.minimum(to_float(spot.trapped) * (across * across * up / f32(25)), f32(2)),
+        simd.minimum(to_float(spot.trapped) * (across * across * up / f32(25)), f32(2)),
     )
 
 
 @stage
-def _of_last_box(state: State, row: int, bin: int, spot: Spot) -> tuple[Lanes, ...]:
+def _of_last_box(state: State, row: int, bin: int, spot: Spot) -> tuple[Vec, ...]:
     """Items that were cut from one block tend to arrive one after the other."""
     last = state.last_box[row]
     x = last[placing.X]
     y = last[placing.Y]
     length = last[placing.LENGTH]
     width = last[placing.WIDTH]
-    shared_x = lanes.minimum(spot.x + spot.length, x + length) - lanes.maximum(spot.x, x)
-    shared_y = lanes.minimum(spot.y + spot.width, y + width) - lanes.maximum(spot.y, y)
+    shared_x = simd.minimum(spot.x + spot.length, x + length) - simd.maximum(spot.x, x)
+    shared_y = simd.minimum(spot.y + spot.width, y + width) - simd.maximum(spot.y, y)
     by = ((shared_x == 0) & (shared_y > 0)) | ((shared_y == 0) & (shared_x > 0))
     in_line = ((spot.x == x) & (spot.length == length)) | ((spot.y == y) & (spot.width == width))
     present = f32(length > 0 and last[placing.BIN] == bin)
@@ -199,14 +200,14 @@ def _of_last_box(state: State, row: int, bin: int, spot: Spot) -> tuple[Lanes, .
 
 
 @stage
-def _of_surroundings(model: Model, spot: Spot, around: Surroundings) -> tuple[Lanes, ...]:
+def _of_surroundings(model: Model, spot: Spot, around: Surroundings) -> tuple[Vec, ...]:
     per_rim = f32(0.5) / to_float(spot.length + spot.width)
     per_area = per_rim / to_float(spot.height)
     per_length = f32(0.1) / f32(model.floor_grain)
     return (
         to_float(around.wall) * per_rim,
         to_float(around.contact) * per_area,
-        lanes.minimum(to_float(around.drop) * per_area, f32(1)),
+        simd.minimum(to_float(around.drop) * per_area, f32(1)),
         to_float(around.flush) * per_rim,
         to_float(around.level) * per_rim,
         to_float(around.lower) * per_rim,
@@ -222,7 +223,7 @@ def _of_surroundings(model: Model, spot: Spot, around: Surroundings) -> tuple[La
 
 
 @stage
-def _of_plateaus(measures: Ints, first: int, unchanged: int) -> tuple[Lanes, ...]:
+def _of_plateaus(measures: Ints, first: int, unchanged: int) -> tuple[Vec, ...]:
     """`unchanged` is the column of `measures` that describes the bin as it is."""
     low = _change(measures, plateaus.LOW_FITS, first, unchanged)
     tall = _change(measures, plateaus.TALL_FITS, first, unchanged)
@@ -234,15 +235,15 @@ def _of_plateaus(measures: Ints, first: int, unchanged: int) -> tuple[Lanes, ...
         _change(measures, plateaus.THREES, first, unchanged) * f32(1 / 25),
         _change(measures, plateaus.FIVES, first, unchanged) * f32(1 / 25),
         _change(measures, plateaus.CORNERS, first, unchanged) * f32(1 / 4),
-        lanes.minimum(_after(measures, plateaus.AT_BASE, first) * f32(1 / 50), f32(1)),
+        simd.minimum(_after(measures, plateaus.AT_BASE, first) * f32(1 / 50), f32(1)),
     )
 
 
 @stage
-def _after(measures: Ints, measure: int, first: int) -> Lanes:
-    return to_float(lanes.load(measures, (measure, first)))
+def _after(measures: Ints, measure: int, first: int) -> Vec:
+    return to_float(simd.load(measures, (measure, first)))
 
 
 @stage
-def _change(measures: Ints, measure: int, first: int, unchanged: int) -> Lanes:
-    return to_float(lanes.load(measures, (measure, first)) - measures[measure, unchanged])
+def _change(measures: Ints, measure: int, first: int, unchanged: int) -> Vec:
+    return to_float(simd.load(measures, (measure, first)) - measures[measure, unchanged])

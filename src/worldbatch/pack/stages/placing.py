@@ -3,8 +3,8 @@
 from numpy import float32 as f32
 
 from worldbatch.core.episodes import LIVE
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import Stage, stage
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import Stage, stage
 from worldbatch.pack.stages.conveyor import advance_conveyor, may_turn, start_conveyor, turned
 from worldbatch.pack.stages.footprints import cover, rest
 from worldbatch.pack.stages.stability import holds_centre, meets_paper_rule
@@ -54,12 +54,12 @@ def _report(model: Model, state: State, row: int, illegal: bool) -> None:
 
 
 @stage
-def filled(model: Model, state: State, row: int) -> Lanes:
+def filled(model: Model, state: State, row: int) -> Vec:
     return f32(state.volume[row]) / _capacity(model)
 
 
 @stage
-def _capacity(model: Model) -> Lanes:
+def _capacity(model: Model) -> Vec:
     return f32(model.bins * model.length * model.width * model.height)
 
 
@@ -108,7 +108,7 @@ def put(model: Model, state: State, row: int, action: int, base: int) -> None:
 
 
 @stage
-def volume(model: Model, state: State, row: int) -> Lanes:
+def volume(model: Model, state: State, row: int) -> Vec:
     """The share of the bins that the last action filled."""
     box = state.last_box[row]
     share = f32(box[LENGTH] * box[WIDTH] * box[HEIGHT]) / _capacity(model)
@@ -116,12 +116,12 @@ def volume(model: Model, state: State, row: int) -> Lanes:
 
 
 @stage
-def stuck(model: Model, state: State, row: int) -> Lanes:
+def stuck(model: Model, state: State, row: int) -> Vec:
     return state.stuck[row]
 
 
 @stage
-def illegal_action(model: Model, state: State, row: int) -> Lanes:
+def illegal_action(model: Model, state: State, row: int) -> Vec:
     return state.illegal_action[row]
 
 

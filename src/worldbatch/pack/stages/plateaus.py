@@ -7,10 +7,10 @@ with headroom for a low item. The upper 16 bits say the same for a tall item.
 
 import numpy as np
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Ints
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Ints
 from worldbatch.pack.stages.spots import Spot, walled_cell
 from worldbatch.pack.tables import Model
 
@@ -39,26 +39,24 @@ def measure_plateaus(
     fits = twos = threes = fives = corners = at_base = zero
     for index in range((model.length - 1) // grain + 1):
         x = index * grain
-        covering = lanes.select((spot.x <= x) & (spot.x + spot.length > x), -1, 0)
+        covering = simd.select((spot.x <= x) & (spot.x + spot.length > x), -1, 0)
         before = zero - 1
         diagonal = zero - 1
         run = zero
         cell = walled_cell(model, x, 0)
-        for at in range(0, columns * lanes.width(), lanes.width()):
-            height = lanes.maximum(
-                lanes.load(line, (_TOPS, at)) & covering, walled[np.uint64(cell)]
-            )
-            behind = lanes.load(line, (_HEIGHTS, at))
+        for at in range(0, columns * simd.width(), simd.width()):
+            height = simd.maximum(simd.load(line, (_TOPS, at)) & covering, walled[np.uint64(cell)])
+            behind = simd.load(line, (_HEIGHTS, at))
             level = height == before
             level_behind = behind == diagonal
             flat = level & level_behind & (height == behind)
-            room = lanes.select(height <= for_low, _LOWER_HALF, 0) | lanes.select(
+            room = simd.select(height <= for_low, _LOWER_HALF, 0) | simd.select(
                 height <= for_tall, -1, 0
             )
-            run = (run << 1 | _NARROWEST) & lanes.select(flat, room, 0)
-            shapes = run & (lanes.load(line, (_SHAPES, at)) << 4 | _SHORTEST)
-            lanes.store(line, (_HEIGHTS, at), height)
-            lanes.store(line, (_SHAPES, at), shapes)
+            run = (run << 1 | _NARROWEST) & simd.select(flat, room, 0)
+            shapes = run & (simd.load(line, (_SHAPES, at)) << 4 | _SHORTEST)
+            simd.store(line, (_HEIGHTS, at), height)
+            simd.store(line, (_SHAPES, at), shapes)
             before = height
             diagonal = behind
             cell = cell + grain
@@ -67,14 +65,14 @@ def measure_plateaus(
             twos += shapes & 1
             threes += shapes >> 5 & 1
             fives += shapes >> 15 & 1
-            corners += lanes.select(level ^ level_behind, 1, 0)  # a step begins or ends
-            at_base += lanes.select(height == spot.base, 1, 0)
+            corners += simd.select(level ^ level_behind, 1, 0)  # a step begins or ends
+            at_base += simd.select(height == spot.base, 1, 0)
         if index == 0:
             corners = zero
     low = _count_shapes(model, fits & _LOWER_HALF)
     tall = _count_shapes(model, fits >> 16 & _LOWER_HALF)
     for row, measure in enumerate((low, tall, twos, threes, fives, corners, at_base)):
-        lanes.store(measures, (row, first), measure)
+        simd.store(measures, (row, first), measure)
 
 
 @stage
@@ -89,19 +87,19 @@ def _start_line(model: Model, spot: Spot, line: Ints) -> int:
     columns = (model.width - 1) // model.floor_grain + 1
     for column in range(columns):
         y = column * model.floor_grain
-        at = column * lanes.width()
+        at = column * simd.width()
         covered = (spot.y <= y) & (spot.y + spot.width > y)
-        lanes.store(line, (_TOPS, at), lanes.select(covered, spot.base + spot.height, 0))
-        lanes.store(line, (_HEIGHTS, at), -1)
+        simd.store(line, (_TOPS, at), simd.select(covered, spot.base + spot.height, 0))
+        simd.store(line, (_HEIGHTS, at), -1)
     return columns
 
 
 @stage
-def _count_shapes(model: Model, shapes: Lanes) -> Lanes:
+def _count_shapes(model: Model, shapes: Vec) -> Vec:
     """Count the shapes that fit, turned if items may be."""
     either_way = shapes
     if model.orientations > 1:
         for wider in range(1, 4):
             diagonal = _DIAGONALS[wider]
             either_way |= (shapes & diagonal) << 3 * wider | shapes >> 3 * wider & diagonal
-    return lanes.count_bits(either_way)
+    return simd.count_bits(either_way)

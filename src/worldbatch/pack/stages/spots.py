@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Ints
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Ints
 from worldbatch.pack.stages.conveyor import turned
 from worldbatch.pack.stages.footprints import Floor, split_footing, volume_under
 from worldbatch.pack.stages.placing import decode
@@ -17,15 +17,15 @@ from worldbatch.pack.tables import Model, State, wide
 class Spot(NamedTuple):
     """An item at rest. Its size is as turned."""
 
-    x: Lanes
-    y: Lanes
-    base: Lanes
-    length: Lanes
-    width: Lanes
-    height: Lanes
-    support: Lanes  # cells
-    trapped: Lanes  # the empty volume beneath it
-    action: Lanes
+    x: Vec
+    y: Vec
+    base: Vec
+    length: Vec
+    width: Vec
+    height: Vec
+    support: Vec  # cells
+    trapped: Vec  # the empty volume beneath it
+    action: Vec
 
 
 @stage
@@ -52,22 +52,22 @@ def list_spots(model: Model, state: State, row: int, bin: int, first: int, spots
             spots[field, count] = value
         count += 1
     for field in range(len(spots)):
-        lanes.store(spots, (field, count), 0)
+        simd.store(spots, (field, count), 0)
     return count
 
 
 @stage
 def load_spots(spots: Ints, first: int) -> Spot:
     return Spot(
-        lanes.load(spots, (0, first)),
-        lanes.load(spots, (1, first)),
-        lanes.load(spots, (2, first)),
-        lanes.load(spots, (3, first)),
-        lanes.load(spots, (4, first)),
-        lanes.load(spots, (5, first)),
-        lanes.load(spots, (6, first)),
-        lanes.load(spots, (7, first)),
-        lanes.load(spots, (8, first)),
+        simd.load(spots, (0, first)),
+        simd.load(spots, (1, first)),
+        simd.load(spots, (2, first)),
+        simd.load(spots, (3, first)),
+        simd.load(spots, (4, first)),
+        simd.load(spots, (5, first)),
+        simd.load(spots, (6, first)),
+        simd.load(spots, (7, first)),
+        simd.load(spots, (8, first)),
     )
 
 
@@ -77,28 +77,28 @@ def wall_height(model: Model) -> int:
 
 
 @stage
-def walled_cell(model: Model, x: Lanes, y: Lanes) -> Lanes:
+def walled_cell(model: Model, x: Vec, y: Vec) -> Vec:
     """Return the place of a cell in the floor that `wall_in` writes."""
     return (x + model.wall) * (model.width + model.wall) + y
 
 
 @stage
-def wall_in(model: Model, floor: Floor, walled: Ints) -> tuple[int, Lanes]:
+def wall_in(model: Model, floor: Floor, walled: Ints) -> tuple[int, Vec]:
     """Copy a floor between walls, so that a look beyond it needs no check.
 
     Returns its lowest and its mean height.
     """
-    for first in range(0, len(walled), lanes.width()):
-        lanes.store(walled, first, wall_height(model))
-    deepest = free = 0 * lanes.indices(0)
-    for first in range(0, model.width, lanes.width()):
-        inside = lanes.indices(first) < model.width
+    for first in range(0, len(walled), simd.width()):
+        simd.store(walled, first, wall_height(model))
+    deepest = free = 0 * simd.indices(0)
+    for first in range(0, model.width, simd.width()):
+        inside = simd.indices(first) < model.width
         for x in range(model.length):
             at = walled_cell(model, x, first)
-            heights = lanes.load(floor, x * model.width + first)
-            lanes.store(walled, at, lanes.select(inside, heights, lanes.load(walled, at)))
-            depth = lanes.select(inside, model.height - heights, 0)
-            deepest = lanes.maximum(deepest, depth)
+            heights = simd.load(floor, x * model.width + first)
+            simd.store(walled, at, simd.select(inside, heights, simd.load(walled, at)))
+            depth = simd.select(inside, model.height - heights, 0)
+            deepest = simd.maximum(deepest, depth)
             free = free + depth
-    mean = f32(model.height) - f32(lanes.total(free)) / f32(model.length * model.width)
-    return model.height - lanes.largest(deepest), mean
+    mean = f32(model.height) - f32(simd.total(free)) / f32(model.length * model.width)
+    return model.height - simd.largest(deepest), mean

@@ -1,26 +1,26 @@
 """The rules by which a box stands."""
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 from worldbatch.pack.stages.footprints import Floor
 from worldbatch.pack.tables import Model
 
 
 @stage
-def meets_paper_rule(area: int, support: Lanes, base: Lanes, corners: Records) -> Lanes:
+def meets_paper_rule(area: int, support: Vec, base: Vec, corners: Records) -> Vec:
     """Need over 50% support with four corners, 85% with three, or 95% with three level ones.
 
     These are the thresholds of the paper's code, on which its results rest. Its text differs.
     """
-    highest = lanes.maximum(
-        lanes.maximum(corners[0], corners[1]), lanes.maximum(corners[2], corners[3])
+    highest = simd.maximum(
+        simd.maximum(corners[0], corners[1]), simd.maximum(corners[2], corners[3])
     )
     level = 0
     for corner in corners:
-        level += lanes.select(corner == highest, 1, 0)
-    on_corners = lanes.select(level == 4, area // 2, 17 * area // 20)
-    return (level >= 3) & (support > lanes.select(highest == base, on_corners, 19 * area // 20))
+        level += simd.select(corner == highest, 1, 0)
+    on_corners = simd.select(level == 4, area // 2, 17 * area // 20)
+    return (level >= 3) & (support > simd.select(highest == base, on_corners, 19 * area // 20))
 
 
 @stage

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Ints
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Ints
 from worldbatch.pack.stages.spots import Spot, wall_height, walled_cell
 from worldbatch.pack.tables import Model, wide
 
@@ -15,20 +15,20 @@ _NOTHING = 2**20  # a height that counts as nothing, for lanes whose side has en
 class Surroundings(NamedTuple):
     """Sums over the cells beside a spot's four sides. The last three count whole sides."""
 
-    wall: Lanes
-    contact: Lanes  # the area of the sides that touches boxes or walls
-    drop: Lanes  # how far they lie below its base
-    flush: Lanes  # with its top
-    level: Lanes  # with its base
-    lower: Lanes
-    near_miss: Lanes  # within a grain of its top, but not flush
-    slit: Lanes  # below its top, and a grain wide between it and something higher
-    bridge: Lanes  # such a slit whose far side is flush with its top
-    narrow_ledge: Lanes  # level with its base for one grain only
-    wide_ledge: Lanes  # and for two
-    closed_sides: Lanes  # nowhere lower than its top
-    flush_sides: Lanes
-    level_sides: Lanes
+    wall: Vec
+    contact: Vec  # the area of the sides that touches boxes or walls
+    drop: Vec  # how far they lie below its base
+    flush: Vec  # with its top
+    level: Vec  # with its base
+    lower: Vec
+    near_miss: Vec  # within a grain of its top, but not flush
+    slit: Vec  # below its top, and a grain wide between it and something higher
+    bridge: Vec  # such a slit whose far side is flush with its top
+    narrow_ledge: Vec  # level with its base for one grain only
+    wide_ledge: Vec  # and for two
+    closed_sides: Vec  # nowhere lower than its top
+    flush_sides: Vec
+    level_sides: Vec
 
 
 @stage
@@ -49,25 +49,25 @@ def look_around(model: Model, walled: Ints, spot: Spot) -> Surroundings:
         flush_before = flush
         level_before = level
         contact_before = contact
-        for walked in range(lanes.largest(span)):
+        for walked in range(simd.largest(span)):
             beside = span > walked
-            cell = start + lanes.select(span > walked, walked * onward, 0)
-            near = lanes.select(beside, lanes.gather(nearest, cell), _NOTHING)
-            beyond = lanes.gather(next_, cell)
-            far = lanes.gather(farthest, cell)
+            cell = start + simd.select(span > walked, walked * onward, 0)
+            near = simd.select(beside, simd.gather(nearest, cell), _NOTHING)
+            beyond = simd.gather(next_, cell)
+            far = simd.gather(farthest, cell)
             on_level = _ones(near == base)
             goes_on = beyond == near
             wall += _ones(near == wall_height(model))
-            contact += lanes.select(beside, lanes.clip(near - base, 0, spot.height), 0)
-            drop += lanes.maximum(base - near, 0)
+            contact += simd.select(beside, simd.clip(near - base, 0, spot.height), 0)
+            drop += simd.maximum(base - near, 0)
             flush += _ones(near == top)
             level += on_level
             lower += _ones(near < base)
             near_miss += _ones((abs(near - top) <= model.height_grain) & (near <= model.height))
-            slit += _ones(near < lanes.minimum(top, beyond))
+            slit += _ones(near < simd.minimum(top, beyond))
             bridge += _ones((near < top) & (beyond == top))
-            narrow_ledge += lanes.select(goes_on, 0, on_level)
-            wide_ledge += lanes.select(goes_on & (far != near), on_level, 0)
+            narrow_ledge += simd.select(goes_on, 0, on_level)
+            wide_ledge += simd.select(goes_on & (far != near), on_level, 0)
         closed_sides += _ones(contact - contact_before == span * spot.height)
         flush_sides += _ones(flush - flush_before == span)
         level_sides += _ones(level - level_before == span)
@@ -90,7 +90,7 @@ def look_around(model: Model, walled: Ints, spot: Spot) -> Surroundings:
 
 
 @stage
-def _side(model: Model, spot: Spot, side: int) -> tuple[Lanes, int, int, Lanes]:
+def _side(model: Model, spot: Spot, side: int) -> tuple[Vec, int, int, Vec]:
     """Return the first cell beside a side, the strides along and away from it, and its length."""
     line = wide(model.width + model.wall)
     corner = walled_cell(model, spot.x, spot.y)
@@ -104,5 +104,5 @@ def _side(model: Model, spot: Spot, side: int) -> tuple[Lanes, int, int, Lanes]:
 
 
 @stage
-def _ones(mask: Lanes) -> Lanes:
-    return lanes.select(mask, 1, 0)
+def _ones(mask: Vec) -> Vec:
+    return simd.select(mask, 1, 0)

@@ -1,17 +1,18 @@
 """Finds where the next item may go: the action mask, and the candidates among those actions."""
 
-from worldbatch.core import lanes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Ints
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import scratch_slot
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Ints
 from worldbatch.pack.stages.conveyor import may_turn, turned
 from worldbatch.pack.stages.footprints import Floor, cell_footings, merge_footings, split_footing
 from worldbatch.pack.stages.stability import holds_centre, meets_paper_rule
-from worldbatch.pack.tables import CENTRE, ILLEGAL, PAPER, Model, State, workspace
+from worldbatch.pack.tables import CENTRE, ILLEGAL, PAPER, Model, State
 
 
 @stage
 def survey(model: Model, state: State, row: int) -> None:
-    space = workspace(state, row)
+    space = scratch_slot(row)
     cells = model.length * model.width
     windows = state.windows[space]
     footings = state.footings[space]
@@ -19,8 +20,8 @@ def survey(model: Model, state: State, row: int) -> None:
     legal = count = 0
     for bin in range(model.bins):
         floor = state.heights[row, bin]
-        for first in range(0, cells, lanes.width()):
-            lanes.store(windows, (0, first), cell_footings(model, floor, first))
+        for first in range(0, cells, simd.width()):
+            simd.store(windows, (0, first), cell_footings(model, floor, first))
         for orientation in range(model.orientations):
             first_action = (bin * model.orientations + orientation) * cells
             here = 0
@@ -42,8 +43,8 @@ def survey(model: Model, state: State, row: int) -> None:
 
 @stage
 def _clear(footings: Ints) -> None:
-    for first in range(0, len(footings), lanes.width()):
-        lanes.store(footings, first, ILLEGAL)
+    for first in range(0, len(footings), simd.width()):
+        simd.store(footings, first, ILLEGAL)
 
 
 @stage
@@ -54,17 +55,17 @@ def _slide(model: Model, source: Ints, target: Ints, span: int, stride: int) -> 
     while span >> halvings > 1:
         halvings += 1
     if not halvings:
-        for first in range(0, cells, lanes.width()):
-            lanes.store(target, first, lanes.load(source, first))
+        for first in range(0, cells, simd.width()):
+            simd.store(target, first, simd.load(source, first))
     runs = source
     for shift in range(halvings - 1, -1, -1):
         run = span >> shift
         half = (run >> 1) * stride
-        for first in range(0, cells - (run - 1) * stride, lanes.width()):
-            merged = merge_footings(model, lanes.load(runs, first), lanes.load(runs, first + half))
+        for first in range(0, cells - (run - 1) * stride, simd.width()):
+            merged = merge_footings(model, simd.load(runs, first), simd.load(runs, first + half))
             if run & 1:
-                merged = merge_footings(model, merged, lanes.load(source, first + 2 * half))
-            lanes.store(target, first, merged)
+                merged = merge_footings(model, merged, simd.load(source, first + 2 * half))
+            simd.store(target, first, merged)
         runs = target
 
 
@@ -84,21 +85,21 @@ def _find_footings(
     far = (length - 1) * model.width
     too_high = (model.height - height + 1) << model.count_bits
     found = 0
-    for first in range(0, end - width + 1, lanes.width()):
-        footing = lanes.load(whole, first)
-        legal = (lanes.load(model.columns, first) <= model.width - width) & (footing < too_high)
-        legal &= lanes.indices(first) < end
+    for first in range(0, end - width + 1, simd.width()):
+        footing = simd.load(whole, first)
+        legal = (simd.load(model.columns, first) <= model.width - width) & (footing < too_high)
+        legal &= simd.indices(first) < end
         if model.stability == PAPER:
             corners = (
-                lanes.load(cells, first),
-                lanes.load(cells, first + width - 1),
-                lanes.load(cells, first + far),
-                lanes.load(cells, first + far + width - 1),
+                simd.load(cells, first),
+                simd.load(cells, first + width - 1),
+                simd.load(cells, first + far),
+                simd.load(cells, first + far + width - 1),
             )
             support = footing & counts
             legal &= meets_paper_rule(length * width, support, footing - support + 1, corners)
-        lanes.store(footings, model.width + first, lanes.select(legal, footing, ILLEGAL))
-        found += lanes.count(legal)
+        simd.store(footings, model.width + first, simd.select(legal, footing, ILLEGAL))
+        found += simd.count(legal)
     if model.stability == CENTRE:
         found -= _refuse_tipping(model, floor, length, width, footings[model.width :])
     return found
@@ -136,16 +137,14 @@ def _list_snug(model: Model, footings: Ints, first_action: int, listed: Ints, co
     """
     line = model.width
     end = count
-    for first in range(0, model.length * line, lanes.width()):
+    for first in range(0, model.length * line, simd.width()):
         at = line + first
-        y = lanes.load(model.columns, first)
-        here = lanes.load(footings, at)
-        along = (lanes.load(footings, at - line) != here) | (
-            lanes.load(footings, at + line) != here
-        )
-        across = (lanes.load(footings, at - 1) != here) | (lanes.load(footings, at + 1) != here)
+        y = simd.load(model.columns, first)
+        here = simd.load(footings, at)
+        along = (simd.load(footings, at - line) != here) | (simd.load(footings, at + line) != here)
+        across = (simd.load(footings, at - 1) != here) | (simd.load(footings, at + 1) != here)
         snug = (here != ILLEGAL) & along & (across | (y == 0) | (y == line - 1))
-        end += lanes.append_indices(listed, (0, end), first_action + first, snug)
+        end += simd.append_indices(listed, (0, end), first_action + first, snug)
     for index in range(count, end):
         listed[1, index] = footings[line + listed[0, index] - first_action]
     return end
@@ -182,7 +181,7 @@ def _keep_lowest(model: Model, state: State, row: int, listed: Ints, count: int)
 @stage
 def _count_below(model: Model, footings: Ints, count: int, base: int) -> int:
     below = 0
-    for first in range(0, count, lanes.width()):
-        lower = lanes.load(footings, first) < base << model.count_bits
-        below += lanes.count(lower & (lanes.indices(first) < count))
+    for first in range(0, count, simd.width()):
+        lower = simd.load(footings, first) < base << model.count_bits
+        below += simd.count(lower & (simd.indices(first) < count))
     return below

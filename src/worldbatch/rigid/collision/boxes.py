@@ -2,8 +2,8 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     HALF,
     HUGE,
@@ -29,7 +29,7 @@ _SPACING = f32(1e-5)  # of a box's size
 
 
 @stage
-def touch_boxes(model: Model, world: Data, first: Shape, second: Shape, margin: Lanes) -> Vec3:
+def touch_boxes(model: Model, world: Data, first: Shape, second: Shape, margin: Vec) -> Vec3:
     """Add the touches, and return the direction in which the boxes are furthest apart."""
     gap = -HUGE
     normal = first.axes.x
@@ -76,7 +76,7 @@ def touch_boxes(model: Model, world: Data, first: Shape, second: Shape, margin: 
 
 
 @stage(inline=False)
-def _gap(first: Shape, second: Shape, axis: Vec3) -> tuple[Lanes, Vec3]:
+def _gap(first: Shape, second: Shape, axis: Vec3) -> tuple[Vec, Vec3]:
     """Return the gap along an axis, and that axis pointing from the first box to the second."""
     between = dot(second.centre - first.centre, axis)
     reach = dot(absolute(into(first.axes, axis)), first.size)

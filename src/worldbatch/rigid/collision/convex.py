@@ -6,8 +6,8 @@ the origin from outside. If the origin is inside, EPA grows a polytope around it
 
 from numpy import float32 as f32
 
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     ALONG_Z,
     HUGE,
@@ -34,7 +34,7 @@ _WELL_APART = f32(0.8)  # the share of their distance that must be proved, of sh
 
 
 @stage(inline=False)
-def nearest(model: Model, world: Data, first: Shape, second: Shape, margin: Lanes) -> Touch:
+def nearest(model: Model, world: Data, first: Shape, second: Shape, margin: Vec) -> Touch:
     """Return the one touch of two shapes. Beyond the margin it is only roughly right.
 
     It lies between the first three of `world.corner`, which may repeat.
@@ -179,8 +179,8 @@ def _put_facet(world: Data, facet: int, a: int, b: int, c: int) -> None:
 
 @stage(inline=False)
 def _expand(
-    model: Model, world: Data, first: Shape, second: Shape, tolerance: Lanes
-) -> tuple[Corner, Vec3, Lanes]:
+    model: Model, world: Data, first: Shape, second: Shape, tolerance: Vec
+) -> tuple[Corner, Vec3, Vec]:
     """Return the deepest point, and the normal and signed distance of the shortest way out.
 
     Every direction tried is a true way out, so a polytope that rounding spoils does no harm.
@@ -218,7 +218,7 @@ def _expand(
 
 
 @stage
-def _add_corner(world: Data, facets: int, corner: int, tolerance: Lanes) -> int:
+def _add_corner(world: Data, facets: int, corner: int, tolerance: Vec) -> int:
     """Remove the facets that a new corner sees, and join it to the rim of the hole."""
     kept = edges = 0
     names = world.facet_corner

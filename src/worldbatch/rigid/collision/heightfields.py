@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     ALONG_Z,
     HALF,
@@ -58,8 +58,8 @@ class Field(NamedTuple):
     first: int
     columns: int
     rows: int
-    cell_x: Lanes
-    cell_y: Lanes
+    cell_x: Vec
+    cell_y: Vec
     corner: Vec3  # the first grid point, at height zero
 
 
@@ -83,8 +83,8 @@ def grid_point(model: Model, field: Field, column: int, row: int) -> Vec3:
 def cell_at(field: Field, point: Vec3) -> tuple[int, int]:
     """Return the column and the row of the cell that is nearest to a point."""
     x, y, _ = point - field.corner
-    column = lanes.clip(x / field.cell_x, ZERO, f32(field.columns - 2))
-    return int(column), int(lanes.clip(y / field.cell_y, ZERO, f32(field.rows - 2)))
+    column = simd.clip(x / field.cell_x, ZERO, f32(field.columns - 2))
+    return int(column), int(simd.clip(y / field.cell_y, ZERO, f32(field.rows - 2)))
 
 
 @stage
@@ -93,7 +93,7 @@ def _exists(field: Field, column: int, row: int) -> bool:
 
 
 @stage
-def touch_surface(model: Model, world: Data, field: Field, shape: Shape, margin: Lanes) -> None:
+def touch_surface(model: Model, world: Data, field: Field, shape: Shape, margin: Vec) -> None:
     radius = radius_of(shape)
     reach = absolute(half_axis(shape)) + Vec3(radius + margin, radius + margin, radius + margin)
     lowest = half_axis(shape) * toward(ONE, -shape.axes.z.z)
@@ -137,7 +137,7 @@ def touch_surface(model: Model, world: Data, field: Field, shape: Shape, margin:
 
 
 @stage
-def spacing_of(shape: Shape) -> Lanes:
+def spacing_of(shape: Shape) -> Vec:
     return _SPACING * min(shape.size.x, shape.size.y, shape.size.z + radius_of(shape))
 
 
@@ -149,7 +149,7 @@ def _touch_triangle(
     shape: Shape,
     corners: tuple[Vec3, Vec3, Vec3],
     half: int,
-    margin: Lanes,
+    margin: Vec,
 ) -> None:
     """Take the half of a cell that is before its diagonal, or with `half` 1, beyond it."""
     near, side, far = corners
@@ -177,7 +177,7 @@ def _touch_edge(
     place: tuple[int, int, int],
     start: Vec3,
     end: Vec3,
-    margin: Lanes,
+    margin: Vec,
 ) -> None:
     middle = (start + end) * HALF
     half = (end - start) * HALF
@@ -203,7 +203,7 @@ def _touch_edge(
 
 
 @stage
-def _is_under_box(shape: Shape, start: Vec3, end: Vec3, margin: Lanes) -> bool:
+def _is_under_box(shape: Shape, start: Vec3, end: Vec3, margin: Vec) -> bool:
     """Return whether an edge is beyond a face, that looks down, of the box around a shape."""
     up = into(shape.axes, ALONG_Z)
     down = Vec3(toward(-ONE, up.x), toward(-ONE, up.y), toward(-ONE, up.z))
@@ -221,7 +221,7 @@ def _touch_ridge(
     place: tuple[int, int, int],
     middle: Vec3,
     half: Vec3,
-    margin: Lanes,
+    margin: Vec,
 ) -> None:
     along = unit(half)
     across = unit(cross(ALONG_Z, along))
@@ -249,7 +249,7 @@ def _is_ridge(model: Model, field: Field, place: tuple[int, int, int]) -> bool:
 
 @stage(inline=False)
 def _stands_out(
-    model: Model, field: Field, place: tuple[int, int, int], along: Lanes, normal: Vec3
+    model: Model, field: Field, place: tuple[int, int, int], along: Vec, normal: Vec3
 ) -> bool:
     """Return whether no neighbour of a point on an edge lies further along a normal than it."""
     column, row, edge = place

@@ -2,10 +2,10 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.blocks import single
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import single
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     ALONG_Y,
     ALONG_Z,
@@ -47,7 +47,7 @@ _ASKEW = f32(1e-8)  # the squared sine from which a capsule's axis can be a tang
 
 @stage
 def find_contacts(model: Model, data: Data) -> None:
-    for lane in range(lanes.width()):
+    for lane in range(simd.width()):
         world = single(data, lane)
         world.contact_count[0] = 0
         for index in range(world.candidates[0]):
@@ -128,7 +128,7 @@ def _shape(model: Model, geom: int, axes: Axes, centre: Vec3) -> Shape:
 
 
 @stage(inline=False)
-def _touch_convex(model: Model, world: Data, first: Shape, second: Shape, margin: Lanes) -> Vec3:
+def _touch_convex(model: Model, world: Data, first: Shape, second: Shape, margin: Vec) -> Vec3:
     """Add the touches. If there is none, return a direction along which the shapes lie apart."""
     if second.kind <= CAPSULE:
         rounded.touch_capsules(world, first, second, margin)
@@ -156,7 +156,7 @@ def _touch_convex(model: Model, world: Data, first: Shape, second: Shape, margin
 
 
 @stage
-def _remember_gap(model: Model, world: Data, pair: int, direction: Vec3, gap: Lanes) -> None:
+def _remember_gap(model: Model, world: Data, pair: int, direction: Vec3, gap: Vec) -> None:
     one = model.pair_geom[pair, 0]
     other = model.pair_geom[pair, 1]
     between = dot(world.geom_centre[other] - world.geom_centre[one], direction)

@@ -1,7 +1,7 @@
 """Convex polygons in `world.outline`, anticlockwise about their normal."""
 
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import ZERO, Vec3, cross, dot
 from worldbatch.rigid.collision.shapes import Shape, vertex_of
 from worldbatch.rigid.tables import Data, Model
@@ -25,7 +25,7 @@ def inward_of(world: Data, sides: int, side: int, up: Vec3) -> Vec3:
 
 @stage(inline=False)
 def overlap(
-    model: Model, world: Data, base: Shape, other: Shape, faces: tuple[int, int], margin: Lanes
+    model: Model, world: Data, base: Shape, other: Shape, faces: tuple[int, int], margin: Vec
 ) -> int:
     """Clip a face of the other shape to one of the base, and count the points within the margin.
 
@@ -98,7 +98,7 @@ def _point(world: Data, slot: int, sides: int, index: int) -> Vec3:
 
 
 @stage
-def _climb(world: Data, sides: int, aside: Vec3, index: int, end: int) -> tuple[int, Lanes]:
+def _climb(world: Data, sides: int, aside: Vec3, index: int, end: int) -> tuple[int, Vec]:
     height = dot(_point(world, 1, sides, index), aside)
     while index + 1 < end:
         further = dot(_point(world, 1, sides, index + 1), aside)

@@ -2,7 +2,7 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core.stage import stage
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import HUGE, ONE, ORIGIN, ZERO, Vec3, dot, norm
 from worldbatch.rigid.records import Touch
 from worldbatch.rigid.tables import Data, Model

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from numpy import float32 as f32
 
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import HALF, ONE, TINY, ZERO, Vec3, dot, into, unit
 from worldbatch.rigid.collision import outlines, touches
 from worldbatch.rigid.collision.shapes import Shape, half_axis, radius_of, rim_direction, vertex_of
@@ -34,7 +34,7 @@ class Part(NamedTuple):
 
 @stage(inline=False)
 def spread(
-    model: Model, world: Data, first: Shape, second: Shape, touch: Touch, reach: tuple[Lanes, Lanes]
+    model: Model, world: Data, first: Shape, second: Shape, touch: Touch, reach: tuple[Vec, Vec]
 ) -> None:
     """Add the patch around the touch that `convex.nearest` has just found, or else that touch.
 
@@ -163,8 +163,8 @@ def _add_edge(
     flat: Shape,
     face: int,
     edge: tuple[Vec3, Vec3],
-    sign: Lanes,
-    reach: tuple[Lanes, Lanes],
+    sign: Vec,
+    reach: tuple[Vec, Vec],
 ) -> bool:
     """Add the ends of what lies over a face of an edge. `sign` is 1 if the face is the first's."""
     (start, end) = edge
@@ -200,7 +200,7 @@ def _add_overlap(
     face: int,
     second: Shape,
     other_face: int,
-    reach: tuple[Lanes, Lanes],
+    reach: tuple[Vec, Vec],
 ) -> bool:
     """Add up to four corners of what lies over the first's face of the second's."""
     up = first.axes @ model.face_normal[face]

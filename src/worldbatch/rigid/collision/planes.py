@@ -4,8 +4,8 @@ import math
 
 from numpy import float32 as f32
 
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import ALONG_Z, HALF, ONE, ZERO, Vec3, cross, dot, into, times, unit
 from worldbatch.rigid.collision import touches
 from worldbatch.rigid.collision.outlines import largest_quadrilateral
@@ -23,7 +23,7 @@ _SIN_60 = f32(math.sqrt(3) / 2)
 
 
 @stage
-def touch_plane(model: Model, world: Data, plane: Shape, shape: Shape, margin: Lanes) -> None:
+def touch_plane(model: Model, world: Data, plane: Shape, shape: Shape, margin: Vec) -> None:
     radius = radius_of(shape)
     for index in range(find_low_points(model, world, shape, ALONG_Z)):
         point = world.low_point[index]

@@ -2,10 +2,10 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.blocks import single
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import single
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     HUGE,
     ONE,
@@ -29,7 +29,7 @@ _SEAM = f32(1e-5)  # how far a triangle reaches over its edges, so that no ray s
 
 @stage
 def cast_rays(model: Model, data: Data) -> None:
-    for lane in range(lanes.width()):
+    for lane in range(simd.width()):
         world = single(data, lane)
         for index in range(world.ray_filter[0]):
             origin, direction = world.ray[index]
@@ -40,7 +40,7 @@ def cast_rays(model: Model, data: Data) -> None:
 
 
 @stage(inline=False)
-def cast(model: Model, world: Data, ray: Ray, ignored_body: int, groups: int) -> tuple[Lanes, int]:
+def cast(model: Model, world: Data, ray: Ray, ignored_body: int, groups: int) -> tuple[Vec, int]:
     """Return the distance and the geom, or -1 for both. `groups` has a bit for each to be seen."""
     least = HUGE
     found = -1
@@ -75,7 +75,7 @@ def cast(model: Model, world: Data, ray: Ray, ignored_body: int, groups: int) ->
 
 
 @stage
-def _meet_plane(size: Vec3, ray: Ray) -> Lanes:
+def _meet_plane(size: Vec3, ray: Ray) -> Vec:
     distance = -ray.origin.z / ray.direction.z
     x, y, _ = ray.origin + ray.direction * distance
     meets = ray.direction.z < ZERO <= distance and abs(x) <= size.x and abs(y) <= size.y
@@ -83,7 +83,7 @@ def _meet_plane(size: Vec3, ray: Ray) -> Lanes:
 
 
 @stage(inline=False)
-def meet_solid(kind: int, size: Vec3, ray: Ray) -> Lanes:
+def meet_solid(kind: int, size: Vec3, ray: Ray) -> Vec:
     """Meet a primitive shape from outside or inside. A miss gives `HUGE`."""
     if kind == BOX:
         low, high = _within_box(size, ray)
@@ -113,7 +113,7 @@ def _overlap(a: Range, b: Range) -> Range:
 
 
 @stage
-def _within_slab(half: Lanes, start: Lanes, rate: Lanes) -> Range:
+def _within_slab(half: Vec, start: Vec, rate: Vec) -> Range:
     if abs(rate) < TINY:
         return Range(-HUGE, HUGE) if abs(start) <= half else _MISS
     middle = -start / rate
@@ -138,12 +138,12 @@ def _within_ball(scale: Vec3, ray: Ray) -> Range:
     closest = start + rate * middle
     if dot(closest, closest) > ONE:
         return _MISS
-    span = lanes.sqrt((ONE - dot(closest, closest)) / (dot(rate, rate) + TINY))
+    span = simd.sqrt((ONE - dot(closest, closest)) / (dot(rate, rate) + TINY))
     return Range(middle - span, middle + span)
 
 
 @stage(inline=False)
-def _meet_triangle(a: Vec3, b: Vec3, c: Vec3, ray: Ray) -> Lanes:
+def _meet_triangle(a: Vec3, b: Vec3, c: Vec3, ray: Ray) -> Vec:
     normal = cross(b - a, c - a)
     offset = a - ray.origin
     scale = ONE / dot(normal, ray.direction)
@@ -156,7 +156,7 @@ def _meet_triangle(a: Vec3, b: Vec3, c: Vec3, ray: Ray) -> Lanes:
 
 
 @stage
-def _meet_mesh(model: Model, world: Data, mesh: int, ray: Ray) -> Lanes:
+def _meet_mesh(model: Model, world: Data, mesh: int, ray: Ray) -> Vec:
     least = HUGE
     waiting = 1
     world.box_stack[0] = model.mesh_first_box[mesh]
@@ -184,7 +184,7 @@ def _meet_mesh(model: Model, world: Data, mesh: int, ray: Ray) -> Lanes:
 
 
 @stage
-def _meet_heightfield(model: Model, grid: int, ray: Ray) -> Lanes:
+def _meet_heightfield(model: Model, grid: int, ray: Ray) -> Vec:
     """Walk through the cells under a ray, after trying the sides and the underside."""
     half_x, half_y, _, _, bottom, top = model.grid[grid]
     field = field_about(model, grid, ORIGIN)
@@ -224,5 +224,5 @@ def _meet_heightfield(model: Model, grid: int, ray: Ray) -> Lanes:
 
 
 @stage
-def _leave_span(low: Lanes, high: Lanes, rate: Lanes) -> Lanes:
+def _leave_span(low: Vec, high: Vec, rate: Vec) -> Vec:
     return abs((high if rate > ZERO else low) / rate) if rate else HUGE

@@ -2,9 +2,9 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     ALONG_X,
     HALF,
@@ -38,7 +38,7 @@ _PIERCED = f32(1e-4)  # of a capsule's radius: a core this close to a box has no
 
 
 @stage
-def touch_capsules(world: Data, first: Shape, second: Shape, margin: Lanes) -> None:
+def touch_capsules(world: Data, first: Shape, second: Shape, margin: Vec) -> None:
     offset = second.centre - first.centre
     half = half_axis(first)
     askew = cross(first.axes.z, second.axes.z)
@@ -62,7 +62,7 @@ def touch_capsules(world: Data, first: Shape, second: Shape, margin: Lanes) -> N
 
 
 @stage(inline=False)
-def against_solid(centre: Vec3, radius: Lanes, solid: Shape) -> Touch:
+def against_solid(centre: Vec3, radius: Vec, solid: Shape) -> Touch:
     """Return the touch of a sphere and a cylinder or a box."""
     point = into(solid.axes, centre - solid.centre)
     size = solid.size
@@ -78,7 +78,7 @@ def against_solid(centre: Vec3, radius: Lanes, solid: Shape) -> Touch:
 
 
 @stage
-def closest_along(capsule: Shape, box: Shape) -> tuple[Lanes, bool]:
+def closest_along(capsule: Shape, box: Shape) -> tuple[Vec, bool]:
     """Return where a capsule's core is closest to a box, and whether it pierces the box."""
     half = into(box.axes, half_axis(capsule))
     centre = into(box.axes, capsule.centre - box.centre)
@@ -88,7 +88,7 @@ def closest_along(capsule: Shape, box: Shape) -> tuple[Lanes, bool]:
 
 @stage
 def touch_capsule_and_box(
-    world: Data, capsule: Shape, box: Shape, along: Lanes, lift: Vec3, margin: Lanes
+    world: Data, capsule: Shape, box: Shape, along: Vec, lift: Vec3, margin: Vec
 ) -> Vec3:
     """Add the touches of up to two spheres in the capsule, and return the nearest one's normal.
 
@@ -109,7 +109,7 @@ def touch_capsule_and_box(
 
 
 @stage
-def _rest_on_box(point: Vec3, half: Vec3, along: Lanes, size: Vec3) -> tuple[int, Lanes]:
+def _rest_on_box(point: Vec3, half: Vec3, along: Vec, size: Vec3) -> tuple[int, Vec]:
     """Follow a segment from its closest point over the face or edge that it runs closest to.
 
     Returns:
@@ -137,12 +137,12 @@ def _rest_on_box(point: Vec3, half: Vec3, along: Lanes, size: Vec3) -> tuple[int
 def _beyond_box(point: Vec3, size: Vec3) -> Vec3:
     x, y, z = size
     return point - Vec3(
-        lanes.clip(point.x, -x, x), lanes.clip(point.y, -y, y), lanes.clip(point.z, -z, z)
+        simd.clip(point.x, -x, x), simd.clip(point.y, -y, y), simd.clip(point.z, -z, z)
     )
 
 
 @stage(inline=False)
-def _leave_box(point: Vec3, size: Vec3) -> tuple[Vec3, Lanes]:
+def _leave_box(point: Vec3, size: Vec3) -> tuple[Vec3, Vec]:
     """Return the normal of a box where it is closest to a point, and the signed distance."""
     beyond = _beyond_box(point, size)
     if dot(beyond, beyond) > TINY:
@@ -156,7 +156,7 @@ def _leave_box(point: Vec3, size: Vec3) -> tuple[Vec3, Lanes]:
 
 
 @stage
-def _closest_to_box(centre: Vec3, half: Vec3, size: Vec3) -> Lanes:
+def _closest_to_box(centre: Vec3, half: Vec3, size: Vec3) -> Vec:
     """Return where a segment is closest to a box, from -1 to 1.
 
     The slope of the squared distance rises, and is linear between the planes of the box's faces.

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     ALONG_X,
     HALF,
@@ -44,7 +44,7 @@ class Shape(NamedTuple):
 
 
 @stage
-def radius_of(shape: Shape) -> Lanes:
+def radius_of(shape: Shape) -> Vec:
     return shape.size.x if shape.kind <= CAPSULE else ZERO
 
 
@@ -54,12 +54,12 @@ def half_axis(shape: Shape) -> Vec3:
 
 
 @stage
-def toward(length: Lanes, sign: Lanes) -> Lanes:
+def toward(length: Vec, sign: Vec) -> Vec:
     return -length if sign < ZERO else length
 
 
 @stage
-def closest_on_segments(offset: Vec3, first: Vec3, second: Vec3) -> tuple[Lanes, Lanes]:
+def closest_on_segments(offset: Vec3, first: Vec3, second: Vec3) -> tuple[Vec, Vec]:
     """Return where two segments are closest, each from -1 to 1.
 
     Args:
@@ -73,8 +73,8 @@ def closest_on_segments(offset: Vec3, first: Vec3, second: Vec3) -> tuple[Lanes,
     behind = dot(second, offset)
     normal = cross(first, second)
     along = dot(cross(offset, second), normal) / (dot(normal, normal) + TINY)
-    across = lanes.clip((shared * lanes.clip(along, -ONE, ONE) - behind) / other, -ONE, ONE)
-    return lanes.clip((ahead + shared * across) / own, -ONE, ONE), across
+    across = simd.clip((shared * simd.clip(along, -ONE, ONE) - behind) / other, -ONE, ONE)
+    return simd.clip((ahead + shared * across) / own, -ONE, ONE), across
 
 
 @stage(inline=False)
@@ -121,8 +121,8 @@ def furthest_vertex(model: Model, mesh: int, direction: Vec3) -> int:
 
 
 @stage
-def _cube_map_cell(slope: Lanes) -> int:
-    return int(lanes.clip((slope + ONE) * HALF * f32(CUBE_MAP_SIDE), ZERO, f32(CUBE_MAP_SIDE - 1)))
+def _cube_map_cell(slope: Vec) -> int:
+    return int(simd.clip((slope + ONE) * HALF * f32(CUBE_MAP_SIDE), ZERO, f32(CUBE_MAP_SIDE - 1)))
 
 
 @stage(inline=False)

@@ -1,7 +1,7 @@
 """The touches of one pair of geoms, and how they are thinned to a few that are far apart."""
 
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import HALF, HUGE, Vec3, dot
 from worldbatch.rigid.records import Touch
 from worldbatch.rigid.tables import MOST_TOUCHES, Data
@@ -10,13 +10,13 @@ MOST_KEPT = 8  # which only two boxes, or a shape on a heightfield, can reach
 
 
 @stage
-def touch_below(point: Vec3, radius: Lanes, normal: Vec3, distance: Lanes) -> Touch:
+def touch_below(point: Vec3, radius: Vec, normal: Vec3, distance: Vec) -> Touch:
     """Return the touch at a point of the second shape's core."""
     return Touch(point - normal * (radius + distance * HALF), normal, distance)
 
 
 @stage(inline=False)
-def add(world: Data, touch: Touch, spacing: Lanes) -> None:
+def add(world: Data, touch: Touch, spacing: Vec) -> None:
     """Add a touch. Of two within `spacing` of each other, the deeper one stays."""
     for index in range(world.touches[0]):
         apart = world.touch[index].position - touch.position

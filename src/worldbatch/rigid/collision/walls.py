@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     HALF,
     HUGE,
@@ -66,9 +66,7 @@ def _solid_of(model: Model, ground: Shape) -> Solid:
 
 
 @stage(inline=False)
-def touch_heightfield(
-    model: Model, world: Data, ground: Shape, shape: Shape, margin: Lanes
-) -> bool:
+def touch_heightfield(model: Model, world: Data, ground: Shape, shape: Shape, margin: Vec) -> bool:
     """Add the touches with the surface and the faces, and tell whether the edges may touch too."""
     solid = _solid_of(model, ground)
     reach = norm(shape.size) + radius_of(shape) + margin
@@ -92,12 +90,12 @@ def _outward(face: int) -> Vec3:
 
 
 @stage
-def _offset(solid: Solid, face: int) -> Lanes:
+def _offset(solid: Solid, face: int) -> Vec:
     return dot(solid.high if face & 1 else solid.low, _outward(face))
 
 
 @stage(inline=False)
-def _nearest_face(model: Model, world: Data, solid: Solid, shape: Shape) -> tuple[int, Lanes]:
+def _nearest_face(model: Model, world: Data, solid: Solid, shape: Shape) -> tuple[int, Vec]:
     """Return the face that the shape reaches least far behind, and how far that is.
 
     It also notes the shape's lowest point, which is its inmost as seen from above.
@@ -115,21 +113,21 @@ def _nearest_face(model: Model, world: Data, solid: Solid, shape: Shape) -> tupl
 
 
 @stage
-def _height_at(model: Model, field: Field, point: Vec3) -> Lanes:
+def _height_at(model: Model, field: Field, point: Vec3) -> Vec:
     on_surface, normal, _ = surface_under(model, field, point)
     return point.z + dot(on_surface - point, normal) / normal.z
 
 
 @stage
-def _sinking(model: Model, world: Data, solid: Solid, point: Vec3) -> Lanes:
+def _sinking(model: Model, world: Data, solid: Solid, point: Vec3) -> Vec:
     """Return how far the shape reaches below the surface, as that is next to a point."""
-    x = lanes.clip(point.x, solid.low.x, solid.high.x)
-    y = lanes.clip(point.y, solid.low.y, solid.high.y)
+    x = simd.clip(point.x, solid.low.x, solid.high.x)
+    y = simd.clip(point.y, solid.low.y, solid.high.y)
     return _height_at(model, solid.field, Vec3(x, y, ZERO)) - world.lowest[0]
 
 
 @stage(inline=False)
-def _sift(model: Model, world: Data, solid: Solid, shape: Shape, depth: Lanes) -> bool:
+def _sift(model: Model, world: Data, solid: Solid, shape: Shape, depth: Vec) -> bool:
     """Drop the touches that are deeper than the nearest face, and tell whether that face acts."""
     slack = spacing_of(shape) * _SLACK
     kept = 0
@@ -156,7 +154,7 @@ def _is_on_rim(model: Model, world: Data, solid: Solid, shape: Shape, touch: Tou
 
 @stage(inline=False)
 def _touch_face(
-    model: Model, world: Data, solid: Solid, shape: Shape, face: int, margin: Lanes
+    model: Model, world: Data, solid: Solid, shape: Shape, face: int, margin: Vec
 ) -> None:
     outward = _outward(face)
     radius = radius_of(shape)
@@ -178,7 +176,7 @@ def _touch_face(
 
 
 @stage(inline=False)
-def edge_near(model: Model, ground: Shape, edge: int, reach: Lanes) -> Shape:
+def edge_near(model: Model, ground: Shape, edge: int, reach: Vec) -> Shape:
     """Return what is within reach of an edge, as a capsule of no radius, and perhaps no length."""
     solid = _solid_of(model, ground)
     first = _FIRST_FACE[edge]

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
 from worldbatch.rigid.legged import linkages
 from worldbatch.rigid.legged.crouch import Legs, crouched
 from worldbatch.rigid.legged.options import LeggedOptions
@@ -15,6 +14,7 @@ from worldbatch.rigid.model.bodies import moving_dofs
 from worldbatch.rigid.model.meshes import mesh_points
 from worldbatch.rigid.model.source import MjModel, index_of, mujoco, name_of, word_for
 from worldbatch.rigid.records import BOX, CAPSULE, CYLINDER, FREE, HEIGHTFIELD, MESH, SLIDE
+from worldbatch.util.errors import InputError
 
 _HOME_NAMES = ("home", "stand", "standing")
 _NEAR_GROUND = 0.1  # of the robot's height: a leg that ends higher is no leg

@@ -10,9 +10,9 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from worldbatch.core.errors import InputError
 from worldbatch.rigid.model import source
 from worldbatch.rigid.model.source import MjSpec, mujoco, reading
+from worldbatch.util.errors import InputError
 
 BUNDLED = Path(__file__).with_name("pup.xml")
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from worldbatch.core.blueprint import Blueprint, scratch_of
-from worldbatch.core.cpu.vectors import WIDTH
-from worldbatch.core.stage import Launch, Stage, always, per_block, per_row
+from worldbatch.core.blueprint import Blueprint, unreadable_scratch
+from worldbatch.jit.lower_simd import WIDTH
+from worldbatch.jit.stage import Launch, Stage, always, per_block, per_row
 from worldbatch.rigid import programs
 from worldbatch.rigid.legged import tables, transfer
 from worldbatch.rigid.legged.fields import task_fields
@@ -103,7 +103,7 @@ def _reports(scene: Scene, solver: programs.Solver, engine: str) -> list[Launch]
 
 
 def _unreadable(scene: Scene) -> dict[str, str]:
-    reasons = scratch_of(tables.State)
+    reasons = unreadable_scratch(tables.State)
     if unread := unread_sensors(scene.mj, range(scene.mj.nsensor)):
         reasons["sensordata"] = f"the engine does not compute the sensor {', '.join(unread)}"
     return reasons

@@ -7,16 +7,17 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from worldbatch.core.blueprint import Batch, Blueprint
+from worldbatch.core.blueprint import BatchSpec, Blueprint
 from worldbatch.core.env import BatchEnv
-from worldbatch.core.runner import Runner
-from worldbatch.core.scoring import Metric
-from worldbatch.rigid import arguments
+from worldbatch.core.metrics import Metric
 from worldbatch.rigid.legged import blueprint, deployment, terrain, transfer
 from worldbatch.rigid.legged.blueprint import LeggedBlueprint
 from worldbatch.rigid.legged.drawing import Artist
 from worldbatch.rigid.legged.options import MOST_COMMAND, LeggedOptions
 from worldbatch.rigid.solver_warnings import WARNINGS, SolverWarnings
+from worldbatch.runtime.cuda.device import Device
+from worldbatch.runtime.instance import Instance
+from worldbatch.util import checks
 from worldbatch.view import Frames
 
 logger = logging.getLogger("worldbatch")
@@ -36,7 +37,6 @@ class LeggedEnv(BatchEnv):
         Metric("swing_height", "swing_height", "last"),
         Metric("foot_slip", "foot_slip", "last"),
     )
-    deterministic_evaluation = True
 
     @classmethod
     def describe(cls, options: LeggedOptions) -> Blueprint:
@@ -53,7 +53,7 @@ class LeggedEnv(BatchEnv):
     def counts(self) -> dict[str, int]:
         with self._lock:
             counts = super().counts
-            self._runner.download(WARNINGS)
+            self._instance.sync(WARNINGS)
             self._warnings.watch()
             return counts | {name: int(getattr(self._state, name).sum()) for name in WARNINGS}
 
@@ -61,7 +61,7 @@ class LeggedEnv(BatchEnv):
         with self._lock:
             self._require(started=True)
             if self._blueprint.reported.intersection(names):
-                self._runner.run("report")
+                self._instance.run("report")
             return super().read(*names)
 
     def steer(self, commands: ArrayLike | None) -> None:
@@ -72,12 +72,10 @@ class LeggedEnv(BatchEnv):
         with self._lock:
             self._require(started=False)
             if commands is not None:
-                given = arguments.numbers("commands", commands, (self.num_envs, 3))
-                arguments.check_within("commands", given, MOST_COMMAND)
-                self._state.command[:] = given
-                self._runner.upload(["command"])
-            self._state.steered[:] = commands is not None
-            self._runner.upload(["steered"])
+                given = checks.broadcast("commands", commands, (self.num_envs, 3))
+                checks.check_magnitude("commands", given, MOST_COMMAND)
+                self._instance.write(command=given)
+            self._instance.write(steered=commands is not None)
 
     def render(self) -> Frames:  # type: ignore[override]
         """Return one frame a row, from a camera that follows the robot."""
@@ -108,12 +106,15 @@ class LeggedEnv(BatchEnv):
         if not self.options.on_gpu:
             self._warnings.watch()
 
-    def _make_runner(self, batch: Batch, model: Any, state: Any) -> Runner:
+    def _instantiate(
+        self, batch: BatchSpec, model: Any, state: Any, device: Device | None
+    ) -> Instance[Any, Any]:
         self._warnings = SolverWarnings(state)
         if self.options.engine == "worldbatch" or not isinstance(batch.blueprint, LeggedBlueprint):
-            return super()._make_runner(batch, model, state)
+            return super()._instantiate(batch, model, state, device)
         mj = batch.blueprint.scene.mj
-        return transfer.MujocoRunner(mj, model, state, batch.programs, self.threads)
+        runner = transfer.MujocoRunner(mj, model, state, batch.programs, self.threads)
+        return Instance("env", model, state, runner)
 
     def _portable_options(self) -> LeggedOptions:
         files = self.files()

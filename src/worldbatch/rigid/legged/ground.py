@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldbatch.core.errors import require
 from worldbatch.rigid.algebra import HUGE
 from worldbatch.rigid.legged.anatomy import colliding
 from worldbatch.rigid.legged.terrain import Terrain
 from worldbatch.rigid.model.arrays import Numbers
 from worldbatch.rigid.model.source import MjModel, MjSpec, mujoco
 from worldbatch.rigid.records import HEIGHTFIELD, PLANE
+from worldbatch.util.errors import require
 
 _INHERITED = "contype conaffinity condim priority friction solref solimp margin gap"
 _DEPTH = 1.0  # metres of a heightfield below its lowest point

@@ -6,8 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from msgspec import Meta
 
-from worldbatch.core.errors import InputError
-from worldbatch.core.options import Options, Probability
+from worldbatch.core.options import Options
+from worldbatch.util.errors import InputError
+from worldbatch.util.settings import Probability
 
 MOST_COMMAND = 100
 
@@ -120,7 +121,3 @@ class LeggedOptions(Options):
     @property
     def fewest_substeps(self) -> int:
         return -int(-0.9999 / self.control_rate // (self.timestep or USUAL_TIMESTEP))
-
-    @classmethod
-    def unseen_data(cls, trained: Mapping[str, Any]) -> dict[str, Any]:
-        return {"seed": trained.get("seed", 0) + 1}

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
 from worldbatch.rigid.legged import archive, terrain
 from worldbatch.rigid.legged.anatomy import Anatomy, study
 from worldbatch.rigid.legged.ground import GroundMap, fixed_geoms, map_ground, replace_floor
@@ -26,6 +25,7 @@ from worldbatch.rigid.model.source import (
     unpack,
 )
 from worldbatch.rigid.model.support import check_support
+from worldbatch.util.errors import InputError
 
 _GRAVITY = 9.81
 _TYPICAL_HEIGHT = 0.28  # metres, of the robot that the next four suit. Others are scaled from it.

@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
 from worldbatch.rigid.legged.anatomy import Anatomy
 from worldbatch.rigid.legged.options import MOST_SUBSTEPS, LeggedOptions
 from worldbatch.rigid.model.source import MjModel, mujoco, name_of
+from worldbatch.util.errors import InputError
 
 _SECONDS = 1.0
 _FASTEST = 200.0  # rad/s or m/s, beyond which a joint has blown up

@@ -5,9 +5,9 @@ with it about the vertical alone.
 """
 
 from worldbatch.core import episodes
-from worldbatch.core.blocks import column
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.table import Bools, Each, Floats, Ints, array
+from worldbatch.jit.blocks import world_array
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.tables import BlockArray, Bools, Floats, Ints, array
 from worldbatch.rigid import tables as rigid
 from worldbatch.rigid.algebra import Quat, Vec3
 
@@ -23,7 +23,7 @@ class Model(episodes.Model, rigid.Model):
     base: int
     free_qpos: int
     free_dof: int
-    upright: Each[Quat] = array(1)  # the body axes in the base's frame
+    upright: BlockArray[Quat] = array(1)  # the body axes in the base's frame
     home: Floats = array("nq")
     home_ctrl: Floats = array("nu")
     home_height: float
@@ -37,7 +37,7 @@ class Model(episodes.Model, rigid.Model):
     foot_body: Ints = array("feet")
     foot_phase: Floats = array("feet")  # its lag in the gait, in cycles
     sole_start: Ints = array("foot_bounds")
-    sole_centre: Each[Vec3] = array("soles")  # of a sphere, in its foot's frame
+    sole_centre: BlockArray[Vec3] = array("soles")  # of a sphere, in its foot's frame
     sole_radius: Floats = array("soles")
     footprint: Floats = array("feet", 2)  # from the base at home, along the world's axes
     geom_is_foot: Bools = array("geoms")
@@ -81,15 +81,15 @@ class State(episodes.State, rigid.Data):
     frames: Floats = array("rows", "remembered")  # what the sensors read, newest first
     grade: Ints = array("rows")
 
-    unsensed: Each[int] = column()  # whether the fields below are older than qpos
-    up: Each[Vec3] = column()  # the world's z along the body axes
-    angular_velocity: Each[Vec3] = column()  # along the body axes
-    linear_velocity: Each[Vec3] = column()  # along the heading axes
-    base_position: Each[Vec3] = column()
-    base_height: Each[Lanes] = column()  # above the mean of the ground under the feet
-    foot_height: Each[Lanes] = column("feet")  # of its lowest point above the ground
-    foot_speed: Each[Lanes] = column("feet")  # of that point, along the level
-    scan: Each[Lanes] = column(SCAN_ALONG * SCAN_ACROSS)  # as observed
+    unsensed: BlockArray[int] = world_array()  # whether the fields below are older than qpos
+    up: BlockArray[Vec3] = world_array()  # the world's z along the body axes
+    angular_velocity: BlockArray[Vec3] = world_array()  # along the body axes
+    linear_velocity: BlockArray[Vec3] = world_array()  # along the heading axes
+    base_position: BlockArray[Vec3] = world_array()
+    base_height: BlockArray[Vec] = world_array()  # above the mean of the ground under the feet
+    foot_height: BlockArray[Vec] = world_array("feet")  # of its lowest point above the ground
+    foot_speed: BlockArray[Vec] = world_array("feet")  # of that point, along the level
+    scan: BlockArray[Vec] = world_array(SCAN_ALONG * SCAN_ACROSS)  # as observed
 
     has_collided: Bools = array("rows")  # in the last time step, with no foot or with two
     power: Floats = array("rows")  # of the driven joints, in watts

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.core.errors import InputError, require, unknown
-from worldbatch.core.paths import expanded
-from worldbatch.rigid.arguments import as_numbers
 from worldbatch.rigid.legged.options import LeggedOptions
 from worldbatch.rigid.model.arrays import Numbers
 from worldbatch.rigid.model.limits import MOST_HEIGHTS
 from worldbatch.rigid.model.source import reading
+from worldbatch.util.checks import real_array
+from worldbatch.util.errors import InputError, require, unknown
+from worldbatch.util.files import expanded
 
 # The usual height of each kind, in metres. `mixed` has all four.
 HEIGHTS = {"rough": 0.05, "slopes": 0.1, "stairs": 0.12, "obstacles": 0.08}
@@ -95,7 +95,7 @@ def _read(source: Any, white: float | None) -> Numbers:
     """Return the user's heights in metres, as float32."""
     if isinstance(source, str | os.PathLike):
         source = _read_file(expanded(source), _PNG_WHITE if white is None else white)
-    given = as_numbers("terrain", source)
+    given = real_array("terrain", source)
     _check_shape(given.shape)
     with np.errstate(over="ignore", invalid="ignore"):
         heights = given.astype(np.float32)

@@ -2,12 +2,12 @@
 
 import itertools
 
-from worldbatch.core.cpu.runner import CpuRunner
-from worldbatch.core.runner import Programs
-from worldbatch.core.stage import per_world, stage
+from worldbatch.jit.stage import per_world, stage
 from worldbatch.rigid.legged.tables import Model, State
 from worldbatch.rigid.model.source import MjModel
 from worldbatch.rigid.simulation import Simulation
+from worldbatch.runtime.cpu import CpuRunner
+from worldbatch.runtime.runner import Programs
 
 _SETTINGS = ("body_mass", "geom_friction", "pair_friction", "actuator_gainprm", "actuator_biasprm")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldbatch.core.table import Table, Values
+from worldbatch.jit.tables import Table, Values
 from worldbatch.rigid.algebra import HUGE
 from worldbatch.rigid.model import bodies, budget
 from worldbatch.rigid.model.conditioning import conditioning, constant_fields

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
 from worldbatch.rigid.model.arrays import Numbers, ranges
 from worldbatch.rigid.model.bodies import moving_dofs, reference_bodies
 from worldbatch.rigid.model.source import Fields, MjModel, mujoco, name_of
 from worldbatch.rigid.records import SLIDE
+from worldbatch.util.errors import InputError
 
 # Ratios of the terms that a pivot of the mass matrix is summed from to that pivot.
 _MOST_WITH_MATRIX = 2e3

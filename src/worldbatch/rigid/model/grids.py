@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from worldbatch.core.errors import InputError
 from worldbatch.rigid.model.arrays import Numbers, joined, starts
 from worldbatch.rigid.model.source import Fields, MjModel, name_of
 from worldbatch.rigid.records import Grid
+from worldbatch.util.errors import InputError
 
 
 class Grids:

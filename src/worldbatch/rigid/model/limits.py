@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from worldbatch.core.errors import InputError
 from worldbatch.rigid.model.arrays import Numbers
 from worldbatch.rigid.model.source import MjModel
+from worldbatch.util.errors import InputError
 
 MOST_HEIGHTS = 2**26
 MOST_PAIRS = 2**20

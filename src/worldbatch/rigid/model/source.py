@@ -12,8 +12,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from worldbatch.core.errors import InputError, MissingExtraError, require, unknown
-from worldbatch.core.paths import expanded
+from worldbatch.util.errors import InputError, MissingExtraError, require, unknown
+from worldbatch.util.files import expanded
 
 
 def _import_mujoco() -> Any:

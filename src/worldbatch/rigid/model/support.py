@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.core.errors import InputError
 from worldbatch.rigid.model.known import unknown_uses
 from worldbatch.rigid.model.limits import check_limits
 from worldbatch.rigid.model.source import MjModel, mujoco, name_of, word_for
+from worldbatch.util.errors import InputError
 
 _NAMED = 3  # of the things that use one feature
 # For a kind of thing, the fields that must be zero.

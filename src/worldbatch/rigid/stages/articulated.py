@@ -7,11 +7,11 @@ own centre of mass, so float32 meets only the lengths of neighbouring links, and
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.formula import formula
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Each
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import BlockArray
+from worldbatch.jit.traced import traced
 from worldbatch.rigid.algebra import (
     ONE,
     ORIGIN,
@@ -129,7 +129,7 @@ def find_com_bias(model: Model, data: Data) -> None:
 
 
 @stage(inline=False)
-def spread_motion(model: Model, data: Data, rates: Each[Lanes]) -> None:
+def spread_motion(model: Model, data: Data, rates: BlockArray[Vec]) -> None:
     """Write into `com_sweep` how each body moves at these rates of the dofs."""
     data.com_sweep[0] = no_motion()
     for body in range(1, len(data.pose)):
@@ -140,7 +140,7 @@ def spread_motion(model: Model, data: Data, rates: Each[Lanes]) -> None:
 
 
 @stage(inline=False)
-def gather_forces(model: Model, data: Data, forces: Each[Lanes]) -> None:
+def gather_forces(model: Model, data: Data, forces: BlockArray[Vec]) -> None:
     """Add the wrenches in `com_wrench`, which are used up, to the forces on the dofs."""
     for body in range(len(data.pose) - 1, 0, -1):
         wrench = data.com_wrench[body]
@@ -170,7 +170,7 @@ def factor(model: Model, data: Data) -> None:
             motion = data.com_motion[dof]
             momentum = inertia @ motion
             pivot = power(motion, momentum) + data.pivot[dof]
-            scale = ONE / lanes.maximum(pivot, _magnitude(inertia, motion) * _LEAST_PIVOT + TINY)
+            scale = ONE / simd.maximum(pivot, _magnitude(inertia, motion) * _LEAST_PIVOT + TINY)
             data.com_momentum[dof] = momentum
             data.pivot[dof] = scale
             inertia += stiffness_along(momentum, -scale)
@@ -179,15 +179,15 @@ def factor(model: Model, data: Data) -> None:
             data.articulated[model.body_parentid[body]] += stiffness_from(offset, inertia)
 
 
-@formula
-def _magnitude(inertia: Stiffness, motion: Spatial) -> Lanes:
+@traced
+def _magnitude(inertia: Stiffness, motion: Spatial) -> Vec:
     angular = inertia.angular.diagonal
     linear = inertia.linear.diagonal
     turning = (angular.x + angular.y + angular.z) * dot(motion.angular, motion.angular)
     return turning + (linear.x + linear.y + linear.z) * dot(motion.linear, motion.linear)
 
 
-@formula
+@traced
 def stiffness_from(offset: Vec3, stiffness: Stiffness) -> Stiffness:
     """Return, about the present point, a stiffness that is about a point at `offset` from it."""
     (xx, yy, zz), (yz, zx, xy) = stiffness.linear
@@ -206,7 +206,7 @@ def stiffness_from(offset: Vec3, stiffness: Stiffness) -> Stiffness:
 
 
 @stage(inline=False)
-def eliminate(model: Model, data: Data, forces: Each[Lanes], reduced: Each[Lanes]) -> None:
+def eliminate(model: Model, data: Data, forces: BlockArray[Vec], reduced: BlockArray[Vec]) -> None:
     """Write D⁻¹ L⁻ᵀ times these forces into `reduced`: the first half of `solve`."""
     for body in range(len(data.pose)):
         data.com_wrench[body] = no_motion()
@@ -220,7 +220,7 @@ def eliminate(model: Model, data: Data, forces: Each[Lanes], reduced: Each[Lanes
 
 
 @stage(inline=False)
-def solve(model: Model, data: Data, forces: Each[Lanes], rates: Each[Lanes]) -> None:
+def solve(model: Model, data: Data, forces: BlockArray[Vec], rates: BlockArray[Vec]) -> None:
     """Write these forces, divided by the matrix that was factored, into `rates`."""
     eliminate(model, data, forces, rates)
     data.com_sweep[0] = no_motion()

@@ -7,10 +7,10 @@ and `articulated` factors the rest.
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Each
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import BlockArray
 from worldbatch.rigid.algebra import ONE, TINY, ZERO
 from worldbatch.rigid.stages import articulated, fluid, integrators, matrices
 from worldbatch.rigid.stages.solver import TOLERANCE, count_unconverged
@@ -44,28 +44,28 @@ def _find_correction(model: Model, data: Data) -> None:
     for dof in range(len(data.qvel)):
         data.direction[dof] = ZERO
     unsolved = data.live[0] > 0
-    last = lanes.full(ONE)
-    miss = lanes.full(ZERO)
+    last = simd.full(ONE)
+    miss = simd.full(ZERO)
     for _ in range(_MOST_ITERATIONS):
         articulated.solve(model, data, residual, data.preconditioned)
-        size = largest = curvature = lanes.full(ZERO)
+        size = largest = curvature = simd.full(ZERO)
         for dof in range(len(data.qvel)):
             size += residual[dof] * data.preconditioned[dof]
-            largest = lanes.maximum(largest, abs(data.preconditioned[dof]))
-        if not lanes.bits(unsolved):
+            largest = simd.maximum(largest, abs(data.preconditioned[dof]))
+        if not simd.bits(unsolved):
             break
         for dof in range(len(data.qvel)):
             direction = data.preconditioned[dof] + data.direction[dof] * (size / (last + TINY))
-            data.direction[dof] = lanes.select(unsolved, direction, ZERO)
+            data.direction[dof] = simd.select(unsolved, direction, ZERO)
         _multiply(model, data, data.direction, ONE)
         for dof in range(len(data.qvel)):
             curvature += data.direction[dof] * product[dof]
-        step = lanes.select(unsolved & (curvature > TINY), size / curvature, ZERO)
+        step = simd.select(unsolved & (curvature > TINY), size / curvature, ZERO)
         for dof in range(len(data.qvel)):
             data.correction[dof] += data.direction[dof] * step
             residual[dof] -= product[dof] * step
         unsolved &= largest * model.timestep > _TOLERANCE
-        miss = lanes.select(unsolved, largest * model.timestep, ZERO)
+        miss = simd.select(unsolved, largest * model.timestep, ZERO)
         last = size
     count_unconverged(data, miss)
 
@@ -97,7 +97,7 @@ def _factor(model: Model, data: Data) -> None:
 
 
 @stage(inline=False)
-def _multiply(model: Model, data: Data, vector: Each[Lanes], mass_share: Lanes) -> None:
+def _multiply(model: Model, data: Data, vector: BlockArray[Vec], mass_share: Vec) -> None:
     """Write (mass_share M + C) times a vector into `direction_force`."""
     product = data.direction_force
     articulated.spread_motion(model, data, vector)
@@ -111,7 +111,7 @@ def _multiply(model: Model, data: Data, vector: Each[Lanes], mass_share: Lanes) 
     for line in _damped_lines(model, data):
         terms = range(model.line_start[line], model.line_start[line + 1])
         if model.line_is_chain[line]:
-            rate = lanes.full(ZERO)
+            rate = simd.full(ZERO)
             for term in terms:
                 rate += vector[model.line_dof[term]] * model.line_coefficient[term]
             force = rate * integrators.damping_of(model, data, line) * model.timestep

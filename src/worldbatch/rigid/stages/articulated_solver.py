@@ -7,9 +7,9 @@ together. Where there is none of those, this is Newton's method.
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     HALF,
     HUGE,
@@ -70,16 +70,16 @@ def _relative_motion(model: Model, data: Data, group: int) -> Spatial:
 def solve_articulated(model: Model, data: Data) -> None:
     for dof in range(len(data.qvel)):
         start = data.qacc_warmstart[dof]
-        data.direction[dof] = lanes.select(abs(start) < LARGEST_STATE, start, ZERO)
+        data.direction[dof] = simd.select(abs(start) < LARGEST_STATE, start, ZERO)
         data.acceleration[dof] = data.inertial_force[dof] = data.preconditioned[dof] = ZERO
     unsolved = data.live[0] > 0
-    miss = lanes.full(ZERO)
-    least = lanes.full(HUGE)
-    waited = lanes.full(ZERO)
-    decrement = lanes.full(HUGE)
+    miss = simd.full(ZERO)
+    least = simd.full(HUGE)
+    waited = simd.full(ZERO)
+    decrement = simd.full(HUGE)
     for iteration in range(_MOST_ITERATIONS):
         curvature = _find_slopes(model, data)
-        step = _search_line(model, data, unsolved, curvature) if iteration else lanes.full(ONE)
+        step = _search_line(model, data, unsolved, curvature) if iteration else simd.full(ONE)
         solver.advance(data, step)
         for body in range(1, len(data.pose)):
             data.com_unbalanced[body] += data.com_inertia[body] @ data.com_sweep[body] * step
@@ -87,24 +87,24 @@ def solve_articulated(model: Model, data: Data) -> None:
         _factor_hessian(model, data)
         error, decrement = _find_direction(model, data, decrement)
         has_halved = error < least * HALF
-        least = lanes.select(has_halved, error, least)
-        waited = lanes.select(has_halved, ZERO, waited + ONE)
+        least = simd.select(has_halved, error, least)
+        waited = simd.select(has_halved, ZERO, waited + ONE)
         if iteration:
-            miss = lanes.select(unsolved, error, miss)
-            patience = lanes.select(error < _SMALL_ERROR, _SHORT_PATIENCE, _LONG_PATIENCE)
+            miss = simd.select(unsolved, error, miss)
+            patience = simd.select(error < _SMALL_ERROR, _SHORT_PATIENCE, _LONG_PATIENCE)
             unsolved &= (error > solver.TOLERANCE) & (waited < patience)
-        if not lanes.bits(unsolved):
+        if not simd.bits(unsolved):
             break
         for dof in range(len(data.qvel)):
-            data.direction[dof] = lanes.select(unsolved, data.direction[dof], ZERO)
+            data.direction[dof] = simd.select(unsolved, data.direction[dof], ZERO)
     solver.count_unconverged(data, miss)
 
 
 @stage(inline=False)
-def _find_slopes(model: Model, data: Data) -> Lanes:
+def _find_slopes(model: Model, data: Data) -> Vec:
     """Work out how everything changes along the direction d, and return dᵀMd."""
     articulated.spread_motion(model, data, data.direction)
-    curvature = lanes.full(ZERO)
+    curvature = simd.full(ZERO)
     for body in range(1, len(data.pose)):
         curvature += power(data.com_sweep[body], data.com_inertia[body] @ data.com_sweep[body])
     for dof in range(len(data.qvel)):
@@ -117,11 +117,11 @@ def _find_slopes(model: Model, data: Data) -> Lanes:
 
 
 @stage(inline=False)
-def _search_line(model: Model, data: Data, unsolved: Lanes, curvature: Lanes) -> Lanes:
-    start = lanes.full(ZERO)
+def _search_line(model: Model, data: Data, unsolved: Vec, curvature: Vec) -> Vec:
+    start = simd.full(ZERO)
     for dof in range(len(data.qvel)):
         start += data.direction[dof] * data.gradient[dof]
-    constrained, _ = solver.constraint_slopes(model, data, lanes.full(ZERO), unsolved)
+    constrained, _ = solver.constraint_slopes(model, data, simd.full(ZERO), unsolved)
     return solver.search_line(model, data, unsolved, (start, start - constrained, curvature))
 
 
@@ -129,7 +129,7 @@ def _search_line(model: Model, data: Data, unsolved: Lanes, curvature: Lanes) ->
 def _connect_force(model: Model, data: Data, row: int, side: int) -> Spatial:
     """Return a connect's unit force on one of its bodies, about that body's centre of mass."""
     lever = connected_arm(model, data, row, side) - data.com_arm[model.row_object[row, side]]
-    along = UNTURNED[int(model.row_value[row, 6])] * lanes.full(-ONE if side else ONE)
+    along = UNTURNED[int(model.row_value[row, 6])] * simd.full(-ONE if side else ONE)
     return Spatial(cross(lever, along), along)
 
 
@@ -181,18 +181,18 @@ def _factor_hessian(model: Model, data: Data) -> None:
 
 
 @stage(inline=False)
-def _find_direction(model: Model, data: Data, last_decrement: Lanes) -> tuple[Lanes, Lanes]:
+def _find_direction(model: Model, data: Data, last_decrement: Vec) -> tuple[Vec, Vec]:
     """Return the most by which a speed may still change in this step, and the Newton decrement."""
-    overlap = decrement = slope = largest = lanes.full(ZERO)
+    overlap = decrement = slope = largest = simd.full(ZERO)
     for dof in range(len(data.qvel)):
         overlap += data.gradient[dof] * data.preconditioned[dof]
     articulated.solve(model, data, data.gradient, data.preconditioned)
     for dof in range(len(data.qvel)):
         decrement += data.gradient[dof] * data.preconditioned[dof]
         slope += data.gradient[dof] * data.direction[dof]
-        largest = lanes.maximum(largest, abs(data.preconditioned[dof]))
-    kept = lanes.maximum((decrement - overlap) / (last_decrement + TINY), ZERO)
-    kept = lanes.select(kept * slope < decrement * HALF, kept, ZERO)  # or it would lead uphill
+        largest = simd.maximum(largest, abs(data.preconditioned[dof]))
+    kept = simd.maximum((decrement - overlap) / (last_decrement + TINY), ZERO)
+    kept = simd.select(kept * slope < decrement * HALF, kept, ZERO)  # or it would lead uphill
     for dof in range(len(data.qvel)):
         data.direction[dof] = data.direction[dof] * kept - data.preconditioned[dof]
     return largest * model.timestep, decrement

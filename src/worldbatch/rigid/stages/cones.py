@@ -7,9 +7,9 @@ each sideways part, each of which acts while the normal part plus or minus that 
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     ONE,
     TINY,
@@ -24,27 +24,27 @@ from worldbatch.rigid.tables import Data
 
 
 @stage
-def _elliptic_zone(cone: Cone, normal: Lanes, square: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+def _elliptic_zone(cone: Cone, normal: Vec, square: Vec) -> tuple[Vec, Vec, Vec, Vec]:
     """Take the normal residual and the squared length of the rest.
 
     Returns:
         The normal force; the weight that turns the rest into friction; the weight of the normal;
         and one over the length of the rest while the contact slides, or else zero.
     """
-    length = lanes.sqrt(square + TINY)
+    length = simd.sqrt(square + TINY)
     scale = ONE / length
     pressing = normal < length
     sticks = cone.weight * normal + cone.sticking * length <= ZERO
-    weight = lanes.select(sticks, cone.weight, lanes.select(pressing, cone.sliding, ZERO))
-    force = weight * (lanes.select(sticks, ZERO, length) - normal)
-    sideways = lanes.select(sticks, cone.sticking, force * scale)
-    return force, sideways, weight, lanes.select(sticks, ZERO, scale)
+    weight = simd.select(sticks, cone.weight, simd.select(pressing, cone.sliding, ZERO))
+    force = weight * (simd.select(sticks, ZERO, length) - normal)
+    sideways = simd.select(sticks, cone.sticking, force * scale)
+    return force, sideways, weight, simd.select(sticks, ZERO, scale)
 
 
 @stage
-def _sideways(data: Data, slot: int) -> tuple[Lanes, Spatial]:
+def _sideways(data: Data, slot: int) -> tuple[Vec, Spatial]:
     """Return the squared length of the sideways residual, and the wrench along it."""
-    square = lanes.full(ZERO)
+    square = simd.full(ZERO)
     wrench = no_motion()
     for axis in range(1, data.slot_dimensions[slot]):
         residual = data.slot_residual[slot, axis]
@@ -71,7 +71,7 @@ def add_elliptic_stiffness(data: Data, slot: int, total: Stiffness) -> Stiffness
     )
     slip = slip * scale
     for axis in range(data.slot_dimensions[slot]):
-        share = data.slot_residual[slot, axis] * scale if axis else lanes.full(ONE)
+        share = data.slot_residual[slot, axis] * scale if axis else simd.full(ONE)
         total += stiffness_along(
             data.slot_axis[slot, axis] - slip * share, sideways if axis else weight
         )
@@ -79,9 +79,9 @@ def add_elliptic_stiffness(data: Data, slot: int, total: Stiffness) -> Stiffness
 
 
 @stage
-def elliptic_slopes(data: Data, slot: int, step: Lanes) -> tuple[Lanes, Lanes]:
+def elliptic_slopes(data: Data, slot: int, step: Vec) -> tuple[Vec, Vec]:
     """Return the cost's first and second derivatives, a `step` along the direction."""
-    square = along = speed = lanes.full(ZERO)
+    square = along = speed = simd.full(ZERO)
     for axis in range(1, data.slot_dimensions[slot]):
         slope = data.slot_slope[slot, axis]
         residual = data.slot_residual[slot, axis] + step * slope
@@ -92,22 +92,22 @@ def elliptic_slopes(data: Data, slot: int, step: Lanes) -> tuple[Lanes, Lanes]:
     normal = data.slot_residual[slot, 0] + step * slope
     force, sideways, weight, scale = _elliptic_zone(data.slot_cone[slot], normal, square)
     outward = along * scale
-    turning = lanes.maximum(speed - outward * outward, ZERO)
+    turning = simd.maximum(speed - outward * outward, ZERO)
     curvature = weight * (slope - outward) * (slope - outward) + sideways * turning
     return sideways * along - force * slope, curvature
 
 
 @stage
-def _edge_weights(cone: Cone, axis: int, normal: Lanes, sideways: Lanes) -> tuple[Lanes, Lanes]:
-    weight = lanes.select(cone.dimensions > f32(axis), cone.weight, ZERO)
-    ahead = lanes.select(normal + sideways < ZERO, weight, ZERO)
-    return ahead, lanes.select(normal - sideways < ZERO, weight, ZERO)
+def _edge_weights(cone: Cone, axis: int, normal: Vec, sideways: Vec) -> tuple[Vec, Vec]:
+    weight = simd.select(cone.dimensions > f32(axis), cone.weight, ZERO)
+    ahead = simd.select(normal + sideways < ZERO, weight, ZERO)
+    return ahead, simd.select(normal - sideways < ZERO, weight, ZERO)
 
 
 @stage
 def pyramid_wrench(data: Data, slot: int) -> Spatial:
     normal = data.slot_residual[slot, 0]
-    force = lanes.full(ZERO)
+    force = simd.full(ZERO)
     wrench = no_motion()
     for axis in range(1, data.slot_dimensions[slot]):
         sideways = data.slot_residual[slot, axis]
@@ -133,9 +133,9 @@ def add_pyramid_stiffness(data: Data, slot: int, total: Stiffness) -> Stiffness:
 
 
 @stage
-def pyramid_slopes(data: Data, slot: int, step: Lanes) -> tuple[Lanes, Lanes]:
+def pyramid_slopes(data: Data, slot: int, step: Vec) -> tuple[Vec, Vec]:
     """Return the cost's first and second derivatives, a `step` along the direction."""
-    first = second = lanes.full(ZERO)
+    first = second = simd.full(ZERO)
     rise = data.slot_slope[slot, 0]
     normal = data.slot_residual[slot, 0] + step * rise
     for axis in range(1, data.slot_dimensions[slot]):

@@ -5,9 +5,9 @@ An inverse weight is fᵀM⁻¹f at `qpos0`, for a unit force f on a body, a dof
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     ONE,
     ORIGIN,
@@ -29,7 +29,7 @@ _THIRD = f32(1 / 3)
 def set_const(model: Model, data: Data) -> None:
     """Derive the constants of the worlds whose masses have changed since they were last derived."""
     changed = _difference(data) > ZERO
-    if not lanes.bits(changed):
+    if not simd.bits(changed):
         return
     for body in range(len(data.pose)):
         data.const_mass[body] = data.body_mass[body]
@@ -43,28 +43,28 @@ def set_const(model: Model, data: Data) -> None:
     articulated.factor(model, data)
     for body in range(1, len(data.pose)):
         found = _of_body(model, data, body)
-        data.body_invweight0[body] = lanes.select(changed, found, data.body_invweight0[body])
+        data.body_invweight0[body] = simd.select(changed, found, data.body_invweight0[body])
     for line in range(len(data.line_invweight0)):
         found = _of_dof(model, data, line) if line < len(data.qvel) else _of_line(model, data, line)
-        data.line_invweight0[line] = lanes.select(changed, found, data.line_invweight0[line])
-    data.unevenness[0] = lanes.select(changed, _unevenness(model, data), data.unevenness[0])
+        data.line_invweight0[line] = simd.select(changed, found, data.line_invweight0[line])
+    data.unevenness[0] = simd.select(changed, _unevenness(model, data), data.unevenness[0])
 
 
 @stage
-def _difference(data: Data) -> Lanes:
-    total = lanes.full(ZERO)
+def _difference(data: Data) -> Vec:
+    total = simd.full(ZERO)
     for body in range(1, len(data.pose)):
         x, y, z = data.body_inertia[body] - data.const_inertia[body]
         total += (abs(data.body_mass[body] - data.const_mass[body]) + abs(x)) + (abs(y) + abs(z))
     for dof in range(len(data.qvel)):
         total += abs(data.dof_armature[dof] - data.const_armature[dof])
-    return lanes.select(total >= ZERO, total, ONE)  # NaN too
+    return simd.select(total >= ZERO, total, ONE)  # NaN too
 
 
 @stage(inline=False)
-def _of_wrench(model: Model, data: Data, body: int, wrench: Spatial, first: int) -> Lanes:
+def _of_wrench(model: Model, data: Data, body: int, wrench: Spatial, first: int) -> Vec:
     """Return fᵀM⁻¹f of a wrench on a body, to which only its dofs up to `first` give way."""
-    total = lanes.full(ZERO)
+    total = simd.full(ZERO)
     while model.body_last_dof[body] >= 0:
         for dof in articulated.dofs_upward(model, body):
             if dof <= first:
@@ -77,10 +77,10 @@ def _of_wrench(model: Model, data: Data, body: int, wrench: Spatial, first: int)
 
 
 @stage
-def _of_body(model: Model, data: Data, body: int) -> Lanes:
+def _of_body(model: Model, data: Data, body: int) -> Vec:
     if model.body_only_slides[body]:
         return ONE / data.body_mass[body]
-    total = lanes.full(ZERO)
+    total = simd.full(ZERO)
     for axis in range(3):
         force = Spatial(in_lanes(ORIGIN), in_lanes(UNTURNED[axis]))
         total += _of_wrench(model, data, body, force, len(data.qvel))
@@ -88,7 +88,7 @@ def _of_body(model: Model, data: Data, body: int) -> Lanes:
 
 
 @stage
-def _of_dof(model: Model, data: Data, dof: int) -> Lanes:
+def _of_dof(model: Model, data: Data, dof: int) -> Vec:
     """Three dofs of a ball or a free joint that belong together share their mean."""
     body = model.dof_bodyid[dof]
     count = 1
@@ -98,7 +98,7 @@ def _of_dof(model: Model, data: Data, dof: int) -> Lanes:
         dof -= 1
     if dof + 1 < len(data.qvel) and not model.dof_leads[dof + 1]:
         count = 3
-    total = lanes.full(ZERO)
+    total = simd.full(ZERO)
     for each in range(dof, dof + count):
         reaction = data.com_momentum[each] * data.pivot[each]
         total += data.pivot[each] + _of_wrench(model, data, body, reaction, each - 1)
@@ -106,27 +106,27 @@ def _of_dof(model: Model, data: Data, dof: int) -> Lanes:
 
 
 @stage
-def _of_line(model: Model, data: Data, line: int) -> Lanes:
+def _of_line(model: Model, data: Data, line: int) -> Vec:
     for dof in range(len(data.qvel)):
         data.gradient[dof] = ZERO
     for term in range(model.line_start[line], model.line_start[line + 1]):
         data.gradient[model.line_dof[term]] = model.line_coefficient[term]
     articulated.eliminate(model, data, data.gradient, data.direction)
-    total = lanes.full(ZERO)
+    total = simd.full(ZERO)
     for dof in range(len(data.qvel)):
         total += data.direction[dof] * data.direction[dof] / data.pivot[dof]
     return total
 
 
 @stage
-def _unevenness(model: Model, data: Data) -> Lanes:
+def _unevenness(model: Model, data: Data) -> Vec:
     """Estimate by what factor the world's masses have worsened the model's conditioning."""
-    heavier = lighter = mass = lanes.full(ZERO)
+    heavier = lighter = mass = simd.full(ZERO)
     for dof in range(len(data.qvel)):
         body = model.dof_bodyid[dof]
-        mass = lanes.full(ZERO)
+        mass = simd.full(ZERO)
         for each in range(body, model.body_subtree_end[body]):
             mass += data.body_mass[each]
-        heavier = lanes.maximum(heavier, mass / (model.body_subtreemass[body] + TINY))
-        lighter = lanes.maximum(lighter, data.line_invweight0[dof] / model.dof_invweight0[dof])
+        heavier = simd.maximum(heavier, mass / (model.body_subtreemass[body] + TINY))
+        lighter = simd.maximum(lighter, data.line_invweight0[dof] / model.dof_invweight0[dof])
     return heavier * lighter

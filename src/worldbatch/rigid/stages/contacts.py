@@ -7,11 +7,11 @@ with the same dofs, and a lane without a contact has no weight.
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.blocks import single
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Each
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import single
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import BlockArray
 from worldbatch.rigid.algebra import (
     ONE,
     ORIGIN,
@@ -55,10 +55,10 @@ def line_up_contacts(model: Model, data: Data) -> None:
 def fill_slots(model: Model, data: Data) -> None:
     for group in range(len(data.group_slots)):
         data.group_slots[group] = 0
-    for lane in range(lanes.width()):
+    for lane in range(simd.width()):
         _count_slots(model, single(data, lane))
     _open_slots(model, data)
-    for lane in range(lanes.width()):
+    for lane in range(simd.width()):
         world = single(data, lane)
         for contact in range(world.contact_count[0]):
             _fill_slot(model, world, contact)
@@ -75,7 +75,7 @@ def add_damping(data: Data, group: int, velocity: Spatial) -> None:
 
 
 @stage
-def relative_motion(data: Data, group: int, rates: Each[Lanes]) -> Spatial:
+def relative_motion(data: Data, group: int, rates: BlockArray[Vec]) -> Spatial:
     """Return how one part of an acting group moves against the other at these rates of dofs."""
     motion = no_motion()
     for link in range(data.link_start[group], data.link_start[group + 1]):
@@ -116,7 +116,7 @@ def _open_slots(model: Model, data: Data) -> None:
 
 
 @stage
-def _friction(model: Model, world: Data, pair: int, axis: int) -> Lanes:
+def _friction(model: Model, world: Data, pair: int, axis: int) -> Vec:
     """Return the friction along a contact's axes 1 to 5: sliding twice, spinning, rolling twice."""
     if model.pair_explicit[pair] >= 0:
         mixed = world.pair_friction[model.pair_explicit[pair], axis - 1]
@@ -125,7 +125,7 @@ def _friction(model: Model, world: Data, pair: int, axis: int) -> Lanes:
         first = world.geom_friction[model.pair_friction_geom[pair, 0]][kind]
         second = world.geom_friction[model.pair_friction_geom[pair, 1]][kind]
         if model.friction_mix == GEOMETRIC_MEAN:
-            mixed = lanes.sqrt(first * second)
+            mixed = simd.sqrt(first * second)
         else:
             mixed = max(first, second) if model.friction_mix == LARGER else min(first, second)
     return max(mixed, _LEAST_FRICTION)

@@ -4,10 +4,10 @@ import math
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.formula import formula
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.traced import traced
 from worldbatch.rigid.algebra import (
     ORIGIN,
     TINY,
@@ -34,26 +34,26 @@ from worldbatch.rigid.tables import Data, Model
 _LEAST_MASS = f32(1e-15)
 
 
-@formula
+@traced
 def _in_frame(axes: Axes, centre: Vec3, motion: Spatial) -> Spatial:
     return Spatial(into(axes, motion.angular), into(axes, motion_at(motion, centre).linear))
 
 
-@formula
+@traced
 def _scaled(a: Spatial, b: Spatial) -> Spatial:
     return Spatial(times(a.angular, b.angular), times(a.linear, b.linear))
 
 
-@formula
-def _viscous(box: Vec3, viscosity: Lanes) -> Spatial:
+@traced
+def _viscous(box: Vec3, viscosity: Vec) -> Spatial:
     diameter = (box.x + box.y + box.z) / 3
     turning = diameter * diameter * diameter * viscosity * math.pi
     moving = diameter * viscosity * (3 * math.pi)
     return Spatial(Vec3(turning, turning, turning), Vec3(moving, moving, moving))
 
 
-@formula
-def _quadratic(box: Vec3, density: Lanes) -> Spatial:
+@traced
+def _quadratic(box: Vec3, density: Vec) -> Spatial:
     x, y, z = box
     x4, y4, z4 = times(times(box, box), times(box, box))
     turning = Vec3(x * (y4 + z4), y * (z4 + x4), z * (x4 + y4)) * (density / 64)
@@ -73,11 +73,11 @@ def _resistance(model: Model, data: Data, body: int) -> tuple[Axes, Spatial, Spa
     velocity = _in_frame(axes, data.mass_centre[body], velocity)
     (x, y, z) = data.body_inertia[body]
     mass = data.body_mass[body]
-    scale = lanes.select(mass > _LEAST_MASS, f32(6) / mass, ZERO)
+    scale = simd.select(mass > _LEAST_MASS, f32(6) / mass, ZERO)
     box = Vec3(
-        lanes.sqrt(lanes.maximum(y + z - x, TINY) * scale),
-        lanes.sqrt(lanes.maximum(z + x - y, TINY) * scale),
-        lanes.sqrt(lanes.maximum(x + y - z, TINY) * scale),
+        simd.sqrt(simd.maximum(y + z - x, TINY) * scale),
+        simd.sqrt(simd.maximum(z + x - y, TINY) * scale),
+        simd.sqrt(simd.maximum(x + y - z, TINY) * scale),
     )
     speed = Spatial(absolute(velocity.angular), absolute(velocity.linear))
     quadratic = _scaled(_quadratic(box, model.density), speed)

@@ -1,10 +1,10 @@
 """Every force but the constraints': inertial, applied, passive, and the actuators'."""
 
-from worldbatch.core import lanes
-from worldbatch.core.formula import formula
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Each
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import BlockArray
+from worldbatch.jit.traced import traced
 from worldbatch.rigid.algebra import (
     HALF,
     ORIGIN,
@@ -71,7 +71,7 @@ def sum_forces(model: Model, data: Data) -> None:
     for tendon in range(len(model.tendon_stiffness)):
         line = len(data.qvel) + tendon
         (short, long) = model.tendon_lengthspring[tendon]
-        stretch = data.length[line] - lanes.clip(data.length[line], short, long)
+        stretch = data.length[line] - simd.clip(data.length[line], short, long)
         pull = (
             stretch * model.tendon_stiffness[tendon]
             + data.speed[line] * model.tendon_damping[tendon]
@@ -84,7 +84,7 @@ def sum_forces(model: Model, data: Data) -> None:
 
 
 @stage
-def _push_along(model: Model, line: int, force: Lanes, forces: Each[Lanes]) -> None:
+def _push_along(model: Model, line: int, force: Vec, forces: BlockArray[Vec]) -> None:
     for term in range(model.line_start[line], model.line_start[line + 1]):
         forces[model.line_dof[term]] += force * model.line_coefficient[term]
 
@@ -119,8 +119,8 @@ def _compensate_gravity(model: Model, data: Data, body: int) -> None:
         dof = model.dof_parentid[dof]
 
 
-@formula
-def _affine(terms: Vec3, length: Lanes, speed: Lanes) -> Lanes:
+@traced
+def _affine(terms: Vec3, length: Vec, speed: Vec) -> Vec:
     return terms.x + terms.y * length + terms.z * speed
 
 
@@ -138,18 +138,18 @@ def _actuate(model: Model, data: Data) -> None:
         gain = data.actuator_gainprm[actuator]
         bias = data.actuator_biasprm[actuator]
         low, high = model.actuator_ctrlrange[actuator]
-        control = lanes.clip(data.ctrl[actuator], low, high)
+        control = simd.clip(data.ctrl[actuator], low, high)
         period = model.actuator_period[actuator]
         if period:  # a servo turns the short way to its target
-            turns = lanes.floor((control - length) / period + HALF)
-            control -= lanes.select(gain.x == -bias.y, turns * period, ZERO)
+            turns = simd.floor((control - length) / period + HALF)
+            control -= simd.select(gain.x == -bias.y, turns * period, ZERO)
         effort = _affine(gain, length, speed) * control + _affine(bias, length, speed)
         low, high = model.actuator_forcerange[actuator]
         is_free = (effort > low) & (effort < high)
-        data.effort_slope[actuator] = lanes.select(is_free, bias.z + gain.z * control, ZERO)
-        data.effort[actuator] = lanes.clip(effort, low, high)
+        data.effort_slope[actuator] = simd.select(is_free, bias.z + gain.z * control, ZERO)
+        data.effort[actuator] = simd.clip(effort, low, high)
         _push_along(model, line, data.effort[actuator], data.actuation)
     for dof in range(len(data.qvel)):
         low, high = model.dof_actuation[dof]
-        data.actuation[dof] = lanes.clip(data.actuation[dof], low, high)
+        data.actuation[dof] = simd.clip(data.actuation[dof], low, high)
         data.smooth_force[dof] += data.actuation[dof]

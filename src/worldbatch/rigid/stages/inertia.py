@@ -1,7 +1,7 @@
 """The mass matrix, by composite rigid bodies."""
 
-from worldbatch.core import lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import axes_of, inertia_of, power
 from worldbatch.rigid.stages.kinematics import root_position
 from worldbatch.rigid.stages.matrices import row_start
@@ -28,7 +28,7 @@ def find_inertias(model: Model, data: Data) -> None:
 @stage
 def weigh_bodies(model: Model, data: Data) -> None:
     find_inertias(model, data)
-    data.live[0] = lanes.select(data.unevenness[0] > model.matrix_headroom, 0, data.live[0])
+    data.live[0] = simd.select(data.unevenness[0] > model.matrix_headroom, 0, data.live[0])
     for dof in range(len(data.qvel)):
         first = row_start(dof)
         other = dof

@@ -2,10 +2,10 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Each
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import BlockArray
 from worldbatch.rigid.algebra import (
     HALF,
     ONE,
@@ -45,21 +45,21 @@ def add_damping_slopes(model: Model, data: Data) -> None:
 
 
 @stage
-def damping_of(model: Model, data: Data, line: int) -> Lanes:
+def damping_of(model: Model, data: Data, line: int) -> Vec:
     """Return -∂force/∂speed of a tendon's or an actuator's line."""
     actuator = line - actuator_line(data, 0)
     if actuator < 0:
-        return lanes.full(model.tendon_damping[line - len(data.qvel)])
+        return simd.full(model.tendon_damping[line - len(data.qvel)])
     slope = data.effort_slope[actuator]
     for term in range(model.line_start[line], model.line_start[line + 1]):
         actuation = data.actuation[model.line_dof[term]]
         low, high = model.dof_actuation[model.line_dof[term]]
-        slope = lanes.select((actuation > low) & (actuation < high), slope, ZERO)
+        slope = simd.select((actuation > low) & (actuation < high), slope, ZERO)
     return -slope
 
 
 @stage
-def _add_line(model: Model, data: Data, line: int, damping: Lanes) -> None:
+def _add_line(model: Model, data: Data, line: int, damping: Vec) -> None:
     """Add a line's damping. As in MuJoCo, one that ties branches together stays explicit."""
     if not model.line_is_chain[line]:
         return
@@ -93,7 +93,7 @@ def steady_lone_bodies(model: Model, data: Data) -> None:
         _eliminate(equations)
         # Leave the solve of the whole matrix a force that gives this acceleration.
         for row in range(6):
-            total = lanes.full(ZERO)
+            total = simd.full(ZERO)
             for column in range(6):
                 entry = matrices.row_start(first + max(row, column)) + first + min(row, column)
                 total += data.hessian[entry] * (equations[column, 6] / equations[column, column])
@@ -101,7 +101,7 @@ def steady_lone_bodies(model: Model, data: Data) -> None:
 
 
 @stage
-def _eliminate(equations: Each[Lanes]) -> None:
+def _eliminate(equations: BlockArray[Vec]) -> None:
     """Make six equations diagonal. The mass matrix dominates them, so they need no pivoting."""
     for pivot in range(6):
         for row in range(6):
@@ -119,7 +119,7 @@ def take_euler_step(model: Model, data: Data) -> None:
 
 
 @stage
-def advance(model: Model, data: Data, change: Each[Lanes]) -> None:
+def advance(model: Model, data: Data, change: BlockArray[Vec]) -> None:
     """Take a semi-implicit Euler step with this rate of change of qvel."""
     for dof in range(len(data.qvel)):
         data.qvel[dof] += change[dof] * model.timestep
@@ -160,7 +160,7 @@ def take_runge_kutta_stage(model: Model, data: Data) -> None:
 
 
 @stage
-def _copy(source: Each[Lanes], target: Each[Lanes]) -> None:
+def _copy(source: BlockArray[Vec], target: BlockArray[Vec]) -> None:
     for index in range(len(source)):
         target[index] = source[index]
 
@@ -199,7 +199,7 @@ def _displace(model: Model, data: Data) -> None:
 
 
 @stage
-def _shift(data: Data, index: int, distance: Lanes) -> None:
+def _shift(data: Data, index: int, distance: Vec) -> None:
     """Add to a position by Kahan's compensated summation, so that no step is too small."""
     position = data.qpos[index]
     distance = distance + remainder(data, index)

@@ -4,11 +4,11 @@ import math
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.blocks import world_of
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Each
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import world_of
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import BlockArray
 from worldbatch.rigid.algebra import (
     HALF,
     ONE,
@@ -39,12 +39,12 @@ _REST_OF_PERIOD = f32(_PERIOD - 12.5625)
 
 
 @stage
-def vector_at(numbers: Each[Lanes], first: int) -> Vec3:
+def vector_at(numbers: BlockArray[Vec], first: int) -> Vec3:
     return Vec3(numbers[first], numbers[first + 1], numbers[first + 2])
 
 
 @stage
-def quat_at(numbers: Each[Lanes], first: int) -> Quat:
+def quat_at(numbers: BlockArray[Vec], first: int) -> Quat:
     w = numbers[first]
     x = numbers[first + 1]
     y = numbers[first + 2]
@@ -53,22 +53,22 @@ def quat_at(numbers: Each[Lanes], first: int) -> Quat:
 
 
 @stage
-def put_vector(numbers: Each[Lanes], first: int, vector: Vec3) -> None:
+def put_vector(numbers: BlockArray[Vec], first: int, vector: Vec3) -> None:
     numbers[first], numbers[first + 1], numbers[first + 2] = vector
 
 
 @stage
-def remainder(data: Data, index: int) -> Lanes:
+def remainder(data: Data, index: int) -> Vec:
     """Return what float32 has dropped from a position. One that was overwritten since has none."""
     position = data.qpos[index]
     rest = data.qpos_remainder[index]
-    return lanes.select(position + rest == position, rest, ZERO)
+    return simd.select(position + rest == position, rest, ZERO)
 
 
 @stage
-def _hinge_angle(data: Data, index: int) -> Lanes:
+def _hinge_angle(data: Data, index: int) -> Vec:
     """Take whole periods off a hinge's position without rounding, after Cody and Waite."""
-    periods = lanes.floor(data.qpos[index] * f32(1 / _PERIOD) + HALF)
+    periods = simd.floor(data.qpos[index] * f32(1 / _PERIOD) + HALF)
     angle = data.qpos[index] - periods * _SHORT_PERIOD
     return angle + (remainder(data, index) - periods * _REST_OF_PERIOD)
 
@@ -80,8 +80,8 @@ def root_position(model: Model, data: Data, body: int) -> Vec3:
 
 
 @stage
-def is_finite(data: Data) -> Lanes:
-    size = lanes.full(ZERO)
+def is_finite(data: Data) -> Vec:
+    size = simd.full(ZERO)
     for index in range(len(data.qpos)):
         size += abs(data.qpos[index])
     for dof in range(len(data.qvel)):
@@ -92,9 +92,9 @@ def is_finite(data: Data) -> Lanes:
 @stage
 def place_bodies(model: Model, data: Data) -> None:
     is_sound = is_finite(data) & (data.unevenness[0] <= model.headroom)
-    data.live[0] = lanes.select(is_sound & (world_of(data) < model.worlds), 1, 0)
+    data.live[0] = simd.select(is_sound & (world_of(data) < model.worlds), 1, 0)
     origin = _choose_origin(model, data)
-    zero = lanes.full(ZERO)
+    zero = simd.full(ZERO)
     data.origin[0] = origin
     data.axes[0] = UNTURNED
     data.pose[0] = Pose(-origin, Quat(zero + ONE, zero, zero, zero))
@@ -116,7 +116,7 @@ def _choose_origin(model: Model, data: Data) -> Vec3:
     if model.followed_qpos < 0:
         return in_lanes(ORIGIN)
     x, y, z = vector_at(data.qpos, model.followed_qpos) * (ONE / _ORIGIN_STEP)
-    return Vec3(lanes.floor(x + HALF), lanes.floor(y + HALF), lanes.floor(z + HALF)) * _ORIGIN_STEP
+    return Vec3(simd.floor(x + HALF), simd.floor(y + HALF), simd.floor(z + HALF)) * _ORIGIN_STEP
 
 
 @stage
@@ -169,7 +169,7 @@ def find_motions(model: Model, data: Data) -> None:
                 data.length[dof + index] = data.length[dof + 3 + index] = ZERO
             _turn_freely(data, dof + 3, data.axes[body], lever)
     for line in range(len(data.length)):
-        length = speed = lanes.full(ZERO)
+        length = speed = simd.full(ZERO)
         for term in range(model.line_start[line], model.line_start[line + 1]):
             length += data.length[model.line_dof[term]] * model.line_coefficient[term]
             speed += data.qvel[model.line_dof[term]] * model.line_coefficient[term]

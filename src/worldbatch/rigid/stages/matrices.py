@@ -6,10 +6,10 @@ entry that only another world needs holds an exact zero, so no world changes ano
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
-from worldbatch.core.table import Each
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import BlockArray
 from worldbatch.rigid.algebra import ONE
 from worldbatch.rigid.tables import Data, Model
 
@@ -42,7 +42,7 @@ def find_pattern(model: Model, data: Data) -> None:
 
 
 @stage
-def _tie(data: Data, dofs: Each[int], first: int, end: int) -> None:
+def _tie(data: Data, dofs: BlockArray[int], first: int, end: int) -> None:
     """Tie the last of some ascending dofs to the others. Eliminating it ties the rest."""
     for term in range(first, end - 1):
         data.filled[row_start(dofs[end - 1]) + dofs[term]] = 1
@@ -59,7 +59,7 @@ def start_from_mass(data: Data) -> None:
 
 
 @stage
-def multiply_by_mass(data: Data, vector: Each[Lanes], product: Each[Lanes]) -> None:
+def multiply_by_mass(data: Data, vector: BlockArray[Vec], product: BlockArray[Vec]) -> None:
     for dof in range(len(vector)):
         first = row_start(dof)
         value = vector[dof]
@@ -82,7 +82,7 @@ def solve(data: Data) -> None:
         first = row_start(dof)
         value = vector[dof]
         least = data.mass_matrix[first + dof] * _LEAST_PIVOT
-        scale = ONE / lanes.maximum(hessian[first + dof], least)
+        scale = ONE / simd.maximum(hessian[first + dof], least)
         vector[dof] = value * scale
         for index in range(first + data.filled_count[dof] - 1, first - 1, -1):
             other = columns[index]

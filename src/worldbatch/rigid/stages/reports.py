@@ -1,8 +1,8 @@
 """What a step hands to its caller: poses, accelerations and the forces of contacts."""
 
-from worldbatch.core import lanes
-from worldbatch.core.blocks import single
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import single
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import force_from
 from worldbatch.rigid.records import Push, Touch
 from worldbatch.rigid.tables import Data, Model
@@ -25,7 +25,7 @@ def report_forces(model: Model, data: Data) -> None:
         data.qacc[dof] = data.acceleration[dof]
     for actuator in range(len(data.ctrl)):
         data.actuator_force[actuator] = data.effort[actuator]
-    for lane in range(lanes.width()):
+    for lane in range(simd.width()):
         world = single(data, lane)
         for contact in range(world.contact_count[0]):
             pair = world.contact_pair[contact]

@@ -1,9 +1,9 @@
 """Checks inputs and state, and restarts diverged worlds as MuJoCo's `autoreset` does."""
 
-from worldbatch.core import lanes
-from worldbatch.core.blocks import single, world_of
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import single, world_of
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import ORIGIN, ZERO
 from worldbatch.rigid.records import Push
 from worldbatch.rigid.stages.kinematics import LARGEST_STATE, is_finite
@@ -18,7 +18,7 @@ def check_state(model: Model, data: Data) -> None:
 @stage
 def screen_inputs(model: Model, data: Data) -> None:
     """Mark the worlds whose controls the host may refuse, or whose masses need another solver."""
-    size = lanes.full(ZERO)
+    size = simd.full(ZERO)
     for actuator in range(len(data.ctrl)):
         size += abs(data.ctrl[actuator])
     for dof in range(len(data.qvel)):
@@ -27,13 +27,13 @@ def screen_inputs(model: Model, data: Data) -> None:
         for x, y, z in data.xfrc_applied[body]:
             size += abs(x) + abs(y) + abs(z)
     is_usual = (size < LARGEST_STATE) & (data.unevenness[0] <= model.matrix_headroom)
-    data.needs_host[0] = lanes.select(is_usual, 0, 1)
+    data.needs_host[0] = simd.select(is_usual, 0, 1)
 
 
 @stage
-def restart(model: Model, data: Data, is_sound: Lanes) -> None:
-    lost = lanes.bits(world_of(data) < model.worlds) & ~lanes.bits(is_sound)
-    for lane in range(lanes.width() if lost else 0):
+def restart(model: Model, data: Data, is_sound: Vec) -> None:
+    lost = simd.bits(world_of(data) < model.worlds) & ~simd.bits(is_sound)
+    for lane in range(simd.width() if lost else 0):
         if lost >> lane & 1:
             world = single(data, lane)
             world.diverged[0] = 1

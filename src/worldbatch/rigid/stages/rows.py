@@ -2,9 +2,9 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     HUGE,
     ONE,
@@ -33,15 +33,15 @@ LEAST_INVWEIGHT = f32(1e-15)  # as in MuJoCo
 
 
 @stage
-def impedance(softness: Softness, violation: Lanes) -> Lanes:
+def impedance(softness: Softness, violation: Vec) -> Vec:
     """Return the share of its reference acceleration that a constraint enforces."""
     low, high = softness.impedance
-    progress = lanes.minimum(abs(violation) / softness.width, ONE)
+    progress = simd.minimum(abs(violation) / softness.width, ONE)
     early = progress <= softness.midpoint
-    span = lanes.select(early, softness.midpoint, ONE - softness.midpoint)
-    share = lanes.select(early, progress, ONE - progress) / span
-    share = span * (share * share if softness.power == TWO else lanes.power(share, softness.power))
-    return low + (high - low) * lanes.select(early, share, ONE - share)
+    span = simd.select(early, softness.midpoint, ONE - softness.midpoint)
+    share = simd.select(early, progress, ONE - progress) / span
+    share = span * (share * share if softness.power == TWO else simd.power(share, softness.power))
+    return low + (high - low) * simd.select(early, share, ONE - share)
 
 
 @stage
@@ -53,7 +53,7 @@ def prepare_rows(model: Model, data: Data) -> None:
         kind = model.row_kind[row]
         line = model.row_object[row, 0]
         value = model.row_value[row, 0]
-        violation = size = drift = lanes.full(ZERO)
+        violation = size = drift = simd.full(ZERO)
         acts = live
         force = Range(-HUGE, HUGE)
         if kind == FRICTION_LOSS:
@@ -63,7 +63,7 @@ def prepare_rows(model: Model, data: Data) -> None:
             violation = size = data.length[line] * model.row_value[row, 1] - value
             acts = live & (violation < ZERO)
             force = Range(ZERO, HUGE)
-            if lanes.bits(acts):
+            if simd.bits(acts):
                 _copy_coefficients(model, data, row, drift)
         elif kind == BALL_LIMIT:
             turn = vector_at(data.length, line)
@@ -77,14 +77,14 @@ def prepare_rows(model: Model, data: Data) -> None:
             _copy_coefficients(model, data, row, slope)
         else:
             violation, size, drift = _connect(model, data, row)
-        if lanes.bits(acts):
+        if simd.bits(acts):
             data.acting_row[acting] = row
             acting = acting + 1
             softness = model.row_softness[row]
             share = impedance(softness, size)
             weight = share / ((ONE - share) * _invweight(model, data, row))
-            data.row[row] = Row(lanes.select(acts, weight, ZERO), force)
-            speed = lanes.full(ZERO)
+            data.row[row] = Row(simd.select(acts, weight, ZERO), force)
+            speed = simd.full(ZERO)
             for term in range(model.row_start[row], model.row_start[row + 1]):
                 speed += data.row_jacobian[term] * data.qvel[model.row_dof[term]]
             spring = violation * share * softness.stiffness
@@ -93,7 +93,7 @@ def prepare_rows(model: Model, data: Data) -> None:
 
 
 @stage
-def _invweight(model: Model, data: Data, row: int) -> Lanes:
+def _invweight(model: Model, data: Data, row: int) -> Vec:
     kind = model.row_kind[row]
     first = model.row_object[row, 0]
     second = model.row_object[row, 1]
@@ -103,11 +103,11 @@ def _invweight(model: Model, data: Data, row: int) -> Lanes:
         total = data.line_invweight0[first]
         if kind == COUPLING and second != first:
             total += data.line_invweight0[second]
-    return lanes.maximum(total, LEAST_INVWEIGHT)
+    return simd.maximum(total, LEAST_INVWEIGHT)
 
 
 @stage
-def _copy_coefficients(model: Model, data: Data, row: int, slope: Lanes) -> None:
+def _copy_coefficients(model: Model, data: Data, row: int, slope: Vec) -> None:
     """Make the row's Jacobian that of its first line, minus `slope` times that of its second."""
     for term in range(model.row_start[row], model.row_start[row + 1]):
         second = slope * model.row_coefficient[term, 1]
@@ -115,10 +115,10 @@ def _copy_coefficients(model: Model, data: Data, row: int, slope: Lanes) -> None
 
 
 @stage
-def _couple(model: Model, data: Data, row: int) -> tuple[Lanes, Lanes]:
+def _couple(model: Model, data: Data, row: int) -> tuple[Vec, Vec]:
     """Return how far a line is from a polynomial of another, and that polynomial's slope."""
     other = data.length[model.row_object[row, 1]] - model.row_value[row, 6]
-    wanted = slope = lanes.full(ZERO)
+    wanted = slope = simd.full(ZERO)
     for degree in range(4, -1, -1):
         wanted, slope = wanted * other + model.row_value[row, degree], slope * other + wanted
     return data.length[model.row_object[row, 0]] - model.row_value[row, 5] - wanted, slope
@@ -142,7 +142,7 @@ def connected_point(model: Model, data: Data, row: int, side: int) -> Vec3:
 
 
 @stage
-def _connect(model: Model, data: Data, row: int) -> tuple[Lanes, Lanes, Lanes]:
+def _connect(model: Model, data: Data, row: int) -> tuple[Vec, Vec, Vec]:
     """Return the gap along the row's axis, its whole size, and its acceleration at no qacc."""
     first = model.row_object[row, 0]
     second = model.row_object[row, 1]
@@ -166,10 +166,10 @@ def _connect(model: Model, data: Data, row: int) -> tuple[Lanes, Lanes, Lanes]:
 
 
 @stage
-def row_force(row: Row, residual: Lanes) -> tuple[Lanes, Lanes]:
+def row_force(row: Row, residual: Vec) -> tuple[Vec, Vec]:
     """Return a row's force, and how fast that falls as the residual grows."""
     force = -row.weight * residual
     (low, high) = row.force
-    return lanes.clip(force, low, high), lanes.select(
+    return simd.clip(force, low, high), simd.select(
         (force > low) & (force < high), row.weight, ZERO
     )

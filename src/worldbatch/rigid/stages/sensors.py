@@ -1,9 +1,9 @@
 """Sensors. Each has a frame on a body, and a reference frame, which by default is the world's."""
 
-from worldbatch.core import lanes
-from worldbatch.core.blocks import single
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.blocks import single
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     HUGE,
     ONE,
@@ -67,7 +67,7 @@ def load_bodies(model: Model, data: Data) -> None:
                 force = UNTURNED[int(model.row_value[row, 6])] * (size if side else -size)
                 torque = cross(connected_point(model, data, row, side), force)
                 data.wrench[model.row_object[row, side]] += Spatial(torque, force)
-    for lane in range(lanes.width()):
+    for lane in range(simd.width()):
         world = single(data, lane)
         for contact in range(world.contact_count[0]):
             force, torque = world.contact_push[contact]
@@ -94,7 +94,7 @@ def read_sensors(model: Model, data: Data) -> None:
         item = model.sensor_object[sensor]
         first = model.sensor_start[sensor]
         if kind == CLOCK:
-            readings[first] = lanes.to_float(data.steps[0]) * model.timestep
+            readings[first] = simd.to_float(data.steps[0]) * model.timestep
         elif kind <= SPEED:
             readings[first] = data.length[item] if kind == LENGTH else data.speed[item]
         elif kind <= ACTUATION:
@@ -116,7 +116,7 @@ def read_sensors(model: Model, data: Data) -> None:
             put_vector(readings, first, _of_subtree(model, data, sensor))
         low, high = model.sensor_range[sensor]
         for index in range(first, model.sensor_start[sensor + 1] if kind < TOUCH else first):
-            readings[index] = lanes.clip(readings[index], low, high)
+            readings[index] = simd.clip(readings[index], low, high)
 
 
 @stage
@@ -158,7 +158,7 @@ def _of_subtree(model: Model, data: Data, sensor: int) -> Vec3:
     top, pose, _ = _frame(model, data, sensor, 0)
     total = no_motion()
     moment = in_lanes(ORIGIN)
-    mass = lanes.full(TINY)
+    mass = simd.full(TINY)
     for body in range(max(top, 1), model.body_subtree_end[top]):
         offset = root_position(model, data, body) - pose.position
         inertia = data.inertia[body]
@@ -182,7 +182,7 @@ def read_touch_and_range(model: Model, data: Data) -> None:
     for sensor in range(len(model.sensor_kind)):
         kind = model.sensor_kind[sensor]
         (low, high) = model.sensor_range[sensor]
-        for lane in range(lanes.width() if kind in (TOUCH, RANGE) else 0):
+        for lane in range(simd.width() if kind in (TOUCH, RANGE) else 0):
             world = single(data, lane)
             body, pose, _ = _frame(model, world, sensor, 0)
             if kind == TOUCH:
@@ -194,7 +194,7 @@ def read_touch_and_range(model: Model, data: Data) -> None:
 
 
 @stage
-def _touch(model: Model, world: Data, sensor: int, site: Pose) -> Lanes:
+def _touch(model: Model, world: Data, sensor: int, site: Pose) -> Vec:
     """Sum the normal forces on the sensor's body whose outward ray meets its site."""
     total = ZERO
     axes = axes_of(site.orientation)

@@ -5,9 +5,9 @@ The lanes iterate together, and a world that has converged takes steps of length
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import (
     HALF,
     HUGE,
@@ -39,33 +39,33 @@ _FLAT = f32(0.02)  # the share of the first slope at which a line search ends
 def solve_constraints(model: Model, data: Data) -> None:
     for dof in range(len(data.qvel)):
         start = data.qacc_warmstart[dof]
-        data.direction[dof] = lanes.select(abs(start) < LARGEST_STATE, start, ZERO)
+        data.direction[dof] = simd.select(abs(start) < LARGEST_STATE, start, ZERO)
         data.acceleration[dof] = data.inertial_force[dof] = ZERO
     unsolved = data.live[0] > 0
-    miss = lanes.full(ZERO)
+    miss = simd.full(ZERO)
     for iteration in range(_MOST_ITERATIONS):
         _find_slopes(model, data)
-        step = _search_line(model, data, unsolved) if iteration else lanes.full(ONE)
+        step = _search_line(model, data, unsolved) if iteration else simd.full(ONE)
         newton_step = advance(data, step) * model.timestep
         error = _find_gradient(model, data) * model.timestep
         if iteration:
             # The gradient overstates the error along a stiff constraint, and the step does not.
-            miss = lanes.select(unsolved, lanes.minimum(error, newton_step), miss)
+            miss = simd.select(unsolved, simd.minimum(error, newton_step), miss)
             unsolved &= (error > TOLERANCE) & (newton_step * step > _LEAST_PROGRESS)
-        if not lanes.bits(unsolved):
+        if not simd.bits(unsolved):
             break
         _find_hessian(model, data, unsolved)
         for dof in range(len(data.qvel)):
-            data.direction[dof] = lanes.select(unsolved, -data.gradient[dof], ZERO)
+            data.direction[dof] = simd.select(unsolved, -data.gradient[dof], ZERO)
         matrices.solve(data)
     count_unconverged(data, miss)
 
 
 @stage
-def count_unconverged(data: Data, miss: Lanes) -> None:
+def count_unconverged(data: Data, miss: Vec) -> None:
     """Count a solve that stalled or ran out of iterations, `miss` from the right speeds."""
     counts = (miss > _NOTABLE_MISS) & (data.unconverged[0] < _MOST_COUNTED)
-    data.unconverged[0] += lanes.select(counts, 1, 0)
+    data.unconverged[0] += simd.select(counts, 1, 0)
 
 
 @stage(inline=False)
@@ -81,7 +81,7 @@ def _find_slopes(model: Model, data: Data) -> None:
 def find_row_slopes(model: Model, data: Data) -> None:
     for index in range(data.acting[0]):
         row = data.acting_row[index]
-        slope = lanes.full(ZERO)
+        slope = simd.full(ZERO)
         for term in range(model.row_start[row], model.row_start[row + 1]):
             slope += data.row_jacobian[term] * data.direction[model.row_dof[term]]
         data.row_slope[row] = slope
@@ -95,8 +95,8 @@ def find_slot_slopes(data: Data, group: int, motion: Spatial) -> None:
 
 
 @stage(inline=False)
-def _search_line(model: Model, data: Data, unsolved: Lanes) -> Lanes:
-    start = smooth = curvature = lanes.full(ZERO)
+def _search_line(model: Model, data: Data, unsolved: Vec) -> Vec:
+    start = smooth = curvature = simd.full(ZERO)
     for dof in range(len(data.qvel)):
         direction = data.direction[dof]
         start += direction * data.gradient[dof]
@@ -106,45 +106,41 @@ def _search_line(model: Model, data: Data, unsolved: Lanes) -> Lanes:
 
 
 @stage
-def search_line(
-    model: Model, data: Data, unsolved: Lanes, slopes: tuple[Lanes, Lanes, Lanes]
-) -> Lanes:
+def search_line(model: Model, data: Data, unsolved: Vec, slopes: tuple[Vec, Vec, Vec]) -> Vec:
     """Return the step at which the cost is least, by Newton's method within a bracket.
 
     Args:
         slopes: The cost's slope at no step, and its slope and curvature without the constraints.
     """
     start, smooth, curvature = slopes
-    low = lanes.full(ZERO)
-    high = lanes.full(HUGE)
-    step = lanes.select(unsolved, ONE, ZERO)
+    low = simd.full(ZERO)
+    high = simd.full(HUGE)
+    step = simd.select(unsolved, ONE, ZERO)
     searching = unsolved
     for _ in range(_MOST_TRIALS):
         first, second = constraint_slopes(model, data, step, searching)
         first += smooth + step * curvature
         searching &= abs(first) > abs(start) * _FLAT
-        if not lanes.bits(searching):
+        if not simd.bits(searching):
             return step
-        low = lanes.select(first < ZERO, step, low)
-        high = lanes.select(first < ZERO, high, step)
+        low = simd.select(first < ZERO, step, low)
+        high = simd.select(first < ZERO, high, step)
         guess = step - first / (second + curvature + TINY)
-        middle = (low + lanes.minimum(high, low + low + ONE)) * HALF
-        guess = lanes.select((guess > low) & (guess < high), guess, middle)
-        step = lanes.select(searching, guess, step)
-    return lanes.select(searching, low, step)
+        middle = (low + simd.minimum(high, low + low + ONE)) * HALF
+        guess = simd.select((guess > low) & (guess < high), guess, middle)
+        step = simd.select(searching, guess, step)
+    return simd.select(searching, low, step)
 
 
 @stage
-def _is_used(data: Data, slot: int, worlds: Lanes) -> bool:
+def _is_used(data: Data, slot: int, worlds: Vec) -> bool:
     """Return whether a slot holds a contact of any of these worlds."""
-    return lanes.bits(worlds & (data.slot_cone[slot].dimensions > ZERO)) != 0
+    return simd.bits(worlds & (data.slot_cone[slot].dimensions > ZERO)) != 0
 
 
 @stage
-def constraint_slopes(
-    model: Model, data: Data, step: Lanes, searching: Lanes
-) -> tuple[Lanes, Lanes]:
-    first = second = lanes.full(ZERO)
+def constraint_slopes(model: Model, data: Data, step: Vec, searching: Vec) -> tuple[Vec, Vec]:
+    first = second = simd.full(ZERO)
     for index in range(data.acting[0]):
         row = data.acting_row[index]
         slope = data.row_slope[row]
@@ -164,11 +160,11 @@ def constraint_slopes(
 
 
 @stage
-def advance(data: Data, step: Lanes) -> Lanes:
+def advance(data: Data, step: Vec) -> Vec:
     """Take a step along the direction, and return the direction's greatest entry."""
-    largest = lanes.full(ZERO)
+    largest = simd.full(ZERO)
     for dof in range(len(data.qvel)):
-        largest = lanes.maximum(largest, abs(data.direction[dof]))
+        largest = simd.maximum(largest, abs(data.direction[dof]))
         data.acceleration[dof] += step * data.direction[dof]
         data.inertial_force[dof] += step * data.direction_force[dof]
     for index in range(data.acting[0]):
@@ -181,7 +177,7 @@ def advance(data: Data, step: Lanes) -> Lanes:
 
 
 @stage(inline=False)
-def _find_gradient(model: Model, data: Data) -> Lanes:
+def _find_gradient(model: Model, data: Data) -> Vec:
     """Find the unbalanced forces, and return the greatest acceleration that one could cause."""
     for dof in range(len(data.qvel)):
         data.gradient[dof] = data.inertial_force[dof] - data.smooth_force[dof]
@@ -193,14 +189,14 @@ def _find_gradient(model: Model, data: Data) -> Lanes:
         total = group_wrench(model, data, group)
         for link in range(data.link_start[group], data.link_start[group + 1]):
             data.gradient[data.link_dof[link]] -= power(data.link_motion[link], total)
-    error = lanes.full(ZERO)
+    error = simd.full(ZERO)
     for dof in range(len(data.qvel)):
-        error = lanes.maximum(error, abs(data.gradient[dof]) * data.line_invweight0[dof])
+        error = simd.maximum(error, abs(data.gradient[dof]) * data.line_invweight0[dof])
     return error
 
 
 @stage(inline=False)
-def _find_hessian(model: Model, data: Data, unsolved: Lanes) -> None:
+def _find_hessian(model: Model, data: Data, unsolved: Vec) -> None:
     matrices.start_from_mass(data)
     for index in range(data.acting[0]):
         row = data.acting_row[index]
@@ -223,7 +219,7 @@ def _find_hessian(model: Model, data: Data, unsolved: Lanes) -> None:
 
 
 @stage
-def subtract_row_force(model: Model, data: Data, row: int, force: Lanes) -> None:
+def subtract_row_force(model: Model, data: Data, row: int, force: Vec) -> None:
     for term in range(model.row_start[row], model.row_start[row + 1]):
         data.gradient[model.row_dof[term]] -= data.row_jacobian[term] * force
 

@@ -2,9 +2,7 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes, random
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
+from worldbatch.core import random
 from worldbatch.drive.geometry import boxes_touch, magnitude, record, scaled, turn_into
 from worldbatch.drive.stages import routes
 from worldbatch.drive.stages.bodies import first_body
@@ -32,6 +30,9 @@ from worldbatch.drive.stages.traffic.slots import (
 )
 from worldbatch.drive.stages.traffic.stops import gap_to_stop
 from worldbatch.drive.tables import AWAY, DRIVING, UNDER_IDM, UNUSED, Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 _TRIES = 32  # to place an added car as its world starts
 _RETRY_STEPS = 5  # between a car's tries to come back
@@ -106,7 +107,7 @@ def bring_back(model: Model, state: State, world: int) -> None:
 
 
 @stage(inline=False)
-def _enter(model: Model, state: State, world: int, slot: int, lane: int, along: Lanes) -> bool:
+def _enter(model: Model, state: State, world: int, slot: int, lane: int, along: Vec) -> bool:
     """Put a car on a lane if there is room, as fast as what lies ahead allows."""
     scene = state.scene[world]
     pose, level = routes.pose_on(model, scene, lane, along)
@@ -123,10 +124,10 @@ def _enter(model: Model, state: State, world: int, slot: int, lane: int, along: 
     leader = find_leader(model, state, world, slot)
     state.traffic_speeds[slot] = desired_speed(state, slot)
     negotiate(model, state, world, slot, stop, leader)
-    room = lanes.minimum(gap_to_rest(model, state, slot, stop), leader[0] - model.idm_gap)
+    room = simd.minimum(gap_to_rest(model, state, slot, stop), leader[0] - model.idm_gap)
     # Half the comfortable braking leaves room for the headway too.
-    safe = lanes.sqrt(model.idm_braking * lanes.maximum(room, f32(0)))
-    state.traffic_speeds[slot] = lanes.minimum(desired_speed(state, slot), safe)
+    safe = simd.sqrt(model.idm_braking * simd.maximum(room, f32(0)))
+    state.traffic_speeds[slot] = simd.minimum(desired_speed(state, slot), safe)
     state.traffic_modes[slot] = DRIVING
     state.claims[slot] = 0
     negotiate(model, state, world, slot, stop, leader)
@@ -135,7 +136,7 @@ def _enter(model: Model, state: State, world: int, slot: int, lane: int, along: 
 
 
 @stage(inline=False)
-def _is_clear(model: Model, state: State, world: int, box: Box, caution: Lanes) -> bool:
+def _is_clear(model: Model, state: State, world: int, box: Box, caution: Vec) -> bool:
     """Tell whether a box is on top of nobody and, with any `caution`, nobody must brake hard."""
     (pose, body, level) = box
     first = first_body(model, world)
@@ -161,9 +162,9 @@ def _is_clear(model: Model, state: State, world: int, box: Box, caution: Lanes) 
 
 
 @stage
-def _room(pose: Records, body: Records, other: Records, caution: Lanes) -> Lanes:
+def _room(pose: Records, body: Records, other: Records, caution: Vec) -> Vec:
     """Return the metres that a body needs before it, so as to fall in behind another."""
     speed = magnitude(body[2], body[3]) if caution > 0 else f32(0)
-    onward = lanes.clip(turn_into(pose, other[2], other[3])[0], f32(0), speed)
+    onward = simd.clip(turn_into(pose, other[2], other[3])[0], f32(0), speed)
     braking = stopping_distance(speed, SPAWN_BRAKING) - stopping_distance(onward, SPAWN_BRAKING)
     return caution * _NOTICE * speed + braking

@@ -2,9 +2,6 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes, maths
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record, turn_into
 from worldbatch.drive.scene import TIME_STEP
 from worldbatch.drive.stages.traffic import jams, paths, routing
@@ -13,6 +10,9 @@ from worldbatch.drive.stages.traffic.leaders import find_leader
 from worldbatch.drive.stages.traffic.slots import nose_of, put_pose, send_away, slots_of
 from worldbatch.drive.stages.traffic.stops import HARDEST_BRAKING, gap_to_stop
 from worldbatch.drive.tables import DRIVING, LEAVES, PARKS, SPEED, WAYPOINTS, Model, State
+from worldbatch.jit import simd, trig
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 
 _STANDOFF = f32(1)  # metres before a line at which a car comes to rest
 _NEGOTIATION_STEPS = 3  # between a car's turns, since that is most of the work
@@ -21,28 +21,28 @@ _LOST = f32(12)  # metres from the next waypoint; a kink in a map can be too sha
 
 
 @stage
-def idm(model: Model, speed: Lanes, desired: Lanes, gap: Lanes, leader_speed: Lanes) -> Lanes:
+def idm(model: Model, speed: Vec, desired: Vec, gap: Vec, leader_speed: Vec) -> Vec:
     """Return the acceleration of the intelligent driver model (Treiber et al., 2000)."""
-    comfort = f32(2) * lanes.sqrt(model.idm_acceleration * model.idm_braking)
+    comfort = f32(2) * simd.sqrt(model.idm_acceleration * model.idm_braking)
     dynamic = speed * (model.idm_headway + (speed - leader_speed) / comfort)
-    crowding = (model.idm_gap + lanes.maximum(dynamic, f32(0))) / lanes.maximum(gap, f32(0.01))
+    crowding = (model.idm_gap + simd.maximum(dynamic, f32(0))) / simd.maximum(gap, f32(0.01))
     haste = (speed / desired) * (speed / desired)
     # A car that is too fast for a free road slows down in comfort.
-    free = lanes.maximum(model.idm_acceleration * (f32(1) - haste * haste), -model.idm_braking)
-    return lanes.maximum(free - model.idm_acceleration * crowding * crowding, -HARDEST_BRAKING)
+    free = simd.maximum(model.idm_acceleration * (f32(1) - haste * haste), -model.idm_braking)
+    return simd.maximum(free - model.idm_acceleration * crowding * crowding, -HARDEST_BRAKING)
 
 
 @stage
-def desired_speed(state: State, slot: int) -> Lanes:
+def desired_speed(state: State, slot: int) -> Vec:
     return state.paths[slot, SPEED, min(paths.last_index(state, slot), 1)]
 
 
 @stage
-def gap_to_rest(model: Model, state: State, slot: int, stop: Lanes) -> Lanes:
+def gap_to_rest(model: Model, state: State, slot: int, stop: Vec) -> Vec:
     """Return the gap that a car may close before it must stand, leaders aside."""
-    gap = lanes.minimum(stop, state.holds[slot] - nose_of(model, state, slot)) - _STANDOFF
+    gap = simd.minimum(stop, state.holds[slot] - nose_of(model, state, slot)) - _STANDOFF
     if state.path_sources[slot] == PARKS:
-        gap = lanes.minimum(gap, paths.distance_to(state, slot, paths.last_index(state, slot)))
+        gap = simd.minimum(gap, paths.distance_to(state, slot, paths.last_index(state, slot)))
     return gap
 
 
@@ -74,7 +74,7 @@ def _decide(model: Model, state: State, world: int, slot: int) -> None:
     rest = gap_to_rest(model, state, slot, stop) + model.idm_gap
     following = idm(model, speed, desired, leader[0], leader[1])
     halting = idm(model, speed, desired, rest, f32(0))
-    state.traffic_accelerations[slot] = lanes.minimum(following, halting)
+    state.traffic_accelerations[slot] = simd.minimum(following, halting)
     # Whoever waits at a junction's mouth without giving way waits for its leader to make room.
     for_leader = following < halting or (state.yields_to[slot] < 0 and state.holds[slot] < stop)
     jams.note_wait(model, state, world, slot, leader[2] if for_leader else -1)
@@ -85,12 +85,12 @@ def _move(state: State, slot: int) -> None:
     """Move along the arc that leads to a point of the path some way ahead."""
     pose = record(state.traffic_poses, slot)
     before = state.traffic_speeds[slot]
-    speed = lanes.maximum(before + state.traffic_accelerations[slot] * f32(TIME_STEP), f32(0))
+    speed = simd.maximum(before + state.traffic_accelerations[slot] * f32(TIME_STEP), f32(0))
     travel = (before + speed) * f32(TIME_STEP / 2)
-    x, y = paths.point_ahead(state, slot, lanes.maximum(f32(1.5) + f32(0.45) * speed, f32(3)))
+    x, y = paths.point_ahead(state, slot, simd.maximum(f32(1.5) + f32(0.45) * speed, f32(3)))
     ahead, aside = turn_into(pose, x - pose[0], y - pose[1])
     curvature = f32(2) * aside / (ahead * ahead + aside * aside + f32(1e-6))
-    cos, sin = maths.cos_sin(lanes.clip(curvature, -_SHARPEST, _SHARPEST) * travel * f32(0.5))
+    cos, sin = trig.cos_sin(simd.clip(curvature, -_SHARPEST, _SHARPEST) * travel * f32(0.5))
     way_x = pose[2] * cos - pose[3] * sin
     way_y = pose[3] * cos + pose[2] * sin
     cos, sin = way_x * cos - way_y * sin, way_y * cos + way_x * sin

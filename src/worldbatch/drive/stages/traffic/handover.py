@@ -3,7 +3,6 @@
 from numpy import float32 as f32
 
 from worldbatch.core.episodes import is_restarting, is_running
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import level_at, record, squared_distance_to_segment
 from worldbatch.drive.stages.bodies import first_body, logged_rows
 from worldbatch.drive.stages.ground import list_at
@@ -11,6 +10,7 @@ from worldbatch.drive.stages.logs import entries_at, frame_of, logged_level
 from worldbatch.drive.stages.traffic import routing
 from worldbatch.drive.stages.traffic.slots import first_slot, is_vehicle, level_gap, send_away
 from worldbatch.drive.tables import DRIVING, GONE, LANE_COUNT, LIST_HEADER, PARKS, Model, State
+from worldbatch.jit.stage import stage
 
 _IN_THE_WAY = f32(2)  # metres from a lane's centre
 

@@ -2,12 +2,12 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core.stage import stage
 from worldbatch.drive.stages.bodies import logged_rows
 from worldbatch.drive.stages.logs import frame_of
 from worldbatch.drive.stages.traffic.paths import distance_to, last_index
 from worldbatch.drive.stages.traffic.slots import first_slot, is_driven
 from worldbatch.drive.tables import DRIVING, PARKS, Model, State
+from worldbatch.jit.stage import stage
 
 STUCK_STEPS = 600  # of standing for any reason; no cycled light is red for so long
 HOPELESS_STEPS = 100  # of standing in a gridlock, or behind something that will never move

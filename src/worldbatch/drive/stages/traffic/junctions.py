@@ -7,9 +7,6 @@ seldom stand in each other's way, which is what gridlock needs.
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record, turn_into
 from worldbatch.drive.stages.traffic.leaders import BERTH, FIRM_BRAKING, SAME_WAY, stopping_distance
 from worldbatch.drive.stages.traffic.paths import column, distance_to, first_marked, waypoint
@@ -33,6 +30,9 @@ from worldbatch.drive.tables import (
     X,
     Y,
 )
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 
 _CRAWL = f32(1.5)  # m/s below which a leader may stop for good
 _NOTICE = f32(2)  # seconds that a wish reaches beyond the way to a stop
@@ -42,39 +42,39 @@ _COURTESY = 80  # steps for which they stand to do so, in case the car waits for
 
 @stage(inline=False)
 def negotiate(
-    model: Model, state: State, world: int, slot: int, stop: Lanes, leader: tuple[Lanes, Lanes, int]
+    model: Model, state: State, world: int, slot: int, stop: Vec, leader: tuple[Vec, Vec, int]
 ) -> None:
     """Renew a car's wish, claim and hold, given the gap to its stop line and its leader."""
     nose = nose_of(model, state, slot)
     speed = state.traffic_speeds[slot]
     wish = speed * _NOTICE + stopping_distance(speed, model.idm_braking)
-    wish = lanes.minimum(lanes.maximum(wish, JUNCTION_LENGTH + f32(5)), stop)
+    wish = simd.minimum(simd.maximum(wish, JUNCTION_LENGTH + f32(5)), stop)
     hold = FAR
     if leader[1] < _CRAWL and leader[0] < stop:
         hold = gap_to_mouth(model, state, world, slot, leader[0])
-    wish = lanes.minimum(lanes.minimum(wish, hold), _room_behind(model, state, world, leader))
+    wish = simd.minimum(simd.minimum(wish, hold), _room_behind(model, state, world, leader))
     least = nose + stopping_distance(speed, FIRM_BRAKING)
-    state.wishes[slot] = lanes.maximum(nose + wish, least)
+    state.wishes[slot] = simd.maximum(nose + wish, least)
     gap, state.yields_to[slot] = _find_conflict(model, state, world, slot)
     if gap < FAR:
-        hold = lanes.minimum(lanes.minimum(hold, gap), gap_to_mouth(model, state, world, slot, gap))
+        hold = simd.minimum(simd.minimum(hold, gap), gap_to_mouth(model, state, world, slot, gap))
     elif state.idle_steps[slot] == 0:  # one that stands keeps its turn through a red light
         state.yielding_steps[slot] = 0
     state.holds[slot] = nose + hold
-    state.claims[slot] = lanes.maximum(lanes.minimum(state.wishes[slot], nose + hold), least)
+    state.claims[slot] = simd.maximum(simd.minimum(state.wishes[slot], nose + hold), least)
 
 
 @stage
-def _room_behind(model: Model, state: State, world: int, leader: tuple[Lanes, Lanes, int]) -> Lanes:
+def _room_behind(model: Model, state: State, world: int, leader: tuple[Vec, Vec, int]) -> Vec:
     """Return the gap that a leader will open. A car claims nothing that its leader may not use."""
     gap, speed, at = leader
     if at >= 0 and speed > 0 and is_driven(model, state, world, state.owners[at]):
         return gap + state.claims[first_slot(model, world) + state.owners[at]]
-    return gap + lanes.maximum(speed, f32(0)) * f32(4)
+    return gap + simd.maximum(speed, f32(0)) * f32(4)
 
 
 @stage
-def _find_conflict(model: Model, state: State, world: int, slot: int) -> tuple[Lanes, int]:
+def _find_conflict(model: Model, state: State, world: int, slot: int) -> tuple[Vec, int]:
     """Return the gap to where a car must wait to give way, or FAR, and for whom."""
     pose = record(state.traffic_poses, slot)
     nearest = FAR
@@ -95,7 +95,7 @@ def _find_conflict(model: Model, state: State, world: int, slot: int) -> tuple[L
         entry = _entry(state, slot, own)
         its_entry = _entry(state, other, its)
         if _slack(model, state, slot, entry) >= 0:
-            earliest = lanes.minimum(earliest, entry)
+            earliest = simd.minimum(earliest, entry)
         if entry < nearest and _gives_way(model, state, slot, entry, other, its_entry):
             nearest = entry
             winner = other
@@ -114,9 +114,9 @@ def _meeting(model: Model, state: State, world: int, slot: int, other: int) -> t
     own = WAYPOINTS
     its = WAYPOINTS
     storey = level_gap(model, state, world)
-    for first in range(0, count, lanes.width()):
-        wished = (column(state, slot, STATION, first) <= end) & (lanes.indices(first) < count)
-        if lanes.count(wished) == 0:
+    for first in range(0, count, simd.width()):
+        wished = (column(state, slot, STATION, first) <= end) & (simd.indices(first) < count)
+        if simd.count(wished) == 0:
             break
         x = column(state, slot, X, first)
         y = column(state, slot, Y, first)
@@ -128,9 +128,9 @@ def _meeting(model: Model, state: State, world: int, slot: int, other: int) -> t
             ahead, aside = turn_into(point, x - point[0], y - point[1])
             behind = state.paths[other, SPAN, index] + f32(0.5)
             close = wished & (abs(aside) < reach) & (ahead < f32(0.5)) & (ahead > -behind)
-            if lanes.count(close):
+            if simd.count(close):
                 close &= abs(level - state.paths[other, LEVEL, index]) < storey
-                if lanes.count(close):
+                if simd.count(close):
                     own = min(own, first_marked(close, first))
                     its = min(its, index)
     return own, its
@@ -145,14 +145,14 @@ def _is_in_file(state: State, slot: int, own: int, other: int, its: int) -> bool
 
 
 @stage
-def _entry(state: State, slot: int, index: int) -> Lanes:
+def _entry(state: State, slot: int, index: int) -> Vec:
     """Return the distance to the last waypoint that is clear of a meeting."""
     return distance_to(state, slot, max(index - 1, 0))
 
 
 @stage
 def _gives_way(
-    model: Model, state: State, slot: int, entry: Lanes, other: int, its_entry: Lanes
+    model: Model, state: State, slot: int, entry: Vec, other: int, its_entry: Vec
 ) -> bool:
     has_claim = state.claims[slot] > entry + f32(0.1)
     if state.claims[other] > its_entry + f32(0.1):
@@ -164,7 +164,7 @@ def _gives_way(
 
 
 @stage
-def _slack(model: Model, state: State, slot: int, entry: Lanes) -> Lanes:
+def _slack(model: Model, state: State, slot: int, entry: Vec) -> Vec:
     """Return the metres that a car would have to spare if it stopped for a meeting."""
     braking = stopping_distance(state.traffic_speeds[slot], FIRM_BRAKING)
     return entry - nose_of(model, state, slot) - braking

@@ -4,9 +4,6 @@ from typing import TypeAlias
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import boxes_touch, magnitude, record, seen_from, turn_into
 from worldbatch.drive.stages.bodies import circles_at, first_body
 from worldbatch.drive.stages.traffic.paths import column, distance_to, first_marked, waypoint
@@ -18,8 +15,11 @@ from worldbatch.drive.stages.traffic.slots import (
     unscaled,
 )
 from worldbatch.drive.tables import COS, FAR, LEVEL, SIN, SPAN, WAYPOINTS, Model, State, X, Y
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
-Box: TypeAlias = tuple[Records, Records, Lanes]  # a pose, a body and a level
+Box: TypeAlias = tuple[Records, Records, Vec]  # a pose, a body and a level
 
 FIRM_BRAKING = f32(4)  # m/s² that a car will use to give way, or to stop at amber
 SAME_WAY = f32(0.5)  # the cosine from which one car follows another
@@ -32,12 +32,12 @@ _CROSSING = f32(0.85)  # the cosine below which it crosses; an oncoming car in a
 
 
 @stage
-def stopping_distance(speed: Lanes, braking: Lanes) -> Lanes:
+def stopping_distance(speed: Vec, braking: Vec) -> Vec:
     return speed * speed / (f32(2) * braking)
 
 
 @stage
-def swept(pose: Records, body: Records, distance: Lanes) -> tuple[Records, Records]:
+def swept(pose: Records, body: Records, distance: Vec) -> tuple[Records, Records]:
     """Return the pose and the body of all that a box covers as it goes straight on."""
     (x, y, cos, sin) = pose
     half = distance * f32(0.5)
@@ -46,13 +46,13 @@ def swept(pose: Records, body: Records, distance: Lanes) -> tuple[Records, Recor
 
 @stage(inline=False)
 def find_on_path(
-    model: Model, state: State, world: int, slot: int, box: Box, berth: Lanes
-) -> tuple[Lanes, int]:
+    model: Model, state: State, world: int, slot: int, box: Box, berth: Vec
+) -> tuple[Vec, int]:
     """Return the gap to a box, or FAR, and the waypoint at which it lies."""
     (pose, body, level) = box
     count = state.path_counts[slot]
     index = WAYPOINTS
-    for first in range(0, count, lanes.width()):
+    for first in range(0, count, simd.width()):
         cos = column(state, slot, COS, first)
         sin = column(state, slot, SIN, first)
         half = column(state, slot, SPAN, first) * f32(0.5)
@@ -60,9 +60,9 @@ def find_on_path(
         y = column(state, slot, Y, first) - half * sin
         strip = half + f32(0.1), state.traffic_sizes[slot, 1] + berth, f32(0), f32(0)
         hit = boxes_touch((x, y, cos, sin), strip, pose, body)
-        hit &= (lanes.indices(first) > 0) & (lanes.indices(first) < count)
+        hit &= (simd.indices(first) > 0) & (simd.indices(first) < count)
         hit &= abs(column(state, slot, LEVEL, first) - level) < level_gap(model, state, world)
-        if lanes.count(hit):
+        if simd.count(hit):
             index = first_marked(hit, first)
             break
     if index == WAYPOINTS:
@@ -72,7 +72,7 @@ def find_on_path(
     if distance_to(state, slot, index) + ahead < 0 and index == 1:
         return FAR, 0
     tail = ahead - body[0] * abs(cos) - body[1] * abs(sin)
-    tail = lanes.maximum(tail, -state.paths[slot, SPAN, index])
+    tail = simd.maximum(tail, -state.paths[slot, SPAN, index])
     overhang = (unscaled(model, body[0]) - body[0]) * abs(cos)
     return distance_to(state, slot, index) + tail - overhang - nose_of(model, state, slot), index
 
@@ -82,28 +82,28 @@ def _extent(state: State, slot: int) -> Records:
     """Return whole metres that bound a path in its car's frame: ahead, behind, left and right."""
     pose = record(state.traffic_poses, slot)
     count = state.path_counts[slot]
-    ahead = behind = left = right = lanes.full(f32(0))
-    for first in range(0, count, lanes.width()):
+    ahead = behind = left = right = simd.full(f32(0))
+    for first in range(0, count, simd.width()):
         x = column(state, slot, X, first) - pose[0]
         y = column(state, slot, Y, first) - pose[1]
         x, y = turn_into(pose, x, y)
-        used = lanes.indices(first) < count
-        x = lanes.select(used, x, f32(0))
-        y = lanes.select(used, y, f32(0))
-        ahead = lanes.maximum(ahead, x)
-        behind = lanes.maximum(behind, -x)
-        left = lanes.maximum(left, y)
-        right = lanes.maximum(right, -y)
+        used = simd.indices(first) < count
+        x = simd.select(used, x, f32(0))
+        y = simd.select(used, y, f32(0))
+        ahead = simd.maximum(ahead, x)
+        behind = simd.maximum(behind, -x)
+        left = simd.maximum(left, y)
+        right = simd.maximum(right, -y)
     return _ceiling(ahead), _ceiling(behind), _ceiling(left), _ceiling(right)
 
 
 @stage
-def _ceiling(values: Lanes) -> Lanes:
-    return f32(lanes.largest(lanes.to_int(values)) + 1)
+def _ceiling(values: Vec) -> Vec:
+    return f32(simd.largest(simd.to_int(values)) + 1)
 
 
 @stage(inline=False)
-def find_leader(model: Model, state: State, world: int, slot: int) -> tuple[Lanes, Lanes, int]:
+def find_leader(model: Model, state: State, world: int, slot: int) -> tuple[Vec, Vec, int]:
     """Return the gap to the body that holds a car back most, its speed along the path, and it."""
     base = first_body(model, world)
     count = state.body_count[world]
@@ -112,16 +112,16 @@ def find_leader(model: Model, state: State, world: int, slot: int) -> tuple[Lane
     gap = FAR
     speed = f32(0)
     leader = -1
-    for first in range(0, count, lanes.width()):
+    for first in range(0, count, simd.width()):
         x, y, reach = circles_at(state, base + first)
         x, y = turn_into(pose, x - pose[0], y - pose[1])
-        _, _, velocity_x, velocity_y = lanes.load_records(state.bodies, base + first)
+        _, _, velocity_x, velocity_y = simd.load_records(state.bodies, base + first)
         drift = turn_into(pose, velocity_x, velocity_y)[1] * _FORESIGHT
         reach += state.traffic_sizes[slot, 1] + BERTH
-        near = (x < ahead + reach) & (x > -behind - reach) & (lanes.indices(first) < count)
-        near &= lanes.minimum(y, y + drift) < left + reach
-        near &= lanes.maximum(y, y + drift) > -right - reach
-        marked = lanes.bits(near)
+        near = (x < ahead + reach) & (x > -behind - reach) & (simd.indices(first) < count)
+        near &= simd.minimum(y, y + drift) < left + reach
+        near &= simd.maximum(y, y + drift) > -right - reach
+        marked = simd.bits(near)
         at = base + first
         while marked:
             if marked & 1 and state.owners[at] != slot - first_slot(model, world):
@@ -136,13 +136,13 @@ def find_leader(model: Model, state: State, world: int, slot: int) -> tuple[Lane
 
 
 @stage
-def _room(gap: Lanes, speed: Lanes) -> Lanes:
+def _room(gap: Vec, speed: Vec) -> Vec:
     """Return how far ahead a body could come to rest. A car that swerves may uncover another."""
-    return gap + stopping_distance(lanes.maximum(speed, f32(0)), f32(2) * FIRM_BRAKING)
+    return gap + stopping_distance(simd.maximum(speed, f32(0)), f32(2) * FIRM_BRAKING)
 
 
 @stage
-def _measure(model: Model, state: State, world: int, slot: int, at: int) -> tuple[Lanes, Lanes]:
+def _measure(model: Model, state: State, world: int, slot: int, at: int) -> tuple[Vec, Vec]:
     pose = record(state.poses, at)
     body = record(state.bodies, at)
     level = state.circles[3, at]
@@ -158,7 +158,7 @@ def _measure(model: Model, state: State, world: int, slot: int, at: int) -> tupl
 
 
 @stage
-def _gap_to_crossing(model: Model, state: State, world: int, slot: int, at: int) -> Lanes:
+def _gap_to_crossing(model: Model, state: State, world: int, slot: int, at: int) -> Vec:
     """Return the gap to where a body will cross the path, if the car is due there and can stop."""
     body = record(state.bodies, at)
     speed = state.traffic_speeds[slot]

@@ -2,9 +2,6 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record, turn_into
 from worldbatch.drive.stages.signals import LINE_REACH, RULED_WAY
 from worldbatch.drive.stages.traffic.slots import level_gap, put_pose
@@ -23,6 +20,9 @@ from worldbatch.drive.tables import (
     X,
     Y,
 )
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 # Marks other than the number of a signal: none, a fork, and a stop sign at which the car halted.
 NO_MARK = -1
@@ -45,8 +45,8 @@ def waypoint(state: State, slot: int, index: int) -> Records:
 
 
 @stage
-def column(state: State, slot: int, which: int, first: int) -> Lanes:
-    return lanes.load(state.paths, (slot, which, first))
+def column(state: State, slot: int, which: int, first: int) -> Vec:
+    return simd.load(state.paths, (slot, which, first))
 
 
 @stage
@@ -55,19 +55,19 @@ def last_index(state: State, slot: int) -> int:
 
 
 @stage
-def distance_to(state: State, slot: int, index: int) -> Lanes:
+def distance_to(state: State, slot: int, index: int) -> Vec:
     """Return the metres along the path from the car's centre to a waypoint."""
     return state.paths[slot, STATION, index] - state.path_progress[slot]
 
 
 @stage
-def first_marked(mask: Lanes, first: int) -> int:
+def first_marked(mask: Vec, first: int) -> int:
     """Return the lowest index that a block of waypoints marks, or `WAYPOINTS`."""
-    return WAYPOINTS - lanes.largest(lanes.select(mask, WAYPOINTS - lanes.indices(first), 0))
+    return WAYPOINTS - simd.largest(simd.select(mask, WAYPOINTS - simd.indices(first), 0))
 
 
 @stage
-def begin(state: State, slot: int, pose: Records, level: Lanes, speed: Lanes) -> None:
+def begin(state: State, slot: int, pose: Records, level: Vec, speed: Vec) -> None:
     """Put a car down, with a path of one waypoint and no right of way."""
     put_pose(state, slot, pose)
     _write(state, slot, 0, pose, level, f32(0), f32(0), FAR, NO_MARK)
@@ -89,10 +89,10 @@ def _write(
     slot: int,
     index: int,
     pose: Records,
-    level: Lanes,
-    span: Lanes,
-    station: Lanes,
-    speed: Lanes,
+    level: Vec,
+    span: Vec,
+    station: Vec,
+    speed: Vec,
     mark: int,
 ) -> None:
     values = (*pose, level, span, station, speed, f32(mark))
@@ -106,8 +106,8 @@ def append(
     state: State,
     world: int,
     slot: int,
-    point: tuple[Lanes, Lanes, Lanes],
-    speed: Lanes,
+    point: tuple[Vec, Vec, Vec],
+    speed: Vec,
     forks: bool,
 ) -> None:
     """Add a waypoint at a point (x, y and level) that differs from the last."""
@@ -115,7 +115,7 @@ def append(
     (x, y, level) = point
     to_x = x - state.paths[slot, X, last]
     to_y = y - state.paths[slot, Y, last]
-    span = lanes.maximum(magnitude(to_x, to_y), f32(1e-3))
+    span = simd.maximum(magnitude(to_x, to_y), f32(1e-3))
     pose = (x, y, to_x / span, to_y / span)
     station = state.paths[slot, STATION, last] + span
     mark = _line_crossed(model, state, world, pose, span, level)
@@ -127,7 +127,7 @@ def append(
 
 @stage
 def _line_crossed(
-    model: Model, state: State, world: int, pose: Records, span: Lanes, level: Lanes
+    model: Model, state: State, world: int, pose: Records, span: Vec, level: Vec
 ) -> int:
     """Return the stop line that rules the way to a waypoint, as it would for a policy's car."""
     scene = state.scene[world]
@@ -158,15 +158,15 @@ def _slow_down(state: State, slot: int, last: int) -> None:
         paths[slot, SIN, last] - paths[slot, SIN, start],
     )
     length = f32(_BEND_SPANS) * paths[slot, SPAN, last]
-    in_bend = lanes.sqrt(_SIDEWAYS * lanes.maximum(length, f32(8)) / (turn + f32(1e-6)))
+    in_bend = simd.sqrt(_SIDEWAYS * simd.maximum(length, f32(8)) / (turn + f32(1e-6)))
     for index in range(last - 1, -1, -1):
         after = paths[slot, SPEED, index + 1]
-        speed = lanes.sqrt(after * after + f32(2) * _EASING * paths[slot, SPAN, index + 1])
+        speed = simd.sqrt(after * after + f32(2) * _EASING * paths[slot, SPAN, index + 1])
         if index > start:
-            speed = lanes.minimum(speed, in_bend)
+            speed = simd.minimum(speed, in_bend)
         elif speed >= paths[slot, SPEED, index]:
             break
-        paths[slot, SPEED, index] = lanes.minimum(paths[slot, SPEED, index], speed)
+        paths[slot, SPEED, index] = simd.minimum(paths[slot, SPEED, index], speed)
 
 
 @stage
@@ -180,7 +180,7 @@ def catch_up(state: State, slot: int) -> None:
         beyond = turn_into(target, x - target[0], y - target[1])[0]
         state.path_progress[slot] = span + beyond
         rise = state.paths[slot, LEVEL, 1] - state.paths[slot, LEVEL, 0]
-        share = lanes.clip(beyond / span, f32(-1), f32(0))
+        share = simd.clip(beyond / span, f32(-1), f32(0))
         state.traffic_levels[slot] = state.paths[slot, LEVEL, 1] + share * rise
         if beyond < 0 or state.path_counts[slot] == 2:
             return
@@ -200,7 +200,7 @@ def _drop_first(state: State, slot: int) -> None:
 
 
 @stage
-def point_ahead(state: State, slot: int, distance: Lanes) -> tuple[Lanes, Lanes]:
+def point_ahead(state: State, slot: int, distance: Vec) -> tuple[Vec, Vec]:
     """Return a point of the path, which goes straight on beyond its end."""
     index = 0
     last = last_index(state, slot)

@@ -2,9 +2,6 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import magnitude, record, turn_into
 from worldbatch.drive.stages import routes
 from worldbatch.drive.stages.ground import nearest_lane
@@ -21,6 +18,9 @@ from worldbatch.drive.tables import (
     Model,
     State,
 )
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 
 _AT_REST = f32(0.5)  # m/s
 _SLOWEST = f32(1)  # m/s that a car wants at least
@@ -34,9 +34,9 @@ _MOVING_MISFIT = f32(0.8)
 
 
 @stage
-def _spacing(speed: Lanes) -> Lanes:
+def _spacing(speed: Vec) -> Vec:
     """Return the metres between waypoints. A fast car must see further."""
-    return lanes.clip(speed * f32(0.16), f32(2), f32(4))
+    return simd.clip(speed * f32(0.16), f32(2), f32(4))
 
 
 @stage(inline=False)
@@ -47,7 +47,7 @@ def follow_log(model: Model, state: State, world: int, slot: int, frame: int) ->
     entry = find_entry(model, scene, frame, index)
     pose = record(model.log_poses, entry)
     body = logged_body(model, model.first_object[scene] + index, entry)
-    speed = lanes.maximum(turn_into(pose, body[2], body[3])[0], f32(0))
+    speed = simd.maximum(turn_into(pose, body[2], body[3])[0], f32(0))
     paths.begin(state, slot, pose, logged_level(model, entry), speed)
     state.traffic_sizes[slot, 0] = body[0]
     state.traffic_sizes[slot, 1] = body[1]
@@ -57,13 +57,13 @@ def follow_log(model: Model, state: State, world: int, slot: int, frame: int) ->
     for later in range(frame, model.last_frame[scene]):
         entry = find_entry(model, scene, later, index)
         if entry >= 0:
-            fastest = lanes.maximum(fastest, _logged_speed(model, entry))
+            fastest = simd.maximum(fastest, _logged_speed(model, entry))
     state.cruising_speeds[slot] = fastest
     extend(model, state, world, slot)
 
 
 @stage
-def follow_lane(model: Model, state: State, world: int, slot: int, lane: int, along: Lanes) -> None:
+def follow_lane(model: Model, state: State, world: int, slot: int, lane: int, along: Vec) -> None:
     """Put a car at rest on a lane, and lay its path from there."""
     pose, level = routes.pose_on(model, state.scene[world], lane, along)
     paths.begin(state, slot, pose, level, f32(0))
@@ -84,7 +84,7 @@ def extend(model: Model, state: State, world: int, slot: int) -> None:
 
 
 @stage
-def _logged_speed(model: Model, entry: int) -> Lanes:
+def _logged_speed(model: Model, entry: int) -> Vec:
     return magnitude(model.log_velocities[entry, 0], model.log_velocities[entry, 1])
 
 
@@ -104,7 +104,7 @@ def _extend_along_log(model: Model, state: State, world: int, slot: int) -> bool
 
 
 @stage
-def _go_toward(model: Model, state: State, world: int, slot: int, entry: int, least: Lanes) -> bool:
+def _go_toward(model: Model, state: State, world: int, slot: int, entry: int, least: Vec) -> bool:
     last = paths.last_index(state, slot)
     speed = state.cruising_speeds[slot]
     start = paths.waypoint(state, slot, last)
@@ -114,7 +114,7 @@ def _go_toward(model: Model, state: State, world: int, slot: int, entry: int, le
     distance = magnitude(to_x, to_y)
     if distance < least or turn_into(start, to_x, to_y)[0] < _AHEAD * distance:
         return False
-    share = lanes.minimum(_spacing(speed) / distance, f32(1))
+    share = simd.minimum(_spacing(speed) / distance, f32(1))
     level += share * (logged_level(model, entry) - level)
     point = start[0] + share * to_x, start[1] + share * to_y, level
     paths.append(model, state, world, slot, point, speed, False)
@@ -158,10 +158,10 @@ def _join(model: Model, state: State, scene: int, slot: int, lane: int) -> None:
 
 
 @stage
-def _speed_limit(model: Model, state: State, scene: int, slot: int, lane: int) -> Lanes:
+def _speed_limit(model: Model, state: State, scene: int, slot: int, lane: int) -> Vec:
     """Where the map has no limit, a car that was logged on a fast road keeps its pace."""
     limit = model.traits[model.first_segment[scene] + lane, 2]
-    return limit if limit > 0 else lanes.maximum(model.idm_speed, state.cruising_speeds[slot])
+    return limit if limit > 0 else simd.maximum(model.idm_speed, state.cruising_speeds[slot])
 
 
 @stage
@@ -179,7 +179,7 @@ def _extend_along_lanes(model: Model, state: State, world: int, slot: int) -> No
     offsets = state.path_offsets
     at = model.first_lane[scene] + before
     offset = magnitude(offsets[slot, 0], offsets[slot, 1])
-    kept = lanes.maximum(f32(1) - _JOINING * spacing / (offset + f32(1e-6)), f32(0))
+    kept = simd.maximum(f32(1) - _JOINING * spacing / (offset + f32(1e-6)), f32(0))
     offsets[slot, 0], offsets[slot, 1] = offsets[slot, 0] * kept, offsets[slot, 1] * kept
     (x, y, _, _), level = routes.pose_on(model, scene, lane, along)
     forks = lane != before and model.link_ranges[at, 1] - model.link_ranges[at, 0] > 1

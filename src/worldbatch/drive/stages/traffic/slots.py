@@ -2,14 +2,14 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
 from worldbatch.core.episodes import LIVE, rows_of
-from worldbatch.core.lanes import Lanes, Records
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import record
 from worldbatch.drive.stages.bodies import first_body, put_body
 from worldbatch.drive.stages.logs import frame_of
 from worldbatch.drive.tables import AWAY, DRIVING, GONE, LEVEL_GAP, UNUSED, VEHICLE, Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.stage import stage
 
 
 @stage
@@ -41,19 +41,19 @@ def is_vehicle(model: Model, state: State, world: int, slot: int) -> bool:
 
 
 @stage
-def level_gap(model: Model, state: State, world: int) -> Lanes:
+def level_gap(model: Model, state: State, world: int) -> Vec:
     """Return the difference in level from which two things pass each other."""
     return LEVEL_GAP if model.is_layered[state.scene[world]] else f32(1e30)
 
 
 @stage
-def unscaled(model: Model, size: Lanes) -> Lanes:
+def unscaled(model: Model, size: Vec) -> Vec:
     """Undo a `collision_scale` below 1, so that queues are as long as real ones."""
-    return size / lanes.minimum(model.collision_scale, f32(1))
+    return size / simd.minimum(model.collision_scale, f32(1))
 
 
 @stage
-def nose_of(model: Model, state: State, slot: int) -> Lanes:
+def nose_of(model: Model, state: State, slot: int) -> Vec:
     return unscaled(model, state.traffic_sizes[slot, 0])
 
 

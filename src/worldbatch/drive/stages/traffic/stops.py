@@ -2,9 +2,6 @@
 
 from numpy import float32 as f32
 
-from worldbatch.core import lanes
-from worldbatch.core.lanes import Lanes
-from worldbatch.core.stage import stage
 from worldbatch.drive.geometry import record, seen_from
 from worldbatch.drive.signals import AMBER, RED
 from worldbatch.drive.stages.signals import colour_of, is_stop_sign
@@ -12,6 +9,9 @@ from worldbatch.drive.stages.traffic.leaders import FIRM_BRAKING, stopping_dista
 from worldbatch.drive.stages.traffic.paths import FORK, NO_MARK, SERVED, distance_to, waypoint
 from worldbatch.drive.stages.traffic.slots import nose_of
 from worldbatch.drive.tables import FAR, MARK, SPAN, Model, State
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
 
 HARDEST_BRAKING = f32(8)  # m/s²
 JUNCTION_LENGTH = f32(25)  # metres after its mouth in which a car should not come to rest
@@ -21,14 +21,14 @@ _AT_THE_LINE = f32(3)
 
 
 @stage
-def _distance_to_line(model: Model, state: State, scene: int, slot: int, index: int) -> Lanes:
+def _distance_to_line(model: Model, state: State, scene: int, slot: int, index: int) -> Vec:
     at = model.first_signal[scene] + int(state.paths[slot, MARK, index])
     beyond, _, facing, _ = seen_from(record(model.signal_poses, at), waypoint(state, slot, index))
     return distance_to(state, slot, index) - beyond / facing
 
 
 @stage
-def gap_to_stop(model: Model, state: State, world: int, slot: int) -> Lanes:
+def gap_to_stop(model: Model, state: State, world: int, slot: int) -> Vec:
     """Return the gap to the first line at which a car must stop, or FAR. Note a halt at a sign."""
     scene = state.scene[world]
     speed = state.traffic_speeds[slot]
@@ -50,7 +50,7 @@ def gap_to_stop(model: Model, state: State, world: int, slot: int) -> Lanes:
 
 
 @stage
-def gap_to_mouth(model: Model, state: State, world: int, slot: int, gap: Lanes) -> Lanes:
+def gap_to_mouth(model: Model, state: State, world: int, slot: int, gap: Vec) -> Vec:
     """Return the gap to the mouth of the junction in which `gap` ends, or FAR.
 
     A mouth is a stop line, or failing that the last fork, before which the car can still stop.
@@ -67,7 +67,7 @@ def gap_to_mouth(model: Model, state: State, world: int, slot: int, gap: Lanes) 
         elif mark == FORK:
             distance -= state.paths[slot, SPAN, index]
         mouth = distance - nose_of(model, state, slot)
-        if lanes.maximum(least, gap - JUNCTION_LENGTH) <= mouth <= gap:
+        if simd.maximum(least, gap - JUNCTION_LENGTH) <= mouth <= gap:
             found = mouth
             if mark != FORK:
                 break

@@ -7,8 +7,6 @@ from typing import Any
 
 import chardet
 
-from worldbatch.core.errors import InputError
-from worldbatch.core.paths import expanded
 from worldbatch.pack.orders.formats.bed_bpp import read_bed_bpp
 from worldbatch.pack.orders.formats.delimited import read_csv
 from worldbatch.pack.orders.formats.sheet import ReadOptions
@@ -16,6 +14,8 @@ from worldbatch.pack.orders.formats.spreadsheet import read_sheets
 from worldbatch.pack.orders.formats.thpack import is_thpack, read_thpack
 from worldbatch.pack.orders.formats.workbook import XLS, XLSX, read_workbook
 from worldbatch.pack.orders.order import Order
+from worldbatch.util.errors import InputError
+from worldbatch.util.files import expanded
 
 LARGEST_FILE = 200 * 10**6  # bytes
 

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator
 
-from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.formats import headers, words
 from worldbatch.pack.orders.formats.column_map import flag_for
 from worldbatch.pack.orders.formats.headers import SIDES, Column
@@ -12,6 +11,7 @@ from worldbatch.pack.orders.formats.sheet import NoValue
 from worldbatch.pack.orders.formats.table import Table
 from worldbatch.pack.orders.order import MOST_BOXES
 from worldbatch.pack.orders.units import split_size, unit_named
+from worldbatch.util.errors import InputError
 
 _AMOUNT = re.compile(r"['+]?\d[\d.,'/ ]*([^\W\d_]{1,8}\.?|\")?")
 _DATE = re.compile(r"\d{1,4}([./])\d{1,2}\1\d{2,4}")

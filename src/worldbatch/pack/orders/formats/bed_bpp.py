@@ -4,9 +4,9 @@ from typing import Annotated
 
 import msgspec
 
-from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.order import Order, Tally
 from worldbatch.pack.orders.rules import THIS_SIDE_UP, Box, Rules
+from worldbatch.util.errors import InputError
 
 MOST_MEMBERS = 6 * 10**6  # of all objects together; a box has eight
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from worldbatch.core.errors import InputError, unknown
 from worldbatch.pack.orders.formats.headers import MEANINGS, UNITS, Choice, folded
 from worldbatch.pack.orders.units import unit_named
+from worldbatch.util.errors import InputError, unknown
 
 _OTHERS = "*"
 

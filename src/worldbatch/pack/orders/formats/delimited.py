@@ -6,8 +6,8 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.formats.sheet import Sheet, filled_rows
+from worldbatch.util.errors import InputError
 
 LONGEST_TEXT = 20 * 10**6  # characters
 

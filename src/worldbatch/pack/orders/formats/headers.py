@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.units import LENGTHS, WEIGHTS, unit_named
+from worldbatch.util.errors import InputError
 
 SIDES = ("length", "width", "height")
 MEANINGS = (

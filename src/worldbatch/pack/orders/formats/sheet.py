@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.formats.column_map import ColumnMap
+from worldbatch.util.errors import InputError
 
 # empty ones aside
 MOST_ROWS = 100_000

@@ -5,8 +5,6 @@ import itertools
 import logging
 from collections.abc import Iterator, Mapping
 
-from worldbatch.core.errors import InputError, unknown
-from worldbatch.core.text import printable
 from worldbatch.pack.orders.formats import ambiguity
 from worldbatch.pack.orders.formats.column_map import flag_for
 from worldbatch.pack.orders.formats.headers import SIDES
@@ -15,6 +13,8 @@ from worldbatch.pack.orders.formats.table import HEADER_ROWS, NoHeaderError, Tab
 from worldbatch.pack.orders.order import Order, Tally
 from worldbatch.pack.orders.rules import ANY_SIDE_UP, THIS_SIDE_UP, Box
 from worldbatch.pack.orders.units import Amount
+from worldbatch.util.errors import InputError, unknown
+from worldbatch.util.text import printable
 
 logger = logging.getLogger("worldbatch")
 

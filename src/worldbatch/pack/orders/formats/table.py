@@ -5,12 +5,12 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
-from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.formats import headers, words
 from worldbatch.pack.orders.formats.column_map import ColumnMap
 from worldbatch.pack.orders.formats.headers import SIDES, UNITS, Column
 from worldbatch.pack.orders.formats.sheet import Cell, NoValue, ReadOptions, Rows, Sheet, text_of
 from worldbatch.pack.orders.units import Amount, decimal_mark, parse_amount, split_size, unit_named
+from worldbatch.util.errors import InputError
 
 HEADER_ROWS = 50  # among which the header is looked for
 

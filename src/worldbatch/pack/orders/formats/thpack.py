@@ -2,9 +2,9 @@
 
 import re
 
-from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.order import Order, Tally
 from worldbatch.pack.orders.rules import Box, Rules, checked_size
+from worldbatch.util.errors import InputError
 
 LONGEST_TEXT = 10**7  # characters
 

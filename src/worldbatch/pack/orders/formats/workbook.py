@@ -13,8 +13,8 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.xml.functions import fromstring
 
-from worldbatch.core.errors import InputError
 from worldbatch.pack.orders.formats.sheet import MOST_COLUMNS, NoValue, Rows, Sheet, filled_rows
+from worldbatch.util.errors import InputError
 
 logger = logging.getLogger("worldbatch")
 

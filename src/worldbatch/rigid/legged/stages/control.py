@@ -1,7 +1,7 @@
 """From actions to the servos' targets, and the pushes."""
 
 from worldbatch.core import random
-from worldbatch.core.stage import stage
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.legged.tables import Model, State
 
 

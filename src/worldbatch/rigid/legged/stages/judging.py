@@ -4,8 +4,8 @@ import math
 
 from numpy import float32 as f32
 
-from worldbatch.core.maths import PI, TWO_PI, cos_sin
-from worldbatch.core.stage import stage
+from worldbatch.jit.stage import stage
+from worldbatch.jit.trig import PI, TWO_PI, cos_sin
 from worldbatch.rigid.algebra import HALF, ONE, ZERO
 from worldbatch.rigid.legged.stages.starts import draw_command, stand_at_home
 from worldbatch.rigid.legged.tables import Model, State

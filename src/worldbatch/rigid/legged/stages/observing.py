@@ -6,7 +6,7 @@ import numpy as np
 
 from worldbatch.core import random
 from worldbatch.core.layout import Feature, Part
-from worldbatch.core.stage import stage
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import ONE, ZERO
 from worldbatch.rigid.legged.options import LeggedOptions
 from worldbatch.rigid.legged.stages.judging import clock, is_moving, is_touching

@@ -4,7 +4,7 @@ import math
 
 from numpy import float32 as f32
 
-from worldbatch.core.stage import stage
+from worldbatch.jit.stage import stage
 from worldbatch.rigid.algebra import HALF, ONE, TWO, ZERO
 from worldbatch.rigid.legged.stages.judging import is_touching
 from worldbatch.rigid.legged.tables import Model, State

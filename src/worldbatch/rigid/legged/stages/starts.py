@@ -3,8 +3,8 @@
 from numpy import float32 as f32
 
 from worldbatch.core import random
-from worldbatch.core.maths import PI, cos_sin
-from worldbatch.core.stage import stage
+from worldbatch.jit.stage import stage
+from worldbatch.jit.trig import PI, cos_sin
 from worldbatch.rigid.algebra import ALONG_Z, HUGE, ONE, ZERO, Quat, about_axis
 from worldbatch.rigid.legged.stages.sensing import ground_height
 from worldbatch.rigid.legged.tables import Model, State

@@ -1,0 +1,83 @@
+"""Blocks: SIMD across worlds in a structure of arrays (SoA), for stages written for one world.
+
+A block's stage is `f(model, data)`. `data.qpos[i]` is that number in each world of the block, as
+lanes: as many worlds as a vector has lanes on the CPU, and one on CUDA. Where worlds part ways,
+`single(data, lane)` gives the same fields for one of them, as plain numbers.
+
+```python
+class Data(Table):
+    position: BlockArray[Vec3] = world_array("bodies")
+    force: BlockArray[Vec3] = thread_scratch("bodies")
+```
+
+Indices do not wrap around. This module is how plain Python runs such stages, and
+`jit.lower_tables` compiles them.
+"""
+
+from typing import Any, cast
+
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import BlockArray, Field, Table, TableT, Values, padded
+
+
+def world_array(*dims: str | int, scratch: bool = False) -> Any:
+    """Declare an array that each world has. Outside a block it is `[worlds, *dims]`, strided."""
+    return Field("", ("worlds", *dims), scratch, "columns")
+
+
+def thread_scratch(*dims: str | int, shared: bool = False) -> Any:
+    """Declare scratch that belongs to a thread.
+
+    As a `BlockArray` it lasts while the thread takes a block through a step. Each world of the
+    block has its own, unless it is `shared`, when it holds plain numbers.
+
+    As a plain array it serves a row's stage for one call, and its first index is `scratch_slot`.
+    """
+    return Field("", dims, True, "shared" if shared else "lanes")
+
+
+@stage
+def scratch_slot(row: int) -> int:
+    """Return a row's first index into plain `thread_scratch`.
+
+    On CUDA each row has a thread. On the CPU this compiles to 0, since each thread's pointer table
+    leads to its own entry.
+    """
+    return row
+
+
+def sizes(worlds: int, threads: int, width: int | None, rows: int | None = None) -> Values:
+    """Return the sizes of world arrays and thread scratch. With no `width`, those for a GPU."""
+    if width is None:
+        each = {"lanes": padded(worlds), "shared": padded(worlds)}
+        return {"worlds": worlds, "threads": 1, "scratch_slots": rows or worlds, **each}
+    each = {"lanes": width, "shared": 1}
+    return {"worlds": worlds, "threads": threads, "scratch_slots": threads, **each}
+
+
+def single(data: TableT, lane: int) -> TableT:
+    """Return the fields of one world of a block."""
+    return data
+
+
+def world_of(data: Table) -> Vec:
+    """Return the index of each world. The last block may reach past the batch."""
+    return cast(_View, data).world_index
+
+
+class _View:
+    def __init__(self, table: Table, world: int) -> None:
+        self.world_index = world
+        for name, field in table.fields.items():
+            value = getattr(table, name)
+            if field.storage == "columns":
+                value = value[world, ...]
+            elif field.storage != "plain":
+                value = value[0, ..., world]
+            setattr(self, name, BlockArray(value, field.record) if field.dims else value)
+
+
+def view(table: TableT, world: int = 0) -> TableT:
+    """Return a table, allocated with a thread for each world, as a block's stage sees it."""
+    return cast(TableT, _View(table, world))

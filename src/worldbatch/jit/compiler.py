@@ -1,0 +1,122 @@
+"""Turns launches, and functions that Python calls, into cached machine code."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import types
+from numba.core.caching import NullCache
+from numba.core.compiler_lock import global_compiler_lock
+
+from worldbatch.jit import lower_simd  # noqa: F401  (gives `jit.simd` its vector form)
+from worldbatch.jit.cache import KernelCache
+from worldbatch.jit.fingerprint import Fingerprint
+from worldbatch.jit.guards import explain
+from worldbatch.jit.lower_tables import Reach, TableType, opener, table_types, viewer
+from worldbatch.jit.numba_internals import set_cache, whole_kernels
+from worldbatch.jit.stage import ARITHMETIC, Launch, always
+from worldbatch.jit.tables import Table
+from worldbatch.util.errors import InputError
+
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+# A kernel takes the address of a pair of pointer tables, and a range of worlds.
+KERNEL_ARGUMENTS = (types.int64, types.int64, types.int64)
+
+_kernels: dict[str, Any] = {}  # by fingerprint
+# Stages are the package's own or frozen, so they cannot change and need no second fingerprint.
+_addresses: dict[tuple[Launch, type[Table], type[Table]], int] = {}
+
+if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a compiling thread
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+def host_kernel(function: FunctionT) -> FunctionT:
+    """Compile a function that Python calls with arrays and numbers. It may call stages."""
+    return cast(FunctionT, _dispatcher(function, function.__name__, lambda: Fingerprint(function)))
+
+
+def _dispatcher(
+    function: Callable[..., Any], name: str, fingerprint: Callable[[], Fingerprint], **options: Any
+) -> Any:
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **ARITHMETIC, **options)(function)
+    set_cache(dispatcher, KernelCache(name, fingerprint))
+    return dispatcher
+
+
+def kernel_address(launch: Launch, model: type[Table], state: type[Table]) -> int:
+    """Return the address of the launch's machine code, which lives as long as the process."""
+    model, state = launch.tables or (model, state)
+    if (launch, model, state) in _addresses:
+        return _addresses[launch, model, state]
+    model_type, state_type = table_types(model, state)
+    records = tuple(field.record for field in (model.fields | state.fields).values())
+    fingerprint = Fingerprint(
+        launch.stage, launch.when, launch.over, model_type.name, state_type.name, records
+    )
+    with global_compiler_lock:
+        if str(fingerprint) not in _kernels:
+            loop = _loop(launch, model_type, state_type)
+            _kernels[str(fingerprint)] = _compile(loop, launch.name, fingerprint)
+        kernel = _kernels[str(fingerprint)]
+        address = int(kernel.library.get_pointer_to_function(kernel.fndesc.llvm_func_name))
+    _addresses[launch, model, state] = address
+    return address
+
+
+def _loop(launch: Launch, model_type: TableType, state_type: TableType) -> Callable[..., None]:
+    stage = launch.stage
+    when = launch.when or always
+    over_rows = launch.over == "rows"
+    open_model = opener(model_type)
+    open_state = opener(state_type)
+
+    def loop(tables: int, first: int, last: int) -> None:
+        model = open_model(tables, 0)
+        state = open_state(tables, 1)
+        if over_rows:
+            first = model.first_row[first]
+            last = model.first_row[last]
+        # An index known not to be negative needs no code to wrap it around.
+        for index in range(max(first, 0), last):
+            if when(model, state, index):
+                stage(model, state, index)
+
+    view_model = viewer(model_type, Reach.LANE)
+    view_state = viewer(state_type, Reach.BLOCK)
+
+    def block(tables: int, first: int, last: int) -> None:
+        stage(view_model(open_model(tables, 0), 0), view_state(open_state(tables, 1), first))
+
+    return block if launch.over == "blocks" else loop
+
+
+def _compile(loop: Callable[..., None], name: str, fingerprint: Fingerprint) -> Any:
+    # Symbols are named after the function, and kernels of different processes meet in one.
+    loop.__qualname__ = f"loop_{fingerprint}"
+    dispatcher = _dispatcher(loop, name, lambda: fingerprint, _nrt=False)
+    # `print` needs Python objects, which the cache does not keep.
+    if any(each.__globals__.get("print") for each in fingerprint.users_functions):
+        set_cache(dispatcher, NullCache())
+    with compiling(name, fingerprint), whole_kernels():
+        dispatcher.compile(KERNEL_ARGUMENTS)
+    return dispatcher.overloads[KERNEL_ARGUMENTS]
+
+
+@contextlib.contextmanager
+def compiling(name: str, fingerprint: Fingerprint) -> Iterator[None]:
+    """Turn the failure of a kernel that holds a user's stage into one line."""
+    try:
+        yield
+    except Exception as error:
+        if not fingerprint.users_functions:
+            raise
+        code = fingerprint.users_functions[0].__code__
+        cause = explain(error, code.co_filename, code.co_firstlineno)
+        raise InputError(f"{name} does not compile: {cause}") from None

@@ -1,0 +1,1 @@
+"""Runs compiled programs on tables in memory, on CPU threads or on CUDA."""

@@ -1,0 +1,99 @@
+"""Runs programs on CPU threads."""
+
+import itertools
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldbatch.jit.atomics import Words
+from worldbatch.jit.compiler import kernel_address
+from worldbatch.jit.fingerprint import Fingerprint
+from worldbatch.jit.guards import line_of
+from worldbatch.jit.lower_simd import WIDTH
+from worldbatch.jit.lower_tables import pointer_table
+from worldbatch.jit.tables import Ints, Table
+from worldbatch.runtime.runner import Programs
+from worldbatch.runtime.thread_pool import KernelError, ThreadPool
+from worldbatch.util.errors import InputError
+
+_CHUNKS_PER_THREAD = 16  # enough to even out unequal worlds
+_MOST_ROWS_IN_CHUNK = 128  # so that a chunk stays in the cache from one kernel to the next
+
+
+class CpuRunner:
+    """Takes each chunk of worlds through a whole program, on the host's own arrays.
+
+    Where launches are over blocks a chunk is one block, for which the thread's scratch holds good
+    from one launch to the next.
+    """
+
+    def __init__(
+        self,
+        model: Table,
+        state: Table,
+        programs: Programs,
+        threads: int,
+        later: Collection[str] = (),
+    ) -> None:
+        """Compile the programs, but for those in `later`, which wait for their first run."""
+        self._programs = programs
+        self._types = (type(model), type(state))
+        self._kernels = {name: self._compile(name) for name in programs if name not in later}
+        pointer_tables = [
+            (pointer_table(model), pointer_table(state, thread)) for thread in range(threads)
+        ]
+        pointers = np.array(
+            [[each.ctypes.data for each in pair] for pair in pointer_tables], np.int64
+        )
+        # Kernels hold these by address only.
+        self._kept = model.arrays(), state.arrays(), pointer_tables, pointers
+        longest = max(map(len, programs.values()))
+        if any(launch.over == "blocks" for launch in itertools.chain(*programs.values())):
+            worlds = state.count_worlds()
+            chunks = np.append(np.arange(0, worlds, WIDTH), worlds).astype(np.int64)
+        else:
+            chunks = _chunks(model.arrays()["first_row"], threads)
+        self._pool = ThreadPool([pair.ctypes.data for pair in pointers], chunks, longest)
+
+    def _compile(self, program: str) -> Words:
+        addresses = [kernel_address(launch, *self._types) for launch in self._programs[program]]
+        return np.array(addresses, np.int64)
+
+    def run(self, program: str, repeats: int = 1) -> None:
+        if program not in self._kernels:
+            self._kernels[program] = self._compile(program)
+        try:
+            self._pool.run(self._kernels[program], repeats)
+        except KernelError as error:
+            launch = self._programs[program][error.index]
+            cause = error.__cause__
+            what = f"{launch.name} raised {type(cause).__name__}: {cause}"
+            functions = Fingerprint(launch.stage, launch.when).users_functions
+            if line := line_of(error.status, functions):
+                raise InputError(f"{what} ({line})") from None
+            raise RuntimeError(f"a fault in worldbatch: {what}") from cause
+
+    def upload(self, names: Iterable[str]) -> None:
+        pass
+
+    def upload_model(self, parts: Iterable[tuple[str, slice]]) -> None:
+        pass
+
+    def download(self, names: Iterable[str]) -> None:
+        pass
+
+    def live(self, name: str, view: NDArray[Any]) -> NDArray[Any]:
+        return view
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+def _chunks(first_row: Ints, threads: int) -> Words:
+    """Return the bounds of runs of worlds that hold about equally many rows."""
+    rows = int(first_row[-1])
+    size = min(max(rows // (threads * _CHUNKS_PER_THREAD), 1), _MOST_ROWS_IN_CHUNK)
+    bounds = np.searchsorted(first_row, np.append(np.arange(0, rows, size), rows))
+    return np.unique(bounds).astype(np.int64)

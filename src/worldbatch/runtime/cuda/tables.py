@@ -1,0 +1,81 @@
+"""Tables in a GPU's memory."""
+
+import ctypes
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numba import config
+from numpy.typing import NDArray
+
+from worldbatch.jit import blocks
+from worldbatch.jit.lower_tables import Reach, TableType, pointer_table, table_at, viewer
+from worldbatch.jit.tables import Table
+from worldbatch.runtime.cuda.arrays import DeviceArray, allocate_like, to_device
+from worldbatch.runtime.cuda.device import Device
+
+# The simulator runs plain Python, which needs the table itself behind a pointer table's address.
+_by_address: weakref.WeakValueDictionary[int, Table] = weakref.WeakValueDictionary()
+
+
+def opener(kind: TableType) -> Callable[[int], Any]:
+    """Return what gives a kernel the table whose pointer table is at an address."""
+    return _by_address.__getitem__ if config.ENABLE_CUDASIM else table_at(kind)
+
+
+def world_viewer(kind: TableType) -> Callable[[Any, int], Any]:
+    return blocks.view if config.ENABLE_CUDASIM else viewer(kind, Reach.GRID)
+
+
+def _on_host(simulated: DeviceArray) -> NDArray[Any]:
+    content = (ctypes.c_char * simulated.nbytes).from_address(simulated.address)
+    return np.ndarray(simulated.shape, simulated.dtype, memoryview(content))
+
+
+class DeviceTable:
+    """A copy of a table. In a state, the arrays that `Field.interleaves` have their rows last.
+
+    Attributes:
+        address: That of the pointer table, which kernels take.
+        stored: Each array as it lies in the GPU's memory.
+    """
+
+    def __init__(self, device: Device, host: Table, interleaved: bool) -> None:
+        self.host = host
+        self._device = device
+        transposed = {
+            name for name, field in host.fields.items() if interleaved and field.interleaves
+        }
+        self._mirrors = {
+            name: np.moveaxis(stored, 0, -1) if name in transposed else stored
+            for name, stored in host.storage.items()
+        }
+        self.stored = allocate_like(device, self._mirrors)
+        addresses = {name: each.address for name, each in self.stored.items()}
+        self._pointers = to_device(device, pointer_table(host, addresses=addresses))
+        self.address = self._pointers.address
+        self.upload(name for name, stored in host.storage.items() if stored.any())
+        if config.ENABLE_CUDASIM:
+            views = {name: _on_host(each) for name, each in self.stored.items()}
+            views |= {name: np.moveaxis(views[name], -1, 0) for name in transposed}
+            self._simulated = _by_address[self.address] = host.over(views)
+
+    def counterpart(self, name: str, view: NDArray[Any]) -> DeviceArray:
+        """Return the GPU's entries for a view of the host's array, which is not interleaved."""
+        offset = view.ctypes.data - self._mirrors[name].ctypes.data if view.size else 0
+        whole = self.stored[name]
+        return replace(
+            whole, shape=view.shape, strides=view.strides, address=whole.address + offset
+        )
+
+    def upload(self, names: Iterable[str], part: slice = slice(0, None)) -> None:
+        for name in names:
+            if (content := self._mirrors[name][part]).size:
+                target = self.stored[name]
+                self._device.write(target.address + part.start * target.strides[0], content)
+
+    def download(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._mirrors[name][...] = self.stored[name]

@@ -1,0 +1,1 @@
+"""Errors, files, text and argument checks, which know nothing of simulation."""
