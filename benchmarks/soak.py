@@ -18,7 +18,7 @@ import worldbatch as wb
 from benchmarks.figure import in_fresh_process
 from worldbatch.evaluate import RandomPolicy
 from worldbatch.learn import checkpoint
-from worldbatch.learn.folder import LOG
+from worldbatch.learn.run_log import LOG
 
 CYCLES = 1000
 KILLS = 20

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.figure import Figure, Inputs
-from worldbatch.cli.filming import filming
+from worldbatch.cli.recording import recording
 from worldbatch.drive import DriveEnv, DriveOptions, Scene
 from worldbatch.evaluate import RandomPolicy
 
@@ -36,7 +36,7 @@ def seconds_to_film(scene: Scene, video: str | None = None, html: str | None = N
         (obs, info) = env.reset()
         env.render()
         start = time.perf_counter()
-        with filming(video, html) as clip:
+        with recording(video, html) as clip:
             assert clip is not None
             for _ in range(FRAMES):
                 clip.record(env, 0)

@@ -10,8 +10,8 @@ from gymnasium.vector import VectorEnv
 
 from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
-from worldbatch.learn import memory
-from worldbatch.learn.config import as_layer, layered
+from worldbatch.learn import memory, require_torch
+from worldbatch.learn.config import as_layer, merge_layers
 from worldbatch.runtime.memory import MemoryPlan
 from worldbatch.util.errors import InputError, require
 from worldbatch.util.files import expanded
@@ -52,7 +52,7 @@ def plan(task: str, *, train: bool = False, **options: Any) -> MemoryPlan:
     found = registry.task(task)
     if not train:
         return found.env.plan(**options)
-    config, options = layered(found.training, as_layer(options, found.env.options_type))
+    config, options = merge_layers(found.training, as_layer(options, found.env.options_type))
     return memory.plan(found.env, config.env_options(options), config)
 
 
@@ -75,22 +75,22 @@ def train(
         env: Any Gymnasium `VectorEnv`, or a task's name, which brings its tuned env options too.
         out: The folder for checkpoints and logs.
         config: A TOML file of settings.
-        resume: Go on with the run in `out`. With "auto", start one if there is none.
-        init_from: Start from this checkpoint's weights, or with "shipped" from the task's own.
-        network: A module that maps standardised rows to `(logits or means, values)`.
+        resume: Resume the run in `out`. With "auto", start one if there is none.
+        init_from: Fine-tune this checkpoint, or with "shipped" the task's own policy.
+        network: A module that maps normalised rows to `(logits or means, values)`.
         extra_loss: Maps a `learn.ppo.Minibatch` to a number that is added to the loss.
-        callback: Gets each line of the log. By returning False it ends the run.
+        callback: Gets each record of the log. By returning False it ends the run.
         quiet: Show no progress.
         **settings: Fields of `TrainConfig` and, with a task's name, options of its env.
     """
     if not isinstance(out, str | os.PathLike):
         raise InputError(f"out must be the path of a folder, not {out!r}")
-    for module in "torch", "safetensors", "tensorboard", "PIL":
-        require(module, "train")
-    from worldbatch.learn import run
-    from worldbatch.learn.request import Request
+    require_torch()
+    require("tensorboard", "train")
+    from worldbatch.learn import trainer
+    from worldbatch.learn.train_args import TrainArgs
 
-    request = Request(
+    args = TrainArgs(
         env=env,
         out=expanded(out),
         settings=settings,
@@ -102,7 +102,7 @@ def train(
         callback=callback,
         quiet=quiet,
     )
-    return run.train(request)
+    return trainer.train(args)
 
 
 def load_policy(
@@ -116,8 +116,7 @@ def load_policy(
     It may also be a file of weights from GPUDrive or PufferDrive, whose preset it then brings.
     A policy that was trained with a module of your own needs a `network` like it, to load into.
     """
-    for module in "torch", "safetensors":
-        require(module, "train")
+    require_torch()
     from worldbatch.learn import checkpoint, policy
 
     path = expanded(source) if isinstance(source, str | os.PathLike) else Path()

@@ -10,7 +10,7 @@ import pytest
 import worldbatch as wb
 from docs.generate import ROOT
 from tests.adapters.scene_folders import folder_of, street
-from worldbatch.cli import COMMANDS, bench_rigid, evaluation_drive, imitation, train
+from worldbatch.cli import COMMANDS, bench, evaluation_drive, imitation, train
 from worldbatch.core import registry
 from worldbatch.rigid.simulation import Simulation, SimulationSettings
 
@@ -21,7 +21,7 @@ COMMAND_FLAGS = (
     train.TrainFlags,
     evaluation_drive.DriveEvalFlags,
     imitation.ImitationFlags,
-    bench_rigid.RigidFlags,
+    bench.RigidFlags,
 )
 # The task of each section, and the options that its names come on top of.
 TASKS = {

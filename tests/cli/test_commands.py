@@ -8,7 +8,7 @@ from PIL import Image
 import worldbatch as wb
 from tests.drive.scene_files import make_document, write_scene
 from worldbatch.cli import main
-from worldbatch.cli.eval_protocols import protocol_of
+from worldbatch.cli.evaluation import protocol_of
 from worldbatch.core import registry
 
 
@@ -96,7 +96,7 @@ def test_the_demo_films_each_family_and_ends_with_a_picture_and_a_table(tmp_path
     assert [row[0] for row in rows] == ["drive", "pack", "legged"]
     assert all(int(row[1].replace(",", "")) > 0 for row in rows)
     assert float(rows[0][4].rstrip("%")) > 90
-    assert "filming" in printed.err
+    assert "recording" in printed.err
 
 
 def test_the_demo_draws_the_users_scenes(tmp_path):

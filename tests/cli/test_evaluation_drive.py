@@ -74,7 +74,7 @@ def test_the_clip_of_a_sampled_policy_is_the_episode_that_was_scored(run, tmp_pa
         agents = env.agents()
         moments.append(agents[(agents.world == env.row_worlds[row]) & agents.present])
 
-    monkeypatch.setattr(evaluation_drive, "filming", lambda *_, **__: nullcontext(Clip(record)))
+    monkeypatch.setattr(evaluation_drive, "recording", lambda *_, **__: nullcontext(Clip(record)))
     name = scored["by_scene"][2]["name"]
     assert run(f"{command} --scene '{name}' --repeat 1 --video a.mp4") == scored
     assert moments[12].x == pytest.approx(last, abs=1e-4)
@@ -134,7 +134,10 @@ def test_policies_that_do_not_fit_one_env_are_refused(run, trained, cause):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--scene waymo/", "--scene (the scene to film, by its name or scenario id) needs --video"),
+        (
+            "--scene waymo/",
+            "--scene (the scene to record, by its name or scenario id) needs --video",
+        ),
         (
             "--scene crsh --video a.mp4 --rollouts a.csv",
             "unknown scene 'crsh'; did you mean 'crash'",
@@ -143,7 +146,7 @@ def test_policies_that_do_not_fit_one_env_are_refused(run, trained, cause):
         ("--scene crash --agent 7 --video a.mp4", "only among humans"),
         ("--agent 7 --among-humans", "needs --scene"),
         ("--observer 7", "needs --video or --html"),
-        ("--observer 8 --html a.html", "--observer 8: the filmed world's agents are 7, 9"),
+        ("--observer 8 --html a.html", "--observer 8: the recorded world's agents are 7, 9"),
         ("--repeat 1 --video a.mp4", "repeat=1: with repeats=1"),
         ("--world 1 --video a.mp4", "world=1: the evaluation has worlds 0 to 0"),
         ("--worst -1", "worst=-1"),
@@ -187,3 +190,11 @@ def test_a_users_own_function_is_scored(run, tmp_path):
     flags = "--scenes a.json --json --policy mine.py:"
     assert [run(flags + name)["goal_rate"] for name in ("coast", "circle")] == [1, 0]
     assert "did you mean 'coast'" in run(flags + "cost", status=2)
+
+
+def test_policies_beside_each_other_give_each_warning_once(run, tmp_path, caplog):
+    write_crash(tmp_path / "crash.json")
+    for _ in range(2):
+        caplog.clear()
+        run("--scenes crash.json --max-objects 1 --episode-length 2 --beside log random")
+        assert caplog.messages == ["max_objects dropped 1 objects"]

@@ -17,8 +17,9 @@ import worldbatch as wb
 from tests.drive.scene_files import make_document, make_object, write_scene
 from tests.view import chromium
 from worldbatch import view
-from worldbatch.cli import follower, main
-from worldbatch.cli.filming import filming
+from worldbatch.cli import main
+from worldbatch.cli import view as view_command
+from worldbatch.cli.recording import recording
 from worldbatch.drive import DriveEnv, drawing
 from worldbatch.drive.drawing import sight
 from worldbatch.evaluate import evaluate
@@ -62,7 +63,7 @@ def test_the_viewer_follows_the_run_past_a_damaged_checkpoint(run, monkeypatch, 
             raise KeyboardInterrupt
 
     monkeypatch.setattr(view.Viewer, "show", watch)
-    monkeypatch.setattr(follower, "LOOK_SECONDS", 0)
+    monkeypatch.setattr(view_command, "POLL_SECONDS", 0)
     flags = ["--port", "0", "--json", "--towns", "2", "--episode-length", "2"]
     assert main(["view", str(run), *flags]) == 130
     assert [note.partition("; ")[0] for note in notes] == expected
@@ -89,7 +90,7 @@ def test_the_viewer_waits_for_a_robots_run_and_outlives_its_first_checkpoint(tmp
             raise KeyboardInterrupt
 
     monkeypatch.setattr(view.Viewer, "show", watch)
-    monkeypatch.setattr(follower, "LOOK_SECONDS", 0)
+    monkeypatch.setattr(view_command, "POLL_SECONDS", 0)
     starting = threading.Timer(1, wb.train, ("legged", run), {"steps": 1, **small})
     starting.start()
     assert main(["view", str(run), "--port", "0", "--episode-length", "2"]) == 130
@@ -109,7 +110,7 @@ def test_the_viewer_waits_for_a_robots_run_and_outlives_its_first_checkpoint(tmp
     ],
 )
 def test_bad_input_gets_one_line(capsys, monkeypatch, arguments, cause):
-    monkeypatch.setattr(follower, "START_SECONDS", 0)
+    monkeypatch.setattr(view_command, "START_SECONDS", 0)
     with socket.create_server(("127.0.0.1", 0)) as holder:
         port = holder.getsockname()[1]
         assert main(["view", *arguments.format(port=port).split()]) == 2
@@ -221,7 +222,7 @@ def test_the_policy_that_training_returns_is_scored_and_filmed_alike_from_observ
 
     options = policy.env_options(episode_length=4)
     evaluate(DriveEnv, options, policy_for)
-    with filming(str(tmp_path / "a.mp4")) as clip:
+    with recording(str(tmp_path / "a.mp4")) as clip:
         evaluate(DriveEnv, options, policy_for, clip=clip)
     assert len(list(read_frames(str(tmp_path / "a.mp4")))[1:]) == 5
     np.testing.assert_array_equal(seen[:4], seen[4:])

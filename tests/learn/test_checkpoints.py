@@ -315,9 +315,15 @@ def test_tensorboard_and_the_picture_show_the_run(finished):
     events = EventAccumulator(str(finished)).Reload().Scalars("entropy")
     last = read_log(finished)[-1]
     assert (events[-1].step, events[-1].value) == (last["steps"], pytest.approx(last["entropy"]))
-    assert (0x25, 0x63, 0xEB) in dict(
-        map(reversed, Image.open(finished / "learning_curve.png").getcolors(2**24))
-    )
+    picture = Image.open(finished / "learning_curve.png").convert("RGB")
+    assert (0x25, 0x63, 0xEB) in dict(map(reversed, picture.getcolors(2**24)))
+
+
+def test_frequent_checkpoints_do_not_each_redraw_the_picture(tmp_path):
+    picture, seen = tmp_path / "learning_curve.png", []
+    settings = {"steps": 1500, "checkpoint_seconds": 0}
+    train(toys.Quiz(), tmp_path, callback=lambda _: seen.append(picture.exists()), **settings)
+    assert (seen, picture.exists()) == ([False] * 3, True)
 
 
 def test_tensorboard_forgets_what_a_killed_run_logged_after_its_last_checkpoint(run):

@@ -10,7 +10,7 @@ from tests.learn import toys
 from tests.learn.toys import train
 from worldbatch.drive import DriveOptions
 from worldbatch.learn.checkpoint import SHIPPED
-from worldbatch.learn.config import TRAIN_SETTINGS, layered, read_config
+from worldbatch.learn.config import TRAIN_SETTINGS, merge_layers, read_config
 
 
 def read(tmp_path, content):
@@ -32,7 +32,7 @@ def test_arguments_override_the_file_and_that_the_tasks_defaults(tmp_path):
 
 def test_a_file_from_notepad_is_read(tmp_path):
     layer = read(tmp_path, b"\xef\xbb\xbfhidden = [8, 4]\r\njitter = 1\r\n")
-    config, options = layered(layer)
+    config, options = merge_layers(layer)
     assert (config.hidden, options) == ((8, 4), {"jitter": 1})
 
 
@@ -101,7 +101,7 @@ def test_an_extreme_setting_trains_or_is_refused_by_name(name, tmp_path):
 @given(damaged_bytes((SHIPPED / "drive/recipe.toml").read_bytes()))
 def test_a_damaged_file_is_read_or_refused(tmp_path_factory, content):
     with contextlib.suppress(wb.InputError):
-        assert layered(read(tmp_path_factory.getbasetemp(), content))[0].batch_size > 0
+        assert merge_layers(read(tmp_path_factory.getbasetemp(), content))[0].batch_size > 0
 
 
 def test_a_file_beyond_the_limits_is_refused_in_little_memory(tmp_path):

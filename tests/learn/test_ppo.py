@@ -10,8 +10,8 @@ import worldbatch as wb
 from tests.learn import toys
 from tests.learn.toys import read_log, train
 from worldbatch.learn.distributions import Categorical, Gaussian
-from worldbatch.learn.optimiser import orthogonalised
-from worldbatch.learn.ppo import generalised_advantages
+from worldbatch.learn.optimiser import newton_schulz
+from worldbatch.learn.ppo import compute_gae
 
 
 def naive_advantage(rollout, step, row, gamma, decay):
@@ -41,7 +41,7 @@ def test_advantages_equal_a_naive_sum_at_every_index():
         active=~idle,
         ended=ended,
     )
-    advantages = generalised_advantages(rollout, 0.9, 0.8)
+    advantages = compute_gae(rollout, 0.9, 0.8)
     for step, row in np.ndindex(12, 20):
         expected = 0 if idle[step, row] else naive_advantage(rollout, step, row, 0.9, 0.8)
         assert advantages[step, row] == pytest.approx(float(expected), abs=1e-5)
@@ -176,7 +176,7 @@ def test_the_gaussian_agrees_with_torchs():
 def test_muon_keeps_a_matrixs_directions_and_evens_out_their_sizes(shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * 1e-3
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    sizes = left.T @ orthogonalised(matrix) @ right.T
+    sizes = left.T @ newton_schulz(matrix) @ right.T
     torch.testing.assert_close(sizes, sizes.diag().diag(), atol=1e-4, rtol=0)
     assert 0.6 < sizes.diag().min() < sizes.diag().max() < 1.25
 

@@ -3,7 +3,7 @@ import pytest
 import worldbatch as wb
 from worldbatch.drive import DriveEnv, DriveOptions
 from worldbatch.evaluate import evaluate
-from worldbatch.learn.config import layered, read_config
+from worldbatch.learn.config import merge_layers, read_config
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,7 @@ def rates(policy, **options):
 def test_the_shipped_policy_is_small_and_comes_from_its_recipe_on_towns_alone(policy):
     assert sum(file.stat().st_size for file in policy.path.iterdir()) < 1_000_000
     asked, saved = read_config(policy.path / "recipe.toml", DriveOptions), policy.manifest
-    assert layered(saved.config, asked) == (layered(saved.config)[0], asked["env"])
+    assert merge_layers(saved.config, asked) == (merge_layers(saved.config)[0], asked["env"])
     assert saved.progress.steps >= saved.config["steps"]
     assert (saved.env.options["scenes"], saved.env.unstored) == (None, {})
 

@@ -9,7 +9,7 @@ import pytest
 import worldbatch as wb
 from worldbatch.cli import main
 from worldbatch.evaluate import RandomPolicy, evaluate
-from worldbatch.learn.fit import options_for
+from worldbatch.learn.compatibility import options_for
 from worldbatch.pack import PackEnv
 from worldbatch.pack.planner.policy import PlannerPolicy
 

@@ -58,8 +58,8 @@ def test_a_policy_scores_in_its_env_as_it_did(stored):
 @each_checkpoint
 def test_a_run_resumes_with_all_but_its_episodes(stored, tmp_path, monkeypatch, caplog):
     def watched(trainer):
-        weights = trainer.agent.state_dict() | trainer.state()
-        seen.append(({name: each.clone() for name, each in weights.items()}, trainer.spent))
+        weights = trainer.agent.state_dict() | trainer.state_dict()
+        seen.append(({name: each.clone() for name, each in weights.items()}, trainer.fraction_done))
         return iterate(trainer)
 
     seen, iterate = [], Trainer.iterate

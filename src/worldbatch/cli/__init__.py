@@ -13,13 +13,13 @@ from worldbatch.util.release import RELEASE
 COMMANDS = {
     "demo": ("demo", "show what worldbatch does, with pictures and video"),
     "train": ("train", "train a policy on a task"),
-    "eval": ("evaluation", "score a policy on a task"),
+    "eval": ("evaluation", "evaluate a policy on a task"),
     "view": ("view", "watch a policy in the browser, while it trains too"),
     "export": ("export", "write a policy as ONNX"),
-    "bench": ("bench", "measure how fast a task steps"),
+    "bench": ("bench", "measure a task's throughput"),
     "plan": ("plan", "print the memory that a task would take"),
     "convert": ("convert", "write driving scenes into a store, which streams"),
-    "imitation": ("imitation", "export what logged drivers saw and did"),
+    "imitation": ("imitation", "export observations and expert actions, for behaviour cloning"),
     "pack": ("pack", "plan how to load an order of real boxes"),
 }
 _DISK_FULL = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)

@@ -19,7 +19,7 @@ class ConvertFlags(Settings):
     out: str | None = None
     """The store's folder. Required."""
     workers: Threads | None = None
-    """Processes. By default one for each core."""
+    """Worker processes. By default one for each core."""
     strict: bool = False
     """Stop at the first damaged record."""
     json: bool = False

@@ -15,8 +15,8 @@ import numpy as np
 from worldbatch import api, view
 from worldbatch.cli import bench, output
 from worldbatch.cli.evaluation import EvalFlags, policy_of_flags
-from worldbatch.cli.filming import filming
 from worldbatch.cli.flags import parse
+from worldbatch.cli.recording import recording
 from worldbatch.core import registry
 from worldbatch.drive import load_scenes
 from worldbatch.evaluate import Clip, evaluate, measure_speed
@@ -27,7 +27,7 @@ from worldbatch.util.files import expanded
 from worldbatch.util.settings import Settings
 from worldbatch.view.frames import Frame
 
-_MOST_SCENES = 32
+_MAX_SCENES = 32
 _PANEL = (640, 480)  # pixels
 _GAP = 8  # pixels
 _SECONDS_BETWEEN_LINES = 4
@@ -35,7 +35,7 @@ _SECONDS_BETWEEN_LINES = 4
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DemoFlags(Settings):
-    """Drive cars through towns or your own scenes, pack a bin and walk a robot. Film each."""
+    """Drive cars through towns or your own scenes, pack a bin and walk a robot. Record each."""
 
     scenes: Any = None
     """Files or folders of scenes, of which up to 32 are used."""
@@ -46,99 +46,99 @@ class DemoFlags(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
-class Act:
+class DemoTask:
     """One family's part of the demo."""
 
     task: str
     policy: str
     options: Mapping[str, Any]
-    moment: int  # the step to show in the picture, or the last one if the episode is shorter
+    picture_step: int  # the step to show in the picture, or the last one if the episode is shorter
     scores: str  # a format string, which names metrics
-    steps_a_frame: int = 1
+    steps_per_frame: int = 1
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
+class DemoResult:
     panel: Frame
     scores: str
 
 
 def run(arguments: Sequence[str]) -> None:
     flags = DemoFlags.parse(parse("worldbatch demo", arguments, DemoFlags)[0])
-    data = {} if flags.scenes is None else {"scenes": load_scenes(flags.scenes, _MOST_SCENES)}
+    data = {} if flags.scenes is None else {"scenes": load_scenes(flags.scenes, _MAX_SCENES)}
     folder = expanded(flags.out)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"--out {folder}: {error.strerror}") from error
-    acts = _acts(data)
+    demos = _demo_tasks(data)
     if flags.picture_only:
-        _side_by_side({"drawing the cars": (_photograph, data, folder / "drive.png")})
+        _run_in_processes({"drawing the cars": (_draw_cars, data, folder / "drive.png")})
         print(f"picture: {folder / 'drive.png'}")
         return
 
     # The robot's kernels take the longest to compile, so it starts first.
-    jobs = {f"filming {act.task}": (_perform, act, folder) for act in reversed(acts)}
-    outcomes: list[Outcome] = _side_by_side(jobs)[::-1]
+    jobs = {f"recording {demo.task}": (_run_demo, demo, folder) for demo in reversed(demos)}
+    results: list[DemoResult] = _run_in_processes(jobs)[::-1]
     gap = np.full((_PANEL[1], _GAP, 3), 255, np.uint8)
-    panels = [each for outcome in outcomes for each in (gap, outcome.panel)][1:]
+    panels = [each for result in results for each in (gap, result.panel)][1:]
     view.save_picture(np.hstack(panels), folder / "worlds.png")
 
-    speeds = [_speed(act.task, data if act.task == "drive" else {}) for act in acts]
+    speeds = [_speed(demo.task, data if demo.task == "drive" else {}) for demo in demos]
     print(f"\npicture: {folder / 'worlds.png'}")
-    print(f"videos:  {', '.join(str(folder / f'{act.task}.mp4') for act in acts)}\n")
+    print(f"videos:  {', '.join(str(folder / f'{demo.task}.mp4') for demo in demos)}\n")
     output.print_table(
         ("task", "steps/s", "threads", "policy", "scores"),
         [
-            (act.task, *speed, act.policy, outcome.scores)
-            for act, speed, outcome in zip(acts, speeds, outcomes, strict=True)
+            (demo.task, *speed, demo.policy, result.scores)
+            for demo, speed, result in zip(demos, speeds, results, strict=True)
         ],
     )
 
 
-def _acts(data: Mapping[str, Any]) -> list[Act]:
+def _demo_tasks(data: Mapping[str, Any]) -> list[DemoTask]:
     driving = "{goal_rate:.1%} reach their goal, {collision_rate:.1%} collide"
     packing = "{utilisation:.1%} of the bin is filled"
     walking = "{velocity_error:.2f} m/s off the command, {fall_rate:.0%} fall"
     short_walk = {"num_envs": 32, "episode_length": 250, "command_seconds": 2.5}
     return [
-        Act("drive", "shipped", {"seed": 0, **data}, 30, driving),
-        Act("pack", "planner", {"num_envs": 8, "rotation": True}, 99, packing),
-        Act("legged", "shipped", short_walk, 100, walking, steps_a_frame=2),
+        DemoTask("drive", "shipped", {"seed": 0, **data}, 30, driving),
+        DemoTask("pack", "planner", {"num_envs": 8, "rotation": True}, 99, packing),
+        DemoTask("legged", "shipped", short_walk, 100, walking, steps_per_frame=2),
     ]
 
 
-def _photograph(data: Mapping[str, Any], path: Path) -> None:
+def _draw_cars(data: Mapping[str, Any], path: Path) -> None:
     with api.make("drive", **data) as env:
         env.reset()
         view.save_picture(env.render()[0], path)
 
 
-def _perform(act: Act, folder: Path) -> Outcome:
-    task = registry.task(act.task)
+def _run_demo(demo: DemoTask, folder: Path) -> DemoResult:
+    task = registry.task(demo.task)
     pictures: list[tuple[view.Frames, int]] = []
-    policy_for, options = policy_of_flags(task, EvalFlags(policy=act.policy), dict(act.options))
-    with filming(str(folder / f"{act.task}.mp4"), every=act.steps_a_frame) as clip:
+    policy_for, options = policy_of_flags(task, EvalFlags(policy=demo.policy), dict(demo.options))
+    with recording(str(folder / f"{demo.task}.mp4"), every=demo.steps_per_frame) as clip:
 
         def record(env: Any, row: int) -> None:
             assert clip is not None
             clip.record(env, row)
-            if len(pictures) <= act.moment:
+            if len(pictures) <= demo.picture_step:
                 pictures.append((env.render(), row))
 
         means = evaluate(task.env, options, policy_for, clip=Clip(record)).means
     frames, row = pictures[-1]
-    picture = dataclasses.replace(frames.picture(row), caption=act.task)
-    return Outcome(view.draw(picture, _PANEL), act.scores.format_map(means))
+    picture = dataclasses.replace(frames.picture(row), caption=demo.task)
+    return DemoResult(view.draw(picture, _PANEL), demo.scores.format_map(means))
 
 
 def _speed(task: str, data: Mapping[str, Any]) -> tuple[str, str]:
     output.console(stderr=True).print(f"timing {task}")
-    with api.make(task, **bench.USUAL, **data) as env:
+    with api.make(task, **bench.ENV_DEFAULTS, **data) as env:
         return f"{measure_speed(env, seconds=0.5).steps_per_second:,.0f}", str(env.threads)
 
 
-def _side_by_side(jobs: Mapping[str, tuple[Any, ...]]) -> list[Any]:
+def _run_in_processes(jobs: Mapping[str, tuple[Any, ...]]) -> list[Any]:
     """Run each `(function, *arguments)` in a process, since one compiles on one core at a time."""
     workers = min(machine.usable_cores(), len(jobs))
     spawn = multiprocessing.get_context("spawn")
@@ -159,7 +159,8 @@ def _report_progress(futures: Mapping[str, Future[Any]]) -> None:
     known = set(cache_folder().glob("*.kernel"))
     while left := [name for name, future in futures.items() if not future.done()]:
         new = len(set(cache_folder().glob("*.kernel")) - known)
-        compiled = f"; kernels compiled for later runs too: {new}" * bool(new)
-        line = f"{time.monotonic() - start:3.0f} s  {', '.join(left)}{compiled}"
+        line = f"{time.monotonic() - start:3.0f} s  {', '.join(left)}"
+        if new:
+            line += f"; kernels compiled for later runs too: {new}"
         output.console(stderr=True).print(line)
         wait(futures.values(), _SECONDS_BETWEEN_LINES)

@@ -1,20 +1,19 @@
-"""`worldbatch eval`."""
+"""`worldbatch eval`: each task's evaluation protocol, the choice of a policy, and the report."""
 
 import dataclasses
 import functools
 import inspect
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, ClassVar, TypeAlias
 
 from msgspec import Meta
 
 from worldbatch import api
 from worldbatch.cli import output
-from worldbatch.cli.eval_protocols import protocol_of
-from worldbatch.cli.filming import filming
 from worldbatch.cli.flags import Given, TaskFlags, parse_task
+from worldbatch.cli.recording import recording
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.registry import Task
 from worldbatch.core.stage_files import load_stages
@@ -23,33 +22,94 @@ from worldbatch.util.errors import InputError, unknown
 from worldbatch.util.files import expanded
 from worldbatch.util.settings import Positive
 
+Values: TypeAlias = Mapping[str, Any]
 PolicyMaker: TypeAlias = Callable[[BatchEnv], Policy]
 
 # The `run` of each task that has flags and reports of its own.
 _OWN_COMMANDS = {"drive": "worldbatch.cli.evaluation_drive:run"}
 
 
+class EvalProtocol:
+    """A task's baselines, and the options that replace those of training.
+
+    This base serves a task that has no protocol of its own.
+    """
+
+    # Policies that the env plays by itself, as the options that select them.
+    built_in_policies: ClassVar[Mapping[str, Values]] = {}
+    # The "module:name" of a policy that searches, if any. It takes (env, budget, expect).
+    planner: ClassVar[str | None] = None
+    # Whether a policy acts deterministically, unless it is told otherwise.
+    deterministic: ClassVar[bool] = False
+
+    def __init__(self, task: Task) -> None:
+        self._options_type: Any = task.env.options_type
+
+    def scoring_options(self, given: Values) -> Values:
+        return dict(self._options_type.FOR_EVALUATION)
+
+    def held_out(self, trained: Values) -> Values:
+        """Return options that generate other data than a run with these options trained on."""
+        return {}
+
+
+class _Drive(EvalProtocol):
+    built_in_policies: ClassVar[Mapping[str, Values]] = {"log": {"dynamics": "log"}}
+
+    def scoring_options(self, given: Values) -> Values:
+        return dict(self._options_type.for_evaluation(given))
+
+    def held_out(self, trained: Values) -> Values:
+        if "scenes" not in trained or trained["scenes"] is not None:
+            return {}
+        usual = self._options_type
+        return {"towns": usual.towns, "seed": usual.seed + (trained["seed"] == usual.seed)}
+
+
+class _Legged(EvalProtocol):
+    deterministic = True
+
+    def held_out(self, trained: Values) -> Values:
+        return {"seed": trained["seed"] + 1}
+
+
+class _Pack(EvalProtocol):
+    planner = "worldbatch.pack.planner.policy:PlannerPolicy"
+
+
+# By name, since to import one family must not import the others.
+_PROTOCOLS = {"DriveEnv": _Drive, "LeggedEnv": _Legged, "PackEnv": _Pack}
+
+
+def protocol_of(task: Task) -> EvalProtocol:
+    """Return the protocol of the built-in env that the task's env is, or derives from."""
+    for base in task.env.__mro__:
+        if base.__module__.startswith("worldbatch.") and base.__name__ in _PROTOCOLS:
+            return _PROTOCOLS[base.__name__](task)
+    return EvalProtocol(task)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EvalFlags(TaskFlags):
-    """Score a policy. Training aids are off, and driving ignores infractions, unless asked."""
+    """Evaluate a policy. By default without domain randomisation, curricula or other aids."""
 
     policy: Annotated[str, Meta(min_length=1)] = "random"
     """A run, a checkpoint, a peer's weights, shipped, random, log (drive), planner (pack), or
     FILE.py:function, your own function(obs, info, env) that returns the actions."""
     deterministic: bool | None = None
-    """Take a trained policy's likeliest actions, and do not sample. The default for legged."""
+    """Take the mode of a trained policy's distribution, not a sample. The default for legged."""
     budget: Annotated[int, Meta(ge=0, le=10**6)] | None = None
-    """The planner's rollouts for each step."""
+    """The planner's Monte Carlo rollouts per step."""
     expect: str | None = None
-    """The generator that the planner expects. By default the env's; of a file it knows nothing."""
+    """The item generator that the planner samples from. By default the env's, if it has one."""
     repeats: Positive = 1
-    """How often to play every episode, each time with the next seed."""
+    """Rollouts of every episode, each with the next seed."""
     video: str | None = None
-    """Film one world into this .mp4, .webm or .gif file."""
+    """Record one world into this .mp4, .webm or .gif file."""
     html: str | None = None
     """Write that world as a 3D replay, in one .html file."""
     world: Annotated[int, Meta(ge=0)] = 0
-    """The world to film."""
+    """The number of the world to record."""
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -59,7 +119,7 @@ def run(arguments: Sequence[str]) -> None:
     task, (given, options) = parse_task("eval", arguments, EvalFlags)
     flags = EvalFlags.parse(given)
     policy_for, options = policy_of_flags(task, flags, options)
-    with filming(flags.video, flags.html, flags.world) as clip:
+    with recording(flags.video, flags.html, flags.world) as clip:
         report = evaluate(task.env, options, policy_for, flags.repeats, clip)
     if flags.json:
         output.print_json(summary(task, flags.policy, report))
@@ -106,7 +166,7 @@ def choose_policy(
     return policy.attach, policy.env_options(**{**scoring, **unseen, **options})
 
 
-def training_of(policy_for: PolicyMaker) -> Any:
+def manifest_of(policy_for: PolicyMaker) -> Any:
     """Return the manifest of a trained policy, given what `choose_policy` returned, or None."""
     return getattr(getattr(policy_for, "__self__", None), "manifest", None)
 
@@ -122,7 +182,7 @@ def _own_policy(file: str, name: str) -> PolicyMaker:
     return lambda env: function
 
 
-def figures(policy: str, report: Report) -> dict[str, Any]:
+def metrics_as_json(policy: str, report: Report) -> dict[str, Any]:
     return {
         "policy": policy,
         "episodes": report.episodes,
@@ -135,13 +195,13 @@ def summary(task: Task, policy: str, report: Report) -> dict[str, Any]:
     """Return what `--json` prints for every task."""
     return {
         "task": task.name,
-        **figures(policy, report),
+        **metrics_as_json(policy, report),
         "counts": report.counts,
         "settings": report.options.as_dict(),
     }
 
 
-def spell(name: str, value: float) -> str:
+def format_metric(name: str, value: float) -> str:
     return f"{value:.1%}" if name.endswith("_rate") else f"{value:.4g}"
 
 
@@ -150,7 +210,7 @@ def print_report(title: str, report: Report) -> None:
     output.print_table(
         (f"{title}, {report.episodes} episodes", "mean", "standard error"),
         [
-            (name, spell(name, mean), spell(name, errors[name]))
+            (name, format_metric(name, mean), format_metric(name, errors[name]))
             for name, mean in report.means.items()
         ],
     )

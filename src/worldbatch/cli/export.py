@@ -19,16 +19,17 @@ class ExportFlags(Settings):
 
 
 def run(arguments: Sequence[str]) -> None:
-    named = [word for word in arguments[:1] if not word.startswith("-")]
-    given = parse("worldbatch export POLICY", arguments[len(named) :], ExportFlags)[0]
-    flags = ExportFlags.parse(given)
-    if not named or not flags.out:
+    source = None
+    if arguments and not arguments[0].startswith("-"):
+        source, *arguments = arguments
+    flags = ExportFlags.parse(parse("worldbatch export POLICY", arguments, ExportFlags)[0])
+    if source is None or not flags.out:
         raise InputError("name a policy and a folder: worldbatch export POLICY --out DIR")
     require("onnxscript", "onnx")
-    policy = api.load_policy(named[0])
+    policy = api.load_policy(source)
     from worldbatch.learn.export import export
     from worldbatch.learn.policy import Policy
 
     if not isinstance(policy, Policy):
-        raise InputError(f"{named[0]} holds a peer's weights; export takes a worldbatch checkpoint")
+        raise InputError(f"{source} holds a peer's weights; export takes a worldbatch checkpoint")
     print(*export(policy, expanded(flags.out)), sep="\n")

@@ -1,13 +1,18 @@
-"""Turns settings into flags, and flags into the values that were given."""
+"""Turns settings into flags, and a command line into the values that it gives.
+
+Tyro splits the command line, prints the help and knows how to convert each type. It reports a bad
+value in a box of many lines, with the user's text unescaped. So it hands over each flag's words,
+and its converters are called here, where an error becomes an `InputError`.
+"""
 
 import contextlib
 import dataclasses
-import io
-import re
+import shlex
 from collections.abc import Sequence
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Self, TypedDict, get_args
 
 import tyro
+from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
 from worldbatch.core import registry
 from worldbatch.core.stage_files import TERM_OPTIONS, load_stages
@@ -16,6 +21,13 @@ from worldbatch.util.files import expanded
 from worldbatch.util.settings import Settings
 
 Given = dict[str, Any]
+
+# The type and the metavar of options that take less from a command line than from Python.
+_NARROWED: dict[str, tuple[Any, str]] = {
+    "rewards": (dict[str, float], "NAME WEIGHT [...]"),
+    "reward_ranges": (dict[str, tuple[float, float]], "NAME LOW HIGH [...]"),
+}
+_PATHS_OR_NAMES = (tuple[str, ...] | None, "VALUE [...]")  # for an option of any type
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,28 +45,31 @@ def parse(program: str, arguments: Sequence[str], *kinds: type[Settings]) -> lis
 
     A flag that several kinds have goes to each of them. The first kind describes the program.
     """
-    flags = {field[0]: field for kind in reversed(kinds) for field in _fields(kind)}
-    order = dict.fromkeys(field[0] for kind in kinds for field in _fields(kind))
-    parser = dataclasses.make_dataclass("Flags", [flags[name] for name in order], kw_only=True)
-    arguments = _with_switches_spelt_out(arguments, kinds)
-    complaint = io.StringIO()
-    try:
-        with contextlib.redirect_stderr(complaint):
-            parsed: Any = tyro.cli(
-                parser, prog=program, description=kinds[0].__doc__, args=arguments
-            )
-    except SystemExit as stop:
-        if not stop.code:
-            raise
-        raise InputError(
-            f"{_first_paragraph(complaint.getvalue())}; see {program} --help"
-        ) from None
-    named = {word[2:].split("=")[0].replace("-", "_") for word in arguments if word[:2] == "--"}
-    given = {name: getattr(parsed, name) for name in order if {name, f"no_{name}"} & named}
-    return [
-        {name: _unwrap(given[name], hint) for name, hint in kind.hints().items() if name in given}
-        for kind in kinds
-    ]
+    flags: dict[str, _Flag] = {}
+    for kind in kinds:
+        for field in dataclasses.fields(kind):
+            if field.name not in flags and (flag := _Flag.of(kind, field)):
+                flags[field.name] = flag
+    # Of a TypedDict that is not total, tyro returns only the keys that were given.
+    annotations = {name: flag.annotation() for name, flag in flags.items()}
+    parser: Any = TypedDict("Flags", annotations, total=False)  # type: ignore[misc]
+    parsed: dict[str, list[str] | bool]
+    parsed, unknown = tyro.cli(
+        parser, prog=program, description=kinds[0].__doc__, args=arguments, return_unknown_args=True
+    )
+    given = {name: flags[name].convert(words) for name, words in parsed.items()}
+
+    negations = {flag.negation: flag for flag in flags.values() if flag.is_switch}
+    for word in unknown:
+        if word not in negations:
+            raise InputError(f"unknown argument {word!r:.80}; see {program} --help")
+        if negations[word].name in parsed:
+            raise InputError(f"{flag_name(negations[word].name)} and {word}: give one of them")
+        given[negations[word].name] = False
+    for name, flag in flags.items():
+        if flag.default is dataclasses.MISSING and name not in given:
+            raise InputError(f"{flag_name(name)} is missing; see {program} --help")
+    return [{name: given[name] for name in kind.hints() if name in given} for kind in kinds]
 
 
 def parse_task(
@@ -74,73 +89,96 @@ def parse_task(
         options = values[-1]
         defined = load_stages(expanded(path))
         for name in set(TERM_OPTIONS) & set(defined):
-            options[name] = _overlay(defined[name], options.get(name, {}))
+            options[name] = _with_weights(defined[name], options.get(name, {}))
     return task, values
 
 
-def _overlay(terms: dict[str, Any], weights: dict[str, float]) -> dict[str, Any]:
+def flag_name(setting: str) -> str:
+    return f"--{setting.replace('_', '-')}"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Flag:
+    """A setting on the command line. `spec` is tyro's converter for its type."""
+
+    name: str
+    hint: Any
+    default: Any
+    help: str | None
+    metavar: str
+    spec: PrimitiveConstructorSpec[Any]
+
+    @classmethod
+    def of(cls, kind: type[Settings], field: dataclasses.Field[Any]) -> Self | None:
+        """Return None for a setting that only Python can give."""
+        name = field.name
+        hint = kind.hints()[name]
+        if name in _NARROWED:
+            flag_type, metavar = _NARROWED[name]
+        elif name in TERM_OPTIONS:
+            return None
+        elif hint is Any:
+            flag_type, metavar = _PATHS_OR_NAMES
+        else:
+            flag_type, metavar = hint, ""
+        spec = ConstructorRegistry.get_primitive_spec(PrimitiveTypeInfo.make(flag_type, set()))
+        if not isinstance(spec, PrimitiveConstructorSpec):
+            return None
+        default = field.default_factory() if callable(field.default_factory) else field.default
+        return cls(name, hint, default, kind.help().get(name), metavar or spec.metavar, spec)
+
+    @property
+    def is_switch(self) -> bool:
+        """Whether it is a bool or something else, and so may stand alone as a plain bool does."""
+        return bool in get_args(self.hint)
+
+    @property
+    def negation(self) -> str:
+        return flag_name(f"no_{self.name}")
+
+    def annotation(self) -> Any:
+        """Return the type under which tyro lists the flag, and collects its words."""
+        argument = tyro.conf.arg(help=self.help, help_behavior_hint=self._describe_default())
+        if self.hint is bool:
+            return Annotated[bool, argument]
+        words = PrimitiveConstructorSpec[list[str]](
+            nargs="*",
+            metavar=self.metavar,
+            instance_from_str=list,
+            is_instance=lambda value: isinstance(value, list),
+            str_from_instance=list,
+        )
+        return Annotated[list[str], words, argument]
+
+    def convert(self, words: list[str] | bool) -> Any:
+        if isinstance(words, bool):
+            return words
+        if self.is_switch and words in ([], ["true"], ["false"]):
+            return words != ["false"]
+        spec = self.spec
+        has_count = not isinstance(spec.nargs, int) or len(words) == spec.nargs
+        if has_count and (spec.choices is None or set(words) <= set(spec.choices)):
+            with contextlib.suppress(ValueError, TypeError):
+                value = spec.instance_from_str(words)
+                if self.hint is Any and value is not None:
+                    return value[0] if len(value) == 1 else list(value)
+                return value
+        found = shlex.join(words) or "nothing"
+        raise InputError(f"{flag_name(self.name)} takes {self.metavar}, and got {found:.80}")
+
+    def _describe_default(self) -> str:
+        if self.default is dataclasses.MISSING:
+            return "(required)"
+        if isinstance(self.default, tuple | dict):
+            return f"(default: {shlex.join(self.spec.str_from_instance(self.default))})"
+        return f"(default: {shlex.quote(str(self.default))})"
+
+
+def _with_weights(terms: dict[str, Any], weights: dict[str, float]) -> dict[str, Any]:
     """Give weights from the command line to the stages of a file."""
     merged = terms | weights
     for name in terms.keys() & weights.keys():
         if isinstance(terms[name], tuple | list):
-            merged[name] = terms[name][0], weights[name]
+            stage, *_ = terms[name]
+            merged[name] = stage, weights[name]
     return merged
-
-
-def _with_switches_spelt_out(
-    arguments: Sequence[str], kinds: Sequence[type[Settings]]
-) -> list[str]:
-    """Let a setting that is a bool or a word stand alone, as a plain bool does."""
-    hints = {name: hint for kind in kinds for name, hint in kind.hints().items()}
-    switches = {name.replace("_", "-") for name, hint in hints.items() if bool in get_args(hint)}
-    spelt = []
-    for before, word, after in zip(
-        ["", *arguments], arguments, [*arguments[1:], "--"], strict=False
-    ):
-        if word[:2] == "--" and word[2:] in switches and after[:2] == "--":
-            spelt += [word, "True"]
-        elif word[:5] == "--no-" and word[5:] in switches:
-            spelt += [f"--{word[5:]}", "False"]
-        elif before[2:] in switches and word in ("true", "false"):
-            spelt.append(word.capitalize())
-        else:
-            spelt.append(word)
-    return spelt
-
-
-def _fields(kind: type[Settings]) -> list[tuple[str, Any, Any]]:
-    fields = []
-    texts = kind.help()
-    for field in dataclasses.fields(kind):
-        hint = kind.hints()[field.name]
-        default = field.default
-        metavar = None
-        if field.name == "rewards":
-            hint = dict[str, float]
-            metavar = "NAME WEIGHT [...]"
-        elif field.name == "reward_ranges":
-            hint = dict[str, tuple[float, float]]
-            metavar = "NAME LOW HIGH [...]"
-        elif field.name in TERM_OPTIONS:
-            continue
-        elif hint is Any:  # paths or names; from Python it takes objects too
-            hint = tuple[str, ...] | None
-            metavar = "VALUE [...]"
-            default = (default,) if isinstance(default, str) else default
-        argument = tyro.conf.arg(help=texts.get(field.name), metavar=metavar)
-        copy = dataclasses.field(default=default, default_factory=field.default_factory)
-        fields.append((field.name, Annotated[hint, argument], copy))
-    return fields
-
-
-def _unwrap(value: Any, hint: Any) -> Any:
-    if hint is Any and isinstance(value, tuple):
-        return value[0] if len(value) == 1 else list(value)
-    return value
-
-
-def _first_paragraph(box: str) -> str:
-    """Return the cause from the box in which tyro explains an error."""
-    text = re.sub(r"\x1b\[[\d;]*m|│", "", box).partition("\n")[2]
-    cause = re.split(r"[─-]{3,}|\n\s*\n", re.sub(r"^\s*-{3,}", "", text))[0]
-    return " ".join(cause.split()).rstrip(".")

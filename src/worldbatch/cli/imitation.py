@@ -15,7 +15,7 @@ from worldbatch.util.files import expanded, make_folder, write_files
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ImitationFlags(TaskFlags):
-    """Write pairs of observations and expert actions from driving logs, as .npz files."""
+    """Write observations and expert actions from driving logs as .npz, for behaviour cloning."""
 
     out: str | None = None
     """A new or empty folder. Required."""

@@ -1,8 +1,10 @@
 """How commands print results and progress."""
 
+import contextlib
 import json
+import logging
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -35,6 +37,25 @@ def print_table(
 
 def print_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(result, default=_name))
+
+
+@contextlib.contextmanager
+def warnings_once() -> Iterator[None]:
+    """Drop each warning that has the same text as an earlier one."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        is_first = message not in seen
+        seen.add(message)
+        return is_first
+
+    logger = logging.getLogger("worldbatch")
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)
 
 
 def describe(options: Options) -> str:

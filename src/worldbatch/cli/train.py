@@ -24,9 +24,9 @@ class TrainFlags(TaskFlags):
     config: str | None = None
     """A TOML file, whose keys are the names of these flags with underscores."""
     resume: bool | Literal["auto"] = False
-    """Go on with the run in --out; with auto, start one if there is none. A budget is its total."""
+    """Resume the run in --out; with auto, start one if there is none. A budget is its total."""
     init_from: Annotated[str, Meta(min_length=1)] | None = None
-    """Start from the weights of this checkpoint, run or shipped policy."""
+    """Fine-tune from the weights of this checkpoint, run or shipped policy."""
     quiet: bool = False
     """Show no progress."""
 
@@ -58,4 +58,4 @@ def run(arguments: Sequence[str]) -> None:
         print(f"checkpoint: {policy.path}")
         # A bare word could be the name of a policy, such as random.
         run = shlex.quote(f"{flags.out}/" if flags.out.isidentifier() else flags.out)
-        print(f"score it with: worldbatch eval {task.name} --policy {run}")
+        print(f"evaluate it with: worldbatch eval {task.name} --policy {run}")

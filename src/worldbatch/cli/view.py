@@ -1,24 +1,37 @@
-"""`worldbatch view`."""
+"""`worldbatch view`: plays a policy in the browser, and follows the checkpoints of its run."""
 
 import dataclasses
 import itertools
+import logging
+import os
+import shutil
 import sys
+import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any, Self
 
 from msgspec import Meta
 
 from worldbatch import api, view
 from worldbatch.cli import output
-from worldbatch.cli.filming import observed_frames
-from worldbatch.cli.flags import TaskFlags, parse_task
+from worldbatch.cli.evaluation import choose_policy
+from worldbatch.cli.flags import Given, TaskFlags, parse_task
+from worldbatch.cli.recording import observed_frames
+from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.options import Options
 from worldbatch.core.registry import Task
 from worldbatch.evaluate import evaluate
-from worldbatch.util.errors import InputError, require
+from worldbatch.learn import require_torch
+from worldbatch.util.errors import InputError
 from worldbatch.util.files import expanded
 
+logger = logging.getLogger("worldbatch")
+
+POLL_SECONDS = 1.0  # between checks for a newer checkpoint
+START_SECONDS = 15.0  # in which a run that was launched with the viewer locks its folder
 _USAGE = "worldbatch view RUN [--port N] [env options]"
 
 
@@ -29,9 +42,9 @@ class ViewFlags(TaskFlags):
     port: Annotated[int, Meta(ge=0, le=65535)] = 8080
     """The port on this machine's loopback address, or 0 for any that is free."""
     speed: Annotated[float, Meta(ge=0.01, le=1000)] = 1.0
-    """Simulated seconds for each real one."""
+    """Real-time factor: simulated seconds per real second."""
     deterministic: bool | None = None
-    """Take the policy's likeliest actions, and do not sample. The default for legged."""
+    """Take the mode of the policy's distribution, not a sample. The default for legged."""
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -41,11 +54,8 @@ def run(arguments: Sequence[str]) -> None:
             return
         raise InputError(f"name a run's folder, a checkpoint or a shipped policy: {_USAGE}")
     source, *rest = arguments
-    for module in "torch", "safetensors", "tensorboard", "PIL":
-        require(module, "train")
-    from worldbatch.cli.follower import Follower, wait_for_run
-
-    wait_for_run(source)
+    require_torch()
+    _wait_for_run(source)
     first = api.load_policy(source)
     if (name := first.manifest.env.task) is None:
         raise InputError(f"{source} was trained on no registered task, so it has no env to show")
@@ -53,21 +63,21 @@ def run(arguments: Sequence[str]) -> None:
     flags = ViewFlags.parse(given)
     if "num_envs" in asked:
         raise InputError("--num-envs: the viewer plays one world at a time")
-    follower = Follower(task, expanded(source), first.path, asked, flags.deterministic)
-    options = {**follower.options, "num_envs": 1, "threads": asked.get("threads", 1)}
+    policy = CheckpointWatcher(task, expanded(source), first.path, asked, flags.deterministic)
+    options = {**policy.options, "num_envs": 1, "threads": asked.get("threads", 1)}
     with view.Viewer(port=flags.port) as viewer:
         if flags.json:
             output.print_json({"url": viewer.url})
         else:
             print(f"serving {viewer.url}; Ctrl-C stops")
         sys.stdout.flush()
-        screen = _Screen(task, viewer, flags.speed, lambda: f"{source} {follower.status}")
+        screen = _Screen(task, viewer, flags.speed, lambda: f"{source} {policy.status}")
         for seed in itertools.count(options.get("seed", 0)):
-            evaluate(task.env, options | {"seed": seed}, follower.attach, watcher=screen)
+            evaluate(task.env, options | {"seed": seed}, policy.attach, watcher=screen)
 
 
 class _Screen:
-    """Watches an evaluation, and shows each of its moments."""
+    """An `evaluate.Watcher` that shows each step in the viewer."""
 
     def __init__(
         self, task: Task, viewer: view.Viewer, speed: float, note: Callable[[], str]
@@ -95,3 +105,84 @@ class _Screen:
 
     def counts(self, env: BatchEnv) -> Mapping[str, int]:
         return env.counts
+
+
+def _wait_for_run(source: str) -> None:
+    """Wait while `source` may be the folder of a run that has yet to write a checkpoint."""
+    from worldbatch.learn.checkpoint import LOCK, latest  # which needs torch
+
+    folder = expanded(source)
+    deadline = time.monotonic() + START_SECONDS
+    has_told = False
+    while source not in registry.names() and latest(folder) is None:
+        if not os.path.isfile(folder / LOCK):  # noqa: PTH113 (never raises)
+            if time.monotonic() > deadline or not _holds_only(folder, LOCK):
+                return
+        elif not has_told:
+            logger.warning("waiting for the first checkpoint of %s", source)
+            has_told = True
+        time.sleep(POLL_SECONDS / 10)
+
+
+def _holds_only(folder: Path, name: str) -> bool:
+    try:
+        return all(each.name == name for each in folder.iterdir())
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+
+
+class CheckpointWatcher:
+    """A policy that acts as the checkpoint `first`, and then as each new one in the folder `run`.
+
+    Attributes:
+        options: Those of the env that the first checkpoint asks for.
+    """
+
+    def __init__(
+        self, task: Task, run: Path, first: Path, asked: Given, deterministic: bool | None
+    ) -> None:
+        self._task = task
+        self._asked = asked
+        self._deterministic = deterministic
+        self._run = run
+        self._seen = first
+        self._polled = time.monotonic()
+        self._policy_for, self.options = choose_policy(task, str(first), asked, deterministic)
+        self._policy: Any = None
+        self._problem = ""
+        # The run may prune that checkpoint, and with it the robot's files.
+        self._kept = tempfile.TemporaryDirectory(prefix="worldbatch-view-")
+        for option, value in self.options.items():
+            if isinstance(value, str) and Path(value).parent == first.absolute():
+                self.options[option] = shutil.copy(value, self._kept.name)
+
+    @property
+    def status(self) -> str:
+        """For how long the acting checkpoint was trained, and why a newer one does not act."""
+        return f"after {self._policy.manifest.progress.steps:,} steps{self._problem}"
+
+    def attach(self, env: BatchEnv) -> Self:
+        self._env = env
+        self._policy = self._policy_for(env)
+        return self
+
+    def __call__(self, obs: Any, info: Mapping[str, Any]) -> Any:
+        from worldbatch.learn.checkpoint import latest  # which needs torch
+
+        if time.monotonic() - self._polled >= POLL_SECONDS:
+            self._polled = time.monotonic()
+            newest = latest(self._run)
+            if newest and newest != self._seen:
+                self._switch_to(newest)
+        return self._policy(obs, info)
+
+    def _switch_to(self, newest: Path) -> None:
+        self._seen = newest
+        try:
+            policy_for, _ = choose_policy(self._task, str(newest), self._asked, self._deterministic)
+            self._policy = policy_for(self._env)
+            self._policy_for = policy_for
+            self._problem = ""
+        except InputError as error:
+            self._problem = f"; passing over checkpoint {newest.name}: {error}"
+            logger.warning("passing over a checkpoint: %s", error)

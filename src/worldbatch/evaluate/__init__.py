@@ -1,9 +1,7 @@
 """Rollouts of any task, and their reports."""
 
-from worldbatch.evaluate.hooks import Clip, Watcher
-from worldbatch.evaluate.mixing import MixedPolicy, share_rows
-from worldbatch.evaluate.policies import Policy, RandomPolicy
-from worldbatch.evaluate.rollouts import Report, evaluate
+from worldbatch.evaluate.policies import MixedPolicy, Policy, RandomPolicy, share_rows
+from worldbatch.evaluate.rollouts import Clip, Report, Watcher, evaluate
 from worldbatch.evaluate.speed import Speed, measure_speed
 
 __all__ = [

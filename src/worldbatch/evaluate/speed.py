@@ -14,7 +14,7 @@ from worldbatch.evaluate.policies import RandomPolicy
 from worldbatch.runtime.cuda.arrays import DeviceArray, to_device
 
 _ROUNDS = 9
-_DRAWN_AHEAD = 31  # batches of actions
+_PRESAMPLED = 31  # batches of actions
 
 
 @dataclass(frozen=True)
@@ -44,24 +44,25 @@ def measure_speed(env: BatchEnv, seconds: float) -> Speed:
     fill_rates = []
     shares = []
     for _ in range(_ROUNDS):
-        active = steps = 0
-        spent = 0.0
+        active = 0
+        steps = 0
+        elapsed = 0.0
         end = time.perf_counter() + seconds / _ROUNDS
         while not steps or time.perf_counter() < end:
             actions, info = policy(obs, info)
-            active = active + int(np.count_nonzero(info["active"]))
-            steps = steps + 1
+            active += int(np.count_nonzero(info["active"]))
+            steps += 1
             start = time.perf_counter()
             obs, _, _, _, info = env.step(actions)
-            _wait_for(obs)
-            spent += time.perf_counter() - start
-        step_rates.append(active / spent)
+            _synchronise(obs)
+            elapsed += time.perf_counter() - start
+        step_rates.append(active / elapsed)
         shares.append(active / steps / env.num_envs)
         fills = max(steps // 4, 1)
         start = time.perf_counter()
         for _ in range(fills):
             _fill(obs)
-        _wait_for(obs)
+        _synchronise(obs)
         fill_rates.append(fills * env.num_envs / (time.perf_counter() - start))
     return Speed(*map(statistics.median, (step_rates, fill_rates, shares)))
 
@@ -73,7 +74,7 @@ def _timed_policy(env: BatchEnv, obs: Any, info: Info) -> Callable[[Any, Info], 
     if is_masked and not env.options.on_gpu:
         return lambda obs, info: (random(obs, info), info)
     drawn = []
-    for _ in range(_DRAWN_AHEAD):
+    for _ in range(_PRESAMPLED):
         actions = random(obs, info)
         drawn.append(to_device(obs.device, actions) if env.options.on_gpu else actions)
         if is_masked:  # drawing from a GPU's masks is slow, so these steps are played over again
@@ -89,7 +90,7 @@ def _timed_policy(env: BatchEnv, obs: Any, info: Info) -> Callable[[Any, Info], 
     return replay
 
 
-def _wait_for(obs: Any) -> None:
+def _synchronise(obs: Any) -> None:
     if isinstance(obs, DeviceArray):
         obs.device.wait()
 

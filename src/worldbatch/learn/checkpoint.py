@@ -22,8 +22,7 @@ from msgspec import Meta
 from torch import Tensor
 
 from worldbatch.learn.config import TrainConfig
-from worldbatch.learn.interface import Interface
-from worldbatch.learn.tensors import read_safetensors
+from worldbatch.learn.signature import EnvSignature
 from worldbatch.util import machine
 from worldbatch.util.errors import Error, InputError
 from worldbatch.util.files import expanded, remove_drafts, write_folder
@@ -35,8 +34,9 @@ VERSION = 1
 SETTINGS = "settings.json"
 POLICY = "policy.safetensors"
 TRAINER = "trainer.safetensors"
+LOCK = ".lock"  # in the folder of a run, held while it trains
 SHIPPED = Path(__file__).parents[1] / "policies"
-MOST_SETTINGS_BYTES = 2**25  # each feature of an observation takes about 100
+_MAX_SETTINGS_BYTES = 2**25  # each feature of an observation takes about 100
 _COPIES = 3  # of a file in memory: its bytes, its tensors and what they are loaded into
 
 Tensors: TypeAlias = Mapping[str, Tensor]
@@ -58,7 +58,7 @@ class Progress:
 FAULTS = "skipped_updates", "non_finite_worlds", "no_legal_action"  # that `Progress` counts
 
 
-class _Heading(msgspec.Struct):
+class _Header(msgspec.Struct):
     """What the settings of every version have."""
 
     format: object = None
@@ -88,7 +88,7 @@ class Manifest:
     data: dict[str, str] = field(default_factory=dict)
     data_keys: str = ""
     digests: dict[str, str] = field(default_factory=dict)
-    env: Interface
+    env: EnvSignature
 
 
 @dataclass(frozen=True)
@@ -103,14 +103,14 @@ class Checkpoint:
             path = _locate(source)
         except OSError as error:
             raise InputError(f"{source}: {error.strerror}") from None
-        content = _read(path / SETTINGS, MOST_SETTINGS_BYTES)
+        content = _read(path / SETTINGS, _MAX_SETTINGS_BYTES)
         try:
-            heading = msgspec.json.decode(content, type=_Heading)
-            if heading.format != FORMAT:
+            header = msgspec.json.decode(content, type=_Header)
+            if header.format != FORMAT:
                 raise InputError(f"{path} is not a worldbatch checkpoint")
-            if heading.version > VERSION:
+            if header.version > VERSION:
                 raise InputError(
-                    f"{path} has the format version {heading.version}, and this worldbatch reads "
+                    f"{path} has the format version {header.version}, and this worldbatch reads "
                     f"up to {VERSION}; upgrade it"
                 )
             manifest = msgspec.json.decode(content, type=Manifest)
@@ -118,7 +118,7 @@ class Checkpoint:
             raise _damaged(path / SETTINGS, error) from None
         for name in manifest.env.files.values():
             cls(path, manifest).content(name)
-        return cls(path, held_in(path, manifest))
+        return cls(path, with_file_paths(path, manifest))
 
     @property
     def config(self) -> TrainConfig:
@@ -128,6 +128,7 @@ class Checkpoint:
             raise InputError(f"{self.path / SETTINGS}: {error}") from None
 
     def content(self, name: str) -> bytes:
+        """Read one of the checkpoint's files, and verify its digest."""
         content = _read(self.path / name, machine.free_memory() // _COPIES)
         if _digest(content) != self.manifest.digests.get(name):
             raise _damaged(self.path / name, f"{SETTINGS} has another digest for it")
@@ -143,14 +144,15 @@ class Checkpoint:
     def check(self, saved: Tensors, own: Tensors) -> None:
         """Raise unless tensors from this checkpoint can take the place of others."""
         for name in sorted(saved.keys() | own.keys()):
-            there, here = (_describe(each.get(name)) for each in (saved, own))
+            there = _describe(saved.get(name))
+            here = _describe(own.get(name))
             if there != here:
                 raise InputError(f"{self.path}: {name} is {there} there, and {here} here")
             if not saved[name].isfinite().all():
                 raise InputError(f"{self.path}: {name} is not finite")
 
 
-def held_in(path: Path, manifest: Manifest) -> Manifest:
+def with_file_paths(path: Path, manifest: Manifest) -> Manifest:
     """Point the env's options at the checkpoint's own copies of their files."""
     env = manifest.env
     paths = {option: str(path.absolute() / name) for option, name in env.files.items()}
@@ -160,9 +162,10 @@ def held_in(path: Path, manifest: Manifest) -> Manifest:
 def write(path: Path, manifest: Manifest, files: Mapping[str, Tensors | bytes]) -> None:
     """Write a new folder under another name, and rename it once every byte is on the disk."""
     tables = {name: each for name, each in files.items() if not isinstance(each, bytes)}
-    for name, tensor in (each for tensors in tables.values() for each in tensors.items()):
-        if not tensor.isfinite().all():
-            raise Error(f"{name} is not finite, so {path} was not written")
+    for tensors in tables.values():
+        for name, tensor in tensors.items():
+            if not tensor.isfinite().all():
+                raise Error(f"{name} is not finite, so {path} was not written")
     contents = {name: each for name, each in files.items() if isinstance(each, bytes)}
     contents |= {name: _serialise(tensors) for name, tensors in tables.items()}
     env = replace(manifest.env, options=manifest.env.options | manifest.env.files)
@@ -170,33 +173,43 @@ def write(path: Path, manifest: Manifest, files: Mapping[str, Tensors | bytes]) 
         manifest, env=env, digests={name: _digest(each) for name, each in contents.items()}
     )
     contents[SETTINGS] = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
-    if len(contents[SETTINGS]) > MOST_SETTINGS_BYTES:
+    if len(contents[SETTINGS]) > _MAX_SETTINGS_BYTES:
         raise InputError(
             f"the env's options and its {env.layout.width:,} observed numbers take more than "
-            f"{MOST_SETTINGS_BYTES:,} bytes to describe, which is the most in a checkpoint"
+            f"{_MAX_SETTINGS_BYTES:,} bytes to describe, which is the most in a checkpoint"
         )
     write_folder(path, contents)
 
 
+def read_safetensors(content: bytes) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load(content)
+    # The others come from a type or a shape that the format allows and torch does not.
+    except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError) as error:
+        raise InputError(str(error)) from None
+
+
 def numbered(run: Path, iteration: int) -> Path:
+    """Return where a run keeps the checkpoint of an iteration."""
     return run / "checkpoints" / f"{iteration:08}"
 
 
 def latest(run: Path) -> Path | None:
-    return next(reversed(_all_of(run)), None)
+    return next(reversed(_checkpoints_of(run)), None)
 
 
 def prune(run: Path, kept: int | None) -> None:
     """Delete all but a number of the newest checkpoints, and any that a kill left unfinished."""
-    for path in _all_of(run)[:-kept] if kept else ():
-        with contextlib.suppress(OSError):  # on Windows, while it is being read
-            path.rename(_partial(path))
+    if kept:
+        for path in _checkpoints_of(run)[:-kept]:
+            with contextlib.suppress(OSError):  # on Windows, while it is being read
+                path.rename(_partial(path))
     remove_drafts(run / "checkpoints")
     for path in list((run / "checkpoints").glob(_partial(Path("*")).name)):
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _all_of(run: Path) -> list[Path]:
+def _checkpoints_of(run: Path) -> list[Path]:
     try:
         found = [each for each in (run / "checkpoints").iterdir() if each.name.isdecimal()]
     except OSError:
@@ -228,10 +241,10 @@ def _locate(source: str | os.PathLike[str]) -> Path:
     return found
 
 
-def _read(path: Path, most_bytes: int) -> bytes:
+def _read(path: Path, max_bytes: int) -> bytes:
     try:
-        if (size := path.stat().st_size) > most_bytes:
-            raise InputError(f"{path} has {size:,} bytes, and {most_bytes:,} can be read")
+        if (size := path.stat().st_size) > max_bytes:
+            raise InputError(f"{path} has {size:,} bytes, and {max_bytes:,} can be read")
         with path.open("rb") as file:
             return file.read(size)
     except OSError as error:

@@ -1,4 +1,8 @@
-"""The trainer's settings, which double as flags and as the keys of a TOML file."""
+"""The trainer's hyperparameters, which double as flags and as the keys of a TOML file.
+
+A layer is one source of them, such as a task's defaults or a file, as a dict. It holds the env's
+options under "env".
+"""
 
 import os
 import re
@@ -30,10 +34,10 @@ Rate: TypeAlias = Annotated[float, Meta(gt=0, le=10)]
 Weight: TypeAlias = Annotated[float, Meta(ge=0, le=1e6)]
 Amount: TypeAlias = Annotated[float, Meta(gt=0, le=1e9)]
 
-_SHORTEST_HORIZON = 8
-SHARED = ("seed", "device", "threads")  # by the trainer and its env
+_MIN_HORIZON = 8
+SHARED_WITH_ENV = ("seed", "device", "threads")
 _BUDGETS = ("minutes", "steps")
-_MOST_BYTES = 2**20
+_MAX_FILE_BYTES = 2**20
 # tomllib takes memory in the square of a dotted key's length, and a setting's has three names.
 _LONG_KEY = re.compile(r"""(\.[ \t]*([\w-]++|"([^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*){32}""")
 
@@ -43,25 +47,25 @@ class NetworkConfig(Settings):
     """The settings that shape a network. Fine-tuning takes them from its checkpoint."""
 
     hidden: Layers = (128, 128)
-    """The actor's layers. With none, listed choices are scored from their own features alone."""
+    """Hidden sizes of the actor's MLP. With none, choices are scored from their own features."""
     activation: Literal["relu", "elu", "tanh"] = "relu"
-    """What follows each layer."""
+    """Activation function of the MLPs and CNNs."""
     slot_channels: SomeLayers = (64,)
-    """The width of each slot group's encoder, in the layout's order. The last one repeats."""
+    """Channels of each slot group's Deep Sets encoder, in the layout's order. The last repeats."""
     raster_channels: SomeLayers = (16, 32)
-    """The 3 x 3 convolutions that a raster goes through. Each after the first halves its sides."""
+    """Channels of a raster's CNN. Its convolutions are 3 x 3, with stride 2 after the first."""
     choice_hidden: SomeLayers = (32, 32)
-    """The layers of the network that scores each listed choice."""
+    """Hidden sizes of the MLP that gives each listed choice its logit."""
     separate_critic: bool = True
-    """Give the critic a network of its own. It always has one if a part is for it alone."""
+    """Share no layers between actor and critic. Privileged observations always imply this."""
     critic_hidden: Layers = (128, 128)
-    """A separate critic's layers."""
+    """Hidden sizes of a separate critic's MLP."""
     recurrent: Annotated[int, Meta(ge=0, le=8192)] = 0
-    """The width of a GRU after the layers, or 0 for none."""
+    """Hidden size of a GRU after each MLP, or 0 for a feed-forward network."""
     ignored_parts: tuple[str, ...] = ()
-    """Parts of the observation that no network reads."""
+    """Parts of the observation that neither actor nor critic reads."""
     normalise: bool = True
-    """Standardise each feature by its running mean and deviation."""
+    """Normalise observations by each feature's running mean and standard deviation."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,64 +73,65 @@ class TrainConfig(NetworkConfig):
     """Every setting of a run. A task brings its own defaults."""
 
     minutes: Amount | None = None
-    """Train for this long, start-up aside. Schedules follow the budget."""
+    """Budget in minutes of training, start-up aside. Schedules follow the budget."""
     steps: Positive | None = None
-    """Or train for this many steps of active rows, which repeats exactly."""
+    """Or budget in env steps of active rows (CleanRL: total_timesteps), which repeats exactly."""
     seed: Seed = 0
-    """Seeds the network, its actions and the worlds."""
+    """Seed of the initial weights, the action sampling and the env."""
     device: DeviceName = "cpu"
-    """Where the network learns: cpu, cuda or cuda:N. An env that the trainer makes is there too."""
+    """Device of the learner: cpu, cuda or cuda:N. An env that the trainer makes is there too."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the hidden layers in training. Auto is bfloat16 on a GPU that has it."""
+    """Mixed precision of the hidden layers in training. Auto is bfloat16 on a GPU that has it."""
     threads: Threads | None = None
     """CPU threads. By default the cores that the process may use."""
 
     batch_size: Positive = 4096
-    """Rows times steps in one rollout of one rank. A rollout has at least 8 steps."""
+    """Samples per rollout and rank: num_envs times the horizon, which is at least 8 steps."""
     minibatch_size: Positive = 512
-    """The share of batch_size that makes one update."""
+    """Samples per gradient update. An epoch has batch_size / minibatch_size updates."""
     shard_size: Positive = 512
-    """The fewest samples for which another CPU thread pays."""
+    """Minimum samples per CPU thread, when a batch is split among threads."""
     epochs: Annotated[int, Meta(ge=1, le=1000)] = 2
-    """Passes over each rollout."""
+    """PPO epochs over each rollout (CleanRL: update_epochs)."""
     update_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
-    """Learn from about this share of the samples, drawn by the size of their advantage."""
+    """Learn from about this fraction of the samples, by importance sampling on the advantage."""
     gamma: Probability = 0.99
-    """The discount of each step."""
+    """Discount factor."""
     gae_lambda: Probability = 0.95
-    """How far advantages rest on rewards and not on the critic."""
+    """Lambda of generalised advantage estimation (GAE)."""
     reward_scale: Amount = 1.0
-    """Scales rewards for the critic, which learns values near 1 best. Logs are not scaled."""
+    """Reward scaling, to keep value targets near 1. Logged returns are not scaled."""
     clip: Rate = 0.2
-    """How far an action's probability may move, as a share, before it earns nothing more."""
+    """PPO clip range epsilon for the probability ratio (CleanRL: clip_coef)."""
     value_weight: Weight = 0.5
-    """The weight of the critic's loss."""
+    """Coefficient of the value loss, a plain squared error (half of CleanRL's vf_coef)."""
     entropy_weight: Weight = 0.005
-    """The entropy bonus at the start."""
+    """Entropy coefficient at the start (CleanRL: ent_coef)."""
     final_entropy_weight: Weight = 0.0
-    """The entropy bonus at the end."""
+    """Entropy coefficient at the end of a linear schedule."""
     action_std: Rate = 0.5
-    """The first deviation of continuous actions, in halves of their range."""
+    """Initial standard deviation of a Gaussian policy, with the action range scaled to [-1, 1]."""
     final_action_std: Rate | None = None
-    """Move that deviation to this on a schedule. By default it is learnt."""
+    """Anneal that standard deviation linearly to this. By default it is learnt."""
 
     learning_rate: Rate = 0.002
-    """Adam's step."""
+    """Adam learning rate."""
     muon_rate: Annotated[float, Meta(ge=0, le=10)] = 0.01
-    """Muon's step, for the matrices of hidden layers. With 0, Adam trains those too."""
+    """Muon learning rate, for the hidden layers' weight matrices. With 0, Adam trains those too."""
     weight_decay: Probability = 0.02
-    """Shrinks the matrices that Muon trains."""
+    """Decoupled weight decay of the matrices that Muon trains."""
     anneal: Probability = 0.7
-    """The last share of the budget, over which both steps fall to zero."""
+    """Final fraction of training over which both learning rates decay linearly to 0 (CleanRL:
+    anneal_lr is 1)."""
     max_gradient_norm: Amount = 1.0
-    """A longer gradient is shortened to this."""
+    """Clip the global gradient norm to this (CleanRL: max_grad_norm)."""
 
     checkpoint_seconds: Weight = 120.0
-    """Time between checkpoints. The start and the end have one too."""
+    """Seconds between checkpoints. The start and the end have one too."""
     kept_checkpoints: Positive | None = None
-    """Delete all but this many of the newest. By default all are kept."""
+    """Keep only this many of the newest checkpoints. By default all are kept."""
     patience: Positive = 10
-    """Stop after this many rollouts in a row that numbers which are not finite have spoilt."""
+    """Abort after this many consecutive rollouts with NaN or inf, or with no active row."""
 
     # What a resumed run may change.
     RESUMABLE: ClassVar[frozenset[str]] = frozenset(
@@ -146,19 +151,20 @@ class TrainConfig(NetworkConfig):
             raise InputError(f"minutes={self.minutes} and steps={self.steps}: give one of them")
 
     @property
-    def minibatches(self) -> int:
+    def num_minibatches(self) -> int:
         return max(round(self.batch_size / self.minibatch_size), 1)
 
     def horizon(self, rows: int) -> int:
-        """Return the steps in a rollout."""
-        return max(round(self.batch_size / rows), _SHORTEST_HORIZON)
+        """Return the steps in a rollout, which CleanRL calls num_steps."""
+        return max(round(self.batch_size / rows), _MIN_HORIZON)
 
     def env_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """Return the options of an env that the trainer makes for itself."""
-        return {**options, **{name: getattr(self, name) for name in SHARED}, "copy": False}
+        shared = {name: getattr(self, name) for name in SHARED_WITH_ENV}
+        return {**options, **shared, "copy": False}
 
-    def spent(self, steps: int, seconds: float) -> float:
-        """Return the share of the budget that is used. Without any, it is one minute."""
+    def fraction_done(self, steps: int, seconds: float) -> float:
+        """Return the fraction of the budget that is used. The default budget is one minute."""
         return min(steps / self.steps if self.steps else seconds / 60 / (self.minutes or 1), 1.0)
 
 
@@ -166,8 +172,8 @@ NETWORK_SETTINGS = tuple(each.name for each in fields(NetworkConfig))
 TRAIN_SETTINGS = tuple(each.name for each in fields(TrainConfig))
 
 
-def layered(*layers: Mapping[str, Any]) -> tuple[TrainConfig, dict[str, Any]]:
-    """Return the config and the env's options, which a layer has under "env". Later layers win."""
+def merge_layers(*layers: Mapping[str, Any]) -> tuple[TrainConfig, dict[str, Any]]:
+    """Return the config and the env's options. Later layers override earlier ones."""
     settings: dict[str, Any] = {}
     options: dict[str, Any] = {}
     for layer in layers:
@@ -197,10 +203,10 @@ def read_config(path: str | os.PathLike[str], options_type: type[Options] | None
     try:
         table = _read_toml(expanded(path))
         options = table.pop("env") if isinstance(table.get("env"), dict) else {}
-        for name in table.keys() & options.keys():
-            raise InputError(f"{name} stands both above [env] and under it")
+        if twice := table.keys() & options.keys():
+            raise InputError(f"{min(twice)} stands both above [env] and under it")
         layer = as_layer(table | options, options_type)
-        layered(layer)
+        merge_layers(layer)
         if options_type:
             options_type.parse(layer["env"])
     except OSError as error:
@@ -216,9 +222,9 @@ def read_config(path: str | os.PathLike[str], options_type: type[Options] | None
 
 def _read_toml(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
-        content = file.read(_MOST_BYTES + 1)
-    if len(content) > _MOST_BYTES:
-        raise InputError(f"a file of settings may have at most {_MOST_BYTES:,} bytes")
+        content = file.read(_MAX_FILE_BYTES + 1)
+    if len(content) > _MAX_FILE_BYTES:
+        raise InputError(f"a file of settings may have at most {_MAX_FILE_BYTES:,} bytes")
     text = content.decode("utf-8-sig")
     if key := _LONG_KEY.search(text):
         raise InputError(f"the key {key[0]:.40}... is nested too deeply")

@@ -1,7 +1,7 @@
-"""Distributions over actions. A sample is `[rows, heads]`, and is drawn from uniform noise.
+"""The policy's action distributions. A sample is `[rows, heads]`, and is drawn from uniform noise.
 
-Noise comes from the caller so that threads can share out rows and still repeat exactly. Nothing
-here raises on a NaN, and `to_action` always gives an action that the env takes.
+Sampling is by the inverse CDF. The noise comes from the caller, so that threads can shard the rows
+and still repeat exactly. Nothing here raises on a NaN, and `to_action` always gives a valid action.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-_ILLEGAL = -1e9  # finite, so that a row with no legal action is uniform and has no gradient
+_MASKED_LOGIT = -1e9  # finite, so a row with no legal action is uniform and has no gradient
 
 
 class Distribution(Protocol):
@@ -23,13 +23,17 @@ class Distribution(Protocol):
 
 
 class Categorical:
-    """Independent heads, whose logits and mask stand side by side in `[rows, sum(counts)]`."""
+    """A categorical for each head of a discrete action, with invalid action masking.
+
+    The heads' logits, and their masks, stand side by side in `[rows, sum(counts)]`. `first` is the
+    action that each head's index 0 stands for.
+    """
 
     def __init__(
         self, logits: Tensor, counts: Sequence[int], legal: Tensor | None, first: Tensor
     ) -> None:
         if legal is not None:
-            logits = logits.masked_fill(~legal, _ILLEGAL)
+            logits = logits.masked_fill(~legal, _MASKED_LOGIT)
         # Heads are short, so torch vectorises far better across rows than along them.
         heads = torch.split(logits.T.contiguous(), list(counts))
         self._heads = [head.log_softmax(0) for head in heads]
@@ -61,15 +65,18 @@ class Categorical:
 class Choices(Categorical):
     """One head over listed choices. A sample is a slot, which names its action."""
 
-    def __init__(self, scores: Tensor, legal: Tensor, actions: Tensor) -> None:
-        super().__init__(scores, [scores.shape[1]], legal, actions)
+    def __init__(self, logits: Tensor, legal: Tensor, actions: Tensor) -> None:
+        super().__init__(logits, [logits.shape[1]], legal, actions)
 
     def to_action(self, sample: Tensor) -> Tensor:
         return self._first.gather(1, sample)
 
 
 class Gaussian:
-    """Independent normals. Where an action has both bounds, a sample of ±1 stands for them."""
+    """A diagonal Gaussian. `to_action` rescales [-1, 1] to an action's bounds, and clips to them.
+
+    An action that lacks a bound is not rescaled. `log_prob` is that of the unclipped sample.
+    """
 
     def __init__(self, mean: Tensor, log_std: Tensor, low: Tensor, high: Tensor) -> None:
         self.mean = mean
@@ -84,8 +91,8 @@ class Gaussian:
         return self.mean
 
     def log_prob(self, sample: Tensor) -> Tensor:
-        deviation = (sample - self.mean) / self.log_std.exp()
-        return -(deviation.square() / 2 + self.log_std + math.log(2 * math.pi) / 2).sum(1)
+        z = (sample - self.mean) / self.log_std.exp()
+        return -(z.square() / 2 + self.log_std + math.log(2 * math.pi) / 2).sum(1)
 
     def entropy(self) -> Tensor:
         return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum().expand(len(self.mean))

@@ -23,15 +23,15 @@ VERSION = 1
 
 
 class _Actor(nn.Module):
-    """Maps the parts that the actor sees, side by side, to its likeliest actions."""
+    """Maps the parts that the actor sees, side by side, to deterministic actions."""
 
     def __init__(self, agent: Agent) -> None:
         super().__init__()
         self.agent = agent
-        self.seen = Layout(tuple(agent.actor_parts))
+        self.inputs = Layout(tuple(agent.actor_parts))
 
     def forward(self, obs: Tensor) -> Tensor:
-        given = self.seen.slices
+        given = self.inputs.slices
         columns = [
             obs[:, given[part.name]]
             if part.name in given
@@ -46,7 +46,7 @@ def export(policy: Policy, folder: Path) -> list[Path]:
     """Write the network, its facts and the task's own files into a folder, and return them."""
     agent = policy.agent
     trained = policy.manifest.env
-    if agent.choices or all(agent.memory_shape):
+    if agent.choices or all(agent.hidden_shape):
         kind = "scores listed choices" if agent.choices else "is recurrent"
         raise InputError(f"{policy.path}: a policy that {kind} cannot be exported")
     task: dict[str, Any] = {}
@@ -62,7 +62,7 @@ def export(policy: Policy, folder: Path) -> list[Path]:
         "task": trained.task,
         "observation": [
             {"columns": [columns.start, columns.stop], **dataclasses.asdict(part)}
-            for part, columns in zip(actor.seen, actor.seen.slices.values(), strict=True)
+            for part, columns in zip(actor.inputs, actor.inputs.slices.values(), strict=True)
         ],
         "actions": trained.actions,
         **task,
@@ -81,7 +81,7 @@ def _as_onnx(actor: _Actor) -> bytes:
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         program = torch.onnx.export(
             actor,
-            (torch.zeros(2, actor.seen.width),),
+            (torch.zeros(2, actor.inputs.width),),
             input_names=["obs"],
             output_names=["actions"],
             dynamic_shapes=({0: "rows"},),

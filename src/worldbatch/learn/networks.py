@@ -1,158 +1,256 @@
-"""The actor and the critic, built from an observation layout."""
+"""The actor-critic as torch modules, built from a `NetworkSpec`.
+
+The names of submodules, parameters and buffers are the keys of a checkpoint, and must stay. The
+order in which layers are made decides their initial weights.
+"""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
-from worldbatch.core.layout import Layout, Part
-from worldbatch.learn.config import NetworkConfig, TrainConfig
+from worldbatch.core.layout import Part
+from worldbatch.learn.config import TrainConfig
 from worldbatch.learn.distributions import Categorical, Choices, Distribution, Gaussian
-from worldbatch.learn.encoders import Encoder, activation, layers, linear
-from worldbatch.learn.interface import Interface
-from worldbatch.learn.normaliser import Moments, Normaliser, filled_slots, input_features
-from worldbatch.util.errors import InputError, unknown
+from worldbatch.learn.kernels import max_pool_slots
+from worldbatch.learn.network_spec import (
+    KERNEL_SIZE,
+    EncoderSpec,
+    NetworkSpec,
+    RasterSpec,
+    SetSpec,
+    TrunkSpec,
+    VectorSpec,
+    input_features,
+    input_parts,
+)
+from worldbatch.learn.normaliser import Normaliser, RunningMeanStd, filled_slots
+from worldbatch.learn.signature import EnvSignature
+from worldbatch.util.errors import InputError
 
-_ACTOR_GAIN = 0.01  # a new policy is close to uniform
+_POLICY_GAIN = 0.01  # a new policy is close to uniform
+_VALUE_GAIN = 0.1
+
+
+def activation_layer(name: str) -> nn.Module:
+    return {"relu": nn.ReLU(inplace=True), "elu": nn.ELU(), "tanh": nn.Tanh()}[name]
+
+
+def orthogonal_linear(inputs: int, outputs: int, gain: float = 2**0.5) -> nn.Linear:
+    """Return a layer with orthogonal initialisation and no bias yet, as CleanRL's `layer_init`."""
+    layer = nn.Linear(inputs, outputs)
+    nn.init.orthogonal_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def mlp(widths: Sequence[int], activation: str) -> nn.Sequential:
+    """Return an MLP from `widths[0]` to `widths[-1]`. The last layer has an activation too."""
+    layers = nn.Sequential()
+    for inputs, outputs in itertools.pairwise(widths):
+        layers.append(orthogonal_linear(inputs, outputs))
+        layers.append(activation_layer(activation))
+    return layers
+
+
+class VectorEncoder(nn.Module):
+    def forward(self, values: Tensor, statistics: RunningMeanStd) -> Tensor:
+        return statistics.forward(values)
+
+
+class SetEncoder(nn.Module):
+    """Deep Sets (Zaheer et al., 2017) with max pooling, as in PointNet (Qi et al., 2017).
+
+    y = max over filled slots i of relu(W x_i + b). It is permutation-invariant, and takes any
+    number of slots: `[rows, features, slots]` gives `[rows, channels]`.
+    """
+
+    def __init__(self, spec: SetSpec) -> None:
+        super().__init__()
+        self.linear = nn.Linear(input_features(spec.part), spec.width)
+
+    def forward(self, slots: Tensor, statistics: RunningMeanStd) -> Tensor:
+        return max_pool_slots(slots, statistics, self.linear)
+
+
+class RasterEncoder(nn.Module):
+    """A CNN over `[rows, channels, height, width]`, whose last feature map is flattened."""
+
+    def __init__(self, spec: RasterSpec, activation: str) -> None:
+        super().__init__()
+        self.convolutions = nn.Sequential()
+        for inputs, outputs, stride in spec.convolutions:
+            self.convolutions.append(
+                nn.Conv2d(inputs, outputs, KERNEL_SIZE, stride, padding=KERNEL_SIZE // 2)
+            )
+            self.convolutions.append(activation_layer(activation))
+
+    def forward(self, images: Tensor, statistics: RunningMeanStd) -> Tensor:
+        normalised = statistics(images.movedim(1, -1)).movedim(-1, 1)
+        encoded: Tensor = self.convolutions(normalised)
+        return encoded.flatten(1)
+
+
+class Encoder(nn.Module):
+    """Encodes each part of the observation by its kind, and concatenates the results."""
+
+    def __init__(self, specs: Sequence[EncoderSpec], activation: str) -> None:
+        super().__init__()
+        self.names = [spec.part.name for spec in specs]
+        self.parts = nn.ModuleList()
+        for spec in specs:
+            match spec:
+                case VectorSpec():
+                    self.parts.append(VectorEncoder())
+                case SetSpec():
+                    self.parts.append(SetEncoder(spec))
+                case RasterSpec():
+                    self.parts.append(RasterEncoder(spec, activation))
+
+    def forward(self, parts: Mapping[str, Tensor], normaliser: Normaliser) -> Tensor:
+        pairs = zip(self.names, self.parts, strict=True)
+        return torch.cat([encode(parts[name], normaliser[name]) for name, encode in pairs], dim=1)
 
 
 @dataclass
-class Memory:
-    """Where a batch of samples lies in time. Running a recurrent network advances `state`.
+class RecurrentState:
+    """The GRUs' hidden state, and where a batch of samples lies in time.
 
     Attributes:
-        state: `[rows, towers, width]`, from before the first step.
-        present: `[steps, rows]`. The samples are its true entries, in order.
-        starts: `[steps, rows]`, true where an episode starts.
+        hidden: `[rows, trunks, width]`, from before the first step. `unroll` advances it.
+        active: `[steps, rows]`. The samples are its true entries, in order.
+        starts: `[steps, rows]`, true where an episode starts, which zeroes the hidden state.
     """
 
-    state: Tensor
-    present: Tensor
+    hidden: Tensor
+    active: Tensor
     starts: Tensor
 
     @classmethod
-    def one_step(cls, state: Tensor, starts: Tensor) -> "Memory":
-        return cls(state, torch.ones_like(starts)[None], starts[None])
+    def one_step(cls, hidden: Tensor, starts: Tensor) -> Self:
+        return cls(hidden, torch.ones_like(starts)[None], starts[None])
 
-    def run(self, cell: nn.GRUCell, tower: int, inputs: Tensor) -> Tensor:
-        state = self.state[:, tower]
+    def unroll(self, cell: nn.GRUCell, trunk: int, inputs: Tensor) -> Tensor:
+        """Run a trunk's GRU over the steps, for truncated backpropagation through time (BPTT)."""
+        hidden = self.hidden[:, trunk]
         outputs = []
-        steps = inputs.split(self.present.sum(1).tolist())  # type: ignore[no-untyped-call]
-        for step, present, starts in zip(steps, self.present, self.starts, strict=True):
-            outputs.append(cell(step, state[present] * ~starts[present, None]))
-            state = state.index_put((present,), outputs[-1])
-        self.state = self.state.select_scatter(state.detach(), 1, tower)
+        steps = inputs.split(self.active.sum(1).tolist())  # type: ignore[no-untyped-call]
+        for step, active, starts in zip(steps, self.active, self.starts, strict=True):
+            outputs.append(cell(step, hidden[active] * ~starts[active, None]))
+            hidden = hidden.index_put((active,), outputs[-1])
+        self.hidden = self.hidden.select_scatter(hidden.detach(), 1, trunk)
         return torch.cat(outputs)
 
 
-class Tower(nn.Module):
-    """An encoder, layers and perhaps a recurrent core. `place` is its share of a `Memory`."""
+class Trunk(nn.Module):
+    """Encoders, an MLP and perhaps a GRU. `index` picks its hidden state in a `RecurrentState`."""
 
-    def __init__(
-        self, parts: Sequence[Part], hidden: Sequence[int], config: NetworkConfig, place: int
-    ) -> None:
+    def __init__(self, spec: TrunkSpec, activation: str, index: int) -> None:
         super().__init__()
-        if not parts:
+        if not spec.encoders:
             raise InputError("no part of the observation is left for the network to read")
-        self.encoder = Encoder(parts, config)
-        self.place = place
-        widths = (self.encoder.width, *hidden)
-        self.layers = layers(widths, config)
-        self.core = nn.GRUCell(widths[-1], config.recurrent) if config.recurrent else None
-        self.width = widths[-1] + config.recurrent
-        self.is_mixed = False
+        self.encoder = Encoder(spec.encoders, activation)
+        self.layers = mlp(spec.mlp_widths, activation)
+        self.core = nn.GRUCell(spec.mlp_widths[-1], spec.recurrent) if spec.recurrent else None
+        self.index = index
+        self.autocast = False
 
     def forward(
-        self, parts: Mapping[str, Tensor], normaliser: Normaliser, memory: Memory | None
+        self, parts: Mapping[str, Tensor], normaliser: Normaliser, state: RecurrentState | None
     ) -> Tensor:
         device = next(iter(parts.values())).device.type
-        with torch.autocast(device, torch.bfloat16) if self.is_mixed else contextlib.nullcontext():
+        with torch.autocast(device, torch.bfloat16) if self.autocast else contextlib.nullcontext():
             features: Tensor = self.layers(self.encoder(parts, normaliser)).float()
-        if self.core is None or memory is None:
+        if self.core is None or state is None:
             return features
-        # What is seen now bypasses the core, so that a recurrent policy starts to learn as fast.
-        return torch.cat([features, memory.run(self.core, self.place, features)], dim=1)
+        # A skip connection around the GRU, so that a recurrent policy starts to learn as fast.
+        return torch.cat([features, state.unroll(self.core, self.index, features)], dim=1)
 
 
-class Scorer(nn.Module):
-    """Scores each filled slot of a list of choices, in the light of its row's context if any."""
+class ChoiceHead(nn.Module):
+    """A policy head for listed choices: one shared MLP gives a logit to each legal slot.
 
-    def __init__(self, part: Part, context: int, config: NetworkConfig) -> None:
+    Its first layer also reads the actor's features of the slot's row, if there is an actor.
+    """
+
+    def __init__(self, part: Part, context: int, hidden: Sequence[int], activation: str) -> None:
         super().__init__()
-        first = config.choice_hidden[0]
-        self.own = linear(input_features(part), first)
-        self.context = linear(context, first, gain=1) if context else None
-        self.layers = nn.Sequential(activation(config), *layers(config.choice_hidden, config))
-        self.score = linear(config.choice_hidden[-1], 1, _ACTOR_GAIN)
+        self.own = orthogonal_linear(input_features(part), hidden[0])
+        self.context = orthogonal_linear(context, hidden[0], gain=1) if context else None
+        self.layers = nn.Sequential(activation_layer(activation), *mlp(hidden, activation))
+        self.score = orthogonal_linear(hidden[-1], 1, _POLICY_GAIN)
 
     def forward(
-        self, slots: Tensor, filled: Tensor, moments: Moments, context: Tensor | None
+        self, slots: Tensor, legal: Tensor, statistics: RunningMeanStd, context: Tensor | None
     ) -> Tensor:
-        rows, places = filled.nonzero(as_tuple=True)
-        hidden = self.own(moments(slots[rows, :-1, places]))
+        rows, columns = legal.nonzero(as_tuple=True)
+        hidden = self.own(statistics(slots[rows, :-1, columns]))
         if self.context is not None:
             hidden = hidden + self.context(context).index_select(0, rows)
-        scores = self.score(self.layers(hidden))[:, 0]
-        return slots.new_zeros(filled.shape).index_put((rows, places), scores)
+        logits = self.score(self.layers(hidden))[:, 0]
+        return slots.new_zeros(legal.shape).index_put((rows, columns), logits)
 
 
 class Agent(nn.Module):
-    """Maps observations to a distribution over actions, and to values.
+    """Maps observations `[rows, width]` to a distribution over actions, and to values `[rows]`.
 
     Attributes:
         layout: How a row is split. It may be swapped for one with other slot counts.
-        actor_parts: The parts that acting needs.
-        memory_shape: The recurrent state of one row, which is empty without a core.
+        actor_parts: The parts that acting needs, which leaves out privileged observations.
+        hidden_shape: The shape of one row's recurrent state, which is empty without a GRU.
         choices: The part whose slots are scored, if actions are listed.
         module_name: The class of the user's own module, if there is one.
+        log_std: For continuous actions, the Gaussian's state-independent log standard deviation.
     """
 
     low: Tensor
     high: Tensor
 
-    def __init__(self, interface: Interface, config: TrainConfig) -> None:
+    def __init__(self, signature: EnvSignature, config: TrainConfig) -> None:
         super().__init__()
-        self.layout = interface.layout
-        self.actions = interface.actions
+        self.layout = signature.layout
+        self.actions = signature.actions
         self.ignored_parts = config.ignored_parts
-        self.parts = _parts_to_read(interface.layout, config.ignored_parts)
-        self.actor_parts = self.parts
-        self.normaliser = Normaliser(self.parts, [p.name for p in self.layout if p.interleaved])
-        self.memory_shape = (0, 0)
+        parts = input_parts(self.layout, config.ignored_parts)
+        self.actor_parts = parts
+        self.normaliser = Normaliser(parts, [part.name for part in self.layout if part.interleaved])
+        self.hidden_shape = (0, 0)
         self.choices: Part | None = None
         self.module_name: str | None = None
-        for name, missing in ("low", -math.inf), ("high", math.inf):
-            bounds = [missing if each is None else each for each in getattr(self.actions, name)]
+        for name, unbounded in ("low", -math.inf), ("high", math.inf):
+            bounds = [unbounded if each is None else each for each in getattr(self.actions, name)]
             self.register_buffer(name, torch.tensor(bounds), persistent=False)
         if self.actions.continuous:
-            first = torch.full_like(self.low, math.log(config.action_std))
-            self.log_std = nn.Parameter(first, requires_grad=config.final_action_std is None)
+            initial = torch.full_like(self.low, math.log(config.action_std))
+            self.log_std = nn.Parameter(initial, requires_grad=config.final_action_std is None)
 
     def forward(
-        self, obs: Tensor, mask: Tensor | None = None, memory: Memory | None = None
+        self, obs: Tensor, mask: Tensor | None = None, state: RecurrentState | None = None
     ) -> tuple[Distribution, Tensor]:
         raise NotImplementedError
 
-    def act(self, obs: Tensor, mask: Tensor | None, memory: Memory | None) -> Distribution:
+    def act(self, obs: Tensor, mask: Tensor | None, state: RecurrentState | None) -> Distribution:
         """Return the distribution alone."""
-        return self.forward(obs, mask, memory)[0]
+        return self.forward(obs, mask, state)[0]
 
     def idle_actions(self, rows: int) -> Tensor:
-        """Return actions `[rows, heads]` that the env takes, for the rows in which none counts."""
+        """Return valid actions `[rows, heads]`, for rows that are not active."""
         nearest_zero = self.low.new_zeros(rows, 1).clamp(self.low, self.high)
         return nearest_zero if self.actions.continuous else nearest_zero.long()
 
-    def mix_precision(self, wanted: bool) -> None:
-        """Run the towers' layers in bfloat16. Weights, memory, heads and losses stay float32."""
+    def set_mixed_precision(self, enabled: bool) -> None:
+        """Autocast encoders and MLPs to bfloat16. Weights, GRUs, heads and losses stay float32."""
         for module in self.modules():
-            if isinstance(module, Tower):
-                module.is_mixed = wanted
+            if isinstance(module, Trunk):
+                module.autocast = enabled
 
-    def hidden_matrices(self) -> list[Tensor]:
-        """Return the weights that Muon suits."""
+    def muon_parameters(self) -> list[Tensor]:
+        """Return the weight matrices of hidden layers, which Muon trains."""
         return []
 
     def _distribution(self, outputs: Tensor, mask: Tensor | None) -> Distribution:
@@ -161,51 +259,48 @@ class Agent(nn.Module):
         return Categorical(outputs, self.actions.counts, mask, self.low)
 
 
-class LayoutAgent(Agent):
-    """The built-in networks."""
+class ActorCritic(Agent):
+    """The built-in network: a policy head and a value head, on one shared trunk or on two."""
 
-    def __init__(self, interface: Interface, config: TrainConfig) -> None:
-        super().__init__(interface, config)
-        seen = [part for part in self.parts if not part.critic_only]
-        self.choices = next((part for part in seen if part.kind == "choices"), None)
-        if self.choices and (self.actions.continuous or self.actions.shape):
-            raise InputError(f"{self.choices.name} lists choices, but actions are {self.actions}")
-        if self.choices and not config.hidden:
-            self.actor = None
-            self.actor_parts = [self.choices]
-            context = 0
-        else:
-            self.actor = Tower(seen, config.hidden, config, place=0)
-            self.actor_parts = seen
-            context = self.actor.width
+    def __init__(self, signature: EnvSignature, config: TrainConfig) -> None:
+        super().__init__(signature, config)
+        spec = NetworkSpec.of(self.layout, self.actions, config)
+        if spec.choices and (self.actions.continuous or self.actions.shape):
+            raise InputError(f"{spec.choices.name} lists choices, but actions are {self.actions}")
+        self.choices = spec.choices
+        if spec.actor:
+            self.actor_parts = spec.actor.parts
+        elif spec.choices:
+            self.actor_parts = [spec.choices]
+        self.hidden_shape = (2 if spec.critic else 1, config.recurrent)
+
+        self.actor = Trunk(spec.actor, config.activation, index=0) if spec.actor else None
         self.head = (
-            Scorer(self.choices, context, config)
-            if self.choices
-            else linear(context, self.actions.outputs, _ACTOR_GAIN)
+            ChoiceHead(spec.choices, spec.actor_width, spec.choice_hidden, config.activation)
+            if spec.choices
+            else orthogonal_linear(spec.actor_width, spec.outputs, _POLICY_GAIN)
         )
-        separate = config.separate_critic or seen != self.parts or self.actor is None
-        self.critic = Tower(self.parts, config.critic_hidden, config, place=1) if separate else None
-        self.value = linear(self.critic.width if self.critic else context, 1, gain=0.1)
-        self.memory_shape = (1 + separate, config.recurrent)
+        self.critic = Trunk(spec.critic, config.activation, index=1) if spec.critic else None
+        self.value = orthogonal_linear(spec.critic_width, 1, _VALUE_GAIN)
 
     def forward(
-        self, obs: Tensor, mask: Tensor | None = None, memory: Memory | None = None
+        self, obs: Tensor, mask: Tensor | None = None, state: RecurrentState | None = None
     ) -> tuple[Distribution, Tensor]:
         parts = self.layout.split(obs)
-        features = self.actor(parts, self.normaliser, memory) if self.actor else None
-        judged = self.critic(parts, self.normaliser, memory) if self.critic else features
-        return self._decide(parts, features, mask), self.value(judged)[:, 0]
+        features = self.actor(parts, self.normaliser, state) if self.actor else None
+        critic_features = self.critic(parts, self.normaliser, state) if self.critic else features
+        return self._policy(parts, features, mask), self.value(critic_features)[:, 0]
 
-    def act(self, obs: Tensor, mask: Tensor | None, memory: Memory | None) -> Distribution:
+    def act(self, obs: Tensor, mask: Tensor | None, state: RecurrentState | None) -> Distribution:
         parts = self.layout.split(obs)
-        features = self.actor(parts, self.normaliser, memory) if self.actor else None
-        return self._decide(parts, features, mask)
+        features = self.actor(parts, self.normaliser, state) if self.actor else None
+        return self._policy(parts, features, mask)
 
-    def hidden_matrices(self) -> list[Tensor]:
-        stacks = [each.layers for each in self.modules() if isinstance(each, Tower | Scorer)]
-        return [layer.weight for stack in stacks for layer in stack if isinstance(layer, nn.Linear)]
+    def muon_parameters(self) -> list[Tensor]:
+        mlps = [each.layers for each in self.modules() if isinstance(each, Trunk | ChoiceHead)]
+        return [layer.weight for each in mlps for layer in each if isinstance(layer, nn.Linear)]
 
-    def _decide(
+    def _policy(
         self, parts: Mapping[str, Tensor], features: Tensor | None, mask: Tensor | None
     ) -> Distribution:
         if self.choices is None:
@@ -215,15 +310,15 @@ class LayoutAgent(Agent):
         actions = slots[:, -1].long()
         if mask is not None:
             legal &= mask.gather(1, actions)
-        scores = self.head(slots, legal, self.normaliser[self.choices.name], features)
-        return Choices(scores, legal, actions)
+        logits = self.head(slots, legal, self.normaliser[self.choices.name], features)
+        return Choices(logits, legal, actions)
 
 
 class CustomAgent(Agent):
-    """A user's module, which maps standardised rows to `(logits or means, values)`."""
+    """A user's module, which maps normalised rows to `(logits or means, values)`."""
 
-    def __init__(self, interface: Interface, config: TrainConfig, module: nn.Module) -> None:
-        super().__init__(interface, config)
+    def __init__(self, signature: EnvSignature, config: TrainConfig, module: nn.Module) -> None:
+        super().__init__(signature, config)
         if not isinstance(module, nn.Module):
             raise InputError(f"network must be a torch module, not {module!r}")
         if config.recurrent:
@@ -232,28 +327,22 @@ class CustomAgent(Agent):
         self.module_name = type(module).__qualname__
 
     def forward(
-        self, obs: Tensor, mask: Tensor | None = None, memory: Memory | None = None
+        self, obs: Tensor, mask: Tensor | None = None, state: RecurrentState | None = None
     ) -> tuple[Distribution, Tensor]:
         result = self.module(self.normaliser(self.layout.split(obs)))
         shapes = [tuple(each.shape) for each in (result if isinstance(result, tuple) else [result])]
         rows = len(obs)
-        outputs = self.actions.outputs
-        if shapes not in ([(rows, outputs), (rows,)], [(rows, outputs), (rows, 1)]):
-            raise InputError(f"network returned {shapes}, not [{(rows, outputs)}, {(rows,)}]")
-        return self._distribution(result[0], mask), result[1].flatten()
+        width = self.actions.outputs
+        if shapes not in ([(rows, width), (rows,)], [(rows, width), (rows, 1)]):
+            raise InputError(f"network returned {shapes}, not [{(rows, width)}, {(rows,)}]")
+        outputs, values = result
+        return self._distribution(outputs, mask), values.flatten()
 
 
-def build_agent(interface: Interface, config: TrainConfig, module: nn.Module | None) -> Agent:
+def build_agent(signature: EnvSignature, config: TrainConfig, module: nn.Module | None) -> Agent:
     """Return a new agent, and leave torch's global random state as it was."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed % 2**64)
         if module is None:
-            return LayoutAgent(interface, config)
-        return CustomAgent(interface, config, module)
-
-
-def _parts_to_read(layout: Layout, ignored: Sequence[str]) -> list[Part]:
-    names = [part.name for part in layout]
-    for name in set(ignored) - set(names):
-        raise unknown("part in ignored_parts", name, names)
-    return [part for part in layout if part.width and part.name not in ignored]
+            return ActorCritic(signature, config)
+        return CustomAgent(signature, config, module)

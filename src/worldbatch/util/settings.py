@@ -5,12 +5,23 @@ import dataclasses
 import functools
 import inspect
 import itertools
-import re
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import Annotated, Any, ClassVar, Self, TypeAlias, get_type_hints
+from types import NoneType
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    Self,
+    TypeAlias,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import msgspec
 import numpy as np
@@ -58,8 +69,10 @@ class Settings:
         for name, value in values.items():
             if name not in hints:
                 raise unknown("option", name, hints)
+            # A torch.device prints as its name.
+            plain = str(value) if hints[name] == DeviceName else _plain(value)
             try:
-                checked[name] = msgspec.convert(_plain(value), hints[name])
+                checked[name] = msgspec.convert(plain, hints[name])
             except msgspec.ValidationError as error:
                 raise OptionError(name, value, _explain(error, hints[name])) from None
         return cls(**checked)
@@ -97,19 +110,32 @@ def overridden(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
 
 
 def _plain(value: Any) -> Any:
-    """Turn NumPy's numbers and flat arrays, enums and torch's devices into what they stand for."""
+    """Turn NumPy's numbers and flat arrays, and enums, into what they stand for."""
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim <= 1):
         return value.tolist()
     if type(value) in (list, tuple):
         return type(value)(map(_plain, value))
     if isinstance(value, Enum):
         return value.name.lower()
-    return str(value) if repr(type(value)) == "<class 'torch.device'>" else value
+    return value
 
 
 def _explain(error: msgspec.ValidationError, hint: Any) -> str:
     if hint == DeviceName:
         return "choose from 'cpu', 'cuda' and 'cuda:N'"
-    if "enum" in str(error):
-        return "choose from " + ", ".join(re.findall(r"'\w+'", str(hint)))
+    if choices := _choices(hint):
+        return f"choose from {', '.join(map(repr, choices))}"
+    if get_origin(hint) is tuple and (choices := _choices(get_args(hint)[0])):
+        return f"give a list, and choose from {', '.join(map(repr, choices))}"
     return str(error).replace("`", "").replace("Expected", "expected")
+
+
+def _choices(hint: Any) -> tuple[object, ...]:
+    """Return all values of a `Literal`, which may be joined to bool or None, or else nothing."""
+    if get_origin(hint) is Literal:
+        return get_args(hint)
+    if get_origin(hint) is not Union:
+        return ()
+    finite = {bool: (True, False), NoneType: (None,)}
+    members = [finite.get(member) or _choices(member) for member in get_args(hint)]
+    return tuple(itertools.chain(*members)) if all(members) else ()

@@ -7,7 +7,7 @@ import shapely
 from tests.drive.scenes import clutter, coast, moved, started, straight
 from tests.drive.stages.test_lights import lit
 from worldbatch import view
-from worldbatch.cli.filming import ChosenCar
+from worldbatch.cli.recording import ObserverCar
 from worldbatch.drive import Road, RoadType, drawing
 from worldbatch.drive.drawing import sight
 
@@ -110,9 +110,9 @@ def test_a_crash_is_marked_even_if_it_removes_the_cars():
 def test_the_middle_car_is_followed_until_it_leaves():
     cars = (0, 0, 0, 1), (0, 4, 0, 20), (0, 9, 0, 1)
     env = started(straight(*cars, goal=[(6, 0), (11, 4), (6, 9)]))
-    chosen = ChosenCar(None)
-    assert (chosen.row(env, 0), ChosenCar(2).row(env, 0)) == (1, 2)
+    chosen = ObserverCar(None)
+    assert (chosen.row(env, 0), ObserverCar(2).row(env, 0)) == (1, 2)
     coast(env, 4)  # by now it is far ahead
-    assert (chosen.row(env, 0), ChosenCar(None).row(env, 1)) == (1, 0)
+    assert (chosen.row(env, 0), ObserverCar(None).row(env, 1)) == (1, 0)
     coast(env, 3)
     assert chosen.row(env, 1) != 1

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from worldbatch.adapters.weights import networks
 from worldbatch.adapters.weights.networks import GPUDriveNetwork, PeerNetwork, PufferDriveNetwork
-from worldbatch.learn.tensors import read_safetensors
+from worldbatch.learn.checkpoint import read_safetensors
 from worldbatch.util.errors import InputError
 
 _MOST_BYTES = 2**28  # the peers' files have a few million

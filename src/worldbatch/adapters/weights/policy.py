@@ -15,9 +15,9 @@ from worldbatch.core.layout import Layout
 from worldbatch.drive import DriveEnv, DriveOptions
 from worldbatch.drive.presets.blueprint import PEERS
 from worldbatch.learn.checkpoint import Manifest
-from worldbatch.learn.interface import Actions, Interface
-from worldbatch.learn.policy import attached
-from worldbatch.learn.tensors import as_tensor, like
+from worldbatch.learn.policy import attach_or_close
+from worldbatch.learn.signature import ActionSpec, EnvSignature
+from worldbatch.learn.vec_env import as_tensor, like
 from worldbatch.util.checks import check_seed
 from worldbatch.util.errors import InputError
 from worldbatch.util.settings import overridden
@@ -46,9 +46,9 @@ class PeerPolicy:
         self._usual = usual = DriveOptions.parse(options)
         parts = PEERS[network.preset].sight.parts(usual)
         layout = Layout(tuple(parts))
-        actions = Actions.of(Discrete(ACTIONS))
+        actions = ActionSpec.of(Discrete(ACTIONS))
         revision = len(DriveOptions.FORMER_DEFAULTS)
-        env = Interface(
+        env = EnvSignature(
             task="drive", options=options, revision=revision, actions=actions, layout=layout
         )
         self.manifest = Manifest(config={}, env=env)
@@ -97,7 +97,7 @@ class PeerPolicy:
 
     def make_env(self, **overrides: Any) -> DriveEnv:
         """Return an env with the peer's preset."""
-        return attached(DriveEnv(**self.env_options(**overrides)), self.attach)
+        return attach_or_close(DriveEnv(**self.env_options(**overrides)), self.attach)
 
     def attach(self, env: VectorEnv[Any, Any, Any]) -> Self:
         """Check that an env fits, and get ready for it: it may have other numbers of slots."""

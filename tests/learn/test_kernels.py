@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.learn.toys import part
-from worldbatch.learn.normaliser import Moments, Normaliser
-from worldbatch.learn.pooling import plain_pool, pool
+from worldbatch.learn.kernels import max_pool_slots, max_pool_slots_unfused
+from worldbatch.learn.normaliser import Normaliser, RunningMeanStd
 
 
 def encoder(features, channels, kind="slots"):
-    moments = Moments(part("things", features + (kind == "choices"), kind, (1,)))
+    moments = RunningMeanStd(part("things", features + (kind == "choices"), kind, (1,)))
     moments.mean.normal_()
     moments.scale.uniform_(0.5, 6)
     return moments, torch.nn.Linear(features, channels)
@@ -39,15 +39,15 @@ def test_the_fused_kernels_match_plain_torch(
     columns = (values.mT if is_interleaved else values).flatten(1)
     values = things.shaped(torch.nn.functional.pad(columns, (3, 2), value=9)[:, 3:-2])
     upstream, results = torch.randn(rows, channels), []
-    for function in pool, plain_pool:
+    for function in max_pool_slots, max_pool_slots_unfused:
         pooled = function(values, moments, linear)
         results.append([pooled, *torch.autograd.grad(pooled, [*linear.parameters()], upstream)])
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
     with torch.no_grad():
-        assert torch.equal(pool(values, moments, linear), results[0][0])
+        assert torch.equal(max_pool_slots(values, moments, linear), results[0][0])
 
 
-@pytest.mark.parametrize("function", [pool, plain_pool])
+@pytest.mark.parametrize("function", [max_pool_slots, max_pool_slots_unfused])
 def test_empty_slots_never_win_however_large_the_bias(function):
     moments, linear = encoder(features=3, channels=8)
     linear.bias.data.fill_(50)
@@ -62,7 +62,7 @@ def test_moments_are_those_of_the_filled_slots_over_all_batches():
     filled = torch.rand(60, 5) < 0.5
     values = (torch.randn(60, 2, 5) * 3 + 7) * filled[:, None]
     for batch in values.split(25):
-        normaliser.update({"things": batch}, over_ranks=lambda sums: sums)
+        normaliser.update({"things": batch}, all_reduce=lambda sums: sums)
     standard = normaliser({"things": values}).view(60, 2, 5).mT
     torch.testing.assert_close(standard[filled].mean(0), torch.zeros(2), atol=1e-5, rtol=0)
     torch.testing.assert_close(standard[filled].std(0, correction=0), torch.ones(2))

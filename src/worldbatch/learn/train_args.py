@@ -1,4 +1,4 @@
-"""What `worldbatch.train` was asked for, and the settings that follow from it."""
+"""The arguments of `worldbatch.train`, and the config that follows from them."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -10,26 +10,27 @@ from torch import nn
 
 from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
-from worldbatch.learn import checkpoint, fit
+from worldbatch.learn import checkpoint
 from worldbatch.learn.checkpoint import Checkpoint
+from worldbatch.learn.compatibility import options_for
 from worldbatch.learn.config import (
     NETWORK_SETTINGS,
-    SHARED,
+    SHARED_WITH_ENV,
     TRAIN_SETTINGS,
     TrainConfig,
     as_layer,
-    layered,
+    merge_layers,
     read_config,
 )
 from worldbatch.learn.ppo import ExtraLoss
-from worldbatch.learn.worlds import Env
+from worldbatch.learn.vec_env import Env
 from worldbatch.util.errors import InputError
 
 Callback: TypeAlias = Callable[[Mapping[str, float]], object]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class TrainArgs:
     env: Env | str
     out: Path
     settings: Mapping[str, Any]
@@ -50,19 +51,45 @@ class Request:
         if self.resume not in (True, False, "auto"):
             raise InputError(f"resume={self.resume!r:.80}: choose from True, False and 'auto'")
 
-    def decided(self) -> Self:
-        """Return the request with `resume="auto"` turned into what the folder calls for."""
+    def resolve_resume(self) -> Self:
+        """Turn `resume="auto"` into True if the folder holds a checkpoint, and else into False."""
         if self.resume != "auto":
             return self
         return replace(self, resume=checkpoint.latest(self.out) is not None)
 
-    def starting_point(self) -> Checkpoint | None:
+    def open_checkpoint(self) -> Checkpoint | None:
+        """Return the checkpoint to resume or to fine-tune, if any."""
         if self.resume and checkpoint.latest(self.out) is None:
             raise InputError(f"{self.out} holds no run to resume; --resume auto would start one")
         source = self.out if self.resume else self.init_from
         if source == "shipped":
             source = self._task_name()
         return None if source is None else Checkpoint.open(source)
+
+    def resolve_config(self, start: Checkpoint | None) -> tuple[TrainConfig, dict[str, Any]]:
+        """Return the config and the env's options.
+
+        Arguments override the file, the file the checkpoint, and that the task's defaults.
+        """
+        kind = registry.task(self.env).env.options_type if isinstance(self.env, str) else None
+        file = {} if self.config is None else read_config(self.config, kind)
+        asked = file, as_layer(self.settings, kind)
+        inherited = self._inherited(start) if start else {}
+        config, options = merge_layers(self._defaults(), inherited, *asked)
+        for name, before in inherited.items():
+            if (now := getattr(config, name)) != before and name not in config.RESUMABLE:
+                raise InputError(f"{name} was {before!r} in the checkpoint and cannot be {now!r}")
+        if start and self.env == start.manifest.env.task:
+            trained = start.manifest.env
+            _, changes = merge_layers(*asked)
+            if self.resume:
+                options |= start.manifest.batch
+                # Data that has moved keeps its limits.
+                stored = trained.completed_options
+                kept = trained.options_type.DATA & stored.keys()
+                changes = {name: stored[name] for name in kept} | changes
+            options |= options_for(trained, changes, needs_rewards=True)
+        return config, config.env_options(options)
 
     def _task_name(self) -> str:
         if isinstance(self.env, str):
@@ -71,26 +98,6 @@ class Request:
         if isinstance(base, BatchEnv) and (task := registry.task_of(base)):
             return task.name
         raise InputError("init_from='shipped' needs the env of a registered task")
-
-    def settle(self, start: Checkpoint | None) -> tuple[TrainConfig, dict[str, Any]]:
-        """Lay the arguments over the file, and that over the checkpoint and the defaults."""
-        kind = registry.task(self.env).env.options_type if isinstance(self.env, str) else None
-        file = {} if self.config is None else read_config(self.config, kind)
-        asked = file, as_layer(self.settings, kind)
-        inherited = self._inherited(start) if start else {}
-        config, options = layered(self._defaults(), inherited, *asked)
-        for name, before in inherited.items():
-            if (now := getattr(config, name)) != before and name not in config.RESUMABLE:
-                raise InputError(f"{name} was {before!r} in the checkpoint and cannot be {now!r}")
-        if start and self.env == start.manifest.env.task:
-            options |= start.manifest.batch if self.resume else {}
-            changes = layered(*asked)[1]
-            if self.resume:  # data that has moved keeps its limits
-                stored = start.manifest.env.completed_options
-                kept = start.manifest.env.options_type.DATA & stored.keys()
-                changes = {name: stored[name] for name in kept} | changes
-            options |= fit.options_for(start.manifest.env, changes, needs_rewards=True)
-        return config, config.env_options(options)
 
     def _inherited(self, start: Checkpoint) -> dict[str, Any]:
         names = TRAIN_SETTINGS if self.resume else NETWORK_SETTINGS
@@ -104,5 +111,5 @@ class Request:
         if not isinstance(base, BatchEnv):
             return {}
         task = registry.task_of(base)
-        own = {name: getattr(base.options, name) for name in SHARED}
-        return {**(task.training if task else {}), **own}
+        shared = {name: getattr(base.options, name) for name in SHARED_WITH_ENV}
+        return {**(task.training if task else {}), **shared}

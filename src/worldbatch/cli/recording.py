@@ -1,4 +1,4 @@
-"""`--video` and `--html`."""
+"""Records one world of an evaluation, for `--video` and `--html`."""
 
 import contextlib
 import itertools
@@ -14,7 +14,7 @@ from worldbatch.util.errors import InputError
 
 
 @contextlib.contextmanager
-def filming(
+def recording(
     video: str | None,
     html: str | None = None,
     world: int = 0,
@@ -29,27 +29,27 @@ def filming(
         every: The steps from one frame of the video to the next.
     """
     with contextlib.ExitStack() as stack:
-        film = None if video is None else stack.enter_context(view.Video(video, fps=1))
+        video_file = None if video is None else stack.enter_context(view.Video(video, fps=1))
         replay = None if html is None else stack.enter_context(view.Replay(html, fps=1))
         trail = view.Trail()
-        chosen = ChosenCar(observer)
+        observer_car = ObserverCar(observer)
         steps = itertools.count()
 
         def record(env: Any, row: int) -> None:
             if isinstance(env, DriveEnv) and (replay or observer is not None):
-                row = chosen.row(env, row)
-            if film and next(steps) % every == 0:
+                row = observer_car.row(env, row)
+            if video_file and next(steps) % every == 0:
                 frames = env.render() if observer is None else observed_frames(env)
-                film.fps = env.metadata["render_fps"] / every
+                video_file.fps = env.metadata["render_fps"] / every
                 if isinstance(frames, view.Frames):
-                    film.add(view.draw(trail.extend(frames.picture(row)), frames.size))
+                    video_file.add(view.draw(trail.extend(frames.picture(row)), frames.size))
                 else:
-                    film.add(frames[row])
+                    video_file.add(frames[row])
             if replay:
                 replay.fps = env.metadata["render_fps"]
                 replay.add(trail.extend(observed_frames(env).picture(row)))
 
-        yield Clip(record, world) if film or replay else None
+        yield Clip(record, world) if video_file or replay else None
 
 
 def observed_frames(env: Any) -> view.Frames:
@@ -60,7 +60,7 @@ def observed_frames(env: Any) -> view.Frames:
     return frames
 
 
-class ChosenCar:
+class ObserverCar:
     """The car with an id or, without one, the one in the middle of the traffic until it leaves."""
 
     def __init__(self, identity: int | None) -> None:
@@ -74,7 +74,7 @@ class ChosenCar:
         if self._id is not None:
             if self._id not in cars.id.tolist():
                 known = ", ".join(map(str, cars.id))
-                raise InputError(f"--observer {self._id}: the filmed world's agents are {known}")
+                raise InputError(f"--observer {self._id}: the recorded world's agents are {known}")
             return int(cars.row[cars.id == self._id][0])
         cars = cars[cars.present]
         if len(cars) and self._row not in cars.row:

@@ -21,17 +21,16 @@ from worldbatch.core.stage_files import TERM_OPTIONS
 from worldbatch.util.errors import InputError
 from worldbatch.util.files import expanded
 
-FileName: TypeAlias = Annotated[
-    str, Meta(pattern=r"^\w[\w.-]*\Z")
-]  # which leads to no other folder
+# A name that leads to no other folder.
+FileName: TypeAlias = Annotated[str, Meta(pattern=r"^\w[\w.-]*\Z")]
 
-_MOST_COLUMNS = 2**26
+_MAX_COLUMNS = 2**26
 _AXES = {"vector": 0, "slots": 1, "choices": 1, "raster": 2}  # of each kind of part's extent
-_LARGEST = float(np.finfo(np.float32).max)
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
-class Actions:
+class ActionSpec:
     """An action space that JSON can hold. Bounds are inclusive, and None where there is none."""
 
     continuous: bool
@@ -45,7 +44,7 @@ class Actions:
             or min(self.shape, default=1) < 0
         ):
             raise InputError(f"the bounds of the actions do not have their shape {self.shape}")
-        largest = _LARGEST if self.continuous else MOST_CHOICES
+        largest = _FLOAT32_MAX if self.continuous else MOST_CHOICES
         for low, high in zip(self.low, self.high, strict=True):
             least = -largest if low is None else low
             most = largest if high is None else high
@@ -78,8 +77,8 @@ class Actions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Interface:
-    """An env as a checkpoint describes it.
+class EnvSignature:
+    """An env as a checkpoint describes it. The fields are keys of settings.json.
 
     Attributes:
         task: The registered name, or None for any other env.
@@ -95,7 +94,7 @@ class Interface:
     revision: Annotated[int, Meta(ge=0)] = 0
     unstored: dict[str, str] = field(default_factory=dict)
     files: dict[str, FileName] = field(default_factory=dict)
-    actions: Actions
+    actions: ActionSpec
     layout: Layout
 
     def __post_init__(self) -> None:
@@ -113,7 +112,7 @@ class Interface:
         base = env.unwrapped
         if not isinstance(space, Box):
             raise InputError(f"the observation space must be a Box, not {space}")
-        actions = Actions.of(env.single_action_space)
+        actions = ActionSpec.of(env.single_action_space)
         width = math.prod(space.shape)
         layout = getattr(base, "layout", None)
         if not isinstance(layout, Layout) or layout.width != width:
@@ -122,8 +121,8 @@ class Interface:
         if not isinstance(base, BatchEnv):
             return cls(actions=actions, layout=layout)
         task = registry.task_of(base)
-        options, unstored = storable(base.given_options)
-        files = {option: name for option, (name, _) in files_of(base).items()}
+        options, unstored = _storable(base.given_options)
+        files = {option: name for option, (name, _) in env_files(base).items()}
         return cls(
             task=task.name if task else None,
             options=options,
@@ -145,7 +144,9 @@ class Interface:
         """The options that make this env today, whichever defaults have changed since."""
         return self.options_type.completed(self.options, self.revision)
 
-    def differences(self, other: "Interface", ignored: frozenset[str] = frozenset()) -> list[str]:
+    def differences(
+        self, other: "EnvSignature", ignored: frozenset[str] = frozenset()
+    ) -> list[str]:
         """Describe each option in which another env differs from this one, the training env."""
         if self.task != other.task:
             return [f"the task was {self.task!r} in training and is {other.task!r} here"]
@@ -158,7 +159,7 @@ class Interface:
 
 
 def _check_shape(part: Part) -> None:
-    is_sized = all(0 <= size <= _MOST_COLUMNS for size in (*part.extent, part.width))
+    is_sized = all(0 <= size <= _MAX_COLUMNS for size in (*part.extent, part.width))
     lacks_features = part.kind == "choices" and len(part.features) < 2  # one, and the action
     if len(part.extent) != _AXES[part.kind] or lacks_features or not is_sized:
         raise InputError(f"{part.name} cannot be {part.kind} of the shape {part.shape}")
@@ -166,7 +167,7 @@ def _check_shape(part: Part) -> None:
         raise InputError(f"{part.name} has no slots, so it cannot be interleaved")
 
 
-def files_of(env: VectorEnv[Any, Any, Any]) -> dict[str, tuple[str, bytes]]:
+def env_files(env: VectorEnv[Any, Any, Any]) -> dict[str, tuple[str, bytes]]:
     """Return, by option, the name and content of each file that a checkpoint must hold."""
     files = env.unwrapped.files() if isinstance(env.unwrapped, BatchEnv) else {}
     return {
@@ -175,7 +176,7 @@ def files_of(env: VectorEnv[Any, Any, Any]) -> dict[str, tuple[str, bytes]]:
     }
 
 
-def storable(options: Options) -> tuple[dict[str, Any], dict[str, str]]:
+def _storable(options: Options) -> tuple[dict[str, Any], dict[str, str]]:
     """Return the options that JSON can hold, and descriptions of the others."""
     stored: dict[str, Any] = {}
     unstored: dict[str, str] = {}
