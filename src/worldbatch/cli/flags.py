@@ -52,8 +52,8 @@ def parse(program: str, arguments: Sequence[str], *kinds: type[Settings]) -> lis
                 flags[field.name] = flag
     # Of a TypedDict that is not total, tyro returns only the keys that were given.
     annotations = {name: flag.annotation() for name, flag in flags.items()}
-    parser: Any = TypedDict("Flags", annotations, total=False)  # type: ignore[misc]
-    parsed: dict[str, list[str] | bool]
+    make_type: Any = TypedDict  # which mypy allows only with fixed keys
+    parser = make_type("Flags", annotations, total=False)
     parsed, unknown = tyro.cli(
         parser, prog=program, description=kinds[0].__doc__, args=arguments, return_unknown_args=True
     )

@@ -30,7 +30,7 @@ _SLOT_BLOCK = 4  # times two vectors of channels: enough independent sums to kee
 
 
 def max_pool_slots(slots: Tensor, statistics: RunningMeanStd, linear: nn.Linear) -> Tensor:
-    """Return the maximum of `relu(linear(slot))` over the filled of `[rows, features, slots]`.
+    """Return the maximum of `relu(linear(slot))` over filled slots of `[rows, features, slots]`.
 
     A slot's features past those of `linear` only tell whether it is filled.
     """

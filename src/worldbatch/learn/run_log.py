@@ -41,7 +41,7 @@ _IN_EVERY_RECORD = {"iteration", "steps", "episodes"}
 
 # The least training time between two outputs of each kind.
 _TENSORBOARD_SECONDS = 0.5  # an event takes as long as a small update
-_PLOT_SECONDS = 100.0  # a plot takes up to a second
+_PLOT_SECONDS = 100.0  # a plot takes about a second
 _LIVE_SECONDS = 0.5
 _PRINT_SECONDS = 10.0
 
@@ -272,6 +272,7 @@ class LearningCurves:
             axes.set_title(title, loc="left", y=1, parse_math=False)
             axes.set_xlim(left=0)
             axes.xaxis.set_major_formatter(lambda x, _: _abbreviate(x) if x else "0 steps")
+            axes.yaxis.set_major_formatter(lambda y, _: _abbreviate(y))
             axes.locator_params(nbins=4)
             axes.grid(alpha=0.3)
         png = io.BytesIO()
