@@ -19,8 +19,8 @@ from benchmarks.figure import (
     start_up,
 )
 from worldbatch.rigid import Simulation
+from worldbatch.rigid.io.source import unpack
 from worldbatch.rigid.legged import deployment
-from worldbatch.rigid.model.source import unpack
 from worldbatch.rigid.speed import compare
 
 WORLDS = 256

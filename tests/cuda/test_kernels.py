@@ -8,14 +8,14 @@ from tests.tasks import CODE_PATHS
 from worldbatch.core import episodes, registry
 from worldbatch.core.blueprint import BatchSpec
 from worldbatch.jit.lower_tables import table_types
-from worldbatch.rigid.programs import ARTICULATED, SHARED, WITH_MATRIX, programs
+from worldbatch.rigid.forward import ARTICULATED, SHARED, WITH_MATRIX, programs
 from worldbatch.runtime.cuda import compiler, io_kernels
 from worldbatch.runtime.cuda.runner import kernel_of
 
 pytestmark = pytest.mark.slow
 
 # The narrowphase needs all 255 registers, and some more for the sides of heightfields.
-SPILLING = {"find_contacts": 256}  # bytes
+SPILLING = {"narrowphase": 256}  # bytes
 
 
 def kernels_of(task, options):

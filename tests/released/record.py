@@ -20,7 +20,7 @@ from worldbatch.drive.store import layout
 from worldbatch.evaluate import evaluate
 from worldbatch.learn import checkpoint, export
 from worldbatch.pack import Box, Packer
-from worldbatch.rigid.legged.archive import BUNDLED
+from worldbatch.rigid.legged.scene import BUNDLED
 
 FORMATS = Path(__file__).with_name("formats")
 TINY = {"num_envs": 8, "batch_size": 64, "minibatch_size": 32, "threads": 1, "quiet": True}

@@ -3,7 +3,7 @@ import pytest
 
 def choose(monkeypatch, solver):
     most = {"matrix": 1e30, "articulated": 0}[solver]
-    monkeypatch.setattr("worldbatch.rigid.model.conditioning._MOST_WITH_MATRIX", most)
+    monkeypatch.setattr("worldbatch.rigid.io.conditioning._MAX_WITH_MATRIX", most)
 
 
 @pytest.fixture(params=["matrix", "articulated"])

@@ -175,8 +175,8 @@ def test_sliding_near_the_apex_of_an_elliptic_cone():
 def test_a_solve_that_stops_short_is_counted_and_warns():
     assert board_on_tiles().unconverged[0] == 0
     program = """
-from worldbatch.rigid.stages import solver
-solver._MOST_ITERATIONS = 2
+from worldbatch.rigid.dynamics import solver
+solver._MAX_ITERATIONS = 2
 from tests.rigid.test_robustness import board_on_tiles
 print(board_on_tiles().unconverged[0])
 """

@@ -1,16 +1,29 @@
-"""What a `Simulation` asks of an engine."""
+"""What a `Simulation` asks of an engine, and what both engines share."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from worldbatch.rigid.tables import Data
 from worldbatch.runtime.memory import MemoryPlan
+from worldbatch.util.checks import check_magnitude
 
 Array = NDArray[Any]
 
 MASSES = ("body_mass", "body_inertia", "dof_armature")  # from which constants are derived
+
+
+logger = logging.getLogger("worldbatch")
+
+# The warnings of `SolverWarnings`, by the field that counts each.
+WARNINGS = {
+    "contacts_dropped": "has more contacts than its budget of {budget}, so some are dropped and "
+    "its bodies may sink",
+    "unconverged": "has constraints on which the solver stopped short of convergence",
+}
 
 
 class Contacts(NamedTuple):
@@ -74,3 +87,24 @@ class Engine(Protocol):
     def take(self, contents: dict[str, Array]) -> None: ...
 
     def close(self) -> None: ...
+
+
+def check_controls(field: Callable[[str], Array]) -> None:
+    for name in "ctrl", "qfrc_applied", "xfrc_applied":
+        check_magnitude(name, field(name))
+
+
+class SolverWarnings:
+    """Warns once that contacts were dropped, and once that the solver did not converge."""
+
+    def __init__(self, data: Data) -> None:
+        arrays = data.arrays()
+        self._budget = arrays["contact_pair"].shape[1]
+        self._unsaid = {name: arrays[name] for name in WARNINGS}
+
+    def watch(self) -> None:
+        for name, counts in list(self._unsaid.items()):
+            if np.count_nonzero(counts):
+                del self._unsaid[name]
+                what = WARNINGS[name].format(budget=self._budget)
+                logger.warning("world %d %s; %s counts them", np.flatnonzero(counts)[0], what, name)

@@ -10,10 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.rigid.arguments import check_controls
-from worldbatch.rigid.engine import MASSES, Array, Contacts, Hits
-from worldbatch.rigid.model.source import MjModel, is_disabled, mujoco
-from worldbatch.rigid.solver_warnings import WARNINGS
+from worldbatch.rigid.engine import MASSES, WARNINGS, Array, Contacts, Hits, check_controls
+from worldbatch.rigid.io.source import MjModel, is_disabled, mujoco
 from worldbatch.runtime.memory import Buffer, MemoryPlan
 from worldbatch.util import machine
 from worldbatch.util.errors import InputError, require

@@ -10,17 +10,19 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import ArrayLike
 
-from worldbatch.rigid import arguments
 from worldbatch.rigid.engine import Array, Contacts, Engine, Hits
-from worldbatch.rigid.model.source import Source, index_of, read_model
+from worldbatch.rigid.io.source import Source, index_of, read_model
 from worldbatch.rigid.mujoco_engine import MujocoEngine
-from worldbatch.rigid.own_engine import OwnEngine
+from worldbatch.rigid.native_engine import NativeEngine
 from worldbatch.runtime.cuda import open_device
 from worldbatch.runtime.instance import Resource
 from worldbatch.runtime.memory import MemoryPlan
 from worldbatch.util import checks, machine
 from worldbatch.util.errors import InputError
 from worldbatch.util.settings import DeviceName, MemoryLimit, Positive, Settings, Threads
+
+_GEOM_GROUPS = 6
+_SHORTEST = 1e-12  # of a ray's direction
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,7 +32,7 @@ class SimulationSettings(Settings):
     threads: Threads | None = None
     """CPU threads. By default the cores that the process may use."""
     max_contacts: Annotated[int, Meta(ge=1, le=2**20)] | None = None
-    """Each world's budget of contacts. By default it is sized from the model."""
+    """Contact capacity of each world (nconmax). By default it is sized from the model."""
     engine: Literal["worldbatch", "mujoco"] = "worldbatch"
     """With mujoco, MuJoCo's own batch steps the worlds, whatever features the model has."""
     device: DeviceName = "cpu"
@@ -136,7 +138,7 @@ class Simulation:
             raise InputError(f"engine='mujoco' does not run on device={settings.device!r}")
         sizes = settings.worlds, self.threads, settings.max_contacts, settings.memory_limit
         self._engine: Engine = (
-            OwnEngine(copy.copy(self.model), *sizes, open_device(settings.device))
+            NativeEngine(copy.copy(self.model), *sizes, open_device(settings.device))
             if settings.engine == "worldbatch"
             else MujocoEngine(copy.copy(self.model), *sizes)
         )
@@ -175,7 +177,7 @@ class Simulation:
         Their masses, gains and other settings stay. Their outputs are zero until the next `step`
         or `forward`.
         """
-        chosen = arguments.chosen_worlds(worlds, self.worlds)
+        chosen = _chosen_worlds(worlds, self.worlds)
         if keyframe is not None:
             keyframe = index_of(self.model, "keyframe", keyframe, self.model.nkey)
         with self._using() as engine:
@@ -209,8 +211,8 @@ class Simulation:
 
         Origins and directions broadcast to `[worlds, rays, 3]`.
         """
-        rays = arguments.rays(origins, directions, self.worlds)
-        flags = arguments.groups(groups)
+        rays = _checked_rays(origins, directions, self.worlds)
+        flags = _group_flags(groups)
         body = -1
         if ignore_body is not None:
             body = index_of(self.model, "body", ignore_body, self.model.nbody)
@@ -254,3 +256,40 @@ class Simulation:
         with self._resource.lock:
             self._resource.require_open()
             yield self._engine
+
+
+def _chosen_worlds(worlds: ArrayLike | None, total: int) -> Array:
+    """Return ascending indices, from indices or a mask."""
+    if worlds is None:
+        return np.arange(total)
+    given = np.atleast_1d(checks.real_array("worlds", worlds))
+    if given.dtype == bool:
+        return np.flatnonzero(checks.broadcast("the mask of worlds", given, (total,)))
+    if given.size and (given.dtype.kind == "f" or given.min() < 0 or given.max() >= total):
+        raise InputError(f"worlds={worlds!r:.80}: expected a mask, or indices below {total}")
+    return np.unique(given).astype(np.int64)
+
+
+def _checked_rays(origins: ArrayLike, directions: ArrayLike, worlds: int) -> Array:
+    """Return origins and directions side by side, `[worlds, rays, 6]`."""
+    parts = {"origins": origins, "directions": directions}
+    given = {name: np.atleast_2d(checks.real_array(name, part)) for name, part in parts.items()}
+    shape = worlds, max(part.shape[-2] for part in given.values()), 3
+    for name, part in given.items():
+        checks.check_magnitude(name, part)
+    if not (np.abs(given["directions"]) > _SHORTEST).any(axis=-1).all():
+        raise InputError("a ray's direction is zero, or next to it")
+    return np.concatenate(
+        [checks.broadcast(name, part, shape) for name, part in given.items()], axis=2
+    )
+
+
+def _group_flags(wanted: Iterable[int] | None) -> Array:
+    """Return a flag for each geom group."""
+    every = np.arange(_GEOM_GROUPS)
+    chosen = checks.real_array("groups", [*wanted]) if isinstance(wanted, Iterable) else wanted
+    if chosen is not None and (np.ndim(chosen) != 1 or not np.isin(chosen, every).all()):
+        raise InputError(
+            f"groups={wanted!r:.80}: expected a list of numbers from 0 to {_GEOM_GROUPS - 1}"
+        )
+    return np.isin(every, every if chosen is None else chosen)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from worldbatch.rigid.engine import Array
-from worldbatch.rigid.model.source import MjModel
-from worldbatch.rigid.records import FREE
+from worldbatch.rigid.io.source import MjModel
 from worldbatch.rigid.simulation import Simulation
+from worldbatch.rigid.types import JointType
 from worldbatch.util.errors import require
 
 _HELD = 10  # steps for which a control is held
@@ -69,7 +69,7 @@ def scattered(mj: MjModel, qpos: Array, rng: np.random.Generator) -> Array:
     qpos = np.array(qpos)
     if mj.nhfield:
         shift = rng.uniform(-_SPREAD, _SPREAD, (len(qpos), 2)) * mj.hfield_size[0, :2]
-        for first in mj.jnt_qposadr[mj.jnt_type == FREE]:
+        for first in mj.jnt_qposadr[mj.jnt_type == JointType.FREE]:
             qpos[:, first : first + 2] += shift
     return qpos
 

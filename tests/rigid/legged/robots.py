@@ -4,9 +4,8 @@ import mujoco
 import numpy as np
 
 import worldbatch as wb
-from worldbatch.rigid.legged.archive import BUNDLED
 from worldbatch.rigid.legged.options import LeggedOptions
-from worldbatch.rigid.legged.scene import build
+from worldbatch.rigid.legged.scene import BUNDLED, build
 
 PUP = BUNDLED.read_text()
 

@@ -9,7 +9,7 @@ import pytest
 
 import worldbatch as wb
 from tests.rigid.legged.robots import calm, pup, scene_of, stand
-from worldbatch.rigid.legged.stages.rewards import REWARDS
+from worldbatch.rigid.legged.rewards import REWARDS
 
 
 def wriggle(env, steps, size=0.5):

@@ -6,7 +6,7 @@ import pytest
 import worldbatch as wb
 from tests.rigid.legged.robots import calm, pup, scene_of, stand
 from tests.tasks import play
-from worldbatch.rigid.legged import linkages
+from worldbatch.rigid.legged.robot import widest_gap
 
 
 def geared():
@@ -41,7 +41,7 @@ def test_real_linkages_stay_closed_and_stand(data, robot, motors):
     env = calm(16, model=data / "rigid" / robot / "scene.xml")
     scene = env._blueprint.scene
     assert len(scene.joints) == motors
-    assert linkages.widest_gap(scene.mj, scene.robot.home)[0] < 2e-3
+    assert widest_gap(scene.mj, scene.robot.home)[0] < 2e-3
     env.reset()
     assert (stand(env, 25)[-1]["steps_remaining"] == 975).all()
     play(env, 200)

@@ -43,10 +43,10 @@ def test_robots_stand_on_it_and_scan_it_as_mujocos_rays_do(ground):
 
 
 def test_stairs_have_their_height_up_and_down_and_grades_rise_to_it():
-    full, graded = (terrain.generate("stairs", 0.15, each, 0).heights for each in (False, True))
+    full, curriculum = (terrain.generate("stairs", 0.15, each, 0).heights for each in (False, True))
     assert {*np.abs(np.diff(full)).round(4).ravel().tolist()} == {0, np.float32(0.15).item()}
     assert full.min() == -full.max() < -1
-    steps = np.abs(np.diff(graded[:-1])).reshape(terrain.GRADES, -1).max(axis=1)
+    steps = np.abs(np.diff(curriculum[:-1])).reshape(terrain.LEVELS, -1).max(axis=1)
     assert steps == pytest.approx(0.15 * np.arange(1, 9) / 8, abs=1e-5)
 
 
@@ -61,11 +61,11 @@ def test_robots_that_do_well_move_up_and_those_that_do_not_move_down():
     env.steer([0, 0, 0])
     env.reset()
     stand(env, 3 * 41)
-    assert env.read("grade")[0].tolist() == [3] * 4
+    assert env.read("terrain_level")[0].tolist() == [3] * 4
     env.steer([[1, 0, 0]] * 2 + [[0, 0, 0]] * 2)
     stand(env, 41)
-    grades, qpos = env.read("grade", "qpos")
-    assert grades.tolist() == [2, 2, 4, 4]
+    levels, qpos = env.read("terrain_level", "qpos")
+    assert levels.tolist() == [2, 2, 4, 4]
     assert qpos[2, 1] - qpos[0, 1] == pytest.approx(12, abs=0.5)
 
 

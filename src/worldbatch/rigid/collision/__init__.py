@@ -1,1 +1,1 @@
-"""Finds the contacts of each world, and where rays meet its geoms."""
+"""Collision detection and ray casting. `driver` has the broadphase and the narrowphase."""

@@ -1,4 +1,4 @@
-"""Convex shapes, by their furthest points.
+"""Convex shapes, and their support functions.
 
 A shape is a core, grown by a radius. The core of a capsule is a segment, and that of a sphere a
 segment of no length. The other shapes are all core.
@@ -11,41 +11,46 @@ from numpy import float32 as f32
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
-from worldbatch.rigid.algebra import (
+from worldbatch.rigid.math import (
     ALONG_X,
     HALF,
     HUGE,
     ONE,
     TINY,
     ZERO,
-    Axes,
+    Mat3,
     Vec3,
     cross,
     dot,
-    into,
+    mul_transposed,
     times,
     unit,
 )
-from worldbatch.rigid.records import BOX, CAPSULE, CYLINDER, ELLIPSOID, HEIGHTFIELD, MESH
 from worldbatch.rigid.tables import CAP_VERTICES, CUBE_MAP_SIDE, CUBE_VERTICES, Model
+from worldbatch.rigid.types import GeomType
 
 # An edge of a heightfield, with a curtain `size.y` deep below it, so that nothing slips under it.
-RIDGE = HEIGHTFIELD
+RIDGE = GeomType.HFIELD.value
 
 _UPRIGHT = f32(1e-12)  # the squared tilt below which a cylinder's rim has no lowest point
 
 
 class Shape(NamedTuple):
-    kind: int
+    kind: int  # a `GeomType`, or `RIDGE`
     asset: int  # its mesh or its heightfield
     size: Vec3
-    axes: Axes
+    axes: Mat3
     centre: Vec3
 
 
 @stage
+def is_rounded(shape: Shape) -> bool:
+    return shape.kind == GeomType.SPHERE or shape.kind == GeomType.CAPSULE
+
+
+@stage
 def radius_of(shape: Shape) -> Vec:
-    return shape.size.x if shape.kind <= CAPSULE else ZERO
+    return shape.size.x if shape.kind == GeomType.SPHERE or shape.kind == GeomType.CAPSULE else ZERO
 
 
 @stage
@@ -55,6 +60,7 @@ def half_axis(shape: Shape) -> Vec3:
 
 @stage
 def toward(length: Vec, sign: Vec) -> Vec:
+    """Return `length` with the sign of `sign`. Zero counts as positive."""
     return -length if sign < ZERO else length
 
 
@@ -78,8 +84,8 @@ def closest_on_segments(offset: Vec3, first: Vec3, second: Vec3) -> tuple[Vec, V
 
 
 @stage(inline=False)
-def furthest_vertex(model: Model, mesh: int, direction: Vec3) -> int:
-    """Climb a convex hull, from the vertex that is furthest in nearly this direction."""
+def support_vertex(model: Model, mesh: int, direction: Vec3) -> int:
+    """Return a convex hull's support vertex, by hill climbing from a cube map's guess."""
     x, y, z = direction
     if abs(x) >= max(abs(y), abs(z)):
         face = 0
@@ -109,7 +115,7 @@ def furthest_vertex(model: Model, mesh: int, direction: Vec3) -> int:
                 height = other
     if model.hull_face_start[vertex + 1] - model.hull_face_start[vertex] != 1:
         return vertex
-    # It lies inside a face that MuJoCo has merged from nearly flat ones, whose outline counts.
+    # It lies inside a face that MuJoCo has merged from nearly flat ones, whose polygon counts.
     face = model.hull_face[model.hull_face_start[vertex]]
     height = -HUGE
     for at in range(model.face_start[face], model.face_start[face + 1]):
@@ -126,22 +132,22 @@ def _cube_map_cell(slope: Vec) -> int:
 
 
 @stage(inline=False)
-def furthest(model: Model, shape: Shape, direction: Vec3) -> tuple[Vec3, int]:
+def support(model: Model, shape: Shape, direction: Vec3) -> tuple[Vec3, int]:
     """Return the point of a shape's core that lies furthest in a direction, and its vertex."""
-    local = into(shape.axes, direction)
+    local = mul_transposed(shape.axes, direction)
     size = shape.size
     point = Vec3(ZERO, ZERO, toward(size.z, local.z))
     vertex = int(local.z < ZERO)
-    if shape.kind == MESH:
-        vertex = furthest_vertex(model, shape.asset, local)
+    if shape.kind == GeomType.MESH:
+        vertex = support_vertex(model, shape.asset, local)
         point = model.mesh_vert[vertex]
-    elif shape.kind == BOX:
+    elif shape.kind == GeomType.BOX:
         point = Vec3(toward(size.x, local.x), toward(size.y, local.y), point.z)
         vertex += CUBE_VERTICES + 2 * (local.y < ZERO) + 4 * (local.x < ZERO)
-    elif shape.kind == CYLINDER:
+    elif shape.kind == GeomType.CYLINDER:
         point += unit(Vec3(local.x, local.y, ZERO)) * size.x
         vertex += CAP_VERTICES
-    elif shape.kind == ELLIPSOID:
+    elif shape.kind == GeomType.ELLIPSOID:
         point = times(size, unit(times(size, local)))
     hangs = shape.kind == RIDGE and direction.z < ZERO
     return shape.centre + shape.axes @ point - Vec3(ZERO, ZERO, size.y if hangs else ZERO), vertex
@@ -150,7 +156,9 @@ def furthest(model: Model, shape: Shape, direction: Vec3) -> tuple[Vec3, int]:
 @stage
 def vertex_of(model: Model, shape: Shape, vertex: int) -> Vec3:
     point = model.mesh_vert[vertex]
-    return shape.centre + shape.axes @ (point if shape.kind == MESH else times(point, shape.size))
+    return shape.centre + shape.axes @ (
+        point if shape.kind == GeomType.MESH else times(point, shape.size)
+    )
 
 
 @stage

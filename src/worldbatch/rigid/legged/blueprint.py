@@ -2,31 +2,34 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from worldbatch.core.blueprint import Blueprint, unreadable_scratch
+from worldbatch.core.blueprint import Blueprint
 from worldbatch.jit.lower_simd import WIDTH
-from worldbatch.jit.stage import Launch, Stage, always, per_block, per_row
-from worldbatch.rigid import programs
-from worldbatch.rigid.legged import tables, transfer
-from worldbatch.rigid.legged.fields import task_fields
+from worldbatch.jit.stage import always, per_block, per_row
+from worldbatch.rigid.dynamics.constants import set_const
+from worldbatch.rigid.io.arrays import rotated, starts
+from worldbatch.rigid.io.compiled import CompiledModel
+from worldbatch.rigid.io.source import Fields, name_of
+from worldbatch.rigid.legged import events, observations, step
+from worldbatch.rigid.legged.observations import frame_noise
 from worldbatch.rigid.legged.options import LeggedOptions
+from worldbatch.rigid.legged.rewards import REWARDS, TERMINATIONS
 from worldbatch.rigid.legged.scene import Scene, build
-from worldbatch.rigid.legged.stages import control, judging, observing, rewards, sensing, starts
-from worldbatch.rigid.model.compiled import CompiledModel
-from worldbatch.rigid.model.sensors import has_sensors, unread_sensors
-from worldbatch.rigid.model.source import name_of
-from worldbatch.rigid.stages.constants import set_const
-from worldbatch.rigid.stages.kinematics import place_bodies
-from worldbatch.rigid.stages.reports import report_forces, report_poses
+from worldbatch.rigid.legged.tables import Model, State
+from worldbatch.rigid.legged.terrain import fixed_geoms
+from worldbatch.rigid.task import physics
 
 _ACTION_RANGE = 3.0
-_USUAL_ROWS = 256
-_POSES = frozenset({"xpos", "xquat", "site_xpos", "site_xquat"})
-_SOLVED = ("qacc", "contact", "contact_push")  # which MuJoCo's batch keeps to itself
+_DEFAULT_ROWS = 256
+
+
+_PUSH_SECONDS = 5
+_ON_A_PLATFORM = 0.2  # metres from a tile's middle
+_NEAR_THE_MIDDLE = 0.25  # of the half width of any other ground
+_FURTHEST_START = 2.0  # metres from the middle of such ground
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,81 +40,131 @@ class LeggedBlueprint(Blueprint):
 
 def describe(options: LeggedOptions) -> LeggedBlueprint:
     scene = build(options)
-    rows = options.num_envs or _USUAL_ROWS
-    compiled = CompiledModel(scene.mj, table=tables.Model, more=task_fields(scene, options))
-    feet = [name_of(scene.mj, "body", foot) for foot in scene.robot.feet]
-    sense = per_block(sensing.sense)
-    solver = programs.ARTICULATED if compiled.is_articulated else programs.WITH_MATRIX
-    reports = _reports(scene, solver, options.engine)
+    mj = scene.mj
+    rows = options.num_envs or _DEFAULT_ROWS
+    compiled = CompiledModel(mj, table=Model, more=_task_fields(scene, options))
+    feet = [name_of(mj, "body", foot) for foot in scene.robot.feet]
+    measure = per_block(observations.measure_state)
+    outputs = physics.outputs_on_demand(compiled, options.engine)
     return LeggedBlueprint(
         scene=scene,
-        reported=frozenset().union(*(each.only_for for each in reports)),
-        model=tables.Model,
-        state=tables.State,
+        reported=frozenset().union(*(each.only_for for each in outputs)),
+        model=Model,
+        state=State,
         rows=rows,
-        parts=observing.parts(options, scene.joint_names, feet),
+        parts=observations.parts(options, scene.joint_names, feet),
         action_space=Box(-_ACTION_RANGE, _ACTION_RANGE, (len(scene.joints),), np.float32),
-        start=[starts.start_episode, per_block(set_const), sense, observing.read_sensors, *reports],
-        advance=[
-            per_row(starts.clear_info, when=always),
-            control.take_action,
-            *_physics(scene, solver, options.engine),
-            judging.end_physics,
-            sense,
-            *reports,
-            judging.judge,
-            observing.read_sensors,
+        start=[
+            events.start_episode,
+            per_block(set_const),
+            measure,
+            observations.update_history,
+            *outputs,
         ],
-        observe=[observing.show],
-        rewards=rewards.REWARDS,
-        terminations=rewards.TERMINATIONS,
+        advance=[
+            per_row(events.clear_info, when=always),
+            step.apply_action,
+            *physics.substeps(compiled, options.engine, step.set_pd_targets, scene.substeps),
+            step.post_physics,
+            measure,
+            *outputs,
+            step.evaluate_step,
+            observations.update_history,
+        ],
+        observe=[observations.write_observation],
+        rewards=REWARDS,
+        terminations=TERMINATIONS,
         values=compiled.values(rows, None if options.on_gpu else WIDTH),
         fill=compiled.fill,
-        prepare=functools.partial(_prepare, scene, compiled),
+        prepare=functools.partial(physics.prepare, compiled),
         info=("velocity_error", "yaw_error", "fallen", "swing_height", "foot_slip"),
-        extra_programs={"report": [replace(each, only_for=frozenset()) for each in reports]},
-        unreadable=_unreadable(scene),
-        held_bytes={"the robot and its ground": 2 * scene.mj.nbuffer},
+        extra_programs={"report": [replace(each, only_for=frozenset()) for each in outputs]},
+        unreadable=physics.unreadable(mj, State),
+        held_bytes={"the robot and its ground": 2 * mj.nbuffer},
         rows_per_thread=WIDTH,
     )
 
 
-def _physics(scene: Scene, solver: programs.Solver, engine: str) -> list[Stage | Launch]:
-    earlier: list[Stage | Launch]
-    if engine == "mujoco":
-        earlier = [control.aim_servos, transfer.SUBSTEP] * (scene.substeps - 1)
-        collide = programs.launches((place_bodies, *programs.COLLIDE))  # MuJoCo keeps no contacts
-        return [*earlier, *collide, control.aim_servos, transfer.SUBSTEP]
-    accelerate: list[Stage | Launch] = [control.aim_servos, *programs.launches(solver.accelerate)]
-    integrate = programs.launches(solver.implicitfast)
-    earlier = [*accelerate, *integrate] * (scene.substeps - 1)
-    return [*earlier, *accelerate, per_block(report_forces), *integrate]
+def _task_fields(scene: Scene, options: LeggedOptions) -> Fields:
+    """Return the values of the fields that the task adds to the model."""
+    period = 1 / options.control_rate
+    noise = frame_noise(len(scene.joints))
+    settings = {
+        "period": period,
+        "substeps": scene.substeps,
+        "action_scale": scene.action_scale,
+        "gait_rate": scene.gait_rate,
+        "swing_height": scene.swing_height,
+        "command_range": np.array(options.command_range),
+        "command_steps": max(round(options.command_seconds / period), 1),
+        "standing_share": options.standing_share,
+        "noise": noise * options.noise,
+        "remembered": len(noise) * options.history,
+    }
+    return settings | _robot(scene) | _ground(scene) | _randomisation(scene, options)
 
 
-def _reports(scene: Scene, solver: programs.Solver, engine: str) -> list[Launch]:
-    """Return what brings the engine's outputs up to date, for a user's stage that reads them."""
-    forward = (
-        *solver.accelerate,
-        report_forces,
-        *(programs.SENSE if has_sensors(scene.mj) else ()),
-    )
-    readers = {"sensordata", *(_SOLVED if engine == "mujoco" else ())}
-    return [
-        *(replace(per_block(each), only_for=_POSES) for each in (place_bodies, report_poses)),
-        *(replace(per_block(each), only_for=frozenset(readers)) for each in forward),
-    ]
-
-
-def _unreadable(scene: Scene) -> dict[str, str]:
-    reasons = unreadable_scratch(tables.State)
-    if unread := unread_sensors(scene.mj, range(scene.mj.nsensor)):
-        reasons["sensordata"] = f"the engine does not compute the sensor {', '.join(unread)}"
-    return reasons
-
-
-def _prepare(scene: Scene, compiled: CompiledModel, state: Any) -> None:
-    compiled.prepare(state)
+def _robot(scene: Scene) -> Fields:
     mj = scene.mj
-    mocaps = scene.mj.body_mocapid >= 0
-    state.mocap_pos[:] = mj.body_pos[mocaps]
-    state.mocap_quat[:] = mj.body_quat[mocaps]
+    robot = scene.robot
+    soles = np.concatenate(scene.robot.soles)
+    return {
+        "base": robot.base,
+        "free_qpos": mj.jnt_qposadr[robot.free_joint],
+        "free_dof": mj.jnt_dofadr[robot.free_joint],
+        "upright": robot.upright[None],
+        "home": robot.home,
+        "home_height": robot.height,
+        "driven_actuator": robot.driven,
+        "driven_qpos": mj.jnt_qposadr[scene.joints],
+        "driven_dof": mj.jnt_dofadr[scene.joints],
+        "driven_kp": -mj.actuator_biasprm[robot.driven, 1],
+        "driven_kd": -mj.actuator_biasprm[robot.driven, 2],
+        "driven_is_tied": robot.is_tied,
+        "home_ctrl": scene.home_ctrl,
+        "foot_body": np.array(robot.feet),
+        "foot_phase": robot.phases,
+        "sole_start": starts(map(len, robot.soles)),
+        "sole_centre": soles[:, :3],
+        "sole_radius": soles[:, 3],
+        "footprint": rotated(robot.heading, np.pad(robot.footprints, ((0, 0), (0, 1))))[:, :2],
+        "geom_is_foot": scene.foot_geoms,
+    }
+
+
+def _ground(scene: Scene) -> Fields:
+    ground = scene.ground
+    is_tiled = scene.starts is not None
+    spread = np.minimum(_NEAR_THE_MIDDLE * ground.half, _FURTHEST_START)
+    return {
+        "ground": ground.heights.ravel(),
+        "ground_rows": ground.heights.shape[0],
+        "ground_columns": ground.heights.shape[1],
+        "ground_first": ground.first,
+        "ground_cell": ground.cell,
+        "ground_centre": ground.centre,
+        "ground_half": ground.half - scene.robot.height,
+        "start_spot": scene.starts if is_tiled else ground.centre[None, None],
+        "start_spread": np.full(2, _ON_A_PLATFORM) if is_tiled else spread,
+    }
+
+
+def _randomisation(scene: Scene, options: LeggedOptions) -> Fields:
+    """Return the ranges of domain randomisation."""
+    mj = scene.mj
+    base = scene.robot.base
+    grips = scene.foot_geoms
+    grips[fixed_geoms(mj)] = True
+    grips &= options.friction is not None
+    added = options.mass_spread * mj.body_subtreemass[mj.body_rootid[base]]
+    return {
+        "max_delay": min(round(options.delay / mj.opt.timestep), scene.substeps),
+        "push": scene.push,
+        "push_chance": 1 / options.control_rate / _PUSH_SECONDS,
+        "friction_range": np.array(options.friction or (0, 0)),
+        "gripping_geom": np.flatnonzero(grips),
+        "gripping_pair": np.flatnonzero(grips[mj.pair_geom1] & grips[mj.pair_geom2]),
+        "base_mass": mj.body_mass[base],
+        "max_added_mass": min(added, mj.body_mass[base] / 2),
+        "gain_spread": options.gain_spread,
+    }

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from worldbatch.rigid.legged import archive
+from worldbatch.rigid.io.source import name_of
 from worldbatch.rigid.legged.options import LeggedOptions
 from worldbatch.rigid.legged.scene import Scene
 from worldbatch.rigid.legged.tables import SCAN_SPACING
-from worldbatch.rigid.model.source import name_of
+from worldbatch.rigid.task import archive
 
 MODEL_FILE = "robot.mjz"
 

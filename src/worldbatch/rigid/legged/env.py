@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from worldbatch.core.blueprint import BatchSpec, Blueprint
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.metrics import Metric
-from worldbatch.rigid.legged import blueprint, deployment, terrain, transfer
+from worldbatch.rigid.engine import WARNINGS, SolverWarnings
+from worldbatch.rigid.legged import blueprint, deployment, terrain
 from worldbatch.rigid.legged.blueprint import LeggedBlueprint
-from worldbatch.rigid.legged.drawing import Artist
-from worldbatch.rigid.legged.options import MOST_COMMAND, LeggedOptions
-from worldbatch.rigid.solver_warnings import WARNINGS, SolverWarnings
+from worldbatch.rigid.legged.drawing import Renderer
+from worldbatch.rigid.legged.options import MAX_COMMAND, LeggedOptions
+from worldbatch.rigid.task.mujoco_runner import MujocoRunner
 from worldbatch.runtime.cuda.device import Device
 from worldbatch.runtime.instance import Instance
 from worldbatch.util import checks
@@ -45,7 +46,7 @@ class LeggedEnv(BatchEnv):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.metadata["render_fps"] = self.options.control_rate
-        self._artist: Artist | None = None
+        self._renderer: Renderer | None = None
         if self.options.model is not None:
             _announce("; ".join(self._blueprint.scene.changes))
 
@@ -73,7 +74,7 @@ class LeggedEnv(BatchEnv):
             self._require(started=False)
             if commands is not None:
                 given = checks.broadcast("commands", commands, (self.num_envs, 3))
-                checks.check_magnitude("commands", given, MOST_COMMAND)
+                checks.check_magnitude("commands", given, MAX_COMMAND)
                 self._instance.write(command=given)
             self._instance.write(steered=commands is not None)
 
@@ -81,9 +82,9 @@ class LeggedEnv(BatchEnv):
         """Return one frame a row, from a camera that follows the robot."""
         with self._lock:
             moment = self.read("qpos", "command", "linear_velocity")
-            artist = self._artist = self._artist or Artist(self._blueprint.scene)
+            renderer = self._renderer = self._renderer or Renderer(self._blueprint.scene)
         return Frames(
-            self.num_envs, lambda row: artist.picture(*(a[row] for a in moment)), _FRAME_SIZE
+            self.num_envs, lambda row: renderer.picture(*(a[row] for a in moment)), _FRAME_SIZE
         )
 
     def files(self) -> dict[str, tuple[str, bytes]]:
@@ -97,7 +98,7 @@ class LeggedEnv(BatchEnv):
             return deployment.describe(self._blueprint.scene, self.options)
 
     def close_extras(self, **_: Any) -> None:
-        self._artist = None
+        self._renderer = None
         super().close_extras()
         vars(self).pop("_warnings", None)  # which holds the state
 
@@ -113,7 +114,7 @@ class LeggedEnv(BatchEnv):
         if self.options.engine == "worldbatch" or not isinstance(batch.blueprint, LeggedBlueprint):
             return super()._instantiate(batch, model, state, device)
         mj = batch.blueprint.scene.mj
-        runner = transfer.MujocoRunner(mj, model, state, batch.programs, self.threads)
+        runner = MujocoRunner(mj, model, state, batch.programs, self.threads)
         return Instance("env", model, state, runner)
 
     def _portable_options(self) -> LeggedOptions:

@@ -1,5 +1,6 @@
 """The options of the legged task."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
@@ -10,15 +11,15 @@ from worldbatch.core.options import Options
 from worldbatch.util.errors import InputError
 from worldbatch.util.settings import Probability
 
-MOST_COMMAND = 100
+MAX_COMMAND = 100
 
 Amount: TypeAlias = Annotated[float, Meta(gt=0, le=1e5)]
 Size: TypeAlias = Annotated[float, Meta(ge=0, le=100)]
-Speed: TypeAlias = Annotated[float, Meta(ge=0, le=MOST_COMMAND)]
+Speed: TypeAlias = Annotated[float, Meta(ge=0, le=MAX_COMMAND)]
 Share: TypeAlias = Annotated[float, Meta(ge=0, le=0.9)]
 
-MOST_SUBSTEPS = 100
-USUAL_TIMESTEP = 0.005
+MAX_SUBSTEPS = 100
+DEFAULT_TIMESTEP = 0.005
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,10 +35,10 @@ class LeggedOptions(Options):
     home: tuple[float, ...] | str | None = None
     """The standing pose: a keyframe's name, or an angle for each joint that has an actuator."""
     joints: Literal["legs", "all"] = "legs"
-    """Which joints the policy drives. Servos hold the others at home."""
+    """Which joints the policy drives. PD servos hold the others at the home pose."""
     linkages: bool = True
-    """Follow the model's equalities: drive motors that move a leg through one, and keep them
-    closed in the pose at home and at the start."""
+    """Follow the model's equality constraints: drive motors that move a leg through one, and keep
+    them satisfied in the home pose and at reset."""
 
     terrain: Any = None
     """flat, rough, slopes, stairs, obstacles, mixed, or heights as an array, .npy or .png. By
@@ -45,54 +46,55 @@ class LeggedOptions(Options):
     terrain_height: Size | None = None
     """In metres: of a bump, step or obstacle, of a slope over 0.3 m, or of white in a PNG."""
     terrain_cell: Annotated[float, Meta(ge=0.005, le=100)] = 0.05
-    """Metres between the points of your own heights."""
+    """Grid spacing of your own heightfield, in metres."""
     curriculum: bool = True
-    """Generate terrain in 8 grades, and move each robot up or down by how it does."""
+    """Terrain curriculum: generate 8 levels, and move each robot up or down by tracking error."""
 
     command_range: tuple[Speed, Speed, Speed] = (1.0, 0.5, 1.0)
-    """The greatest commands: forward and sideways in m/s, and turning in rad/s."""
+    """Velocity commands are uniform within ± this: forward and sideways in m/s, yaw in rad/s."""
     command_seconds: Amount = 5.0
-    """Time between commands."""
+    """Command resampling interval, in seconds."""
     standing_share: Probability = 0.1
-    """The share of commands that are zero."""
+    """Probability that a command is zero."""
 
     control_rate: Annotated[float, Meta(ge=1, le=10_000)] = 50.0
-    """Steps of the env in a second."""
+    """Control frequency in Hz: steps of the env in a second."""
     timestep: Annotated[float, Meta(ge=1e-5, le=1)] | None = None
-    """The longest time step of the physics. A whole number of them fills a step of the env. By
-    default 5 ms, or less if the robot needs it."""
+    """Longest physics time step, in seconds. A whole number of them, the decimation, fills a step
+    of the env. By default 5 ms, or less if the robot needs it."""
     stiffness: Amount | None = None
-    """The gain of the driven joints' servos, in N m/rad."""
+    """Proportional gain (kp) of the driven joints' PD servos, in N m/rad."""
     damping: Annotated[float, Meta(ge=0, le=1e5)] | None = None
-    """Their derivative gain, in N m s/rad."""
+    """Derivative gain (kd) of those servos, in N m s/rad."""
     joint_damping: Annotated[float, Meta(ge=0, le=1e5)] | None = None
     """Replaces the passive damping of the actuated joints, in N m s/rad. By default the file's."""
     action_scale: Annotated[float, Meta(gt=0, le=10)] | None = None
-    """Radians from the home pose for an action of 1."""
+    """Offset of the PD target from the home pose for an action of 1, in radians."""
     gait_rate: Annotated[float, Meta(gt=0, le=100)] | None = None
-    """Cycles of the gait clock in a second."""
+    """Frequency of the gait clock, in Hz."""
     swing_height: Annotated[float, Meta(gt=0, le=10)] | None = None
-    """How high the reward wants a foot lifted, in metres."""
+    """Target foot clearance of the gait reward, in metres."""
     engine: Literal["worldbatch", "mujoco"] = "worldbatch"
-    """With mujoco, MuJoCo C steps the physics, to check that a policy carries over."""
+    """With mujoco, MuJoCo C steps the physics, for a sim-to-sim check of a policy."""
 
     history: Annotated[int, Meta(ge=1, le=50)] = 3
-    """How many steps of sensor readings are observed."""
+    """Observation history: how many frames of proprioception are stacked."""
     actor_sees: tuple[Literal["velocity", "scan"], ...] = ()
-    """Parts that the actor gets too, and not only the critic: velocity, scan."""
+    """Privileged observations that the actor gets too, and not only the critic: velocity, scan."""
 
     noise: Size = 1.0
-    """Scales the sensors' noise."""
+    """Scale of the observation noise."""
     delay: Size = 0.01
-    """The most seconds by which an episode's actions come late, up to one step."""
+    """Domain randomisation: longest action latency in seconds, up to one step."""
     push: Size | None = None
-    """The greatest kick to the base along each level axis, about every 5 s. By default 0.5 m/s."""
+    """Random pushes: about every 5 s, add up to this to the base's x and y velocity. By default
+    0.5 m/s."""
     friction: tuple[Size, Size] | None = (0.4, 1.0)
-    """The range from which an episode draws the feet's friction. With None, the file's."""
+    """Domain randomisation: range of the feet's friction coefficient. With None, the file's."""
     mass_spread: Share = 0.1
-    """The most that an episode adds to or takes from the base, as a share of the robot's mass."""
+    """Domain randomisation: base mass ± this fraction of the total mass."""
     gain_spread: Share = 0.1
-    """The most by which an episode's gains differ, as a share."""
+    """Domain randomisation: PD gains ± this fraction."""
 
     FORMER_DEFAULTS = ({"joint_damping": 0.0, "linkages": False},)
     DATA: ClassVar[frozenset[str]] = frozenset({"model", "terrain"})
@@ -110,14 +112,17 @@ class LeggedOptions(Options):
     FOR_EVALUATION: ClassVar[Mapping[str, Any]] = {"standing_share": 0.0}
 
     def __post_init__(self) -> None:
-        if self.fewest_substeps > MOST_SUBSTEPS:
+        if self.min_substeps > MAX_SUBSTEPS:
+            timestep = self.timestep or DEFAULT_TIMESTEP
             raise InputError(
-                f"timestep={self.timestep or USUAL_TIMESTEP} and control_rate={self.control_rate} "
-                f"make {self.fewest_substeps} time steps in a step; the most is {MOST_SUBSTEPS}"
+                f"timestep={timestep} and control_rate={self.control_rate} "
+                f"make {self.min_substeps} time steps in a step; the most is {MAX_SUBSTEPS}"
             )
         if self.engine == "mujoco" and self.on_gpu:
             raise InputError(f"engine='mujoco' does not run on device={self.device!r}")
 
     @property
-    def fewest_substeps(self) -> int:
-        return -int(-0.9999 / self.control_rate // (self.timestep or USUAL_TIMESTEP))
+    def min_substeps(self) -> int:
+        """The decimation: how many time steps, of at most `timestep`, fill a step of the env."""
+        period = 0.9999 / self.control_rate  # so that rounding adds no time step
+        return math.ceil(period / (self.timestep or DEFAULT_TIMESTEP))

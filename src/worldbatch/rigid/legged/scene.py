@@ -1,21 +1,17 @@
-"""The robot on its ground, with its servos and the settings that follow from its size."""
+"""The robot on its ground, with the PD servos, time step and settings that suit its size."""
 
+import copy
 import math
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from worldbatch.rigid.legged import archive, terrain
-from worldbatch.rigid.legged.anatomy import Anatomy, study
-from worldbatch.rigid.legged.ground import GroundMap, fixed_geoms, map_ground, replace_floor
-from worldbatch.rigid.legged.options import LeggedOptions
-from worldbatch.rigid.legged.stability import stable_substeps
-from worldbatch.rigid.model.arrays import Numbers
-from worldbatch.rigid.model.bodies import integrator
-from worldbatch.rigid.model.conditioning import check_solvable
-from worldbatch.rigid.model.limits import check_limits
-from worldbatch.rigid.model.source import (
+from worldbatch.rigid.io.arrays import Numbers
+from worldbatch.rigid.io.bodies import integrator
+from worldbatch.rigid.io.conditioning import check_solvable
+from worldbatch.rigid.io.source import (
     MjModel,
     MjSpec,
     is_disabled,
@@ -24,8 +20,15 @@ from worldbatch.rigid.model.source import (
     reading,
     unpack,
 )
-from worldbatch.rigid.model.support import check_support
+from worldbatch.rigid.io.support import check_limits, check_support
+from worldbatch.rigid.legged import terrain
+from worldbatch.rigid.legged.options import MAX_SUBSTEPS, LeggedOptions
+from worldbatch.rigid.legged.robot import RobotInfo, inspect_robot
+from worldbatch.rigid.legged.terrain import GroundMap, fixed_geoms, map_ground, replace_floor
+from worldbatch.rigid.task import archive
 from worldbatch.util.errors import InputError
+
+BUNDLED = Path(__file__).with_name("pup.xml")
 
 _GRAVITY = 9.81
 _TYPICAL_HEIGHT = 0.28  # metres, of the robot that the next four suit. Others are scaled from it.
@@ -37,6 +40,11 @@ _SATURATION = 0.7  # radians: a servo is made no stiffer than gives its whole to
 _DAMPING_TIME = 0.09  # of the time that a pendulum as long as the robot takes for a radian
 _FOR_HIGH_STEPS = 1.5  # a joint that lags behind its target needs farther ones to clear a step
 _HOLDING = 3  # how much stiffer a joint is that the policy does not drive
+
+
+_SECONDS = 1.0
+_FASTEST = 200.0  # rad/s or m/s, beyond which a joint has blown up
+_GROWTH = 1.5  # of the number of substeps, from one try to the next
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ class Scene:
     files: dict[str, tuple[str, bytes]]
     spec: MjSpec
     mj: MjModel
-    robot: Anatomy
+    robot: RobotInfo
     ground: GroundMap
     starts: Numbers | None
     substeps: int
@@ -87,12 +95,15 @@ class Scene:
 
 
 def build(options: LeggedOptions) -> Scene:
-    files = {"model": (".mjz", archive.archive_of(options.model))}
+    """Load the robot, and put it on its ground with PD servos and a stable time step."""
+    files = {
+        "model": (".mjz", archive.archive_of(BUNDLED if options.model is None else options.model))
+    }
     with reading(options.model if isinstance(options.model, str | os.PathLike) else "model"):
         spec = unpack(files["model"][1])
         original = spec.compile()
     check_limits(original)
-    robot = study(original, options)
+    robot = inspect_robot(original, options)
     land = terrain.chosen(options)
     if land and land.starts is None:
         files["terrain"] = ".npy", terrain.as_file(land.heights)
@@ -112,8 +123,10 @@ def build(options: LeggedOptions) -> Scene:
     action_scale = options.action_scale or action_scale
     substeps = stable_substeps(mj, robot, action_scale, options)
     mj.opt.timestep = spec.option.timestep = 1 / options.control_rate / substeps
-    if (steps := [f"{each.opt.timestep:g} s" for each in (original, mj)])[0] != steps[1]:
-        changes.insert(0, "the time step from {} to {}".format(*steps))
+    old_step = f"{original.opt.timestep:g} s"
+    new_step = f"{mj.opt.timestep:g} s"
+    if old_step != new_step:
+        changes.insert(0, f"the time step from {old_step} to {new_step}")
     ground = map_ground(mj)
     if ground.half.min() <= robot.height:
         raise InputError(
@@ -148,8 +161,8 @@ def _set_solver(spec: MjSpec, mj: MjModel) -> list[str]:
     return [f"{name} from {old} to {new}" for name, (old, new) in settings.items() if old != new]
 
 
-def _set_servos(spec: MjSpec, mj: MjModel, robot: Anatomy, options: LeggedOptions) -> list[str]:
-    """Make every actuator a PD loop within its own torque."""
+def _set_servos(spec: MjSpec, mj: MjModel, robot: RobotInfo, options: LeggedOptions) -> list[str]:
+    """Make every actuator a PD controller within its own torque limit."""
     servos = robot.servos
     joints = mj.actuator_trnid[robot.servos, 0]
     torques = _torque_limits(mj, servos)
@@ -183,13 +196,13 @@ def _set_servos(spec: MjSpec, mj: MjModel, robot: Anatomy, options: LeggedOption
     return changes
 
 
-def _is_overdamped(mj: MjModel, robot: Anatomy) -> bool:
+def _is_overdamped(mj: MjModel, robot: RobotInfo) -> bool:
     """Tell whether a driven joint's passive damping alone is more than its servo should have."""
     passive = mj.dof_damping[mj.jnt_dofadr[mj.actuator_trnid[robot.driven, 0]]]
     return bool((passive > _damping_for(mj.actuator_gainprm[robot.driven, 0], robot)).any())
 
 
-def _damping_for(stiffness: Numbers, robot: Anatomy) -> Numbers:
+def _damping_for(stiffness: Numbers, robot: RobotInfo) -> Numbers:
     return stiffness * _DAMPING_TIME * math.sqrt(robot.height / _GRAVITY)
 
 
@@ -206,3 +219,49 @@ def _torque_limits(mj: MjModel, servos: Numbers) -> Numbers:
 
 def _span(values: Numbers) -> str:
     return " to ".join(dict.fromkeys(f"{end:.3g}" for end in (values.min(), values.max())))
+
+
+def stable_substeps(
+    mj: MjModel, robot: RobotInfo, action_scale: float, options: LeggedOptions
+) -> int:
+    """Return the smallest decimation at which the robot is stable in MuJoCo C, or refuse it.
+
+    The decimation is the number of time steps in a step of the env.
+    """
+    substeps = options.min_substeps
+    while trouble := _instability(mj, robot, action_scale, options.control_rate, substeps):
+        if options.timestep is not None or substeps == MAX_SUBSTEPS:
+            remedy = "leave timestep out" if options.timestep else "give that joint armature"
+            raise InputError(
+                f"the robot is unstable at a time step of {1 / options.control_rate / substeps:g} "
+                f"s: {trouble}; {remedy}, or lower its stiffness"
+            )
+        substeps = _more(substeps)
+    # A robot that was unstable once is near its limit, and contacts would push it over.
+    return substeps if substeps == options.min_substeps else _more(substeps)
+
+
+def _more(substeps: int) -> int:
+    return min(math.ceil(substeps * _GROWTH), MAX_SUBSTEPS)
+
+
+def _instability(
+    mj: MjModel, robot: RobotInfo, action_scale: float, rate: float, substeps: int
+) -> str | None:
+    """Shake the robot with random actions, in the air, since its ground may be anywhere."""
+    mj = copy.copy(mj)
+    mj.opt.timestep = 1 / rate / substeps
+    mj.opt.gravity = 0
+    mj.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+    data = mujoco.MjData(mj)
+    rng = np.random.default_rng(0)
+    data.qpos = robot.home
+    data.ctrl[robot.servos] = robot.home[mj.jnt_qposadr[mj.actuator_trnid[robot.servos, 0]]]
+    home = data.ctrl[robot.driven].copy()
+    for step in range(round(_SECONDS / mj.opt.timestep)):
+        if step % substeps == 0:
+            data.ctrl[robot.driven] = home + rng.uniform(-1, 1, len(home)) * min(action_scale, 0.5)
+        mujoco.mj_step(mj, data)
+        if not (speeds := np.abs(data.qvel)).max() < _FASTEST:
+            return f"the joint {name_of(mj, 'joint', mj.dof_jntid[speeds.argmax()])} blows up"
+    return None

@@ -4,12 +4,11 @@ The *body* axes are the base's, made level at home: x forward and z up. The *hea
 with it about the vertical alone.
 """
 
-from worldbatch.core import episodes
 from worldbatch.jit.blocks import world_array
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.tables import BlockArray, Bools, Floats, Ints, array
-from worldbatch.rigid import tables as rigid
-from worldbatch.rigid.algebra import Quat, Vec3
+from worldbatch.rigid.math import Quat, Vec3
+from worldbatch.rigid.task import tables as task_tables
 
 SCAN_ALONG = 11  # points
 SCAN_ACROSS = 5  # points
@@ -17,9 +16,7 @@ SCAN_BEHIND = 3  # points
 SCAN_SPACING = 0.35  # of the robot's height
 
 
-class Model(episodes.Model, rigid.Model):
-    period: float  # seconds in a step
-    substeps: int
+class Model(task_tables.Model):
     base: int
     free_qpos: int
     free_dof: int
@@ -32,7 +29,8 @@ class Model(episodes.Model, rigid.Model):
     driven_qpos: Ints = array("driven")
     driven_dof: Ints = array("driven")
     driven_is_tied: Bools = array("driven")  # by an equality
-    driven_gains: Floats = array("driven", 2)  # stiffness and damping
+    driven_kp: Floats = array("driven")  # N m/rad, before randomisation
+    driven_kd: Floats = array("driven")  # N m s/rad
 
     foot_body: Ints = array("feet")
     foot_phase: Floats = array("feet")  # its lag in the gait, in cycles
@@ -51,7 +49,7 @@ class Model(episodes.Model, rigid.Model):
     ground_cell: Floats = array(2)
     ground_centre: Floats = array(2)
     ground_half: Floats = array(2)  # beyond which a robot has left
-    start_spot: Floats = array("grades", "spots", 2)
+    start_spot: Floats = array("terrain_levels", "spots", 2)
     start_spread: Floats = array(2)
 
     gait_rate: float
@@ -59,17 +57,17 @@ class Model(episodes.Model, rigid.Model):
     command_range: Floats = array(3)
     command_steps: int
     standing_share: float
-    noise: Floats = array("frame")  # the most, for each number of a frame
-    most_delay: int  # substeps
+    noise: Floats = array("frame")  # the amplitude, for each number of a frame
+    max_delay: int  # substeps
     push: float
     push_chance: float  # in a step
     friction_range: Floats = array(2)
     base_mass: float
-    most_added_mass: float
+    max_added_mass: float
     gain_spread: float
 
 
-class State(episodes.State, rigid.Data):
+class State(task_tables.State):
     command: Floats = array("rows", 3)  # forward, left and turning left
     steered: Bools = array("rows")  # whether the user sets the command
     gait_phase: Floats = array("rows")  # in cycles
@@ -77,9 +75,9 @@ class State(episodes.State, rigid.Data):
     applied_action: Floats = array("rows", "driven")
     previous_action: Floats = array("rows", "driven")
     substep: Ints = array("rows")
-    delay: Ints = array("rows")  # substeps
+    delay: Ints = array("rows")  # action latency, in substeps
     frames: Floats = array("rows", "remembered")  # what the sensors read, newest first
-    grade: Ints = array("rows")
+    terrain_level: Ints = array("rows")  # of the curriculum
 
     unsensed: BlockArray[int] = world_array()  # whether the fields below are older than qpos
     up: BlockArray[Vec3] = world_array()  # the world's z along the body axes
@@ -88,21 +86,22 @@ class State(episodes.State, rigid.Data):
     base_position: BlockArray[Vec3] = world_array()
     base_height: BlockArray[Vec] = world_array()  # above the mean of the ground under the feet
     foot_height: BlockArray[Vec] = world_array("feet")  # of its lowest point above the ground
-    foot_speed: BlockArray[Vec] = world_array("feet")  # of that point, along the level
-    scan: BlockArray[Vec] = world_array(SCAN_ALONG * SCAN_ACROSS)  # as observed
+    foot_speed: BlockArray[Vec] = world_array("feet")  # of that point, in the xy plane
+    scan: BlockArray[Vec] = world_array(SCAN_ALONG * SCAN_ACROSS)  # the height scan, as observed
 
     has_collided: Bools = array("rows")  # in the last time step, with no foot or with two
     power: Floats = array("rows")  # of the driven joints, in watts
     has_fallen: Bools = array("rows")
     swing_peak: Floats = array("rows", "feet")
-    episode_errors: Floats = array("rows", 2)  # velocity_error summed, and the steps in that sum
+    error_sum: Floats = array("rows")  # of velocity_error over the episode
+    error_steps: Floats = array("rows")  # in that sum
     mean_swing: Floats = array("rows")  # over the episode so far
     swings: Ints = array("rows")
     mean_slip: Floats = array("rows")
     footfalls: Ints = array("rows")  # steps times feet on the ground
 
     # These go into `info`, where a user may overwrite them, so no later step reads them.
-    velocity_error: Floats = array("rows")  # m/s, along the level
+    velocity_error: Floats = array("rows")  # m/s, in the xy plane
     yaw_error: Floats = array("rows")  # rad/s
     fallen: Bools = array("rows")
     swing_height: Floats = array("rows")

@@ -1,5 +1,6 @@
-"""Heights to walk on: generated in tiles, or the user's own."""
+"""Terrain: generated tiles or the user's heights, the model's floor, and its height map."""
 
+import copy
 import io
 import math
 import os
@@ -8,30 +9,44 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy import float32 as f32
 
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.rigid.io.arrays import Numbers
+from worldbatch.rigid.io.geoms import colliding
+from worldbatch.rigid.io.source import MjModel, MjSpec, mujoco, reading
+from worldbatch.rigid.io.support import MAX_HEIGHTS
 from worldbatch.rigid.legged.options import LeggedOptions
-from worldbatch.rigid.model.arrays import Numbers
-from worldbatch.rigid.model.limits import MOST_HEIGHTS
-from worldbatch.rigid.model.source import reading
+from worldbatch.rigid.legged.tables import Model
+from worldbatch.rigid.math import HUGE, ZERO
+from worldbatch.rigid.types import GROUND_GEOMS, GeomType
 from worldbatch.util.checks import real_array
 from worldbatch.util.errors import InputError, require, unknown
 from worldbatch.util.files import expanded
 
-# The usual height of each kind, in metres. `mixed` has all four.
+# The default height of each kind, in metres. `mixed` has all four.
 HEIGHTS = {"rough": 0.05, "slopes": 0.1, "stairs": 0.12, "obstacles": 0.08}
 KINDS = LeggedOptions.GENERATED
-GRADES = 8  # rows of tiles, and as many columns
+LEVELS = 8  # rows of tiles, one for each level of the curriculum, and as many columns
 
 _CELL = 0.05
 _TILE_CELLS = 120
-# in cells: a step's depth, and half the level middle of a tile
-_TREAD = 6
-_PLATFORM = 12
-_INNER = slice(2, GRADES - 2)  # tiles from which few robots reach the edge in an episode
+_TREAD = 6  # cells of a step's depth
+_PLATFORM = 12  # cells: half the level middle of a tile
+_INNER = slice(2, LEVELS - 2)  # tiles from which few robots reach the edge in an episode
 _BUMP = 3  # in cells
 _BLOCK = 10  # in cells
 _PNG_WHITE = 1.0  # metres
 _HIGHEST = 1e6  # metres
+
+
+_INHERITED = "contype conaffinity condim priority friction solref solimp margin gap"
+_DEPTH = 1.0  # metres of a heightfield below its lowest point
+_MAP_CELL = 0.05  # metres, of a height map that is made by ray casting
+_MAX_MAP_POINTS = 1024  # along each side
+_MAP_BORDER = 2.0  # metres of that map beyond the geoms
 
 
 @dataclass(frozen=True)
@@ -39,7 +54,7 @@ class Terrain:
     """Heights `[y, x]` about the origin.
 
     Attributes:
-        starts: `[grades, spots, 2]`, where robots may start. The user's heights have none.
+        starts: `[levels, spots, 2]`, where robots may start. The user's heights have none.
         step_height: Of what a foot has to step over.
     """
 
@@ -59,20 +74,25 @@ def chosen(options: LeggedOptions) -> Terrain | None:
     return None if source is None else Terrain(_read(source, height), options.terrain_cell)
 
 
-def generate(kind: str, height: float | None, graded: bool, seed: int) -> Terrain:
-    """Return square tiles, which grow harder along y if `graded`. All their edges are at zero."""
+def generate(kind: str, height: float | None, curriculum: bool, seed: int) -> Terrain:
+    """Return square tiles with their edges at zero. A `curriculum` makes them harder along y."""
     rng = np.random.default_rng(seed)
     kinds = list(HEIGHTS) if kind == "mixed" else [kind]
     rises = {own: HEIGHTS[own] if height is None else height for own in kinds}
-    heights = np.zeros((GRADES * _TILE_CELLS + 1,) * 2, np.float32)
-    for row, column in np.ndindex(GRADES, GRADES):
+    heights = np.zeros((LEVELS * _TILE_CELLS + 1,) * 2, np.float32)
+    for row, column in np.ndindex(LEVELS, LEVELS):
         own = kinds[(column + row // 2) % len(kinds)]
-        tile = _tile(own, rng) * rises[own] * (-1) ** column * ((row + 1) / GRADES if graded else 1)
+        tile = (
+            _tile(own, rng)
+            * rises[own]
+            * (-1) ** column
+            * ((row + 1) / LEVELS if curriculum else 1)
+        )
         heights[row * _TILE_CELLS :, column * _TILE_CELLS :][:_TILE_CELLS, :_TILE_CELLS] = tile
-    middles = (np.arange(GRADES) + (1 - GRADES) / 2) * _TILE_CELLS * _CELL
+    middles = (np.arange(LEVELS) + (1 - LEVELS) / 2) * _TILE_CELLS * _CELL
     starts = np.stack(np.meshgrid(middles[_INNER], middles), axis=-1)
     step = max(rises.get("stairs", 0), rises.get("obstacles", 0))
-    return Terrain(heights, _CELL, starts if graded else starts[_INNER].reshape(1, -1, 2), step)
+    return Terrain(heights, _CELL, starts if curriculum else starts[_INNER].reshape(1, -1, 2), step)
 
 
 def _tile(kind: str, rng: np.random.Generator) -> Numbers:
@@ -108,10 +128,10 @@ def _read(source: Any, white: float | None) -> Numbers:
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) != 2 or min(shape) < 2 or math.prod(shape) > MOST_HEIGHTS:
+    if len(shape) != 2 or min(shape) < 2 or math.prod(shape) > MAX_HEIGHTS:
         raise InputError(
             f"terrain has the shape {shape}; expected one of {', '.join(KINDS)}, "
-            f"or from 2 x 2 to {MOST_HEIGHTS:,} heights"
+            f"or from 2 x 2 to {MAX_HEIGHTS:,} heights"
         )
 
 
@@ -139,3 +159,125 @@ def _read_file(path: Path, white: float) -> Numbers:
         is_deep = image.mode.startswith("I")
         levels = np.asarray(image if is_deep else image.convert("RGBA").convert("L"), np.float32)
     return levels[::-1] * (white / (2**16 - 1 if is_deep else 255))  # a picture's top is north
+
+
+@dataclass(frozen=True)
+class GroundMap:
+    """Heights `[y, x]`, whose edges hold outside them.
+
+    Attributes:
+        first: The x and y of `heights[0, 0]`. `cell` is the distance to the next.
+        centre: Of the ground, which ends at `half` from it along x and y.
+    """
+
+    heights: Numbers
+    first: Numbers
+    cell: Numbers
+    centre: Numbers
+    half: Numbers
+
+
+def fixed_geoms(mj: MjModel) -> Numbers:
+    """Return the geoms that collide and never move."""
+    return np.flatnonzero(colliding(mj) & (mj.body_weldid[mj.geom_bodyid] == 0))
+
+
+def replace_floor(spec: MjSpec, mj: MjModel, terrain: Terrain | None) -> None:
+    """Put a heightfield, or else a plane, in the place of the model's own.
+
+    The floor that is in most explicit pairs lives on, with its name and its contact settings.
+    """
+    floors = [spec.geoms[geom] for geom in fixed_geoms(mj) if mj.geom_type[geom] in GROUND_GEOMS]
+    paired = [name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)]
+    floors.sort(key=lambda geom: -paired.count(geom.name))
+    floor = spec.worldbody.add_geom(contype=1, conaffinity=1, condim=3)
+    if floors:
+        for name in _INHERITED.split():
+            setattr(floor, name, getattr(floors[0], name))
+    names = [geom.name for geom in floors]
+    for pair in spec.pairs:
+        if {pair.geomname1, pair.geomname2} & {*names[1:]}:
+            spec.delete(pair)
+    for geom in floors:
+        spec.delete(geom)
+    for field in spec.hfields:
+        spec.delete(field)
+    floor.name = names[0] if names else ""
+    floor.type = mujoco.mjtGeom.mjGEOM_PLANE
+    floor.size = (0, 0, 1)
+    floor.pos = (0, 0, 0)
+    if terrain:
+        heights = terrain.heights
+        rows, columns = terrain.heights.shape
+        half = np.array([columns - 1, rows - 1]) * terrain.cell / 2
+        rise = np.ptp(heights)
+        field = spec.add_hfield(name="terrain", nrow=rows, ncol=columns)
+        field.size = (*half, rise or 1, _DEPTH)
+        field.userdata = heights.ravel()
+        floor.type = mujoco.mjtGeom.mjGEOM_HFIELD
+        floor.hfieldname = field.name
+        floor.pos = 0, 0, heights.min()
+
+
+def map_ground(mj: MjModel) -> GroundMap:
+    """Return the height map of the fixed geoms: exact for one floor, and else by ray casting."""
+    data = mujoco.MjData(mj)
+    geoms = fixed_geoms(mj)
+    mujoco.mj_kinematics(mj, data)
+    position = data.geom_xpos[geoms]
+    kinds = mj.geom_type[geoms]
+    if len(geoms) == 1 and np.allclose(data.geom_xmat[geoms[0]], np.eye(3).ravel()):
+        centre = position[0, :2]
+        z = position[0, 2]
+        if kinds[0] == GeomType.PLANE:
+            return GroundMap(np.full((2, 2), z), centre, np.ones(2), centre, np.full(2, HUGE))
+        if kinds[0] == GeomType.HFIELD:
+            field = mj.hfield(mj.geom_dataid[geoms[0]])
+            half = field.size[:2].copy()
+            heights = field.data * field.size[2] + z
+            cell = 2 * half / (np.array(heights.shape[::-1]) - 1)
+            return GroundMap(heights.astype(np.float32), centre - half, cell, centre, half)
+    reach = np.abs(data.geom_xmat[geoms].reshape(-1, 3, 3)) @ mj.geom_aabb[geoms, 3:, None]
+    reach = np.where(kinds[:, None] == GeomType.PLANE, 0, reach[..., 0])
+    low = (position - reach).min(axis=0)
+    high = (position + reach).max(axis=0)
+    half = np.full(2, HUGE) if GeomType.PLANE in kinds else (high - low)[:2] / 2
+    first = low[:2] - _MAP_BORDER
+    last = high[:2] + _MAP_BORDER
+    points = np.clip((last - first) // _MAP_CELL + 1, 2, _MAX_MAP_POINTS).astype(int)
+    x, y = np.meshgrid(*map(np.linspace, first, last, points))
+    heights = _cast_down(mj, geoms, np.stack([x, y, np.full_like(x, 2 * high[2] + 10)], -1), low[2])
+    return GroundMap(heights, first, (last - first) / (points - 1), (first + last) / 2, half)
+
+
+def _cast_down(mj: MjModel, geoms: Numbers, origins: Numbers, lowest: float) -> Numbers:
+    """Return the height of these geoms under each origin, or `lowest` where there is none."""
+    seen = copy.copy(mj)
+    seen.geom_group = 1
+    seen.geom_matid = -1
+    seen.geom_rgba = 1
+    seen.geom_group[geoms] = 0
+    seen.geom_size[seen.geom_type == GeomType.PLANE, :2] = 0
+    rays = origins.reshape(1, -1, 3)
+    down = np.broadcast_to([0.0, 0, -1], rays.shape)
+    groups = np.arange(6) == 0
+    distance, _ = require("mujoco.batch", "rigid").Batch(seen, 1, 1).ray(rays, down, groups)
+    return np.where(distance < 0, lowest, rays[..., 2] - distance).reshape(origins.shape[:2])
+
+
+@stage
+def ground_height(model: Model, x: Vec, y: Vec) -> Vec:
+    """Return the ground's height, interpolated on the same triangles as a heightfield has."""
+    columns = model.ground_columns
+    rows = model.ground_rows
+    x = simd.clip((x - model.ground_first[0]) / model.ground_cell[0], ZERO, f32(columns - 1))
+    y = simd.clip((y - model.ground_first[1]) / model.ground_cell[1], ZERO, f32(rows - 1))
+    column = simd.to_int(simd.minimum(x, f32(columns - 2)))
+    row = simd.to_int(simd.minimum(y, f32(rows - 2)))
+    x = x - simd.to_float(column)
+    y = y - simd.to_float(row)
+    corner = row * columns + column
+    near = model.ground[corner]
+    far = model.ground[corner + (columns + 1)]
+    side = model.ground[simd.select(x > y, corner + 1, corner + columns)]
+    return near + (side - near) * simd.maximum(x, y) + (far - side) * simd.minimum(x, y)

@@ -1,0 +1,1 @@
+"""The stages of a physics step, each written for one world. `rigid.forward` orders them."""

@@ -1,1 +1,0 @@
-"""The stages around the physics, in the order of a step."""

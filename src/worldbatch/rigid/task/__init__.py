@@ -1,0 +1,1 @@
+"""What a task on a MuJoCo model needs, whatever the model is."""
