@@ -23,7 +23,7 @@ def actuation(model: Model, data: Data) -> None:
     for actuator in range(len(data.ctrl)):
         trn = actuator_trn(data, actuator)
         length = data.trn_length[trn]
-        speed = data.trn_velocity[trn]
+        velocity = data.trn_velocity[trn]
         gain = data.actuator_gainprm[actuator]
         bias = data.actuator_biasprm[actuator]
         low, high = model.actuator_ctrlrange[actuator]
@@ -32,7 +32,7 @@ def actuation(model: Model, data: Data) -> None:
         if period:  # a servo turns the short way to its target
             turns = simd.floor((control - length) / period + HALF)
             control -= simd.select(gain.x == -bias.y, turns * period, ZERO)
-        force = _affine(gain, length, speed) * control + _affine(bias, length, speed)
+        force = _affine(gain, length, velocity) * control + _affine(bias, length, velocity)
         low, high = model.actuator_forcerange[actuator]
         is_unclamped = (force > low) & (force < high)
         data.actuator_force_slope[actuator] = simd.select(
@@ -46,5 +46,5 @@ def actuation(model: Model, data: Data) -> None:
 
 
 @traced
-def _affine(terms: Vec3, length: Vec, speed: Vec) -> Vec:
-    return terms.x + terms.y * length + terms.z * speed
+def _affine(terms: Vec3, length: Vec, velocity: Vec) -> Vec:
+    return terms.x + terms.y * length + terms.z * velocity

@@ -45,29 +45,29 @@ def make_articulated_contact_constraint(model: Model, data: Data) -> None:
     """Fill the contacts' slots. Sweeps over the tree take the place of their Jacobians."""
     contacts.fill_slots(model, data)
     articulated.propagate_motion(model, data, data.qvel)
-    for bodypair in range(data.nbodypair[0]):
-        contacts.add_damping(data, bodypair, _relative_motion(model, data, bodypair))
+    for active in range(data.nbodypair[0]):
+        contacts.add_damping(data, active, _relative_motion(model, data, active))
 
 
 @stage
-def _from_com(model: Model, data: Data, bodypair: int, body: int) -> Vec3:
+def _from_com(model: Model, data: Data, active: int, body: int) -> Vec3:
     """Return the point that an active body pair's forces are about, from a centre of mass."""
-    point = data.pose[model.bodypair_body[data.active_bodypair[bodypair]]].position
+    point = data.pose[model.bodypair_body[data.active_bodypair[active]]].position
     return (point - data.pose[body].position) - data.com_arm[body]
 
 
 @stage
-def _bodies_of(model: Model, data: Data, bodypair: int) -> tuple[int, int]:
-    return model.bodypair_base[data.active_bodypair[bodypair]], model.bodypair_body[
-        data.active_bodypair[bodypair]
+def _bodies_of(model: Model, data: Data, active: int) -> tuple[int, int]:
+    return model.bodypair_base[data.active_bodypair[active]], model.bodypair_body[
+        data.active_bodypair[active]
     ]
 
 
 @stage(inline=False)
-def _relative_motion(model: Model, data: Data, bodypair: int) -> Spatial:
-    base, body = _bodies_of(model, data, bodypair)
-    carrier = motion_at(data.com_sweep[base], _from_com(model, data, bodypair, base))
-    return motion_at(data.com_sweep[body], _from_com(model, data, bodypair, body)) - carrier
+def _relative_motion(model: Model, data: Data, active: int) -> Spatial:
+    base, body = _bodies_of(model, data, active)
+    carrier = motion_at(data.com_sweep[base], _from_com(model, data, active, base))
+    return motion_at(data.com_sweep[body], _from_com(model, data, active, body)) - carrier
 
 
 @stage
@@ -118,8 +118,8 @@ def _project_search(model: Model, data: Data) -> Vec:
         data.mass_search[dof] = data.dof_armature[dof] * data.search[dof]
         curvature += data.mass_search[dof] * data.search[dof]
     solver.update_efc_jv(model, data)
-    for bodypair in range(data.nbodypair[0]):
-        solver.update_slot_jv(data, bodypair, _relative_motion(model, data, bodypair))
+    for active in range(data.nbodypair[0]):
+        solver.update_slot_jv(data, active, _relative_motion(model, data, active))
     return curvature
 
 
@@ -156,11 +156,11 @@ def _update_gradient(model: Model, data: Data) -> None:
         for side in range(2):
             wrench = _connect_force(model, data, efc, side) * force
             data.com_wrench[model.efc_object[efc, side]] -= wrench
-    for bodypair in range(data.nbodypair[0]):
-        base, body = _bodies_of(model, data, bodypair)
-        wrench = solver.bodypair_wrench(model, data, bodypair)
-        data.com_wrench[base] += force_from(_from_com(model, data, bodypair, base), wrench)
-        data.com_wrench[body] -= force_from(_from_com(model, data, bodypair, body), wrench)
+    for active in range(data.nbodypair[0]):
+        base, body = _bodies_of(model, data, active)
+        wrench = solver.bodypair_wrench(model, data, active)
+        data.com_wrench[base] += force_from(_from_com(model, data, active, base), wrench)
+        data.com_wrench[body] -= force_from(_from_com(model, data, active, body), wrench)
     articulated.accumulate_forces(model, data, data.gradient)
 
 
@@ -180,10 +180,10 @@ def _factor_hessian(model: Model, data: Data) -> None:
         elif model.efc_start[efc + 1] == first + 1:
             slope = data.efc_jacobian[first]
             data.pivot[model.efc_dof[first]] += weight * slope * slope
-    for bodypair in range(data.nbodypair[0]):
-        base, body = _bodies_of(model, data, bodypair)
+    for active in range(data.nbodypair[0]):
+        base, body = _bodies_of(model, data, active)
         if model.body_last_dof[base] < 0:
-            matrix = solver.bodypair_hessian(model, data, bodypair)
+            matrix = solver.bodypair_hessian(model, data, active)
             data.articulated[body] += articulated.shift_matrix(-data.com_arm[body], matrix)
     articulated.factor(model, data)
 

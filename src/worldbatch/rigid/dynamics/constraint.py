@@ -37,9 +37,11 @@ def impedance(params: SolParams, violation: Vec) -> Vec:
     progress = simd.minimum(abs(violation) / params.width, ONE)
     early = progress <= params.midpoint
     span = simd.select(early, params.midpoint, ONE - params.midpoint)
-    share = simd.select(early, progress, ONE - progress) / span
-    share = span * (share * share if params.power == TWO else simd.power(share, params.power))
-    return low + (high - low) * simd.select(early, share, ONE - share)
+    fraction = simd.select(early, progress, ONE - progress) / span
+    fraction = span * (
+        fraction * fraction if params.power == TWO else simd.power(fraction, params.power)
+    )
+    return low + (high - low) * simd.select(early, fraction, ONE - fraction)
 
 
 @stage
@@ -55,7 +57,7 @@ def make_constraint(model: Model, data: Data) -> None:
         kind = model.efc_type[efc]
         trn = model.efc_object[efc, 0]
         violation = size = drift = simd.full(ZERO)
-        acts = live
+        is_active = live
         force = Range(-HUGE, HUGE)
         if kind == ConstraintType.FRICTION_LOSS:
             force = Range(-model.efc_frictionloss[efc], model.efc_frictionloss[efc])
@@ -63,14 +65,14 @@ def make_constraint(model: Model, data: Data) -> None:
         elif kind == ConstraintType.LIMIT:
             limit = model.efc_limit[efc]
             violation = size = data.trn_length[trn] * limit.sign - limit.bound
-            acts = live & (violation < ZERO)
+            is_active = live & (violation < ZERO)
             force = Range(ZERO, HUGE)
-            if simd.bits(acts):
+            if simd.bits(is_active):
                 _copy_coefficients(model, data, efc, simd.full(ZERO))
         elif kind == ConstraintType.BALL_LIMIT:
             turn = vector_at(data.trn_length, trn)
             violation = size = model.efc_limit[efc].bound - norm(turn)
-            acts = live & (violation < ZERO)
+            is_active = live & (violation < ZERO)
             force = Range(ZERO, HUGE)
             put_vector(data.efc_jacobian, model.efc_start[efc], -unit(turn))
         elif kind == ConstraintType.COUPLING:
@@ -79,18 +81,18 @@ def make_constraint(model: Model, data: Data) -> None:
             _copy_coefficients(model, data, efc, slope)
         elif kind == ConstraintType.CONNECT:
             violation, size, drift = _connect(model, data, efc)
-        if simd.bits(acts):
+        if simd.bits(is_active):
             data.efc_active[active] = efc
             active += 1
             params = model.efc_solparams[efc]
-            share = impedance(params, size)
-            weight = share / ((ONE - share) * _invweight(model, data, efc))
-            data.efc_params[efc] = EfcParams(simd.select(acts, weight, ZERO), force)
-            speed = simd.full(ZERO)
+            imp = impedance(params, size)
+            weight = imp / ((ONE - imp) * _invweight(model, data, efc))
+            data.efc_params[efc] = EfcParams(simd.select(is_active, weight, ZERO), force)
+            velocity = simd.full(ZERO)
             for term in range(model.efc_start[efc], model.efc_start[efc + 1]):
-                speed += data.efc_jacobian[term] * data.qvel[model.efc_dof[term]]
-            spring = violation * share * params.stiffness
-            data.efc_residual[efc] = spring + speed * params.damping + drift
+                velocity += data.efc_jacobian[term] * data.qvel[model.efc_dof[term]]
+            spring = violation * imp * params.stiffness
+            data.efc_residual[efc] = spring + velocity * params.damping + drift
     data.nefc[0] = active
 
 

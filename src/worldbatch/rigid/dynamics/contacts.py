@@ -67,9 +67,9 @@ def fill_slots(model: Model, data: Data) -> None:
 
 
 @stage
-def add_damping(data: Data, bodypair: int, velocity: Spatial) -> None:
+def add_damping(data: Data, active: int, velocity: Spatial) -> None:
     """Add the damping term of aref, from an active body pair's relative velocity, to its slots."""
-    for slot in range(data.slot_start[bodypair], data.slot_start[bodypair + 1]):
+    for slot in range(data.slot_start[active], data.slot_start[active + 1]):
         cone = data.slot_cone[slot]
         for axis in range(data.slot_dimensions[slot]):
             damping = cone.friction_damping if axis else cone.damping
@@ -79,10 +79,10 @@ def add_damping(data: Data, bodypair: int, velocity: Spatial) -> None:
 
 
 @stage
-def relative_motion(data: Data, bodypair: int, rates: BlockArray[Vec]) -> Spatial:
+def relative_motion(data: Data, active: int, rates: BlockArray[Vec]) -> Spatial:
     """Return J times these rates of the dofs, for an active body pair."""
     motion = zero_spatial()
-    for column in range(data.jac_start[bodypair], data.jac_start[bodypair + 1]):
+    for column in range(data.jac_start[active], data.jac_start[active + 1]):
         motion += data.jac_motion[column] * rates[data.jac_dof[column]]
     return motion
 
@@ -162,10 +162,10 @@ def _fill_slot(model: Model, world: Data, contact: int) -> None:
 
     violation = distance - model.pair_margin[pair]
     params = model.pair_solparams[pair]
-    share = impedance(params, violation)
-    world.slot_residual[slot, 0] = violation * share * params.stiffness
+    imp = impedance(params, violation)
+    world.slot_residual[slot, 0] = violation * imp * params.stiffness
     friction = _friction(model, world, pair, 1) if dimensions > 1 else ONE
-    compliance = (ONE - share) / share
+    compliance = (ONE - imp) / imp
     width = friction * friction / model.impratio
     if not model.elliptic:
         # Without friction a pyramid is two equal edges, which share the weight.

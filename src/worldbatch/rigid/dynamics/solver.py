@@ -76,8 +76,8 @@ def _project_search(model: Model, data: Data) -> None:
     """Compute M p and J p for the line search along the direction p."""
     linalg.mul_m(data, data.search, data.mass_search)
     update_efc_jv(model, data)
-    for bodypair in range(data.nbodypair[0]):
-        update_slot_jv(data, bodypair, relative_motion(data, bodypair, data.search))
+    for active in range(data.nbodypair[0]):
+        update_slot_jv(data, active, relative_motion(data, active, data.search))
 
 
 @stage
@@ -92,9 +92,9 @@ def update_efc_jv(model: Model, data: Data) -> None:
 
 
 @stage
-def update_slot_jv(data: Data, bodypair: int, motion: Spatial) -> None:
+def update_slot_jv(data: Data, active: int, motion: Spatial) -> None:
     """Compute J p for an active body pair's contacts, from its relative motion along p."""
-    for slot in range(data.slot_start[bodypair], data.slot_start[bodypair + 1]):
+    for slot in range(data.slot_start[active], data.slot_start[active + 1]):
         for axis in range(data.slot_dimensions[slot]):
             data.slot_jv[slot, axis] = spatial_dot(motion, data.slot_axis[slot, axis])
 
@@ -194,9 +194,9 @@ def _update_gradient(model: Model, data: Data) -> Vec:
         efc = data.efc_active[index]
         force, _ = efc_force(data.efc_params[efc], data.efc_residual[efc])
         subtract_efc_force(model, data, efc, force)
-    for bodypair in range(data.nbodypair[0]):
-        total = bodypair_wrench(model, data, bodypair)
-        for column in range(data.jac_start[bodypair], data.jac_start[bodypair + 1]):
+    for active in range(data.nbodypair[0]):
+        total = bodypair_wrench(model, data, active)
+        for column in range(data.jac_start[active], data.jac_start[active + 1]):
             data.gradient[data.jac_dof[column]] -= spatial_dot(data.jac_motion[column], total)
     error = simd.full(ZERO)
     for dof in range(len(data.qvel)):
@@ -217,14 +217,14 @@ def _update_hessian(model: Model, data: Data, unsolved: Vec) -> None:
             for other in range(model.efc_start[efc], term + 1):
                 data.hessian[first + model.efc_dof[other]] += data.efc_jacobian[other] * force
     # A body pair's contacts sum to one 6 x 6 matrix, so that its dofs are gone through only once.
-    for bodypair in range(data.nbodypair[0]):
-        if not _is_used(data, data.slot_start[bodypair], unsolved):  # slots fill from the first
+    for active in range(data.nbodypair[0]):
+        if not _is_used(data, data.slot_start[active], unsolved):  # slots fill from the first
             continue
-        matrix = bodypair_hessian(model, data, bodypair)
-        for column in range(data.jac_start[bodypair], data.jac_start[bodypair + 1]):
+        matrix = bodypair_hessian(model, data, active)
+        for column in range(data.jac_start[active], data.jac_start[active + 1]):
             first = linalg.row_start(data.jac_dof[column])
             wrench = matrix @ data.jac_motion[column]
-            for other in range(data.jac_start[bodypair], column + 1):
+            for other in range(data.jac_start[active], column + 1):
                 data.hessian[first + data.jac_dof[other]] += spatial_dot(
                     data.jac_motion[other], wrench
                 )
@@ -238,10 +238,10 @@ def subtract_efc_force(model: Model, data: Data, efc: int, force: Vec) -> None:
 
 
 @stage
-def bodypair_wrench(model: Model, data: Data, bodypair: int) -> Spatial:
+def bodypair_wrench(model: Model, data: Data, active: int) -> Spatial:
     """Compute the wrench of each slot of an active body pair, and return their sum."""
     total = zero_spatial()
-    for slot in range(data.slot_start[bodypair], data.slot_start[bodypair + 1]):
+    for slot in range(data.slot_start[active], data.slot_start[active + 1]):
         if model.elliptic:
             wrench = cones.elliptic_wrench(data, slot)
         else:
@@ -252,10 +252,10 @@ def bodypair_wrench(model: Model, data: Data, bodypair: int) -> Spatial:
 
 
 @stage
-def bodypair_hessian(model: Model, data: Data, bodypair: int) -> SpatialMatrix:
+def bodypair_hessian(model: Model, data: Data, active: int) -> SpatialMatrix:
     """Return the Hessian of an active body pair's contacts, in its relative spatial motion."""
     matrix = spatial_outer(zero_spatial(), ZERO)
-    for slot in range(data.slot_start[bodypair], data.slot_start[bodypair + 1]):
+    for slot in range(data.slot_start[active], data.slot_start[active + 1]):
         if model.elliptic:
             matrix = cones.add_elliptic_hessian(data, slot, matrix)
         else:

@@ -16,7 +16,7 @@ _NO_LIMIT = Limit(0, 0)
 
 
 _LEAST = 1e-15
-_SHARES = (1e-4, 0.9999)  # the range of an impedance, and of a midpoint
+_IMPEDANCE_RANGE = (1e-4, 0.9999)  # which holds for a midpoint too
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ def _connect(mj: MjModel, index: int, moves: Numbers) -> Iterator[_Constraint]:
 
 def sol_params(mj: MjModel, solref: Numbers, solimp: Numbers) -> Numbers:
     """Return `solref` and `solimp` as `SolParams` records, `[..., 7]`."""
-    low, high, midpoint = (np.clip(solimp[..., index], *_SHARES) for index in (0, 1, 3))
+    low, high, midpoint = (np.clip(solimp[..., index], *_IMPEDANCE_RANGE) for index in (0, 1, 3))
     shortest = 0 if is_disabled(mj, "refsafe") else 2 * mj.opt.timestep
     stiffness, damping = _spring(solref, shortest)
     is_flat = solimp[..., 2] <= _LEAST
