@@ -290,7 +290,7 @@ class Data(Table):
     polytope: BlockArray[SupportPoint] = thread_scratch(MAX_POLYTOPE_VERTICES, shared=True)
     polytope_facet: BlockArray[Plane] = thread_scratch(2 * MAX_POLYTOPE_VERTICES, shared=True)
     facet_vertex: BlockArray[int] = thread_scratch(2 * MAX_POLYTOPE_VERTICES, 3, shared=True)
-    horizon: BlockArray[int] = thread_scratch(6 * MAX_POLYTOPE_VERTICES, 2, shared=True)
+    horizon_edge: BlockArray[int] = thread_scratch(6 * MAX_POLYTOPE_VERTICES, 2, shared=True)
     polygon: BlockArray[Vec3] = thread_scratch(3, "polygon_points", shared=True)
     bvh_stack: BlockArray[int] = thread_scratch("bvh_depth", shared=True)
     contact_tangent: BlockArray[Vec3] = thread_scratch("contacts")

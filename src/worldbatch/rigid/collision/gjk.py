@@ -241,7 +241,7 @@ def _add_vertex(world: Data, facets: int, vertex: int, tolerance: Vec) -> int:
     """Remove the facets that a new vertex sees, and join it to their horizon."""
     kept = edges = 0
     facet_vertex = world.facet_vertex
-    horizon = world.horizon
+    horizon = world.horizon_edge
     for facet in range(facets):
         normal, offset = world.polytope_facet[facet]
         if dot(normal, world.polytope[vertex].difference) <= offset + tolerance:
