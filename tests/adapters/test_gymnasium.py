@@ -147,7 +147,9 @@ class TestOneRow:
         for early in lambda: env.step(COAST), env.action_masks:
             with pytest.raises(wb.Error, match="reset"):
                 early()
-        with pytest.raises(wb.InputError, match="seed=-1"):
+        with pytest.raises(
+            wb.InputError, match="seed must be a whole number of at least 0, not -1"
+        ):
             env.reset(seed=-1)
         with pytest.raises(wb.InputError, match="no options"):
             env.reset(options={"scene": 1})

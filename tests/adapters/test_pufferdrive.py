@@ -119,7 +119,7 @@ def test_given_buffers_are_filled_and_a_picture_has_its_size(make):
         ({"num_agents": 0}, "num_agents=0"),
         ({"num_agents": None}, "num_agents"),
         ({"human_agent_idx": 3}, "human_agent_idx=3: there are 3 agents"),
-        ({"reward_goal": np.nan}, "reward_goal=nan"),
+        ({"reward_goal": np.nan}, "reward_goal must be a finite number, not nan"),
         ({"map_dir": "nowhere"}, "map_dir='nowhere'"),
         ({"scenario_length": 1}, "scenario_length"),
         ({"buf": {"rewards": np.zeros(4)}}, "buf['rewards']"),

@@ -115,7 +115,7 @@ class Emulator:
         # Its memory is the host's, so torch's CPU tensors can play the part of those on a GPU.
         borrow = dlpack.from_dlpack
         patch.setattr(dlpack, "CUDA", dlpack.CPU)
-        patch.setattr(dlpack, "borrow", lambda array, stream: borrow(array, None))
+        patch.setattr(dlpack, "from_dlpack", lambda array, stream: borrow(array, None))
         gpu.context.cache_clear()
 
     def uninstall(self):
