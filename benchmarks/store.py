@@ -13,8 +13,7 @@ import numpy as np
 from benchmarks.drive import USUAL
 from benchmarks.figure import Figure, Inputs, Rounds
 from worldbatch.drive import DriveEnv, Scene, convert
-from worldbatch.drive.store.packing import pack
-from worldbatch.drive.store.writing import Writer
+from worldbatch.drive.store.writer import Writer, pack
 
 ROUNDS = 15
 EPISODES = 10

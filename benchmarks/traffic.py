@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 import worldbatch as wb
 from worldbatch.drive import Scene, load_scenes
-from worldbatch.drive.agents import Agents, StopLines
-from worldbatch.drive.tables import DRIVING
+from worldbatch.drive.readout import Agents, StopLines
+from worldbatch.drive.tables import TrafficMode
 
 STEPS = 2000
 WORLDS = 8
@@ -43,8 +43,8 @@ def stand(env: Any) -> None:
 
 
 def slots_of(env: Any, cars: Agents) -> NDArray[np.int64]:
-    """Added cars have no index, but `agents()` lists them in the order of their bodies."""
-    owners, counts, modes = env.read("owners", "body_count", "traffic_modes")
+    """Added cars have no index, but `agents()` lists them in the order of their boxes."""
+    owners, counts, modes = env.read("owners", "box_count", "traffic_modes")
     owners = owners.reshape(len(counts), -1)
     index = cars.index.copy()
     objects = np.array([len(scene.id) for scene in env.scenes])[env.read("scene")[0], None]
@@ -58,7 +58,7 @@ class Traffic:
     def __init__(self, env: Any) -> None:
         agents = env.agents()
         modes, self.speed, self.idle = env.read("traffic_modes", "traffic_speeds", "idle_steps")
-        self.present = modes == DRIVING
+        self.present = modes == TrafficMode.DRIVING
         cars = agents[(agents.driver == "idm") & agents.present]
         self._slots = slots_of(env, cars)
         self.world = self._by_slot(cars.world)

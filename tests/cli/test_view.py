@@ -20,7 +20,7 @@ from worldbatch import view
 from worldbatch.cli import follower, main
 from worldbatch.cli.filming import filming
 from worldbatch.drive import DriveEnv, drawing
-from worldbatch.drive.drawing import sight
+from worldbatch.drive.drawing import observation
 from worldbatch.evaluate import evaluate
 from worldbatch.learn import checkpoint
 
@@ -165,7 +165,7 @@ def test_a_driving_replay_shows_an_observation_and_keeps_infractions(tmp_path):
     scene, file = write_scene(tmp_path / f"{MARKUP}.json", make_document(cars)), tmp_path / "a.html"
     flags = ["--policy", "log", "--observer", "9", "--episode-length", "40"]
     assert main(["eval", "drive", "--scenes", str(scene), "--html", str(file), *flags]) == 0
-    find = covering([drawing.CONTROLLED[0], sight.SEEN_EDGE, drawing.COLLIDED])
+    find = covering([drawing.CONTROLLED[0], observation.SEEN_EDGE, drawing.COLLIDED])
     with chromium.opened(file.as_uri(), (900, 600)) as page:
         chromium.scrub(page, 0.95)  # long after the crash
         chromium.wait_until(page, lambda counts: min(counts) > 10, find)

@@ -186,6 +186,6 @@ print(play(env, 1)[0][1][0])
 
 
 def test_scratch_space_cannot_be_read():
-    term = wb.stage(lambda model, state, row: state.body_collided[row])
-    with pytest.raises(wb.InputError, match=r"cannot read state\.body_collided: it is scratch"):
+    term = wb.stage(lambda model, state, row: state.box_collided[row])
+    with pytest.raises(wb.InputError, match=r"cannot read state\.box_collided: it is scratch"):
         make("drive", rewards={"own": (term, 1)})

@@ -12,8 +12,8 @@ import worldbatch as wb
 from tests.drive.scene_files import as_older, make_document, make_object, make_road, write_scene
 from worldbatch.drive.formats import files
 from worldbatch.drive.loading import load_scenes
-from worldbatch.drive.roads import RoadType
 from worldbatch.drive.scene import ObjectType, Scene
+from worldbatch.drive.scene.roads import RoadType
 from worldbatch.util.errors import InputError
 
 
@@ -94,6 +94,12 @@ def test_a_byte_order_mark_is_harmless(tmp_path):
     path = write_scene(tmp_path / "a.json")
     path.write_bytes(codecs.BOM_UTF8 + path.read_bytes())
     assert load_scenes(path)[0].id.tolist() == [7, 9]
+
+
+def test_utf_16_as_powershell_writes_it_is_read(tmp_path):
+    path = write_scene(tmp_path / "a.json")
+    path.write_text(path.read_text(), encoding="utf-16")
+    assert load_scenes(path.rename(tmp_path / "a"))[0].id.tolist() == [7, 9]
 
 
 def test_folders_are_sorted_and_lists_keep_their_order(tmp_path):

@@ -15,7 +15,7 @@ from tests.drive.scene_files import make_document, write_scene
 from tests.drive.scenes import coast, convoy, started, straight
 from tests.tasks import assert_same, play
 from worldbatch.drive import Road, Scene, generate_towns
-from worldbatch.drive.supply.roster import Roster
+from worldbatch.drive.scene_source.in_memory import WorldAssignment
 
 
 def test_controlled_are_the_valid_moving_vehicles_that_start_clear():
@@ -52,10 +52,10 @@ def test_rows_are_filled_scene_by_scene_and_the_rest_replay():
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=40), st.integers(1, 500))
 def test_every_row_has_a_world_and_every_scene_a_pool(sizes, rows):
-    roster = Roster(np.array(sizes), rows)
-    assert roster.world_rows().sum() == rows
-    assert roster.world_rows().min() >= 1
-    pools = [roster.scenes_by_size()[first:last] for first, last in roster.pools()]
+    assignment = WorldAssignment(np.array(sizes), rows)
+    assert assignment.world_rows().sum() == rows
+    assert assignment.world_rows().min() >= 1
+    pools = [assignment.scenes_by_size()[first:last] for first, last in assignment.pools()]
     assert all(map(len, pools))
     assert set(np.concatenate(pools)) == set(range(len(sizes)))
 

@@ -7,21 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.drive.options import DriveOptions
-from worldbatch.drive.prepare import Recipe, prepare
-from worldbatch.drive.presets.blueprint import PEERS
+from worldbatch.drive.options import DriveOptions, prepare_options
+from worldbatch.drive.prepare import prepare
+from worldbatch.drive.presets import PRESETS
 from worldbatch.drive.scene import Scene
-from worldbatch.drive.tables import DROPPED, REPLAYED
+from worldbatch.drive.tables import NoRow
 
 Indices = NDArray[np.int64]
 
 
-def cast_of(scene: Scene, options: Mapping[str, Any]) -> tuple[Indices, Indices]:
+def assignment_of(scene: Scene, options: Mapping[str, Any]) -> tuple[Indices, Indices]:
     """Return the objects that the preset creates, and those that it controls, in its order."""
-    tables = prepare(scene, Recipe.of(DriveOptions.parse(options))).tables
-    order = PEERS[options["preset"]].order(tables, scene)
-    seats = tables.seats[order]
-    return order[seats != DROPPED], order[(seats >= 0) & (seats < REPLAYED)]
+    tables = prepare(scene, prepare_options(DriveOptions.parse(options))).tables
+    order = PRESETS[options["preset"]].order(tables, scene)
+    row_of_object = tables.row_of_object[order]
+    return order[row_of_object != NoRow.DROPPED], order[
+        (row_of_object >= 0) & (row_of_object < NoRow.REPLAYED)
+    ]
 
 
 def first_for_policy(scene: Scene, objects: Indices, most: int | None) -> dict[int, str]:

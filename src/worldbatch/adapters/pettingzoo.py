@@ -11,9 +11,10 @@ from gymnasium.vector.utils import batch_space
 from worldbatch.adapters import rows
 from worldbatch.core.env import Info
 from worldbatch.drive import DriveEnv, DriveOptions
-from worldbatch.drive.prepare import Recipe, prepare
-from worldbatch.drive.supply import each_scene
-from worldbatch.drive.supply.base import nobody_to_control
+from worldbatch.drive.options import prepare_options
+from worldbatch.drive.prepare import prepare
+from worldbatch.drive.scene_source import each_scene
+from worldbatch.drive.scene_source.base import nobody_to_control
 from worldbatch.jit.tables import Floats
 from worldbatch.util import checks
 from worldbatch.util.errors import Error, InputError, require, unknown
@@ -46,8 +47,8 @@ class DriveParallelEnv(ParallelEnv):  # type: ignore[misc]
         fixed = {"num_envs": None, "autoreset_mode": "disabled"}
         given = DriveOptions.parse(rows.fixed_options("a ParallelEnv", options, **fixed))
         every = list(each_scene(given))
-        recipe = Recipe.of(given)
-        cars = [prepare(scene, recipe).rows(given.added_cars) for scene in every]
+        wanted = prepare_options(given)
+        cars = [prepare(scene, wanted).rows(given.added_cars) for scene in every]
         if not any(cars):
             raise nobody_to_control(given, len(every))
         self.scenes = [scene for scene, count in zip(every, cars, strict=True) if count]

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 
-from worldbatch.drive.fields import MAX_COORDINATE, MAX_HEADING, MAX_SPEED
 from worldbatch.drive.options import DriveOptions
-from worldbatch.drive.presets import bicycles
+from worldbatch.drive.presets import PRESETS
+from worldbatch.drive.presets.stages import inverse_preset_bicycle
+from worldbatch.drive.scene.fields import MAX_COORDINATE, MAX_HEADING, MAX_SPEED
 from worldbatch.drive.stages import dynamics, experts
 from worldbatch.drive.tables import Model
 from worldbatch.jit.stage import Stage
@@ -16,10 +17,10 @@ from worldbatch.jit.stage import Stage
 
 @dataclass(frozen=True)
 class Dynamics:
-    """A way to move a car.
+    """A dynamics model.
 
     Attributes:
-        expert: Finds the action that follows the log.
+        expert: Its inverse dynamics, which finds the action that follows the log.
         grids: The option that holds the grid of each number in an action. Without any, an action
             is a state.
     """
@@ -55,41 +56,42 @@ class Dynamics:
 
 
 @dataclass(frozen=True)
-class PeerDynamics(Dynamics):
+class PresetDynamics(Dynamics):
     """A preset's bicycle. One index picks from both grids, and the steering runs fastest."""
 
-    wheels: Stage = field(kw_only=True)
+    steering: Stage = field(kw_only=True)
 
     def space(self, options: DriveOptions) -> Space[Any]:
         space = super().space(options)
         return Discrete(int(space.nvec.prod())) if isinstance(space, MultiDiscrete) else space
 
     def values(self, options: DriveOptions) -> dict[str, int]:
-        return super().values(options) | {"pedal_choices": len(options.accelerations)}
+        return super().values(options) | {"accel_choices": len(options.accelerations)}
 
     def fill(self, options: DriveOptions, model: Any) -> None:
         if options.action_type == "continuous":
             super().fill(options, model)
-        model.pedals[:] = options.accelerations
-        model.wheels[:] = [(*self.wheels(a), a) for a in np.array(options.steering_angles, "f")]
+        model.accel_grid[:] = options.accelerations
+        model.steer_grid[:] = options.steering_angles
+        model.steer_effects[:] = [self.steering(angle) for angle in model.steer_grid]
 
 
 _BICYCLE = "accelerations", "steering_angles"
 DYNAMICS = {
-    "bicycle": Dynamics(dynamics.drive_bicycle, experts.follow_by_bicycle, _BICYCLE),
+    "bicycle": Dynamics(dynamics.drive_bicycle, experts.inverse_bicycle, _BICYCLE),
     "invertible": Dynamics(
-        dynamics.drive_invertible, experts.follow_by_invertible, ("accelerations", "curvatures")
+        dynamics.drive_invertible, experts.inverse_invertible, ("accelerations", "curvatures")
     ),
-    "jerk": Dynamics(dynamics.drive_jerk, experts.follow_by_jerk, ("jerks", "sideways_jerks")),
+    "jerk": Dynamics(dynamics.drive_jerk, experts.inverse_jerk, ("jerks", "sideways_jerks")),
     "delta": Dynamics(
-        dynamics.drive_delta, experts.follow_by_delta, ("advances", "sidesteps", "turns")
+        dynamics.drive_delta, experts.inverse_delta, ("advances", "sidesteps", "turns")
     ),
-    "state": Dynamics(dynamics.drive_state, experts.follow_by_state),
-    "log": Dynamics(dynamics.follow_log, experts.follow_by_bicycle, _BICYCLE),
-    "gpudrive": PeerDynamics(
-        bicycles.drive_gpudrive, bicycles.follow, _BICYCLE, wheels=bicycles.gpudrive_wheels
-    ),
-    "pufferdrive": PeerDynamics(
-        bicycles.drive_pufferdrive, bicycles.follow, _BICYCLE, wheels=bicycles.pufferdrive_wheels
-    ),
+    "state": Dynamics(dynamics.drive_state, experts.inverse_state),
+    "log": Dynamics(dynamics.follow_log, experts.inverse_bicycle, _BICYCLE),
+    **{
+        name: PresetDynamics(
+            preset.move, inverse_preset_bicycle, _BICYCLE, steering=preset.steering
+        )
+        for name, preset in PRESETS.items()
+    },
 }

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from worldbatch.drive.formats import Record
 from worldbatch.drive.loading import (
     Entry,
-    SceneSource,
+    SceneInput,
     Skipped,
     find_records,
     progress_bar,
@@ -26,9 +26,8 @@ from worldbatch.drive.loading import (
 )
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.store import StoredScene
-from worldbatch.drive.store.layout import checksum
-from worldbatch.drive.store.packing import pack
-from worldbatch.drive.store.writing import Writer
+from worldbatch.drive.store.format import checksum
+from worldbatch.drive.store.writer import Writer, pack
 from worldbatch.util import machine
 from worldbatch.util.checks import check_whole
 from worldbatch.util.errors import Error, InputError
@@ -68,7 +67,7 @@ _Outcome = _Packed | Skipped | InputError
 
 
 def convert(
-    source: SceneSource,
+    source: SceneInput,
     out: str | os.PathLike[str],
     *,
     workers: int | None = 1,

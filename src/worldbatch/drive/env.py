@@ -12,16 +12,15 @@ from worldbatch.core.env import BatchEnv, Info
 from worldbatch.core.metrics import Metric
 from worldbatch.core.snapshot import Snapshot
 from worldbatch.drive import blueprint, drawing, edits, readout
-from worldbatch.drive.agents import Agents, StopLines
-from worldbatch.drive.drawing import sight
-from worldbatch.drive.options import DriveOptions
-from worldbatch.drive.prepare import Recipe, prepare
-from worldbatch.drive.presets import blueprint as presets
+from worldbatch.drive.drawing import observation
+from worldbatch.drive.options import DriveOptions, prepare_options
+from worldbatch.drive.prepare import prepare
+from worldbatch.drive.readout import Agents, StopLines
 from worldbatch.drive.scene import TIME_STEP, Scene
+from worldbatch.drive.scene_source import SceneSource, StreamedScenes, each_scene, shard_of
 from worldbatch.drive.scoring import DriveScorer
-from worldbatch.drive.stages.trips import TRIP_STEPS
+from worldbatch.drive.stages.starts import TRIP_STEPS
 from worldbatch.drive.store import StoredScenes
-from worldbatch.drive.supply import Feed, Supply, each_scene, shard_of
 from worldbatch.drive.tables import Model, State
 from worldbatch.jit.tables import Bools, Floats
 from worldbatch.runtime.runner import Runner
@@ -50,18 +49,18 @@ class DriveEnv(BatchEnv):
 
     @classmethod
     def describe(cls, options: DriveOptions) -> Blueprint:
-        return presets.describe(options) if options.preset else blueprint.describe(options)
+        return blueprint.describe(options)
 
     @classmethod
     def evaluation_batches(cls, options: DriveOptions) -> Iterator[DriveOptions]:
         """Give every agent of every scene a row once. `num_envs` bounds a batch of scenes."""
-        recipe = Recipe.of(options)
+        wanted = prepare_options(options)
         most = options.num_envs or _EVALUATION_ROWS
         whole = replace(options, num_envs=None, max_scenes=None, shard=None)
         batch: list[Scene] = []
         rows = 0
         for scene in each_scene(options):
-            size = prepare(scene, recipe).rows(options.added_cars)
+            size = prepare(scene, wanted).rows(options.added_cars)
             if rows and size and rows + size > most:
                 yield replace(whole, scenes=batch)
                 batch = []
@@ -73,7 +72,7 @@ class DriveEnv(BatchEnv):
     @property
     def scenes(self) -> Sequence[Scene]:
         """Every scene, those with nobody to control too. A streamed one is read when indexed."""
-        return self._supply.scenes
+        return self._source.scenes
 
     @property
     def counts(self) -> dict[str, int]:
@@ -88,7 +87,7 @@ class DriveEnv(BatchEnv):
         """Return every object of every world, in the dataset's frame."""
         with self._lock:
             self._run_aside("inspect", readout.NEEDED)
-            return readout.read_agents(self._model, self._state, self._supply.numbers)
+            return readout.read_agents(self._model, self._state, self._source.numbers)
 
     def stop_lines(self) -> StopLines:
         """Return what every light and stop sign of every world shows, in the dataset's frame."""
@@ -155,11 +154,11 @@ class DriveEnv(BatchEnv):
 
     def restore(self, saved: Snapshot) -> tuple[Floats, Info]:
         with self._lock:
-            if not isinstance(feed := self._supply, Feed):
+            if not isinstance(streamed := self._source, StreamedScenes):
                 return super().restore(saved)
             try:
                 restored = super().restore(saved)
-                self._stock(feed.after_restore)
+                self._load_due(streamed.after_restore)
             except KeyboardInterrupt:
                 self._started = False  # the worlds may lack their scenes
                 raise
@@ -167,8 +166,8 @@ class DriveEnv(BatchEnv):
 
     def close_extras(self, **kwargs: Any) -> None:
         with self._lock:
-            if self._blueprint and isinstance(self._supply, Feed):
-                self._supply.close()
+            if self._blueprint and isinstance(self._source, StreamedScenes):
+                self._source.close()
             super().close_extras(**kwargs)
 
     def render(self, *, observations: bool = False) -> Frames:  # type: ignore[override]
@@ -180,12 +179,12 @@ class DriveEnv(BatchEnv):
             agents = self.agents()
             lines = self.stop_lines()
             worlds = self.row_worlds
-            (shown, clocks) = self.read("scene", "clock")
+            shown, clocks = self.read("scene", "clock")
             scenes = self.scenes
-            numbers = self._supply.numbers[shown]
+            numbers = self._source.numbers[shown]
             ran = np.logical_or(*self.read("ran_red_light", "ran_stop_sign"))
             ran &= ~self.read("episode_start")[0]  # after a restart the events are of another trip
-            seen = self.read("obs", "handedness") if observations else None
+            seen = self.read("obs", "mirror_sign") if observations else None
         layout = self.layout
         options = self.options
 
@@ -198,31 +197,33 @@ class DriveEnv(BatchEnv):
             car = here[(here.row == row) & here.present]
             if seen is None or not len(car):
                 return drawn
-            obs, handedness = seen
-            shapes = sight.shapes(car, obs[row], layout, options, handedness[world] < 0)
+            obs, mirror_sign = seen
+            shapes = observation.shapes(car, obs[row], layout, options, mirror_sign[world] < 0)
             caption += f"   agent {car.id[0]}"
             return replace(drawn, shapes=[*drawn.shapes, *shapes], caption=caption)
 
         return Frames(self.num_envs, picture)
 
     @property
-    def _supply(self) -> Supply:
+    def _source(self) -> SceneSource:
         self._require(started=False)
-        supply: Supply = self._blueprint.supply
-        return supply
+        source: SceneSource = self._blueprint.source
+        return source
 
     def _run(self, program: str) -> None:
-        if program == "refresh" or not isinstance(feed := self._blueprint.supply, Feed):
+        if program == "refresh" or not isinstance(
+            streamed := self._blueprint.source, StreamedScenes
+        ):
             super()._run(program)
             return
-        self._stock(feed.before_reset if program == "reset" else feed.before_step)
+        self._load_due(streamed.before_reset if program == "reset" else streamed.before_step)
         super()._run(program)
-        feed.look_ahead(self._model, self._state, self._instance.runner)
+        streamed.prefetch(self._model, self._state, self._instance.runner)
 
-    def _stock(self, bring_in: Callable[[Model, State, Runner], None]) -> None:
-        """If a scene turns out damaged, the worlds cannot go on without a reset."""
+    def _load_due(self, load: Callable[[Model, State, Runner], None]) -> None:
+        """Load the scenes that are due. After a damaged one, the worlds need a reset."""
         try:
-            bring_in(self._model, self._state, self._instance.runner)
+            load(self._model, self._state, self._instance.runner)
         except InputError:
             self._started = False
             raise

@@ -23,8 +23,8 @@ from worldbatch.drive.formats import (
     read_record,
     without_paired_maps,
 )
-from worldbatch.drive.formats.contents import checked_features, features_of, lacking
 from worldbatch.drive.scene import Scene
+from worldbatch.drive.scene.features import checked_features, features_of, lacking
 from worldbatch.drive.store import Store, StoredScene, is_store
 from worldbatch.util import machine
 from worldbatch.util.checks import check_whole
@@ -32,7 +32,7 @@ from worldbatch.util.errors import InputError, OutOfMemory
 from worldbatch.util.files import expanded
 
 Entry: TypeAlias = Record | StoredScene | Scene
-SceneSource: TypeAlias = "str | os.PathLike[str] | Entry | Iterable[SceneSource]"
+SceneInput: TypeAlias = "str | os.PathLike[str] | Entry | Iterable[SceneInput]"
 
 
 class Skipped(str):
@@ -48,7 +48,7 @@ _SYSTEM_FOLDERS = {"lost+found", "$RECYCLE.BIN", "System Volume Information"}
 
 
 def load_scenes(
-    source: SceneSource,
+    source: SceneInput,
     max_scenes: int | None = None,
     seed: int = 0,
     require: str | Iterable[str] = (),
@@ -87,7 +87,7 @@ def load_scenes(
 
 
 def stream_scenes(
-    source: SceneSource,
+    source: SceneInput,
     max_scenes: int | None = None,
     seed: int = 0,
     require: str | Iterable[str] = (),
@@ -96,7 +96,7 @@ def stream_scenes(
     return (scene for _, scene, _ in _read_all(source, max_scenes, seed, require))
 
 
-def find_records(source: SceneSource, without: Path | None = None) -> list[Entry]:
+def find_records(source: SceneInput, without: Path | None = None) -> list[Entry]:
     """Return what a source holds, in a stable order, without parsing any of it.
 
     A record may yet turn out damaged or foreign. One that is foreign and has a `folder` merely
@@ -110,7 +110,7 @@ def find_records(source: SceneSource, without: Path | None = None) -> list[Entry
 
 
 def _read_all(
-    source: SceneSource, max_scenes: int | None, seed: int, require: str | Iterable[str]
+    source: SceneInput, max_scenes: int | None, seed: int, require: str | Iterable[str]
 ) -> Iterator[tuple[int, Scene, int]]:
     """Yield each scene between its entry's place and the number of records left to read."""
     if max_scenes is not None:

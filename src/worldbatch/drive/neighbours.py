@@ -5,10 +5,19 @@ from typing import NamedTuple
 
 from numpy import float32 as f32
 
-from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
-from worldbatch.drive.stages.bodies import first_body, is_level_with, pose_of
-from worldbatch.drive.stages.ground import nearest_lane
-from worldbatch.drive.stages.surroundings import type_of
+from worldbatch.drive.geometry import (
+    Pose,
+    attrs_at,
+    box_at,
+    magnitude,
+    pose_at,
+    relative_pose,
+    relative_segment,
+    rotate_into,
+    segment_at,
+)
+from worldbatch.drive.stages.boxes import first_box, is_on_same_level, pose_of, type_of
+from worldbatch.drive.stages.roads import nearest_lane
 from worldbatch.drive.tables import Model, State
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
@@ -40,7 +49,7 @@ class Lane(NamedTuple):
 @stage(bounds_check=True)
 def neighbour_count(model: Model, state: State, row: int) -> int:
     """Return how many other objects the car's world holds now, at any distance."""
-    return int(state.body_count[model.world[row]]) - int(state.body[row] >= 0)
+    return int(state.box_count[model.world[row]]) - int(state.box_index[row] >= 0)
 
 
 @stage(bounds_check=True)
@@ -50,12 +59,12 @@ def neighbour(model: Model, state: State, row: int, index: int) -> Neighbour:
         raise IndexError("there is no such neighbour")
     world = model.world[row]
     pose = pose_of(state, row)
-    at = first_body(model, world) + index + int(0 <= state.body[row] <= index)
-    x, y, cos, sin = seen_from(pose, record(state.poses, at))
-    half_length, half_width, velocity_x, velocity_y = record(state.bodies, at)
-    velocity_x, velocity_y = turn_into(pose, velocity_x, velocity_y)
+    at = first_box(model, world) + index + int(0 <= state.box_index[row] <= index)
+    x, y, cos, sin = relative_pose(pose, pose_at(state.poses, at))
+    half_length, half_width, velocity_x, velocity_y = box_at(state.boxes, at)
+    velocity_x, velocity_y = rotate_into(pose, velocity_x, velocity_y)
     return Neighbour(
-        is_level_with(model, state, world, state.level[row], at),
+        is_on_same_level(model, state, world, state.ground_z[row], at),
         x,
         y,
         f32(math.atan2(sin, cos)),
@@ -63,7 +72,7 @@ def neighbour(model: Model, state: State, row: int, index: int) -> Neighbour:
         velocity_y,
         half_length * f32(2),
         half_width * f32(2),
-        type_of(model, state, world, at - first_body(model, world)),
+        type_of(model, state, world, at - first_box(model, world)),
     )
 
 
@@ -72,11 +81,16 @@ def lane(model: Model, state: State, row: int) -> Lane:
     world = model.world[row]
     scene = state.scene[world]
     side = f32(-1 if state.is_mirrored[world] else 1)
-    pose = state.x[row], state.y[row] * side, state.cos[row], state.sin[row] * side  # on the map
-    index, misfit = nearest_lane(model, scene, pose, state.level[row])
+    pose = Pose(
+        state.x[row], state.y[row] * side, state.cos[row], state.sin[row] * side
+    )  # on the map
+    index, misfit = nearest_lane(model, scene, pose, state.ground_z[row])
     if misfit >= 1:
         return Lane(False, f32(0), f32(0), f32(0))
     at = model.first_segment[scene] + index
-    x, y, along, across = seen_from(pose, record(model.segments, at))
+    x, y, along, across = relative_segment(pose, segment_at(model.segments, at))
     offset = (x * across - y * along) / magnitude(along, across)
-    return Lane(True, offset * side, f32(math.atan2(-across, along)) * side, model.traits[at, 2])
+    heading_error = f32(math.atan2(-across, along))
+    return Lane(
+        True, offset * side, heading_error * side, attrs_at(model.segment_attrs, at).speed_limit
+    )

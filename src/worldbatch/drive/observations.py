@@ -3,27 +3,36 @@
 from collections.abc import Iterator
 
 from worldbatch.core.layout import Part
+from worldbatch.core.terms import parts_for_ranges
 from worldbatch.drive.options import DriveOptions
-from worldbatch.drive.stages import dynamics, lidar, observing, occlusion, own_lane, raster, signals
-from worldbatch.drive.stages.closeness import CLOSENESS
-from worldbatch.drive.stages.plain import PLAIN
+from worldbatch.drive.presets import PRESETS
+from worldbatch.drive.stages import dynamics, roads, signals
+from worldbatch.drive.stages.sensors import lidar, observing, occlusion, raster
+from worldbatch.drive.stages.sensors.encodings import CLOSENESS, PLAIN
+from worldbatch.drive.stages.sensors.observing import Encoding, SlotCounts
 from worldbatch.drive.tables import Model
 from worldbatch.jit import simd
 from worldbatch.jit.stage import Stage
 
-ENCODINGS = {"closeness": CLOSENESS, "plain": PLAIN}
+ENCODINGS: dict[str, Encoding] = {
+    "closeness": CLOSENESS,
+    "plain": PLAIN,
+    **{name: preset.encoding for name, preset in PRESETS.items()},
+}
+
+
+def encoded_parts(options: DriveOptions) -> list[Part]:
+    """Return the parts that the option `encoding` lays out, with which every row starts."""
+    slots = SlotCounts(
+        options.partner_slots, options.lane_slots, options.edge_slots, options.road_slots
+    )
+    return ENCODINGS[options.encoding].parts(slots, parts_for_ranges(options.reward_ranges))
 
 
 def parts_and_stages(options: DriveOptions, layers: bool) -> tuple[tuple[Part, ...], list[Stage]]:
-    encoding = ENCODINGS[options.encoding]
-    parts = [*encoding.parts(options.partner_slots, options.lane_slots, options.edge_slots)]
-    stages = [observing.observer(encoding, options.occlusion, layers)]
-    return with_optional_parts(options, parts, stages)
-
-
-def with_optional_parts(
-    options: DriveOptions, parts: list[Part], stages: list[Stage]
-) -> tuple[tuple[Part, ...], list[Stage]]:
+    parts = encoded_parts(options)
+    partners = [part.name for part in parts].index("partners")
+    stages = [observing.observer(ENCODINGS[options.encoding], partners, options.occlusion, layers)]
     for part, write in _optional_parts(options):
         is_first = write is occlusion.observe_sight  # it tells the others what is hidden
         stages.insert(0 if is_first else len(stages), observing.part_observer(write, len(parts)))
@@ -34,12 +43,10 @@ def with_optional_parts(
 def _optional_parts(options: DriveOptions) -> Iterator[tuple[Part, Stage]]:
     """Yield the parts that are switched on. One that is off has no columns and no kernel."""
     if options.dynamics == "jerk":
-        yield (
-            Part("commanded", dynamics.COMMANDED, frame=observing.FRAME),
-            dynamics.observe_commanded,
-        )
+        part = Part("commanded", dynamics.COMMANDED, frame=observing.FRAME)
+        yield part, dynamics.observe_commanded
     if options.observe_speed_limit:
-        yield Part("speed_limit", own_lane.SPEED_LIMIT), own_lane.observe_speed_limit
+        yield Part("speed_limit", roads.SPEED_LIMIT), roads.observe_speed_limit
     if options.signal_slots:
         part = Part("signals", signals.SIGNAL, "slots", (options.signal_slots,), observing.FRAME)
         yield part, signals.observe_signals
@@ -54,19 +61,20 @@ def _optional_parts(options: DriveOptions) -> Iterator[tuple[Part, Stage]]:
         yield part, raster.observe_raster
 
 
-def values(options: DriveOptions, bodies: int, segments: int) -> dict[str, int | float]:
-    """Return the sensors' sizes and numbers, given room for a world's bodies and segments."""
+def values(options: DriveOptions, boxes: int, segments: int) -> dict[str, int | float]:
+    """Return the sensors' sizes and numbers, given room for a world's boxes and segments."""
     has_lidar = options.lidar_rays > 0
     has_raster = options.raster_size > 0
+    casts_rays = has_lidar or options.occlusion
     corner = options.raster_range * float(raster.TO_CORNER)
     return {
-        "sight_range": max(options.radius, corner * has_raster),
-        "padded_rays": (options.lidar_rays + simd.PADDING) * has_lidar,
-        "most_picks": max(bodies, segments) * (has_lidar or has_raster or options.occlusion),
-        "most_boxes": bodies * (has_lidar or options.occlusion),
-        "most_edges": segments * has_lidar,
-        "most_echoes": bodies * has_lidar,
-        "most_hidden": bodies * options.occlusion,
+        "sight_range": max(options.radius, corner) if has_raster else options.radius,
+        "padded_rays": options.lidar_rays + simd.PADDING if has_lidar else 0,
+        "most_candidates": max(boxes, segments) if casts_rays or has_raster else 0,
+        "most_boxes": boxes if casts_rays else 0,
+        "most_edges": segments if has_lidar else 0,
+        "most_hits": boxes if has_lidar else 0,
+        "most_hidden": boxes if options.occlusion else 0,
     }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from worldbatch.core.metrics import Samples, Scorer
 from worldbatch.drive.scene import TIME_STEP, Scene
-from worldbatch.drive.stages.time_to_collision import LONGEST
+from worldbatch.drive.stages.queries import LONGEST
 from worldbatch.jit.tables import Bools
 from worldbatch.util.errors import InputError
 
@@ -67,7 +67,7 @@ class DriveScorer(Scorer):
         totals = self._totals
         kinds = "collision", "off_road", "wrong_way", "red_light", "stop_sign"
         infraction = np.any([usual[f"{kind}_rate"] for kind in kinds], axis=0)
-        figures = {
+        metrics = {
             "success_rate": (usual["goal_rate"] > 0) & ~infraction,
             **{name: usual[name] for name in usual if name.endswith("_rate")},
             "red_light_rate": totals["ran_red_light"],
@@ -82,7 +82,7 @@ class DriveScorer(Scorer):
             "return": usual["return"],
             "length": usual["length"],
         }
-        return {name: np.asarray(values, float) for name, values in figures.items()}
+        return {name: np.asarray(values, float) for name, values in metrics.items()}
 
 
 def _is_rough(motions: deque[Any]) -> Any:
@@ -90,7 +90,7 @@ def _is_rough(motions: deque[Any]) -> Any:
     if len(motions) <= _WINDOW:
         return np.False_
     seconds = _WINDOW * TIME_STEP
-    (speed, heading) = motions[-1]
+    speed, heading = motions[-1]
     before = motions[-1 - _WINDOW]
     acceleration = (speed - before[0]) / seconds
     turn = np.angle(np.exp(1j * (heading - before[1])))

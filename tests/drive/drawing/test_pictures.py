@@ -7,11 +7,11 @@ import pytest
 
 from worldbatch import view
 from worldbatch.drive import drawing
-from worldbatch.drive.agents import Agents
 from worldbatch.drive.drawing import streets
 from worldbatch.drive.loading import load_scenes
-from worldbatch.drive.roads import Road, RoadType
+from worldbatch.drive.readout import Agents
 from worldbatch.drive.scene import ObjectType, Scene
+from worldbatch.drive.scene.roads import Road, RoadType
 
 SIZE = (640, 360)
 

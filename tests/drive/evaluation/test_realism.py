@@ -8,8 +8,7 @@ from tests.drive.evaluation.surveys import BRAKE, surveyed
 from tests.drive.scenes import COAST, convoy, straight
 from worldbatch.drive import DriveEnv, Road
 from worldbatch.drive.evaluation import Survey
-from worldbatch.drive.evaluation.distances import Edges
-from worldbatch.drive.evaluation.distributions import HistogramPair
+from worldbatch.drive.evaluation.realism import Edges, HistogramPair
 from worldbatch.evaluate import RandomPolicy, evaluate
 
 SECONDS = np.arange(1, 21) / 10

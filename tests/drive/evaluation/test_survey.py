@@ -8,7 +8,7 @@ from tests.drive.evaluation.surveys import BRAKE, holding, surveyed
 from tests.drive.scene_files import write_scene
 from tests.drive.scenes import COAST, convoy, straight
 from worldbatch.drive import DriveEnv, DriveOptions, Road
-from worldbatch.drive.evaluation import Episode, Survey, finder
+from worldbatch.drive.evaluation import Episode, Survey
 from worldbatch.evaluate import Clip, RandomPolicy, evaluate
 
 PARKED = straight((0, 0, 0, 0), name="parked")
@@ -149,7 +149,7 @@ def test_an_unknown_scene_is_refused_before_any_is_played():
 
 
 def test_a_scene_is_looked_for_first_in_the_file_of_its_name(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(finder, "_QUICKLY_READ", 1)
+    monkeypatch.setattr("worldbatch.drive.evaluation.survey._QUICKLY_READ", 1)
     (tmp_path / "a.json").write_text('{"objects": [')
     write_scene(tmp_path / "b.json")
     options = DriveOptions(scenes=tmp_path)

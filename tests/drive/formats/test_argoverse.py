@@ -6,10 +6,9 @@ import pytest
 
 from tests.drive.formats.writers import argoverse_columns, argoverse_map, write_argoverse
 from worldbatch.drive.formats import argoverse
-from worldbatch.drive.formats.ground import ground_under
-from worldbatch.drive.formats.outlines import outline
+from worldbatch.drive.formats.drivable_area import ground_under, outline
 from worldbatch.drive.loading import load_scenes
-from worldbatch.drive.roads import Road, RoadType
+from worldbatch.drive.scene.roads import Road, RoadType
 from worldbatch.util.errors import InputError
 
 

@@ -18,8 +18,9 @@ from tests.fuzzing import damaged_bytes, damaged_tree
 from worldbatch.drive import Light, Road, Scene, load_scenes
 from worldbatch.drive.loading import find_records
 from worldbatch.drive.store.extras import unpack_scene
-from worldbatch.drive.store.packing import pack, unpack_tables
-from worldbatch.drive.store.version_1 import SIZES
+from worldbatch.drive.store.format import SIZES
+from worldbatch.drive.store.reader import unpack_tables
+from worldbatch.drive.store.writer import pack
 
 pytestmark = [pytest.mark.fuzz, pytest.mark.filterwarnings("error::RuntimeWarning")]
 

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from tests.drive.scene_files import as_older, make_document
-from worldbatch.drive.formats.contents import features_of
 from worldbatch.drive.loading import load_scenes
+from worldbatch.drive.scene.features import features_of
 from worldbatch.util.errors import InputError
 
 

@@ -61,7 +61,7 @@ def test_files_beyond_a_limit_are_refused_in_2_gb(tmp_path):
         "lights: 100,001": json.dumps(lights).encode(),
         "bytes in the record": gzip.compress(header(tfrecord.MAX_RECORD_BYTES + 1)) + zeros,
         "bytes after decompression": gzip.compress(header(2**40)) + zeros,
-        "states: 30,000,000": shard(encode({2: [b"\x1a\0" * 30_000_000]})),
+        "states: 2,000,001": shard(encode({2: [b"\x1a\0" * 30_000_000]})),
         "map_features: 200,004": shard(encode(scenario()) + b"\x42\0" * 200_000),
         "roads: 2,000,000,000": writers.words(1, 2 * 10**9) + writers.puffer_map("v1")[8:],
     }

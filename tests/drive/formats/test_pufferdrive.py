@@ -5,7 +5,7 @@ import pytest
 
 from tests.drive.formats.writers import puffer_map, words
 from worldbatch.drive.loading import load_scenes
-from worldbatch.drive.roads import LightState, RoadType
+from worldbatch.drive.scene.roads import LightState, RoadType
 from worldbatch.util.errors import InputError
 
 LAYOUTS = ["v1", "v2", "v2b", "v3"]

@@ -10,8 +10,8 @@ from tests.drive.formats import writers
 from tests.drive.formats.writers import encode, header, puffer_map, scenario, shard
 from tests.drive.scene_files import make_document
 from worldbatch.drive.formats import list_records, read_record
-from worldbatch.drive.formats.contents import FEATURES, features_of
 from worldbatch.drive.loading import find_records, load_scenes
+from worldbatch.drive.scene.features import FEATURES, features_of
 from worldbatch.util import machine
 from worldbatch.util.errors import InputError, MissingExtraError, OutOfMemory
 
@@ -99,7 +99,7 @@ def test_foreign_files_of_every_container_are_skipped(tmp_path, caplog):
 
 def test_only_waymo_and_argoverse_need_the_extra(load, tmp_path, monkeypatch):
     table, _ = writers.write_argoverse(tmp_path)
-    for module in ("google_crc32c", "pyarrow"):
+    for module in ("google.protobuf.message", "pyarrow"):
         monkeypatch.setitem(sys.modules, module, None)
     assert [len(load(CONTENTS[name]).id) for name in ("json", "v3")] == [2, 1]
     for read in (lambda: load(CONTENTS["scenario"]), lambda: load_scenes(table)):

@@ -9,7 +9,7 @@ from google.protobuf import descriptor_pb2, message_factory
 from tests.drive.formats.writers import encode, example, example_arrays, f32, scenario, shard
 from worldbatch.drive.formats import ForeignFileError
 from worldbatch.drive.loading import load_scenes
-from worldbatch.drive.roads import LightState, RoadType
+from worldbatch.drive.scene.roads import LightState, RoadType
 from worldbatch.util.errors import InputError
 
 ENCODINGS = [{}, {"packed": True}, {"backwards": True}]

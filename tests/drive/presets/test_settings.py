@@ -89,13 +89,13 @@ def test_the_expert_reaches_its_goal(preset):
 
 @both
 def test_a_scenes_map_is_cut_again_only_for_another_thinning(preset, monkeypatch):
-    scene, thinnings, segments = clutter(0), [], maps._segments
+    scene, thinnings, thin = clutter(0), [], maps._thin
 
-    def counting(roads, thinning):
+    def counting(points, starts, thinning, kept):
         thinnings.append(thinning)
-        return segments(roads, thinning)
+        thin(points, starts, thinning, kept)
 
-    monkeypatch.setattr(maps, "_segments", counting)
+    monkeypatch.setattr(maps, "_thin", counting)
     for thinning in 0.1, 0.1, 5:
         wb.plan("drive", preset=preset, scenes=[scene, scene], road_thinning=thinning)
     assert thinnings == [0.1, 5]

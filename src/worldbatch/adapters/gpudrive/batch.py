@@ -10,9 +10,15 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
-from worldbatch.adapters.peer_scenes import Indices, by_scene, cast_of, first_for_policy, logged
+from worldbatch.adapters.peer_scenes import (
+    Indices,
+    assignment_of,
+    by_scene,
+    first_for_policy,
+    logged,
+)
 from worldbatch.drive import DriveEnv, Scene, load_scenes
-from worldbatch.drive.fields import Floats
+from worldbatch.drive.scene.fields import Floats
 from worldbatch.util.errors import InputError
 
 UNSEEN = -1e4  # what GPUDrive's files hold where a log is not valid
@@ -54,7 +60,7 @@ class Batch:
     ) -> None:
         self.scenes = scenes
         self.device = device
-        casts = {scene: cast_of(scene, options) for scene in set(scenes)}
+        casts = {scene: assignment_of(scene, options) for scene in set(scenes)}
         drivers = {}
         for scene, (created, controlled) in casts.items():
             wanted = created[~scene.expert[created]] if with_parked else controlled

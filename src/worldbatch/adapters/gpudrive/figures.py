@@ -17,7 +17,7 @@ from worldbatch.adapters.gpudrive.observations import units
 from worldbatch.adapters.peer_settings import not_offered
 from worldbatch.drive import Agents, drawing
 from worldbatch.drive.drawing import streets
-from worldbatch.drive.fields import Floats
+from worldbatch.drive.scene.fields import Floats
 from worldbatch.util.errors import Error, InputError, require
 from worldbatch.view import Boxes, Discs, Lines, Oblique, Picture, Shape, TopDown, files, frames
 

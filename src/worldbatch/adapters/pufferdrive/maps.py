@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.adapters.peer_scenes import Indices, cast_of, without
+from worldbatch.adapters.peer_scenes import Indices, assignment_of, without
 from worldbatch.drive import Scene
 from worldbatch.drive.loading import Entry, find_records, load_scenes
 from worldbatch.util.checks import check_whole
@@ -39,7 +39,7 @@ class Maps:
         """Yield the maps that have agents, each with the places of those in its file."""
         for number in numbers.tolist():
             scene = self._kept.get(number) or self._read(number)
-            if len(controlled := cast_of(scene, self._options)[1]):
+            if len(controlled := assignment_of(scene, self._options)[1]):
                 yield number, scene, controlled
 
     def keep(self, scenes: Mapping[int, Scene]) -> None:
@@ -49,5 +49,5 @@ class Maps:
         scene = load_scenes(self._entries[number])[0]
         if not self._only_controlled:
             return scene
-        controlled = cast_of(scene, self._options)[1]
+        controlled = assignment_of(scene, self._options)[1]
         return without(scene, np.setdiff1d(np.arange(len(scene.id)), controlled))

@@ -13,7 +13,7 @@ from gymnasium.vector import VectorEnv
 from worldbatch.adapters.weights.networks import ACTIONS, PeerNetwork
 from worldbatch.core.layout import Layout
 from worldbatch.drive import DriveEnv, DriveOptions
-from worldbatch.drive.presets.blueprint import PEERS
+from worldbatch.drive.observations import encoded_parts
 from worldbatch.learn.checkpoint import Manifest
 from worldbatch.learn.interface import Actions, Interface
 from worldbatch.learn.policy import attached
@@ -44,7 +44,7 @@ class PeerPolicy:
         self.deterministic = deterministic
         options = {"preset": network.preset, **network.options}
         self._usual = usual = DriveOptions.parse(options)
-        parts = PEERS[network.preset].sight.parts(usual)
+        parts = encoded_parts(usual)
         layout = Layout(tuple(parts))
         actions = Actions.of(Discrete(ACTIONS))
         revision = len(DriveOptions.FORMER_DEFAULTS)

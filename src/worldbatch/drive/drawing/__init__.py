@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.drive.agents import Agents, StopLines
 from worldbatch.drive.drawing import framing, streets
-from worldbatch.drive.fields import Flags, Floats
+from worldbatch.drive.readout import Agents, StopLines
 from worldbatch.drive.scene import ObjectType, Scene
+from worldbatch.drive.scene.fields import Flags, Floats
+from worldbatch.view.frames import notebook_png
 from worldbatch.view.shapes import Boxes, Discs, Lines, Picture, Shape
 
 STOP_LINES = {
@@ -84,6 +85,11 @@ def logs(scene: Scene) -> Picture:
     ]
     first = picture(scene, agents, scene.name)
     return replace(first, shapes=[*ways, *first.shapes])
+
+
+def scene_png(scene: Scene) -> bytes | None:
+    """Return what a notebook shows for a scene, or None without the extra `view`."""
+    return notebook_png(logs(scene))
 
 
 def scenery(scene: Scene) -> Picture:

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from worldbatch.drive.fields import Flags, Floats
 from worldbatch.drive.scene import ObjectType, Scene
+from worldbatch.drive.scene.fields import Flags, Floats
 from worldbatch.view.shapes import TopDown
 
 ASPECT = 16 / 9
-# metres across the frame; in a wider view cars are specks
-MIN_VIEW = 80.0
-MAX_VIEW = 160.0
+MIN_VIEW = 80.0  # metres across the frame
+MAX_VIEW = 160.0  # in a wider view cars are specks
 MARGIN = 7.0  # metres kept in view round the traffic
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from worldbatch.drive.fields import Floats
-from worldbatch.drive.roads import RoadType
 from worldbatch.drive.scene import Scene
+from worldbatch.drive.scene.fields import Floats
+from worldbatch.drive.scene.roads import RoadType
 from worldbatch.view.shapes import Discs, Lines, Polygons, Shape
 
 GROUND = (203, 221, 196)

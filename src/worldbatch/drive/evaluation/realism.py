@@ -1,23 +1,154 @@
-"""How closely controlled agents move as their logs do.
+"""How closely controlled agents move as their logs do: ADE, FDE and Wasserstein distances.
 
 Everything is worked out from positions, held as `[2, objects, 2]` with the simulation above the
 log, so both sides go through the same arithmetic. NaN stands where either side lacks an object.
 """
 
+import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from worldbatch.drive.agents import Agents
 from worldbatch.drive.env import DriveEnv
-from worldbatch.drive.evaluation.distances import Edges, spacings
-from worldbatch.drive.evaluation.distributions import Comparison, HistogramPair
-from worldbatch.drive.evaluation.moments import Moment
-from worldbatch.drive.fields import Floats
-from worldbatch.drive.scene import TIME_STEP
+from worldbatch.drive.evaluation.batches import StepState
+from worldbatch.drive.readout import Agents
+from worldbatch.drive.scene import TIME_STEP, Scene
+from worldbatch.drive.scene.fields import Floats, Integers
+from worldbatch.drive.scene.roads import RoadType
+from worldbatch.jit.compiler import host_kernel
 from worldbatch.util.errors import InputError
+
+_RUN = 32  # segments that share a bounding box, and are passed over together
+
+
+class Edges:
+    """The road edges of some scenes, as they were logged."""
+
+    def __init__(self, scenes: Iterable[Scene]) -> None:
+        runs = [_runs(scene) for scene in scenes]
+        self._first_run = np.cumsum([0, *map(len, runs)])
+        self._runs = np.concatenate(runs)
+        self._boxes = np.hstack([self._runs.min(axis=(1, 2)), self._runs.max(axis=(1, 2))])
+
+    def distances(self, points: Floats, scenes: Integers) -> Floats:
+        """Return each point's distance to the edges of its scene, or infinity without any."""
+        ranges = np.stack([self._first_run[scenes], self._first_run[scenes + 1]], axis=1)
+        distances = np.empty(len(points))
+        _to_edges(np.ascontiguousarray(points), self._runs, self._boxes, ranges, distances)
+        return distances
+
+
+def _runs(scene: Scene) -> Floats:
+    """Return `[runs, _RUN, 2, 2]`: the ends of segments, the last repeated to fill its run."""
+    lines = [road.points for road in scene.roads if road.type == RoadType.EDGE]
+    pairs = [np.stack([line[:-1], line[1:]], axis=1) for line in lines]
+    segments = np.concatenate([np.zeros((0, 2, 2)), *pairs])
+    filling = np.repeat(segments[-1:], -len(segments) % _RUN, axis=0)
+    return np.concatenate([segments, filling]).reshape(-1, _RUN, 2, 2)
+
+
+def spacings(points: Floats, worlds: Integers, asked: Integers) -> Floats:
+    """Return how far each point in `asked` is from the nearest other of its world, or infinity.
+
+    The points come world by world.
+    """
+    ranges = np.stack(
+        [np.searchsorted(worlds, worlds[asked]), np.searchsorted(worlds, worlds[asked] + 1)], axis=1
+    )
+    distances = np.empty(len(asked))
+    _to_others(np.ascontiguousarray(points), asked, ranges, distances)
+    return distances
+
+
+@host_kernel
+def _to_edges(points: Floats, runs: Floats, boxes: Floats, ranges: Integers, out: Floats) -> None:
+    for point in range(len(points)):
+        x = points[point, 0]
+        y = points[point, 1]
+        least = math.inf
+        for run in range(ranges[point, 0], ranges[point, 1]):
+            outside_x = max(boxes[run, 0] - x, x - boxes[run, 2], 0.0)
+            outside_y = max(boxes[run, 1] - y, y - boxes[run, 3], 0.0)
+            if outside_x**2 + outside_y**2 >= least:
+                continue
+            for segment in range(_RUN):
+                start_x = runs[run, segment, 0, 0]
+                start_y = runs[run, segment, 0, 1]
+                end_x = runs[run, segment, 1, 0]
+                end_y = runs[run, segment, 1, 1]
+                span_x = end_x - start_x
+                span_y = end_y - start_y
+                to_x = x - start_x
+                to_y = y - start_y
+                # Maps repeat points, and so have segments of no length.
+                along = (to_x * span_x + to_y * span_y) / max(span_x**2 + span_y**2, 1e-12)
+                along = min(max(along, 0.0), 1.0)
+                least = min(least, (to_x - along * span_x) ** 2 + (to_y - along * span_y) ** 2)
+        out[point] = math.sqrt(least)
+
+
+@host_kernel
+def _to_others(points: Floats, asked: Integers, ranges: Integers, out: Floats) -> None:
+    for place in range(len(asked)):
+        own = asked[place]
+        least = math.inf
+        for other in range(ranges[place, 0], ranges[place, 1]):
+            if other != own:
+                x = points[other, 0] - points[own, 0]
+                y = points[other, 1] - points[own, 1]
+                least = min(least, x * x + y * y)
+        out[place] = math.sqrt(least)
+
+
+BIN = 0.01  # in the quantity's own unit
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One quantity on both sides. The figures are None if it could never be measured.
+
+    Attributes:
+        samples: How many values each side has.
+        distance: The 1-Wasserstein distance: how far, on average, the simulated values must be
+            moved to be distributed as the logged ones.
+    """
+
+    unit: str
+    samples: int
+    simulated_mean: float | None
+    logged_mean: float | None
+    distance: float | None
+
+
+class HistogramPair:
+    """Counts values at the nearest multiple of `BIN`. Those out of range count at its ends."""
+
+    def __init__(self, unit: str, least: float, most: float) -> None:
+        self._unit = unit
+        self._least = least
+        self._most = most
+        self._counts = np.zeros((2, round((most - least) / BIN) + 1), np.int64)
+        self._sums = np.zeros(2)
+
+    def add(self, values: Floats) -> None:
+        """Take `[2, samples]`, simulated above logged. A pair counts only if both are finite."""
+        values = values[:, np.isfinite(values).all(axis=0)]
+        bins = np.rint((values.clip(self._least, self._most) - self._least) / BIN).astype(np.intp)
+        for counts, own in zip(self._counts, bins, strict=True):
+            np.add.at(counts, own, 1)
+        self._sums += values.sum(axis=1)
+
+    def comparison(self) -> Comparison:
+        samples = int(self._counts[0].sum())
+        if not samples:
+            return Comparison(self._unit, 0, None, None, None)
+        simulated, logged = self._counts.cumsum(axis=1) / samples
+        area_between = float(np.abs(simulated - logged).sum() * BIN)
+        simulated_mean, logged_mean = (self._sums / samples).tolist()
+        return Comparison(self._unit, samples, simulated_mean, logged_mean, area_between)
+
 
 # Steps across which motion is differenced. Across one, the acceleration of a log is mostly noise.
 _SPAN = 5
@@ -37,9 +168,9 @@ class Realism:
     Attributes:
         agents: How many controlled agents could be compared with their logs.
         coverage: The share of their logged steps, within the episode's length, that was compared.
-        average_displacement: The mean over an agent's compared steps.
-        final_displacement: At the last of those steps.
-        min_average_displacement, min_final_displacement: Of each agent's best repeat.
+        average_displacement: The average displacement error (ADE) over an agent's compared steps.
+        final_displacement: The final displacement error (FDE), at the last of those steps.
+        min_average_displacement, min_final_displacement: minADE and minFDE over an agent's repeats.
     """
 
     agents: int
@@ -91,7 +222,7 @@ class _Logs:
 
 
 class _Displacements:
-    """Average and final errors, held in that order, by agent for one batch and as totals."""
+    """ADE and FDE, held in that order, by agent for one batch and as totals."""
 
     def __init__(self) -> None:
         self.episodes = self.agents = self.steps = 0
@@ -132,16 +263,16 @@ class RealismMeter:
         self._logged_steps = 0
         self._recent: deque[Floats] = deque(maxlen=2 * _SPAN + 1)
 
-    def begin(self, env: DriveEnv, repeat: int, moment: Moment) -> None:
+    def begin(self, env: DriveEnv, repeat: int, step: StepState) -> None:
         if not repeat:
-            self._logs = _Logs(env, moment.agents[moment.agents.index >= 0])
-        self._logged_steps += self._logs.logged_steps(moment.entry, env.options.episode_length or 0)
+            self._logs = _Logs(env, step.agents[step.agents.index >= 0])
+        self._logged_steps += self._logs.logged_steps(step.entry, env.options.episode_length or 0)
         self._displacements.begin(len(self._logs.controlled), repeat)
         self._recent.clear()
-        self._recent.append(self._positions(moment)[:, self._logs.controlled])
+        self._recent.append(self._positions(step)[:, self._logs.controlled])
 
-    def observe(self, moment: Moment) -> None:
-        positions = self._positions(moment)
+    def observe(self, step: StepState) -> None:
+        positions = self._positions(step)
         self._recent.append(positions[:, self._logs.controlled])
         self._displacements.add(self._recent[-1])
         spacing, edge_distance = self._logs.surroundings(positions)
@@ -172,12 +303,12 @@ class RealismMeter:
             distributions={name: each.comparison() for name, each in self._histograms.items()},
         )
 
-    def _positions(self, moment: Moment) -> Floats:
-        agents = moment.agents
-        logged = self._logs.at(moment.entry)
+    def _positions(self, step: StepState) -> Floats:
+        agents = step.agents
+        logged = self._logs.at(step.entry)
         has_log = agents.index >= 0
         simulated = np.stack([agents.x, agents.y], axis=1)[has_log]
-        shared = (agents.present & moment.running)[has_log] & np.isfinite(logged[:, 0])
+        shared = (agents.present & step.running)[has_log] & np.isfinite(logged[:, 0])
         return np.where(shared[:, None], np.stack([simulated, logged]), np.nan)
 
     def _speeds(self, end: int) -> Floats:

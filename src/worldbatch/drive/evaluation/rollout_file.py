@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.drive.env import DriveEnv
-from worldbatch.drive.evaluation.batches import World
-from worldbatch.drive.evaluation.moments import Moment
+from worldbatch.drive.evaluation.batches import StepState, World
 from worldbatch.util.errors import Error, require
 from worldbatch.util.files import AtomicFile, writing
 from worldbatch.util.text import csv_cell
@@ -106,13 +105,13 @@ class RolloutFile:
             with self._cleanup:
                 self._flush()
 
-    def add(self, env: DriveEnv, worlds: Sequence[World], repeat: int, moment: Moment) -> None:
+    def add(self, env: DriveEnv, worlds: Sequence[World], repeat: int, moment: StepState) -> None:
         """Append a line for each object of the worlds that are still running."""
         if not self._is_open:
             raise Error(f"{self.path}: a RolloutFile is written only inside its `with` block")
         agents = moment.agents[moment.running]
-        seats = agents.row - np.searchsorted(env.row_worlds, agents.world)
-        added_ids = np.where(agents.row >= 0, -2 - seats, -1)
+        row_in_world = agents.row - np.searchsorted(env.row_worlds, agents.world)
+        added_ids = np.where(agents.row >= 0, -2 - row_in_world, -1)
         scenario_ids = np.array([each.scenario_id for each in worlds], object)
         pose = {"x": agents.x, "y": agents.y, "z": agents.z, "heading": agents.heading}
         self._held.append(

@@ -1,4 +1,7 @@
-"""Readers of scene files. A file is a list of records, and a record is read into one scene."""
+"""Readers of scene files. A file is a list of records, and a record is read into one scene.
+
+A format is a module with `recognises` and `read`, and an entry in `_FORMATS`.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -11,7 +14,6 @@ import numpy as np
 from worldbatch.drive.formats import (
     argoverse,
     argoverse_map,
-    argoverse_pairs,
     files,
     gpudrive,
     pufferdrive,
@@ -20,7 +22,6 @@ from worldbatch.drive.formats import (
     waymo_scenario,
 )
 from worldbatch.drive.formats.files import ForeignFileError
-from worldbatch.drive.formats.wire import Messages
 from worldbatch.drive.scene import Scene
 from worldbatch.util.errors import InputError
 
@@ -69,7 +70,7 @@ def _whole_file(read: Callable[[Path, str], Scene]) -> Callable[[Record, str], S
 
 def _read_waymo(record: Record, name: str) -> Scene:
     payload = tfrecord.read_payload(record.path, record.offset, record.size)
-    keys = Messages.of(payload, waymo_scenario.SCENARIO).keys()
+    keys = waymo_scenario.SCENARIO.keys(payload)
     for kind in (waymo_scenario, waymo_example):
         if kind.recognises(keys):
             scene: Scene = kind.read(payload, name)
@@ -147,6 +148,6 @@ def without_paired_maps(entries: Sequence[Record | _Other]) -> list[Record | _Ot
     paired = {
         record.path
         for record in records
-        if record.format == _MAP and argoverse_pairs.scenario_of(record.path) in scenarios
+        if record.format == _MAP and argoverse.scenario_of(record.path) in scenarios
     }
     return [each for each in entries if not (isinstance(each, Record) and each.path in paired)]

@@ -1,21 +1,22 @@
-"""Argoverse 2's motion forecasting scenarios: a parquet table with a row for each state."""
+"""Argoverse 2's motion forecasting scenarios: a parquet table of states, with a map beside it."""
 
 import gzip
 import io
 import re
-from itertools import count
+from contextlib import suppress
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.drive.fields import Integers
-from worldbatch.drive.formats import argoverse_map, argoverse_pairs, files
-from worldbatch.drive.formats.ground import ground_under
-from worldbatch.drive.limits import check_limit, check_logs
-from worldbatch.drive.roads import Road
+from worldbatch.drive.formats import argoverse_map, files
+from worldbatch.drive.formats.drivable_area import ground_under
+from worldbatch.drive.formats.files import read_head
 from worldbatch.drive.scene import USUAL_SIZE, ObjectType, Scene
+from worldbatch.drive.scene.fields import Integers, check_limit, check_logs
+from worldbatch.drive.scene.roads import Road
 from worldbatch.util.errors import InputError, require
 
 MAX_ROWS = 100_000  # 900 objects that are seen throughout
@@ -25,8 +26,7 @@ _TEXTS = ("track_id", "object_type", "scenario_id")
 _WHOLE = ("timestep", "object_category")
 _REAL = ("position_x", "position_y", "heading", "velocity_x", "velocity_y")
 _OPTIONAL = {"scenario_id", "object_category"}
-# values of object_category
-_SCORED = 2
+_SCORED = 2  # this and the next are values of object_category
 _FOCAL = 3
 _TYPES = {
     "vehicle": ObjectType.VEHICLE,
@@ -52,12 +52,12 @@ class _Texts(NamedTuple):
 
 
 def recognises(head: bytes) -> bool:
-    return head.startswith(argoverse_pairs.PARQUET_MAGIC)
+    return head.startswith(PARQUET_MAGIC)
 
 
 def read_beside(map: Path, name: str) -> Scene:
     """Return the scene of the scenario that lies beside a map."""
-    if (path := argoverse_pairs.scenario_of(map)) is None:
+    if (path := scenario_of(map)) is None:
         raise files.ForeignFileError(
             "is not a scene: it is an Argoverse 2 map with no scenario_<id>.parquet beside it"
         )
@@ -171,7 +171,8 @@ def _to_array(name: str, column: Any) -> _Texts | NDArray[Any]:
     try:
         numbers: NDArray[Any] = column.cast("int64" if name in _WHOLE else "float64").to_numpy()
     except (ValueError, NotImplementedError):
-        raise InputError(f"{name} must hold {'whole ' * (name in _WHOLE)}numbers") from None
+        expected = "whole numbers" if name in _WHOLE else "numbers"
+        raise InputError(f"{name} must hold {expected}") from None
     return numbers
 
 
@@ -194,10 +195,56 @@ def _ids(labels: list[str]) -> list[int]:
 
 
 def _roads(path: Path, scenario_id: str) -> list[Road]:
-    if (map := argoverse_pairs.map_of(path, scenario_id)) is None:
+    if (map := map_of(path, scenario_id)) is None:
         expected = f"log_map_archive_{scenario_id or '<id>'}.json"
         raise InputError(f"its map is missing: put {expected!r} in the same folder")
     try:
         return argoverse_map.read_roads(map)
     except InputError as error:
         raise InputError(f"its map {map.name}: {error}") from None
+
+
+PARQUET_MAGIC = b"PAR1"
+
+_NAME = re.compile(r"(?:scenario|log_map_archive)_(.+?)\.(?:parquet|json)(?:\.gz)?")
+_MAX_SEARCHED = 32  # files; in a larger folder only names pair them
+
+
+def map_of(scenario: Path, scenario_id: str) -> Path | None:
+    for id in (_id_in(scenario), scenario_id):
+        if id and (found := _named(scenario, f"log_map_archive_{id}.json")):
+            return found
+    pair = _lone_pair(scenario.parent)
+    return pair[1] if pair and _id_in(pair[1]) is None else None
+
+
+def scenario_of(map: Path) -> Path | None:
+    if (id := _id_in(map)) and (found := _named(map, f"scenario_{id}.parquet")):
+        return found
+    pair = _lone_pair(map.parent)
+    return pair[0] if pair and not (id and _id_in(pair[0])) else None
+
+
+def _id_in(path: Path) -> str | None:
+    match = _NAME.fullmatch(path.name)
+    return match[1] if match else None
+
+
+def _named(sibling: Path, name: str) -> Path | None:
+    with suppress(OSError, ValueError):  # an id from a file need not make a name
+        paths = sibling.with_name(name), sibling.with_name(name + ".gz")
+        return next((path for path in paths if path.is_file()), None)
+    return None
+
+
+def _lone_pair(folder: Path) -> tuple[Path, Path] | None:
+    """Return the scenario and the map of a folder that has just one of each, by their content."""
+    with suppress(OSError):
+        paths = list(islice(folder.iterdir(), _MAX_SEARCHED + 1))
+        if len(paths) <= _MAX_SEARCHED:
+            heads = {path: read_head(path) for path in paths if path.is_file()}
+            scenarios = [path for path, head in heads.items() if head.startswith(PARQUET_MAGIC)]
+            maps = [path for path, head in heads.items() if argoverse_map.recognises(head)]
+            if len(scenarios) == len(maps) == 1:
+                return scenarios[0], maps[0]
+    return None

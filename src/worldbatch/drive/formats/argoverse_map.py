@@ -9,21 +9,19 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from worldbatch.drive.fields import MAX_COORDINATE, Floats
 from worldbatch.drive.formats import json_text
+from worldbatch.drive.formats.drivable_area import outline
 from worldbatch.drive.formats.files import read_bytes
 from worldbatch.drive.formats.json_text import Id, Point
-from worldbatch.drive.formats.outlines import outline
-from worldbatch.drive.limits import check_limit
-from worldbatch.drive.roads import BIKE_LANE, Road, RoadFields, RoadType, split_roads
+from worldbatch.drive.scene.fields import MAX_COORDINATE, Floats, check_limit
+from worldbatch.drive.scene.roads import BIKE_LANE, Road, RoadFields, RoadType, split_roads
 from worldbatch.util.checks import check_magnitude
 from worldbatch.util.errors import InputError
 
 MAX_MAP_POINTS = 50_000
 
-# Waymo's subtypes of a lane and of an edge
-_STREET = 2
-_BOUNDARY = 1
+_STREET = 2  # Waymo's subtype of a lane
+_BOUNDARY = 1  # and of an edge
 _PAINT = {
     "DASHED_WHITE": 1,
     "SOLID_WHITE": 2,
@@ -68,12 +66,12 @@ class _Map(msgspec.Struct):
 
 
 def recognises(head: bytes) -> bool:
-    keys = rb'\{.*"(drivable_areas|lane_segments|pedestrian_crossings)"\s*:\s*\{'
-    return re.match(keys, json_text.as_ascii(head), re.DOTALL) is not None
+    keys = rb'\s*\{.*"(drivable_areas|lane_segments|pedestrian_crossings)"\s*:\s*\{'
+    return re.match(keys, json_text.as_utf8(head), re.DOTALL) is not None
 
 
 def read_roads(path: Path) -> list[Road]:
-    document = json_text.decode(read_bytes(path), _Map)
+    document = json_text.decode(json_text.as_utf8(read_bytes(path)), _Map)
     has_heights = _check_points(document)
     lanes = _in_order(document.lane_segments)
     areas = [_array(area.area_boundary) for area in _in_order(document.drivable_areas)]

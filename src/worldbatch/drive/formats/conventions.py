@@ -6,10 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.drive.fields import Flags, Floats, Integers
-from worldbatch.drive.limits import MAX_ROADS, MAX_STATES, check_limit
-from worldbatch.drive.roads import Light, LightState, Road, RoadType, split_lights
 from worldbatch.drive.scene import TIME_STEP, ObjectType
+from worldbatch.drive.scene.fields import (
+    MAX_ROADS,
+    MAX_STATES,
+    Flags,
+    Floats,
+    Integers,
+    check_limit,
+)
+from worldbatch.drive.scene.roads import Light, LightState, Road, RoadType, split_lights
 from worldbatch.util.errors import InputError
 
 # The type and subtype for each code of `roadgraph_samples/type`, and of `map_element_id`.
@@ -39,10 +45,6 @@ def last_valid(values: NDArray[Any], valid: Flags) -> NDArray[Any]:
     objects, steps = valid.shape
     last: NDArray[Any] = values[np.arange(objects), steps - 1 - valid[:, ::-1].argmax(axis=1)]
     return last
-
-
-def sizes(length: NDArray[Any], width: NDArray[Any], height: NDArray[Any]) -> dict[str, Any]:
-    return {"length": length, "width": width, "height": height}
 
 
 def chosen(field: str, indices: Sequence[int], objects: int) -> Flags:
@@ -84,7 +86,7 @@ def in_radians(heading: Floats, velocity: Floats, valid: Flags) -> Floats:
     files do. So where every heading could be either, the direction of travel decides.
     """
     angles = heading[valid]
-    (along_x, along_y) = velocity[valid].T
+    along_x, along_y = velocity[valid].T
     if (np.abs(angles) <= _MAX_UNWRAPPED_RADIANS).all():
         speed = np.hypot(along_x, along_y)
         direction = np.arctan2(along_y, along_x)

@@ -8,13 +8,19 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from worldbatch.drive.fields import Flags, Floats
 from worldbatch.drive.formats import conventions, json_text
 from worldbatch.drive.formats.files import ForeignFileError, read_bytes
 from worldbatch.drive.formats.json_text import Id, Point, to_array
-from worldbatch.drive.limits import MAX_POINTS, MAX_ROADS, check_limit, check_logs
-from worldbatch.drive.roads import Light, LightState, Road, RoadFields, RoadType, split_roads
 from worldbatch.drive.scene import USUAL_SIZE, ObjectType, Scene
+from worldbatch.drive.scene.fields import (
+    MAX_POINTS,
+    MAX_ROADS,
+    Flags,
+    Floats,
+    check_limit,
+    check_logs,
+)
+from worldbatch.drive.scene.roads import Light, LightState, Road, RoadFields, RoadType, split_roads
 from worldbatch.util.checks import member
 from worldbatch.util.errors import InputError, unknown
 
@@ -85,16 +91,18 @@ class _Document(msgspec.Struct):
 
 
 def recognises(head: bytes) -> bool:
-    return re.match(rb'\{\s*("|$)', json_text.as_ascii(head)) is not None
+    return re.match(rb'\s*\{\s*("|$)', json_text.as_utf8(head)) is not None
 
 
 def read(path: Path, name: str) -> Scene:
-    content = read_bytes(path)
-    if content and not (
-        _SCENE_KEY.search(content) or _SCENE_KEY.search(json_text.as_ascii(content))
-    ):
+    content = json_text.as_utf8(read_bytes(path))
+    if content and not _SCENE_KEY.search(content):
         raise ForeignFileError(_NO_SCENE)
-    document = json_text.decode(content, _Document, _refuse_foreign)
+    try:
+        document = json_text.decode(content, _Document)
+    except json_text.SchemaError:
+        _refuse_foreign(json_text.decode(content, object))
+        raise
     objects = document.objects
     metadata = document.metadata or _Metadata()
     shape = len(objects), _count_steps(objects)

@@ -2,14 +2,12 @@
 
 import codecs
 import json
-from collections.abc import Callable
 from typing import Annotated, TypeVar
 
 import msgspec
 import numpy as np
 
-from worldbatch.drive.fields import Floats
-from worldbatch.drive.limits import check_limit
+from worldbatch.drive.scene.fields import Floats, check_limit
 from worldbatch.util.errors import InputError
 
 MAX_VALUES = 5_000_000  # a Waymo scene has some 200,000
@@ -25,34 +23,36 @@ class Point(msgspec.Struct, gc=False):
     z: float | None = None
 
 
-def decode(
-    content: bytes, kind: type[_Document], inspect: Callable[[object], None] = lambda tree: None
-) -> _Document:
-    """Return the document. If it does not fit `kind`, `inspect` may raise a better error.
+class SchemaError(InputError):
+    """JSON does not have the fields or the types that were expected."""
 
-    The bare NaN that Python writes is read too. It is harmless in an invalid entry, and is
-    otherwise reported with its field.
+
+def decode(content: bytes, kind: type[_Document]) -> _Document:
+    """Return the document in UTF-8 content.
+
+    The bare NaN that Python writes is not JSON, and only the standard library reads it. It is
+    harmless in an invalid entry, and is otherwise reported with its field.
     """
     if len(content) > MAX_VALUES:
         check_limit("JSON values", sum(map(content.count, (b",", b"[", b"{"))), MAX_VALUES)
     try:
-        return msgspec.json.decode(content.removeprefix(codecs.BOM_UTF8), type=kind)
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        pass
-    try:
-        tree = json.loads(content)
+        try:
+            return msgspec.json.decode(content, type=kind, strict=False)
+        except msgspec.ValidationError:
+            raise
+        except msgspec.DecodeError:
+            return msgspec.convert(json.loads(content), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise SchemaError(str(error)) from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"is cut short or is not JSON: {error}") from None
-    inspect(tree)
-    try:
-        return msgspec.convert(tree, kind, strict=False)
-    except (ValueError, msgspec.ValidationError) as error:
-        raise InputError(str(error)) from None
 
 
-def as_ascii(content: bytes) -> bytes:
-    """Return JSON in any of its encodings in a form in which keys can be searched for."""
-    return content.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n")
+def as_utf8(content: bytes) -> bytes:
+    """Return text as UTF-8 with no byte order mark. Windows' tools write one, and UTF-16 too."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", errors="replace").encode()
+    return content.removeprefix(codecs.BOM_UTF8)
 
 
 def to_array(points: list[Point]) -> Floats:

@@ -2,20 +2,94 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
+from dataclasses import field as dataclass_field
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from worldbatch.drive.fields import MAX_COORDINATE
-from worldbatch.drive.formats import conventions, pufferdrive_v3
+from worldbatch.drive.formats import conventions
+from worldbatch.drive.formats.binary_reader import BinaryReader
 from worldbatch.drive.formats.files import ForeignFileError, read_bytes, read_head
-from worldbatch.drive.formats.pufferdrive_parts import Parts, Track
-from worldbatch.drive.formats.words import Words
-from worldbatch.drive.limits import MAX_OBJECTS, MAX_POINTS, MAX_ROADS, MAX_STATES
-from worldbatch.drive.roads import RoadFields, RoadType
 from worldbatch.drive.scene import Scene
+from worldbatch.drive.scene.fields import (
+    MAX_COORDINATE,
+    MAX_OBJECTS,
+    MAX_POINTS,
+    MAX_ROADS,
+    MAX_SPEED,
+    MAX_STATES,
+    check_logs,
+)
+from worldbatch.drive.scene.roads import Light, LightState, RoadFields, RoadType, split_roads
 from worldbatch.util.errors import InputError
+
+Singles = NDArray[np.float32]
+
+
+class Track(NamedTuple):
+    id: int
+    type: int
+    log: Singles  # [6, steps]: x, y, z, heading, and the velocity's x and y
+    valid: NDArray[np.int32]  # [steps]
+    size: Singles  # length, width and height
+    goal: Singles  # x and y
+    expert: bool
+
+
+@dataclass
+class Parts:
+    tracks: list[Track] = dataclass_field(default_factory=list)
+    lines: list[Singles] = dataclass_field(default_factory=list)  # each [3, points]
+    roads: list[RoadFields] = dataclass_field(default_factory=list)  # one for each line
+    others: dict[str, Any] = dataclass_field(default_factory=dict)  # arguments of `Scene`
+    may_hold_degrees: bool = False
+
+    @property
+    def steps(self) -> int:
+        return max([1, *(len(track.valid) for track in self.tracks)])
+
+    def to_scene(self, name: str) -> Scene:
+        tracks = self.tracks
+        steps = self.steps
+        check_logs(len(tracks), steps)
+        logs = np.zeros((len(tracks), steps, 6))
+        valid = np.zeros((len(tracks), steps), bool)
+        for index, track in enumerate(tracks):
+            logs[index, : len(track.valid)] = track.log.T
+            valid[index, : len(track.valid)] = track.valid != 0
+        centres = logs[..., :3]
+        heading = logs[..., 3]
+        velocity = logs[..., 4:]
+        if self.may_hold_degrees:
+            heading = conventions.in_radians(heading, velocity, valid)
+        ground = np.hstack([np.empty((3, 0)), *self.lines]).T
+        z, ground_z = conventions.heights(centres, valid, ground)
+        counts = [line.shape[1] for line in self.lines]
+        types = conventions.object_types(np.array([track.type for track in tracks], np.int64))
+        ids = [track.id for track in tracks]
+        length, width, height = np.reshape([track.size for track in tracks], (-1, 3)).T
+        return Scene(
+            name=name,
+            position=centres[..., :2],
+            z=z,
+            heading=heading,
+            velocity=velocity,
+            valid=valid,
+            type=types,
+            id=ids if any(ids) else None,  # the converter writes 0 for an id that it lacks
+            length=length,
+            width=width,
+            height=height,
+            goal=np.reshape([track.goal for track in tracks], (-1, 2)),
+            expert=[track.expert for track in tracks],
+            roads=split_roads("roads[{}]".format, ground[:, :2], ground_z, counts, self.roads),
+            **self.others,
+        )
+
 
 _ROAD_TYPES = {4 + kind: kind for kind in RoadType}  # lane, line, edge, stop sign and so on
 _SCENARIO_ID_BYTES = 16
@@ -34,12 +108,12 @@ def read(path: Path, name: str) -> Scene:
     content = read_bytes(path)
     failures = []
     for layout in likely or _LAYOUTS:
-        words = Words(content)
+        reader = BinaryReader(content)
         try:
-            parts = _LAYOUTS[layout](words)
-            words.finish()
+            parts = _LAYOUTS[layout](reader)
+            reader.finish()
         except InputError as error:
-            failures.append((words.position, f"{error} (PufferDrive's layout {layout})"))
+            failures.append((reader.position, f"{error} (PufferDrive's layout {layout})"))
         else:
             return parts.to_scene(name)
     raise InputError(max(failures)[1])  # of the layout that got furthest
@@ -47,24 +121,24 @@ def read(path: Path, name: str) -> Scene:
 
 def _starts_like(layout: str, head: bytes) -> bool:
     """Tell whether a header is followed by a type, a count and a coordinate."""
-    words = Words(head)
+    reader = BinaryReader(head)
     try:
-        if layout == "v2b" and not words.text("", _SCENARIO_ID_BYTES).isprintable():
+        if layout == "v2b" and not reader.text("", _SCENARIO_ID_BYTES).isprintable():
             return False
         if layout in ("v2", "v2b") and (
-            words.integer("") < -1 or (words.listed("", 1000) < 0).any()
+            reader.integer("") < -1 or (reader.listed("", 1000) < 0).any()
         ):
             return False
-        counts = words.integers("", 4 if layout == "v3" else 2).tolist()
+        counts = reader.integers("", 4 if layout == "v3" else 2).tolist()
         if layout == "v1":
-            kind, points = words.integers("", 2).tolist()
+            kind, points = reader.integers("", 2).tolist()
         elif layout == "v3":
-            index, kind, points = words.integers("", 3).tolist()
+            index, kind, points = reader.integers("", 3).tolist()
             if index:
                 return False
         else:
-            _, kind, _, points = words.integers("", 4).tolist()
-        x = abs(words.floats("", 1).item())
+            _, kind, _, points = reader.integers("", 4).tolist()
+        x = abs(reader.floats("", 1).item())
     except InputError:
         return False
     kinds = range(1, 5) if counts[0] else range(33) if layout == "v3" else _ROAD_TYPES
@@ -73,16 +147,16 @@ def _starts_like(layout: str, head: bytes) -> bool:
     return min(counts) >= 0 and any(counts[:2]) and kind in kinds and points > 0 and is_coordinate
 
 
-def _read_v1(words: Words) -> Parts:
-    return _read_entities(words, Parts(may_hold_degrees=True), has_ids=False)
+def _read_v1(reader: BinaryReader) -> Parts:
+    return _read_entities(reader, Parts(may_hold_degrees=True), has_ids=False)
 
 
-def _read_v2(words: Words, has_scenario_id: bool) -> Parts:
-    scenario_id = words.text("scenario_id", _SCENARIO_ID_BYTES) if has_scenario_id else None
-    sdc = words.integer("sdc_track_index")
-    predicted = words.listed("tracks_to_predict", MAX_OBJECTS).tolist()
+def _read_v2(reader: BinaryReader, has_scenario_id: bool) -> Parts:
+    scenario_id = reader.text("scenario_id", _SCENARIO_ID_BYTES) if has_scenario_id else None
+    sdc = reader.integer("sdc_track_index")
+    predicted = reader.listed("tracks_to_predict", MAX_OBJECTS).tolist()
     had_metadata = sdc != -1 or bool(predicted)
-    parts = _read_entities(words, Parts(may_hold_degrees=not had_metadata), has_ids=True)
+    parts = _read_entities(reader, Parts(may_hold_degrees=not had_metadata), has_ids=True)
     parts.others = {"scenario_id": scenario_id, "sdc": sdc}
     if had_metadata:
         objects = len(parts.tracks)
@@ -90,28 +164,28 @@ def _read_v2(words: Words, has_scenario_id: bool) -> Parts:
     return parts
 
 
-def _read_entities(words: Words, parts: Parts, has_ids: bool) -> Parts:
-    objects = words.count("the number of objects", MAX_OBJECTS)
-    roads = words.count("the number of roads", MAX_ROADS)
+def _read_entities(reader: BinaryReader, parts: Parts, has_ids: bool) -> Parts:
+    objects = reader.count("the number of objects", MAX_OBJECTS)
+    roads = reader.count("the number of roads", MAX_ROADS)
     for index in range(objects):
         field = f"objects[{index}]"
-        kind, id = _type_and_id(words, field, has_ids)
-        steps = words.count(f"the steps of {field}", MAX_STATES)
-        log = words.floats(field, 7 * steps).reshape(7, steps)
-        valid = words.integers(f"{field}.valid", steps)
-        width, length, height, *goal, _ = words.floats(field, 6)
-        expert = words.integer(f"{field}.mark_as_expert") != 0
+        kind, id = _type_and_id(reader, field, has_ids)
+        steps = reader.count(f"the steps of {field}", MAX_STATES)
+        log = reader.floats(field, 7 * steps).reshape(7, steps)
+        valid = reader.integers(f"{field}.valid", steps)
+        width, length, height, *goal, _ = reader.floats(field, 6)
+        expert = reader.integer(f"{field}.mark_as_expert") != 0
         log = log[[0, 1, 2, 6, 3, 4]]
         size = np.array([length, width, height])
         parts.tracks.append(Track(id, kind, log, valid, size, np.array(goal), expert))
     room = MAX_POINTS
     for index in range(roads):
         field = f"roads[{index}]"
-        kind, id = _type_and_id(words, field, has_ids)
-        points = words.count(f"the points of {field}", room)
+        kind, id = _type_and_id(reader, field, has_ids)
+        points = reader.count(f"the points of {field}", room)
         room -= points
-        line = words.floats(field, 3 * points).reshape(3, points)
-        words.integers(field, 7)  # a size, a goal and a flag, which only objects use
+        line = reader.floats(field, 3 * points).reshape(3, points)
+        reader.integers(field, 7)  # a size, a goal and a flag, which only objects use
         parts.lines.append(line if kind in _ROAD_TYPES else line[:, :0])
         parts.roads.append(RoadFields(_ROAD_TYPES.get(kind, RoadType.LANE), id))
     if not any(road.id for road in parts.roads):
@@ -119,16 +193,150 @@ def _read_entities(words: Words, parts: Parts, has_ids: bool) -> Parts:
     return parts
 
 
-def _type_and_id(words: Words, field: str, has_ids: bool) -> tuple[int, int]:
+def _type_and_id(reader: BinaryReader, field: str, has_ids: bool) -> tuple[int, int]:
     if not has_ids:
-        return words.integer(field), 0
-    _map_number, kind, id = words.integers(field, 3).tolist()
+        return reader.integer(field), 0
+    _map_number, kind, id = reader.integers(field, 3).tolist()
     return kind, id
 
 
-_LAYOUTS: dict[str, Callable[[Words], Parts]] = {
+# The type and subtype for each code. Waymo has no subtype for a bus lane, which is 4.
+_V3_ROAD_TYPES = {
+    **{code: (RoadType.LANE, code if code < 4 else 0) for code in range(10)},
+    **{10 + subtype: (RoadType.LINE, subtype) for subtype in range(10)},
+    **{20 + subtype: (RoadType.EDGE, subtype) for subtype in range(10)},
+    31: (RoadType.CROSSWALK, 0),
+    32: (RoadType.SPEED_BUMP, 0),
+}
+_LIGHT = 1
+_STOP_SIGN = 2
+_LIGHT_STATES = {1: LightState.STOP, 2: LightState.CAUTION, 3: LightState.GO}
+_MAX_LINKS = 64  # lanes that enter one, that leave one, or that one control rules
+
+
+class _Control(NamedTuple):
+    type: int
+    middle: Singles  # [3], of the stop line
+    states: NDArray[np.int32]
+    lanes: list[int]
+
+
+def _read_v3(reader: BinaryReader) -> Parts:
+    agents = reader.count("the number of agents", MAX_OBJECTS)
+    roads = reader.count("the number of roads", MAX_ROADS)
+    control_count = reader.count("the number of traffic controls", MAX_ROADS)
+    props = reader.count("the number of objects", MAX_OBJECTS)
+    parts = Parts(tracks=[_read_agent(reader, f"agents[{index}]") for index in range(agents)])
+    room = MAX_POINTS
+    for index in range(roads):
+        line, fields = _read_road(reader, f"roads[{index}]", room)
+        room -= line.shape[1]
+        parts.lines.append(line)
+        parts.roads.append(fields)
+    controls = [_read_control(reader, f"controls[{index}]") for index in range(control_count)]
+    for index in range(props):  # PufferDrive does not simulate these either
+        reader.integers(f"objects[{index}]", 2)
+        steps = reader.count(f"the steps of objects[{index}]", MAX_STATES)
+        reader.integers(f"objects[{index}]", 10 * steps)
+    reader.floats("lane_graph", len(reader.listed("lane_graph", MAX_ROADS)) ** 2)
+    _read_metadata(reader, parts)
+    _skip_tails(reader, parts, control_count)
+    _add_controls(parts, controls)
+    return parts
+
+
+def _read_agent(reader: BinaryReader, field: str) -> Track:
+    id, kind = reader.integers(field, 2).tolist()
+    steps = reader.count(f"the steps of {field}", MAX_STATES)
+    log = reader.floats(field, 9 * steps).reshape(9, steps)
+    valid = reader.integers(f"{field}.valid", steps)
+    reader.listed(f"{field}.route", MAX_ROADS)
+    reader.integer(f"{field}.route_gt_len")
+    goal = reader.floats(f"{field}.goal", 3)[:2]
+    expert = reader.integer(f"{field}.mark_as_expert") != 0
+    seen = np.flatnonzero(valid)
+    size = log[6:, seen[-1]] if len(seen) else np.zeros(3, np.float32)
+    return Track(id, kind, log[:6], valid, size, goal, expert)
+
+
+def _read_road(reader: BinaryReader, field: str, room: int) -> tuple[Singles, RoadFields]:
+    id, code = reader.integers(field, 2).tolist()
+    points = reader.count(f"the points of {field}", room)
+    line = reader.floats(field, 4 * points).reshape(4, points)[:3]
+    if code not in _V3_ROAD_TYPES:
+        return line[:, :0], RoadFields(RoadType.LINE)
+    kind, subtype = _V3_ROAD_TYPES[code]
+    if kind != RoadType.LANE:
+        return line, RoadFields(kind, id, subtype)
+    reader.listed(f"{field}.entry_lanes", _MAX_LINKS)
+    exits = tuple(reader.listed(f"{field}.exit_lanes", _MAX_LINKS).tolist())
+    limit = reader.floats(f"{field}.speed_limit", 1).item()
+    if not limit <= MAX_SPEED:
+        raise InputError(f"{field}.speed_limit is {limit:g}")
+    reader.floats(f"{field}.length", 1 + points)
+    return line, RoadFields(kind, id, subtype, limit if limit > 0 else None, exits)
+
+
+def _read_control(reader: BinaryReader, field: str) -> _Control:
+    _, kind = reader.integers(field, 2).tolist()
+    middle = reader.floats(f"{field}.stop_line", 6).reshape(2, 3).mean(axis=0)
+    reader.floats(f"{field}.heading", 1)
+    states = reader.listed(f"{field}.states", MAX_STATES)
+    return _Control(kind, middle, states, reader.listed(f"{field}.lanes", _MAX_LINKS).tolist())
+
+
+def _read_metadata(reader: BinaryReader, parts: Parts) -> None:
+    parts.others["scenario_id"] = reader.text("scenario_id", 128)
+    reader.text("dataset", 32)
+    reader.integer("log_length")
+    seconds = reader.floats("log_dt", 1).item()
+    if parts.steps > 1:
+        conventions.check_time_step("log_dt", seconds)
+    for name, field in (
+        ("of_interest", "objects_of_interest"),
+        ("to_predict", "tracks_to_predict"),
+    ):
+        indices = reader.listed(field, MAX_OBJECTS).tolist()
+        parts.others[name] = conventions.chosen(field, indices, len(parts.tracks))
+    parts.others["sdc"] = 0 if parts.tracks else -1
+
+
+def _skip_tails(reader: BinaryReader, parts: Parts, controls: int) -> None:
+    """Pass over the optional sections: phases of lights, widths of lanes and speed zones."""
+    roads = zip(parts.lines, parts.roads, strict=True)
+    lanes = [line.shape[1] for line, road in roads if road.type == RoadType.LANE]
+    sizes = {"TLPHASE1": 2 * controls, "LANEWID1": sum(lanes), "SPDZONE1": len(lanes)}
+    while reader.bytes_left:
+        tag = reader.text("the tag of an optional section", 8)
+        if tag not in sizes:
+            raise InputError(f"has an unknown or repeated section {tag!r}")
+        reader.integers(tag, sizes.pop(tag))
+
+
+def _add_controls(parts: Parts, controls: list[_Control]) -> None:
+    steps = parts.steps
+    signals = sum(len(control.lanes) or 1 for control in controls if control.type == _LIGHT)
+    conventions.check_lights(signals, steps)
+    lights = parts.others["lights"] = []
+    for index, control in enumerate(controls):
+        if control.type == _STOP_SIGN:
+            parts.lines.append(control.middle[:, None])
+            parts.roads.append(RoadFields(RoadType.STOP_SIGN, lanes=tuple(control.lanes)))
+        elif control.type == _LIGHT:
+            states = np.zeros(steps, np.uint8)
+            for code, state in _LIGHT_STATES.items():
+                states[np.flatnonzero(control.states[:steps] == code)] = state
+            try:
+                lights += [
+                    Light(control.middle[:2], states, lane) for lane in control.lanes or [-1]
+                ]
+            except InputError as error:
+                raise InputError(f"controls[{index}]: {error}") from None
+
+
+_LAYOUTS: dict[str, Callable[[BinaryReader], Parts]] = {
     "v1": _read_v1,
     "v2": partial(_read_v2, has_scenario_id=False),
     "v2b": partial(_read_v2, has_scenario_id=True),
-    "v3": pufferdrive_v3.read,
+    "v3": _read_v3,
 }

@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import google_crc32c
+import numpy as np
+
 from worldbatch.drive.formats import files
-from worldbatch.drive.limits import check_limit
-from worldbatch.util.errors import InputError, require
+from worldbatch.drive.scene.fields import check_limit
+from worldbatch.util.errors import InputError
 
 MAX_RECORD_BYTES = 64 * 2**20  # a Waymo scene takes about one, and several with its lidar
 MAX_RECORDS = 100_000  # in one file
@@ -20,8 +23,8 @@ _MAX_DAMAGED_HEADERS = 16
 _HEADER = struct.Struct("<QI")  # the payload's length, and the checksum of that
 _FOOTER = struct.Struct("<I")  # the payload's checksum
 _SEARCH_BYTES = 2**20
-_LIKELY_HEADER = re.compile(rb"(?=(?!\0{4})...[\0-\x04]\0{4}(?!\0{4})....)", re.DOTALL)
-# How Waymo's payloads start: with the times 0 and 0.1 s, or with the name of a feature.
+# How Waymo's payloads start: with the times 0 and 0.1 s, or with the name of a feature. This tells
+# a shard whose first header is damaged.
 _WAYMO_PAYLOAD = re.compile(
     rb"\t\0{8}\t.{6}\xb9\x3f|\n.{1,4}\n.{1,4}\n.(state|roadgraph_samples|traffic_light_state)/",
     re.DOTALL,
@@ -59,12 +62,11 @@ def list_spans(path: Path) -> list[Span]:
 
 
 def read_payload(path: Path, offset: int, size: int) -> bytes:
-    crc32c = require("google_crc32c", "data")
     check_limit("bytes in the record", size, MAX_RECORD_BYTES)
     payload, footer = files.read_parts(path, offset, size, _FOOTER.size)
     if len(footer) < _FOOTER.size:
         raise InputError("is cut short")
-    if _masked(crc32c.value(payload)) != _FOOTER.unpack(footer)[0]:
+    if _masked_crc(payload) != _FOOTER.unpack(footer)[0]:
         raise InputError("is damaged: the payload does not match its checksum")
     return payload
 
@@ -109,9 +111,11 @@ def _next_header(file: io.BufferedIOBase, offset: int, header: bytes) -> int | N
         if not (more := file.read(_SEARCH_BYTES)):
             break
         window = kept + more
-        for match in _LIKELY_HEADER.finditer(window) if more.strip(b"\0") else ():
-            if _size_in(window[match.start() : match.start() + _HEADER.size]) is not None:
-                return offset + match.start()
+        # The length that a header would state, if it started at each byte.
+        sizes = np.ndarray(len(window) - _HEADER.size + 1, "<u8", window, strides=(1,))
+        for start in np.flatnonzero((sizes > 0) & (sizes <= MAX_RECORD_BYTES)).tolist():
+            if _size_in(window[start : start + _HEADER.size]) is not None:
+                return offset + start
     return None
 
 
@@ -120,21 +124,10 @@ def _size_in(header: bytes) -> int | None:
     if len(header) < _HEADER.size:
         return None
     size, checksum = _HEADER.unpack(header)
-    # By hand, as a folder is searched for shards whether or not the extra is installed.
-    crc = 0xFFFFFFFF
-    for byte in header[:8]:
-        crc = _CRC_TABLE[(crc ^ byte) & 0xFF] ^ (crc >> 8)
-    return int(size) if _masked(crc ^ 0xFFFFFFFF) == checksum else None
+    return int(size) if _masked_crc(header[:8]) == checksum else None
 
 
-def _crc_of_byte(crc: int) -> int:
-    for _ in range(8):
-        crc = (crc >> 1) ^ (0x82F63B78 * (crc & 1))  # Castagnoli's polynomial
-    return crc
-
-
-_CRC_TABLE = [_crc_of_byte(byte) for byte in range(256)]
-
-
-def _masked(crc: int) -> int:
+def _masked_crc(content: bytes) -> int:
+    """Return TFRecord's masked CRC32C."""
+    crc: int = google_crc32c.value(content)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF

@@ -5,56 +5,63 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.drive.fields import Flags, Integers
 from worldbatch.drive.formats import conventions, tfrecord
-from worldbatch.drive.formats.wire import DELIMITED, Messages, Schema
-from worldbatch.drive.limits import MAX_POINTS, MAX_ROADS, check_limit, check_logs
-from worldbatch.drive.roads import Light, Road, RoadFields, split_roads
+from worldbatch.drive.formats.protobuf import (
+    Field,
+    MessageType,
+    Schema,
+    WireType,
+    entries,
+    repeated,
+    text,
+)
 from worldbatch.drive.scene import Scene
+from worldbatch.drive.scene.fields import (
+    MAX_POINTS,
+    MAX_ROADS,
+    Flags,
+    Integers,
+    check_limit,
+    check_logs,
+)
+from worldbatch.drive.scene.roads import Light, Road, RoadFields, split_roads
 from worldbatch.util.errors import InputError
 
 _MAX_FEATURES = 10_000
 _PERIODS = ("past", "current", "future")
 _FEATURE: Schema = {
-    "bytes_list": (1, {"value": (1, "bytes")}),
-    "float_list": (2, {"value": (1, "float")}),
-    "int64_list": (3, {"value": (1, "int")}),
+    "bytes_list": Field(1, {"value": repeated(1, "bytes")}),
+    "float_list": Field(2, {"value": repeated(1, "float")}),
+    "int64_list": Field(3, {"value": repeated(1, "int64")}),
 }
-_EXAMPLE: Schema = {
-    "features": (1, {"feature": (1, {"key": (1, "bytes"), "value": (2, _FEATURE)})})
-}
+_ENTRY: Schema = {"key": Field(1, "bytes"), "value": Field(2, _FEATURE)}
+_EXAMPLE = MessageType({"features": Field(1, {"feature": repeated(1, _ENTRY)})})
 
 
 class _Features:
-    """An example's arrays, each decoded when it is asked for."""
+    """An example's arrays, each converted when it is asked for."""
 
     def __init__(self, payload: bytes) -> None:
-        entries = Messages.of(payload, _EXAMPLE).one("features").each("feature", _MAX_FEATURES)
-        self._places = {key: index for index, key in enumerate(entries.texts("key"))}
-        self._values = entries.one("value")
-        self._floats, self._integers = map(self._values.one, ("float_list", "int64_list"))
-        self._is_whole = self._integers.present
+        found = entries(_EXAMPLE.parse(payload).features, "feature", _MAX_FEATURES)
+        self._values = {text("a feature's key", each.key): each.value for each in found}
 
     def __contains__(self, key: str) -> bool:
-        return key in self._places
+        return key in self._values
 
     def text(self, key: str) -> str:
-        if key not in self:
-            return ""
-        return self._values.pick(self._places[key], key).one("bytes_list").texts("value")[0]
+        values = self._values[key].bytes_list.value if key in self else ()
+        return text(key, values[-1]) if values else ""
 
     def numbers(self, key: str, size: int | None = None) -> NDArray[Any]:
         if key not in self:
             raise InputError(f"{key} is missing")
-        place = self._places[key]
-        lists = self._integers if self._is_whole[place] else self._floats
-        try:
-            values, _ = lists.pick(place, "").repeated("value", size or 3 * MAX_POINTS)
-        except InputError as error:
-            raise InputError(f"{key}: {error}") from None
+        feature = self._values[key]
+        is_whole = feature.HasField("int64_list")
+        values = (feature.int64_list if is_whole else feature.float_list).value
+        check_limit(f"values of {key}", len(values), 3 * MAX_POINTS)
         if size is not None and len(values) != size:
             raise InputError(f"{key} has {len(values)} values; expected {size}")
-        return values
+        return np.fromiter(values, np.int64 if is_whole else np.float64, len(values))
 
     def whole(self, key: str, size: int | None = None) -> Integers:
         """Return whole numbers, some of which Waymo writes as floats."""
@@ -68,7 +75,7 @@ class _Features:
 
 
 def recognises(keys: set[tuple[int, int]]) -> bool:
-    return keys == {(1, DELIMITED)}
+    return keys == {(1, WireType.DELIMITED)}
 
 
 def read(payload: bytes, name: str) -> Scene:
@@ -94,7 +101,7 @@ def read(payload: bytes, name: str) -> Scene:
     codes = features.whole("state/type", slots)
     real = valid.any(axis=1) | (codes > 0)  # the other slots are padding
     types = conventions.object_types(codes[real])
-    box = (
+    length, width, height = (
         conventions.last_valid(optional(size), valid)[real]
         for size in ("length", "width", "height")
     )
@@ -110,7 +117,9 @@ def read(payload: bytes, name: str) -> Scene:
         valid=valid[real],
         type=types,
         id=ids[real],
-        **conventions.sizes(*box),
+        length=length,
+        width=width,
+        height=height,
         sdc=int(is_sdc.argmax()) if is_sdc.any() else -1,
         to_predict=predicted if "state/tracks_to_predict" in features else None,
         of_interest=features.flags("state/objects_of_interest", slots)[real],

@@ -1,74 +1,108 @@
 """The `Scenario` records of the Waymo Open Motion Dataset."""
 
-import operator
-from itertools import pairwise, repeat
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from worldbatch.drive.fields import MAX_SPEED, Integers
 from worldbatch.drive.formats import conventions
-from worldbatch.drive.formats.wire import DELIMITED, FIXED64, VARINT, Messages, Schema
-from worldbatch.drive.limits import (
+from worldbatch.drive.formats.protobuf import (
+    Field,
+    MessageType,
+    Schema,
+    WireType,
+    columns,
+    entries,
+    repeated,
+    text,
+    unread,
+)
+from worldbatch.drive.scene import Scene
+from worldbatch.drive.scene.fields import (
     MAX_OBJECTS,
     MAX_POINTS,
     MAX_ROADS,
-    MAX_STATES,
+    MAX_SPEED,
+    check_limit,
     check_logs,
 )
-from worldbatch.drive.roads import Light, Road, RoadFields, RoadType, split_roads
-from worldbatch.drive.scene import Scene
-from worldbatch.util.checks import is_within
+from worldbatch.drive.scene.roads import Light, Road, RoadFields, RoadType, split_roads
 from worldbatch.util.errors import InputError
 
 _MILE_AN_HOUR = 0.44704  # metres a second
 
-# The fields that are read, with the names and numbers of scenario.proto and map.proto.
-_POINT: Schema = {"x": (1, "double"), "y": (2, "double"), "z": (3, "double")}
+# The names and numbers are those of scenario.proto and map.proto.
+_POINT: Schema = {"x": Field(1, "double"), "y": Field(2, "double"), "z": Field(3, "double")}
 _STATE: Schema = {
-    "center_x": (2, "double"),
-    "center_y": (3, "double"),
-    "center_z": (4, "double"),
-    "length": (5, "float"),
-    "width": (6, "float"),
-    "height": (7, "float"),
-    "heading": (8, "float"),
-    "velocity_x": (9, "float"),
-    "velocity_y": (10, "float"),
-    "valid": (11, "int"),
+    "center_x": Field(2, "double"),
+    "center_y": Field(3, "double"),
+    "center_z": Field(4, "double"),
+    "length": Field(5, "float"),
+    "width": Field(6, "float"),
+    "height": Field(7, "float"),
+    "heading": Field(8, "float"),
+    "velocity_x": Field(9, "float"),
+    "velocity_y": Field(10, "float"),
+    "valid": Field(11, "int64"),
 }
-_NEIGHBOUR: Schema = {"feature_id": (1, "int")}
+_TRACK: Schema = {
+    "id": Field(1, "int64"),
+    "object_type": Field(2, "int64"),
+    "states": repeated(3, _STATE),
+}
+_NEIGHBOUR: Schema = {
+    "feature_id": Field(1, "int64"),
+    "self_start_index": unread(2, "int64"),
+    "self_end_index": unread(3, "int64"),
+    "neighbor_start_index": unread(4, "int64"),
+    "neighbor_end_index": unread(5, "int64"),
+    "boundaries": unread(6, "bytes"),
+}
 _LANE: Schema = {
-    "speed_limit_mph": (1, "double"),
-    "type": (2, "int"),
-    "polyline": (8, _POINT),
-    "exit_lanes": (10, "int"),
-    "left_neighbors": (11, _NEIGHBOUR),
-    "right_neighbors": (12, _NEIGHBOUR),
+    "speed_limit_mph": Field(1, "double"),
+    "type": Field(2, "int64"),
+    "interpolating": unread(3, "int64"),
+    "polyline": repeated(8, _POINT),
+    "entry_lanes": unread(9, "bytes"),
+    "exit_lanes": repeated(10, "int64"),
+    "left_neighbors": repeated(11, _NEIGHBOUR),
+    "right_neighbors": repeated(12, _NEIGHBOUR),
+    "left_boundaries": unread(13, "bytes"),
+    "right_boundaries": unread(14, "bytes"),
 }
-_LINE: Schema = {"type": (1, "int"), "polyline": (2, _POINT)}
-_AREA: Schema = {"polygon": (1, _POINT)}
+_LINE: Schema = {"type": Field(1, "int64"), "polyline": repeated(2, _POINT)}
+_AREA: Schema = {"polygon": repeated(1, _POINT)}
 _FEATURE: Schema = {
-    "id": (1, "int"),
-    "lane": (3, _LANE),
-    "road_line": (4, _LINE),
-    "road_edge": (5, _LINE),
-    "stop_sign": (7, {"lane": (1, "int"), "position": (2, _POINT)}),
-    "crosswalk": (8, _AREA),
-    "speed_bump": (9, _AREA),
-    "driveway": (10, _AREA),
+    "id": Field(1, "int64"),
+    "lane": Field(3, _LANE),
+    "road_line": Field(4, _LINE),
+    "road_edge": Field(5, _LINE),
+    "stop_sign": Field(7, {"lane": repeated(1, "int64"), "position": repeated(2, _POINT)}),
+    "crosswalk": Field(8, _AREA),
+    "speed_bump": Field(9, _AREA),
+    "driveway": Field(10, _AREA),
 }
-_SIGNAL: Schema = {"lane": (1, "int"), "state": (2, "int"), "stop_point": (3, _POINT)}
-SCENARIO: Schema = {
-    "timestamps_seconds": (1, "double"),
-    "tracks": (2, {"id": (1, "int"), "object_type": (2, "int"), "states": (3, _STATE)}),
-    "objects_of_interest": (4, "int"),
-    "scenario_id": (5, "bytes"),
-    "sdc_track_index": (6, "int"),
-    "dynamic_map_states": (7, {"lane_states": (1, _SIGNAL)}),
-    "map_features": (8, _FEATURE),
-    "tracks_to_predict": (11, {"track_index": (1, "int")}),
+_SIGNAL: Schema = {
+    "lane": Field(1, "int64"),
+    "state": Field(2, "int64"),
+    "stop_point": Field(3, _POINT),
 }
+_PREDICTION: Schema = {"track_index": Field(1, "int64"), "difficulty": unread(2, "int64")}
+SCENARIO = MessageType(
+    {
+        "timestamps_seconds": repeated(1, "double"),
+        "tracks": repeated(2, _TRACK),
+        "objects_of_interest": repeated(4, "int64"),
+        "scenario_id": Field(5, "bytes"),
+        "sdc_track_index": Field(6, "int64"),
+        "dynamic_map_states": repeated(7, {"lane_states": repeated(1, _SIGNAL)}),
+        "map_features": repeated(8, _FEATURE),
+        "current_time_index": unread(10, "int64"),
+        "tracks_to_predict": repeated(11, _PREDICTION),
+        "compressed_frame_laser_data": unread(12, "bytes"),
+        "frame_camera_tokens": unread(13, "bytes"),
+    }
+)
 # For each type of road, the field of a feature that holds it, and the field of its points.
 _KINDS = {
     RoadType.LANE: ("lane", "polyline"),
@@ -83,134 +117,106 @@ _KINDS = {
 
 def recognises(keys: set[tuple[int, int]]) -> bool:
     """Tell a scenario by its tracks or its map. The perception dataset's frames have a time."""
-    has_map = (8, DELIMITED) in keys and bool(keys & {(1, FIXED64), (5, DELIMITED)})
-    return (2, DELIMITED) in keys or (has_map and (2, VARINT) not in keys)
+    has_times_or_id = bool(keys & {(1, WireType.FIXED64), (5, WireType.DELIMITED)})
+    has_map = (8, WireType.DELIMITED) in keys and has_times_or_id
+    return (2, WireType.DELIMITED) in keys or (has_map and (2, WireType.VARINT) not in keys)
 
 
 def read(payload: bytes, name: str) -> Scene:
-    scenario = Messages.of(payload, SCENARIO)
-    times, _ = scenario.repeated("timestamps_seconds", MAX_STATES)
+    scenario = SCENARIO.parse(payload)
+    times = np.fromiter(scenario.timestamps_seconds, float)
     if len(times) > 1:
         conventions.check_time_step("timestamps_seconds", float(np.ptp(times)) / (len(times) - 1))
-    objects = _objects(scenario.each("tracks", MAX_OBJECTS))
+    objects = _objects(entries(scenario, "tracks", MAX_OBJECTS))
     count, steps = objects["valid"].shape
-    (predicted,) = scenario.each("tracks_to_predict", MAX_OBJECTS).scalars("track_index")
-    interesting, _ = scenario.repeated("objects_of_interest", MAX_OBJECTS)
-    roads = _roads(scenario.each("map_features", MAX_ROADS))
+    predicted = [each.track_index for each in entries(scenario, "tracks_to_predict", MAX_OBJECTS)]
+    interesting = list(entries(scenario, "objects_of_interest", MAX_OBJECTS))
+    roads = _roads(entries(scenario, "map_features", MAX_ROADS))
     return Scene(
-        name=scenario.texts("scenario_id")[0] or name,
+        name=text("scenario_id", scenario.scenario_id) or name,
         **objects,
-        sdc=scenario.scalars("sdc_track_index", missing=-1)[0].item(),
-        to_predict=conventions.chosen("tracks_to_predict", predicted.tolist(), count),
+        sdc=scenario.sdc_track_index if scenario.HasField("sdc_track_index") else -1,
+        to_predict=conventions.chosen("tracks_to_predict", predicted, count),
         of_interest=np.isin(objects["id"], interesting),
         roads=roads,
-        lights=_lights(scenario.each("dynamic_map_states", MAX_STATES), steps, roads),
+        lights=_lights(scenario.dynamic_map_states, steps, roads),
     )
 
 
-def _objects(tracks: Messages) -> dict[str, Any]:
-    states = tracks.each("states", MAX_STATES)
-    counts = states.counts.tolist()
+def _objects(tracks: Sequence[Any]) -> dict[str, Any]:
+    counts = [len(track.states) for track in tracks]
     steps = max([1, *counts])
     for index, count in enumerate(counts):
         if count != steps:
             raise InputError(f"tracks[{index}].states has {count} entries; expected {steps}")
     check_logs(len(tracks), steps)
-    x, y, z, length, width, height, heading, velocity_x, velocity_y, seen = (
-        column.reshape(-1, steps) for column in states.scalars(*_STATE)
-    )
+    logs = np.empty((len(_STATE), len(tracks), steps))
+    for index, track in enumerate(tracks):
+        logs[:, index] = columns(track.states, *_STATE)
+    x, y, z, length, width, height, heading, velocity_x, velocity_y, seen = logs
     valid = seen != 0
-    ids, codes = tracks.scalars("id", "object_type")
-    types = conventions.object_types(codes)
-    box = (conventions.last_valid(size, valid) for size in (length, width, height))
+    codes = np.array([track.object_type for track in tracks], np.int64)
     return {
         "position": np.stack([x, y], axis=-1),
         "z": z if z[valid].any() else None,
         "heading": heading,
         "velocity": np.stack([velocity_x, velocity_y], axis=-1),
         "valid": valid,
-        "type": types,
-        "id": ids,
-        **conventions.sizes(*box),
+        "type": conventions.object_types(codes),
+        "id": np.array([track.id for track in tracks], np.int64),
+        "length": conventions.last_valid(length, valid),
+        "width": conventions.last_valid(width, valid),
+        "height": conventions.last_valid(height, valid),
     }
 
 
-def _roads(features: Messages) -> list[Road]:
-    ids = features.scalars("id")[0].tolist()
-    found: list[tuple[int, RoadType, int, tuple[Any, ...]]] = []  # index, type, points, details
-    columns = [[np.empty(0)] * 3]
-    room = MAX_POINTS
-    for kind, (name, points_name) in _KINDS.items():
-        messages = features.one(name)
-        if len(messages.pieces):
-            members = np.flatnonzero(messages.present)
-            points = messages.each(points_name, room)
-            room -= len(points)
-            columns.append(points.scalars("x", "y", "z"))
-            counts = points.counts[members].tolist()
-            details = _details(kind, messages, members)
-            found += zip(members.tolist(), repeat(kind), counts, details)
-    line = np.empty((MAX_POINTS - room, 2))
-    z = np.empty(MAX_POINTS - room)
-    for axis, parts in zip((*line.T, z), zip(*columns, strict=True), strict=True):
-        np.concatenate(parts, out=axis)
-    found = [each for each in found if each[2]]
-    indices = [each[0] for each in found]
-    sizes = [each[2] for each in found]
-    fields = [RoadFields(kind, ids[index], *details) for index, kind, _, details in found]
-    roads = split_roads(lambda road: f"map_features[{indices[road]}]", line, z, sizes, fields)
-    return [roads[road] for road in np.argsort(indices, kind="stable").tolist()]
+def _roads(features: Sequence[Any]) -> list[Road]:
+    labels = []
+    lines = []
+    fields = []
+    for index, feature in enumerate(features):
+        for kind, (name, points_name) in _KINDS.items():
+            if feature.HasField(name):
+                labels.append(f"map_features[{index}]")
+                road = getattr(feature, name)
+                lines.append(getattr(road, points_name))
+                fields.append(_road_fields(labels[-1], kind, feature.id, road))
+    counts = [len(line) for line in lines]
+    check_limit("road points", sum(counts), MAX_POINTS)
+    xyz = np.hstack([np.empty((3, 0)), *(columns(line, *_POINT) for line in lines)]).T
+    return split_roads(labels.__getitem__, xyz[:, :2], xyz[:, 2], counts, fields)
 
 
-def _details(kind: RoadType, messages: Messages, members: Integers) -> list[tuple[Any, ...]]:
-    """Return, for each of the members, those of its `RoadFields` that follow the id."""
-    if kind == RoadType.LANE:
-        return _lane_details(messages, members)
+def _road_fields(label: str, kind: RoadType, id: int, road: Any) -> RoadFields:
     if kind == RoadType.STOP_SIGN:
-        ruled = _grouped(*messages.repeated("lane", MAX_POINTS), members)
-        return [(0, None, None, (), lanes) for lanes in ruled]
-    if "type" in messages.schema:
-        return [(subtype,) for subtype in messages.scalars("type")[0][members].tolist()]
-    return [()] * len(members)
-
-
-def _lane_details(lanes: Messages, members: Integers) -> list[tuple[Any, ...]]:
-    subtypes, miles = lanes.scalars("type", "speed_limit_mph")
-    speeds = np.maximum(miles, 0) * _MILE_AN_HOUR
-    if not is_within(speeds, MAX_SPEED):
-        index = int(speeds.argmax())
-        raise InputError(f"{lanes.path(index, 'speed_limit_mph')} is {miles[index]:g}")
-    limits = [speed or None for speed in speeds[members].tolist()]
-    successors = _grouped(*lanes.repeated("exit_lanes", MAX_POINTS), members)
-    left, right = (
-        _grouped(side.scalars("feature_id")[0], side.owners, members)
-        for side in (lanes.each(f"{side}_neighbors", MAX_POINTS) for side in ("left", "right"))
-    )
+        return RoadFields(kind, id, lanes=tuple(entries(road, "lane", MAX_POINTS)))
+    if kind in (RoadType.LINE, RoadType.EDGE):
+        return RoadFields(kind, id, road.type)
+    if kind != RoadType.LANE:
+        return RoadFields(kind, id)
+    limit = road.speed_limit_mph * _MILE_AN_HOUR
+    if not limit <= MAX_SPEED:
+        raise InputError(f"{label}.lane.speed_limit_mph is {road.speed_limit_mph:g}")
     # A lane that leaves another's side and comes back is listed twice.
-    beside = [tuple(dict.fromkeys(ids)) if ids else () for ids in map(operator.add, left, right)]
-    return list(zip(subtypes[members].tolist(), limits, successors, beside, strict=True))
+    beside = dict.fromkeys(it.feature_id for it in (*road.left_neighbors, *road.right_neighbors))
+    successors = tuple(entries(road, "exit_lanes", MAX_POINTS))
+    return RoadFields(kind, id, road.type, limit if limit > 0 else None, successors, tuple(beside))
 
 
-def _grouped(values: Integers, owners: Integers, members: Integers) -> list[tuple[int, ...]]:
-    """Return the values of each member. Only members own any."""
-    flat = tuple(values.tolist())
-    bounds = [*np.searchsorted(owners, members).tolist(), len(flat)]
-    return [flat[start:end] for start, end in pairwise(bounds)]
-
-
-def _lights(moments: Messages, steps: int, roads: list[Road]) -> list[Light]:
-    signals = moments.each("lane_states", MAX_STATES)
-    lanes, states = signals.scalars("lane", "state")
-    stops = signals.one("stop_point")
-    points = np.stack(stops.scalars("x", "y"), axis=-1)
-    placed = stops.present
+def _lights(map_states: Sequence[Any], steps: int, roads: list[Road]) -> list[Light]:
+    sightings = [(step, it) for step, each in enumerate(map_states) for it in each.lane_states]
+    codes = np.array([(step, it.lane, it.state) for step, it in sightings], np.int64)
+    seen_at, lanes, states = codes.reshape(-1, 3).T
+    points = columns([it.stop_point for _, it in sightings], "x", "y").T
+    placed = np.array([it.HasField("stop_point") for _, it in sightings], bool)
     if not placed.all():
         known = conventions.lane_starts(roads)
         known.update(zip(lanes[placed].tolist(), points[placed], strict=True))
         placed = np.isin(lanes, list(known))
         points[placed] = np.reshape([known[lane] for lane in lanes[placed].tolist()], (-1, 2))
-    sightings = (each.compress(placed, axis=0) for each in (signals.owners, lanes, states, points))
     try:
-        return conventions.gather_lights(steps, *sightings)
+        return conventions.gather_lights(
+            steps, seen_at[placed], lanes[placed], states[placed], points[placed]
+        )
     except InputError as error:
         raise InputError(f"dynamic_map_states: {error}") from None

@@ -1,7 +1,7 @@
 """Turns a scene into the tables that stages read.
 
-Most tables follow from the scene alone. The road grid and the cast also depend on options, and
-are made again from the others when those change.
+Most tables follow from the scene alone. The road grid and the control assignment also depend on
+options, and are made again from the others when those change.
 """
 
 import copy
@@ -12,14 +12,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from worldbatch.drive.options import DriveOptions
-from worldbatch.drive.prepare.cast import Cast, Rules, cast
+from worldbatch.drive.prepare.control import Assigner, ControlOptions, assign_control
 from worldbatch.drive.prepare.derived import DERIVED
-from worldbatch.drive.prepare.frame import Frame
-from worldbatch.drive.prepare.objects import object_tables
+from worldbatch.drive.prepare.objects import SceneFrame, object_tables
 from worldbatch.drive.prepare.road_grid import GridSpec, grid_tables
 from worldbatch.drive.prepare.roadmap import has_heights, road_tables
-from worldbatch.drive.presets.casts import CASTS
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.tables import SHORTEST_LANES, STARTS, SceneTables
 from worldbatch.util.errors import InputError
@@ -28,16 +25,12 @@ from worldbatch.util.errors import InputError
 _MEASURED = {field.dims[0]: name for name, field in SceneTables.fields.items()}
 
 
-class Recipe(NamedTuple):
+class PrepareOptions(NamedTuple):
     """The options that shape a prepared scene."""
 
     grid: GridSpec
-    rules: Rules
-    cast: Callable[[SceneTables, Rules, Callable[[], Scene]], Cast] = cast
-
-    @classmethod
-    def of(cls, options: DriveOptions) -> Self:
-        return cls(GridSpec.of(options), Rules.of(options), CASTS.get(options.preset, cast))
+    control: ControlOptions
+    assign: Assigner = assign_control
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,29 +43,29 @@ class Prepared:
     """
 
     tables: SceneTables
-    recipe: Recipe | None = None
+    options: PrepareOptions | None = None
     violators: int = 0
     dropped: int = 0
 
     @classmethod
     def of(cls, scene: Scene) -> Self:
         """Return the tables that no option changes."""
-        frame = Frame.of(scene)
+        frame = SceneFrame.of(scene)
         heights = has_heights(scene)
         arrays = {"frame": [frame], "has_heights": [heights], **object_tables(scene, frame)}
         tables = _with(SceneTables(), arrays | road_tables(scene, frame, heights))
         return cls(with_derived(tables, lambda: scene))
 
-    def fitted(self, recipe: Recipe, scene: Callable[[], Scene]) -> Self:
-        """Return the tables for a recipe. Only `drivers` and presets may need the `scene`."""
-        if self.recipe == recipe and not callable(recipe.rules.drivers):
+    def with_options(self, options: PrepareOptions, scene: Callable[[], Scene]) -> Self:
+        """Return the tables for these options. Only `drivers` and presets may need the `scene`."""
+        if self.options == options and not callable(options.control.drivers):
             return self
         tables = self.tables
-        if self.recipe is None or self.recipe.grid != recipe.grid:
-            tables = _with(tables, grid_tables(tables, recipe.grid))
-        arrays, violators, dropped = recipe.cast(tables, recipe.rules, scene)
+        if self.options is None or self.options.grid != options.grid:
+            tables = _with(tables, grid_tables(tables, options.grid))
+        arrays, violators, dropped = options.assign(tables, options.control, scene)
         tables = _with(tables, arrays)
-        return replace(self, tables=tables, recipe=recipe, violators=violators, dropped=dropped)
+        return replace(self, tables=tables, options=options, violators=violators, dropped=dropped)
 
     @property
     def agents(self) -> int:
@@ -80,7 +73,7 @@ class Prepared:
 
     @property
     def has_lanes(self) -> bool:
-        return bool(self.tables.stations[-1:].sum() >= SHORTEST_LANES)
+        return bool(self.tables.arc_lengths[-1:].sum() >= SHORTEST_LANES)
 
     def rows(self, added_cars: int) -> int:
         return self.agents + added_cars * self.has_lanes
@@ -113,10 +106,10 @@ def _with(tables: SceneTables, arrays: Mapping[str, Any]) -> SceneTables:
 _prepared: weakref.WeakKeyDictionary[Scene, Prepared] = weakref.WeakKeyDictionary()
 
 
-def prepare(scene: Scene, recipe: Recipe) -> Prepared:
+def prepare(scene: Scene, options: PrepareOptions) -> Prepared:
     """Return the prepared scene. The latest one is kept for as long as the scene lives."""
     try:
-        prepared = (_prepared.get(scene) or Prepared.of(scene)).fitted(recipe, lambda: scene)
+        prepared = (_prepared.get(scene) or Prepared.of(scene)).with_options(options, lambda: scene)
     except InputError as error:
         raise InputError(f"scene {scene.name!r}: {error}") from None
     _prepared[scene] = prepared

@@ -1,8 +1,9 @@
-"""A grid over a scene, in which each cell lists the road segments nearest to its centre.
+"""A uniform grid over a scene, in which each cell lists the road segments nearest to its centre.
 
-A step looks up one cell. It observes the head of each list, and tests for contact only the few
-edges that a box in that cell could touch. Cells far from any road share the list of the middle
-one of their block, which nearly halves the grid.
+It is the spatial index of the observation, and the broadphase for road edges. A step looks up one
+cell. It observes the head of each list, and tests only the few edges that a box in that cell could
+touch. Cells far from any road share the list of the middle one of their block, which nearly halves
+the grid.
 """
 
 import itertools
@@ -13,19 +14,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy import float32 as f32
 
-from worldbatch.drive.geometry import squared_distance_to_segment
-from worldbatch.drive.limits import MAX_TABLE, check_limit
-from worldbatch.drive.options import DriveOptions
-from worldbatch.drive.prepare.polylines import near_points
-from worldbatch.drive.tables import (
-    EDGE_COUNT,
-    GRID_REACH,
-    LANE_COUNT,
-    LIST_HEADER,
-    TOUCHABLE_COUNT,
-    SceneTables,
-    Shorts,
-)
+from worldbatch.drive.geometry import Segment, squared_distance_to_segment
+from worldbatch.drive.prepare.roadmap import near_points
+from worldbatch.drive.scene.fields import MAX_TABLE, check_limit
+from worldbatch.drive.tables import CELL_HEADER, GRID_REACH, SceneTables, Shorts
 from worldbatch.jit import simd
 from worldbatch.jit.compiler import host_kernel
 from worldbatch.jit.stage import stage
@@ -47,14 +39,9 @@ class GridSpec(NamedTuple):
     edge_slots: int
     radius: float
 
-    @classmethod
-    def of(cls, options: DriveOptions) -> Self:
-        """Ask for no less than the defaults need, so that smaller options share their grid."""
-        return cls(*(max(getattr(options, n), getattr(DriveOptions, n)) for n in cls._fields))
-
     def most_listed(self, cells: Any, other: Self, listed: Any) -> Any:
         """Bound the lists' entries, given how many are `listed` under another spec."""
-        return listed + (self != other) * cells * (self.lane_slots + self.edge_slots)
+        return listed if self == other else listed + cells * (self.lane_slots + self.edge_slots)
 
 
 class _Grid(NamedTuple):
@@ -114,8 +101,8 @@ def grid_tables(tables: SceneTables, spec: GridSpec) -> dict[str, Any]:
         "grid_corner": [corner],
         "grid_density": [1 / size],
         "grid_shape": [shape],
-        "cells": cells,
-        "listed": np.concatenate([*pieces, np.zeros(simd.PADDING, np.uint16)]),
+        "cell_starts": cells,
+        "cell_lists": np.concatenate([*pieces, np.zeros(simd.PADDING, np.uint16)]),
     }
 
 
@@ -174,27 +161,27 @@ def _fill(
 ) -> tuple[int, int]:
     """List cells until `listed` is nearly full. Return how many are done, and the entries used."""
     used = 0
-    longest = LIST_HEADER + job.lane_count + job.edge_count
+    longest = CELL_HEADER + job.lane_count + job.edge_count
     while done < len(job.order) and used + longest <= len(listed):
         cell = job.order[done]
         middle = job.middles[cell]
-        done = done + 1
+        done += 1
         scratch.is_far[cell] = is_far = _measure(job, scratch, cell) == 0
         if is_far and cell != middle and scratch.is_far[middle]:
             cells[cell] = cells[middle]
             continue
         sight = job.shared_sight if is_far and cell == middle else job.sight
         lane_span = (0, job.lane_count)
-        edge_span = (job.lane_count, longest - LIST_HEADER)
+        edge_span = (job.lane_count, longest - CELL_HEADER)
         touchable = _count(scratch, edge_span, job.touch)
-        at = used + LIST_HEADER
+        at = used + CELL_HEADER
         lane_count = _list_nearest(job, scratch, lane_span, job.lane_slots, sight, listed[at:])
         at += lane_count
         wanted = max(job.edge_slots, touchable)
         edge_count = _list_nearest(job, scratch, edge_span, wanted, sight, listed[at:])
-        listed[used + LANE_COUNT] = lane_count
-        listed[used + EDGE_COUNT] = edge_count
-        listed[used + TOUCHABLE_COUNT] = touchable
+        listed[used] = lane_count  # the header, which `stages.roads.cell_at` reads
+        listed[used + 1] = edge_count
+        listed[used + 2] = touchable
         cells[cell] = before + used
         used = at + edge_count
     return done, used
@@ -208,8 +195,12 @@ def _measure(job: _Job, scratch: _Scratch, cell: int) -> int:
     columns = job.columns
     near = 0
     for first in range(0, job.lane_count + job.edge_count, simd.width()):
-        middle = simd.load(columns, (0, first)), simd.load(columns, (1, first))
-        segments = (*middle, simd.load(columns, (2, first)), simd.load(columns, (3, first)))
+        segments = Segment(
+            simd.load(columns, (0, first)),
+            simd.load(columns, (1, first)),
+            simd.load(columns, (2, first)),
+            simd.load(columns, (3, first)),
+        )
         distance = simd.sqrt(squared_distance_to_segment(x, y, segments)) * job.per_metre
         simd.store(scratch.distances, first, distance)
         near += simd.count(distance < f32(job.touch))

@@ -1,18 +1,95 @@
-"""A scene's roads, lane graph and signals, as tables."""
+"""A scene's roads as tables: simplified polylines, the lane graph and the stop lines."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from worldbatch.drive.lane_graph import link_lanes
-from worldbatch.drive.limits import MAX_INDEXED, check_limit
-from worldbatch.drive.prepare.frame import Frame
-from worldbatch.drive.prepare.polylines import Indices, thin
-from worldbatch.drive.roads import BIKE_LANE, Road, RoadType
+from worldbatch.drive.geometry import (
+    Segment,
+    SegmentAttrs,
+    project_onto,
+    squared_distance_to_segment,
+)
+from worldbatch.drive.prepare.objects import SceneFrame
 from worldbatch.drive.scene import Scene
-from worldbatch.drive.signals import Signals, find_signals
-from worldbatch.jit.tables import Floats
+from worldbatch.drive.scene.fields import MAX_INDEXED, check_limit
+from worldbatch.drive.scene.lane_graph import link_lanes
+from worldbatch.drive.scene.roads import BIKE_LANE, Road, RoadType
+from worldbatch.drive.scene.signals import Signals, find_signals
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.tables import Bools, Floats
+
+Indices = NDArray[np.intp]
+
+_SHORTEST = 1e-3  # metres; a shorter segment has no direction to speak of
+_LEVEL_TOLERANCE = 0.3  # metres
+_LONGEST_RUN = 2048  # points between two that are kept; on a zigzag the work grows with its square
+
+
+def thin(points: Floats, starts: Indices, tolerances: Floats) -> tuple[Indices, Indices]:
+    """Return the points at which segments begin and end, that stay close to the polylines.
+
+    Args:
+        points: `[points, 3]`, of all the polylines one after another.
+        starts: Where each polyline starts, and last where the last one ends.
+        tolerances: Metres by which each one's segments may stray sideways.
+    """
+    kept = np.zeros(len(points), bool)
+    kept[starts[:-1]] = kept[starts[1:] - 1] = True
+    for line in np.flatnonzero(np.diff(starts) > _LONGEST_RUN):
+        kept[starts[line] : starts[line + 1] : _LONGEST_RUN] = True
+    _keep_corners(points, kept, np.repeat(tolerances, np.diff(starts)))
+    corners = np.flatnonzero(kept)
+    begin = corners[:-1]
+    end = corners[1:]
+    joined = starts[np.searchsorted(starts, end)] != end
+    joined &= np.hypot(*(points[end, :2] - points[begin, :2]).T) > _SHORTEST
+    return begin[joined], end[joined]
+
+
+def near_points(segments: Floats, points: Floats, reach: float) -> Indices:
+    """Return the segments that come within reach of the box round some points, along both axes."""
+    low_x, low_y = points.min(axis=0) - reach
+    high_x, high_y = points.max(axis=0) + reach
+    x, y = segments[:, :2].T
+    half_x, half_y = abs(segments[:, 2:].T)
+    along_x = (x + half_x >= low_x) & (x - half_x <= high_x)
+    return np.flatnonzero(along_x & (y + half_y >= low_y) & (y - half_y <= high_y))
+
+
+@host_kernel
+def _keep_corners(points: Floats, kept: Bools, tolerances: Floats) -> None:
+    """Ramer-Douglas-Peucker (1972, 1973): between kept points, keep the one that strays most."""
+    begin = 0
+    while begin < len(points) - 1:
+        end = begin + 1
+        while not kept[end]:
+            end += 1
+        x = points[begin, 0]
+        y = points[begin, 1]
+        end_x = points[end, 0]
+        end_y = points[end, 1]
+        chord = Segment((x + end_x) / 2, (y + end_y) / 2, (end_x - x) / 2, (end_y - y) / 2)
+        ground_z = (points[end, 2] + points[begin, 2]) / 2
+        rise = (points[end, 2] - points[begin, 2]) / 2
+        corner = end
+        most = tolerances[begin] ** 2
+        per_level = tolerances[begin] / _LEVEL_TOLERANCE
+        for point in range(begin + 1, end):
+            x = points[point, 0]
+            y = points[point, 1]
+            above = points[point, 2] - ground_z - project_onto(x, y, chord) * rise
+            stray = max(squared_distance_to_segment(x, y, chord), (above * per_level) ** 2)
+            # The margin keeps rounding from choosing between points that stray equally.
+            if stray > most * 1.001:
+                corner = point
+                most = stray
+        kept[corner] = True
+        if corner == end:
+            begin = end
+
 
 # Metres by which thinned roads may stray, in the order of a scene's segments.
 _TOLERANCES = {
@@ -31,11 +108,12 @@ def has_heights(scene: Scene) -> bool:
     return objects_have and all(road.z is not None for road in scene.roads)
 
 
-def road_tables(scene: Scene, frame: Frame, heights: bool) -> dict[str, Any]:
+def road_tables(scene: Scene, frame: SceneFrame, heights: bool) -> dict[str, Any]:
     roads = [road for kind in _TOLERANCES for road in scene.roads if road.type is kind]
-    segments, traits, owners = _segments(roads, frame, heights)
+    segments, segment_attrs, owners = _segments(roads, frame, heights)
     lane_count, edge_count = (
-        np.count_nonzero(traits[:, 3] == kind) for kind in (RoadType.LANE, RoadType.EDGE)
+        np.count_nonzero(SegmentAttrs(*segment_attrs.T).road_type == kind)
+        for kind in (RoadType.LANE, RoadType.EDGE)
     )
     check_limit("segments of lanes and edges", int(lane_count + edge_count), MAX_INDEXED)
     lanes = [road for road in roads if road.type is RoadType.LANE]
@@ -45,14 +123,16 @@ def road_tables(scene: Scene, frame: Frame, heights: bool) -> dict[str, Any]:
         "edge_count": [edge_count],
         "paint_count": [len(segments) - lane_count - edge_count],
         "segments": segments,
-        "traits": traits,
+        "segment_attrs": segment_attrs,
         **_graph(lanes, links, segments[:lane_count], owners[:lane_count]),
         **_signals(find_signals(scene, lanes, links), frame, heights),
     }
 
 
-def _segments(roads: Sequence[Road], frame: Frame, heights: bool) -> tuple[Floats, Floats, Indices]:
-    """Return the records of the thinned roads, their traits, and the road of each."""
+def _segments(
+    roads: Sequence[Road], frame: SceneFrame, heights: bool
+) -> tuple[Floats, Floats, Indices]:
+    """Return the thinned roads' `Segment` and `SegmentAttrs` records, and the road of each."""
     if not roads:
         return np.zeros((0, 4), np.float32), np.zeros((0, 4), np.float32), np.zeros(0, np.intp)
     lines = [road.points for road in roads]
@@ -71,8 +151,8 @@ def _segments(roads: Sequence[Road], frame: Frame, heights: bool) -> tuple[Float
     middle = (points[end] + points[begin]) / 2
     half = (points[end] - points[begin]) / 2
     facts = np.array([(road.speed_limit or 0, road.type) for road in roads], np.float32)
-    traits = np.column_stack([middle[:, 2], half[:, 2], facts[owners]])
-    return np.hstack([middle[:, :2], half[:, :2]]), traits, owners
+    segment_attrs = np.column_stack([middle[:, 2], half[:, 2], facts[owners]])
+    return np.hstack([middle[:, :2], half[:, :2]]), segment_attrs, owners
 
 
 def _graph(
@@ -92,20 +172,20 @@ def _graph(
     return {
         "link_ranges": np.column_stack([ranges[:-1], ranges[1:]]),
         "links": targets[order],
-        "stations": np.cumsum(2 * np.hypot(*segments[:, 2:].T) * for_cars[owners], dtype=float),
+        "arc_lengths": np.cumsum(2 * np.hypot(*segments[:, 2:].T) * for_cars[owners], dtype=float),
         "entrance_count": [is_entrance.sum()],
         "entrances": np.flatnonzero(is_entrance),
     }
 
 
-def _signals(signals: Signals, frame: Frame, heights: bool) -> dict[str, Any]:
+def _signals(signals: Signals, frame: SceneFrame, heights: bool) -> dict[str, Any]:
     heading = signals.headings - frame.heading
     return {
         "signal_count": [len(heading)],
         "signal_poses": np.column_stack(
             [frame.place(signals.points), np.cos(heading), np.sin(heading)]
         ),
-        "signal_levels": (signals.z - frame.z) * heights,
+        "signal_ground_z": (signals.z - frame.z) * heights,
         "signal_kinds": signals.kinds,
         "signal_cycles": np.column_stack([signals.junctions, signals.phases, signals.phase_counts]),
         "logged_colours": signals.colours.ravel(),

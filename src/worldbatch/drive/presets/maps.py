@@ -1,36 +1,28 @@
-"""Cuts a scene's roads into the pieces that each peer sees."""
+"""A preset's own map of each scene: the thinning that both peers use, and the model's tables."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from worldbatch.drive.fields import Floats
-from worldbatch.drive.prepare.frame import Frame
-from worldbatch.drive.prepare.polylines import Indices
-from worldbatch.drive.presets.tables import RINGS, SQUARE
-from worldbatch.drive.roads import Road, RoadType
+from worldbatch.drive.geometry import Pose
+from worldbatch.drive.prepare.objects import SceneFrame
+from worldbatch.drive.prepare.roadmap import Indices
+from worldbatch.drive.presets.tables import NOWHERE, Model, RoadShape
 from worldbatch.drive.scene import Scene
+from worldbatch.drive.scene.fields import Floats
+from worldbatch.drive.scene.roads import Road, RoadType
+from worldbatch.drive.tables import NoRow, SceneTables
+from worldbatch.jit import simd
 from worldbatch.jit.compiler import host_kernel
 from worldbatch.jit.tables import Bools
-from worldbatch.util.errors import InputError
 
-_LINES = RoadType.LANE, RoadType.LINE, RoadType.EDGE  # whose values are PufferDrive's codes
-GPUDRIVE_CODES = {
-    RoadType.EDGE: 1,
-    RoadType.LINE: 2,
-    RoadType.LANE: 3,
-    RoadType.CROSSWALK: 4,
-    RoadType.SPEED_BUMP: 5,
-    RoadType.STOP_SIGN: 6,
-}
-# half sizes, in metres
-_THICKNESS = 0.1
-_SIGN = (0.2, 0.2, 1.0)
+LINES = RoadType.LANE, RoadType.LINE, RoadType.EDGE  # whose values are PufferDrive's codes
+THICKNESS = 0.1  # half that of a segment, in metres
 _FEWEST_THINNED = 11  # points
 _ROUNDING = 1e-3  # metres by which a map's file may have moved a point
-_MOST_SQUARES = 2**24
 
 
 class Map(NamedTuple):
@@ -40,15 +32,15 @@ class Map(NamedTuple):
     shapes: Floats
     is_solid: Bools
     corner: Sequence[float] = (0, 0, 1, 0)
-    square_counts: Sequence[int] = (0, 0)
-    square_starts: Indices = np.zeros(0, np.intp)
+    cell_counts: Sequence[int] = (0, 0)
+    cell_starts: Indices = np.zeros(0, np.intp)
 
     @property
     def nbytes(self) -> int:
         return sum(each.nbytes for each in self if isinstance(each, np.ndarray))
 
 
-class _Segments(NamedTuple):
+class Segments(NamedTuple):
     """In the dataset's frame. `owners` are places among the scene's roads."""
 
     begins: Floats
@@ -56,74 +48,13 @@ class _Segments(NamedTuple):
     owners: Indices
 
 
-def gpudrive_map(scene: Scene, thinning: float) -> Map:
-    """Make a box of every segment, crossing and sign, in the order of the file."""
-    begins, ends, owners = _segments(scene.roads, thinning)
-    halves = np.hypot(*(ends - begins).T) / 2
-    lines = np.column_stack(
-        [(begins + ends) / 2, ends - begins, halves, np.full((len(halves), 2), _THICKNESS)]
-    )
-    codes = np.array([GPUDRIVE_CODES.get(road.type, 0) for road in scene.roads], np.intp)
-    others = np.flatnonzero(codes >= GPUDRIVE_CODES[RoadType.CROSSWALK])
-    owners = np.concatenate([owners, others])
-    order = np.argsort(owners, kind="stable")
-    boxes = np.vstack([lines, *(_box(scene.roads[index]) for index in others)])[order]
-    boxes[~boxes[:, 2:4].any(axis=1), 2] = 1  # what has no direction points along x
-    codes = codes[owners[order]]
-    is_solid = np.isin(codes, [GPUDRIVE_CODES[RoadType.EDGE], GPUDRIVE_CODES[RoadType.STOP_SIGN]])
-    poses = _poses(Frame.of(scene), boxes[:, :2], boxes[:, 2:4])
-    return Map(poses, np.column_stack([boxes[:, 4:], codes]), is_solid)
-
-
-def _box(road: Road) -> list[float]:
-    """Return a centre, a direction and half sizes. An outline counts by its first four points."""
-    if road.type is RoadType.STOP_SIGN:
-        return [*road.points[0], 1, 0, *_SIGN]
-    corners = np.resize(road.points, (4, 2))
-    sides = np.roll(corners, -1, axis=0) - corners
-    halves = np.hypot(*sides.T) / 2
-    return [*corners.mean(axis=0), *sides[halves.argmax()], halves.max(), halves.min(), _THICKNESS]
-
-
-def pufferdrive_map(scene: Scene, thinning: float) -> Map:
-    """Sort the segments of lanes, lines and edges by the square that holds their middle."""
-    begins, ends, owners = _segments(scene.roads, thinning)
-    lone = [road.points for road in scene.roads if road.type in _LINES and len(road.points) == 1]
-    points = np.vstack([begins, ends, *lone]) if len(begins) else np.zeros((1, 2))
-    corner = points.min(axis=0)
-    middles = (begins + ends) / 2
-    counts = np.ceil((points.max(axis=0) - corner) / SQUARE).astype(np.intp)
-    stride, lines = (counts + 2 * RINGS).tolist()
-    if stride * lines > _MOST_SQUARES:
-        raise InputError(
-            f"{scene.name}: its roads span {counts[0] * SQUARE} by {counts[1] * SQUARE} m, which "
-            f"is more than {_MOST_SQUARES} squares of PufferDrive's grid"
-        )
-    places = ((middles - corner) / SQUARE).astype(np.intp)
-    squares = (places + RINGS) @ (1, stride)
-    order = np.argsort(squares, kind="stable")
-    order = order[(places[order] < counts).all(axis=1)]
-    kinds = np.array([road.type for road in scene.roads], np.intp)[owners[order]]
-    frame = Frame.of(scene)
-    ways = (ends - begins)[order]
-    thickness = np.full((len(order), 2), _THICKNESS)
-    return Map(
-        _poses(frame, middles[order], ways),
-        np.column_stack([np.hypot(*ways.T) / 2, thickness, kinds]),
-        kinds == RoadType.EDGE,
-        _poses(frame, corner[None], np.array([(1.0, 0.0)]))[0],
-        counts.tolist(),
-        np.searchsorted(squares[order], np.arange(stride * lines + 1)),
-    )
-
-
-def _poses(frame: Frame, places: Floats, ways: Floats) -> Floats:
+def poses_in(frame: SceneFrame, places: Floats, ways: Floats) -> Floats:
     lengths = np.maximum(np.hypot(*ways.T), np.finfo(float).tiny)
     return np.hstack([frame.place(places), frame.turn(ways / lengths[:, None])])
 
 
-def _segments(roads: Sequence[Road], thinning: float) -> _Segments:
-    chosen = [index for index, road in enumerate(roads) if road.type in _LINES]
+def thinned_segments(roads: Sequence[Road], thinning: float) -> Segments:
+    chosen = [index for index, road in enumerate(roads) if road.type in LINES]
     lines = [roads[index].points for index in chosen]
     points = np.vstack([np.zeros((0, 2)), *lines])
     starts = np.cumsum([0, *map(len, lines)])
@@ -132,7 +63,7 @@ def _segments(roads: Sequence[Road], thinning: float) -> _Segments:
     points = points[kept]
     owners = np.repeat(np.array(chosen, np.intp), np.diff(starts))[kept]
     joined = owners[1:] == owners[:-1]
-    return _Segments(points[:-1][joined], points[1:][joined], owners[1:][joined])
+    return Segments(points[:-1][joined], points[1:][joined], owners[1:][joined])
 
 
 @host_kernel
@@ -152,7 +83,7 @@ def _thin(points: Floats, starts: Indices, least: float, kept: Bools) -> None:
             at = 0
             is_rough = False
             while at + 2 < len(left):
-                (x, y) = points[left[at]]
+                x, y = points[left[at]]
                 middle = points[left[at + 1]]
                 last = points[left[at + 2]]
                 to_x = last[0] - x
@@ -161,6 +92,71 @@ def _thin(points: Floats, starts: Indices, least: float, kept: Bools) -> None:
                 is_small = area + is_trial * _ROUNDING * math.hypot(to_x, to_y) < least
                 if is_small and not is_trial:
                     kept[left.pop(at + 1)] = False
-                at = at + 1
+                at += 1
                 is_rough = is_rough or is_small
             is_trial = False
+
+
+Order: TypeAlias = Callable[[SceneTables, Scene], Indices]
+Segmenter: TypeAlias = Callable[[Scene, float], Map]
+
+_cache: weakref.WeakKeyDictionary[Scene, tuple[object, Map]] = weakref.WeakKeyDictionary()
+
+
+def _map_of(scene: Scene, segmenter: Segmenter, thinning: float) -> Map:
+    """Return a scene's map. The latest one is kept for as long as the scene lives."""
+    key, found = _cache.get(scene, (None, None))
+    if found is None or key != (segmenter, thinning):
+        found = segmenter(scene, thinning)
+        _cache[scene] = (segmenter, thinning), found
+    return found
+
+
+class PresetMaps:
+    """A preset's map and its order of objects, for each scene of a batch."""
+
+    def __init__(
+        self,
+        scenes: Iterable[tuple[Scene, SceneTables]],
+        order_of: Order,
+        segmenter: Segmenter,
+        thinning: float,
+    ) -> None:
+        self._maps: list[Map] = []
+        self._created: list[Indices] = []
+        for scene, tables in scenes:
+            order = order_of(tables, scene)
+            self._created.append(order[tables.row_of_object[order] != NoRow.DROPPED])
+            self._maps.append(_map_of(scene, segmenter, thinning))
+        self.nbytes = sum({id(each): each.nbytes for each in self._maps}.values())
+        self.sizes = {
+            "map_segments": sum(len(each.poses) for each in self._maps) + simd.PADDING,
+            "map_cells": sum(len(each.cell_starts) for each in self._maps),
+        }
+
+    def fill(self, model: Model) -> None:
+        segment = cell = 0
+        for scene, (each, order) in enumerate(zip(self._maps, self._created, strict=True)):
+            model.created_count[scene] = len(order)
+            model.created[model.first_object[scene] :][: len(order)] = order
+            _put_map(model, scene, each, segment, cell)
+            segment += len(each.poses)
+            cell += len(each.cell_starts)
+
+
+def _put_map(model: Model, scene: int, map: Map, first_segment: int, first_cell: int) -> None:
+    segments = slice(first_segment, first_segment + len(map.poses))
+    pose = Pose(*map.poses.T)
+    shape = RoadShape(*map.shapes.T)
+    model.first_map_segment[scene] = first_segment
+    model.map_segment_count[scene] = len(map.poses)
+    model.map_poses[segments] = map.poses
+    model.map_shapes[segments] = map.shapes
+    model.map_x[segments] = pose.x
+    model.map_y[segments] = pose.y
+    radius = shape.half_length + shape.half_width
+    model.map_radius[segments] = np.where(map.is_solid, radius, -NOWHERE)
+    model.map_corners[scene] = map.corner
+    model.map_cell_counts[scene] = map.cell_counts
+    model.first_map_cell[scene] = first_cell
+    model.map_cell_starts[first_cell:][: len(map.cell_starts)] = first_segment + map.cell_starts

@@ -1,72 +1,192 @@
-"""PufferDrive's rules, its rewards and its observation."""
+"""All that is particular to PufferDrive: objects, map, dynamics, ghosts, rewards, observation."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 
+import numpy as np
 from numpy import float32 as f32
 
 from worldbatch.core.layout import Feature
-from worldbatch.drive.geometry import box_touches_segment, magnitude, record, seen_from, turn_into
-from worldbatch.drive.presets import actors
-from worldbatch.drive.presets.sight import Sight
-from worldbatch.drive.presets.tables import RINGS, SQUARE, Model, State
-from worldbatch.drive.roads import RoadType
-from worldbatch.drive.stages import plain
-from worldbatch.drive.stages.bodies import body_of, first_body, pose_of, put_body
-from worldbatch.drive.stages.collision import edge_body, touches_other
+from worldbatch.drive.geometry import (
+    Box,
+    Pose,
+    Segment,
+    box_touches_segment,
+    magnitude,
+    pose_at,
+    relative_pose,
+    relative_segment,
+    rotate_into,
+)
+from worldbatch.drive.prepare.control import (
+    ControlAssignment,
+    ControlOptions,
+    candidates,
+    start_entries,
+)
+from worldbatch.drive.prepare.objects import SceneFrame
+from worldbatch.drive.prepare.roadmap import Indices
+from worldbatch.drive.presets.base import Preset, assign_created
+from worldbatch.drive.presets.encoding import PresetEncoding
+from worldbatch.drive.presets.maps import LINES, THICKNESS, Map, poses_in, thinned_segments
+from worldbatch.drive.presets.stages import (
+    Steering,
+    action_reader,
+    hide,
+    step_stages,
+    take_logged_speed,
+)
+from worldbatch.drive.presets.tables import Model, RoadShape, State
+from worldbatch.drive.scene import Scene
+from worldbatch.drive.scene.roads import RoadType
+from worldbatch.drive.stages import dynamics
+from worldbatch.drive.stages.boxes import box_of, first_box, pose_of, put_box
+from worldbatch.drive.stages.collision import edge_box, touches_other
+from worldbatch.drive.stages.dynamics import FASTEST
+from worldbatch.drive.stages.events import TERMINATIONS
 from worldbatch.drive.stages.logs import find_entry
-from worldbatch.drive.stages.starts import take_bearings
-from worldbatch.jit import simd
-from worldbatch.jit.simd import Records, Vec
-from worldbatch.jit.stage import Stage, stage
+from worldbatch.drive.stages.sensors.encodings import PLAIN
+from worldbatch.drive.stages.sensors.observing import Ego
+from worldbatch.drive.stages.starts import reset_caches
+from worldbatch.drive.tables import STEP, NoRow, ObjectFlag, SceneTables
+from worldbatch.jit import simd, trig
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import per_row, stage
+from worldbatch.util.errors import InputError
 
 _EDGE = f32(RoadType.EDGE)
+_PARKED = 2.0  # metres from its goal within which an object gets no row, whatever goal_radius is
+_CELL = 5  # metres along a side of a cell of its grid
+_RINGS = 10  # of cells that a car sees round its own. As many empty ones surround the grid.
+_MOST_CELLS = 2**24
 _TOUCHED_RINGS = 2  # a segment whose middle lies farther out is not hit, however long it is
 _PER_RANGE = f32(1 / 50)
 _PER_HUNDRED = f32(1 / 100)
 
 
+# Objects and the map
+
+
+def _order(tables: SceneTables, scene: Scene) -> Indices:
+    """Put the controlled objects first."""
+    return np.argsort(
+        (tables.row_of_object < 0) | (tables.row_of_object >= NoRow.REPLAYED), kind="stable"
+    )
+
+
+def _assign(
+    tables: SceneTables, control: ControlOptions, scene: Callable[[], Scene]
+) -> ControlAssignment:
+    entries = start_entries(tables, control.init_steps)
+    eligible = candidates(tables, replace(control, goal_radius=_PARKED), entries)
+    stands = ~eligible & (tables.flags & ObjectFlag.EXPERT == 0)  # even a pedestrian in mid-stride
+    return assign_created(tables, control, scene, np.flatnonzero(entries >= 0), eligible, stands)
+
+
+def _segment_map(scene: Scene, thinning: float) -> Map:
+    """Sort the segments of lanes, lines and edges by the cell that holds their middle."""
+    begins, ends, owners = thinned_segments(scene.roads, thinning)
+    lone = [road.points for road in scene.roads if road.type in LINES and len(road.points) == 1]
+    points = np.vstack([begins, ends, *lone]) if len(begins) else np.zeros((1, 2))
+    corner = points.min(axis=0)
+    middles = (begins + ends) / 2
+    counts = np.ceil((points.max(axis=0) - corner) / _CELL).astype(np.intp)
+    stride, lines = (counts + 2 * _RINGS).tolist()
+    if stride * lines > _MOST_CELLS:
+        raise InputError(
+            f"{scene.name}: its roads span {counts[0] * _CELL} by {counts[1] * _CELL} m, which "
+            f"is more than {_MOST_CELLS} cells of PufferDrive's grid"
+        )
+    places = ((middles - corner) / _CELL).astype(np.intp)
+    cells = (places + _RINGS) @ (1, stride)
+    order = np.argsort(cells, kind="stable")
+    order = order[(places[order] < counts).all(axis=1)]
+    kinds = np.array([road.type for road in scene.roads], np.intp)[owners[order]]
+    frame = SceneFrame.of(scene)
+    ways = (ends - begins)[order]
+    thickness = np.full((len(order), 2), THICKNESS)
+    return Map(
+        poses_in(frame, middles[order], ways),
+        np.column_stack([np.hypot(*ways.T) / 2, thickness, kinds]),
+        kinds == RoadType.EDGE,
+        poses_in(frame, corner[None], np.array([(1.0, 0.0)]))[0],
+        counts.tolist(),
+        np.searchsorted(cells[order], np.arange(stride * lines + 1)),
+    )
+
+
+# Dynamics
+
+
 @stage
-def _square_under(model: Model, state: State, row: int) -> tuple[int, int]:
-    """Return a car's square, or 0 off the grid, and the step from one line of squares to the next.
+def _steering(steering: Vec) -> Steering:
+    """The slip has a hyperbolic tangent where the geometry has an inverse one."""
+    cos, sin = trig.cos_sin(steering)
+    tangent = sin / cos
+    cos, sin = trig.cos_sin(f32(math.tanh(tangent * f32(0.5))))
+    return Steering(cos, sin, cos * tangent)
+
+
+_read_action = action_reader(_steering)
+
+
+@stage
+def drive_pufferdrive(model: Model, state: State, row: int) -> None:
+    """Go at the new speed for the whole step, with the scaled length for a wheelbase."""
+    acceleration, (cos, sin, turn) = _read_action(model, state, row)
+    speed = simd.clip(abs(state.speed[row]) + acceleration * STEP, -FASTEST, FASTEST)
+    travel = speed * STEP
+    dynamics.move(state, row, travel * cos, travel * sin, turn * travel / state.length[row], speed)
+
+
+# Collisions and ghosts
+
+
+@stage
+def _cell_under(model: Model, state: State, row: int) -> tuple[int, int]:
+    """Return a car's cell, or 0 off the grid, and the step from one line of cells to the next.
 
     Indices are cut toward zero, so the first column and the first line are twice as wide.
     """
     scene = state.scene[model.world[row]]
-    x, y, _, _ = seen_from(record(model.square_corners, scene), pose_of(state, row))
-    x = x / f32(SQUARE)
-    y = y / f32(SQUARE)
-    columns = model.square_counts[scene, 0]
-    lines = model.square_counts[scene, 1]
-    stride = columns + 2 * RINGS
+    x, y, _, _ = relative_pose(pose_at(model.map_corners, scene), pose_of(state, row))
+    x = x / f32(_CELL)
+    y = y / f32(_CELL)
+    columns = model.map_cell_counts[scene, 0]
+    lines = model.map_cell_counts[scene, 1]
+    stride = columns + 2 * _RINGS
     if min(columns, lines) == 0 or not (f32(-1) < x < f32(columns) and f32(-1) < y < f32(lines)):
         return 0, stride
-    return model.first_square[scene] + (int(y) + RINGS) * stride + int(x) + RINGS, stride
+    return model.first_map_cell[scene] + (int(y) + _RINGS) * stride + int(x) + _RINGS, stride
 
 
 @stage
-def _crosses_side(pose: Records, body: Records, segment: Records) -> Vec:
+def _crosses_side(pose: Pose, box: Box, segment: Segment) -> Vec:
     """A segment that lies wholly within the box does not count."""
-    x, y, half_x, half_y = seen_from(pose, segment)
-    sticks_out = (abs(x) + abs(half_x) >= body[0]) | (abs(y) + abs(half_y) >= body[1])
-    return sticks_out & box_touches_segment(pose, body, segment)
+    x, y, half_x, half_y = relative_segment(pose, segment)
+    sticks_out = (abs(x) + abs(half_x) >= box.half_length) | (
+        abs(y) + abs(half_y) >= box.half_width
+    )
+    return sticks_out & box_touches_segment(pose, box, segment)
 
 
 @stage
 def _crosses_edge(model: Model, state: State, row: int) -> bool:
-    square, stride = _square_under(model, state, row)
-    if square == 0:
+    cell, stride = _cell_under(model, state, row)
+    if cell == 0:
         return False
     pose = pose_of(state, row)
-    body = edge_body(model, state, row)
+    box = edge_box(model, state, row)
     crossed = False
     for line in range(-_TOUCHED_RINGS, _TOUCHED_RINGS + 1):
-        left = max(square + line * stride - _TOUCHED_RINGS, 0)
-        end = model.square_starts[left + 2 * _TOUCHED_RINGS + 1]
-        for first in range(max(model.square_starts[left], 0), end, simd.width()):
-            x, y, cos, sin = simd.load_records(model.piece_poses, first)
-            half, _, _, kind = simd.load_records(model.piece_shapes, first)
+        left = max(cell + line * stride - _TOUCHED_RINGS, 0)
+        end = model.map_cell_starts[left + 2 * _TOUCHED_RINGS + 1]
+        for first in range(max(model.map_cell_starts[left], 0), end, simd.width()):
+            x, y, cos, sin = Pose(*simd.load_records(model.map_poses, first))
+            half, _, _, kind = RoadShape(*simd.load_records(model.map_shapes, first))
             is_edge = (kind == _EDGE) & (simd.indices(first) < end)
-            crossed |= is_edge & _crosses_side(pose, body, (x, y, cos * half, sin * half))
+            crossed |= is_edge & _crosses_side(pose, box, Segment(x, y, cos * half, sin * half))
     return simd.count(crossed) > 0
 
 
@@ -82,29 +202,32 @@ def find_contacts(model: Model, state: State, row: int) -> None:
 def may_respawn(model: Model, state: State, row: int) -> bool:
     """Only a car with a log has a start to go back to, and one that follows it stays on it."""
     is_free = not (model.follows_log or state.stopped[row])
-    return bool(state.reached_goal[row] and state.subject[row] >= 0 and is_free)
+    return bool(state.reached_goal[row] and state.object_index[row] >= 0 and is_free)
 
 
 @stage
 def respawn(model: Model, state: State, row: int) -> None:
     """Go back to the log's first entry, even if the world started from a later one."""
     world = model.world[row]
-    subject = state.subject[row]
-    entry = find_entry(model, state.scene[world], 0, subject)
-    state.began[row] = state.clock[world] + (state.start_frame[world] if entry >= 0 else 0)
+    object_index = state.object_index[row]
+    entry = find_entry(model, state.scene[world], 0, object_index)
+    state.start_clock[row] = state.clock[world] + (state.start_frame[world] if entry >= 0 else 0)
     if entry < 0:
-        entry = state.start_entries[first_body(model, world) + subject]
-    pose = record(model.log_poses, entry)
+        entry = state.start_entries[first_box(model, world) + object_index]
+    pose = pose_at(model.log_poses, entry)
     velocities = model.log_velocities
     state.x[row], state.y[row], state.cos[row], state.sin[row] = pose
-    state.heading[row] = math.atan2(pose[3], pose[2])
+    state.heading[row] = math.atan2(pose.sin, pose.cos)
     state.respawned[row] = True
-    state.speed[row] = turn_into(pose, velocities[entry, 0], velocities[entry, 1])[0]
-    actors.take_logged_speed(model, state, row, entry)
-    take_bearings(model, state, row)
-    at = first_body(model, world) + state.body[row]
-    put_body(state, at, subject, pose, body_of(state, row), state.level[row])
-    actors.hide(state, at)
+    state.speed[row] = rotate_into(pose, velocities[entry, 0], velocities[entry, 1]).ahead
+    take_logged_speed(model, state, row, entry)
+    reset_caches(model, state, row)
+    at = first_box(model, world) + state.box_index[row]
+    put_box(state, at, object_index, pose, box_of(state, row), state.ground_z[row])
+    hide(state, at)
+
+
+# Rewards
 
 
 @stage
@@ -129,28 +252,28 @@ def off_road(model: Model, state: State, row: int) -> bool:
 
 
 _WEIGHTS = {goal: 1.0, goal_after_respawn: 0.25, collision: -0.5, off_road: -0.2}
-REWARDS: dict[str, tuple[Stage, float]] = {
-    term.__name__: (term, weight) for term, weight in _WEIGHTS.items()
-}
+
+
+# The observation
 
 
 @stage(inline=False)
-def _walk_spiral(model: Model, state: State, row: int, square: int, stride: int) -> int:
-    """List the pieces square by square: along x, along y, back along each, and so on outwards."""
+def _walk_spiral(model: Model, state: State, row: int, cell: int, stride: int) -> int:
+    """List the segments cell by cell: along x, along y, back along each, and so on outwards."""
     listed = 0
     step = 1
     next_step = stride
-    for leg in range(4 * RINGS + 1):
+    for leg in range(4 * _RINGS + 1):
         for _ in range(leg // 2 + 1):
-            begin = model.square_starts[square]
-            end = model.square_starts[square + 1]
-            # Most squares are empty, but to write regardless is cheaper than a branch.
-            simd.store(state.sighted, (row, listed), simd.indices(begin))
+            begin = model.map_cell_starts[cell]
+            end = model.map_cell_starts[cell + 1]
+            # Most cells are empty, but to write regardless is cheaper than a branch.
+            simd.store(state.observed, (row, listed), simd.indices(begin))
             count = min(end - begin, model.road_slots - listed)
             for more in range(simd.width(), count, simd.width()):
-                simd.store(state.sighted, (row, listed + more), simd.indices(begin + more))
-            listed = listed + count
-            square = square + step
+                simd.store(state.observed, (row, listed + more), simd.indices(begin + more))
+            listed += count
+            cell += step
         if listed == model.road_slots:
             break
         step, next_step = next_step, -step
@@ -159,13 +282,13 @@ def _walk_spiral(model: Model, state: State, row: int, square: int, stride: int)
 
 @stage
 def _list_roads(model: Model, state: State, row: int) -> int:
-    """A list holds for as long as the car stays in its square."""
-    square, stride = _square_under(model, state, row)
-    if square != state.sighted_from[row]:
-        count = _walk_spiral(model, state, row, square, stride) if square else 0
-        state.sighted_from[row] = square
-        state.sighted_count[row] = count
-    return int(state.sighted_count[row])
+    """A list holds for as long as the car stays in its cell."""
+    cell, stride = _cell_under(model, state, row)
+    if cell != state.observed_from[row]:
+        count = _walk_spiral(model, state, row, cell, stride) if cell else 0
+        state.observed_from[row] = cell
+        state.observed_count[row] = count
+    return int(state.observed_count[row])
 
 
 _EGO = (
@@ -180,7 +303,7 @@ _EGO = (
 
 
 @stage
-def _ego(state: State, row: int, goal_x: Vec, goal_y: Vec) -> tuple[Vec, ...]:
+def _ego(model: Model, state: State, row: int, goal_x: Vec, goal_y: Vec) -> tuple[Vec, ...]:
     return (
         goal_x * f32(1 / 200),
         goal_y * f32(1 / 200),
@@ -193,17 +316,17 @@ def _ego(state: State, row: int, goal_x: Vec, goal_y: Vec) -> tuple[Vec, ...]:
 
 
 _PARTNER = (
-    *plain.PARTNER[:-1],
+    *PLAIN.partner_features[:-1],
     Feature("speed", "100 m/s", "without a sign; 0 if it replays its log"),
 )
 
 
 @stage
-def _partner(pose: Records, body: Records) -> tuple[Vec, ...]:
-    (x, y, cos, sin) = pose
-    speed = magnitude(body[2], body[3]) * _PER_HUNDRED
-    width = body[1] * f32(2 / 15)
-    length = body[0] * f32(2 / 30)
+def _partner(ego: Ego, pose: Pose, box: Box) -> tuple[Vec, ...]:
+    x, y, cos, sin = pose
+    speed = magnitude(box.velocity_x, box.velocity_y) * _PER_HUNDRED
+    width = box.half_width * f32(2 / 15)
+    length = box.half_length * f32(2 / 30)
     return x * _PER_RANGE, y * _PER_RANGE, width, length, cos, sin, speed
 
 
@@ -219,10 +342,36 @@ _ROAD = (
 
 
 @stage
-def _road(pose: Records, shape: Records) -> tuple[Vec, ...]:
-    (x, y, cos, sin) = pose
-    (half, width, _, kind) = shape
+def _road(pose: Pose, shape: RoadShape) -> tuple[Vec, ...]:
+    x, y, cos, sin = pose
+    half, width, _, kind = shape
     return x * _PER_RANGE, y * _PER_RANGE, half * _PER_HUNDRED, width * _PER_HUNDRED, cos, sin, kind
 
 
-SIGHT = Sight(_ego, _partner, _road, _list_roads, _EGO, _PARTNER, _ROAD, (0.0,) * len(_ROAD))
+PRESET = Preset(
+    name="pufferdrive",
+    # Its 91st step only resets, as the step after a truncation does here.
+    defaults={"episode_length": 90, "on_infraction": "ignore", "on_goal": "ghost"},
+    max_steering=1,
+    assign=_assign,
+    order=_order,
+    segmenter=_segment_map,
+    move=drive_pufferdrive,
+    steering=_steering,
+    stages=step_stages(find_contacts, ghosts=[per_row(respawn, may_respawn)]),
+    encoding=PresetEncoding(
+        ego=_ego,
+        partner=_partner,
+        road=_road,
+        ego_features=_EGO,
+        partner_features=_PARTNER,
+        road_features=_ROAD,
+        list_roads=_list_roads,
+        no_road=(0.0,) * len(_ROAD),
+    ),
+    hides_logged_speed=True,
+    rewards={term.__name__: (term, weight) for term, weight in _WEIGHTS.items()},
+    terminations=TERMINATIONS,
+    info=("respawned",),
+    quirks={"replay_lag": 0, "gaps_are_final": True, "frozen_fade": False},
+)

@@ -1,12 +1,15 @@
-"""Moves the controlled cars, in one of several ways."""
+"""The dynamics models, which move the controlled cars.
+
+Below, v is the speed, θ the heading, Δt 0.1 s, and d = (v + v') Δt / 2 the distance of a step.
+"""
 
 import math
 
 from numpy import float32 as f32
 
 from worldbatch.core.layout import Feature
-from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
-from worldbatch.drive.stages.logs import find_entry, frame_of, logged_level
+from worldbatch.drive.geometry import Pose, magnitude, pose_at, relative_pose, rotate_into
+from worldbatch.drive.stages.logs import find_entry, frame_of, logged_ground_z
 from worldbatch.drive.tables import RATE, STEP, Model, State
 from worldbatch.jit import simd, trig
 from worldbatch.jit.simd import Vec
@@ -34,7 +37,7 @@ def control(model: Model, state: State, row: int, which: int) -> Vec:
 
 @stage
 def leftward_control(model: Model, state: State, row: int, which: int) -> Vec:
-    return control(model, state, row, which) * state.handedness[model.world[row]]
+    return control(model, state, row, which) * state.mirror_sign[model.world[row]]
 
 
 @stage
@@ -92,7 +95,7 @@ def wheelbase(model: Model, state: State, row: int) -> Vec:
 
 @stage
 def slip_of(steering: Vec) -> tuple[Vec, Vec]:
-    """Return the direction in which the centre moves: tan(slip) = tan(steering) / 2."""
+    """Return the cosine and sine of the slip angle β, where tan β = tan δ / 2."""
     cos, sin = trig.cos_sin(steering)
     sin *= f32(0.5)
     per_length = f32(1) / magnitude(cos, sin)
@@ -101,7 +104,11 @@ def slip_of(steering: Vec) -> tuple[Vec, Vec]:
 
 @stage
 def drive_bicycle(model: Model, state: State, row: int) -> None:
-    """Advance a kinematic bicycle whose axles are at the ends of the unscaled box."""
+    """Advance the kinematic bicycle model about its centre (Kong et al., 2015).
+
+    With acceleration a, steering angle δ, and the unscaled box's length L as the wheelbase:
+    v' = v + a Δt, β = atan(tan δ / 2), p' = p + d (cos, sin)(θ + β), θ' = θ + 2 d sin β / L.
+    """
     speed, travel = _accelerate(model, state, row)
     if model.continuous:
         slip_cos, slip_sin = slip_of(control(model, state, row, 1))
@@ -110,14 +117,17 @@ def drive_bicycle(model: Model, state: State, row: int) -> None:
         slip_cos = model.slips[choice, 0]
         slip_sin = model.slips[choice, 1]
     ahead = travel * slip_cos
-    aside = travel * slip_sin * state.handedness[max(model.world[row], 0)]
+    aside = travel * slip_sin * state.mirror_sign[max(model.world[row], 0)]
     turn = f32(2) * aside * model.collision_scale / state.length[row]
     move(state, row, ahead, aside, turn, speed)
 
 
 @stage
 def drive_invertible(model: Model, state: State, row: int) -> None:
-    """Go straight along the heading, and then turn by the curvature times the distance."""
+    """Advance a bicycle model steered by curvature κ, as in Waymax (Gulino et al., 2023).
+
+    v' = v + a Δt, p' = p + d (cos, sin)(θ), θ' = θ + κ d.
+    """
     speed, travel = _accelerate(model, state, row)
     move(state, row, travel, f32(0), travel * leftward_control(model, state, row, 1), speed)
 
@@ -136,19 +146,22 @@ def steering_speed(speed: Vec) -> Vec:
 
 @stage
 def drive_jerk(model: Model, state: State, row: int) -> None:
-    """Change the accelerations ahead and sideways, and follow the arc that they make."""
+    """Integrate longitudinal and lateral jerk j, and follow the arc that results.
+
+    a' = a + j Δt for each, v' = v + (a + a') Δt / 2, and the curvature is a'_lateral / v'².
+    """
     before = state.speed[row]
-    pedal = state.commanded[row, 0]
-    wheel = state.commanded[row, 1]
-    ahead = _through_zero(pedal, pedal + control(model, state, row, 0) * STEP)
+    last_ahead = state.commanded_acceleration[row]
+    last_aside = state.commanded_sideways[row]
+    ahead = _through_zero(last_ahead, last_ahead + control(model, state, row, 0) * STEP)
     ahead = simd.clip(ahead, HARDEST_BRAKING, HARDEST_ACCELERATION)
-    after = _through_zero(before, before + (pedal + ahead) * f32(0.5) * STEP)
+    after = _through_zero(before, before + (last_ahead + ahead) * f32(0.5) * STEP)
     after = simd.clip(after, FASTEST_REVERSE, FASTEST)
     tightest = simd.minimum(HARDEST_TURN, TIGHTEST_CURVE * steering_speed(after))
-    aside = _through_zero(wheel, wheel + leftward_control(model, state, row, 1) * STEP)
+    aside = _through_zero(last_aside, last_aside + leftward_control(model, state, row, 1) * STEP)
     aside = simd.clip(aside, -tightest, tightest)
-    state.commanded[row, 0] = ahead
-    state.commanded[row, 1] = aside
+    state.commanded_acceleration[row] = ahead
+    state.commanded_sideways[row] = aside
 
     travel = (before + after) * f32(0.5) * STEP
     turn = travel * aside / steering_speed(after)
@@ -164,12 +177,13 @@ COMMANDED = (
 
 @stage
 def observe_commanded(model: Model, state: State, row: int, out: Floats) -> None:
-    out[0] = state.commanded[row, 0] * f32(1 / 4)
-    out[1] = state.commanded[row, 1] * f32(1 / 4) * state.handedness[model.world[row]]
+    out[0] = state.commanded_acceleration[row] * f32(1 / 4)
+    out[1] = state.commanded_sideways[row] * f32(1 / 4) * state.mirror_sign[model.world[row]]
 
 
 @stage
 def drive_delta(model: Model, state: State, row: int) -> None:
+    """Displace a car by (dx, dy, dyaw) in its own frame."""
     ahead = control(model, state, row, 0)
     aside = leftward_control(model, state, row, 1)
     move(state, row, ahead, aside, leftward_control(model, state, row, 2), ahead * RATE)
@@ -178,24 +192,27 @@ def drive_delta(model: Model, state: State, row: int) -> None:
 @stage
 def drive_state(model: Model, state: State, row: int) -> None:
     """Take the pose and the speed that the action gives, in the dataset's frame."""
-    origin = record(model.origin, state.scene[model.world[row]])
+    origin = pose_at(model.origin, state.scene[model.world[row]])
     action = state.action
     cos, sin = trig.cos_sin(trig.wrap_angle(action[row, 2]))
-    x, y, cos, sin = seen_from(origin, (action[row, 0], action[row, 1], cos, sin))
+    x, y, cos, sin = relative_pose(origin, Pose(action[row, 0], action[row, 1], cos, sin))
     _jump(state, row, x, y, f32(math.atan2(sin, cos)), action[row, 3])
 
 
 @stage
 def follow_log(model: Model, state: State, row: int) -> None:
+    """Replay a row's log, whatever its action."""
     world = model.world[row]
-    entry = find_entry(model, state.scene[world], frame_of(state, world), state.subject[row])
+    entry = find_entry(model, state.scene[world], frame_of(state, world), state.object_index[row])
     after_gap = state.unseen[row]
     state.unseen[row] = entry < 0
     if entry >= 0:
-        pose = record(model.log_poses, entry)
-        speed = turn_into(pose, model.log_velocities[entry, 0], model.log_velocities[entry, 1])[0]
-        _jump(state, row, pose[0], pose[1], f32(math.atan2(pose[3], pose[2])), speed)
-        state.level[row] = logged_level(model, entry)
+        pose = pose_at(model.log_poses, entry)
+        speed = rotate_into(
+            pose, model.log_velocities[entry, 0], model.log_velocities[entry, 1]
+        ).ahead
+        _jump(state, row, pose.x, pose.y, f32(math.atan2(pose.sin, pose.cos)), speed)
+        state.ground_z[row] = logged_ground_z(model, entry)
         if after_gap:  # nobody knows which way the car went
             state.moved_x[row] = state.moved_y[row] = state.signal_clearance[row] = 0
             state.yaw_rate[row] = 0

@@ -1,8 +1,8 @@
-"""The actions that keep a car on its log, under each kind of dynamics.
+"""Inverse dynamics: the expert actions that keep a car on its log, under each dynamics model.
 
-Each is worked out from where the car is now, so errors do not add up, and a car that a policy has
-driven away is steered back. Cars that cannot move sideways aim at a point some steps ahead, which
-smooths the log's noise.
+Each is closed-loop, worked out from where the car is now. So errors do not add up, and a car that a
+policy has driven away is steered back. Cars that cannot move sideways use pure pursuit of a point
+some steps ahead, which smooths the log's noise.
 """
 
 import math
@@ -10,13 +10,13 @@ import math
 from numpy import float32 as f32
 
 from worldbatch.core.episodes import LIVE
-from worldbatch.drive.geometry import magnitude, record, seen_from, turn_into
-from worldbatch.drive.stages.bodies import pose_of
+from worldbatch.drive.geometry import magnitude, pose_at, relative_pose, rotate_into
+from worldbatch.drive.stages.boxes import pose_of
 from worldbatch.drive.stages.dynamics import steering_speed, wheelbase
 from worldbatch.drive.stages.logs import own_entry
 from worldbatch.drive.tables import STEP, Model, State
 from worldbatch.jit import simd, trig
-from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 
 _BICYCLE_AIM = 5  # steps
@@ -31,14 +31,14 @@ def mark_experts(model: Model, state: State, row: int) -> None:
     live = state.status[row] == LIVE
     state.expert_valid[row] = live and own_entry(model, state, row, 1) >= 0
     for which in range(state.expert_action.shape[1]):
-        choose(model, state, row, which, f32(0))
+        set_expert_control(model, state, row, which, f32(0))
 
 
 @stage
-def choose(model: Model, state: State, row: int, which: int, value: Vec) -> None:
+def set_expert_control(model: Model, state: State, row: int, which: int, value: Vec) -> None:
     """Write the action that comes closest to a control's value."""
     if which > 0:
-        value *= state.handedness[model.world[row]]
+        value *= state.mirror_sign[model.world[row]]
     if model.continuous:
         share = value / simd.maximum(model.action_ranges[which], f32(1e-30))
         state.expert_action[row, which] = simd.clip(share, f32(-1), f32(1))
@@ -66,7 +66,7 @@ def _logged_ahead(model: Model, state: State, row: int, steps: int) -> tuple[int
 
 
 @stage
-def _aim(model: Model, state: State, row: int, steps: int) -> Records:
+def _aim(model: Model, state: State, row: int, steps: int) -> tuple[Vec, Vec, Vec, Vec]:
     """Return a point of the log in the car's frame, the arc to it, and the seconds until then."""
     entry, ahead = _logged_ahead(model, state, row, steps)
     seconds = f32(max(ahead, steps)) * STEP
@@ -74,20 +74,22 @@ def _aim(model: Model, state: State, row: int, steps: int) -> Records:
     if entry < 0:
         return state.speed[row] * seconds, f32(0), state.speed[row] * seconds, seconds
     beyond = seconds - f32(ahead) * STEP  # the log's end
-    to_x = model.log_poses[entry, 0] + model.log_velocities[entry, 0] * beyond - pose[0]
-    to_y = model.log_poses[entry, 1] + model.log_velocities[entry, 1] * beyond - pose[1]
-    x, y = turn_into(pose, to_x, to_y)
+    logged = pose_at(model.log_poses, entry)
+    to_x = logged.x + model.log_velocities[entry, 0] * beyond - pose.x
+    to_y = logged.y + model.log_velocities[entry, 1] * beyond - pose.y
+    x, y = rotate_into(pose, to_x, to_y)
     return x, y, x * (f32(1) + f32(2 / 3) * y * y / (x * x + y * y + f32(4))), seconds
 
 
 @stage
 def _acceleration(state: State, row: int, arc: Vec, seconds: Vec) -> Vec:
+    """Return the constant acceleration that covers an arc on time: 2 (s - v t) / t²."""
     return f32(2) * (arc - state.speed[row] * seconds) / (seconds * seconds)
 
 
 @stage
 def _curvature(x: Vec, y: Vec) -> Vec:
-    """Return that of the arc along the heading that passes through a point."""
+    """Return pure pursuit's curvature 2 y / (x² + y²) (Coulter, 1992), faded for a near point."""
     squared = x * x + y * y
     return f32(2) * y * squared / (squared * squared + _BLUR * _BLUR * _BLUR * _BLUR)
 
@@ -103,56 +105,58 @@ def bicycle_controls(model: Model, state: State, row: int, base: Vec) -> tuple[V
 
 
 @stage
-def follow_by_bicycle(model: Model, state: State, row: int) -> None:
+def inverse_bicycle(model: Model, state: State, row: int) -> None:
     acceleration, steering = bicycle_controls(model, state, row, wheelbase(model, state, row))
-    choose(model, state, row, 0, acceleration)
-    choose(model, state, row, 1, steering)
+    set_expert_control(model, state, row, 0, acceleration)
+    set_expert_control(model, state, row, 1, steering)
 
 
 @stage
-def follow_by_invertible(model: Model, state: State, row: int) -> None:
+def inverse_invertible(model: Model, state: State, row: int) -> None:
     x, y, arc, seconds = _aim(model, state, row, _BICYCLE_AIM)
-    choose(model, state, row, 0, _acceleration(state, row, arc, seconds))
-    choose(model, state, row, 1, _curvature(x, y))
+    set_expert_control(model, state, row, 0, _acceleration(state, row, arc, seconds))
+    set_expert_control(model, state, row, 1, _curvature(x, y))
 
 
 @stage
-def follow_by_jerk(model: Model, state: State, row: int) -> None:
+def inverse_jerk(model: Model, state: State, row: int) -> None:
     """Choose the steady jerks that arrive on time. A jerk has a third of the effect."""
     x, y, arc, seconds = _aim(model, state, row, _JERK_AIM)
-    ahead = _acceleration(state, row, arc, seconds) - state.commanded[row, 0]
-    aside = _curvature(x, y) * steering_speed(state.speed[row]) - state.commanded[row, 1]
-    choose(model, state, row, 0, f32(3) * ahead / seconds)
-    choose(model, state, row, 1, f32(3) * aside / seconds)
+    ahead = _acceleration(state, row, arc, seconds) - state.commanded_acceleration[row]
+    aside = _curvature(x, y) * steering_speed(state.speed[row]) - state.commanded_sideways[row]
+    set_expert_control(model, state, row, 0, f32(3) * ahead / seconds)
+    set_expert_control(model, state, row, 1, f32(3) * aside / seconds)
 
 
 @stage
-def _next_pose(model: Model, state: State, row: int) -> Records:
+def _next_pose(model: Model, state: State, row: int) -> tuple[Vec, Vec, Vec, Vec]:
     """Return how far ahead and aside the next logged pose is, the turn to it, and its speed."""
     entry, ahead = _logged_ahead(model, state, row, 1)
     if entry < 0 or ahead == 0:
         return state.speed[row] * STEP, f32(0), f32(0), state.speed[row]
-    logged = record(model.log_poses, entry)
+    logged = pose_at(model.log_poses, entry)
     share = f32(1) / f32(ahead)
-    x, y, cos, sin = seen_from(pose_of(state, row), logged)
-    speed = turn_into(logged, model.log_velocities[entry, 0], model.log_velocities[entry, 1])[0]
+    x, y, cos, sin = relative_pose(pose_of(state, row), logged)
+    speed = rotate_into(
+        logged, model.log_velocities[entry, 0], model.log_velocities[entry, 1]
+    ).ahead
     return x * share, y * share, f32(math.atan2(sin, cos)) * share, speed
 
 
 @stage
-def follow_by_delta(model: Model, state: State, row: int) -> None:
-    move = _next_pose(model, state, row)
+def inverse_delta(model: Model, state: State, row: int) -> None:
+    controls = _next_pose(model, state, row)[:3]  # ahead, aside and turn
     for which in range(3):
-        choose(model, state, row, which, move[which])
+        set_expert_control(model, state, row, which, controls[which])
 
 
 @stage
-def follow_by_state(model: Model, state: State, row: int) -> None:
+def inverse_state(model: Model, state: State, row: int) -> None:
     ahead, aside, turn, speed = _next_pose(model, state, row)
     x, y, cos, sin = pose_of(state, row)
     x = x + ahead * cos - aside * sin
     y = y + ahead * sin + aside * cos
-    origin_x, origin_y, cos, sin = record(model.origin, state.scene[model.world[row]])
+    origin_x, origin_y, cos, sin = pose_at(model.origin, state.scene[model.world[row]])
     out = state.expert_action
     out[row, 0] = origin_x + (x * cos - y * sin)
     out[row, 1] = origin_y + (x * sin + y * cos)

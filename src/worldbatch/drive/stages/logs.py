@@ -2,8 +2,9 @@
 
 from numpy import float32 as f32
 
-from worldbatch.drive.tables import LEVEL_UNIT, Model, State
-from worldbatch.jit.simd import Records, Vec
+from worldbatch.drive.geometry import Box
+from worldbatch.drive.tables import GROUND_Z_UNIT, Model, State
+from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 
 
@@ -43,23 +44,23 @@ def own_entry(model: Model, state: State, row: int, steps_ahead: int) -> int:
     """Return where a row's object is logged at this point of its trip, or -1."""
     world = model.world[row]
     scene = state.scene[world]
-    age = state.clock[world] - state.began[row]
+    age = state.clock[world] - state.start_clock[row]
     frame = state.start_frame[world] + age + steps_ahead
     if not 0 <= frame < model.last_frame[scene]:
         return -1
-    return find_entry(model, scene, frame, state.subject[row])
+    return find_entry(model, scene, frame, state.object_index[row])
 
 
 @stage
-def logged_body(model: Model, at: int, entry: int) -> Records:
-    """Return the body of the model's object `at`, with the velocity of an entry."""
+def logged_box(model: Model, at: int, entry: int) -> Box:
+    """Return the box of the model's object `at`, with the velocity of an entry."""
     length = model.half_sizes[at, 0]
     width = model.half_sizes[at, 1]
     scale = model.collision_scale
     velocities = model.log_velocities
-    return length * scale, width * scale, velocities[entry, 0], velocities[entry, 1]
+    return Box(length * scale, width * scale, velocities[entry, 0], velocities[entry, 1])
 
 
 @stage
-def logged_level(model: Model, entry: int) -> Vec:
-    return f32(model.log_levels[entry]) * LEVEL_UNIT
+def logged_ground_z(model: Model, entry: int) -> Vec:
+    return f32(model.log_ground_z[entry]) * GROUND_Z_UNIT

@@ -5,7 +5,7 @@ observations. So the state is reflected in the x axis before a user's stage, and
 """
 
 from worldbatch.core.episodes import rows_of
-from worldbatch.drive.stages.bodies import first_body
+from worldbatch.drive.stages.boxes import first_box
 from worldbatch.drive.tables import Model, State
 from worldbatch.jit.stage import stage
 
@@ -23,7 +23,8 @@ def is_mirrored(model: Model, state: State, world: int) -> bool:
 
 @stage
 def reflect(model: Model, state: State, world: int) -> None:
-    state.handedness[world] *= -1
+    """Reflect a world's state in the x axis. Doing so twice restores it."""
+    state.mirror_sign[world] *= -1
     for row in rows_of(model, world):
         state.y[row] *= -1
         state.heading[row] *= -1
@@ -32,11 +33,11 @@ def reflect(model: Model, state: State, world: int) -> None:
         state.yaw_rate[row] *= -1
         state.sideways[row] *= -1
         state.sideways_jerk[row] *= -1
-        state.commanded[row, 1] *= -1
+        state.commanded_sideways[row] *= -1
         state.goal_y[row] *= -1
-    first = first_body(model, world)
-    for at in range(first, first + state.body_count[world]):
-        state.poses[at, 1] *= -1
-        state.poses[at, 3] *= -1
-        state.bodies[at, 3] *= -1
-        state.circles[1, at] *= -1
+    first = first_box(model, world)
+    for at in range(first, first + state.box_count[world]):
+        state.poses[at, 1] *= -1  # y
+        state.poses[at, 3] *= -1  # sin
+        state.boxes[at, 3] *= -1  # velocity_y
+        state.circle_y[at] *= -1

@@ -1,22 +1,33 @@
-"""What a step is worth. Each reward is a value that its weight multiplies."""
+"""The built-in reward terms. Each returns a value that its weight multiplies.
+
+A new one is a stage here, and an entry in `built_in`.
+"""
 
 from numpy import float32 as f32
 
-from worldbatch.drive.geometry import magnitude
-from worldbatch.drive.stages.direction import WRONG_WAY
+from worldbatch.drive.geometry import magnitude, pose_at, segment_at
+from worldbatch.drive.scene.signals import LightColour
 from worldbatch.drive.stages.logs import own_entry
-from worldbatch.drive.stages.own_lane import lane_of, speed_limit_of
-from worldbatch.drive.stages.signals import faces_red, rushing, rushing_sign
-from worldbatch.drive.stages.trips import seconds_left
+from worldbatch.drive.stages.roads import lane_of, speed_limit_of
+from worldbatch.drive.stages.signals import (
+    colour_of,
+    faces_red,
+    line_ahead,
+    must_halt,
+    stopping_demand,
+)
+from worldbatch.drive.stages.starts import seconds_left
+from worldbatch.drive.stages.violations import WRONG_WAY
 from worldbatch.drive.tables import Model, State
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import Stage, stage
 
 _FIRM_TURN = f32(5)  # m/s²
-# m/s² and m/s³
-_COMFORTABLE_ACCELERATION = f32(3)
-_COMFORTABLE_JERK = f32(5)
+_COMFORTABLE_ACCELERATION = f32(3)  # m/s²
+_COMFORTABLE_JERK = f32(5)  # m/s³
+_GENTLE_BRAKING = f32(1)  # m/s²
+_HARD_BRAKING = f32(4)  # m/s²
 _FARTHEST_FROM_LOG = f32(10)  # metres
 
 
@@ -48,7 +59,7 @@ def at_fault(model: Model, state: State, row: int) -> Vec:
 @stage
 def wrong_way(model: Model, state: State, row: int) -> Vec:
     """Return 0 outside oncoming lanes, rising to 1 at the distance in them that is flagged."""
-    return simd.minimum(state.oncoming[row] / WRONG_WAY, f32(1))
+    return simd.minimum(state.wrong_way_dist[row] / WRONG_WAY, f32(1))
 
 
 @stage
@@ -64,6 +75,32 @@ def red_light(model: Model, state: State, row: int) -> Vec:
 @stage
 def stop_sign(model: Model, state: State, row: int) -> Vec:
     return state.ran_stop_sign[row]
+
+
+@stage
+def rushing(model: Model, state: State, row: int) -> Vec:
+    """Return how much harder than gently a car would have to brake for the light ahead.
+
+    A penalty at the line alone is hard to learn from, as only seconds of braking avoid it.
+    """
+    signal, gap, beside = line_ahead(model, state, row)
+    if signal < 0:
+        return f32(0)
+    own, braking = stopping_demand(state, row, gap, beside)
+    colour = colour_of(model, state, model.world[row], signal)
+    if colour == LightColour.RED or (colour == LightColour.AMBER and braking < _HARD_BRAKING):
+        return own * simd.maximum(braking - _GENTLE_BRAKING, f32(0))
+    return f32(0)
+
+
+@stage
+def rushing_sign(model: Model, state: State, row: int) -> Vec:
+    """Return the same for a stop sign, until the car has halted for it."""
+    signal, gap, beside = line_ahead(model, state, row)
+    if signal < 0 or not must_halt(model, state, row, signal, gap):
+        return f32(0)
+    own, braking = stopping_demand(state, row, gap, beside)
+    return own * simd.maximum(braking - _GENTLE_BRAKING, f32(0))
 
 
 @stage
@@ -124,8 +161,7 @@ def lane_speed(model: Model, state: State, row: int) -> Vec:
     lane, misfit = lane_of(model, state, row)
     if misfit >= 1:
         return f32(0)
-    x = model.segments[lane, 2]
-    y = model.segments[lane, 3]
+    _, _, x, y = segment_at(model.segments, lane)
     along = (x * state.cos[row] + y * state.sin[row]) / magnitude(x, y)
     return state.speed[row] * along * f32(1 / 10)
 
@@ -143,8 +179,9 @@ def off_log(model: Model, state: State, row: int) -> Vec:
     entry = own_entry(model, state, row, 0)
     if entry < 0:
         return f32(0)
-    to_x = model.log_poses[entry, 0] - state.x[row]
-    to_y = model.log_poses[entry, 1] - state.y[row]
+    logged = pose_at(model.log_poses, entry)
+    to_x = logged.x - state.x[row]
+    to_y = logged.y - state.y[row]
     return simd.minimum(magnitude(to_x, to_y), _FARTHEST_FROM_LOG)
 
 

@@ -1,21 +1,15 @@
 """Traffic lights and stop signs: what they show, and how a car sees them."""
 
+from typing import NamedTuple
+
 from numpy import float32 as f32
 
 from worldbatch.core.layout import Feature
-from worldbatch.drive.geometry import record, seen_from
-from worldbatch.drive.signals import AMBER, DARK, GREEN, PLANNED_LIGHT, RED, STOP_SIGN
-from worldbatch.drive.stages.bodies import pose_of
-from worldbatch.drive.stages.ground import is_in_sight
-from worldbatch.drive.tables import (
-    FAR,
-    JUNCTION,
-    NO_LIGHTS,
-    PHASE,
-    PHASE_COUNT,
-    Model,
-    State,
-)
+from worldbatch.drive.geometry import pose_at, relative_pose
+from worldbatch.drive.scene.signals import LightColour, SignalKind
+from worldbatch.drive.stages.boxes import pose_of
+from worldbatch.drive.stages.roads import is_on_visible_level
+from worldbatch.drive.tables import FAR, LightMode, Model, State
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
@@ -27,12 +21,9 @@ AMBER_STEPS = 30
 PHASE_STEPS = 130
 _JUNCTION_SHIFT = 173  # steps between the cycles of one junction and the next
 LINE_REACH = f32(3.5)  # metres to either side within which the nearest stop line rules
-# a halt counts this many metres before a stop sign
-HALT_SPEED = f32(0.5)
-HALT_ZONE = f32(8)
+HALT_SPEED = f32(0.5)  # m/s
+HALT_ZONE = f32(8)  # metres before a stop sign in which a halt counts
 LEEWAY = f32(1e-3)  # metres; or rounding would decide for a nose that is exactly on the line
-_GENTLE_BRAKING = f32(1)  # m/s²
-_HARD_BRAKING = f32(4)  # m/s²
 RULED_WAY = f32(0.5)  # the cosine from which a line rules a car's direction
 
 
@@ -42,40 +33,44 @@ def colour_of(model: Model, state: State, world: int, signal: int) -> int:
     scene = state.scene[world]
     clock = int(state.clock[world])
     at = model.first_signal[scene] + signal
-    if model.light_timing == NO_LIGHTS or model.signal_kinds[at] == STOP_SIGN:
-        return DARK
+    if model.light_mode == LightMode.OFF or model.signal_kinds[at] == SignalKind.STOP_SIGN:
+        return LightColour.DARK.value
     if not state.cycles[world]:
-        if model.signal_kinds[at] == PLANNED_LIGHT:
-            return DARK
+        if model.signal_kinds[at] == SignalKind.PLANNED_LIGHT:
+            return LightColour.DARK.value
         frame = state.start_frame[world] + clock
         last = model.last_frame[scene] - 1
         entry = model.first_colour[scene] + min(frame, last) * model.signal_count[scene]
         logged = int(model.logged_colours[entry + signal])
         # A cycle takes over from the log, and nobody gets red without a warning.
         if frame <= last + AMBER_STEPS:
-            return AMBER if logged == GREEN and frame > last else logged
-    cycles = model.signal_cycles
-    time = clock + state.cycle_start[world] + cycles[at, JUNCTION] * _JUNCTION_SHIFT
+            return (
+                LightColour.AMBER.value if logged == LightColour.GREEN and frame > last else logged
+            )
+    junction = model.signal_cycles[at, 0]
+    own_phase = model.signal_cycles[at, 1]
+    phase_count = model.signal_cycles[at, 2]
+    time = clock + state.cycle_start[world] + junction * _JUNCTION_SHIFT
     phase, time = divmod(time, PHASE_STEPS)
-    if phase % cycles[at, PHASE_COUNT] != cycles[at, PHASE] or time >= GREEN_STEPS + AMBER_STEPS:
-        return RED
-    return GREEN if time < GREEN_STEPS else AMBER
+    if phase % phase_count != own_phase or time >= GREEN_STEPS + AMBER_STEPS:
+        return LightColour.RED.value
+    return LightColour.GREEN.value if time < GREEN_STEPS else LightColour.AMBER.value
 
 
 @stage
 def is_stop_sign(model: Model, scene: int, signal: int) -> bool:
     kind = model.signal_kinds[model.first_signal[scene] + signal]
-    return bool(kind == STOP_SIGN and model.light_timing != NO_LIGHTS)
+    return bool(kind == SignalKind.STOP_SIGN and model.light_mode != LightMode.OFF)
 
 
 @stage
 def approach(model: Model, state: State, row: int, at: int) -> tuple[Vec, Vec, bool]:
     """Return how far a car's nose is before a line, how far beside it, and if the line rules it."""
-    line = record(model.signal_poses, at)
-    along, beside, facing, _ = seen_from(line, pose_of(state, row))
+    line = pose_at(model.signal_poses, at)
+    along, beside, facing, _ = relative_pose(line, pose_of(state, row))
     rules = facing > RULED_WAY
     if model.is_layered[state.scene[model.world[row]]]:
-        rules &= is_in_sight(model.signal_levels[at] - state.level[row], along * along)
+        rules &= is_on_visible_level(model.signal_ground_z[at] - state.ground_z[row], along * along)
     return LEEWAY - along - state.length[row] * f32(0.5), beside, rules
 
 
@@ -97,7 +92,7 @@ SIGNAL = (
 
 
 @stage
-def _urgency(state: State, row: int, gap: Vec, beside: Vec) -> tuple[Vec, Vec]:
+def stopping_demand(state: State, row: int, gap: Vec, beside: Vec) -> tuple[Vec, Vec]:
     """Return how surely a line is the car's own, and the braking that stops it just before."""
     offset = beside / (f32(2) + gap * f32(0.1))
     speed = simd.maximum(state.speed[row], f32(0))
@@ -106,7 +101,7 @@ def _urgency(state: State, row: int, gap: Vec, beside: Vec) -> tuple[Vec, Vec]:
 
 
 @stage
-def _must_halt(model: Model, state: State, row: int, signal: int, gap: Vec) -> bool:
+def must_halt(model: Model, state: State, row: int, signal: int, gap: Vec) -> bool:
     is_sign = is_stop_sign(model, state.scene[model.world[row]], signal)
     return bool(is_sign and state.since_halt[row] + gap > HALT_ZONE)
 
@@ -115,70 +110,77 @@ def _must_halt(model: Model, state: State, row: int, signal: int, gap: Vec) -> b
 def _write_signal(model: Model, state: State, row: int, signal: int, out: Floats) -> None:
     world = model.world[row]
     scene = state.scene[world]
-    handedness = state.handedness[world]
+    mirror_sign = state.mirror_sign[world]
     at = model.first_signal[scene] + signal
-    x, y, cos, sin = seen_from(pose_of(state, row), record(model.signal_poses, at))
+    x, y, cos, sin = relative_pose(pose_of(state, row), pose_at(model.signal_poses, at))
     gap, beside, _ = approach(model, state, row, at)
-    own, braking = _urgency(state, row, gap, beside)
+    own, braking = stopping_demand(state, row, gap, beside)
     braking *= own * f32(1 / 4)
     colour = colour_of(model, state, world, signal)
     sign = is_stop_sign(model, scene, signal)
-    red = f32(colour == RED)
-    amber = f32(colour == AMBER)
+    red = f32(colour == LightColour.RED)
+    amber = f32(colour == LightColour.AMBER)
     features = (
         x * f32(1 / 50),
-        y * handedness * f32(1 / 50),
+        y * mirror_sign * f32(1 / 50),
         cos,
-        sin * handedness,
+        sin * mirror_sign,
         red,
         amber,
-        f32(colour == GREEN),
+        f32(colour == LightColour.GREEN),
         f32(sign),
         own,
         red * own * f32(8) / (gap + f32(4)),
         red * braking,
         amber * braking,
-        f32(_must_halt(model, state, row, signal, gap)) * braking,
+        f32(must_halt(model, state, row, signal, gap)) * braking,
     )
     for feature in range(len(features)):
         out[feature * model.signal_slots] = features[feature]
 
 
+class _RankedLine(NamedTuple):
+    rank: Vec
+    signal: int  # or -1 for none
+
+
 @stage
-def _next_line(model: Model, state: State, row: int, last: tuple[Vec, int]) -> tuple[Vec, int]:
-    """Return the rank and the number of the line that follows `last`, which is -1 if none does.
+def _next_line(model: Model, state: State, row: int, last: _RankedLine) -> _RankedLine:
+    """Return the stop line that follows `last`.
 
     Lines ahead that rule the car's direction are ranked by distance, those of its own lane first.
     """
     world = model.world[row]
-    best = (FAR, -1)
+    best_rank = FAR
+    best = -1
     scene = state.scene[world]
     for signal in range(model.signal_count[scene]):
         gap, beside, rules = approach(model, state, row, model.first_signal[scene] + signal)
         if rules and gap >= 0 and gap * gap + beside * beside <= model.radius * model.radius:
             rank = gap + f32(5) * abs(beside)
-            follows = rank > last[0] or (rank == last[0] and signal > last[1])
-            if follows and rank < best[0] and _shows(model, state, world, signal):
-                best = rank, signal
-    return best
+            follows = rank > last.rank or (rank == last.rank and signal > last.signal)
+            if follows and rank < best_rank and _shows(model, state, world, signal):
+                best_rank = rank
+                best = signal
+    return _RankedLine(best_rank, best)
 
 
 @stage
 def observe_signals(model: Model, state: State, row: int, out: Floats) -> None:
     for column in range(len(out)):
         out[column] = 0
-    line = f32(-1), -1
+    line = _RankedLine(f32(-1), -1)
     for slot in range(model.signal_slots):
         line = _next_line(model, state, row, line)
-        if line[1] < 0:
+        if line.signal < 0:
             return
-        _write_signal(model, state, row, line[1], out[slot:])
+        _write_signal(model, state, row, line.signal, out[slot:])
 
 
 @stage
-def _line_ahead(model: Model, state: State, row: int) -> tuple[int, Vec, Vec]:
+def line_ahead(model: Model, state: State, row: int) -> tuple[int, Vec, Vec]:
     """Return the next stop line or -1, the gap to it, and how far beside it the car is."""
-    signal = _next_line(model, state, row, (f32(-1), -1))[1]
+    signal = _next_line(model, state, row, _RankedLine(f32(-1), -1)).signal
     if signal < 0:
         return -1, f32(0), f32(0)
     at = model.first_signal[state.scene[model.world[row]]] + signal
@@ -187,41 +189,15 @@ def _line_ahead(model: Model, state: State, row: int) -> tuple[int, Vec, Vec]:
 
 
 @stage
-def rushing(model: Model, state: State, row: int) -> Vec:
-    """Return how much harder than gently a car would have to brake for the light ahead.
-
-    A penalty at the line alone is hard to learn from, as only seconds of braking avoid it.
-    """
-    signal, gap, beside = _line_ahead(model, state, row)
-    if signal < 0:
-        return f32(0)
-    own, braking = _urgency(state, row, gap, beside)
-    colour = colour_of(model, state, model.world[row], signal)
-    if colour == RED or (colour == AMBER and braking < _HARD_BRAKING):
-        return own * simd.maximum(braking - _GENTLE_BRAKING, f32(0))
-    return f32(0)
-
-
-@stage
-def rushing_sign(model: Model, state: State, row: int) -> Vec:
-    """Return the same for a stop sign, until the car has halted for it."""
-    signal, gap, beside = _line_ahead(model, state, row)
-    if signal < 0 or not _must_halt(model, state, row, signal, gap):
-        return f32(0)
-    own, braking = _urgency(state, row, gap, beside)
-    return own * simd.maximum(braking - _GENTLE_BRAKING, f32(0))
-
-
-@stage
 def faces_red(model: Model, state: State, row: int) -> bool:
     """Tell whether the next line is that of the car's own lane, and shows red."""
-    signal, _, beside = _line_ahead(model, state, row)
+    signal, _, beside = line_ahead(model, state, row)
     if signal < 0 or abs(beside) >= LINE_REACH:
         return False
-    return colour_of(model, state, model.world[row], signal) == RED
+    return colour_of(model, state, model.world[row], signal) == LightColour.RED
 
 
 @stage
 def _shows(model: Model, state: State, world: int, signal: int) -> bool:
     sign = is_stop_sign(model, state.scene[world], signal)
-    return sign or colour_of(model, state, world, signal) != DARK
+    return sign or colour_of(model, state, world, signal) != LightColour.DARK

@@ -1,59 +1,94 @@
-"""Safe spawning: a body appears only where neither it nor anyone else must brake hard."""
+"""Safe spawning: a box appears only where neither it nor anyone else must brake hard.
+
+There are three tests of room. Those for a row's car and for a replayed object use the time to
+collision at constant velocities. That for IDM's cars uses stopping distances, and follows the paths
+of other IDM cars round bends.
+"""
 
 from numpy import float32 as f32
 
 from worldbatch.core.episodes import LIVE, rows_of
-from worldbatch.drive.geometry import boxes_meet, boxes_touch, magnitude, record, scaled
-from worldbatch.drive.stages.bodies import body_of, first_body, is_level_with, levels_at, pose_of
-from worldbatch.drive.stages.traffic.slots import body_in
-from worldbatch.drive.tables import DRIVING, LEVEL_GAP, STEP, Model, State
+from worldbatch.drive.geometry import (
+    Box,
+    PlacedBox,
+    Pose,
+    box_at,
+    boxes_touch,
+    magnitude,
+    padded,
+    pose_at,
+    rotate_into,
+    scaled,
+    swept_boxes_touch,
+)
+from worldbatch.drive.stages.boxes import (
+    box_of,
+    first_box,
+    is_on_same_level,
+    load_ground_z,
+    pose_of,
+)
+from worldbatch.drive.stages.traffic.leaders import (
+    LATERAL_MARGIN,
+    find_on_path,
+    stopping_distance,
+    swept,
+)
+from worldbatch.drive.stages.traffic.slots import first_slot, is_driven, level_gap, traffic_box
+from worldbatch.drive.tables import LEVEL_GAP, STEP, Model, State, TrafficMode
 from worldbatch.jit import simd
-from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 
 SPAWN_BRAKING = f32(3.5)  # m/s², a little less than a car's actions allow
-# Seconds before anyone need brake, and metres kept free at each end and side.
-_CAR_NOTICE = f32(1.5)
-_CAR_ENDS = f32(1)
-_CAR_SIDES = f32(0.3)
-_HEADWAY = f32(0.3)  # seconds, also before and behind a car that starts
-# an object that is held back is missed
-_LOGGED_NOTICE = f32(0.4)
-_LOGGED_BERTH = f32(0.1)
+# For a row's car.
+_CAR_REACTION = f32(1.5)  # seconds before anyone need brake
+_CAR_ENDS = f32(1)  # metres kept free at each end
+_CAR_SIDES = f32(0.3)  # and at each side
+_HEADWAY = f32(0.3)  # seconds, also at each end
+# For a replayed object. These are tight, since one that is held back is missing from the scene.
+_LOGGED_REACTION = f32(0.4)  # seconds
+_LOGGED_MARGIN = f32(0.1)  # metres
+# For IDM's cars.
+_TRAFFIC_REACTION = f32(1.2)  # seconds
+_TRAFFIC_ENDS = f32(3)  # metres
 
 
 @stage
-def _forces_braking(
-    pose: Records, body: Records, its_pose: Records, its: Records, notice: Vec
-) -> Vec:
-    """Tell whether the time to collision is less than the notice and the braking take."""
-    closing = magnitude(its[2] - body[2], its[3] - body[3])
-    return boxes_meet(pose, body, its_pose, its, notice + closing / (f32(2) * SPAWN_BRAKING))
+def _forces_braking(pose: Pose, box: Box, other_pose: Pose, other_box: Box, reaction: Vec) -> Vec:
+    """Tell whether the time to collision is below reaction + |Δv| / (2 b), with b the braking."""
+    closing = magnitude(
+        other_box.velocity_x - box.velocity_x, other_box.velocity_y - box.velocity_y
+    )
+    return swept_boxes_touch(
+        pose, box, other_pose, other_box, reaction + closing / (f32(2) * SPAWN_BRAKING)
+    )
 
 
 @stage
 def has_room_for_car(
-    model: Model, state: State, world: int, car: tuple[Records, Records, Vec], is_logged: bool
+    model: Model, state: State, world: int, car: PlacedBox, is_logged: bool
 ) -> bool:
-    pose, body, level = car
+    """Tell whether a row's car can start here without making anyone brake hard."""
+    pose, box, ground_z = car
     core = model.core_ratio if is_logged else f32(1)
-    ends = _CAR_ENDS + _HEADWAY * magnitude(body[2], body[3])
-    padded = body[0] + ends, body[1] + _CAR_SIDES, body[2], body[3]
-    base = first_body(model, world)
-    count = state.body_count[world]
+    ends = _CAR_ENDS + _HEADWAY * magnitude(box.velocity_x, box.velocity_y)
+    roomy = padded(box, ends, _CAR_SIDES)
+    base = first_box(model, world)
+    count = state.box_count[world]
     for first in range(0, count, simd.width()):
-        poses = simd.load_records(state.poses, base + first)
-        bodies = simd.load_records(state.bodies, base + first)
+        poses = Pose(*simd.load_records(state.poses, base + first))
+        boxes = Box(*simd.load_records(state.boxes, base + first))
         # What stands still is the car's own business: its log may well lead round it.
-        moves = abs(bodies[2]) + abs(bodies[3]) > f32(0.5)
-        in_the_way = moves & _forces_braking(pose, padded, poses, bodies, _CAR_NOTICE)
+        moves = abs(boxes.velocity_x) + abs(boxes.velocity_y) > f32(0.5)
+        in_the_way = moves & _forces_braking(pose, roomy, poses, boxes, _CAR_REACTION)
         # A logged start may overlap it a little, and then only the cores count, as in a step.
-        ratio = simd.select(boxes_touch(pose, body, poses, bodies), core, f32(1))
-        own = scaled(body, ratio)
-        its = scaled(bodies, ratio)
-        in_the_way |= _forces_braking(pose, own, poses, its, _LOGGED_NOTICE)
+        ratio = simd.select(boxes_touch(pose, box, poses, boxes), core, f32(1))
+        own = scaled(box, ratio)
+        other_box = scaled(boxes, ratio)
+        in_the_way |= _forces_braking(pose, own, poses, other_box, _LOGGED_REACTION)
         if model.is_layered[state.scene[world]]:
-            in_the_way &= abs(levels_at(state, base + first) - level) < LEVEL_GAP
+            in_the_way &= abs(load_ground_z(state, base + first) - ground_z) < LEVEL_GAP
         if simd.count(in_the_way & (simd.indices(first) < count)):
             return False
     return True
@@ -61,38 +96,74 @@ def has_room_for_car(
 
 @stage
 def has_room_for_logged(model: Model, state: State, world: int, at: int) -> bool:
-    """Tell whether the replayed body at `at` is clear of all that do not follow the log."""
+    """Tell whether the replayed box at `at` is clear of all that do not follow the log."""
     for row in rows_of(model, world):
         if state.status[row] >= LIVE or state.stopped[row]:
-            car = pose_of(state, row), body_of(state, row), state.level[row]
+            car = PlacedBox(pose_of(state, row), box_of(state, row), state.ground_z[row])
             if _is_in_the_way(model, state, world, at, car):
                 return False
     for slot in range(world * model.traffic_slots, (world + 1) * model.traffic_slots):
-        if state.traffic_modes[slot] == DRIVING:
-            pose = record(state.traffic_poses, slot)
-            car = pose, body_in(state, slot), state.traffic_levels[slot]
+        if state.traffic_modes[slot] == TrafficMode.DRIVING:
+            pose = pose_at(state.traffic_poses, slot)
+            car = PlacedBox(pose, traffic_box(state, slot), state.traffic_ground_z[slot])
             if _is_in_the_way(model, state, world, at, car):
                 return False
     return True
 
 
 @stage
-def _is_in_the_way(
-    model: Model, state: State, world: int, at: int, car: tuple[Records, Records, Vec]
-) -> bool:
-    pose, (length, width, velocity_x, velocity_y), level = car
-    if not is_level_with(model, state, world, level, at):
+def _is_in_the_way(model: Model, state: State, world: int, at: int, car: PlacedBox) -> bool:
+    pose, box, ground_z = car
+    if not is_on_same_level(model, state, world, ground_z, at):
         return False
-    body = length + _LOGGED_BERTH, width + _LOGGED_BERTH, velocity_x, velocity_y
-    its_pose = record(state.poses, at)
-    its = record(state.bodies, at)
-    to_x = its_pose[0] - pose[0]
-    to_y = its_pose[1] - pose[1]
-    closing_x = its[2] - velocity_x
-    closing_y = its[3] - velocity_y
+    box = padded(box, _LOGGED_MARGIN, _LOGGED_MARGIN)
+    other_pose = pose_at(state.poses, at)
+    other_box = box_at(state.boxes, at)
+    to_x = other_pose.x - pose.x
+    to_y = other_pose.y - pose.y
+    closing_x = other_box.velocity_x - box.velocity_x
+    closing_y = other_box.velocity_y - box.velocity_y
     miss = to_x * closing_y - to_y * closing_x
-    reach = body[0] + body[1] + its[0] + its[1]
+    reach = box.half_length + box.half_width + other_box.half_length + other_box.half_width
     if miss * miss > reach * reach * (closing_x * closing_x + closing_y * closing_y):
         return False  # as for nearly all, their circles never meet
-    just_met = boxes_meet(pose, body, its_pose, its, -STEP)
-    return bool(just_met or _forces_braking(pose, body, its_pose, its, _LOGGED_NOTICE))
+    just_met = swept_boxes_touch(pose, box, other_pose, other_box, -STEP)
+    return bool(just_met or _forces_braking(pose, box, other_pose, other_box, _LOGGED_REACTION))
+
+
+@stage(inline=False)
+def has_room_for_traffic(
+    model: Model, state: State, world: int, car: PlacedBox, caution: Vec
+) -> bool:
+    """Tell whether a box is on top of nobody and, with any `caution`, nobody must brake hard."""
+    pose, box, ground_z = car
+    first = first_box(model, world)
+    roomy = padded(box, caution * _TRAFFIC_ENDS, caution * LATERAL_MARGIN)
+    for at in range(first, first + state.box_count[world]):
+        other_pose = pose_at(state.poses, at)
+        other_box = box_at(state.boxes, at)
+        room = _following_distance(pose, box, other_box, caution)
+        other_room = _following_distance(other_pose, other_box, box, caution)
+        reach = room + other_room + state.circle_radius[at] + roomy.half_length + roomy.half_width
+        if abs(other_pose.x - pose.x) > reach or abs(other_pose.y - pose.y) > reach:
+            continue
+        is_level = abs(state.box_ground_z[at] - ground_z) < level_gap(model, state, world)
+        swept_pose, swept_box = swept(pose, roomy, room)
+        other_swept_pose, other_swept_box = swept(other_pose, other_box, other_room)
+        if is_level and boxes_touch(swept_pose, swept_box, other_swept_pose, other_swept_box):
+            return False
+        if other_room > 0 and is_driven(model, state, world, state.owners[at]):
+            slot = first_slot(model, world) + state.owners[at]
+            gap, _ = find_on_path(model, state, world, slot, car, LATERAL_MARGIN)
+            if gap < other_room:
+                return False
+    return True
+
+
+@stage
+def _following_distance(pose: Pose, box: Box, other: Box, caution: Vec) -> Vec:
+    """Return the metres that a box needs before it, so as to fall in behind another."""
+    speed = magnitude(box.velocity_x, box.velocity_y) if caution > 0 else f32(0)
+    onward = simd.clip(rotate_into(pose, other.velocity_x, other.velocity_y).ahead, f32(0), speed)
+    braking = stopping_distance(speed, SPAWN_BRAKING) - stopping_distance(onward, SPAWN_BRAKING)
+    return caution * _TRAFFIC_REACTION * speed + braking

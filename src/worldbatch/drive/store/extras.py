@@ -6,18 +6,11 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from worldbatch.drive.fields import Floats
-from worldbatch.drive.prepare.frame import Frame
-from worldbatch.drive.roads import Light, Road
+from worldbatch.drive.prepare.objects import SceneFrame
 from worldbatch.drive.scene import Scene
-from worldbatch.drive.tables import (
-    EXPERT,
-    LEVEL_UNIT,
-    SELF_DRIVING,
-    TO_PREDICT,
-    UNSIZED,
-    SceneTables,
-)
+from worldbatch.drive.scene.fields import Floats
+from worldbatch.drive.scene.roads import Light, Road
+from worldbatch.drive.tables import GROUND_Z_UNIT, ObjectFlag, SceneTables
 
 _PER_METRE = 1000  # roads are kept in millimetres
 
@@ -41,7 +34,7 @@ class _Extras(msgspec.Struct, array_like=True):
     has_to_predict: bool
     of_interest: list[int]
     roads: list[_Road]
-    x: list[int]  # this and the next two run over all roads; see `_bends`
+    x: list[int]  # this and the next two run over all roads; see `_delta_encode`
     y: list[int]
     z: list[int]
     lights: list[tuple[tuple[float, float], bytes, int]] | None
@@ -61,9 +54,9 @@ def pack_extras(scene: Scene) -> bytes:
         scene.to_predict is not None,
         np.flatnonzero(scene.of_interest).tolist(),
         [_describe(road) for road in scene.roads],
-        _bends(x),
-        _bends(y),
-        _bends(z),
+        _delta_encode(x),
+        _delta_encode(y),
+        _delta_encode(z),
         None if scene.lights is None else lights,
     )
     packer = zlib.compressobj(strategy=zlib.Z_RLE)  # smaller than the default here, and far faster
@@ -76,29 +69,29 @@ def _describe(road: Road) -> _Road:
     return _Road(*shape, road.id, road.subtype, road.speed_limit, *links)
 
 
-def _bends(values: Floats) -> list[int]:
-    """Return second differences, which along a smooth road take two or three bits each."""
+def _delta_encode(values: Floats) -> list[int]:
+    """Return second differences (delta of delta), which on a smooth road take 2 or 3 bits each."""
     whole = np.rint(values * _PER_METRE).astype(np.int64)
-    bends: list[int] = np.diff(whole, 2, prepend=(0, 0)).tolist()
-    return bends
+    differences: list[int] = np.diff(whole, 2, prepend=(0, 0)).tolist()
+    return differences
 
 
-def _unbent(bends: Sequence[int]) -> Floats:
-    return np.asarray(np.array(bends, np.int64).cumsum().cumsum() / _PER_METRE)
+def _delta_decode(differences: Sequence[int]) -> Floats:
+    return np.asarray(np.array(differences, np.int64).cumsum().cumsum() / _PER_METRE)
 
 
-class _Heading(msgspec.Struct, array_like=True):
+class _Header(msgspec.Struct, array_like=True):
     name: bytes
 
 
 def unpack_name(content: bytes) -> str:
-    heading = msgspec.msgpack.decode(zlib.decompress(content), type=_Heading)
-    return heading.name.decode(errors="surrogatepass")
+    header = msgspec.msgpack.decode(zlib.decompress(content), type=_Header)
+    return header.name.decode(errors="surrogatepass")
 
 
 def unpack_scene(tables: SceneTables, content: bytes) -> Scene:
     extras = msgspec.msgpack.decode(zlib.decompress(content), type=_Extras)
-    frame = Frame(*tables.frame[0])
+    frame = SceneFrame(*tables.frame[0])
     sizes = 2 * tables.half_sizes.astype(float)
     count = len(tables.ids)
     steps = int(tables.last_frame[0])
@@ -112,7 +105,7 @@ def unpack_scene(tables: SceneTables, content: bytes) -> Scene:
         result[objects, frames] = values
         return result
 
-    z = spread(tables.log_levels[logged] * LEVEL_UNIT + sizes[objects, 2] / 2 + frame.z)
+    z = spread(tables.log_ground_z[logged] * GROUND_Z_UNIT + sizes[objects, 2] / 2 + frame.z)
     lights = [Light(point, list(states), lane) for point, states, lane in extras.lights or ()]
     return Scene(
         name=extras.name.decode(errors="surrogatepass"),
@@ -128,10 +121,10 @@ def unpack_scene(tables: SceneTables, content: bytes) -> Scene:
         type=tables.types.astype(np.int64),
         id=tables.ids,
         goal=frame.place_back(tables.goals.astype(float)),
-        expert=tables.marks & EXPERT > 0,
-        unsized=tables.marks & UNSIZED > 0,
-        sdc=int(np.flatnonzero(tables.marks & SELF_DRIVING).max(initial=-1)),
-        to_predict=tables.marks & TO_PREDICT > 0 if extras.has_to_predict else None,
+        expert=tables.flags & ObjectFlag.EXPERT > 0,
+        unsized=tables.flags & ObjectFlag.UNSIZED > 0,
+        sdc=int(np.flatnonzero(tables.flags & ObjectFlag.SELF_DRIVING).max(initial=-1)),
+        to_predict=tables.flags & ObjectFlag.TO_PREDICT > 0 if extras.has_to_predict else None,
         of_interest=np.isin(np.arange(count), extras.of_interest),
         roads=_roads(extras),
         lights=None if extras.lights is None else lights,
@@ -139,8 +132,8 @@ def unpack_scene(tables: SceneTables, content: bytes) -> Scene:
 
 
 def _roads(extras: _Extras) -> list[Road]:
-    points = np.column_stack([_unbent(extras.x), _unbent(extras.y)])
-    z = _unbent(extras.z)
+    points = np.column_stack([_delta_decode(extras.x), _delta_decode(extras.y)])
+    z = _delta_decode(extras.z)
     roads = []
     for each in extras.roads:
         road = Road(
@@ -155,6 +148,7 @@ def _roads(extras: _Extras) -> list[Road]:
             lanes=each.lanes,
         )
         points = points[each.points :]
-        z = z[each.points * each.has_z :]
+        if each.has_z:
+            z = z[each.points :]
         roads.append(road)
     return roads

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.drive.fields import Floats
+from worldbatch.drive.scene.fields import Floats
 
 Points = NDArray[np.complex128]
 
@@ -30,7 +30,7 @@ class Pose(NamedTuple):
         return self.point + np.asarray(local, dtype=np.complex128) * self.direction
 
 
-class Spine(NamedTuple):
+class Centreline(NamedTuple):
     """A street's middle, sampled every metre, so that an index is also a distance."""
 
     points: Points
@@ -40,30 +40,30 @@ class Spine(NamedTuple):
     def length(self) -> int:
         return len(self.points) - 1
 
-    def pose(self, station: float) -> Pose:
+    def pose(self, arc_length: float) -> Pose:
         """Return the pose this many metres from the start."""
-        index = min(round(station), self.length)
-        return Pose(self.points.item(index), self.directions.item(index)).moved(station - index)
+        index = min(round(arc_length), self.length)
+        return Pose(self.points.item(index), self.directions.item(index)).moved(arc_length - index)
 
     def shifted(self, left: float | Floats) -> Points:
         return self.points + 1j * left * self.directions
 
-    def cut(self, length: int) -> "Spine":
-        return Spine(self.points[: length + 1], self.directions[: length + 1])
+    def cut(self, length: int) -> "Centreline":
+        return Centreline(self.points[: length + 1], self.directions[: length + 1])
 
-    def reversed(self) -> "Spine":
-        return Spine(self.points[::-1], -self.directions[::-1])
+    def reversed(self) -> "Centreline":
+        return Centreline(self.points[::-1], -self.directions[::-1])
 
 
-def straight(start: Pose, length: int) -> Spine:
+def straight(start: Pose, length: int) -> Centreline:
     return bend(start, np.zeros(length))
 
 
-def bend(start: Pose, curvature: Floats) -> Spine:
-    """Return the spine that turns left by `curvature[i]` radians over its i-th metre."""
+def bend(start: Pose, curvature: Floats) -> Centreline:
+    """Return the centreline that turns left by `curvature[i]` radians over its i-th metre."""
     directions = start.direction * np.exp(1j * running_sum(curvature))
     moves = np.cumsum(directions[1:] + directions[:-1]) / 2
-    return Spine(start.point + np.concatenate(([0], moves)), directions)
+    return Centreline(start.point + np.concatenate(([0], moves)), directions)
 
 
 def running_sum(values: Floats) -> Floats:
@@ -90,7 +90,7 @@ _LONG_BEZIER = _bezier_weights(21)
 
 
 def join(start: Pose, end: Pose) -> Points:
-    """Return a smooth curve between two poses: as nearly a circular arc as they allow."""
+    """Return a cubic Bézier curve between two poses: as nearly a circular arc as they allow."""
     chord = end.point - start.point
     turn = end.direction / start.direction
     angle = abs(cmath.phase(turn))
@@ -137,14 +137,14 @@ def round_corners(corners: list[complex], radius: float) -> Points:
     return np.concatenate((*pieces, corners[-1:]))
 
 
-def stations(points: Points) -> Floats:
+def arc_lengths(points: Points) -> Floats:
     """Return each point's distance along a polyline."""
     return running_sum(np.abs(points[1:] - points[:-1]))
 
 
 def resample(points: Points, spacing: float) -> Points:
     """Return points along a polyline, `spacing` apart."""
-    along = stations(points)
+    along = arc_lengths(points)
     samples: Points = np.interp(np.arange(0.0, along[-1], spacing), along, points)
     return samples
 

@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 
-from worldbatch.drive.towns.chance import Chance
 from worldbatch.drive.towns.curves import (
     Points,
     Pose,
@@ -19,16 +18,17 @@ from worldbatch.drive.towns.curves import (
     round_corners,
     smoothstep,
 )
-from worldbatch.drive.towns.land import Land
 from worldbatch.drive.towns.streets import (
     HIGHWAY_SPEED,
     PARKING_WIDTH,
+    Carriageway,
     Junction,
     Lane,
-    Plan,
-    Rank,
-    Spot,
-    Way,
+    Occupancy,
+    ParkingSpot,
+    Rng,
+    StreetClass,
+    TownMap,
 )
 
 _FLARE = 2.2  # radius of the corners at a driveway's mouth
@@ -36,77 +36,83 @@ _CLOCKWISE_CIRCLE: Points = np.exp(-1j * (np.arange(33) % 32) * (math.tau / 32))
 _CLOCKWISE_TRIANGLE: Points = np.exp(-1j * np.radians([-15, 15, 105, 135, 225, 255, -15]))  # blunt
 _LANE_CLEARANCE = 1.7  # metres between an island and the centre of any lane
 
-_Span = tuple[int, int]  # first and last station along a way
+_Span = tuple[int, int]  # first and last arc length along a way
 
 
-def add_kerbs(chance: Chance, land: Land, plan: Plan) -> None:
-    for street in plan.streets:
-        if street.profile.rank == Rank.AISLE:
+def add_kerbs(rng: Rng, occupancy: Occupancy, town: TownMap) -> None:
+    for street in town.streets:
+        if street.section.street_class == StreetClass.AISLE:
             continue
         for way in (street, street.opposite):
-            _add_side(chance, land, plan, way)
-        if street.profile.median and (street.profile.speed > HIGHWAY_SPEED or chance.happens(0.9)):
-            plan.edges.append(_median(chance, street))
-    for junction in plan.junctions:
-        if all(arm.profile.rank != Rank.AISLE for arm in junction.arms):
-            plan.edges += _corners(junction) + _slip_islands(junction)
+            _add_side(rng, occupancy, town, way)
+        if street.section.median and (street.section.speed > HIGHWAY_SPEED or rng.bernoulli(0.9)):
+            town.edges.append(_median(rng, street))
+    for junction in town.junctions:
+        if all(arm.section.street_class != StreetClass.AISLE for arm in junction.arms):
+            town.edges += _corners(junction) + _slip_islands(junction)
         if junction.island:
-            plan.edges.append(Pose(junction.centre, 1).place(junction.island * _CLOCKWISE_CIRCLE))
+            town.edges.append(Pose(junction.centre, 1).place(junction.island * _CLOCKWISE_CIRCLE))
 
 
-def _add_side(chance: Chance, land: Land, plan: Plan, way: Way) -> None:
+def _add_side(rng: Rng, occupancy: Occupancy, town: TownMap, way: Carriageway) -> None:
     """Add a way's kerb, with a bay or with driveways, and the parking that these leave."""
-    profile = way.profile
-    if way.spine.length > 45 and chance.happens(0.25):
-        kerb, span = _kerb_with_bay(chance, way)
+    section = way.section
+    if way.centreline.length > 45 and rng.bernoulli(0.25):
+        kerb, span = _kerb_with_bay(rng, way)
         spans = [span]
     else:
-        kerb = way.spine.shifted(-profile.half_width)
-        driveways = _driveways(chance, land, plan, way)
+        kerb = way.centreline.shifted(-section.half_width)
+        driveways = _driveways(rng, occupancy, town, way)
         for (first, last), outline in reversed(driveways.items()):
             kerb = np.concatenate((kerb[:first], outline, kerb[last + 1 :]))
         spans = list(driveways)
-    plan.edges.append(kerb)
-    if profile.shoulder >= PARKING_WIDTH:
-        plan.kerbside_rows.append(_kerbside_spots(chance, way, spans))
+    town.edges.append(kerb)
+    if section.shoulder >= PARKING_WIDTH:
+        town.kerbside_rows.append(_kerbside_spots(rng, way, spans))
 
 
-def _kerb_with_bay(chance: Chance, way: Way) -> tuple[Points, _Span]:
+def _kerb_with_bay(rng: Rng, way: Carriageway) -> tuple[Points, _Span]:
     """Return a kerb that juts across a parking lane, or else falls back for a bus stop."""
-    profile = way.profile
-    length = way.spine.length
-    depth = 0.4 - profile.shoulder if profile.shoulder >= PARKING_WIDTH else 2.6
-    first = chance.randint(2, length - 36)
-    last = first + chance.randint(20, 34)
-    taper = chance.uniform(4, 9)
+    section = way.section
+    length = way.centreline.length
+    depth = 0.4 - section.shoulder if section.shoulder >= PARKING_WIDTH else 2.6
+    first = rng.randint(2, length - 36)
+    last = first + rng.randint(20, 34)
+    taper = rng.uniform(4, 9)
     along = np.arange(length + 1.0)
     bay = depth * smoothstep(np.minimum(along - first, last - along) / taper)
-    return way.spine.shifted(-profile.half_width - bay), (first, last)
+    return way.centreline.shifted(-section.half_width - bay), (first, last)
 
 
-def _driveways(chance: Chance, land: Land, plan: Plan, way: Way) -> dict[_Span, Points]:
+def _driveways(
+    rng: Rng, occupancy: Occupancy, town: TownMap, way: Carriageway
+) -> dict[_Span, Points]:
     """Add driveways along a way, and return the outline that replaces each span of its kerb."""
     outlines: dict[_Span, Points] = {}
-    if way.profile.speed > HIGHWAY_SPEED or chance.happens(0.3):
+    if way.section.speed > HIGHWAY_SPEED or rng.bernoulli(0.3):
         return outlines
-    spacing = (16, 45) if way.profile.forward + way.profile.backward <= 2 else (30, 110)
-    station = chance.randint(9, spacing[1])
-    while station < way.spine.length - 9:
-        half_width = chance.uniform(1.9, 3.3)
-        depth = chance.uniform(7.5, 12.0)
-        kerb = way.spine.pose(station).moved(left=-way.profile.half_width)
+    spacing = (16, 45) if way.section.forward + way.section.backward <= 2 else (30, 110)
+    arc_length = rng.randint(9, spacing[1])
+    while arc_length < way.centreline.length - 9:
+        half_width = rng.uniform(1.9, 3.3)
+        depth = rng.uniform(7.5, 12.0)
+        kerb = way.centreline.pose(arc_length).moved(left=-way.section.half_width)
         mouth = kerb.turned(-math.pi / 2)
         ground = mouth.place([6.5, depth])
-        if not land.is_taken(ground, half_width + 2).any():
-            land.claim(ground, half_width + 1)
+        if not occupancy.is_taken(ground, half_width + 2).any():
+            occupancy.claim(ground, half_width + 1)
             reach = math.ceil(half_width + _FLARE + 1)
-            span = station - reach, station + reach
+            span = arc_length - reach, arc_length + reach
             box = mouth.place([0, depth, depth, 0] + half_width * np.array([-1j, -1j, 1j, 1j]))
-            before, after = (way.spine.pose(s).moved(left=-way.profile.half_width) for s in span)
+            before, after = (
+                way.centreline.pose(s).moved(left=-way.section.half_width) for s in span
+            )
             outlines[span] = _driveway_outline(before.point, box.tolist(), after.point)
-            plan.driveways.append(box)
-            plan.driveway_spots.append(Spot(mouth.moved(depth - 3.4), way, run_in=depth - 5.0))
-        station += chance.randint(*spacing)
+            town.driveways.append(box)
+            town.driveway_spots.append(
+                ParkingSpot(mouth.moved(depth - 3.4), way, run_in=depth - 5.0)
+            )
+        arc_length += rng.randint(*spacing)
     return outlines
 
 
@@ -123,44 +129,44 @@ def _driveway_outline(before: complex, box: list[complex], after: complex) -> Po
     )
 
 
-def _kerbside_spots(chance: Chance, way: Way, no_parking: list[_Span]) -> list[Spot]:
-    offset = PARKING_WIDTH / 2 + 0.22 - way.profile.half_width
+def _kerbside_spots(rng: Rng, way: Carriageway, no_parking: list[_Span]) -> list[ParkingSpot]:
+    offset = PARKING_WIDTH / 2 + 0.22 - way.section.half_width
     poses = [
-        way.spine.pose(station).moved(left=offset)
-        for station in np.arange(5.0, way.spine.length - 5, chance.uniform(5.9, 7.5)).tolist()
-        if not any(first - 1 < station < last + 1 for first, last in no_parking)
+        way.centreline.pose(arc_length).moved(left=offset)
+        for arc_length in np.arange(5.0, way.centreline.length - 5, rng.uniform(5.9, 7.5)).tolist()
+        if not any(first - 1 < arc_length < last + 1 for first, last in no_parking)
     ]
     # On the left of a one-way street, cars park facing against this way's direction.
-    return [Spot(pose if way.lanes else pose.reversed(), way, 1.0, True) for pose in poses]
+    return [ParkingSpot(pose if way.lanes else pose.reversed(), way, 1.0, True) for pose in poses]
 
 
-def _median(chance: Chance, street: Way) -> Points:
+def _median(rng: Rng, street: Carriageway) -> Points:
     """Return a closed, clockwise island with round noses."""
-    half_width = street.profile.median / 2 - 0.3
+    half_width = street.section.median / 2 - 0.3
     nose = math.ceil(half_width) + 1
     ways = street, street.opposite
-    sides = [_median_side(chance, way, half_width)[nose:-nose] for way in ways]
+    sides = [_median_side(rng, way, half_width)[nose:-nose] for way in ways]
     pieces = []
     for way, side, following in zip(ways, sides, sides[::-1], strict=True):
-        direction = way.spine.pose(way.spine.length - nose).direction
+        direction = way.centreline.pose(way.centreline.length - nose).direction
         tip = join(Pose(side.item(-1), direction), Pose(following.item(0), -direction))
         pieces += [side, tip[1:-1]]
     return np.concatenate((*pieces, pieces[0][:1]))
 
 
-def _median_side(chance: Chance, way: Way, half_width: float) -> Points:
+def _median_side(rng: Rng, way: Carriageway, half_width: float) -> Points:
     """Return the side that oncoming traffic passes, perhaps with a pocket for its left turns."""
-    length = way.spine.length
-    pocket = np.zeros(way.spine.length + 1)
+    length = way.centreline.length
+    pocket = np.zeros(way.centreline.length + 1)
     if (
         half_width > 1.2
         and length > 40
-        and way.profile.speed < HIGHWAY_SPEED
-        and chance.happens(0.7)
+        and way.section.speed < HIGHWAY_SPEED
+        and rng.bernoulli(0.7)
     ):
-        reach = chance.uniform(0.3, 0.48) * length
+        reach = rng.uniform(0.3, 0.48) * length
         pocket = (2 * half_width - 0.8) * smoothstep((reach - np.arange(length + 1.0)) / 10)
-    return way.spine.shifted(way.profile.divider + half_width - pocket)
+    return way.centreline.shifted(way.section.divider + half_width - pocket)
 
 
 def _slip_island(turn: Lane, lanes: Points) -> Points | None:
@@ -193,8 +199,8 @@ def _corners(junction: Junction) -> list[Points]:
     arms = sorted(junction.arms, key=lambda arm: cmath.phase(-arm.end.direction))
     corners = []
     for arrival, following in zip(arms, arms[1:] + arms[:1], strict=True):
-        start = arrival.end.moved(left=-arrival.profile.half_width)
-        end = following.opposite.start.moved(left=-following.profile.half_width)
+        start = arrival.end.moved(left=-arrival.section.half_width)
+        end = following.opposite.start.moved(left=-following.section.half_width)
         if junction.radius:
             corners.append(circle_round(start, end, junction.centre, junction.radius, inset=0.33))
         elif arrival is following:

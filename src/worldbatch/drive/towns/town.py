@@ -2,22 +2,16 @@
 
 import numpy as np
 
-from worldbatch.drive.fields import Flags, Floats
-from worldbatch.drive.roads import Light, Road, RoadType
 from worldbatch.drive.scene import ObjectType, Scene
-from worldbatch.drive.towns.bystanders import add_bystanders
-from worldbatch.drive.towns.chance import Chance
+from worldbatch.drive.scene.fields import Flags, Floats
+from worldbatch.drive.scene.roads import Light, Road, RoadType
+from worldbatch.drive.towns.agents import add_background_agents, add_trips
+from worldbatch.drive.towns.controls import RedLights, add_lights, add_paint, light_states
 from worldbatch.drive.towns.curves import Points
 from worldbatch.drive.towns.kerbs import add_kerbs
-from worldbatch.drive.towns.land import Land
-from worldbatch.drive.towns.lanes import connect_lanes
-from worldbatch.drive.towns.layout import grow_streets
-from worldbatch.drive.towns.lights import RedLights, add_lights, light_states
-from worldbatch.drive.towns.lots import AISLE_SPEED
-from worldbatch.drive.towns.paint import add_paint
-from worldbatch.drive.towns.streets import Lane, Plan
+from worldbatch.drive.towns.layout import AISLE_SPEED, connect_lanes, grow_streets
+from worldbatch.drive.towns.streets import Lane, Occupancy, Rng, TownMap
 from worldbatch.drive.towns.traffic import Traffic
-from worldbatch.drive.towns.trips import add_trips
 from worldbatch.util.checks import check_whole
 
 
@@ -26,19 +20,19 @@ def generate_town(seed: int, index: int) -> Scene:
     check_whole("seed", seed, least=0)
     check_whole("index", index, least=0)
     name = f"town-{seed}-{index}"
-    chance = Chance(name)
-    land = Land()
+    rng = Rng(name)
+    occupancy = Occupancy()
 
-    plan = grow_streets(chance, land)
-    connect_lanes(plan)
-    add_kerbs(chance, land, plan)
-    add_lights(chance, plan)
-    add_paint(chance, plan)
+    town = grow_streets(rng, occupancy)
+    connect_lanes(town)
+    add_kerbs(rng, occupancy, town)
+    add_lights(rng, town)
+    add_paint(rng, town)
 
-    traffic = Traffic(plan.edges, RedLights(plan))
-    add_trips(chance, plan, traffic)
-    add_bystanders(chance, plan, traffic)
-    return _to_scene(name, chance, plan, traffic)
+    traffic = Traffic(town.edges, RedLights(town))
+    add_trips(rng, town, traffic)
+    add_background_agents(rng, town, traffic)
+    return _to_scene(name, rng, town, traffic)
 
 
 def generate_towns(count: int, seed: int = 0) -> list[Scene]:
@@ -48,10 +42,10 @@ def generate_towns(count: int, seed: int = 0) -> list[Scene]:
     return [generate_town(seed, index) for index in range(count)]
 
 
-def _to_scene(name: str, chance: Chance, plan: Plan, traffic: Traffic) -> Scene:
-    ids = _number_lanes(chance, plan)
+def _to_scene(name: str, rng: Rng, town: TownMap, traffic: Traffic) -> Scene:
+    ids = _number_lanes(rng, town)
     position, direction, speed, valid = map(np.array, zip(*traffic.motions, strict=True))
-    types, lengths, widths = zip(*traffic.bodies, strict=True)
+    types, lengths, widths = zip(*traffic.footprints, strict=True)
     return Scene(
         name=name,
         position=_to_xy(position),
@@ -62,35 +56,37 @@ def _to_scene(name: str, chance: Chance, plan: Plan, traffic: Traffic) -> Scene:
         width=widths,
         type=types,
         sdc=0,
-        to_predict=_to_predict(chance, traffic),
-        roads=_to_roads(plan, ids),
+        to_predict=_to_predict(rng, traffic),
+        roads=_to_roads(town, ids),
         lights=_to_lights(ids),
     )
 
 
-def _to_predict(chance: Chance, traffic: Traffic) -> Flags:
+def _to_predict(rng: Rng, traffic: Traffic) -> Flags:
     """Mark a few of the vehicles that are seen throughout and get somewhere."""
     movers = [
         index
-        for index, (body, motion) in enumerate(zip(traffic.bodies, traffic.motions, strict=True))
-        if body.type == ObjectType.VEHICLE
+        for index, (footprint, motion) in enumerate(
+            zip(traffic.footprints, traffic.motions, strict=True)
+        )
+        if footprint.type == ObjectType.VEHICLE
         and abs(motion.position.item(-1) - motion.position.item(0)) > 5
         and motion.valid.all()
     ]
-    marked = np.zeros(len(traffic.bodies), dtype=bool)
-    marked[chance.sample(movers, min(chance.randint(2, 6), len(movers)))] = True
+    marked = np.zeros(len(traffic.footprints), dtype=bool)
+    marked[rng.sample(movers, min(rng.randint(2, 6), len(movers)))] = True
     return marked
 
 
-def _number_lanes(chance: Chance, plan: Plan) -> dict[Lane, int]:
+def _number_lanes(rng: Rng, town: TownMap) -> dict[Lane, int]:
     """Return the lanes that the map shows, with their ids."""
-    lanes = [lane for way in plan.ways for lane in way.lanes] + plan.turns
-    if chance.happens(0.5):  # real maps often have no lanes in parking lots
+    lanes = [lane for way in town.ways for lane in way.lanes] + town.turns
+    if rng.bernoulli(0.5):  # real maps often have no lanes in parking lots
         lanes = [lane for lane in lanes if lane.speed > AISLE_SPEED]
     return {lane: index for index, lane in enumerate(lanes)}
 
 
-def _to_roads(plan: Plan, ids: dict[Lane, int]) -> list[Road]:
+def _to_roads(town: TownMap, ids: dict[Lane, int]) -> list[Road]:
     def after(*lanes: Lane) -> list[int]:
         return [ids[onward] for lane in lanes for onward in lane.successors if onward in ids]
 
@@ -105,16 +101,16 @@ def _to_roads(plan: Plan, ids: dict[Lane, int]) -> list[Road]:
     ]
     signs = [
         Road(RoadType.STOP_SIGN, _to_xy(sign.points), lanes=after(*sign.way.lanes))
-        for sign in plan.stop_signs
+        for sign in town.stop_signs
     ]
     return [
         *lanes,
-        *plain(RoadType.LINE, plan.lines),
-        *plain(RoadType.EDGE, plan.edges),
+        *plain(RoadType.LINE, town.lines),
+        *plain(RoadType.EDGE, town.edges),
         *signs,
-        *plain(RoadType.CROSSWALK, plan.crosswalks),
-        *plain(RoadType.SPEED_BUMP, plan.speed_bumps),
-        *plain(RoadType.DRIVEWAY, plan.driveways),
+        *plain(RoadType.CROSSWALK, town.crosswalks),
+        *plain(RoadType.SPEED_BUMP, town.speed_bumps),
+        *plain(RoadType.DRIVEWAY, town.driveways),
     ]
 
 

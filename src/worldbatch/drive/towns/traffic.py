@@ -4,46 +4,46 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worldbatch.drive.fields import Floats
 from worldbatch.drive.scene import ObjectType
-from worldbatch.drive.towns.chance import Chance
+from worldbatch.drive.scene.fields import Floats
+from worldbatch.drive.towns.controls import RedLights
 from worldbatch.drive.towns.curves import Points, resample
-from worldbatch.drive.towns.lights import RedLights
 from worldbatch.drive.towns.motion import STEPS, Motion
+from worldbatch.drive.towns.streets import Rng
 
 _CAPACITY = 160  # objects; more than any town asks for
 _HEADWAY = 0.2  # seconds of travel kept free before and behind each object
-_ELBOW_ROOM = 0.12  # metres kept free round each object
+_CLEARANCE = 0.12  # metres kept free round each object
 
 # An edge is tested as points. One that cuts a box's corner leaves a point within the margin.
 _EDGE_SPACING = 0.4
 _EDGE_MARGIN = 0.16
 
 
-class Body(NamedTuple):
+class Footprint(NamedTuple):
     type: ObjectType
     length: float
     width: float
 
 
-def car(chance: Chance) -> Body:
+def car(rng: Rng) -> Footprint:
     """Draw anything from a small car to a pickup."""
-    length = chance.triangular(3.7, 5.7, 4.6)
-    return Body(ObjectType.VEHICLE, length, 1.05 + 0.21 * length + chance.uniform(-0.1, 0.1))
+    length = rng.triangular(3.7, 5.7, 4.6)
+    return Footprint(ObjectType.VEHICLE, length, 1.05 + 0.21 * length + rng.uniform(-0.1, 0.1))
 
 
-def vehicle(chance: Chance) -> Body:
+def vehicle(rng: Rng) -> Footprint:
     """Draw a car, or now and then a van, a truck or a bus."""
-    if chance.happens(0.91):
-        return car(chance)
-    length = chance.uniform(5.8, 8.0) if chance.happens(0.55) else chance.uniform(8.0, 14.0)
-    return Body(ObjectType.VEHICLE, length, min(1.8 + 0.09 * length, 2.9))
+    if rng.bernoulli(0.91):
+        return car(rng)
+    length = rng.uniform(5.8, 8.0) if rng.bernoulli(0.55) else rng.uniform(8.0, 14.0)
+    return Footprint(ObjectType.VEHICLE, length, min(1.8 + 0.09 * length, 2.9))
 
 
 class Traffic:
     def __init__(self, edges: list[Points], red_lights: RedLights) -> None:
         self.red_lights = red_lights
-        self.bodies: list[Body] = []
+        self.footprints: list[Footprint] = []
         self.motions: list[Motion] = []
         self._edge_points = np.concatenate([resample(edge, _EDGE_SPACING) for edge in edges])
         self._edge_points.sort()  # from west to east
@@ -53,23 +53,24 @@ class Traffic:
         self._extent = np.empty_like(self._position)  # half length + i half width, with room
         self._reach = np.empty((_CAPACITY, STEPS))  # from the centre of that box to a corner
 
-    def admit(self, body: Body, motion: Motion | None) -> bool:
+    def admit(self, footprint: Footprint, motion: Motion | None) -> bool:
         """Add an object if there is room for it, and say whether there was."""
-        count = len(self.bodies)
+        count = len(self.footprints)
         if motion is None or count == _CAPACITY or not np.count_nonzero(motion.valid):
             return False
-        extent = complex(body.length / 2 + _ELBOW_ROOM, body.width / 2 + _ELBOW_ROOM)
+        extent = complex(footprint.length / 2 + _CLEARANCE, footprint.width / 2 + _CLEARANCE)
         self._position[count] = np.where(motion.valid, motion.position, np.nan)
         self._direction[count] = motion.direction
         self._extent[count] = extent + _HEADWAY * np.abs(motion.speed)
         self._reach[count] = np.abs(self._extent[count])
         if self._meets_earlier_object(count):
             return False
-        if body.type != ObjectType.PEDESTRIAN and (
-            self._touches_edge(body, motion) or self.red_lights.breach(body.length, motion)
+        if footprint.type != ObjectType.PEDESTRIAN and (
+            self._touches_edge(footprint, motion)
+            or self.red_lights.violation(footprint.length, motion)
         ):
             return False
-        self.bodies.append(body)
+        self.footprints.append(footprint)
         self.motions.append(motion)
         return True
 
@@ -92,9 +93,9 @@ class Traffic:
         )
         return bool(clearance.min() < 0)
 
-    def _touches_edge(self, body: Body, motion: Motion) -> bool:
-        half_length = body.length / 2 + _EDGE_MARGIN
-        half_width = body.width / 2 + _EDGE_MARGIN
+    def _touches_edge(self, footprint: Footprint, motion: Motion) -> bool:
+        half_length = footprint.length / 2 + _EDGE_MARGIN
+        half_width = footprint.width / 2 + _EDGE_MARGIN
         if np.count_nonzero(motion.speed):
             position = motion.position[motion.valid]
             direction = motion.direction[motion.valid]
@@ -128,7 +129,7 @@ class Traffic:
 
 
 def _clearance(gap: Points, own: Points, other: Points, cos: Floats, sin: Floats) -> Floats:
-    """Return the wider of the gaps between two boxes along the first one's two axes."""
+    """Return the wider of the gaps between two boxes along the first one's two axes (SAT)."""
     ahead = np.abs(gap.real) - own.real - other.real * cos - other.imag * sin
     aside = np.abs(gap.imag) - own.imag - other.real * sin - other.imag * cos
     return np.maximum(ahead, aside)

@@ -1,47 +1,51 @@
-"""Brings cars into a world where there is room: from the log, anywhere, or at an entrance."""
+"""Hands cars to IDM: from their logs, anywhere on the lanes, at entrances, and when a log ends."""
 
 from numpy import float32 as f32
 
 from worldbatch.core import random
-from worldbatch.drive.geometry import boxes_touch, magnitude, record, scaled, turn_into
-from worldbatch.drive.stages import routes
-from worldbatch.drive.stages.bodies import first_body
-from worldbatch.drive.stages.collision import touches_edge
-from worldbatch.drive.stages.logs import entries_at, frame_of, logged_body, logged_level
-from worldbatch.drive.stages.spawning import SPAWN_BRAKING
-from worldbatch.drive.stages.traffic import paths, routing
-from worldbatch.drive.stages.traffic.driving import desired_speed, gap_to_rest
-from worldbatch.drive.stages.traffic.junctions import negotiate
-from worldbatch.drive.stages.traffic.leaders import (
-    BERTH,
-    Box,
-    find_leader,
-    find_on_path,
-    stopping_distance,
-    swept,
+from worldbatch.core.episodes import is_restarting, is_running
+from worldbatch.drive.geometry import (
+    PlacedBox,
+    attrs_at,
+    ground_z_at,
+    pose_at,
+    scaled,
+    segment_at,
+    squared_distance_to_segment,
 )
+from worldbatch.drive.stages import roads
+from worldbatch.drive.stages.boxes import first_box, logged_rows
+from worldbatch.drive.stages.collision import touches_edge
+from worldbatch.drive.stages.logs import entries_at, frame_of, logged_box, logged_ground_z
+from worldbatch.drive.stages.roads import cell_at
+from worldbatch.drive.stages.spawning import has_room_for_traffic
+from worldbatch.drive.stages.traffic import paths
+from worldbatch.drive.stages.traffic.idm import desired_speed, gap_to_rest
+from worldbatch.drive.stages.traffic.junctions import gap_to_stop, reserve_path
+from worldbatch.drive.stages.traffic.leaders import find_leader
 from worldbatch.drive.stages.traffic.slots import (
-    body_in,
     first_slot,
-    is_driven,
+    is_vehicle,
     level_gap,
+    send_away,
     show,
     slots_of,
+    traffic_box,
 )
-from worldbatch.drive.stages.traffic.stops import gap_to_stop
-from worldbatch.drive.tables import AWAY, DRIVING, UNDER_IDM, UNUSED, Model, State
+from worldbatch.drive.tables import Model, NoRow, PathSource, State, TrafficMode
 from worldbatch.jit import simd
-from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 
 _TRIES = 32  # to place an added car as its world starts
 _RETRY_STEPS = 5  # between a car's tries to come back
 _SHORTEST_PATH = f32(10)  # metres to a dead end, within which a car is not worth placing
-_LENGTHS = (f32(4.2), f32(5.2))  # of added cars
-_WIDTHS = (f32(1.8), f32(2.1))  # of added cars
-_CLEARANCE = f32(3)  # metres before and behind a car that is placed
-_NOTICE = f32(1.2)  # seconds that whoever is behind is left to react in
-_LOGGED_CAUTION = f32(0.3)  # the share of that time and clearance for a logged car
+# The sizes of added cars, in metres.
+_MIN_LENGTH = f32(4.2)
+_MAX_LENGTH = f32(5.2)
+_MIN_WIDTH = f32(1.8)
+_MAX_WIDTH = f32(2.1)
+_LOGGED_CAUTION = f32(0.3)  # the share of the usual reaction time and clearance for a logged car
 
 
 @stage
@@ -54,15 +58,16 @@ def admit_logged(model: Model, state: State, world: int) -> None:
         index = int(model.log_objects[entry])
         at = model.first_object[scene] + index
         slot = first_slot(model, world) + index
-        if model.seats[at] != UNDER_IDM or state.traffic_modes[slot] != UNUSED:
+        if model.row_of_object[at] != NoRow.IDM or state.traffic_modes[slot] != TrafficMode.UNUSED:
             continue
-        pose = record(model.log_poses, entry)
-        body = logged_body(model, at, entry)
+        pose = pose_at(model.log_poses, entry)
+        box = logged_box(model, at, entry)
         if not state.clock[world]:  # where logged boxes may overlap a little
-            body = scaled(body, model.core_ratio)
-        if _is_clear(model, state, world, (pose, body, logged_level(model, entry)), caution):
-            routing.follow_log(model, state, world, slot, frame)
-            state.traffic_modes[slot] = DRIVING
+            box = scaled(box, model.core_ratio)
+        car = PlacedBox(pose, box, logged_ground_z(model, entry))
+        if has_room_for_traffic(model, state, world, car, caution):
+            paths.start_on_log(model, state, world, slot, frame)
+            state.traffic_modes[slot] = TrafficMode.DRIVING
             show(model, state, world, slot)
 
 
@@ -70,15 +75,19 @@ def admit_logged(model: Model, state: State, world: int) -> None:
 def scatter_traffic(model: Model, state: State, world: int) -> None:
     """Spread the added cars over the lanes. Those that find no room come in later."""
     scene = state.scene[world]
+    if not roads.has_lanes(model, scene):
+        return
     end = slots_of(model, state, world).stop
-    for slot in range(end - model.added_traffic, end if routes.has_lanes(model, scene) else 0):
+    for slot in range(end - model.added_traffic, end):
         half = model.collision_scale * f32(0.5)
-        state.traffic_sizes[slot, 0] = random.between(state, world, _LENGTHS[0], _LENGTHS[1]) * half
-        state.traffic_sizes[slot, 1] = random.between(state, world, _WIDTHS[0], _WIDTHS[1]) * half
-        state.traffic_modes[slot] = AWAY
+        length = random.between(state, world, _MIN_LENGTH, _MAX_LENGTH)
+        width = random.between(state, world, _MIN_WIDTH, _MAX_WIDTH)
+        state.traffic_half_length[slot] = length * half
+        state.traffic_half_width[slot] = width * half
+        state.traffic_modes[slot] = TrafficMode.AWAY
         state.idle_steps[slot] = 0
         for _ in range(_TRIES):
-            lane, along = routes.random_place(model, state, world)
+            lane, along = roads.random_place(model, state, world)
             if _enter(model, state, world, slot, lane, along):
                 break
 
@@ -87,10 +96,10 @@ def scatter_traffic(model: Model, state: State, world: int) -> None:
 def bring_back(model: Model, state: State, world: int) -> None:
     """Let the cars that are away try an entrance, or any lane on a map without entrances."""
     scene = state.scene[world]
-    if not routes.has_lanes(model, scene):
+    if not roads.has_lanes(model, scene):
         return
     for slot in slots_of(model, state, world):
-        if state.traffic_modes[slot] != AWAY:
+        if state.traffic_modes[slot] != TrafficMode.AWAY:
             continue
         state.idle_steps[slot] += 1
         if state.idle_steps[slot] < _RETRY_STEPS:
@@ -99,10 +108,10 @@ def bring_back(model: Model, state: State, world: int) -> None:
         entrances = model.entrance_count[scene]
         if entrances:
             at = model.first_entrance[scene] + random.below(state, world, entrances)
-            inside = state.traffic_sizes[slot, 0] + f32(1)
-            lane, along, _ = routes.walk(model, state, world, int(model.entrances[at]), inside)
+            inside = state.traffic_half_length[slot] + f32(1)
+            lane, along, _ = roads.walk(model, state, world, int(model.entrances[at]), inside)
         else:
-            lane, along = routes.random_place(model, state, world)
+            lane, along = roads.random_place(model, state, world)
         _enter(model, state, world, slot, lane, along)
 
 
@@ -110,61 +119,81 @@ def bring_back(model: Model, state: State, world: int) -> None:
 def _enter(model: Model, state: State, world: int, slot: int, lane: int, along: Vec) -> bool:
     """Put a car on a lane if there is room, as fast as what lies ahead allows."""
     scene = state.scene[world]
-    pose, level = routes.pose_on(model, scene, lane, along)
+    pose, ground_z = roads.pose_on(model, scene, lane, along)
     state.traffic_speeds[slot] = 0
-    body = body_in(state, slot)
-    if not _is_clear(model, state, world, (pose, body, level), f32(1)):
+    box = traffic_box(state, slot)
+    if not has_room_for_traffic(model, state, world, PlacedBox(pose, box, ground_z), f32(1)):
         return False
-    if touches_edge(model, scene, pose, scaled(body, model.edge_ratio), level):
+    if touches_edge(model, scene, pose, scaled(box, model.edge_ratio), ground_z):
         return False
-    routing.follow_lane(model, state, world, slot, lane, along)
+    paths.start_on_lane(model, state, world, slot, lane, along)
     if paths.distance_to(state, slot, paths.last_index(state, slot)) < _SHORTEST_PATH:
         return False
     stop = gap_to_stop(model, state, world, slot)
     leader = find_leader(model, state, world, slot)
     state.traffic_speeds[slot] = desired_speed(state, slot)
-    negotiate(model, state, world, slot, stop, leader)
-    room = simd.minimum(gap_to_rest(model, state, slot, stop), leader[0] - model.idm_gap)
+    reserve_path(model, state, world, slot, stop, leader)
+    room = simd.minimum(gap_to_rest(model, state, slot, stop), leader.gap - model.idm_gap)
     # Half the comfortable braking leaves room for the headway too.
     safe = simd.sqrt(model.idm_braking * simd.maximum(room, f32(0)))
     state.traffic_speeds[slot] = simd.minimum(desired_speed(state, slot), safe)
-    state.traffic_modes[slot] = DRIVING
-    state.claims[slot] = 0
-    negotiate(model, state, world, slot, stop, leader)
+    state.traffic_modes[slot] = TrafficMode.DRIVING
+    state.reserved_dist[slot] = 0
+    reserve_path(model, state, world, slot, stop, leader)
     show(model, state, world, slot)
     return True
 
 
-@stage(inline=False)
-def _is_clear(model: Model, state: State, world: int, box: Box, caution: Vec) -> bool:
-    """Tell whether a box is on top of nobody and, with any `caution`, nobody must brake hard."""
-    (pose, body, level) = box
-    first = first_body(model, world)
-    padded = body[0] + caution * _CLEARANCE, body[1] + caution * BERTH, body[2], body[3]
-    for at in range(first, first + state.body_count[world]):
-        its_pose = record(state.poses, at)
-        its = record(state.bodies, at)
-        room = _room(pose, body, its, caution)
-        its_room = _room(its_pose, its, body, caution)
-        reach = room + its_room + state.circles[2, at] + padded[0] + padded[1]
-        if abs(its_pose[0] - pose[0]) > reach or abs(its_pose[1] - pose[1]) > reach:
-            continue
-        is_level = abs(state.circles[3, at] - level) < level_gap(model, state, world)
-        own = swept(pose, padded, room)
-        other = swept(its_pose, its, its_room)
-        if is_level and boxes_touch(own[0], own[1], other[0], other[1]):
-            return False
-        if its_room > 0 and is_driven(model, state, world, state.owners[at]):
-            slot = first_slot(model, world) + state.owners[at]
-            if find_on_path(model, state, world, slot, box, BERTH)[0] < its_room:
-                return False
-    return True
+_IN_THE_WAY = f32(2)  # metres from a lane's centre
 
 
 @stage
-def _room(pose: Records, body: Records, other: Records, caution: Vec) -> Vec:
-    """Return the metres that a body needs before it, so as to fall in behind another."""
-    speed = magnitude(body[2], body[3]) if caution > 0 else f32(0)
-    onward = simd.clip(turn_into(pose, other[2], other[3])[0], f32(0), speed)
-    braking = stopping_distance(speed, SPAWN_BRAKING) - stopping_distance(onward, SPAWN_BRAKING)
-    return caution * _NOTICE * speed + braking
+def has_log_just_ended(model: Model, state: State, world: int) -> bool:
+    has_ended = frame_of(state, world) == model.last_frame[state.scene[world]]
+    return bool(is_running(model, state, world) and has_ended)
+
+
+@stage
+def starts_after_log(model: Model, state: State, world: int) -> bool:
+    has_ended = frame_of(state, world) >= model.last_frame[state.scene[world]]
+    return bool(is_restarting(model, state, world) and has_ended)
+
+
+@stage(inline=False)
+def take_over(model: Model, state: State, world: int) -> None:
+    """Let IDM drive the replayed vehicles that are not parked, and clear the lanes of the rest."""
+    scene = state.scene[world]
+    rows = logged_rows(model, state, world)
+    frame = model.last_frame[scene] - 1
+    holds_back = model.safe_spawning and not model.follows_log
+    for entry in entries_at(model, scene, frame):
+        index = int(model.log_objects[entry])
+        slot = first_slot(model, world) + index
+        if model.row_of_object[model.first_object[scene] + index] < rows:
+            continue
+        if is_vehicle(model, state, world, slot):
+            paths.start_on_log(model, state, world, slot, frame)
+            is_shown = state.shown_until[first_box(model, world) + index] >= state.clock[world]
+            if state.path_counts[slot] > 1 and (is_shown or not holds_back):
+                state.traffic_modes[slot] = TrafficMode.DRIVING
+            elif state.path_sources[slot] != PathSource.PARKS:
+                send_away(model, state, world, slot)
+        elif _is_on_lane(model, state, world, entry):
+            state.traffic_modes[slot] = TrafficMode.GONE
+
+
+@stage
+def _is_on_lane(model: Model, state: State, world: int, entry: int) -> bool:
+    scene = state.scene[world]
+    x, y, _, _ = pose_at(model.log_poses, entry)
+    cell = cell_at(model, scene, x, y)
+    for place in range(cell.start, cell.start + cell.lane_count):
+        at = model.first_segment[scene] + model.cell_lists[place]
+        segment = segment_at(model.segments, at)
+        rise = ground_z_at(x, y, segment, attrs_at(model.segment_attrs, at)) - logged_ground_z(
+            model, entry
+        )
+        is_near = squared_distance_to_segment(x, y, segment) < _IN_THE_WAY * _IN_THE_WAY
+        if is_near and abs(rise) < level_gap(model, state, world):
+            return True
+    return False

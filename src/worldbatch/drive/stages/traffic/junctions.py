@@ -1,15 +1,29 @@
-"""Decides who gives way where the paths of two cars cross or merge.
+"""Stop lines, and right of way by reservation where the paths of two cars cross or merge.
 
-Each car wishes for a stretch of its path, and claims as much of it as nobody else has claimed. One
-that cannot have all of it waits at the junction's mouth and claims nothing beyond. Cars therefore
-seldom stand in each other's way, which is what gridlock needs.
+Each car requests a stretch of its path, and reserves as much of it as nobody else has reserved:
+first come, first served. One that cannot have all of it waits at the junction's mouth and reserves
+nothing beyond. Cars therefore seldom block each other, which is what gridlock needs.
 """
 
 from numpy import float32 as f32
 
-from worldbatch.drive.geometry import magnitude, record, turn_into
-from worldbatch.drive.stages.traffic.leaders import BERTH, FIRM_BRAKING, SAME_WAY, stopping_distance
-from worldbatch.drive.stages.traffic.paths import column, distance_to, first_marked, waypoint
+from worldbatch.drive.geometry import magnitude, pose_at, relative_pose, rotate_into
+from worldbatch.drive.scene.signals import LightColour
+from worldbatch.drive.stages.signals import colour_of, is_stop_sign
+from worldbatch.drive.stages.traffic.leaders import (
+    FIRM_BRAKING,
+    LATERAL_MARGIN,
+    SAME_WAY,
+    Leader,
+    stopping_distance,
+)
+from worldbatch.drive.stages.traffic.paths import (
+    PathMark,
+    column,
+    distance_to,
+    first_marked,
+    waypoint,
+)
 from worldbatch.drive.stages.traffic.slots import (
     first_slot,
     is_driven,
@@ -17,75 +31,134 @@ from worldbatch.drive.stages.traffic.slots import (
     nose_of,
     slots_of,
 )
-from worldbatch.drive.stages.traffic.stops import JUNCTION_LENGTH, gap_to_mouth
-from worldbatch.drive.tables import (
-    DRIVING,
-    FAR,
-    LEVEL,
-    SPAN,
-    STATION,
-    WAYPOINTS,
-    Model,
-    State,
-    X,
-    Y,
-)
+from worldbatch.drive.tables import FAR, WAYPOINTS, Model, PathColumn, State, TrafficMode
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 
+HARDEST_BRAKING = f32(8)  # m/s²
+JUNCTION_LENGTH = f32(25)  # metres after its mouth in which a car should not come to rest
+_HALTED = f32(0.3)  # m/s
+_AT_THE_LINE = f32(3)  # metres
+
+
+@stage
+def _distance_to_line(model: Model, state: State, scene: int, slot: int, index: int) -> Vec:
+    at = model.first_signal[scene] + int(state.paths[slot, PathColumn.MARK, index])
+    beyond, _, facing, _ = relative_pose(
+        pose_at(model.signal_poses, at), waypoint(state, slot, index)
+    )
+    return distance_to(state, slot, index) - beyond / facing
+
+
+@stage
+def gap_to_stop(model: Model, state: State, world: int, slot: int) -> Vec:
+    """Return the gap to the first line at which a car must stop, or FAR. Note a halt at a sign."""
+    scene = state.scene[world]
+    speed = state.traffic_speeds[slot]
+    if model.signal_count[scene] == 0:
+        return FAR
+    for index in range(1, state.path_counts[slot]):
+        signal = int(state.paths[slot, PathColumn.MARK, index])
+        if signal < 0:
+            continue
+        distance = _distance_to_line(model, state, scene, slot, index)
+        gap = distance - nose_of(model, state, slot)
+        room = distance - state.traffic_half_length[slot]
+        is_sign = is_stop_sign(model, scene, signal)
+        colour = colour_of(model, state, world, signal)
+        braking = FIRM_BRAKING if colour == LightColour.AMBER else HARDEST_BRAKING
+        must_stop = is_sign or colour in (LightColour.RED.value, LightColour.AMBER.value)
+        if is_sign and speed < _HALTED and gap < _AT_THE_LINE:
+            state.paths[slot, PathColumn.MARK, index] = PathMark.SERVED.value
+        elif must_stop and room >= stopping_distance(speed, braking):
+            return gap
+    return FAR
+
+
+@stage
+def gap_to_mouth(model: Model, state: State, world: int, slot: int, gap: Vec) -> Vec:
+    """Return the gap to the mouth of the junction in which `gap` ends, or FAR.
+
+    A mouth is a stop line, or failing that the last fork, before which the car can still stop.
+    """
+    found = FAR
+    least = stopping_distance(state.traffic_speeds[slot], FIRM_BRAKING) - f32(0.5)
+    for index in range(1, state.path_counts[slot]):
+        mark = int(state.paths[slot, PathColumn.MARK, index])
+        if mark == PathMark.NONE:
+            continue
+        distance = distance_to(state, slot, index)
+        if mark >= 0:
+            distance = _distance_to_line(model, state, state.scene[world], slot, index)
+        elif mark == PathMark.FORK:
+            distance -= state.paths[slot, PathColumn.SPAN, index]
+        mouth = distance - nose_of(model, state, slot)
+        if simd.maximum(least, gap - JUNCTION_LENGTH) <= mouth <= gap:
+            found = mouth
+            if mark != PathMark.FORK:
+                break
+    return found
+
+
 _CRAWL = f32(1.5)  # m/s below which a leader may stop for good
-_NOTICE = f32(2)  # seconds that a wish reaches beyond the way to a stop
+_REQUEST_SECONDS = f32(2)  # seconds that a wish reaches beyond the way to a stop
 _PATIENCE = 30  # steps of giving way after which others let a car in
 _COURTESY = 80  # steps for which they stand to do so, in case the car waits for them in turn
 
 
 @stage(inline=False)
-def negotiate(
-    model: Model, state: State, world: int, slot: int, stop: Vec, leader: tuple[Vec, Vec, int]
+def reserve_path(
+    model: Model, state: State, world: int, slot: int, stop: Vec, leader: Leader
 ) -> None:
-    """Renew a car's wish, claim and hold, given the gap to its stop line and its leader."""
+    """Renew a car's request, reservation and stop, given the gap to its line and its leader."""
     nose = nose_of(model, state, slot)
     speed = state.traffic_speeds[slot]
-    wish = speed * _NOTICE + stopping_distance(speed, model.idm_braking)
-    wish = simd.minimum(simd.maximum(wish, JUNCTION_LENGTH + f32(5)), stop)
-    hold = FAR
-    if leader[1] < _CRAWL and leader[0] < stop:
-        hold = gap_to_mouth(model, state, world, slot, leader[0])
-    wish = simd.minimum(simd.minimum(wish, hold), _room_behind(model, state, world, leader))
+    request = speed * _REQUEST_SECONDS + stopping_distance(speed, model.idm_braking)
+    request = simd.minimum(simd.maximum(request, JUNCTION_LENGTH + f32(5)), stop)
+    stop_gap = FAR
+    if leader.speed < _CRAWL and leader.gap < stop:
+        stop_gap = gap_to_mouth(model, state, world, slot, leader.gap)
+    request = simd.minimum(
+        simd.minimum(request, stop_gap), _room_behind(model, state, world, leader)
+    )
     least = nose + stopping_distance(speed, FIRM_BRAKING)
-    state.wishes[slot] = simd.maximum(nose + wish, least)
+    state.requested_dist[slot] = simd.maximum(nose + request, least)
     gap, state.yields_to[slot] = _find_conflict(model, state, world, slot)
     if gap < FAR:
-        hold = simd.minimum(simd.minimum(hold, gap), gap_to_mouth(model, state, world, slot, gap))
+        stop_gap = simd.minimum(
+            simd.minimum(stop_gap, gap), gap_to_mouth(model, state, world, slot, gap)
+        )
     elif state.idle_steps[slot] == 0:  # one that stands keeps its turn through a red light
         state.yielding_steps[slot] = 0
-    state.holds[slot] = nose + hold
-    state.claims[slot] = simd.maximum(simd.minimum(state.wishes[slot], nose + hold), least)
+    state.stop_dist[slot] = nose + stop_gap
+    state.reserved_dist[slot] = simd.maximum(
+        simd.minimum(state.requested_dist[slot], nose + stop_gap), least
+    )
 
 
 @stage
-def _room_behind(model: Model, state: State, world: int, leader: tuple[Vec, Vec, int]) -> Vec:
-    """Return the gap that a leader will open. A car claims nothing that its leader may not use."""
+def _room_behind(model: Model, state: State, world: int, leader: Leader) -> Vec:
+    """Return the gap that a leader will open. A car reserves nothing beyond its leader's own."""
     gap, speed, at = leader
     if at >= 0 and speed > 0 and is_driven(model, state, world, state.owners[at]):
-        return gap + state.claims[first_slot(model, world) + state.owners[at]]
+        return gap + state.reserved_dist[first_slot(model, world) + state.owners[at]]
     return gap + simd.maximum(speed, f32(0)) * f32(4)
 
 
 @stage
 def _find_conflict(model: Model, state: State, world: int, slot: int) -> tuple[Vec, int]:
     """Return the gap to where a car must wait to give way, or FAR, and for whom."""
-    pose = record(state.traffic_poses, slot)
+    pose = pose_at(state.traffic_poses, slot)
     nearest = FAR
     winner = -1
     earliest = FAR  # of the meetings before which it can still stop
     for other in slots_of(model, state, world):
-        if state.traffic_modes[other] != DRIVING or other == slot:
+        if state.traffic_modes[other] != TrafficMode.DRIVING or other == slot:
             continue
-        its_pose = record(state.traffic_poses, other)
-        apart = magnitude(its_pose[0] - pose[0], its_pose[1] - pose[1])
-        if apart > state.wishes[slot] + state.wishes[other] + f32(4):
+        other_pose = pose_at(state.traffic_poses, other)
+        apart = magnitude(other_pose.x - pose.x, other_pose.y - pose.y)
+        if apart > state.requested_dist[slot] + state.requested_dist[other] + f32(4):
             continue
         # Both cars of a pair must come to the same result.
         low, high = _meeting(model, state, world, min(slot, other), max(slot, other))
@@ -107,29 +180,33 @@ def _find_conflict(model: Model, state: State, world: int, slot: int) -> tuple[V
 
 @stage
 def _meeting(model: Model, state: State, world: int, slot: int, other: int) -> tuple[int, int]:
-    """Return the first waypoint of each wish that comes close to the other, or `WAYPOINTS`."""
-    reach = state.traffic_sizes[slot, 1] + state.traffic_sizes[other, 1] + BERTH
-    end = state.path_progress[slot] + state.wishes[slot]
+    """Return the first waypoint of each request that comes close to the other, or `WAYPOINTS`."""
+    reach = state.traffic_half_width[slot] + state.traffic_half_width[other] + LATERAL_MARGIN
+    end = state.path_progress[slot] + state.requested_dist[slot]
     count = state.path_counts[slot]
     own = WAYPOINTS
     its = WAYPOINTS
-    storey = level_gap(model, state, world)
+    level_height = level_gap(model, state, world)
     for first in range(0, count, simd.width()):
-        wished = (column(state, slot, STATION, first) <= end) & (simd.indices(first) < count)
-        if simd.count(wished) == 0:
+        requested = (column(state, slot, PathColumn.ARC_LENGTH, first) <= end) & (
+            simd.indices(first) < count
+        )
+        if simd.count(requested) == 0:
             break
-        x = column(state, slot, X, first)
-        y = column(state, slot, Y, first)
-        level = column(state, slot, LEVEL, first)
+        x = column(state, slot, PathColumn.X, first)
+        y = column(state, slot, PathColumn.Y, first)
+        ground_z = column(state, slot, PathColumn.GROUND_Z, first)
         for index in range(1, state.path_counts[other]):
-            if distance_to(state, other, index) > state.wishes[other]:
+            if distance_to(state, other, index) > state.requested_dist[other]:
                 break
             point = waypoint(state, other, index)
-            ahead, aside = turn_into(point, x - point[0], y - point[1])
-            behind = state.paths[other, SPAN, index] + f32(0.5)
-            close = wished & (abs(aside) < reach) & (ahead < f32(0.5)) & (ahead > -behind)
+            ahead, aside = rotate_into(point, x - point.x, y - point.y)
+            behind = state.paths[other, PathColumn.SPAN, index] + f32(0.5)
+            close = requested & (abs(aside) < reach) & (ahead < f32(0.5)) & (ahead > -behind)
             if simd.count(close):
-                close &= abs(level - state.paths[other, LEVEL, index]) < storey
+                close &= (
+                    abs(ground_z - state.paths[other, PathColumn.GROUND_Z, index]) < level_height
+                )
                 if simd.count(close):
                     own = min(own, first_marked(close, first))
                     its = min(its, index)
@@ -140,7 +217,7 @@ def _meeting(model: Model, state: State, world: int, slot: int, other: int) -> t
 def _is_in_file(state: State, slot: int, own: int, other: int, its: int) -> bool:
     """Tell whether one car is on the other's path already, and so is simply its leader."""
     _, _, cos, sin = waypoint(state, other, its)
-    alignment = turn_into(waypoint(state, slot, own), cos, sin)[0]
+    alignment = rotate_into(waypoint(state, slot, own), cos, sin).ahead
     return bool(min(own, its) <= 1 and alignment > SAME_WAY)
 
 
@@ -154,13 +231,13 @@ def _entry(state: State, slot: int, index: int) -> Vec:
 def _gives_way(
     model: Model, state: State, slot: int, entry: Vec, other: int, its_entry: Vec
 ) -> bool:
-    has_claim = state.claims[slot] > entry + f32(0.1)
-    if state.claims[other] > its_entry + f32(0.1):
+    has_reserved = state.reserved_dist[slot] > entry + f32(0.1)
+    if state.reserved_dist[other] > its_entry + f32(0.1):
         own = _slack(model, state, slot, entry)
         its = _slack(model, state, other, its_entry)
-        return bool(not has_claim or own > its or (own == its and slot > other))
+        return bool(not has_reserved or own > its or (own == its and slot > other))
     is_due = state.yielding_steps[other] > max(state.yielding_steps[slot], _PATIENCE)
-    return bool(not has_claim and is_due and state.idle_steps[slot] < _COURTESY)
+    return bool(not has_reserved and is_due and state.idle_steps[slot] < _COURTESY)
 
 
 @stage

@@ -1,11 +1,21 @@
-"""Finds the bodies that are on a car's path, or about to cross it."""
+"""Finds IDM's leader among the boxes that are on a car's path, or about to cross it."""
 
-from typing import TypeAlias
+from typing import NamedTuple
 
 from numpy import float32 as f32
 
-from worldbatch.drive.geometry import boxes_touch, magnitude, record, seen_from, turn_into
-from worldbatch.drive.stages.bodies import circles_at, first_body
+from worldbatch.drive.geometry import (
+    Box,
+    PlacedBox,
+    Pose,
+    box_at,
+    boxes_touch,
+    magnitude,
+    pose_at,
+    relative_pose,
+    rotate_into,
+)
+from worldbatch.drive.stages.boxes import first_box, load_circles
 from worldbatch.drive.stages.traffic.paths import column, distance_to, first_marked, waypoint
 from worldbatch.drive.stages.traffic.slots import (
     first_slot,
@@ -14,21 +24,27 @@ from worldbatch.drive.stages.traffic.slots import (
     nose_of,
     unscaled,
 )
-from worldbatch.drive.tables import COS, FAR, LEVEL, SIN, SPAN, WAYPOINTS, Model, State, X, Y
+from worldbatch.drive.tables import FAR, WAYPOINTS, Model, PathColumn, State
 from worldbatch.jit import simd
-from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
-
-Box: TypeAlias = tuple[Records, Records, Vec]  # a pose, a body and a level
 
 FIRM_BRAKING = f32(4)  # m/s² that a car will use to give way, or to stop at amber
 SAME_WAY = f32(0.5)  # the cosine from which one car follows another
-BERTH = f32(0.5)  # metres that IDM's cars keep between their sides
-_LEAST_BERTH = f32(0.2)  # with which they pass any other body that moves
-_PARKED_BERTH = f32(0.02)  # they cannot steer round a parked car, and many stand near the lane
+LATERAL_MARGIN = f32(0.5)  # metres that IDM's cars keep between their sides
+_LEAST_MARGIN = f32(0.2)  # with which they pass any other box that moves
+_PARKED_MARGIN = f32(0.02)  # they cannot steer round a parked car, and many stand near the lane
 _STANDING = f32(0.3)  # m/s
-_FORESIGHT = f32(2.5)  # seconds for which a body that IDM does not drive is taken to go straight on
+_FORESIGHT = f32(2.5)  # seconds for which a box that IDM does not drive is taken to go straight on
 _CROSSING = f32(0.85)  # the cosine below which it crosses; an oncoming car in a bend does not
+
+
+class Leader(NamedTuple):
+    """The box that holds a car back most."""
+
+    gap: Vec  # m from the car's nose, or FAR without a leader
+    speed: Vec  # m/s along the path
+    box_index: int  # in the state's tables of boxes, or -1
 
 
 @stage
@@ -37,56 +53,59 @@ def stopping_distance(speed: Vec, braking: Vec) -> Vec:
 
 
 @stage
-def swept(pose: Records, body: Records, distance: Vec) -> tuple[Records, Records]:
-    """Return the pose and the body of all that a box covers as it goes straight on."""
-    (x, y, cos, sin) = pose
+def swept(pose: Pose, box: Box, distance: Vec) -> tuple[Pose, Box]:
+    """Return the pose and the box of all that a box covers as it goes straight on."""
+    x, y, cos, sin = pose
     half = distance * f32(0.5)
-    return (x + half * cos, y + half * sin, cos, sin), (body[0] + half, body[1], body[2], body[3])
+    longer = Box(box.half_length + half, box.half_width, box.velocity_x, box.velocity_y)
+    return Pose(x + half * cos, y + half * sin, cos, sin), longer
 
 
 @stage(inline=False)
 def find_on_path(
-    model: Model, state: State, world: int, slot: int, box: Box, berth: Vec
+    model: Model, state: State, world: int, slot: int, placed: PlacedBox, margin: Vec
 ) -> tuple[Vec, int]:
     """Return the gap to a box, or FAR, and the waypoint at which it lies."""
-    (pose, body, level) = box
+    pose, box, ground_z = placed
     count = state.path_counts[slot]
     index = WAYPOINTS
     for first in range(0, count, simd.width()):
-        cos = column(state, slot, COS, first)
-        sin = column(state, slot, SIN, first)
-        half = column(state, slot, SPAN, first) * f32(0.5)
-        x = column(state, slot, X, first) - half * cos
-        y = column(state, slot, Y, first) - half * sin
-        strip = half + f32(0.1), state.traffic_sizes[slot, 1] + berth, f32(0), f32(0)
-        hit = boxes_touch((x, y, cos, sin), strip, pose, body)
+        cos = column(state, slot, PathColumn.COS, first)
+        sin = column(state, slot, PathColumn.SIN, first)
+        half = column(state, slot, PathColumn.SPAN, first) * f32(0.5)
+        x = column(state, slot, PathColumn.X, first) - half * cos
+        y = column(state, slot, PathColumn.Y, first) - half * sin
+        strip = Box(half + f32(0.1), state.traffic_half_width[slot] + margin, f32(0), f32(0))
+        hit = boxes_touch(Pose(x, y, cos, sin), strip, pose, box)
         hit &= (simd.indices(first) > 0) & (simd.indices(first) < count)
-        hit &= abs(column(state, slot, LEVEL, first) - level) < level_gap(model, state, world)
+        hit &= abs(column(state, slot, PathColumn.GROUND_Z, first) - ground_z) < level_gap(
+            model, state, world
+        )
         if simd.count(hit):
             index = first_marked(hit, first)
             break
     if index == WAYPOINTS:
         return FAR, 0
-    ahead, _, cos, sin = seen_from(waypoint(state, slot, index), pose)
+    ahead, _, cos, sin = relative_pose(waypoint(state, slot, index), pose)
     # What is behind a car's centre must give way itself, or two that are abreast would both stop.
     if distance_to(state, slot, index) + ahead < 0 and index == 1:
         return FAR, 0
-    tail = ahead - body[0] * abs(cos) - body[1] * abs(sin)
-    tail = simd.maximum(tail, -state.paths[slot, SPAN, index])
-    overhang = (unscaled(model, body[0]) - body[0]) * abs(cos)
+    tail = ahead - box.half_length * abs(cos) - box.half_width * abs(sin)
+    tail = simd.maximum(tail, -state.paths[slot, PathColumn.SPAN, index])
+    overhang = (unscaled(model, box.half_length) - box.half_length) * abs(cos)
     return distance_to(state, slot, index) + tail - overhang - nose_of(model, state, slot), index
 
 
 @stage
-def _extent(state: State, slot: int) -> Records:
+def _extent(state: State, slot: int) -> tuple[Vec, Vec, Vec, Vec]:
     """Return whole metres that bound a path in its car's frame: ahead, behind, left and right."""
-    pose = record(state.traffic_poses, slot)
+    pose = pose_at(state.traffic_poses, slot)
     count = state.path_counts[slot]
     ahead = behind = left = right = simd.full(f32(0))
     for first in range(0, count, simd.width()):
-        x = column(state, slot, X, first) - pose[0]
-        y = column(state, slot, Y, first) - pose[1]
-        x, y = turn_into(pose, x, y)
+        x = column(state, slot, PathColumn.X, first) - pose.x
+        y = column(state, slot, PathColumn.Y, first) - pose.y
+        x, y = rotate_into(pose, x, y)
         used = simd.indices(first) < count
         x = simd.select(used, x, f32(0))
         y = simd.select(used, y, f32(0))
@@ -103,21 +122,21 @@ def _ceiling(values: Vec) -> Vec:
 
 
 @stage(inline=False)
-def find_leader(model: Model, state: State, world: int, slot: int) -> tuple[Vec, Vec, int]:
-    """Return the gap to the body that holds a car back most, its speed along the path, and it."""
-    base = first_body(model, world)
-    count = state.body_count[world]
-    pose = record(state.traffic_poses, slot)
-    (ahead, behind, left, right) = _extent(state, slot)
+def find_leader(model: Model, state: State, world: int, slot: int) -> Leader:
+    """Return the box, on the path or about to cross it, that could come to rest soonest."""
+    base = first_box(model, world)
+    count = state.box_count[world]
+    pose = pose_at(state.traffic_poses, slot)
+    ahead, behind, left, right = _extent(state, slot)
     gap = FAR
     speed = f32(0)
     leader = -1
     for first in range(0, count, simd.width()):
-        x, y, reach = circles_at(state, base + first)
-        x, y = turn_into(pose, x - pose[0], y - pose[1])
-        _, _, velocity_x, velocity_y = simd.load_records(state.bodies, base + first)
-        drift = turn_into(pose, velocity_x, velocity_y)[1] * _FORESIGHT
-        reach += state.traffic_sizes[slot, 1] + BERTH
+        x, y, reach = load_circles(state, base + first)
+        x, y = rotate_into(pose, x - pose.x, y - pose.y)
+        boxes = Box(*simd.load_records(state.boxes, base + first))
+        drift = rotate_into(pose, boxes.velocity_x, boxes.velocity_y).left * _FORESIGHT
+        reach += state.traffic_half_width[slot] + LATERAL_MARGIN
         near = (x < ahead + reach) & (x > -behind - reach) & (simd.indices(first) < count)
         near &= simd.minimum(y, y + drift) < left + reach
         near &= simd.maximum(y, y + drift) > -right - reach
@@ -130,47 +149,48 @@ def find_leader(model: Model, state: State, world: int, slot: int) -> tuple[Vec,
                     gap = its_gap
                     speed = its_speed
                     leader = at
-            marked = marked >> 1
-            at = at + 1
-    return gap, speed, leader
+            marked >>= 1
+            at += 1
+    return Leader(gap, speed, leader)
 
 
 @stage
 def _room(gap: Vec, speed: Vec) -> Vec:
-    """Return how far ahead a body could come to rest. A car that swerves may uncover another."""
+    """Return how far ahead a box could come to rest. A car that swerves may uncover another."""
     return gap + stopping_distance(simd.maximum(speed, f32(0)), f32(2) * FIRM_BRAKING)
 
 
 @stage
 def _measure(model: Model, state: State, world: int, slot: int, at: int) -> tuple[Vec, Vec]:
-    pose = record(state.poses, at)
-    body = record(state.bodies, at)
-    level = state.circles[3, at]
+    pose = pose_at(state.poses, at)
+    box = box_at(state.boxes, at)
+    ground_z = state.box_ground_z[at]
     driven = is_driven(model, state, world, state.owners[at])
-    follows = turn_into(record(state.traffic_poses, slot), pose[2], pose[3])[0] > SAME_WAY
-    berth = BERTH if driven and follows else _LEAST_BERTH
-    if not driven and abs(body[2]) + abs(body[3]) < _STANDING:
-        berth = _PARKED_BERTH
-    gap, index = find_on_path(model, state, world, slot, (pose, body, level), berth)
+    follows = rotate_into(pose_at(state.traffic_poses, slot), pose.cos, pose.sin).ahead > SAME_WAY
+    margin = LATERAL_MARGIN if driven and follows else _LEAST_MARGIN
+    if not driven and abs(box.velocity_x) + abs(box.velocity_y) < _STANDING:
+        margin = _PARKED_MARGIN
+    gap, index = find_on_path(model, state, world, slot, PlacedBox(pose, box, ground_z), margin)
     if gap < FAR:
-        return gap, turn_into(waypoint(state, slot, index), body[2], body[3])[0]
+        return gap, rotate_into(waypoint(state, slot, index), box.velocity_x, box.velocity_y).ahead
     return (FAR if driven else _gap_to_crossing(model, state, world, slot, at)), f32(0)
 
 
 @stage
 def _gap_to_crossing(model: Model, state: State, world: int, slot: int, at: int) -> Vec:
-    """Return the gap to where a body will cross the path, if the car is due there and can stop."""
-    body = record(state.bodies, at)
+    """Return the gap to where a box will cross the path, if the car is due there and can stop."""
+    box = box_at(state.boxes, at)
     speed = state.traffic_speeds[slot]
-    pace = magnitude(body[2], body[3])
+    pace = magnitude(box.velocity_x, box.velocity_y)
     if pace < _STANDING:
         return FAR
-    cos = body[2] / pace
-    sin = body[3] / pace
-    pose, body = swept((state.poses[at, 0], state.poses[at, 1], cos, sin), body, pace * _FORESIGHT)
-    box = pose, body, state.circles[3, at]
-    gap, index = find_on_path(model, state, world, slot, box, _LEAST_BERTH)
-    crosses = abs(turn_into(waypoint(state, slot, index), cos, sin)[0]) < _CROSSING
+    cos = box.velocity_x / pace
+    sin = box.velocity_y / pace
+    x, y, _, _ = pose_at(state.poses, at)
+    pose, box = swept(Pose(x, y, cos, sin), box, pace * _FORESIGHT)
+    placed = PlacedBox(pose, box, state.box_ground_z[at])
+    gap, index = find_on_path(model, state, world, slot, placed, _LEAST_MARGIN)
+    crosses = abs(rotate_into(waypoint(state, slot, index), cos, sin).ahead) < _CROSSING
     can_stop = gap > stopping_distance(speed, f32(1.5) * FIRM_BRAKING)
     is_due = gap < f32(2) * _FORESIGHT * (speed + f32(2))
     return gap if crosses and can_stop and is_due else FAR

@@ -1,20 +1,21 @@
-"""Keeps each world's slots of traffic, and lists their cars among its bodies."""
+"""Keeps each world's slots of traffic, and lists their cars among its boxes."""
 
 from numpy import float32 as f32
 
 from worldbatch.core.episodes import LIVE, rows_of
-from worldbatch.drive.geometry import record
-from worldbatch.drive.stages.bodies import first_body, put_body
+from worldbatch.drive.geometry import Box, Pose, box_at, pose_at
+from worldbatch.drive.scene import ObjectType
+from worldbatch.drive.stages.boxes import first_box, put_box
 from worldbatch.drive.stages.logs import frame_of
-from worldbatch.drive.tables import AWAY, DRIVING, GONE, LEVEL_GAP, UNUSED, VEHICLE, Model, State
+from worldbatch.drive.tables import LEVEL_GAP, Model, State, TrafficMode
 from worldbatch.jit import simd
-from worldbatch.jit.simd import Records, Vec
+from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 
 
 @stage
 def first_slot(model: Model, world: int) -> int:
-    """Return the slot of a world's first object. A body's owner counts from here."""
+    """Return the slot of a world's first object. A box's owner counts from here."""
     return max(world * model.traffic_slots, 0)
 
 
@@ -28,7 +29,7 @@ def slots_of(model: Model, state: State, world: int) -> range:
 def is_driven(model: Model, state: State, world: int, owner: int) -> bool:
     if model.traffic_slots == 0 or owner < 0:
         return False
-    return bool(state.traffic_modes[first_slot(model, world) + owner] == DRIVING)
+    return bool(state.traffic_modes[first_slot(model, world) + owner] == TrafficMode.DRIVING)
 
 
 @stage
@@ -37,7 +38,7 @@ def is_vehicle(model: Model, state: State, world: int, slot: int) -> bool:
     index = slot - first_slot(model, world)
     if index >= model.object_count[scene]:
         return True
-    return bool(model.types[model.first_object[scene] + index] == VEHICLE)
+    return bool(model.types[model.first_object[scene] + index] == ObjectType.VEHICLE)
 
 
 @stage
@@ -54,34 +55,38 @@ def unscaled(model: Model, size: Vec) -> Vec:
 
 @stage
 def nose_of(model: Model, state: State, slot: int) -> Vec:
-    return unscaled(model, state.traffic_sizes[slot, 0])
+    return unscaled(model, state.traffic_half_length[slot])
 
 
 @stage
-def body_in(state: State, slot: int) -> Records:
+def traffic_box(state: State, slot: int) -> Box:
     speed = state.traffic_speeds[slot]
-    (_, _, cos, sin) = record(state.traffic_poses, slot)
-    return state.traffic_sizes[slot, 0], state.traffic_sizes[slot, 1], speed * cos, speed * sin
+    _, _, cos, sin = pose_at(state.traffic_poses, slot)
+    return Box(
+        state.traffic_half_length[slot], state.traffic_half_width[slot], speed * cos, speed * sin
+    )
 
 
 @stage
-def put_pose(state: State, slot: int, pose: Records) -> None:
+def put_pose(state: State, slot: int, pose: Pose) -> None:
     poses = state.traffic_poses
     poses[slot, 0], poses[slot, 1], poses[slot, 2], poses[slot, 3] = pose
 
 
 @stage
 def show(model: Model, state: State, world: int, slot: int) -> None:
-    at = first_body(model, world) + state.body_count[world]
+    at = first_box(model, world) + state.box_count[world]
     owner = slot - first_slot(model, world)
-    pose = record(state.traffic_poses, slot)
-    put_body(state, at, owner, pose, body_in(state, slot), state.traffic_levels[slot])
-    state.body_count[world] += 1
+    pose = pose_at(state.traffic_poses, slot)
+    put_box(state, at, owner, pose, traffic_box(state, slot), state.traffic_ground_z[slot])
+    state.box_count[world] += 1
 
 
 @stage
 def send_away(model: Model, state: State, world: int, slot: int) -> None:
-    state.traffic_modes[slot] = AWAY if is_vehicle(model, state, world, slot) else GONE
+    state.traffic_modes[slot] = (
+        TrafficMode.AWAY if is_vehicle(model, state, world, slot) else TrafficMode.GONE
+    )
     state.idle_steps[slot] = 0
 
 
@@ -89,35 +94,35 @@ def send_away(model: Model, state: State, world: int, slot: int) -> None:
 def clear_traffic(model: Model, state: State, world: int) -> None:
     first = first_slot(model, world)
     for slot in range(first, first + model.traffic_slots):
-        state.traffic_modes[slot] = UNUSED
+        state.traffic_modes[slot] = TrafficMode.UNUSED
 
 
 @stage
 def gather_traffic(model: Model, state: State, world: int) -> None:
-    """Complete the bodies that `gather_bodies` has just listed."""
+    """Complete the boxes that `gather_boxes` has just listed."""
     if model.takes_over and frame_of(state, world) >= model.last_frame[state.scene[world]]:
         _drop_taken_over(model, state, world)
     for slot in slots_of(model, state, world):
-        if state.traffic_modes[slot] == DRIVING:
+        if state.traffic_modes[slot] == TrafficMode.DRIVING:
             show(model, state, world, slot)
 
 
 @stage
 def _drop_taken_over(model: Model, state: State, world: int) -> None:
     """Remove the resting objects that the log still shows, though they have gone on."""
-    first = first_body(model, world)
+    first = first_box(model, world)
     kept = 0
-    for at in range(first, first + state.body_count[world]):
+    for at in range(first, first + state.box_count[world]):
         owner = state.owners[at]
-        if owner < 0 or state.traffic_modes[first_slot(model, world) + owner] == UNUSED:
-            pose = record(state.poses, at)
-            body = record(state.bodies, at)
-            if first + kept < at:  # a preset's bodies, with circles of their own, never move
-                put_body(state, first + kept, owner, pose, body, state.circles[3, at])
+        if owner < 0 or state.traffic_modes[first_slot(model, world) + owner] == TrafficMode.UNUSED:
+            pose = pose_at(state.poses, at)
+            box = box_at(state.boxes, at)
+            if first + kept < at:  # a preset's boxes, with circles of their own, never move
+                put_box(state, first + kept, owner, pose, box, state.box_ground_z[at])
             kept += 1
-    dropped = state.body_count[world] - kept
-    state.body_count[world] = kept
+    dropped = state.box_count[world] - kept
+    state.box_count[world] = kept
     # The cars of rows are listed after all that replay.
     for row in rows_of(model, world):
-        if (state.status[row] >= LIVE or state.stopped[row]) and state.body[row] >= 0:
-            state.body[row] -= dropped
+        if (state.status[row] >= LIVE or state.stopped[row]) and state.box_index[row] >= 0:
+            state.box_index[row] -= dropped
