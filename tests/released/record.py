@@ -16,7 +16,7 @@ from tests.drive.formats.writers import encode, scenario, shard
 from tests.drive.scene_files import write_scene
 from worldbatch.core import registry
 from worldbatch.drive import convert
-from worldbatch.drive.store import format
+from worldbatch.drive.store import format as store_format
 from worldbatch.evaluate import evaluate
 from worldbatch.learn import checkpoint, export
 from worldbatch.pack import Box, Packer
@@ -135,7 +135,7 @@ def packer_facts(packer):
 
 if __name__ == "__main__":
     recorders = {
-        f"store-{format.VERSION}": record_store,
+        f"store-{store_format.VERSION}": record_store,
         f"checkpoint-{checkpoint.VERSION}": record_drive,
         f"legged-checkpoint-{checkpoint.VERSION}": record_legged,
         f"pack-checkpoint-{checkpoint.VERSION}": record_pack,

@@ -14,7 +14,7 @@ from tests.learn.toys import read_log
 from tests.released.record import FORMATS, PACKERS, packer_facts, scores, write_sources
 from tests.tasks import assert_close, play
 from worldbatch.drive import load_scenes
-from worldbatch.drive.store import format
+from worldbatch.drive.store import format as store_format
 from worldbatch.learn import checkpoint, export
 from worldbatch.learn.trainer import Trainer
 from worldbatch.pack import Packer
@@ -119,7 +119,7 @@ def test_a_saved_packer_holds_its_boxes_and_keeps_its_rules(stored, name):
     assert packer.place(boxes[-1])
 
 
-@each_version(format.VERSION, "store")
+@each_version(store_format.VERSION, "store")
 def test_a_store_holds_its_scenes_whole_and_steps_as_they_do(stored, tmp_path):
     sources = write_sources(tmp_path)
     for ours, source in zip(load_scenes(stored), load_scenes(sources), strict=True):

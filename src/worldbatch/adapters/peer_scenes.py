@@ -21,9 +21,8 @@ def assignment_of(scene: Scene, options: Mapping[str, Any]) -> tuple[Indices, In
     tables = prepare(scene, prepare_options(DriveOptions.parse(options))).tables
     order = PRESETS[options["preset"]].order(tables, scene)
     row_of_object = tables.row_of_object[order]
-    return order[row_of_object != NoRow.DROPPED], order[
-        (row_of_object >= 0) & (row_of_object < NoRow.REPLAYED)
-    ]
+    has_row = (row_of_object >= 0) & (row_of_object < NoRow.REPLAYED)
+    return order[row_of_object != NoRow.DROPPED], order[has_row]
 
 
 def first_for_policy(scene: Scene, objects: Indices, most: int | None) -> dict[int, str]:

@@ -10,6 +10,18 @@ from worldbatch.drive.scene import ObjectType
 from worldbatch.drive.scene.signals import SignalKind
 from worldbatch.drive.tables import LightMode, Model, NoRow, State, TrafficMode
 
+Indices = NDArray[np.int64]
+Points = NDArray[np.complex128]
+
+# The arrays of the state that are read, once the program "inspect" has run.
+NEEDED = (
+    *("scene", "box_count", "poses", "boxes", "owners", "colours", "traffic_modes"),
+    *("box_collided", "box_off_road", "reported_ground_z"),
+    *("x", "y", "heading", "goal_x", "goal_y", "arrived"),
+)
+_ADDED_HEIGHT = 1.6  # metres
+_SHOWS = np.array(["dark", "red", "amber", "green"])  # by `LightColour`
+
 
 @dataclass(frozen=True)
 class _Columns:
@@ -74,19 +86,6 @@ class StopLines(_Columns):
     y: NDArray[np.float64]
     heading: NDArray[np.float64]
     shows: NDArray[np.str_]
-
-
-Indices = NDArray[np.int64]
-Points = NDArray[np.complex128]
-
-# The arrays of the state that are read, once the program "inspect" has run.
-NEEDED = (
-    *("scene", "box_count", "poses", "boxes", "owners", "colours", "traffic_modes"),
-    *("box_collided", "box_off_road", "reported_ground_z"),
-    *("x", "y", "heading", "goal_x", "goal_y", "arrived"),
-)
-_ADDED_HEIGHT = 1.6  # metres
-_SHOWS = np.array(["dark", "red", "amber", "green"])  # by `LightColour`
 
 
 def read_agents(model: Model, state: State, numbers: Indices) -> Agents:

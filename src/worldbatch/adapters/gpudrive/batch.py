@@ -60,9 +60,9 @@ class Batch:
     ) -> None:
         self.scenes = scenes
         self.device = device
-        casts = {scene: assignment_of(scene, options) for scene in set(scenes)}
+        assignments = {scene: assignment_of(scene, options) for scene in set(scenes)}
         drivers = {}
-        for scene, (created, controlled) in casts.items():
+        for scene, (created, controlled) in assignments.items():
             wanted = created[~scene.expert[created]] if with_parked else controlled
             drivers[scene] = first_for_policy(scene, wanted, most)
         self.options = {
@@ -75,11 +75,11 @@ class Batch:
         }
         self.env = DriveEnv(**self.options)
         self.env.reset(seed=0)
-        self.objects = [casts[scene][0] for scene in scenes]
+        self.objects = [assignments[scene][0] for scene in scenes]
         self.rows = self.tensor(self._rows(options["max_objects"]))
         self.controlled = self.rows >= 0
         self.row_worlds = self.controlled.nonzero()[:, 0]
-        centres = {scene: _centre(scene) for scene in casts}
+        centres = {scene: _centre(scene) for scene in assignments}
         self.centres = np.array([centres[scene] for scene in scenes])
         self.row_centres = self.tensor(self.centres)[self.row_worlds]
 

@@ -15,6 +15,8 @@ from worldbatch.drive.scene import Scene
 from worldbatch.drive.scene.fields import Flags
 from worldbatch.util.errors import InputError
 
+_WORLDS = 128  # in a batch, which is few because each holds a copy of a whole scene
+
 
 @dataclass(frozen=True)
 class World:
@@ -67,9 +69,6 @@ class Batches:
     def _next_world(self, number: int, scene: Scene, agent: int | None = None) -> World:
         self._worlds_seen += 1
         return World(self._worlds_seen - 1, number, scene.name, scene.scenario_id, agent)
-
-
-_WORLDS = 128  # in a batch, which is few because each holds a copy of a whole scene
 
 
 class _Agent(NamedTuple):

@@ -22,6 +22,18 @@ from worldbatch.util.errors import InputError
 
 _RUN = 32  # segments that share a bounding box, and are passed over together
 
+BIN = 0.01  # in the quantity's own unit
+
+# Steps across which motion is differenced. Across one, the acceleration of a log is mostly noise.
+_SPAN = 5
+# The unit of each quantity, and the range of its histogram.
+_QUANTITIES = {
+    "speed": ("m/s", 0, 200),
+    "acceleration": ("m/s²", -200, 200),
+    "spacing": ("m", 0, 1000),
+    "edge_distance": ("m", 0, 1000),
+}
+
 
 class Edges:
     """The road edges of some scenes, as they were logged."""
@@ -102,9 +114,6 @@ def _to_others(points: Floats, asked: Integers, ranges: Integers, out: Floats) -
         out[place] = math.sqrt(least)
 
 
-BIN = 0.01  # in the quantity's own unit
-
-
 @dataclass(frozen=True)
 class Comparison:
     """One quantity on both sides. The figures are None if it could never be measured.
@@ -148,17 +157,6 @@ class HistogramPair:
         area_between = float(np.abs(simulated - logged).sum() * BIN)
         simulated_mean, logged_mean = (self._sums / samples).tolist()
         return Comparison(self._unit, samples, simulated_mean, logged_mean, area_between)
-
-
-# Steps across which motion is differenced. Across one, the acceleration of a log is mostly noise.
-_SPAN = 5
-# The unit of each quantity, and the range of its histogram.
-_QUANTITIES = {
-    "speed": ("m/s", 0, 200),
-    "acceleration": ("m/s²", -200, 200),
-    "spacing": ("m", 0, 1000),
-    "edge_distance": ("m", 0, 1000),
-}
 
 
 @dataclass(frozen=True)

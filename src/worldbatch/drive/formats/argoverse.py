@@ -43,6 +43,11 @@ _SIZES = {
     "construction": (0.5, 0.5, 1.0),
 }
 
+PARQUET_MAGIC = b"PAR1"
+
+_NAME = re.compile(r"(?:scenario|log_map_archive)_(.+?)\.(?:parquet|json)(?:\.gz)?")
+_MAX_SEARCHED = 32  # files; in a larger folder only names pair them
+
 
 class _Texts(NamedTuple):
     """A column of strings, in which a long one that repeats is held once."""
@@ -202,12 +207,6 @@ def _roads(path: Path, scenario_id: str) -> list[Road]:
         return argoverse_map.read_roads(map)
     except InputError as error:
         raise InputError(f"its map {map.name}: {error}") from None
-
-
-PARQUET_MAGIC = b"PAR1"
-
-_NAME = re.compile(r"(?:scenario|log_map_archive)_(.+?)\.(?:parquet|json)(?:\.gz)?")
-_MAX_SEARCHED = 32  # files; in a larger folder only names pair them
 
 
 def map_of(scenario: Path, scenario_id: str) -> Path | None:

@@ -15,6 +15,11 @@ MAX_SIDES = 20_000  # of all polygons; the work grows with the square
 _TOUCHING = 0.05  # metres; maps are rounded to a centimetre
 _STOREY = 2.5  # metres; an area further above or below an edge is a bridge or an underpass
 
+# Where roads cross at two levels, a track stays on its own. Both add to a squared distance.
+_ACROSS_COST = 25.0  # for a road at right angles to the heading
+_JUMP_COST = 4.0  # for each squared metre up or down from the step before
+_RUN = 16  # segments that are passed over together, if the box round them is too far
+
 
 def outline(polygons: Sequence[Floats]) -> list[Floats]:
     """Return polylines with the union of the polygons on their left. All are [points, 3]."""
@@ -140,12 +145,6 @@ def _mark_covered(probes: Floats, sides: Floats, bounds: Integers, covered: Flag
                         least = distance
                         ground = height
                 covered[probe] |= abs(ground - z) < _STOREY
-
-
-# Where roads cross at two levels, a track stays on its own. Both add to a squared distance.
-_ACROSS_COST = 25.0  # for a road at right angles to the heading
-_JUMP_COST = 4.0  # for each squared metre up or down from the step before
-_RUN = 16  # segments that are passed over together, if the box round them is too far
 
 
 def ground_under(

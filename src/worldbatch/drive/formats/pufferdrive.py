@@ -1,9 +1,9 @@
 """PufferDrive's binary maps. They state no layout, so the one that fits the file is taken."""
 
+import dataclasses
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from dataclasses import field as dataclass_field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,6 +29,14 @@ from worldbatch.util.errors import InputError
 
 Singles = NDArray[np.float32]
 
+_SCENARIO_ID_BYTES = 16
+_USUAL_NAME = re.compile(r"map_\d+")
+
+_LIGHT = 1
+_STOP_SIGN = 2
+_LIGHT_STATES = {1: LightState.STOP, 2: LightState.CAUTION, 3: LightState.GO}
+_MAX_LINKS = 64  # lanes that enter one, that leave one, or that one control rules
+
 
 class Track(NamedTuple):
     id: int
@@ -42,10 +50,10 @@ class Track(NamedTuple):
 
 @dataclass
 class Parts:
-    tracks: list[Track] = dataclass_field(default_factory=list)
-    lines: list[Singles] = dataclass_field(default_factory=list)  # each [3, points]
-    roads: list[RoadFields] = dataclass_field(default_factory=list)  # one for each line
-    others: dict[str, Any] = dataclass_field(default_factory=dict)  # arguments of `Scene`
+    tracks: list[Track] = dataclasses.field(default_factory=list)
+    lines: list[Singles] = dataclasses.field(default_factory=list)  # each [3, points]
+    roads: list[RoadFields] = dataclasses.field(default_factory=list)  # one for each line
+    others: dict[str, Any] = dataclasses.field(default_factory=dict)  # arguments of `Scene`
     may_hold_degrees: bool = False
 
     @property
@@ -92,8 +100,6 @@ class Parts:
 
 
 _ROAD_TYPES = {4 + kind: kind for kind in RoadType}  # lane, line, edge, stop sign and so on
-_SCENARIO_ID_BYTES = 16
-_USUAL_NAME = re.compile(r"map_\d+")
 
 
 def recognises(head: bytes) -> bool:
@@ -208,10 +214,6 @@ _V3_ROAD_TYPES = {
     31: (RoadType.CROSSWALK, 0),
     32: (RoadType.SPEED_BUMP, 0),
 }
-_LIGHT = 1
-_STOP_SIGN = 2
-_LIGHT_STATES = {1: LightState.STOP, 2: LightState.CAUTION, 3: LightState.GO}
-_MAX_LINKS = 64  # lanes that enter one, that leave one, or that one control rules
 
 
 class _Control(NamedTuple):

@@ -9,6 +9,9 @@ from worldbatch.drive.scene import Scene
 from worldbatch.drive.scene.fields import MAX_INDEXED, Floats, check_limit
 from worldbatch.drive.tables import GROUND_Z_UNIT, Bytes, ObjectFlag
 
+_LEAST_HALF_SIZE = 1e-3  # metres; stages divide by sizes
+_AT_REST = 0.5  # m/s; a slower object stays when the log ends, and a faster one leaves
+
 
 class SceneFrame(NamedTuple):
     """The first logged pose of a scene's self-driving car, or of its first object.
@@ -53,10 +56,6 @@ def _turned(vectors: Floats, angle: float) -> Floats:
     return turned
 
 
-_LEAST_HALF_SIZE = 1e-3  # metres; stages divide by sizes
-_AT_REST = 0.5  # m/s; a slower object stays when the log ends, and a faster one leaves
-
-
 def object_tables(scene: Scene, frame: SceneFrame) -> dict[str, Any]:
     count = len(scene.id)
     check_limit("objects", count, MAX_INDEXED)
@@ -79,7 +78,7 @@ def object_tables(scene: Scene, frame: SceneFrame) -> dict[str, Any]:
 
 
 def count_unsized(flags: Bytes) -> int:
-    return int(np.count_nonzero(flags & ObjectFlag.UNSIZED))
+    return int(np.count_nonzero(flags & ObjectFlag.UNSIZED.value))
 
 
 def _log(scene: Scene, frame: SceneFrame) -> dict[str, Any]:

@@ -27,6 +27,16 @@ _SHORTEST = 1e-3  # metres; a shorter segment has no direction to speak of
 _LEVEL_TOLERANCE = 0.3  # metres
 _LONGEST_RUN = 2048  # points between two that are kept; on a zigzag the work grows with its square
 
+# Metres by which thinned roads may stray, in the order of a scene's segments.
+_TOLERANCES = {
+    RoadType.LANE: 0.3,
+    RoadType.EDGE: 0.1,
+    RoadType.LINE: 0.2,
+    RoadType.CROSSWALK: 0.2,
+    RoadType.SPEED_BUMP: 0.2,
+}
+_OUTLINES = RoadType.CROSSWALK, RoadType.SPEED_BUMP
+
 
 def thin(points: Floats, starts: Indices, tolerances: Floats) -> tuple[Indices, Indices]:
     """Return the points at which segments begin and end, that stay close to the polylines.
@@ -89,17 +99,6 @@ def _keep_corners(points: Floats, kept: Bools, tolerances: Floats) -> None:
         kept[corner] = True
         if corner == end:
             begin = end
-
-
-# Metres by which thinned roads may stray, in the order of a scene's segments.
-_TOLERANCES = {
-    RoadType.LANE: 0.3,
-    RoadType.EDGE: 0.1,
-    RoadType.LINE: 0.2,
-    RoadType.CROSSWALK: 0.2,
-    RoadType.SPEED_BUMP: 0.2,
-}
-_OUTLINES = RoadType.CROSSWALK, RoadType.SPEED_BUMP
 
 
 def has_heights(scene: Scene) -> bool:

@@ -18,6 +18,17 @@ MAX_HEADING = 1e6  # radians, before wrapping
 MAX_SPEED = 1e3  # metres a second
 MAX_SIZE = 1e3  # metres
 
+# Each is some hundred times what a Waymo scene needs.
+MAX_OBJECTS = 50_000
+MAX_STATES = 2_000_000  # objects times steps, and lights times steps
+MAX_ROADS = 100_000
+MAX_POINTS = 2_000_000  # of all roads together
+
+# These hold for a scene from arrays too, once it is prepared for stepping.
+MAX_INDEXED = 2**16 - 1  # objects, and segments of lanes and edges; tables have 16-bit indices
+MAX_PAIRS = 5_000_000  # of lanes, lights and signs that are near one another
+MAX_TABLE = 50_000_000  # entries of the road grid's lists, and of the stop lines' colours
+
 
 class ReadOnly:
     """Keeps the arrays of a frozen dataclass read-only, through pickling and copying too."""
@@ -35,18 +46,6 @@ def valid_entries(field: str, values: Floats, valid: Flags, limit: float) -> Flo
         np.copyto(component, 0.0, where=~valid)  # a mask over leading axes alone is slow
     check_magnitude(field, values, limit)
     return values
-
-
-# Each is some hundred times what a Waymo scene needs.
-MAX_OBJECTS = 50_000
-MAX_STATES = 2_000_000  # objects times steps, and lights times steps
-MAX_ROADS = 100_000
-MAX_POINTS = 2_000_000  # of all roads together
-
-# These hold for a scene from arrays too, once it is prepared for stepping.
-MAX_INDEXED = 2**16 - 1  # objects, and segments of lanes and edges; tables have 16-bit indices
-MAX_PAIRS = 5_000_000  # of lanes, lights and signs that are near one another
-MAX_TABLE = 50_000_000  # entries of the road grid's lists, and of the stop lines' colours
 
 
 def check_limit(what: str, count: int, limit: int) -> None:

@@ -137,9 +137,8 @@ def _from_store(store: Store, options: DriveOptions) -> SceneSource:
         if is_lacking.any():
             raise lacking(feature, scenes[int(is_lacking.argmax())].name)
 
-    agents = np.ceil(
-        index["agents"][:, CONTROLLED.index(options.controlled)] * options.policy_share
-    )
+    candidates = index["agents"][:, CONTROLLED.index(options.controlled)]
+    agents = np.ceil(candidates * options.policy_share)
     sizes = agents.astype(np.int64) + options.added_cars * index["has_lanes"]
     if options.num_envs and sizes.any() and not options.preset:
         usable = sizes[sizes > 0]

@@ -27,6 +27,14 @@ from worldbatch.runtime.runner import Runner
 from worldbatch.util.errors import Error
 from worldbatch.util.locks import ForkSafeLock
 
+_IDLE_SECONDS = 1.0  # after which the thread ends, so that an env that is dropped leaves none
+
+_CELLS = SIZES.index("cells")
+_LISTED = SIZES.index("listed")
+_OBJECTS = SIZES.index("objects")
+# These count each time that a scene is shown.
+_COUNTED = "objects_dropped", "agents_starting_in_violation", "objects_without_size"
+
 
 def count_worlds(sizes: Longs, rows: int) -> int:
     """Return how many worlds share these rows, if each shows scenes of about its own size."""
@@ -67,9 +75,6 @@ class SceneSampler:
         return int(self.bounds.item(world) + draw % self.lengths.item(world))
 
 
-_IDLE_SECONDS = 1.0  # after which the thread ends, so that an env that is dropped leaves none
-
-
 class Prefetcher:
     """Runs tasks in order, on a thread that exists while there are any.
 
@@ -105,13 +110,6 @@ def _run(waiting: queue.SimpleQueue[Callable[[], object] | None]) -> None:
             with contextlib.suppress(Error):
                 task()
             del task
-
-
-_CELLS = SIZES.index("cells")
-_LISTED = SIZES.index("listed")
-_OBJECTS = SIZES.index("objects")
-# These count each time that a scene is shown.
-_COUNTED = "objects_dropped", "agents_starting_in_violation", "objects_without_size"
 
 
 class StreamedScenes(SceneSource):
@@ -151,9 +149,7 @@ class StreamedScenes(SceneSource):
         self._left_out = [(0, 0, 0)] * len(self.numbers)  # by `_COUNTED`
         self._episodes = np.full(self.worlds, -1)  # that each world was last seen in
         self._is_ready = np.zeros(self.worlds, bool)  # for the episode after that
-        self._may_have_restarted = (
-            False  # whether a world may have restarted since it was last seen
-        )
+        self._may_have_restarted = False  # any world, since it was last seen
         self._uses_stored_tables = FITS_KERNELS and self._prepare_options == format.STORED_OPTIONS
         self._restarts_at_once = options.autoreset_mode in ("same_step", "SameStep")
         self._prefetcher = Prefetcher()
@@ -232,9 +228,8 @@ class StreamedScenes(SceneSource):
         return slot
 
     def _scene_of(self, state: State, world: int, episode: int) -> int:
-        return self._assigned.item(
-            self._sampler.place(world, state.first_draw.item(world) + episode)
-        )
+        draw = state.first_draw.item(world) + episode
+        return self._assigned.item(self._sampler.place(world, draw))
 
     def _ensure_loaded(
         self, model: Model, state: State, runner: Runner, world: int, episode: int

@@ -47,6 +47,14 @@ from worldbatch.jit.stage import stage
 
 _MOST_EDGE_SUBSTEPS = f32(1024)
 
+_SLACK = f32(0.15)  # metres, for what a constant velocity misses of a step
+_SUBSTEP = f32(0.1)  # metres between the tests along a step
+_MOST_SUBSTEPS = f32(8192)
+# PufferDrive's rules of fault, which follow nuPlan's.
+_STANDING = f32(0.2)  # m/s
+_BEHIND = f32(math.cos(math.radians(150)))
+_LANE_REACH = f32(2.05)  # metres from a lane's centre, beyond which a car's side has left it
+
 
 @stage
 def _with_margin(model: Model, box: Box) -> Box:
@@ -213,15 +221,6 @@ class Contact(NamedTuple):
     collided: bool
     at_fault: bool
     initial_overlap: bool  # an overlap from the car's start goes on
-
-
-_SLACK = f32(0.15)  # metres, for what a constant velocity misses of a step
-_SUBSTEP = f32(0.1)  # metres between the tests along a step
-_MOST_SUBSTEPS = f32(8192)
-# PufferDrive's rules of fault, which follow nuPlan's.
-_STANDING = f32(0.2)  # m/s
-_BEHIND = f32(math.cos(math.radians(150)))
-_LANE_REACH = f32(2.05)  # metres from a lane's centre, beyond which a car's side has left it
 
 
 @stage

@@ -141,11 +141,9 @@ def strongest_response(model: Model, state: State, row: int) -> InfractionRespon
     """Return the strongest response that the last step's infractions call for."""
     if _calls_for(model, state, row, InfractionResponse.REMOVE):
         return InfractionResponse.REMOVE
-    return (
-        InfractionResponse.STOP
-        if _calls_for(model, state, row, InfractionResponse.STOP)
-        else InfractionResponse.IGNORE
-    )
+    if _calls_for(model, state, row, InfractionResponse.STOP):
+        return InfractionResponse.STOP
+    return InfractionResponse.IGNORE
 
 
 @stage

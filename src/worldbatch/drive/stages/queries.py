@@ -30,6 +30,9 @@ from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 
+LONGEST = f32(5)  # seconds, beyond which a constant velocity says nothing
+_BISECTIONS = 12
+
 
 @stage
 def inspect_world(model: Model, state: State, world: int) -> None:
@@ -62,10 +65,6 @@ def inspect_world(model: Model, state: State, world: int) -> None:
         state.reported_ground_z[at] = ground_z
     for signal in range(model.signal_count[scene]):
         state.colours[world, signal] = colour_of(model, state, world, signal)
-
-
-LONGEST = f32(5)  # seconds, beyond which a constant velocity says nothing
-_BISECTIONS = 12
 
 
 @stage

@@ -28,6 +28,8 @@ from worldbatch.jit.tables import Floats
 _SLOPE = f32(0.08)  # that a road in sight may have
 _LANE_WIDTH = f32(3)  # metres
 
+_MOST_LINKS = 1024  # in one walk, since a map may hold a loop of tiny segments
+
 
 class Cell(NamedTuple):
     """A grid cell. From `start` it lists its lanes and then its edges, each nearest first."""
@@ -134,9 +136,6 @@ SPEED_LIMIT = (Feature("speed_limit", "10 m/s", "of the car's lane, and 0 where 
 @stage
 def observe_speed_limit(model: Model, state: State, row: int, out: Floats) -> None:
     out[0] = speed_limit_of(model, state, row) * f32(1 / 10)
-
-
-_MOST_LINKS = 1024  # in one walk, since a map may hold a loop of tiny segments
 
 
 @stage

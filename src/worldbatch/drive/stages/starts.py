@@ -34,6 +34,10 @@ _GOAL_TRIES = 4
 _AWKWARD_SHARE = f32(0.15)  # of random trips
 _TRUCK_SHARE = f32(0.08)  # likewise
 
+_TRIES = 4  # of a random start in one step
+_BETWEEN_TRIES = 4  # steps, since to look for room takes as long as a car's whole step
+_CYCLE_STARTS = 2**16
+
 
 @stage
 def distance_to_goal(state: State, row: int) -> Vec:
@@ -163,11 +167,6 @@ def renew_goals(model: Model, state: State, world: int) -> None:
                 state.arrived[row] = False
                 state.goal_distance[row] = distance_to_goal(state, row)
                 break
-
-
-_TRIES = 4  # of a random start in one step
-_BETWEEN_TRIES = 4  # steps, since to look for room takes as long as a car's whole step
-_CYCLE_STARTS = 2**16
 
 
 @stage

@@ -37,6 +37,13 @@ _AGAINST = f32(-0.5)  # the cosine below which a lane is oncoming
 WRONG_WAY = f32(6)  # metres in a row, as in nuPlan; less is a swerve
 _CHECK_INTERVAL = f32(4)  # metres, outside oncoming lanes; a look at every step would slow it
 
+_START_BRAKING = f32(3)  # m/s²
+_ROAD_REACH = f32(15)  # metres to either side within which a line binds a car in an oncoming lane
+_TURNING_SPEED = f32(6)  # m/s, up to which a car that passes a red light may be turning at the kerb
+
+_CREEP = f32(4)  # metres of the nose past the line
+_STRAIGHT_ON = f32(12)  # likewise
+
 
 class LaneDirection(IntEnum):
     ALONG = 0
@@ -91,12 +98,7 @@ def check_wrong_way(model: Model, state: State, row: int) -> None:
     state.wrong_way[row] = state.wrong_way_dist[row] > WRONG_WAY
 
 
-_START_BRAKING = f32(3)  # m/s²
-_ROAD_REACH = f32(15)  # metres to either side within which a line binds a car in an oncoming lane
-_TURNING_SPEED = f32(6)  # m/s, up to which a car that passes a red light may be turning at the kerb
 _TURNED, _TURNING = (f32(math.sin(math.radians(degrees))) for degrees in (20, 4))
-_CREEP = f32(4)  # metres of the nose past the line
-_STRAIGHT_ON = f32(12)  # likewise
 
 
 @stage

@@ -41,6 +41,9 @@ from worldbatch.util.files import make_folder, remove_drafts, write_file
 
 _ALIGNMENT = 8  # bytes
 
+_LOCK = ".lock"
+_SECONDS_BETWEEN_SYNCS = 0.5
+
 
 def pack(scene: Scene) -> tuple[Any, bytes]:
     """Return a scene's row of the index, without its source and offset, and its record."""
@@ -72,10 +75,6 @@ def _count_agents(tables: SceneTables) -> list[int]:
         tables, STORED_OPTIONS.control, entries, np.count_nonzero(wanted, axis=0) > 0
     )
     return list(np.count_nonzero(wanted & clear, axis=1))
-
-
-_LOCK = ".lock"
-_SECONDS_BETWEEN_SYNCS = 0.5
 
 
 class Writer:

@@ -302,21 +302,21 @@ def add_background_agents(rng: Rng, town: TownMap, traffic: Traffic) -> None:
     _fill_rows(rng, traffic, town.stall_rows, rng.randint(12, 26))
     _fill_rows(rng, traffic, [town.driveway_spots], 6)
 
-    nearness = {
+    weights = {
         way: way.centreline.length * centrality(way.start.point)
         for way in town.ways
         if way.section.street_class != StreetClass.AISLE and way.section.speed < HIGHWAY_SPEED
     }
-    if not nearness:
+    if not weights:
         return
     for _ in range(rng.randint(0, 3)):
-        _wait_in_queues(rng, traffic, rng.weighted_choice(nearness).opposite)
+        _wait_in_queues(rng, traffic, rng.weighted_choice(weights).opposite)
     for _ in range(rng.randint(1, 6)):
-        _walk_beside(rng, traffic, rng.weighted_choice(nearness))
+        _walk_beside(rng, traffic, rng.weighted_choice(weights))
     for _ in range(rng.randint(0, 5) if town.crosswalks else 0):
         _cross(rng, traffic, *rng.choice(town.crosswalks).tolist()[:3])
     for _ in range(rng.randint(0, 3)):
-        _cycle(rng, traffic, rng.weighted_choice(nearness))
+        _cycle(rng, traffic, rng.weighted_choice(weights))
 
 
 def _fill_rows(rng: Rng, traffic: Traffic, rows: list[list[ParkingSpot]], cars: int) -> None:

@@ -39,6 +39,16 @@ _STRIDE = 3  # metres between the points at which land is claimed and tested
 _MAX_JUNCTIONS = 7
 _LEAST_SETBACK = 5.5  # metres; any less and a wide road's own claim on the land blocks it
 
+AISLE_SPEED = 4.5  # no street is this slow
+_AISLE = CrossSection(StreetClass.AISLE, speed=AISLE_SPEED, lane_width=3.5)
+_STALL_DEPTH = 5.5
+_PITCH = 2 * (_AISLE.half_width + _STALL_DEPTH)  # between neighbouring aisles
+_SETBACK = 6.5  # from the middle of a crossing to the start of its aisles
+_PLANTER = np.array([2, 1.5 - 0.8j, -1.5 - 0.8j, -2, -1.5 + 0.8j, 1.5 + 0.8j, 2])  # clockwise
+
+STRAIGHT = 0.6  # radians; a lane that turns less goes straight on
+_U_TURN_WIDTH = 9.5  # metres between the two lanes that a car needs
+
 
 class _Branch(NamedTuple):
     """A street that leaves a junction, before it has a place."""
@@ -236,14 +246,6 @@ def _sides(centreline: Centreline, section: CrossSection) -> Points:
     )
 
 
-AISLE_SPEED = 4.5  # no street is this slow
-_AISLE = CrossSection(StreetClass.AISLE, speed=AISLE_SPEED, lane_width=3.5)
-_STALL_DEPTH = 5.5
-_PITCH = 2 * (_AISLE.half_width + _STALL_DEPTH)  # between neighbouring aisles
-_SETBACK = 6.5  # from the middle of a crossing to the start of its aisles
-_PLANTER = np.array([2, 1.5 - 0.8j, -1.5 - 0.8j, -2, -1.5 + 0.8j, 1.5 + 0.8j, 2])  # clockwise
-
-
 class _Lot(NamedTuple):
     """A lot in the frame of its entrance, x inwards and y to the left."""
 
@@ -325,10 +327,6 @@ def _add_kerbs(rng: Rng, town: TownMap, lot: _Lot, mouth: float) -> None:
     for aisle in lot.aisles[:-1]:
         for ahead in (2 * _SETBACK - 1.2, 2 * _SETBACK + lot.length + 1.2):
             town.edges.append(lot.entrance.moved(ahead, aisle + _PITCH / 2).place(island))
-
-
-STRAIGHT = 0.6  # radians; a lane that turns less goes straight on
-_U_TURN_WIDTH = 9.5  # metres between the two lanes that a car needs
 
 
 def connect_lanes(town: TownMap) -> None:

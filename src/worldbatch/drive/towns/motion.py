@@ -29,6 +29,9 @@ _BLUR_REACH = len(_BLUR) // 2
 _ALWAYS = np.ones(STEPS, dtype=bool)
 _TIMES = np.arange(-_BLUR_REACH, STEPS + _BLUR_REACH) * TIME_STEP
 
+_PARKING_SPEED = 3.0
+_OVERHANG = 3.0  # metres past a parking spot, since smoothing shortens a path at both ends
+
 
 class Motion(NamedTuple):
     """One object's log. Every field is [steps]."""
@@ -154,10 +157,6 @@ def glide(pose: Pose, speed: float) -> Motion:
     """Return the log of a straight walk, or at speed 0 of standing still."""
     position = pose.point + pose.direction * speed * _TIMES[_BLUR_REACH:-_BLUR_REACH]
     return Motion(position, _ALWAYS * pose.direction, _ALWAYS * speed, _ALWAYS)
-
-
-_PARKING_SPEED = 3.0
-_OVERHANG = 3.0  # metres past a parking spot, since smoothing shortens a path at both ends
 
 
 def onwards(rng: Rng, lane: Lane) -> list[Lane]:

@@ -13,6 +13,9 @@ from worldbatch.drive.towns.curves import Centreline, Points, Pose
 
 _Option = TypeVar("_Option")
 
+HIGHWAY_SPEED = 20.0  # a road this fast has few junctions, and no driveways or cyclists
+PARKING_WIDTH = 2.2  # a shoulder at least this wide holds parked cars
+
 
 class Rng(random.Random):
     """A town takes thousands of single draws, which cost ten times as much in NumPy."""
@@ -46,10 +49,6 @@ class Occupancy:
         """Return whether each point is within `margin` of ground that is taken."""
         near = np.abs(points[:, None] - self._centres) < self._radii + margin
         return np.asarray(near.any(axis=1))
-
-
-HIGHWAY_SPEED = 20.0  # a road this fast has few junctions, and no driveways or cyclists
-PARKING_WIDTH = 2.2  # a shoulder at least this wide holds parked cars
 
 
 class StreetClass(IntEnum):

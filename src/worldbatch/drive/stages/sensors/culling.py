@@ -21,6 +21,8 @@ from worldbatch.jit.blocks import scratch_slot
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 
+_TIE = f32(1e-4)  # m² by which two squared distances may differ and count as equal
+
 
 @stage
 def view_pose(pose: Pose, mirror_sign: Vec, other: Pose) -> Pose:
@@ -88,9 +90,6 @@ def _close_list(state: State, scratch: int, count: int) -> int:
     """A SIMD gather reads past the end of a list, so pad it with an index that every table has."""
     simd.store(state.candidates, (scratch, count), 0)
     return count
-
-
-_TIE = f32(1e-4)  # m² by which two squared distances may differ and count as equal
 
 
 class _Bound(NamedTuple):

@@ -39,7 +39,7 @@ _FEATURES = len(LIDAR)
 _VEHICLE = f32(ObjectType.VEHICLE)
 _PEDESTRIAN = f32(ObjectType.PEDESTRIAN)
 _CYCLIST = f32(ObjectType.CYCLIST)
-_TOUCHING = f32(1e9)  # the nearness of a box that the rays start in
+_TOUCHING = f32(1e9)  # the inverse range of a box that the rays start in
 
 
 def ray_directions(rays: int, field: float) -> Floats:

@@ -28,6 +28,12 @@ FLANK = 4
 # passes this close to the car's centre is seen edge-on, where rounding would put a hit anywhere.
 _SLACK = f32(1e-3)
 
+SECTORS = 12
+
+_SECTOR = f32(2 * math.pi / SECTORS)
+_STEPS = 2048  # along a side; a gap between covers that is narrower than one may go unnoticed
+_BEHIND = f32(1 + 1e-4)  # the depth from which an occluder covers, so that twin boxes both show
+
 
 class Occluder(NamedTuple):
     """A segment as something that stops rays from the origin, the ego car's centre.
@@ -134,15 +140,10 @@ def box_inverse_range(occluders: Floats, at: int, cos: Vec, sin: Vec) -> Vec:
     return simd.maximum(inverse_range(end, cos, sin), inverse_range(flank, cos, sin))
 
 
-SECTORS = 12
 SIGHT = tuple(
     Feature(f"free_{angle}", "radius", f"to the nearest box within 15° of {angle}° left; up to 1")
     for angle in range(0, 360, 360 // SECTORS)
 )
-
-_SECTOR = f32(2 * math.pi / SECTORS)
-_STEPS = 2048  # along a side; a gap between covers that is narrower than one may go unnoticed
-_BEHIND = f32(1 + 1e-4)  # the depth from which an occluder covers, so that twin boxes both show
 
 
 @stage

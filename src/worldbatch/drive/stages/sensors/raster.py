@@ -42,8 +42,17 @@ from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import Floats
 
-_STRIP_BITS = 2  # lanes cover a box in strips of four columns, since most boxes are narrow
+_STRIP_BITS = 2  # a SIMD block covers a strip of four columns, since most boxes are narrow
 _STRIP = 1 << _STRIP_BITS
+
+FRAME = "the car's own: ahead is up, and left is left"
+TO_CORNER = f32(math.sqrt(2))  # times `raster_range`
+
+_LANE = f32(RoadType.LANE)
+_EDGE = f32(RoadType.EDGE)
+_LINE = f32(RoadType.LINE)
+_HALF_STOP_LINE = f32(1.75)  # metres
+_HALF_GOAL = f32(1.5)  # pixels
 
 
 @stage
@@ -114,14 +123,6 @@ RASTER = (
         "1 vehicle, 0.5 other object, 0.25 the car itself; -1 pedestrian, -0.5 cyclist",
     ),
 )
-FRAME = "the car's own: ahead is up, and left is left"
-TO_CORNER = f32(math.sqrt(2))  # times `raster_range`
-
-_LANE = f32(RoadType.LANE)
-_EDGE = f32(RoadType.EDGE)
-_LINE = f32(RoadType.LINE)
-_HALF_STOP_LINE = f32(1.75)  # metres
-_HALF_GOAL = f32(1.5)  # pixels
 
 
 class _Channel(IntEnum):

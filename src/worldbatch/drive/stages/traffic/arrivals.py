@@ -47,6 +47,8 @@ _MIN_WIDTH = f32(1.8)
 _MAX_WIDTH = f32(2.1)
 _LOGGED_CAUTION = f32(0.3)  # the share of the usual reaction time and clearance for a logged car
 
+_IN_THE_WAY = f32(2)  # metres from a lane's centre
+
 
 @stage
 def admit_logged(model: Model, state: State, world: int) -> None:
@@ -142,9 +144,6 @@ def _enter(model: Model, state: State, world: int, slot: int, lane: int, along: 
     reserve_path(model, state, world, slot, stop, leader)
     show(model, state, world, slot)
     return True
-
-
-_IN_THE_WAY = f32(2)  # metres from a lane's centre
 
 
 @stage

@@ -31,6 +31,12 @@ _RESERVATION_STEPS = 3  # between a car's turns, since that is most of the work
 _SHARPEST = f32(0.35)  # curvature, in 1/m
 _LOST = f32(12)  # metres from the next waypoint; a kink in a map can be too sharp to follow
 
+STUCK_STEPS = 600  # of standing for any reason; no cycled light is red for so long
+HOPELESS_STEPS = 100  # of standing in a gridlock, or behind something that will never move
+_STANDING = f32(0.2)  # m/s
+_FOR_GOOD = -2  # in `waits_for`
+_LONGEST_RING = 32  # cars
+
 
 @stage
 def idm_acceleration(model: Model, speed: Vec, desired: Vec, gap: Vec, leader_speed: Vec) -> Vec:
@@ -133,13 +139,6 @@ def _is_out_of_path(state: State, slot: int) -> bool:
     x, y, _, _ = paths.waypoint(state, slot, min(last, 1))
     is_near = magnitude(x - pose.x, y - pose.y) < _LOST
     return bool((at_end and state.path_sources[slot] == PathSource.LEAVES) or not is_near)
-
-
-STUCK_STEPS = 600  # of standing for any reason; no cycled light is red for so long
-HOPELESS_STEPS = 100  # of standing in a gridlock, or behind something that will never move
-_STANDING = f32(0.2)  # m/s
-_FOR_GOOD = -2  # in `waits_for`
-_LONGEST_RING = 32  # cars
 
 
 @stage

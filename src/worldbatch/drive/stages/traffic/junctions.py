@@ -41,6 +41,11 @@ JUNCTION_LENGTH = f32(25)  # metres after its mouth in which a car should not co
 _HALTED = f32(0.3)  # m/s
 _AT_THE_LINE = f32(3)  # metres
 
+_CRAWL = f32(1.5)  # m/s below which a leader may stop for good
+_REQUEST_SECONDS = f32(2)  # seconds that a request reaches beyond the stopping distance
+_PATIENCE = 30  # steps of giving way after which others let a car in
+_COURTESY = 80  # steps for which they stand to do so, in case the car waits for them in turn
+
 
 @stage
 def _distance_to_line(model: Model, state: State, scene: int, slot: int, index: int) -> Vec:
@@ -99,12 +104,6 @@ def gap_to_mouth(model: Model, state: State, world: int, slot: int, gap: Vec) ->
             if mark != PathMark.FORK:
                 break
     return found
-
-
-_CRAWL = f32(1.5)  # m/s below which a leader may stop for good
-_REQUEST_SECONDS = f32(2)  # seconds that a wish reaches beyond the way to a stop
-_PATIENCE = 30  # steps of giving way after which others let a car in
-_COURTESY = 80  # steps for which they stand to do so, in case the car waits for them in turn
 
 
 @stage(inline=False)

@@ -30,6 +30,16 @@ _SIDEWAYS = f32(2)  # m/s² in a curve
 _EASING = f32(1)  # m/s² before a slower stretch; IDM lags its desired speed, and so brakes harder
 _BEND_SPANS = 5  # over which curvature is measured, since thinned lanes turn in kinks
 
+_AT_REST = f32(0.5)  # m/s
+_SLOWEST = f32(1)  # m/s that a car wants at least
+_LEAST_SPAN = f32(0.3)  # metres
+_AHEAD = f32(0.5)  # the cosine within which a logged position lies ahead
+_JOINING = f32(0.12)  # metres toward a lane's centre for each metre along it
+# The misfits (see `nearest_lane`) up to which a car is on a lane. One that rests within 1.6 m of
+# the centre would block it, and so is taken to be queueing.
+_RESTING_MISFIT = f32(0.28)
+_MOVING_MISFIT = f32(0.8)
+
 
 class PathMark(IntEnum):
     """What a waypoint's mark holds if it is not the number of a stop line."""
@@ -220,17 +230,6 @@ def point_ahead(state: State, slot: int, distance: Vec) -> tuple[Vec, Vec]:
     x, y, cos, sin = waypoint(state, slot, index)
     beyond = distance - distance_to(state, slot, index)
     return x + beyond * cos, y + beyond * sin
-
-
-_AT_REST = f32(0.5)  # m/s
-_SLOWEST = f32(1)  # m/s that a car wants at least
-_LEAST_SPAN = f32(0.3)  # metres
-_AHEAD = f32(0.5)  # the cosine within which a logged position lies ahead
-_JOINING = f32(0.12)  # metres toward a lane's centre for each metre along it
-# The misfits (see `nearest_lane`) up to which a car is on a lane. One that rests within 1.6 m of
-# the centre would block it, and so is taken to be queueing.
-_RESTING_MISFIT = f32(0.28)
-_MOVING_MISFIT = f32(0.8)
 
 
 @stage
