@@ -10,9 +10,15 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
-from worldbatch.adapters.peer_scenes import Indices, by_scene, cast_of, first_for_policy, logged
+from worldbatch.adapters.peer_scenes import (
+    Indices,
+    assignment_of,
+    by_scene,
+    first_for_policy,
+    logged,
+)
 from worldbatch.drive import DriveEnv, Scene, load_scenes
-from worldbatch.drive.fields import Floats
+from worldbatch.drive.scene.fields import Floats
 from worldbatch.util.errors import InputError
 
 UNSEEN = -1e4  # what GPUDrive's files hold where a log is not valid
@@ -54,9 +60,9 @@ class Batch:
     ) -> None:
         self.scenes = scenes
         self.device = device
-        casts = {scene: cast_of(scene, options) for scene in set(scenes)}
+        assignments = {scene: assignment_of(scene, options) for scene in set(scenes)}
         drivers = {}
-        for scene, (created, controlled) in casts.items():
+        for scene, (created, controlled) in assignments.items():
             wanted = created[~scene.expert[created]] if with_parked else controlled
             drivers[scene] = first_for_policy(scene, wanted, most)
         self.options = {
@@ -69,11 +75,11 @@ class Batch:
         }
         self.env = DriveEnv(**self.options)
         self.env.reset(seed=0)
-        self.objects = [casts[scene][0] for scene in scenes]
+        self.objects = [assignments[scene][0] for scene in scenes]
         self.rows = self.tensor(self._rows(options["max_objects"]))
         self.controlled = self.rows >= 0
         self.row_worlds = self.controlled.nonzero()[:, 0]
-        centres = {scene: _centre(scene) for scene in casts}
+        centres = {scene: _centre(scene) for scene in assignments}
         self.centres = np.array([centres[scene] for scene in scenes])
         self.row_centres = self.tensor(self.centres)[self.row_worlds]
 
