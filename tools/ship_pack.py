@@ -12,7 +12,7 @@ import numpy as np
 
 import worldbatch as wb
 from worldbatch.learn.checkpoint import SHIPPED
-from worldbatch.pack.planner.score import GENERAL, SCORES, score_arrays, score_name
+from worldbatch.pack.online.rollouts import GENERAL_SCORE, SCORES, score_arrays, score_name
 
 
 def ship(run: str) -> None:
@@ -22,7 +22,7 @@ def ship(run: str) -> None:
     name = score_name(options["items"], options["rotation"])
     arrays = score_arrays({key: value.numpy() for key, value in weights.items()})
     np.savez(SCORES / f"{name}.npz", **arrays)
-    if name == GENERAL:
+    if name == GENERAL_SCORE:
         shutil.rmtree(SHIPPED / "pack", ignore_errors=True)
         policy.save(SHIPPED / "pack")
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from tests.pack import checker
-from tests.pack.orders.test_formats import workbook
+from tests.pack.formats.test_orders import workbook
 from worldbatch.cli import main
 
 EXAMPLE = (Path(__file__).parents[2] / "examples/office.csv").read_text()

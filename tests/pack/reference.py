@@ -10,7 +10,7 @@ import numpy as np
 TURNS = [(0, 1, 2), (1, 0, 2), (0, 2, 1), (2, 0, 1), (1, 2, 0), (2, 1, 0)]
 
 
-def meets_paper_rule(under):
+def meets_zhao_rule(under):
     base = under.max()
     share = Fraction(int((under == base).sum()), under.size)
     corners = [under[0, 0], under[0, -1], under[-1, 0], under[-1, -1]]
@@ -30,7 +30,7 @@ def holds_centre(under):
     return np.diff(rays, append=rays[0] + 2 * np.pi).max() < np.pi + 1e-9
 
 
-RULES = {"paper": meets_paper_rule, "centre": holds_centre, "none": lambda under: True}
+RULES = {"paper": meets_zhao_rule, "centre": holds_centre, "none": lambda under: True}
 
 
 def resting_heights(heights, size, lid, stability="paper"):
@@ -53,11 +53,11 @@ def bases(heights, item, options):
     return np.array([[resting_heights(each, size, *rule) for size in sizes] for each in heights])
 
 
-def snug_actions(heights, item, options):
-    """Return the legal actions whose footing changes with a shift along x, and one along y."""
+def candidate_actions(heights, item, options):
+    """Return the legal actions whose support changes with a shift along x, and one along y."""
     rest, sizes = bases(heights, item, options), sizes_as_turned(item, options.rotation)
 
-    def footing(bin, turn, x, y):
+    def support(bin, turn, x, y):
         if not (0 <= x < rest.shape[2] and 0 <= y < rest.shape[3]) or rest[bin, turn, x, y] < 0:
             return None
         under = heights[bin, x : x + sizes[turn][0], y : y + sizes[turn][1]]
@@ -66,10 +66,10 @@ def snug_actions(heights, item, options):
     return [
         action
         for action, (bin, turn, x, y) in enumerate(np.ndindex(rest.shape))
-        if (here := footing(bin, turn, x, y))
+        if (here := support(bin, turn, x, y))
         and sizes.index(sizes[turn]) == turn
-        and {footing(bin, turn, x - 1, y), footing(bin, turn, x + 1, y)} != {here}
-        and {footing(bin, turn, x, y - 1), footing(bin, turn, x, y + 1)} != {here}
+        and {support(bin, turn, x - 1, y), support(bin, turn, x + 1, y)} != {here}
+        and {support(bin, turn, x, y - 1), support(bin, turn, x, y + 1)} != {here}
     ]
 
 

@@ -11,7 +11,7 @@ from worldbatch.cli import main
 from worldbatch.evaluate import RandomPolicy, evaluate
 from worldbatch.learn.fit import options_for
 from worldbatch.pack import PackEnv
-from worldbatch.pack.planner.policy import PlannerPolicy
+from worldbatch.pack.online.grid import PlannerPolicy
 
 pytest.importorskip("torch")
 

@@ -31,6 +31,15 @@ def test_a_shape_covers_its_area(shape, area):
     assert drawn(shape)[..., 0].sum() / 255 / 100 == pytest.approx(area, rel=0.04)
 
 
+def test_polygons_that_meet_or_overlap_are_painted_once_and_leave_no_seam():
+    square = np.array([(-4, -4), (4, -4), (4, 4), (-4, 4)]) + 0.03
+    halves = [square[[0, 1, 2]], square[[0, 3, 2]]]
+    whole, parts = (
+        view.Polygons(each, (*WHITE, 128)) for each in ([square], [*halves, square / 2])
+    )
+    np.testing.assert_allclose(drawn(parts), drawn(whole), atol=1)
+
+
 def test_x_points_right_y_up_and_headings_turn_anticlockwise():
     frame = drawn(view.Boxes((5, 2), (6, 1), np.pi / 4, RED))
     assert tuple(frame[15, 165]) == RED

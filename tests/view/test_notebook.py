@@ -13,9 +13,8 @@ from tests.drive.drawing.test_pictures import ODD_ROADS, STREET
 from worldbatch import view
 from worldbatch.drive import Scene, drawing
 from worldbatch.drive.drawing import streets
-from worldbatch.pack.orders.order import Order
-from worldbatch.pack.orders.planning import plan_online
-from worldbatch.pack.orders.rules import Box
+from worldbatch.pack.boxes import Box, Order
+from worldbatch.pack.exact.planning import plan_online
 
 
 def picture_of(thing):

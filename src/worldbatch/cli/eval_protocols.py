@@ -50,7 +50,7 @@ class _Legged(EvalProtocol):
 
 
 class _Pack(EvalProtocol):
-    planner = "worldbatch.pack.planner.policy:PlannerPolicy"
+    planner = "worldbatch.pack.online.grid:PlannerPolicy"
 
 
 # By name, since to import one family must not import the others.

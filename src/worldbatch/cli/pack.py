@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from worldbatch import view
 from worldbatch.cli import output
 from worldbatch.cli.pack_flags import PackFlags, chosen_orders, parse_flags
-from worldbatch.pack.orders import films, reports
-from worldbatch.pack.orders.order import Order, Plan
-from worldbatch.pack.orders.planning import plan_online, plan_order
-from worldbatch.pack.orders.rules import weights_matter
+from worldbatch.pack.boxes import Order, weights_matter
+from worldbatch.pack.drawing import MAX_REPLAY_BOXES, overview, replay_pictures, video_pictures
+from worldbatch.pack.exact.plan import Plan, as_csv, as_json, as_text, describe_rules
+from worldbatch.pack.exact.planning import plan_online, plan_order
 from worldbatch.util.errors import InputError
 from worldbatch.util.files import AtomicFile
 from worldbatch.util.text import printable
@@ -26,8 +26,8 @@ def run(arguments: Sequence[str]) -> None:
     path, flags = parse_flags(list(arguments))
     with _held_warnings() as held:
         orders = chosen_orders(path, flags)
-    if flags.html and sum(len(order.boxes) for order in orders) > films.MOST_BOXES:
-        raise InputError(f"--html shows up to {films.MOST_BOXES:,} boxes; use --only or --csv")
+    if flags.html and sum(len(order.boxes) for order in orders) > MAX_REPLAY_BOXES:
+        raise InputError(f"--html shows up to {MAX_REPLAY_BOXES:,} boxes; use --only or --csv")
     with contextlib.ExitStack() as files:
         # Opened first, so that a file that cannot be written is known before the search.
         table = flags.csv and files.enter_context(AtomicFile(flags.csv))
@@ -36,14 +36,14 @@ def run(arguments: Sequence[str]) -> None:
         replay = flags.html and files.enter_context(view.Replay(flags.html, _FPS))
         plans = _plan(orders, flags)
         if table:
-            table.write(reports.as_csv(plans))
+            table.write(as_csv(plans))
         if picture:
-            view.save_picture(view.draw(films.overview(plans)), picture.path)
+            view.save_picture(view.draw(overview(plans)), picture.path)
         if video:
-            for moment in films.summary(plans, pause=2 * _FPS):
+            for moment in video_pictures(plans, pause=2 * _FPS):
                 video.add(view.draw(moment))
         if replay:
-            for moment in films.whole(plans, pause=2 * _FPS):
+            for moment in replay_pictures(plans, pause=2 * _FPS):
                 replay.add(moment)
     _print(plans, flags, [record.getMessage() for record in held])
 
@@ -77,12 +77,12 @@ def _print(plans: Sequence[Plan], flags: PackFlags, doubts: Sequence[str]) -> No
     warnings = list(dict.fromkeys(doubts))
     warnings += [f"order {plan.order.id}: {each}" for plan in plans for each in _warnings(plan)]
     notes = sys.stderr if flags.json else sys.stdout
-    for line in dict.fromkeys(reports.settings(plan.order) for plan in plans):
+    for line in dict.fromkeys(describe_rules(plan.order) for plan in plans):
         print(line, file=notes)
     if flags.json:
-        output.print_json(reports.as_json(plans) | {"warnings": warnings})
+        output.print_json(as_json(plans) | {"warnings": warnings})
     else:
-        text = "".join("\n" + "\n".join(reports.as_text(plan)) + "\n" for plan in plans)
+        text = "".join("\n" + "\n".join(as_text(plan)) + "\n" for plan in plans)
         encoding = notes.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding), end="")
     for warning in warnings:

@@ -12,11 +12,17 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from worldbatch.cli.flags import parse
-from worldbatch.pack.orders.formats import read_orders
-from worldbatch.pack.orders.formats.column_map import ColumnMap
-from worldbatch.pack.orders.order import MOST_BOXES, Order
-from worldbatch.pack.orders.rules import THIS_SIDE_UP, Box, checked_size, weights_matter
-from worldbatch.pack.orders.units import LENGTHS, WEIGHTS, Amount, parse_amount, split_size
+from worldbatch.pack.boxes import (
+    MAX_ORDER_BOXES,
+    THIS_SIDE_UP,
+    Box,
+    Order,
+    checked_size,
+    weights_matter,
+)
+from worldbatch.pack.formats import read_orders
+from worldbatch.pack.formats.headers import ColumnMap
+from worldbatch.pack.formats.units import LENGTHS, WEIGHTS, Amount, parse_amount, split_size
 from worldbatch.util.errors import InputError, require, unknown
 from worldbatch.util.files import expanded
 from worldbatch.util.settings import Positive, Probability, Settings
@@ -27,7 +33,7 @@ logger = logging.getLogger("worldbatch")
 _PROGRAM = "worldbatch pack ORDER"
 _LENGTH_FLAGS = ("height_tolerance", "gap", "overhang")
 _WEIGHT_FLAGS = ("max_weight", "max_load", "default_weight")
-_MOST_NAMES = 3  # in a message
+_MAX_NAMES = 3  # in a message
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,17 +44,17 @@ class PackFlags(Settings):
     """The bin's length, width and height, where the file gives none. Here and below, a number is
     in the file's unit unless it names its own, as in 1200mm."""
     max_weight: str | None = None
-    """The most that one bin's boxes may weigh."""
+    """Payload limit: the most that one bin's boxes may weigh."""
     max_load: str | None = None
-    """The most weight on top of a box that states no limit of its own."""
+    """Load-bearing limit: the most weight on top of a box that states no limit of its own."""
     default_weight: str | None = None
     """The weight of a box for which the file gives none."""
     min_support: Probability | None = None
-    """The share of a box's base that must rest on something: 0.75, or 1 for thpack."""
+    """Minimum supported fraction of a box's base: 0.75, or 1 for thpack."""
     height_tolerance: str | None = None
     """How far below a box a top may lie and still support it: 0, or 5mm for BED-BPP."""
     gap: str | None = None
-    """The least distance between boxes that stand side by side: 0."""
+    """Minimum clearance between boxes that stand side by side: 0."""
     overhang: str | None = None
     """How far a box may reach beyond each side of the floor: 0."""
     equilibrium: bool = True
@@ -56,11 +62,11 @@ class PackFlags(Settings):
     this_side_up: bool = False
     """Keep every box upright, whatever the file says."""
     online: bool = False
-    """Load the boxes in their order of arrival, knowing none ahead."""
+    """Pack online: in the order of arrival, by first fit, with no lookahead."""
     open_bins: Positive = 1
     """With --online, how many bins stand open at a time."""
     effort: Annotated[float, Meta(ge=0, le=1e6)] = 1.0
-    """How long to search. 1 is about a second an order."""
+    """Search budget. 1 is about a second an order."""
     only: str | None = None
     """Plan just the order with this id."""
     unit: Literal["mm", "cm", "dm", "m", "in", "ft"] | None = None
@@ -76,16 +82,16 @@ class PackFlags(Settings):
     """Read just this sheet of a workbook."""
     hidden_rows: Literal["include", "skip"] | None = None
     """What to do with a workbook's hidden and filtered rows."""
-    default_quantity: Annotated[int, Meta(ge=0, le=MOST_BOXES)] | None = None
+    default_quantity: Annotated[int, Meta(ge=0, le=MAX_ORDER_BOXES)] | None = None
     """The quantity of a row that gives none."""
     json: bool = False
     """Print one JSON object."""
     csv: str | None = None
-    """Write each box's place into this file."""
+    """Write each box's position into this file."""
     picture: str | None = None
     """Draw the loaded bins into this .png, .jpg or .webp file."""
     video: str | None = None
-    """Film the loading into this .mp4, .webm or .gif file."""
+    """Write a video of the loading into this .mp4, .webm or .gif file."""
     html: str | None = None
     """Write a replay of the loading, as one page that needs no network."""
 
@@ -136,12 +142,15 @@ def _with_one_column_map(arguments: list[str]) -> list[str]:
 
 def _take_path(arguments: list[str]) -> Path | None:
     """Remove the first word that is neither a flag nor a flag's value."""
-    place = 0
-    while place < len(arguments) and arguments[place].startswith("-"):
-        name = arguments[place].lstrip("-").replace("-", "_")
+    index = 0
+    while index < len(arguments) and arguments[index].startswith("-"):
+        name = arguments[index].lstrip("-").replace("-", "_")
         is_switch = PackFlags.hints().get(name, bool) is bool
-        place += 4 if name == "bin" else 1 if is_switch else 2
-    return expanded(arguments.pop(place)) if place < len(arguments) else None
+        if name == "bin":
+            index += 4
+        else:
+            index += 1 if is_switch else 2
+    return expanded(arguments.pop(index)) if index < len(arguments) else None
 
 
 def chosen_orders(path: Path, flags: PackFlags) -> list[Order]:
@@ -246,9 +255,10 @@ def _check_weights(order: Order) -> None:
     """A box of unknown weight could break a limit unnoticed."""
     names = list(dict.fromkeys(box.name for box in order.boxes if box.weight is None))
     if names and weights_matter(order.rules, order.boxes):
-        listed = ", ".join(f"{name!r:.60}" for name in names[:_MOST_NAMES])
-        more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+        listed = ", ".join(f"{name!r:.60}" for name in names[:_MAX_NAMES])
+        if len(names) > _MAX_NAMES:
+            listed += f" and {len(names) - _MAX_NAMES} more"
         raise InputError(
             f"order {order.id!r:.60} has a limit on weight or load, but no weight for "
-            f"{listed}{more}; fill it in, or pass --default-weight"
+            f"{listed}; fill it in, or pass --default-weight"
         )

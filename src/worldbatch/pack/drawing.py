@@ -1,7 +1,8 @@
-"""Bins and their boxes as pictures."""
+"""Bins and their boxes as pictures, and plans as animations of their loading."""
 
 import colorsys
 import functools
+import itertools
 import math
 import zlib
 from collections.abc import Iterator, Sequence
@@ -9,8 +10,18 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from worldbatch.pack.exact.load import Load
+from worldbatch.pack.exact.plan import Plan, counted, describe_box, describe_load, why_unplaced
+from worldbatch.util.text import printable
 from worldbatch.view import Boxes, Lines, Oblique, Picture, Polygons, Shape
 from worldbatch.view.shapes import Floats
+
+MAX_REPLAY_BOXES = 10_000
+
+_MAX_VIDEO_STEPS = 600
+_MAX_VIDEO_STEPS_PER_BIN = 200
+_MAX_BINS_SHOWN = 60  # side by side
+_MAX_FILLS_LISTED = 6  # in their caption
 
 _FLOOR = (196, 202, 212)
 _WALL = (228, 232, 238)
@@ -39,17 +50,17 @@ def picture(
     Args:
         bin_size: [3], or [bins, 3] to show that many bins, even empty ones.
         positions: [boxes, 3], each box's lowest corner in its bin.
-        sizes: [boxes, 3], as turned.
+        sizes: [boxes, 3], as rotated.
         bins: [boxes], the bin that holds each box. By default the first.
     """
     positions = np.reshape(positions, (-1, 3))
     sizes = np.reshape(sizes, (-1, 3))
-    holders = np.zeros(len(sizes), int) if bins is None else np.asarray(bins, int)
+    bin_of_box = np.zeros(len(sizes), int) if bins is None else np.asarray(bins, int)
     bin_sizes = np.asarray(bin_size, float)
     if bin_sizes.ndim == 1:
-        bin_sizes = np.tile(bin_sizes, (holders.max(initial=0) + 1, 1))
-    origins, scenery, camera = _yard(tuple(map(tuple, bin_sizes.tolist())))
-    return Picture([_boxes(positions + origins[holders], sizes)], scenery, camera, caption)
+        bin_sizes = np.tile(bin_sizes, (bin_of_box.max(initial=0) + 1, 1))
+    origins, scenery, camera = _lay_out_bins(tuple(map(tuple, bin_sizes.tolist())))
+    return Picture([_boxes(positions + origins[bin_of_box], sizes)], scenery, camera, caption)
 
 
 def loading(
@@ -65,7 +76,7 @@ def loading(
     """
     positions = np.reshape(positions, (-1, 3))
     sizes = np.reshape(sizes, (-1, 3))
-    _, scenery, camera = _yard((tuple(np.asarray(bin_size, float).tolist()),))
+    _, scenery, camera = _lay_out_bins((tuple(np.asarray(bin_size, float).tolist()),))
     settled: list[Shape] = []
     for first in range(0, len(sizes), stride):
         boxes = _boxes(positions[first : first + stride], sizes[first : first + stride])
@@ -75,6 +86,81 @@ def loading(
     yield Picture(settled, scenery, camera, captions[-1])
 
 
+def overview(plans: Sequence[Plan]) -> Picture:
+    """Return the plans' bins side by side."""
+    loads = [load for plan in plans for load in plan.bins]
+    shown = loads[:_MAX_BINS_SHOWN]
+    poses = [pose for load in shown for pose in load.poses]
+    fills = []
+    for plan in plans:
+        owner = f" ({printable(plan.order.id):.16})" if len(plans) > 1 else ""
+        fills += [f"{load.utilisation:.1%}{owner}" for load in plan.bins]
+    if len(fills) > _MAX_FILLS_LISTED:
+        fills[_MAX_FILLS_LISTED:] = ["..."]
+    caption = f"{counted(len(loads), 'bin', 'bins')}, filled to {', '.join(fills)}"
+    if len(shown) < len(loads):
+        caption = f"the first {len(shown)} of {caption}"
+    return picture(
+        [load.size for load in shown],
+        [pose.position for pose in poses],
+        [pose.size for pose in poses],
+        caption,
+        [number for number, load in enumerate(shown) for _ in load.poses],
+    )
+
+
+def replay_pictures(plans: Sequence[Plan], pause: int) -> Iterator[Picture]:
+    """Yield a step for every box, placed or not.
+
+    Each full bin stays for `pause` pictures. So does each unplaced box, whose caption has to be
+    read, unless an equal one follows.
+    """
+    for plan in plans:
+        yield from _plan_loading(plan, MAX_REPLAY_BOXES, pause)
+        pairs = itertools.zip_longest(plan.unplaced, plan.unplaced[1:])
+        for number, (box, following) in enumerate(pairs, start=1):
+            title = f"unplaced {number} of {len(plan.unplaced)}: {describe_box(box)}"
+            step = _empty_bin(plan, f"{title}\n{why_unplaced(box, plan.order)}")
+            yield from itertools.repeat(step, 1 if following == box else pause)
+
+
+def video_pictures(plans: Sequence[Plan], pause: int) -> Iterator[Picture]:
+    """Like `replay_pictures`, but a large plan takes several boxes a step."""
+    bins = max(sum(len(plan.bins) for plan in plans), 1)
+    steps = min(max(_MAX_VIDEO_STEPS // bins, 1), _MAX_VIDEO_STEPS_PER_BIN)
+    for plan in plans:
+        yield from _plan_loading(plan, steps, min(pause, steps))
+        if plan.unplaced:
+            unplaced = f"{counted(len(plan.unplaced), 'box', 'boxes')} unplaced"
+            yield from itertools.repeat(_empty_bin(plan, unplaced), min(pause, steps))
+
+
+def _plan_loading(plan: Plan, max_steps: int, pause: int) -> Iterator[Picture]:
+    for number, load in enumerate(plan.bins, start=1):
+        title = f"order {printable(plan.order.id)}, bin {number} of {len(plan.bins)}"
+        stride = math.ceil(len(load) / max_steps)
+        firsts = range(0, len(load), stride)
+        captions = [f"{title}\n{_step_caption(load, first, stride)}" for first in firsts]
+        captions.append(f"{title}\n{describe_load(load, plan.order)}")
+        positions, sizes, _ = zip(*load.poses, strict=True)
+        for step in loading(load.size, positions, sizes, captions, stride):
+            yield step
+        yield from itertools.repeat(step, pause - 1)
+
+
+def _step_caption(load: Load, first: int, stride: int) -> str:
+    boxes = load.boxes[first : first + stride]
+    names = {box.name for box in boxes}
+    steps = f"{first + 1} to {first + len(boxes)}" if len(boxes) > 1 else first + 1
+    what = printable(boxes[0].name) if len(names) == 1 else f"{len(names)} products"
+    return f"{steps} of {len(load)}: {what}"
+
+
+def _empty_bin(plan: Plan, caption: str) -> Picture:
+    assert plan.order.bin is not None  # or it could not have been planned
+    return picture(plan.order.bin, [], [], f"order {printable(plan.order.id)}\n{caption}")
+
+
 def _boxes(positions: Floats, sizes: Floats) -> Boxes:
     colours = [_colour(*sides) for sides in np.sort(sizes).astype(float).tolist()]
     return Boxes(positions + sizes / 2, sizes, colour=colours)
@@ -82,7 +168,7 @@ def _boxes(positions: Floats, sizes: Floats) -> Boxes:
 
 @functools.lru_cache(maxsize=1024)
 def _colour(*sides: float) -> tuple[float, ...]:
-    """Return the same colour for the same size, however the box is turned."""
+    """Return the same colour for the same size, however the box is rotated."""
     hue, saturation, *_ = zlib.crc32(repr(sides).encode()).to_bytes(4)
     return tuple(
         255 * level for level in colorsys.hsv_to_rgb(hue / 256, 0.35 + saturation / 800, 0.97)
@@ -90,7 +176,7 @@ def _colour(*sides: float) -> tuple[float, ...]:
 
 
 @functools.lru_cache(maxsize=8)
-def _yard(bin_sizes: tuple[tuple[float, ...], ...]) -> tuple[Floats, list[Shape], Oblique]:
+def _lay_out_bins(bin_sizes: tuple[tuple[float, ...], ...]) -> tuple[Floats, list[Shape], Oblique]:
     """Return each bin's origin, the empty bins, and a camera on them all."""
     sizes = np.array(bin_sizes)
     largest = sizes.max(axis=0)

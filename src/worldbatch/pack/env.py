@@ -13,15 +13,16 @@ from worldbatch.core.blueprint import Blueprint
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.metrics import Metric
 from worldbatch.pack import blueprint, drawing
-from worldbatch.pack.items import Supply, is_generator
+from worldbatch.pack.items import ItemSource, is_generator, is_item, sizes_of
 from worldbatch.pack.options import PackOptions
+from worldbatch.pack.tables import BoxColumn
 from worldbatch.view import Frames, Picture
 
 _EVALUATION_ROWS = 2048
 
 
 class PackEnv(BatchEnv):
-    """Items that arrive one at a time, and must be placed at once. A row is a group of bins."""
+    """Online 3D bin packing: each item is placed as it arrives. A row is a group of bins."""
 
     options_type = PackOptions
     options: PackOptions
@@ -41,10 +42,10 @@ class PackEnv(BatchEnv):
         if is_generator(options.items):
             yield options
             return
-        sequences = Supply.of(options).sequences
-        most = options.num_envs or _EVALUATION_ROWS
-        for first in range(0, len(sequences), most):
-            yield replace(options, items=sequences[first : first + most], num_envs=None)
+        sequences = ItemSource.of(options).sequences
+        batch = options.num_envs or _EVALUATION_ROWS
+        for first in range(0, len(sequences), batch):
+            yield replace(options, items=sequences[first : first + batch], num_envs=None)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -57,22 +58,22 @@ class PackEnv(BatchEnv):
     def data_digests(self) -> dict[str, set[int]]:
         with self._lock:
             self._require(started=False)
-            sequences = self._blueprint.supply.sequences
-        digests = {xxh3_64_intdigest(each[each[:, 0] > 0].tobytes()) for each in sequences}
+            sequences = self._blueprint.source.sequences
+        digests = {xxh3_64_intdigest(each[is_item(each)].tobytes()) for each in sequences}
         return {"items": digests} if digests else {}
 
     def heights(self) -> NDArray[np.int32]:
         """Return the height maps, `[rows, bins, length, width]`."""
         length, width, _ = self.options.bin
-        floors = self.read("heights")[0][..., : length * width]
-        return floors.reshape(self.num_envs, -1, length, width).astype(np.int32)
+        heights = self.read("heights")[0][..., : length * width]
+        return heights.reshape(self.num_envs, -1, length, width).astype(np.int32)
 
     def items(self) -> NDArray[np.int32]:
         """Return the sizes of the known items, `[rows, preview, 3]`, the next one first."""
-        return self.read("items")[0][..., :3].astype(np.int32)
+        return sizes_of(self.read("items")[0]).astype(np.int32)
 
     def boxes(self) -> list[NDArray[np.int32]]:
-        """Return each row's first `box_slots` boxes: bin, x, y, z and the size as turned."""
+        """Return each row's first `box_slots` boxes: bin, x, y, z and the size as rotated."""
         boxes, counts = self.read("boxes", "count")
         return [row[:count].astype(np.int32) for row, count in zip(boxes, counts, strict=True)]
 
@@ -84,18 +85,22 @@ class PackEnv(BatchEnv):
 
         def picture(row: int) -> Picture:
             kept = counts[row] <= boxes.shape[1]
-            shown = boxes[row, : counts[row]] if kept else _columns(heights[row], size[1])
+            shown = (
+                boxes[row, : counts[row]] if kept else _boxes_of_height_map(heights[row], size[1])
+            )
             caption = f"{counts[row]} items   {volumes[row] / (bins * math.prod(size)):.1%}"
-            return drawing.picture([size] * bins, shown[:, 1:4], shown[:, 4:], caption, shown[:, 0])
+            corners = shown[:, [BoxColumn.X, BoxColumn.Y, BoxColumn.Z]]
+            sizes = shown[:, [BoxColumn.LENGTH, BoxColumn.WIDTH, BoxColumn.HEIGHT]]
+            return drawing.picture([size] * bins, corners, sizes, caption, shown[:, BoxColumn.BIN])
 
         return Frames(self.num_envs, picture)
 
     def _portable_options(self) -> PackOptions:
-        sequences = self._blueprint.supply.sequences
+        sequences = self._blueprint.source.sequences
         return replace(self.options, items=sequences) if len(sequences) else self.options
 
 
-def _columns(heights: NDArray[np.int16], width: int) -> NDArray[np.int64]:
+def _boxes_of_height_map(heights: NDArray[np.int16], width: int) -> NDArray[np.int64]:
     """Return a box on each cell of `heights [bins, cells]` that is not bare."""
     bins, cells = np.nonzero(heights)
     ones = np.ones_like(cells)

@@ -9,11 +9,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.pack import tables
-from worldbatch.pack.item_files import read_sequences
-from worldbatch.pack.options import LONGEST_SIDE, Cells, PackOptions
-from worldbatch.pack.orders.rules import ORIENTATIONS
-from worldbatch.pack.stages.cutting import LONGEST_BLOCK, can_be_cut, most_pieces
+from worldbatch.pack.boxes import ORIENTATIONS
+from worldbatch.pack.options import MAX_SIDE, Cells, PackOptions
+from worldbatch.pack.stages.item_queue import MAX_BLOCK_SIDE, can_be_cut, max_pieces
+from worldbatch.pack.tables import ITEM_COLUMNS, ItemColumn, SourceKind
 from worldbatch.util import machine
 from worldbatch.util.errors import InputError, OutOfMemory
 from worldbatch.util.files import expanded
@@ -21,28 +20,35 @@ from worldbatch.util.files import expanded
 # [sequences, length, 4]: sizes, and the sum of the sides that may be vertical. Zeros pad the end.
 Sequences: TypeAlias = NDArray[np.int16]
 
-GENERATORS = {"rs": tables.RS, "cut1": tables.CUT1, "cut2": tables.CUT2, "mixed": tables.MIXED}
-SIDES = ("length", "width", "height")
+GENERATORS = {
+    "rs": SourceKind.RS,
+    "cut1": SourceKind.CUT1,
+    "cut2": SourceKind.CUT2,
+    "mixed": SourceKind.MIXED,
+}
+NO_SEQUENCES: Sequences = np.zeros((0, 0, ITEM_COLUMNS), np.int16)
+
+_SIDES = ("length", "width", "height")
+_VERTICAL = ItemColumn.ORIENTATIONS  # the column that `orientation_bits` converts for the model
 _ANY_SIDE = 0b111
 
 
 @dataclass(frozen=True)
-class Supply:
+class ItemSource:
     """The items of an env, checked against its bin.
 
     Attributes:
-        source: One of the sources in `tables`.
-        least: The least size along each axis, and `most` the greatest.
+        min_size: The least side along each axis, and `max_size` the greatest.
         block: What is cut up: all bins, in a rectangle that is as square as can be.
-        most_pieces: The most items that a cut can give.
+        max_pieces: The most items that a cut can give.
     """
 
-    source: int
-    least: Sequence[int]
-    most: Sequence[int]
+    kind: SourceKind
+    min_size: Sequence[int]
+    max_size: Sequence[int]
     sequences: Sequences
     block: Sequence[int] = (0, 0, 0)
-    most_pieces: int = 0
+    max_pieces: int = 0
 
     @classmethod
     def of(cls, options: PackOptions) -> Self:
@@ -50,33 +56,45 @@ class Supply:
             return cls._generated(options)
         sequences = load_sequences(options.items)[: options.max_sequences]
         _check_first_items(sequences, options)
-        sizes = sequences[sequences[..., 0] > 0][:, :3]
+        sizes = sizes_of(sequences[is_item(sequences)])
         # An item that no bin can hold only ends its episode, so it sets no scale.
         sizes = sizes[(np.sort(sizes) <= np.sort(options.bin)).all(axis=1)]
-        return cls(tables.LISTED, sizes.min(0).tolist(), sizes.max(0).tolist(), sequences)
+        return cls(SourceKind.LISTED, sizes.min(0).tolist(), sizes.max(0).tolist(), sequences)
 
     @classmethod
     def _generated(cls, options: PackOptions) -> Self:
-        least = options.min_item
-        most = np.minimum(options.max_item, options.bin).tolist()
+        min_size = options.min_item
+        max_size = np.minimum(options.max_item, options.bin).tolist()
         for name, limit in ("max_item", options.max_item), ("bin", options.bin):
-            if np.greater(least, limit).any():
-                raise InputError(f"min_item={least} is larger than {name}={limit} along some side")
-        source = GENERATORS[options.items]
-        nothing = np.zeros((0, 0, 4), np.int16)
-        if source == tables.RS:
-            return cls(source, least, most, nothing)
+            if np.greater(min_size, limit).any():
+                raise InputError(
+                    f"min_item={min_size} is larger than {name}={limit} along some side"
+                )
+        kind = GENERATORS[options.items]
+        if kind == SourceKind.RS:
+            return cls(kind, min_size, max_size, NO_SEQUENCES)
         block = _side_by_side(options.bin, options.bins)
-        if max(block) > LONGEST_BLOCK:
+        if max(block) > MAX_BLOCK_SIDE:
             raise InputError(f"bins={options.bins} of bin={options.bin} are too long to be cut up")
-        ranges = list(zip(block, least, most, strict=True))
-        for name, (side, low, high) in zip(SIDES, ranges, strict=True):
+        pieces = 1
+        for name, side, low, high in zip(_SIDES, block, min_size, max_size, strict=True):
             if not can_be_cut(side, low, high):
                 raise InputError(
                     f"items={options.items!r}: a {name} of {side} cannot be cut into sides of "
                     f"{low} to {high}; change bin, min_item or max_item"
                 )
-        return cls(source, least, most, nothing, block, math.prod(most_pieces(*r) for r in ranges))
+            pieces *= max_pieces(side, low, high)
+        return cls(kind, min_size, max_size, NO_SEQUENCES, block, pieces)
+
+
+def sizes_of(items: NDArray[Any]) -> NDArray[Any]:
+    """Return the length, width and height of `items [..., columns]`."""
+    return items[..., : ItemColumn.ORIENTATIONS]
+
+
+def is_item(items: NDArray[Any]) -> NDArray[np.bool_]:
+    """Tell the items of `items [..., columns]` from the zeros that pad a sequence."""
+    return items[..., ItemColumn.LENGTH] > 0
 
 
 def is_generator(items: Any) -> bool:
@@ -95,6 +113,9 @@ def read_items(path: str | os.PathLike[str]) -> Any:
     if not os.path.exists(expanded(path)):  # noqa: PTH110  (never raises)
         names = ", ".join(GENERATORS)
         raise InputError(f"items={os.fspath(path)!r} is neither a file nor one of {names}")
+    # The readers take 0.1 s to import, which a generator need not spend.
+    from worldbatch.pack.formats.item_files import read_sequences
+
     return read_sequences(path)
 
 
@@ -105,7 +126,10 @@ def orientation_bits(vertical: NDArray[Any]) -> NDArray[np.int16]:
 
 
 def orientation_count(rotation: bool | str) -> int:
-    return len(ORIENTATIONS) if rotation == "all" else 2 if rotation else 1
+    """Return how many of `ORIENTATIONS` the option `rotation` allows."""
+    if rotation == "all":
+        return len(ORIENTATIONS)
+    return 2 if rotation else 1
 
 
 def _side_by_side(bin: Cells, bins: int) -> Cells:
@@ -119,19 +143,20 @@ def _checked(given: Any, name: str) -> Sequences:
         raise InputError(f"{name} has the shape {items.shape}, not [sequences, length, 3]")
     if items.dtype.kind not in "iuf":
         raise InputError(f"{name} holds {items.dtype}, not whole numbers")
-    sizes = items[..., :3]
+    sizes = sizes_of(items)
     present = sizes.any(axis=2)
-    whole = (sizes >= 1) & (sizes <= np.int16(LONGEST_SIDE)) & (sizes == np.round(sizes))
-    vertical = items[..., 3] if items.shape[2] == 4 else np.zeros_like(present)
+    whole = (sizes >= 1) & (sizes <= np.int16(MAX_SIDE)) & (sizes == np.round(sizes))
+    vertical = items[..., _VERTICAL] if items.shape[2] == ITEM_COLUMNS else np.zeros_like(present)
     faults = {
-        f"sides are whole numbers of cells from 1 to {LONGEST_SIDE}": ~whole.all(axis=2),
+        f"sides are whole numbers of cells from 1 to {MAX_SIDE}": ~whole.all(axis=2),
         "the fourth number sums the sides that may be up: 0 to 7": ~np.isin(vertical, range(8)),
         "it follows zeros, which end a sequence": ~np.logical_and.accumulate(present, axis=1),
     }
     for fault, found in faults.items():
-        for sequence, place in np.argwhere(found & present)[:1]:
-            item = items[sequence, place].tolist()
-            raise InputError(f"{name}: item {place} of sequence {sequence} is {item}, but {fault}")
+        if (found & present).any():
+            sequence, index = np.argwhere(found & present)[0]
+            item = items[sequence, index].tolist()
+            raise InputError(f"{name}: item {index} of sequence {sequence} is {item}, but {fault}")
     vertical = np.select([~present, vertical == 0], [0, _ANY_SIDE], vertical)
     return np.concatenate([sizes, vertical[..., None]], axis=2, dtype=np.int16, casting="unsafe")
 
@@ -153,14 +178,15 @@ def _as_array(given: Any, name: str) -> NDArray[Any]:
 def _check_first_items(sequences: Sequences, options: PackOptions) -> None:
     """An episode must begin with a legal action."""
     first = sequences[:, 0]
-    bits = orientation_bits(sequences[:, 0, 3])
+    bits = orientation_bits(first[:, _VERTICAL])
     fits = np.zeros(len(first), bool)
     for index, axes in enumerate(ORIENTATIONS[: orientation_count(options.rotation)]):
         fits |= (first[:, axes] <= options.bin).all(axis=1) & (bits >> index & 1 > 0)
-    for sequence in np.flatnonzero(~fits)[:1]:
+    if not fits.all():
+        sequence = fits.argmin()
         if not first[sequence].any():
             raise InputError(f"items: sequence {sequence} is empty")
         raise InputError(
-            f"items: sequence {sequence} starts with {first[sequence, :3].tolist()}, which does "
-            f"not fit bin={options.bin} with rotation={options.rotation!r}"
+            f"items: sequence {sequence} starts with {sizes_of(first[sequence]).tolist()}, which "
+            f"does not fit bin={options.bin} with rotation={options.rotation!r}"
         )

@@ -9,9 +9,9 @@ from msgspec import Meta
 from worldbatch.core.options import Options
 from worldbatch.util.settings import Positive, Steps
 
-LONGEST_SIDE = 2**15 - 2  # cells; heights are stored as int16
+MAX_SIDE = 2**15 - 2  # cells; heights are stored as int16
 
-Side: TypeAlias = Annotated[int, Meta(ge=1, le=LONGEST_SIDE)]
+Side: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
 Cells: TypeAlias = tuple[Side, Side, Side]
 Rotation: TypeAlias = bool | Literal["all"]
 Stability: TypeAlias = Literal["paper", "centre", "none"]
@@ -19,27 +19,29 @@ Stability: TypeAlias = Literal["paper", "centre", "none"]
 
 @dataclass(frozen=True, kw_only=True)
 class PackOptions(Options):
-    """Online 3D bin packing on a grid."""
+    """Online 3D bin packing on height maps."""
 
     bin: Cells = (10, 10, 10)
     """The length, width and height of a bin, in cells."""
     bins: Annotated[int, Meta(ge=1, le=1024)] = 1
     """How many bins are open at once."""
     rotation: Rotation = False
-    """Whether items may be turned about the vertical. With all, they may be turned six ways."""
+    """Allow 90° rotations about the vertical axis. With all, allow all six orientations."""
     stability: Stability = "paper"
-    """The paper's rule of support and corners, the centre of mass over the support, or none."""
+    """paper: the support-area and corner rule of Zhao et al. (2021). centre: the centre of mass
+    lies in the support polygon. none: no check."""
 
     items: Any = "cut2"
-    """rs, cut1, cut2, mixed (one of them each episode), a file, or [sequences, length, 3] sizes."""
+    """rs (uniform sides), cut1 or cut2 (guillotine cuts of the bin), mixed (one of those each
+    episode), a file, or sizes of shape [sequences, length, 3]."""
     max_sequences: Positive | None = None
     """Use only this many of the sequences that a file or an array holds, from the first on."""
     min_item: Cells = (2, 2, 2)
-    """The least length, width and height of a generated item."""
+    """Minimum length, width and height of a generated item."""
     max_item: Cells = (5, 5, 5)
-    """The greatest length, width and height of a generated item."""
+    """Maximum length, width and height of a generated item."""
     preview: Annotated[int, Meta(ge=1, le=1024)] = 1
-    """How many items are known, the one to be placed included."""
+    """Lookahead: how many items are known, the one to be placed included."""
     placement_slots: Annotated[int, Meta(ge=0, le=4096)] = 32
     """How many candidate placements are observed. Where there are more, the lowest are kept."""
     box_slots: Annotated[int, Meta(ge=0, le=10**6)] | None = None

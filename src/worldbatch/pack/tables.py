@@ -1,13 +1,14 @@
-"""The model and the state of the packing task.
+"""The model and the state of the packing task, and the names of their columns.
 
-Lengths are whole numbers of cells. Cell (x, y) of a floor is stored at `x * width + y`.
+Lengths are whole numbers of cells. Cell (x, y) of a height map is stored at `x * width + y`.
 
-    item      length, width, height, and a bit for each orientation that it allows
-    footing   the height on which a footprint rests, shifted left by `count_bits`, plus how many
-              of its cells have that height; ILLEGAL where the item may not go
-    grain     a fifth of the longest side of any item, rounded up: the unit of most features
+    support     the height on which a footprint rests, shifted left by `count_bits`, plus the
+                number of its cells that have that height; INFEASIBLE where the item may not go
+    candidate   a feasible placement that touches a wall or a step along both axes
+    grain       a fifth of the longest side of any item, rounded up: the unit of most features
 """
 
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,114 @@ from worldbatch.jit.blocks import thread_scratch
 from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import Bools, Floats, Ints, array
 
-PAPER, CENTRE, ANYWHERE = range(3)  # rules of stability
-RS, CUT1, CUT2, MIXED, LISTED = range(5)  # sources of items
-HEIGHTS, ITEMS, PLACEMENTS, SUMMARY = range(4)  # parts of the observation
-ILLEGAL = -1
-# rows of `State.spots` and `State.measures`
-SPOT_FIELDS = 9
-MEASURES = 7
+INFEASIBLE = -1  # a number and not a mask, so that a SIMD comparison of supports covers it
+
+
+class StabilityRule(IntEnum):
+    ZHAO = 0  # the support area and corners of Zhao et al. (2021)
+    CENTRE = 1  # the centre of mass lies in the support polygon
+    NONE = 2
+
+
+class SourceKind(IntEnum):
+    """Where items come from. MIXED draws one of the first `MIXED_KINDS` for each episode."""
+
+    RS = 0
+    CUT1 = 1
+    CUT2 = 2
+    MIXED = 3
+    LISTED = 4
+
+
+class ItemColumn(IntEnum):
+    LENGTH = 0
+    WIDTH = 1
+    HEIGHT = 2
+    ORIENTATIONS = 3  # a bit for each that the item allows
+
+
+class BoxColumn(IntEnum):
+    """A placed item: its bin, its lowest corner and its size as rotated."""
+
+    BIN = 0
+    X = 1
+    Y = 2
+    Z = 3
+    LENGTH = 4
+    WIDTH = 5
+    HEIGHT = 6
+
+
+class MoveColumn(IntEnum):
+    ACTION = 0
+    SUPPORT = 1
+
+
+class Window(IntEnum):
+    """The supports of a window at each cell of a height map."""
+
+    CELL = 0  # 1 x 1
+    STRIP = 1  # the item's length x 1
+    FOOTPRINT = 2  # its length x its width
+
+
+class CandidateField(IntEnum):
+    """The fields of `stages.candidates.Candidate`, in their order."""
+
+    X = 0
+    Y = 1
+    BASE = 2
+    LENGTH = 3
+    WIDTH = 4
+    HEIGHT = 5
+    SUPPORTED = 6
+    TRAPPED = 7
+    ACTION = 8
+
+
+class FlatMeasure(IntEnum):
+    """Counts of the flat ground that a bin has after a candidate. Sizes are in grains."""
+
+    LOW_FITS = 0  # footprints of 2 to 5 a side that fit somewhere, 2 high
+    TALL_FITS = 1  # the same, 4 high
+    SQUARES_2 = 2  # positions at which 2 x 2 x 2 fits
+    SQUARES_3 = 3
+    SQUARES_5 = 4
+    CORNERS = 5  # of plateaus
+    AREA_AT_BASE = 6  # left level with the candidate's base
+
+
+class ScanField(IntEnum):
+    """What the scan for flat ground keeps of each column."""
+
+    HEIGHT = 0  # one line back
+    SHAPES = 1  # the flat rectangles that end there
+    TOP = 2  # the candidate's, if it covers the column
+
+
+class BlockColumn(IntEnum):
+    """A block that is being cut. Each column packs three axes into one integer."""
+
+    CORNER = 0
+    SIZE = 1
+
+
+class PieceField(IntEnum):
+    """The pieces of a cut, sorted by the height of their underside."""
+
+    X = 0
+    Y = 1
+    X_END = 2
+    Y_END = 3
+    TOP = 4
+    CODE = 5  # its entry in `State.pieces`
+    UNSUPPORTED = 6  # the area of its underside that earlier pieces do not carry yet
+    READY = 7  # a list of the pieces that may come next
+
+
+MIXED_KINDS = 3
+ITEM_COLUMNS = len(ItemColumn)
+MOVE_COLUMNS = len(MoveColumn)
 
 
 class Model(episodes.Model):
@@ -35,32 +137,34 @@ class Model(episodes.Model):
     height: int
     bins: int
     orientations: int  # 1, 2 or 6
-    stability: int
-    count_bits: int
+    stability: int  # a `StabilityRule`
+    count_bits: int  # of a support
     floor_grain: int
     height_grain: int
-    wall: int  # its thickness in `walled`
+    wall: int  # its thickness in `State.walled_map`
     placement_slots: int
 
-    source: int
+    source: int  # a `SourceKind`
     min_item: Ints = array(3)
     max_item: Ints = array(3)
     block: Ints = array(3)  # the size of what CUT-1 and CUT-2 cut up: all the bins side by side
-    sequences: NDArray[np.int16] = array("sequences", "sequence_length", 4)  # items, then zeros
-    columns: Ints = array("floor_room")  # the y of each cell
+    # Items, then zeros.
+    sequences: NDArray[np.int16] = array("sequences", "sequence_length", ITEM_COLUMNS)
+    cell_y: Ints = array("vector_cells")
 
 
 class State(episodes.State):
-    """The bins of each row, and its items."""
+    """The height maps of each row, and its item queue."""
 
     heights: NDArray[np.int16] = array("rows", "bins", "padded_cells")
-    items: NDArray[np.int16] = array("rows", "preview", 4)  # the next one first; zeros for none
+    # The queue: the next item first, and zeros after the last.
+    items: NDArray[np.int16] = array("rows", "preview", ITEM_COLUMNS)
     volume: Ints = array("rows")  # of all that was packed
     count: Ints = array("rows")
-    last_box: NDArray[np.int16] = array("rows", 7)  # bin, x, y, z and the size as turned
-    boxes: NDArray[np.int16] = array("rows", "box_slots", 7)  # the first of them, in order
+    last_box: NDArray[np.int16] = array("rows", len(BoxColumn))
+    boxes: NDArray[np.int16] = array("rows", "box_slots", len(BoxColumn))  # the first, in order
     stuck: Bools = array("rows")  # the next item fits nowhere, or there is none
-    action_mask: Bools = array("rows", "actions")
+    action_mask: Bools = array("rows", "actions")  # the feasibility mask
 
     # These three are the outcome of the last action, and so outlast a restart in the same step.
     utilisation: Floats = array("rows")
@@ -69,34 +173,33 @@ class State(episodes.State):
     illegal_actions: Ints = array("rows")  # this and the next are totals over all episodes
     placements_dropped: NDArray[np.int64] = array("rows")
 
-    source: NDArray[np.uint8] = array("rows")  # of this episode
+    source: NDArray[np.uint8] = array("rows")  # this episode's `SourceKind`, never MIXED
     drawn: Ints = array("rows")  # how many items have come from it
-    pieces: Ints = array("rows", "piece_room")  # the sizes of a cut as one number each, then 0
+    pieces: Ints = array("rows", "piece_slots")  # the sizes of a cut as one number each, then 0
 
     candidate_count: Ints = array("rows")
-    candidates: Ints = array("rows", "placement_slots", 2)  # action and footing, by action
+    candidates: Ints = array("rows", "placement_slots", MOVE_COLUMNS)  # sorted by action
 
-    # What follows is shared by a run of rows on the CPU. See `workspace`.
-    windows: Ints = thread_scratch(3, "floor_room")
-    footings: Ints = thread_scratch("margined_floor")
-    listed: Ints = thread_scratch(2, "list_room")  # actions, and footings
-    walled: Ints = thread_scratch("walled_room")
-    spots: Ints = thread_scratch(SPOT_FIELDS, "slot_room")
-    measures: Ints = thread_scratch(MEASURES, "slot_room")
-    scan_line: Ints = thread_scratch(3, "line_room")
-    blocks: NDArray[np.int64] = thread_scratch("piece_room", 2)
-    layers: Ints = thread_scratch(8, "layer_room")
+    windows: Ints = thread_scratch(len(Window), "vector_cells")
+    supports: Ints = thread_scratch("margined_cells")  # with a line of INFEASIBLE on each side
+    all_candidates: Ints = thread_scratch(MOVE_COLUMNS, "vector_actions")
+    walled_map: Ints = thread_scratch("walled_cells")
+    candidate_fields: Ints = thread_scratch(len(CandidateField), "vector_slots")
+    flat_measures: Ints = thread_scratch(len(FlatMeasure), "vector_slots")
+    scan_line: Ints = thread_scratch(len(ScanField), "scan_entries")
+    blocks: NDArray[np.int64] = thread_scratch("piece_slots", len(BlockColumn))
+    layers: Ints = thread_scratch(len(PieceField), "padded_pieces")
     layer_starts: Ints = thread_scratch("layer_bounds")
 
 
 @stage
-def wide(number: Any) -> int:
-    """Return a plain integer. In Numba `int` would keep the number's own type."""
+def as_int64(number: Any) -> int:
+    """Widen an integer. In Numba `int` would keep the number's own type."""
     return int(np.int64(number))
 
 
 @stage
-def divide(number: int, divisor: int) -> tuple[int, int]:
-    """Return the quotient and the rest of numbers that are not negative, faster than `divmod`."""
-    quotient = wide(np.uint32(number) // np.uint32(divisor))
+def unsigned_divmod(number: int, divisor: int) -> tuple[int, int]:
+    """Return `divmod` of numbers that are not negative, by one 32-bit division."""
+    quotient = as_int64(np.uint32(number) // np.uint32(divisor))
     return quotient, number - quotient * divisor

@@ -7,10 +7,9 @@
 Shapes need only NumPy. Drawing and saving need the extra `view`.
 """
 
-from worldbatch.view.files import Video, save_picture
+from worldbatch.view.files import Replay, Video, save_picture, save_replay
 from worldbatch.view.frames import Frames, draw
 from worldbatch.view.live import Viewer
-from worldbatch.view.replay import Replay, save_replay
 from worldbatch.view.shapes import (
     Boxes,
     Discs,
@@ -22,8 +21,8 @@ from worldbatch.view.shapes import (
     Shape,
     Solid,
     TopDown,
+    Trail,
 )
-from worldbatch.view.trail import Trail
 
 __all__ = [
     "Boxes",

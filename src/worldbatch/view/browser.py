@@ -1,17 +1,28 @@
-"""Pictures as a viser scene. Importing this module needs viser."""
+"""Pictures as a viser scene, and a silent server on loopback. Importing this needs viser."""
 
+import contextlib
 import itertools
+import os
+import socket
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import rich
 import viser
 from numpy.typing import NDArray
 
-from worldbatch.view import surfaces
+from worldbatch.util.checks import check_whole
+from worldbatch.util.errors import InputError
+from worldbatch.view import triangulation
 from worldbatch.view.frames import camera_of
-from worldbatch.view.server import Server
+from worldbatch.view.projection import disc_outlines
 from worldbatch.view.shapes import (
+    CORNERS,
+    EDGE_SHADE,
+    EDGES,
+    TRIANGLES,
     Boxes,
     Discs,
     Floats,
@@ -21,16 +32,69 @@ from worldbatch.view.shapes import (
     Polygons,
     Shape,
     Solid,
+    box_corners,
 )
-from worldbatch.view.solids import CORNERS, EDGE_SHADE, EDGES, TRIANGLES, corners
-from worldbatch.view.top_down import disc_outlines
+
+HOST = "127.0.0.1"
 
 _FIELD_OF_VIEW = 0.5  # radians from bottom to top: narrow, to look like the still pictures
 _ASPECT = 1.5  # of a usual window
 _LIFT = 3e-4  # of each flat shape above the one before, which it must cover
-_NEAREST = 0.04  # that the camera sees; with less, a depth buffer cannot tell those shapes apart
-_GRAIN = 2.0**-15  # points are rounded to this, which leaves bits that compress
+_NEAR_PLANE = 0.04  # with less, those shapes would z-fight
+_QUANTUM = 2.0**-15  # points are rounded to this, which leaves bits that compress
 _FARTHEST = 200  # that a camera may wander from the origin
+
+_silence = threading.RLock()
+
+
+class Server(viser.ViserServer):
+    """Listens on a port of the loopback address, or on any free one if `port` is 0.
+
+    Raises:
+        InputError: the port cannot be had.
+    """
+
+    def __init__(self, port: int = 0) -> None:
+        port = check_whole("port", port, 0, 2**16 - 1)
+        _check_port_is_free(port)
+        self._process = os.getpid()
+        with _quietly():
+            super().__init__(host=HOST, port=port, label="worldbatch", verbose=False)
+        if port not in (0, self.get_port()):  # it was taken meanwhile, and viser moved on
+            self.stop()
+            raise _refusal(port, "it is in use")
+
+    def stop(self) -> None:
+        if os.getpid() == self._process:  # a forked child has none of its threads
+            with _quietly():
+                super().stop()
+
+    def request_share_url(self, verbose: bool = True) -> None:
+        """Open no public tunnel, which viser would do for any page that asks."""
+
+
+def _check_port_is_free(port: int) -> None:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise _refusal(port, os.strerror(error.errno or 0).lower()) from None
+
+
+def _refusal(port: int, cause: str) -> InputError:
+    return InputError(f"cannot serve on port {port}: {cause}; choose another, or 0 for a free one")
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Viser announces its start and its end on rich's console, even if it is not verbose."""
+    with _silence:
+        console = rich.get_console()
+        was_quiet = console.quiet
+        console.quiet = True
+        try:
+            yield
+        finally:
+            console.quiet = was_quiet
 
 
 def page(pictures: Sequence[Picture], fps: float) -> str:
@@ -73,8 +137,9 @@ class BrowserScene:
         self._nodes: dict[int, set[str]] = {}
         self._world = self._scene.add_frame("/world", show_axes=False)
         right, up, back = camera.axes
+        # It hangs from just under the window's top, so that no number of lines is cut off.
         self._caption = self._scene.add_label(
-            "/caption", "", position=0.5 * up, anchor="bottom-center", font_screen_scale=1.2
+            "/caption", "", position=0.59 * up, anchor="top-center", font_screen_scale=1.2
         )
         # Viser's own lights bleach every face that looks up.
         self._scene.configure_default_lights(enabled=False)
@@ -82,7 +147,7 @@ class BrowserScene:
         self._scene.add_light_ambient("/sky", intensity=1.5)
         self._scene.add_light_directional("/sun", intensity=1.6, position=back + up + 0.5 * right)
         server.initial_camera.fov = _FIELD_OF_VIEW
-        server.initial_camera.near = _NEAREST
+        server.initial_camera.near = _NEAR_PLANE
         server.initial_camera.position = 1.2 / _FIELD_OF_VIEW * back
         server.initial_camera.look_at = (0.0, 0.0, 0.0)
 
@@ -90,13 +155,18 @@ class BrowserScene:
         """Send what differs from the picture before."""
         has_moved = self._aim(_oblique(picture), picture.scenery)
         shapes = [*picture.scenery, *picture.moving]
-        for place, (old, new) in enumerate(itertools.zip_longest(self._shapes, shapes)):
+        for index, (old, new) in enumerate(itertools.zip_longest(self._shapes, shapes)):
             if new is None:
-                self._frames.pop(place).remove()
-                del self._nodes[place]
+                self._frames.pop(index).remove()
+                del self._nodes[index]
             elif has_moved or new is not old:
-                lift = _LIFT * (place + 1 - len(picture.scenery))  # boxes stand on the scenery
-                self._put(place, new, lift, is_built=not has_moved and _body(old) is _body(new))
+                lift = _LIFT * (index + 1 - len(picture.scenery))  # boxes stand on the scenery
+                self._put(
+                    index,
+                    new,
+                    lift,
+                    is_built=not has_moved and _geometry_of(old) is _geometry_of(new),
+                )
         self._shapes = shapes
         self._caption.text = picture.caption
         self._caption.visible = bool(picture.caption)
@@ -117,7 +187,7 @@ class BrowserScene:
             self._origin = centre
             self._unit = unit
         turn = self._azimuth - camera.azimuth
-        (x, y, z) = -self._local(centre)
+        x, y, z = -self._local(centre)
         level = complex(x, y) * np.exp(1j * turn)
         self._world.position = (level.real, level.imag, z)
         self._world.wxyz = (np.cos(turn / 2), 0, 0, np.sin(turn / 2))
@@ -127,17 +197,17 @@ class BrowserScene:
         local: Floats = (points - self._origin) / self._unit
         return local
 
-    def _put(self, place: int, shape: Shape, lift: float, is_built: bool) -> None:
-        name = f"/world/{place}"
-        if place not in self._frames:
-            self._frames[place] = self._scene.add_frame(name, show_axes=False)
+    def _put(self, index: int, shape: Shape, lift: float, is_built: bool) -> None:
+        name = f"/world/{index}"
+        if index not in self._frames:
+            self._frames[index] = self._scene.add_frame(name, show_axes=False)
         if not is_built:
             # A node takes the place of its namesake, which is quicker and does not flicker.
             nodes = {node.name for node in self._add(name, shape)}
-            for stale in sorted(self._nodes.get(place, set()) - nodes):
+            for stale in sorted(self._nodes.get(index, set()) - nodes):
                 self._scene.remove_by_name(stale)
-            self._nodes[place] = nodes
-        frame = self._frames[place]
+            self._nodes[index] = nodes
+        frame = self._frames[index]
         if isinstance(shape, Solid):
             frame.position = self._local(shape.position)
             frame.wxyz = shape.orientation
@@ -146,12 +216,12 @@ class BrowserScene:
             frame.wxyz = (1, 0, 0, 0)
 
     def _add(self, name: str, shape: Shape) -> Iterator[viser.SceneNodeHandle]:
-        if isinstance(shape, Lines) and shape.paths and not surfaces.is_level(shape.paths):
+        if isinstance(shape, Lines) and shape.paths and not triangulation.is_level(shape.paths):
             pairs = [np.stack([path[:-1], path[1:]], axis=1) for path in shape.paths]
             segments = self._local(np.concatenate(pairs))
-            ink = shape.colour[:3].astype(np.uint8)
+            rgb = shape.colour[:3].astype(np.uint8)
             width = shape.width / self._unit
-            yield self._scene.add_line_segments(f"{name}/lines", segments, ink, thickness=width)
+            yield self._scene.add_line_segments(f"{name}/lines", segments, rgb, thickness=width)
             return
         # Boxes too are plain meshes: the page would draw a batched one a frame after its edges.
         for index, (colour, (points, triangles)) in enumerate(self._surfaces(shape)):
@@ -167,36 +237,38 @@ class BrowserScene:
                     receive_shadow=False,
                 )
         if isinstance(shape, Boxes) and len(shape.centre) and not shape.rounding:
-            edges = _rounded(self._local(corners(shape)))[:, EDGES].reshape(-1, 2, 3)
-            inks = _linear(EDGE_SHADE * shape.colour[:, :3]).repeat(EDGES.size, axis=0)
+            edges = _rounded(self._local(box_corners(shape)))[:, EDGES].reshape(-1, 2, 3)
+            colours = _linear(EDGE_SHADE * shape.colour[:, :3]).repeat(EDGES.size, axis=0)
             yield self._scene.add_line_segments(
-                f"{name}/edges", edges, inks.reshape(edges.shape), thickness=0.002
+                f"{name}/edges", edges, colours.reshape(edges.shape), thickness=0.002
             )
 
-    def _surfaces(self, shape: Shape) -> Iterator[tuple[Floats, surfaces.Surface]]:
+    def _surfaces(self, shape: Shape) -> Iterator[tuple[Floats, triangulation.Surface]]:
         """Yield one a colour. Each is seen only from its front, so a bin's walls hide nothing."""
         match shape:
             case Boxes():
-                for colour, alike in _by_colour(self._local(corners(shape)), shape.colour):
+                for colour, alike in _by_colour(self._local(box_corners(shape)), shape.colour):
                     triangles = TRIANGLES + len(CORNERS) * np.arange(len(alike))[:, None, None]
                     yield colour, (alike.reshape(-1, 3), triangles.reshape(-1, 3))
             case Discs():
                 for colour, alike in _by_colour(self._local(disc_outlines(shape)), shape.colour):
-                    _, one = surfaces.each_face(alike[np.ptp(alike[..., 0], axis=1).argmax(), None])
+                    _, one = triangulation.each_face(
+                        alike[np.ptp(alike[..., 0], axis=1).argmax(), None]
+                    )
                     triangles = one + alike.shape[1] * np.arange(len(alike))[:, None, None]
                     yield colour, (alike.reshape(-1, 3), triangles.reshape(-1, 3))
             case Lines() if shape.paths:
                 paths = list(map(self._local, shape.paths))
-                yield shape.colour, surfaces.ribbons(paths, shape.width / self._unit)
+                yield shape.colour, triangulation.ribbons(paths, shape.width / self._unit)
             case Polygons():
-                yield shape.colour, surfaces.faces(list(map(self._local, shape.outlines)))
+                yield shape.colour, triangulation.faces(list(map(self._local, shape.outlines)))
             case Solid(mesh=mesh):
                 for colour, alike in _by_colour(mesh.triangles, mesh.colour):
                     used, triangles = np.unique(alike, return_inverse=True)
                     yield colour, (mesh.points[used] / self._unit, triangles.reshape(-1, 3))
 
 
-def _body(shape: Shape | None) -> object:
+def _geometry_of(shape: Shape | None) -> object:
     """Return what must be sent anew when it is another object."""
     return shape.mesh if isinstance(shape, Solid) else shape
 
@@ -207,7 +279,7 @@ def _by_colour(items: NDArray[Any], colours: Floats) -> Iterator[tuple[Floats, N
 
 
 def _rounded(points: Floats) -> Floats:
-    rounded: Floats = np.round(points / _GRAIN) * _GRAIN
+    rounded: Floats = np.round(points / _QUANTUM) * _QUANTUM
     return rounded
 
 

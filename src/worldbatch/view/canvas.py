@@ -1,6 +1,6 @@
 """Anti-aliased painting in pixels. Importing this module needs Pillow.
 
-Each mark visits just the pixels that it touches: a frame costs what moves in it, not its area.
+Each shape visits just the pixels that it touches: a frame costs what moves in it, not its area.
 """
 
 import functools
@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from worldbatch.view import brushes
+from worldbatch.view import raster2d
 from worldbatch.view.shapes import Colour, Floats
 
-_FINE = 4  # samples along a pixel's side
+_THINNEST_LINE = 0.25  # pixels
 
 
 class Canvas:
@@ -30,41 +30,39 @@ class Canvas:
     def copy(self) -> "Canvas":
         return Canvas(self.pixels.copy())
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and the height."""
+        rows, columns, _ = self.pixels.shape
+        return columns, rows
+
     def fill_each(self, outlines: Floats, colours: Floats) -> None:
         """Fill polygons [polygons, corners, 2] in turn, each with its own colour."""
-        brushes.fill_each(self.pixels, outlines.copy(), colours.copy())
+        count, corners, _ = outlines.shape
+        self._fill(outlines.reshape(-1, 2), corners * np.arange(count + 1), colours)
 
-    def fill(self, outlines: Sequence[Floats], colour: Floats) -> None:
-        """Fill the union of polygons. A finer mask leaves no seam where two of them meet."""
-        low, high = self._windows(
-            np.array([outline.min(axis=0) for outline in outlines]),
-            np.array([outline.max(axis=0) for outline in outlines]),
-        )
-        seen = np.flatnonzero((low < high).all(axis=1))
-        if not len(seen):
-            return
-        corner = low[seen].min(axis=0)
-        mask = Image.new("L", ((high[seen].max(axis=0) - corner) * _FINE).tolist())
-        pen = ImageDraw.Draw(mask)
-        for index in seen.tolist():
-            if len(outlines[index]) > 2:
-                pen.polygon(((outlines[index] - corner) * _FINE).ravel().tolist(), fill=255)
-        self._paint_through(np.array(mask.reduce(_FINE)), corner, colour)
+    def fill_union(self, outlines: Sequence[Floats], colour: Floats) -> None:
+        """Fill the union of polygons, with no seam where two of them meet."""
+        self._fill(np.concatenate(outlines), np.cumsum([0, *map(len, outlines)]), colour[None])
 
     def stroke(self, paths: Sequence[Floats], width: float, colour: Floats) -> None:
         """Draw the union of polylines, with round joints and ends."""
         starts = np.concatenate([path[: max(len(path) - 1, 1)] for path in paths])
         ends = np.concatenate([path[min(len(path) - 1, 1) :] for path in paths])
         points = np.concatenate([starts, ends])
-        width = max(width, 1 / _FINE)
-        low, high = self._windows(points.min(axis=0) - width - 1, points.max(axis=0) + width + 1)
+        width = max(width, _THINNEST_LINE)
+        window = points.min(axis=0) - width - 1, points.max(axis=0) + width + 2
+        low, high = np.clip(np.floor(window), 0, self.size).astype(np.int64)
         mask = np.zeros((high - low)[::-1], np.uint8)
-        brushes.cover_segments(mask, np.hstack([starts - low, ends - low]), float(width))
-        self._paint_through(mask, low, colour)
+        raster2d.cover_segments(mask, np.hstack([starts - low, ends - low]), float(width))
+        left, top = low
+        raster2d.blend_mask(self.pixels, mask, left, top, colour.copy())
 
-    def lay(self, layer: NDArray[np.uint8], corner: tuple[int, int], fine: int) -> None:
-        """Paint a layer [rows, columns, 4] that has `fine` samples along a pixel's side."""
-        brushes.lay(self.pixels, np.array(Image.fromarray(layer).reduce(fine)), *corner)
+    def blend(self, layer: NDArray[np.uint8], left: int, top: int, supersampling: int = 1) -> None:
+        """Blend in an RGBA layer that has `supersampling` samples along a pixel's side."""
+        if supersampling > 1:
+            layer = np.array(Image.fromarray(layer).reduce(supersampling))
+        raster2d.blend_layer(self.pixels, layer, left, top)
 
     def caption(self, text: str) -> None:
         """Write on a dark label in the bottom left corner."""
@@ -89,13 +87,9 @@ class Canvas:
         pen.text((x, y), text, fill=(244, 246, 250), font=font)
         corner[:] = np.asarray(image)
 
-    def _paint_through(self, mask: brushes.Pixels, corner: NDArray[np.int64], ink: Floats) -> None:
-        brushes.paint_through(self.pixels, mask, corner[0], corner[1], ink.copy())
-
-    def _windows(self, low: Floats, high: Floats) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Widen rectangles to whole pixels and cut them to the image. Those outside end empty."""
-        first, last = np.clip([np.floor(low), np.floor(high) + 1], 0, self.pixels.shape[1::-1])
-        return first.astype(np.int64), last.astype(np.int64)
+    def _fill(self, points: Floats, bounds: NDArray[np.int64], colours: Floats) -> None:
+        # Copies are contiguous and writable, so the kernel is compiled for one signature.
+        raster2d.fill_polygons(self.pixels, points.copy(), bounds, colours.copy())
 
 
 @functools.lru_cache(maxsize=4)

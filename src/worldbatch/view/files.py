@@ -1,10 +1,11 @@
-"""Frames written to picture and video files. A file appears whole or not at all."""
+"""Picture, video and HTML replay files. Each appears whole or not at all."""
 
 import contextlib
 import io
 import math
 import os
 import subprocess
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
@@ -14,6 +15,7 @@ import numpy as np
 from worldbatch.util.errors import Error, InputError, require
 from worldbatch.util.files import AtomicFile
 from worldbatch.view.frames import Frame
+from worldbatch.view.shapes import Picture
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
@@ -41,11 +43,11 @@ def checked_fps(fps: float) -> float:
 def save_picture(frame: Frame, path: str | os.PathLike[str]) -> None:
     """Write a frame as .png, .jpg or .webp."""
     image = require("PIL.Image", "view").fromarray(_checked(frame))
-    draft = AtomicFile(path, PICTURE_SUFFIXES)
+    file = AtomicFile(path, PICTURE_SUFFIXES)
     encoded = io.BytesIO()
-    encoded.name = draft.path.name  # which tells Pillow the format
+    encoded.name = file.path.name  # which tells Pillow the format
     image.save(encoded, quality=92)
-    draft.finish(encoded.getvalue())
+    file.finish(encoded.getvalue())
 
 
 class Video:
@@ -63,8 +65,8 @@ class Video:
         require("PIL", "view")  # the frames will need it, and now is the time to say so
         self.path = Path(path)
         self._program: str = require("imageio_ffmpeg", "view").get_ffmpeg_exe()
-        self._draft = AtomicFile(path, _ENCODERS)
-        self._folder = self._draft.path.parent
+        self._file = AtomicFile(path, _ENCODERS)
+        self._folder = self._file.path.parent
         self._encoder: subprocess.Popen[bytes] | None = None
         # A pipe holds a fraction of a frame, so a thread feeds it while the next one is drawn.
         self._feeder = ThreadPoolExecutor(max_workers=1)
@@ -107,8 +109,8 @@ class Video:
             self._finish_feeding(self._encoder)
             self._wait(self._encoder)
             name = self._gif() if self.path.suffix.lower() == ".gif" else "video"
-            (self._folder / name).replace(self._draft.path)
-            self._draft.finish()
+            (self._folder / name).replace(self._file.path)
+            self._file.finish()
         finally:
             self._clean_up()
 
@@ -148,7 +150,7 @@ class Video:
             with contextlib.suppress(OSError), self._encoder:
                 self._encoder.kill()
                 self._feeder.shutdown()
-        self._draft.discard()
+        self._file.discard()
 
 
 def _checked(frame: Frame) -> Frame:
@@ -158,3 +160,48 @@ def _checked(frame: Frame) -> Frame:
     if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
         raise InputError(f"frame is {frame.dtype} {list(frame.shape)}; {expected}")
     return frame
+
+
+def require_browser() -> None:
+    for module in "viser", "mapbox_earcut", "shapely":
+        require(module, "view")
+
+
+def save_replay(pictures: Iterable[Picture], path: str | os.PathLike[str], fps: float) -> None:
+    """Write pictures as an .html file."""
+    with Replay(path, fps) as replay:
+        for picture in pictures:
+            replay.add(picture)
+
+
+class Replay:
+    """An .html file, filled picture by picture and written when the `with` block ends.
+
+    A shape is stored once for as long as the same object keeps its place in the pictures.
+
+    Raises:
+        InputError: the file cannot be written. This is known at once, before any picture is made.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], fps: float) -> None:
+        self.fps = checked_fps(fps)
+        require_browser()
+        self._file = AtomicFile(path, (".html", ".htm"))
+        self._pictures: list[Picture] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        from worldbatch.view.browser import page
+
+        try:
+            if error_type is None:
+                if not self._pictures:
+                    raise InputError(f"{self._file.path.name}: no picture was added")
+                self._file.finish(page(self._pictures, self.fps).encode())
+        finally:
+            self._file.discard()
+
+    def add(self, picture: Picture) -> None:
+        self._pictures.append(picture)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.util.errors import InputError, MissingExtraError, require
-from worldbatch.view import oblique, top_down
-from worldbatch.view.shapes import Camera, Colour, Oblique, Picture, Shape
+from worldbatch.view import projection
+from worldbatch.view.shapes import Camera, Colour, Picture, Shape
 
 if TYPE_CHECKING:
     from worldbatch.view.canvas import Canvas
@@ -19,7 +19,7 @@ Frame = NDArray[np.uint8]  # [height, width, 3], red, green and blue
 
 SIZE = (1280, 720)
 _NOTEBOOK_SIZE = (960, 540)
-MAX_SIDE = 4096  # pixels; the finer masks of a larger frame would take gigabytes
+MAX_SIDE = 4096  # pixels; the supersampled buffers of a larger frame would take gigabytes
 
 
 def draw(picture: Picture, size: tuple[int, int] = SIZE) -> Frame:
@@ -27,7 +27,7 @@ def draw(picture: Picture, size: tuple[int, int] = SIZE) -> Frame:
     size = _checked(size)
     camera = camera_of(picture)
     canvas = _backdrop(tuple(picture.scenery), picture.background, camera, size).copy()
-    _paint(canvas, picture.moving, camera, size)
+    projection.paint(canvas, picture.moving, camera)
     if picture.caption:
         canvas.caption(picture.caption)
     return canvas.pixels
@@ -48,7 +48,7 @@ def camera_of(picture: Picture) -> Camera:
     if picture.camera:
         return picture.camera
     scenery = tuple(picture.scenery)
-    return _camera_over(scenery) if scenery else top_down.camera_over(picture.shapes)
+    return _camera_over(scenery) if scenery else projection.camera_over(picture.shapes)
 
 
 class Frames(Sequence[Frame]):
@@ -80,7 +80,7 @@ class Frames(Sequence[Frame]):
     def __getitem__(self, index: int | slice) -> "Frame | Frames":
         if isinstance(index, slice):
             rows = self._rows[index]
-            return Frames(len(rows), lambda place: self._picture_of_row(rows[place]), self.size)
+            return Frames(len(rows), lambda row: self._picture_of_row(rows[row]), self.size)
         if not -len(self) <= index < len(self):
             raise IndexError(f"there is no frame {index} among {len(self)}")
         return draw(self.picture(index), self.size)
@@ -97,7 +97,7 @@ class Frames(Sequence[Frame]):
 
 
 # Shapes compare by identity, so these look-ups are cheap however large the scenery is.
-_camera_over = functools.lru_cache(maxsize=8)(top_down.camera_over)
+_camera_over = functools.lru_cache(maxsize=8)(projection.camera_over)
 
 
 @functools.lru_cache(maxsize=8)
@@ -108,17 +108,8 @@ def _backdrop(
     from worldbatch.view.canvas import Canvas
 
     canvas = Canvas.blank(size, background)
-    _paint(canvas, scenery, camera, size)
+    projection.paint(canvas, scenery, camera)
     return canvas
-
-
-def _paint(
-    canvas: "Canvas", shapes: Sequence[Shape], camera: Camera, size: tuple[int, int]
-) -> None:
-    if isinstance(camera, Oblique):
-        oblique.paint(canvas, shapes, camera, size)
-    else:
-        top_down.paint(canvas, shapes, camera, size)
 
 
 def _checked(size: tuple[int, int]) -> tuple[int, int]:

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 from worldbatch.core.env import BatchEnv
 from worldbatch.util.errors import Error, InputError
 from worldbatch.util.locks import ForkSafeLock
-from worldbatch.view.files import checked_fps
+from worldbatch.view.files import checked_fps, require_browser
 from worldbatch.view.frames import Frames
-from worldbatch.view.replay import require_browser
 
 if TYPE_CHECKING:
     from worldbatch.view.browser import BrowserScene
@@ -39,7 +38,7 @@ class Viewer:
         if batch is not None and batch.closed:
             raise Error("the env is closed")
         require_browser()
-        from worldbatch.view.server import HOST, Server
+        from worldbatch.view.browser import HOST, Server
 
         self._server = Server(port)
         self._stop = weakref.finalize(self, self._server.stop)

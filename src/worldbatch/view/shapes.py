@@ -1,4 +1,4 @@
-"""What an environment hands over to be drawn.
+"""What an environment hands over to be drawn: shapes, cameras and pictures.
 
 Shapes come in batches, in the world's own unit, with z up. A point or a size may leave out z,
 which is then 0. A colour is red, green, blue and optionally opacity, each from 0 to 255. Where a
@@ -6,17 +6,32 @@ field has an entry for each item, a single value holds for all. Shapes keep read
 their arrays, so a picture stays true while its world moves on.
 """
 
+import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from worldbatch.util.checks import real_array
 from worldbatch.util.errors import InputError
 
 Floats = NDArray[np.float64]
 Colour = tuple[int, ...]
 
+# A unit box.
+CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
+# Each face's corners, anticlockwise as seen from outside.
+FACES = np.array(
+    [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
+)
+TRIANGLES = np.concatenate([FACES[:, [0, 1, 2]], FACES[:, [0, 2, 3]]])
+EDGES = np.array(
+    [(corner, corner | bit) for corner in range(8) for bit in (1, 2, 4) if ~corner & bit]
+)
+EDGE_SHADE = 0.45  # an edge's colour as a share of its box's
+
+_MAX_MARKS = 256  # in a `Trail`, beyond which the oldest go
 _BLUE = (56, 140, 245)
 _SLATE = (70, 78, 92)
 
@@ -177,7 +192,7 @@ class TopDown:
 
 @dataclass(frozen=True)
 class Oblique:
-    """A camera that looks at a point from a slant, without perspective.
+    """An orthographic camera that looks at a point from a slant.
 
     Boxes that follow each other in a picture hide each other by their depth, and have sharp edges.
     """
@@ -243,6 +258,40 @@ class Picture:
         )
 
 
+class Trail:
+    """Keeps the marks of one episode's pictures, so that a video shows where things happened."""
+
+    def __init__(self) -> None:
+        self._marks: Discs | None = None
+
+    def extend(self, picture: Picture) -> Picture:
+        """Return a picture with the marks so far. One that overlaps its like adds nothing."""
+        old = self._marks
+        new = picture.marks
+        if old is None:
+            self._marks = new
+        elif new is not None:
+            gaps = np.linalg.norm(new.centre[:, None] - old.centre, axis=-1) - old.radius
+            alike = (new.colour[:, None] == old.colour).all(axis=-1)
+            fresh = ~(alike & (gaps <= new.radius[:, None])).any(axis=1)
+            if fresh.any():
+                pairs = (old.centre, new.centre), (old.radius, new.radius), (old.colour, new.colour)
+                centre, radius, colour = (
+                    np.concatenate([a, b[fresh]])[-_MAX_MARKS:] for a, b in pairs
+                )
+                self._marks = Discs(centre, radius, colour, new.hole)
+        return replace(picture, marks=self._marks)
+
+
+def box_corners(boxes: Boxes) -> Floats:
+    """Return [boxes, 8, 3], in the order of `CORNERS`."""
+    x, y, z = np.moveaxis(CORNERS * boxes.size[:, None], -1, 0)
+    cos = np.cos(boxes.heading)[:, None]
+    sin = np.sin(boxes.heading)[:, None]
+    turned: Floats = np.stack([x * cos - y * sin, x * sin + y * cos, z], axis=-1)
+    return turned + boxes.centre[:, None]
+
+
 def _shapes(field: str, value: object) -> tuple[Shape, ...]:
     shapes = tuple(value) if isinstance(value, Iterable) else (value,)
     for shape in shapes:
@@ -292,10 +341,7 @@ def _each(field: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
 
 
 def _numbers(field: str, value: ArrayLike) -> Floats:
-    try:
-        numbers = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError(f"{field} must be an array of numbers") from None
+    numbers = real_array(field, value).astype(np.float64)
     if not np.isfinite(numbers).all():
         raise InputError(f"{field} must be finite")
     return numbers

@@ -1,1 +1,1 @@
-"""The stages of a packing step, one module for each concern."""
+"""The stages of a packing step: placing, the item queue, the feasibility mask, the observation."""

@@ -1,20 +1,36 @@
-"""Starts an episode, carries out an action, and says what that is worth."""
+"""The reset, the placing of an item by an action, and the rewards and terminations."""
 
 from numpy import float32 as f32
 
 from worldbatch.core.episodes import LIVE
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import Stage, stage
-from worldbatch.pack.stages.conveyor import advance_conveyor, may_turn, start_conveyor, turned
-from worldbatch.pack.stages.footprints import cover, rest
-from worldbatch.pack.stages.stability import holds_centre, meets_paper_rule
-from worldbatch.pack.tables import CENTRE, ILLEGAL, PAPER, Model, State, divide, wide
-
-BIN, X, Y, Z, LENGTH, WIDTH, HEIGHT = range(7)  # columns of a placed box
+from worldbatch.pack.stages.height_map import (
+    centre_is_supported,
+    meets_zhao_rule,
+    raise_footprint,
+    support_under,
+)
+from worldbatch.pack.stages.item_queue import (
+    advance_item_queue,
+    allows_orientation,
+    oriented_size,
+    reset_item_queue,
+)
+from worldbatch.pack.tables import (
+    INFEASIBLE,
+    BoxColumn,
+    Model,
+    StabilityRule,
+    State,
+    as_int64,
+    unsigned_divmod,
+)
 
 
 @stage
 def start_episode(model: Model, state: State, row: int) -> None:
+    """Empty the row's bins, and begin a new sequence of items."""
     for bin in range(model.bins):
         for cell in range(state.heights.shape[2]):
             state.heights[row, bin, cell] = 0
@@ -22,13 +38,13 @@ def start_episode(model: Model, state: State, row: int) -> None:
         state.last_box[row, column] = 0
     state.volume[row] = state.count[row] = 0
     if state.reset_wanted[row]:
-        _report(model, state, row, False)
-    start_conveyor(model, state, row)
+        _write_info(model, state, row, False)
+    reset_item_queue(model, state, row)
 
 
 @stage
-def act(model: Model, state: State, row: int) -> None:
-    """Place the item of a live row, unless its action is illegal. Clear what other rows report."""
+def apply_action(model: Model, state: State, row: int) -> None:
+    """Place the item of a live row, unless its action is illegal. Clear the info of other rows."""
     if state.status[row] != LIVE:
         state.utilisation[row] = 0
         state.items_packed[row] = 0
@@ -36,25 +52,26 @@ def act(model: Model, state: State, row: int) -> None:
         for action in range(state.action_mask.shape[1]):
             state.action_mask[row, action] = False
         return
-    action = wide(state.action[row, 0])
-    base = _legal_base(model, state, row, action)
-    if base == ILLEGAL:
+    action = as_int64(state.action[row, 0])
+    base = _feasible_base(model, state, row, action)
+    if base == INFEASIBLE:
         state.illegal_actions[row] += 1
     else:
-        put(model, state, row, action, base)
-        advance_conveyor(model, state, row)
-    _report(model, state, row, base == ILLEGAL)
+        place_item(model, state, row, action, base)
+        advance_item_queue(model, state, row)
+    _write_info(model, state, row, base == INFEASIBLE)
 
 
 @stage
-def _report(model: Model, state: State, row: int, illegal: bool) -> None:
-    state.utilisation[row] = filled(model, state, row)
+def _write_info(model: Model, state: State, row: int, illegal: bool) -> None:
+    state.utilisation[row] = utilisation(model, state, row)
     state.items_packed[row] = state.count[row]
     state.illegal_action[row] = illegal
 
 
 @stage
-def filled(model: Model, state: State, row: int) -> Vec:
+def utilisation(model: Model, state: State, row: int) -> Vec:
+    """Return the space utilisation: the packed volume over that of the row's bins."""
     return f32(state.volume[row]) / _capacity(model)
 
 
@@ -64,42 +81,48 @@ def _capacity(model: Model) -> Vec:
 
 
 @stage
-def decode(model: Model, action: int) -> tuple[int, int, int, int]:
-    """Return the bin, the orientation, x and y."""
-    line, y = divide(action, model.width)
-    plane, x = divide(line, model.length)
-    bin, orientation = divide(plane, model.orientations)
+def decode_action(model: Model, action: int) -> tuple[int, int, int, int]:
+    """Invert action = ((bin · orientations + orientation) · length + x) · width + y."""
+    line, y = unsigned_divmod(action, model.width)
+    plane, x = unsigned_divmod(line, model.length)
+    bin, orientation = unsigned_divmod(plane, model.orientations)
     return bin, orientation, x, y
 
 
 @stage
-def _legal_base(model: Model, state: State, row: int, action: int) -> int:
-    """Return the height at which an action leaves the item. Users can write to the mask."""
-    bin, orientation, x, y = decode(model, action)
-    length, width, height = turned(state, row, orientation)
+def _feasible_base(model: Model, state: State, row: int, action: int) -> int:
+    """Return the height at which an action leaves the item, or INFEASIBLE.
+
+    The feasibility mask is not trusted, since users can write to it.
+    """
+    bin, orientation, x, y = decode_action(model, action)
+    length, width, height = oriented_size(state, row, orientation)
     inside = x + length <= model.length and y + width <= model.width
-    if not inside or not may_turn(model, state, row, orientation):
-        return ILLEGAL
-    floor = state.heights[row, bin]
+    if not inside or not allows_orientation(model, state, row, orientation):
+        return INFEASIBLE
+    heights = state.heights[row, bin]
     corner = x * model.width + y
-    base, support = rest(model, floor, corner, length, width)
-    stands = True
-    if model.stability == PAPER:
+    base, supported = support_under(model, heights, corner, length, width)
+    is_stable = model.stability == StabilityRule.NONE
+    if model.stability == StabilityRule.ZHAO:
         far = corner + (length - 1) * model.width
-        corners = floor[corner], floor[corner + width - 1], floor[far], floor[far + width - 1]
-        stands = meets_paper_rule(length * width, support, base, corners)
-    elif model.stability == CENTRE:
-        stands = holds_centre(model, floor, corner, length, width, base)
-    return base if stands and base + height <= model.height else ILLEGAL
+        last = width - 1
+        corners = heights[corner], heights[corner + last], heights[far], heights[far + last]
+        is_stable = meets_zhao_rule(length * width, supported, base, corners)
+    elif model.stability == StabilityRule.CENTRE:
+        is_stable = centre_is_supported(model, heights, corner, length, width, base)
+    return base if is_stable and base + height <= model.height else INFEASIBLE
 
 
 @stage
-def put(model: Model, state: State, row: int, action: int, base: int) -> None:
-    """Add the next item to a bin."""
-    bin, orientation, x, y = decode(model, action)
-    length, width, height = turned(state, row, orientation)
-    cover(model, state.heights[row, bin], x * model.width + y, length, width, base + height)
-    for column, value in enumerate((bin, x, y, wide(base), length, width, height)):
+def place_item(model: Model, state: State, row: int, action: int, base: int) -> None:
+    """Add the next item to a bin, without any check."""
+    bin, orientation, x, y = decode_action(model, action)
+    length, width, height = oriented_size(state, row, orientation)
+    corner = x * model.width + y
+    raise_footprint(model, state.heights[row, bin], corner, length, width, base + height)
+    box = bin, x, y, as_int64(base), length, width, height  # in the order of `BoxColumn`
+    for column, value in enumerate(box):
         state.last_box[row, column] = value
         if state.count[row] < state.boxes.shape[1]:
             state.boxes[row, state.count[row], column] = value
@@ -109,9 +132,10 @@ def put(model: Model, state: State, row: int, action: int, base: int) -> None:
 
 @stage
 def volume(model: Model, state: State, row: int) -> Vec:
-    """The share of the bins that the last action filled."""
+    """The reward of Zhao et al. (2021), before its weight of 10: l w h / (bins L W H)."""
     box = state.last_box[row]
-    share = f32(box[LENGTH] * box[WIDTH] * box[HEIGHT]) / _capacity(model)
+    packed = box[BoxColumn.LENGTH] * box[BoxColumn.WIDTH] * box[BoxColumn.HEIGHT]
+    share = f32(packed) / _capacity(model)
     return f32(0) if state.illegal_action[row] else share
 
 

@@ -11,7 +11,7 @@ from worldbatch.rigid.model.meshes import mesh_points
 from worldbatch.rigid.model.source import MjModel, mujoco
 from worldbatch.rigid.records import BOX, CAPSULE, CYLINDER, ELLIPSOID, HEIGHTFIELD, MESH
 from worldbatch.view import Mesh, Oblique, Picture, Solid
-from worldbatch.view.solids import CORNERS, TRIANGLES
+from worldbatch.view.shapes import CORNERS, TRIANGLES
 
 _SHOWN_GROUPS = 3  # as in MuJoCo's viewer
 _SHADES = np.array([(176, 187, 203), (159, 171, 190)])  # of the ground's squares

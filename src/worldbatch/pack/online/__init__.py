@@ -1,0 +1,1 @@
+"""Online planning: where each arriving box goes, by a learnt score and Monte Carlo rollouts."""

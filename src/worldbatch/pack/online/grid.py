@@ -1,0 +1,264 @@
+"""Online planning on height maps, with the env's own rules and features.
+
+`GridPlanner` chooses an action. `Grid` lets a `Packer` use it for boxes in real units, and
+`PlannerPolicy` lets `worldbatch eval pack` score it.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldbatch.jit.tables import Floats, Ints
+from worldbatch.pack.boxes import ORIENTATIONS, Box, Size, int_if_whole
+from worldbatch.pack.env import PackEnv
+from worldbatch.pack.exact.load import Load
+from worldbatch.pack.items import (
+    GENERATORS,
+    NO_SEQUENCES,
+    ItemSource,
+    is_generator,
+    is_item,
+    sizes_of,
+)
+from worldbatch.pack.online import search
+from worldbatch.pack.online.off_grid import Choice
+from worldbatch.pack.online.rollouts import (
+    EMPTY_PATH,
+    HORIZON,
+    MAX_DEPTH,
+    Rollouts,
+    score_name,
+    shipped_score,
+)
+from worldbatch.pack.online.samplers import (
+    BootstrapSampler,
+    Items,
+    ItemSampler,
+    sampler_for,
+    volumes,
+)
+from worldbatch.pack.options import Cells, PackOptions
+from worldbatch.pack.tables import BoxColumn, MoveColumn, SourceKind
+from worldbatch.util.errors import unknown
+
+DEFAULT_BUDGET = 768  # the most rollouts for one box
+
+_MAX_FLOOR_CELLS = 1024
+_MAX_LAYERS = 128
+_SLOTS_PER_BIN = 64
+_BEAM_WIDTH = 32
+# With room for more boxes than this, how the bins end is too far off to tell candidates apart.
+_SAMPLING_BOXES = 32
+# With room for more than this, rollouts are long and tell little, so fewer are played.
+_FULL_BUDGET_BOXES = 8
+_USABLE = 7 / 8  # of a bin: some of it always stays empty
+# The volume, in mean items, that one unit of score is worth. A cut's score knows that items come
+# to fit the holes that earlier ones left. Samples from other cuts do not, so it weighs more.
+_PRIOR_WEIGHTS = {"rs": 0.03, "cut1": 0.2, "cut2": 0.1, None: 0.1}
+
+
+class PlannerState(NamedTuple):
+    """All that the planner may know, in cells."""
+
+    heights: NDArray[np.int16]  # [bins, length, width]
+    last_box: NDArray[np.int16]  # [BoxColumn]
+    known: Items  # the item to be placed, and those that will follow it
+    seen: Items  # to resample from, where no generator is named
+    volume: int  # of what the bins hold
+
+
+class GridPlanner:
+    """A rollout algorithm (Tesauro and Galperin, 1996) on top of the trained policy's score.
+
+    Beam search over the known items proposes paths of moves, and successive halving picks one by
+    Monte Carlo rollouts. `options.items` names a generator, or is None.
+    """
+
+    def __init__(self, options: PackOptions, budget: int) -> None:
+        self._options = replace(options, placement_slots=_SLOTS_PER_BIN * options.bins, preview=1)
+        self._budget = budget
+        self._sampler: ItemSampler | None = None
+        self._generator = options.items if options.items in _PRIOR_WEIGHTS else None
+        if self._generator:
+            source = ItemSource.of(options)
+            sizes = tuple(source.min_size), tuple(source.max_size)
+            self._sampler = sampler_for(self._generator, options.bin, options.bins, *sizes)
+        self._rollouts: dict[tuple[int, ...], Rollouts] = {}
+
+    def choose(
+        self, state: PlannerState, allowed: Callable[[int], bool] | None = None
+    ) -> int | None:
+        """Return a feasible action that is also `allowed`, or None if there is none."""
+        rollouts = self._rollouts_for(state)
+        rollouts.set_root(state.heights, state.last_box, state.known)
+        _, paths, scores = rollouts.expand(EMPTY_PATH)
+        if allowed and len(paths):
+            kept = np.array([allowed(action) for action in _first_actions(paths).tolist()])
+            if not kept.any():
+                return next(filter(allowed, rollouts.feasible_actions().tolist()), None)
+            paths = paths[kept]
+            scores = scores[kept]
+        if len(paths) < 2:
+            return int(_first_actions(paths)[0]) if len(paths) else None
+        return self._search(state, rollouts, paths, scores)
+
+    def _search(self, state: PlannerState, rollouts: Rollouts, paths: Ints, scores: Floats) -> int:
+        """Return the best action among paths of one move."""
+        sampler = self._sampler or BootstrapSampler(state.seen)
+        upcoming = state.known[1 : HORIZON + 1]
+        free = _USABLE * self._options.bins * math.prod(self._options.bin) - state.heights.sum()
+        boxes_left = max(free / sampler.mean_volume, _FULL_BUDGET_BOXES)
+        sampled = HORIZON - len(upcoming) if boxes_left <= _SAMPLING_BOXES else 0
+        volume = state.volume + int(volumes(state.known).sum())
+
+        # The stream follows from the state, so a plan repeats after an undo or a restore.
+        rng = np.random.default_rng([self._options.seed, volume])
+
+        def simulate(arms: NDArray[np.intp], count: int) -> search.Numbers:
+            samples = sampler.sample(rng, (count, sampled), state.known[-1], volume)
+            common = np.tile(samples, (len(arms), 1, 1))
+            returns = rollouts.simulate(paths[arms].repeat(count, axis=0), common)
+            return returns.reshape(-1, count) / sampler.mean_volume
+
+        prior_weight = _PRIOR_WEIGHTS[self._generator]
+        if not sampled:
+            prior_weight /= len(state.known) ** 2  # the score knows of one item only
+            best = search.best_of_known(scores.astype(float), simulate, self._budget, prior_weight)
+            return int(_first_actions(paths)[best])
+        if self._budget:
+            for _ in state.known[1:MAX_DEPTH]:
+                paths, scores = _beam_search_step(rollouts, paths, scores)
+        actions = _first_actions(paths)
+        shared = actions if paths.shape[1] > 1 else None
+        budget = math.ceil(self._budget * (_FULL_BUDGET_BOXES / boxes_left) ** 2)
+        logits = scores.astype(float)
+        best = search.successive_halving(logits, simulate, budget, prior_weight, shared)
+        return int(actions[best])
+
+    def _rollouts_for(self, state: PlannerState) -> Rollouts:
+        """Features are measured in grains, which grow if larger items turn up."""
+        options = self._options
+        longest = options.max_item if self._generator else sizes_of(state.seen).max(axis=0)
+        max_size = tuple(5 * math.ceil(side / 5) for side in np.minimum(longest, max(options.bin)))
+        if max_size not in self._rollouts:
+            score = shipped_score(score_name(self._generator, options.rotation))
+            source = ItemSource(SourceKind.RS, (1, 1, 1), max_size, NO_SEQUENCES)
+            self._rollouts = {max_size: Rollouts(options, source, score)}
+        return self._rollouts[max_size]
+
+
+def _first_actions(paths: Ints) -> Ints:
+    return paths[:, 0, MoveColumn.ACTION]
+
+
+def _beam_search_step(rollouts: Rollouts, paths: Ints, scores: Floats) -> tuple[Ints, Floats]:
+    """Extend the best paths by the next known item, unless it fits after none of them.
+
+    A path scores the sum of its moves' scores, so one in which every item sits well comes first.
+    """
+    beam = np.argsort(-scores, kind="stable")[:_BEAM_WIDTH]
+    parents, children, gains = rollouts.expand(paths[beam])
+    return (children, scores[beam][parents] + gains) if len(children) else (paths, scores)
+
+
+class PlannerPolicy:
+    """Plays each row of an env as a `Packer` would that is given the row's items one by one.
+
+    It expects the env's generator, unless `expect` names another. Of sequences that were given it
+    knows nothing, and resamples the items of the episode.
+    """
+
+    def __init__(self, env: Any, budget: int | None = None, expect: str | None = None) -> None:
+        if expect is not None and not is_generator(expect):
+            raise unknown("generator to expect", expect, GENERATORS)
+        items = expect or (env.options.items if is_generator(env.options.items) else None)
+        options = replace(env.options, items=items, device="cpu")
+        self._env: PackEnv = env
+        self._planner = GridPlanner(options, DEFAULT_BUDGET if budget is None else budget)
+        self._seen: list[list[Items]] = [[] for _ in range(env.num_envs)]
+
+    def __call__(self, obs: Any, info: Mapping[str, Any]) -> NDArray[np.int64]:
+        heights = self._env.heights()
+        actions = np.zeros(self._env.num_envs, np.int64)
+        last_boxes, items, packed, counts = self._env.read("last_box", "items", "volume", "count")
+        for row in np.flatnonzero(info["active"]):
+            known = items[row][is_item(items[row])]
+            past = self._seen[row][: counts[row]]
+            self._seen[row] = [*past, known[0]]
+            seen = np.array([*past, *known])
+            state = PlannerState(heights[row], last_boxes[row], known, seen, int(packed[row]))
+            actions[row] = self._planner.choose(state) or 0
+        return actions
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A discretisation of bins whose boxes are all whole numbers of one cell."""
+
+    bin: Cells
+    cell: Fraction  # in the user's unit
+
+    @classmethod
+    def fitting(cls, bin: Size, sides: Iterable[float], cell: int | None = None) -> Self | None:
+        """Return the grid with this cell, or else the coarsest, if every side is whole on it."""
+        exact = [_as_fraction(side) for side in {*bin, *sides}]
+        scale = math.lcm(*(side.denominator for side in exact))
+        common = Fraction(math.gcd(*(int(side * scale) for side in exact)), scale)
+        size = Fraction(cell or common)
+        length, width, height = (int(_as_fraction(side) / size) for side in bin)
+        return None if common % size else cls((length, width, height), size)
+
+    @property
+    def is_small(self) -> bool:
+        length, width, height = self.bin
+        return length * width <= _MAX_FLOOR_CELLS and height <= _MAX_LAYERS
+
+    def planner_state(
+        self, loads: Sequence[Load], last: int | None, known: Sequence[Box], seen: Iterable[Box]
+    ) -> PlannerState:
+        """Describe bins in cells. `last` is the index in `loads` of the one last added to."""
+        heights = np.zeros((len(loads), *self.bin[:2]), np.int16)
+        last_box = np.zeros(len(BoxColumn), np.int16)
+        volume = 0
+        for index, load in enumerate(loads):
+            boxes = self._cells([(*pose.position, *pose.size) for pose in load.poses]).tolist()
+            for x, y, z, length, width, height in boxes:
+                heights[index, x : x + length, y : y + width] = z + height
+                volume += length * width * height
+            if index == last:
+                last_box[:] = index, *boxes[-1]
+        return PlannerState(heights, last_box, self._items(known), self._items(list(seen)), volume)
+
+    def decode(self, loads: Sequence[Load], box: Box, action: int, orientations: int) -> Choice:
+        """Return where an action puts a box, in the user's unit."""
+        shape = (len(loads), orientations, *self.bin[:2])
+        index, orientation, *corner = map(int, np.unravel_index(action, shape))
+        x, y = (int_if_whole(float(each * self.cell)) for each in corner)
+        return Choice(index, loads[index].lower(box, x, y, orientation))
+
+    def _items(self, boxes: Sequence[Box]) -> Items:
+        # Any side that no bin can hold is as good as another, and this one fits in int16.
+        sizes = self._cells([box.size for box in boxes]).clip(1, max(self.bin) + 1)
+        bits = [_orientation_bits(box.vertical, box.turns) for box in boxes]
+        return np.column_stack([sizes, bits]).astype(np.int16)
+
+    def _cells(self, lengths: Sequence[Sequence[float]]) -> Items:
+        return np.ceil(np.divide(lengths, float(self.cell)) - 1e-6).astype(np.int64)
+
+
+@functools.cache
+def _orientation_bits(vertical: tuple[bool, bool, bool], turns: bool) -> int:
+    box = Box((1, 1, 1), vertical=vertical, turns=turns)
+    return sum(box.allows(index) << index for index in range(len(ORIENTATIONS)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _as_fraction(side: float) -> Fraction:
+    """Take a number for the decimal that it prints as."""
+    return Fraction(str(side))

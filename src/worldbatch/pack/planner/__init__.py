@@ -1,1 +1,0 @@
-"""Chooses where each arriving box goes, by a learnt score and by rollouts."""

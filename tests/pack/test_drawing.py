@@ -1,0 +1,65 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from worldbatch import view
+from worldbatch.pack import drawing
+from worldbatch.pack.boxes import Box, Order
+from worldbatch.pack.exact.planning import plan_online
+
+
+@pytest.mark.parametrize("size", [(10, 10, 10), (587, 233, 220), (0.8, 0.7, 2)])
+@pytest.mark.parametrize("bins", [1, 5])
+def test_full_bins_are_seen_whole_and_apart(size, bins):
+    def painted(shown):
+        corners, sizes = np.zeros((len(shown), 3)), [size] * len(shown)
+        frame = view.draw(drawing.picture([size] * bins, corners, sizes, bins=shown), (320, 180))
+        return np.ptp(frame, axis=2) > 45
+
+    together = painted(range(bins))
+    assert together.mean() > 0.1
+    assert not together[[0, -1]].any()
+    assert not together[:, [0, -1]].any()
+    assert together.sum() == pytest.approx(bins * painted([0]).sum(), rel=0.02)
+
+
+def test_the_overview_says_whose_bin_is_whose():
+    plans = [plan_online(Order(name, [Box((1, 1, 1))], (2, 1, 1))) for name in "AB"]
+    assert drawing.overview(plans).caption == "2 bins, filled to 50.0% (A), 50.0% (B)"
+
+
+def test_a_loading_adds_the_boxes_in_order_by_its_stride():
+    positions = [(x, 0, 0) for x in range(5)]
+    pictures = list(drawing.loading((5, 1, 1), positions, [(1, 1, 1)] * 5, "bde.", stride=2))
+    assert [picture.caption for picture in pictures] == ["b", "d", "e", "."]
+    shown = [np.concatenate([boxes.centre[:, 0] for boxes in each.shapes]) for each in pictures]
+    assert [list(xs - 0.5) for xs in shown] == [list(range(count)) for count in (2, 4, 5, 5)]
+
+
+def test_a_replay_gives_every_box_its_own_step_and_name():
+    boxes = [Box((1, 1, 1), name=f"product {number % 2}") for number in range(700)]
+    pole = Box((99, 1, 1), name="pole")
+    plans = [
+        plan_online(Order(name, each, (10, 10, 10)))
+        for name, each in (("A", [*boxes, pole]), ("B", [pole, pole]))
+    ]
+    captions = [picture.caption.splitlines() for picture in drawing.replay_pictures(plans, pause=1)]
+    steps = [f"{step} of 700: {box.name}" for step, box in enumerate(boxes, start=1)]
+    assert [lines[1] for lines in captions[:700]] == steps
+    assert [lines[:2] for lines in captions[701:]] == [
+        ["order A", "unplaced 1 of 1: pole, 99 x 1 x 1"],
+        ["order B", "unplaced 1 of 2: pole, 99 x 1 x 1"],
+        ["order B", "unplaced 2 of 2: pole, 99 x 1 x 1"],
+    ]
+    summary = [
+        picture.caption.splitlines()[1] for picture in drawing.video_pictures(plans, pause=1)
+    ]
+    assert (summary[0], summary[-1]) == ("1 to 4 of 700: 2 products", "2 boxes unplaced")
+
+
+def test_an_unplaced_box_stays_as_long_as_a_full_bin_unless_an_equal_one_follows():
+    pole, beam = Box((99, 1, 1), name="pole"), Box((88, 1, 1), name="beam")
+    plan = plan_online(Order("A", [pole, pole, beam], (10, 10, 10)))
+    captions = [picture.caption for picture in drawing.replay_pictures([plan], pause=10)]
+    assert list(Counter(captions).values()) == [1, 10, 10]
