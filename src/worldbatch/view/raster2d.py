@@ -21,7 +21,7 @@ _SCANLINES = 4  # in each row of pixels. Along each, a polygon's coverage is exa
 def fill_polygons(
     pixels: Pixels, points: Floats, bounds: NDArray[np.int64], colours: Floats
 ) -> None:
-    """Fill polygons by scanlines, each by the even-odd rule.
+    """Fill polygons by scanlines with active edge lists, each by the even-odd rule.
 
     Polygon i is `points[bounds[i] : bounds[i + 1]]`. The polygons fall into as many equal runs as
     there are `colours [runs, 4]`. A run is painted once, as a union, so it has no seams.
@@ -29,40 +29,44 @@ def fill_polygons(
     rows, columns, _ = pixels.shape
     run_length = (len(bounds) - 1) // len(colours)
     coverage = np.zeros(columns + 1)
-    row_ranges = np.empty((run_length, 2), np.int64)
-    active = np.empty(run_length, np.int64)
+    # Each polygon's active edges lie at its own bounds, and hold until a scanline passes a vertex.
+    active = np.empty(len(points), np.int64)
+    active_count = np.empty(run_length, np.int64)
+    valid_until = np.empty(run_length)
     crossings = np.empty(len(points))
     starts = np.empty(len(points))
     ends = np.empty(len(points))
     for run in range(len(colours)):
         colour = colours[run]
         own = bounds[run * run_length : (run + 1) * run_length + 1]
-        left, right = _pixel_range(points, own[0], own[-1], 0, columns)
+        left, right = _pixel_range(points[own[0] : own[-1], 0], columns)
         if left >= right:
             continue
-        top, bottom = _pixel_range(points, own[0], own[-1], 1, rows)
-        for index in range(run_length):
-            row_ranges[index, 0], row_ranges[index, 1] = _pixel_range(
-                points, own[index], own[index + 1], 1, rows
-            )
+        top, bottom = _pixel_range(points[own[0] : own[-1], 1], rows)
+        valid_until[:] = -math.inf
         for row in range(top, bottom):
-            count = 0
-            for index in range(run_length):
-                if row_ranges[index, 0] <= row < row_ranges[index, 1]:
-                    active[count] = index
-                    count += 1
             for line in range(_SCANLINES):
                 y = row + (line + 0.5) / _SCANLINES
                 spans = 0
-                for slot in range(count):
-                    first = own[active[slot]]
-                    end = own[active[slot] + 1]
-                    crossed = _cross(points, first, end, y, left, right, crossings)
-                    for pair in range(0, crossed - 1, 2):
-                        _insert_sorted(starts, spans, crossings[pair])
-                        _insert_sorted(ends, spans, crossings[pair + 1])
-                        spans += 1
-                _cover_spans(coverage, starts, ends, spans)
+                for index in range(run_length):
+                    if y >= valid_until[index]:
+                        active_count[index], valid_until[index] = _find_active_edges(
+                            points, own[index], own[index + 1], y, active
+                        )
+                    count = active_count[index]
+                    if not count:
+                        continue
+                    _cross(points, own[index], own[index + 1], active, count, y, crossings)
+                    for pair in range(0, count - 1, 2):
+                        start = max(crossings[pair], left)
+                        end = min(crossings[pair + 1], right)
+                        if start < end:
+                            spans = _unite_span(starts, ends, spans, start, end)
+                for span in range(spans):
+                    start = starts[span]
+                    end = ends[span]
+                    for column in range(int(start), int(end) + 1):
+                        coverage[column] += min(end, column + 1.0) - max(start, float(column))
             for column in range(left, right):
                 if coverage[column]:
                     alpha = coverage[column] * colour[3] / (255 * _SCANLINES)
@@ -121,57 +125,76 @@ def _window(low: float, high: float, size: int) -> tuple[int, int]:
 
 
 @stage
-def _pixel_range(points: Floats, first: int, end: int, axis: int, size: int) -> tuple[int, int]:
-    """Return the pixels that `points[first:end]` span along an axis, cut to the image."""
+def _pixel_range(coordinates: Floats, size: int) -> tuple[int, int]:
     low = math.inf
     high = -math.inf
-    for index in range(first, end):
-        low = min(low, points[index, axis])
-        high = max(high, points[index, axis])
+    for coordinate in coordinates:
+        low = min(low, coordinate)
+        high = max(high, coordinate)
     return _window(low, high, size)
 
 
 @stage
-def _cross(
-    points: Floats, first: int, end: int, y: float, left: int, right: int, crossings: Floats
-) -> int:
-    """List in order where the outline `points[first:end]` crosses a scanline. Return how often."""
-    count = 0
-    x0 = points[end - 1, 0]
-    y0 = points[end - 1, 1]
-    for corner in range(max(first, 0), end):
-        x1 = points[corner, 0]
-        y1 = points[corner, 1]
-        if (y0 <= y) != (y1 <= y):
-            x = x0 + (x1 - x0) * (y - y0) / (y1 - y0)
-            _insert_sorted(crossings, count, min(x, right) if x > left else left)
-            count += 1
-        x0 = x1
-        y0 = y1
-    return count
+def _find_active_edges(
+    points: Floats, first: int, end: int, y: float, active: NDArray[np.int64]
+) -> tuple[int, float]:
+    """List in `active[first:]` the vertices at which an edge that crosses the scanline y ends.
 
-
-@stage
-def _insert_sorted(rising: Floats, count: int, value: float) -> None:
-    index = count
-    while index and rising[index - 1] > value:
-        rising[index] = rising[index - 1]
-        index -= 1
-    rising[index] = value
-
-
-@stage
-def _cover_spans(coverage: Floats, starts: Floats, ends: Floats, count: int) -> None:
-    """Add the length that the union of spans has in each column.
-
-    Starts and ends may be sorted apart from each other, since that leaves the union as it is.
+    Return their count, and the y of the polygon's next vertex further down.
     """
-    reached = 0.0
-    for span in range(count):
-        start = max(starts[span], reached)
-        reached = ends[span]
-        for column in range(int(start), int(reached) + 1):
-            coverage[column] += min(reached, column + 1.0) - max(start, float(column))
+    count = 0
+    next_y = math.inf
+    was_above = points[end - 1, 1] <= y
+    for vertex in range(first, end):
+        is_above = points[vertex, 1] <= y
+        if is_above != was_above:
+            active[first + count] = vertex
+            count += 1
+        if not is_above:
+            next_y = min(next_y, points[vertex, 1])
+        was_above = is_above
+    return count, next_y
+
+
+@stage
+def _cross(
+    points: Floats,
+    first: int,
+    end: int,
+    active: NDArray[np.int64],
+    count: int,
+    y: float,
+    crossings: Floats,
+) -> None:
+    """List in rising order the x at which a polygon's active edges cross the scanline y."""
+    for edge in range(count):
+        vertex = active[first + edge]
+        previous = vertex - 1 if vertex > first else end - 1
+        x0 = points[previous, 0]
+        y0 = points[previous, 1]
+        x = x0 + (points[vertex, 0] - x0) * (y - y0) / (points[vertex, 1] - y0)
+        index = edge
+        while index and crossings[index - 1] > x:
+            crossings[index] = crossings[index - 1]
+            index -= 1
+        crossings[index] = x
+
+
+@stage
+def _unite_span(starts: Floats, ends: Floats, count: int, start: float, end: float) -> int:
+    """Add a span to `count` disjoint ones, merged with those that it meets. Return their count."""
+    kept = 0
+    for index in range(count):
+        if starts[index] <= end and start <= ends[index]:
+            start = min(start, starts[index])
+            end = max(end, ends[index])
+        else:
+            starts[kept] = starts[index]
+            ends[kept] = ends[index]
+            kept += 1
+    starts[kept] = start
+    ends[kept] = end
+    return kept + 1
 
 
 @stage

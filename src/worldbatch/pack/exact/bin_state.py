@@ -306,28 +306,31 @@ def crushes(state: BinState, box: OrientedBox, x: float, y: float, z: float) -> 
 
 
 @host_kernel
-def check_placement(state: BinState, box: OrientedBox, x: float, y: float) -> tuple[Verdict, float]:
-    """Lower a box. Return the first rule that it breaks, if any, and the height of its base."""
+def check_placement(state: BinState, box: OrientedBox, x: float, y: float) -> tuple[int, float]:
+    """Lower a box. Return the value of its `Verdict`, and the height of its base.
+
+    An enum's member would take Numba 2 µs to hand to Python, a third of the call.
+    """
     limits = state.limits
     near = state.exposed[: state.totals[0]["exposed"]]
     state.totals[0]["work"] += 3 * len(near) + 20
     z = resting_height(state, near, box, x, y)
     reach = max(-x, -y, x + box.length - limits.length, y + box.width - limits.width)
     if reach > limits.overhang:
-        return Verdict.OUTSIDE, z
+        return Verdict.OUTSIDE.value, z
     if z + box.height > limits.height:
-        return Verdict.TOO_HIGH, z
+        return Verdict.TOO_HIGH.value, z
     if is_too_heavy(state, box.weight):
-        return Verdict.TOO_HEAVY, z
+        return Verdict.TOO_HEAVY.value, z
     if not meets_min_support(state, supported_share(state, near, box, x, y, z)):
-        return Verdict.UNSUPPORTED, z
+        return Verdict.UNSUPPORTED.value, z
     if can_tip(limits):
         find_support_polygon(state, near, box, x, y, z)  # `add_box` keeps it, whatever the rules
         if limits.equilibrium and not is_balanced(state, box, x, y):
-            return Verdict.TIPPING, z
+            return Verdict.TIPPING.value, z
     if crushes(state, box, x, y, z):
-        return Verdict.CRUSHING, z
-    return Verdict.FEASIBLE, z
+        return Verdict.CRUSHING.value, z
+    return Verdict.FEASIBLE.value, z
 
 
 @host_kernel

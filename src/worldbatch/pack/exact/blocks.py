@@ -10,7 +10,8 @@ Boxes, rectangles and the floor are all taken as one gap longer and wider, so th
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar, cast
+from enum import IntEnum
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from numba.extending import register_jitable
@@ -45,6 +46,11 @@ def on_lists(function: FunctionT) -> FunctionT:
     return cast(FunctionT, register_jitable(**options)(function))
 
 
+class _Direction(IntEnum):
+    LEVEL = 0
+    UPRIGHT = 1
+
+
 class Block(NamedTuple):
     score: float
     variant: int
@@ -59,9 +65,8 @@ class SearchContext(NamedTuple):
     types: BoxTypes
     floor: Rect
     narrowest: float  # of all the sides that may lie level
-    cell: float  # the length of one entry of the two tables of waste
-    level_waste: NDArray[np.float64]  # [cells]: what no row of boxes fills of a length
-    upright_waste: NDArray[np.float64]  # [cells]: the same of a height
+    cell: float  # the length of one entry of `waste`
+    waste: NDArray[np.float64]  # [_Direction, cells]: what no row of boxes fills of a length
 
 
 class BlockSearch(Search):
@@ -119,12 +124,11 @@ def _make_context(types: BoxTypes, limits: Limits, overhang: float) -> SearchCon
     divisor = float(np.gcd.reduce(np.append(level, upright).astype(int)))
     cell = max(divisor, longest / _MAX_WASTE_CELLS)
     cells = int(longest / cell) + 1
-    level_waste = cell * _knapsack_waste(level / cell, cells)
-    upright_waste = cell * _knapsack_waste(upright / cell, cells)
-    return SearchContext(types, floor, float(level.min()), cell, level_waste, upright_waste)
+    waste = [cell * _knapsack_waste(sides / cell, cells) for sides in (level, upright)]
+    return SearchContext(types, floor, float(level.min()), cell, np.array(waste))
 
 
-def _knapsack_waste(sides: NDArray[np.float64], cells: int) -> NDArray[Any]:
+def _knapsack_waste(sides: NDArray[np.float64], cells: int) -> NDArray[np.int64]:
     """Solve the unbounded knapsack problem for every length: what no sum of sides fills of it."""
     filled = np.arange(cells) == 0
     for side in np.unique(sides.astype(int).clip(1)).tolist():
@@ -269,28 +273,42 @@ def _append_block(
     ny: int,
     nz: int,
 ) -> None:
-    """Append a block, unless it is empty or among those from `first` on.
-
-    For n boxes of value v, score = n^0.8 v u², where u is the share of the space that stays usable.
-    The exponent favours few large boxes, since small ones are needed for the last gaps.
-    """
+    """Append a block, unless it is empty or among those from `first` on."""
     if min(nx, ny, nz) < 1:
         return
     for index in range(first, len(blocks)):
         other = blocks[index]
-        if other.nx == nx and other.ny == ny and other.nz == nz:
+        if (other.nx, other.ny, other.nz) == (nx, ny, nz):
             return
-    usable = _usable(context.level_waste, context.cell, space[0], nx * pitch[0])
-    usable *= _usable(context.level_waste, context.cell, space[1], ny * pitch[1])
-    usable *= _usable(context.upright_waste, context.cell, space[2], nz * pitch[2])
-    value = context.types.value[context.types.type_of[variant]]
-    blocks.append(Block((nx * ny * nz) ** 0.8 * value * usable**2, variant, nx, ny, nz))
+    score = _block_score(context, variant, space, pitch, nx, ny, nz)
+    blocks.append(Block(score, variant, nx, ny, nz))
 
 
 @stage
-def _usable(waste: NDArray[np.float64], cell: float, length: float, taken: float) -> float:
+def _block_score(
+    context: SearchContext,
+    variant: int,
+    space: tuple[float, float, float],
+    pitch: tuple[float, float, float],
+    nx: int,
+    ny: int,
+    nz: int,
+) -> float:
+    """Return n^0.8 v u² for n boxes of value v, where u is the share of the space left usable.
+
+    The exponent favours few large boxes, since small ones are needed for the last gaps.
+    """
+    usable = _usable(context, _Direction.LEVEL, space[0], nx * pitch[0])
+    usable *= _usable(context, _Direction.LEVEL, space[1], ny * pitch[1])
+    usable *= _usable(context, _Direction.UPRIGHT, space[2], nz * pitch[2])
+    value = context.types.value[context.types.type_of[variant]]
+    return float((nx * ny * nz) ** 0.8 * value * usable**2)
+
+
+@stage
+def _usable(context: SearchContext, direction: _Direction, length: float, taken: float) -> float:
     """Return the share of a length that a block and the best row of boxes after it fill."""
-    return float(1 - waste[int((length - taken) / cell)] / length)
+    return float(1 - context.waste[direction, int((length - taken) / context.cell)] / length)
 
 
 @on_lists

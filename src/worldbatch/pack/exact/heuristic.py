@@ -50,26 +50,18 @@ class HeuristicWeights(NamedTuple):
     on_floor: float = 0.9
 
 
-class ScoredPosition(NamedTuple):
-    """A box's lowest corner, in fixed point."""
-
-    score: float
-    x: float
-    y: float
-    z: float
-
-
 @host_kernel
 def find_positions(
     state: BinState, box: OrientedBox, weights: HeuristicWeights, only_improving: bool | np.bool_
-) -> list[ScoredPosition]:
-    """Return each feasible position, or each that beats all before it, so that the last is best.
+) -> list[tuple[float, float, float, float]]:
+    """Return the score, x, y and z of each feasible position, or of each that beats all before it.
 
-    A position that rests on several boxes comes up once for each.
+    A position that rests on several boxes comes up once for each. The tuples are plain, since a
+    named one would take Numba 2 µs to hand to Python.
     """
     limits = state.limits
     totals = state.totals[0]
-    positions = [ScoredPosition(0.0, 0.0, 0.0, 0.0)]  # the entry only gives Numba the list's type
+    positions = [(0.0, 0.0, 0.0, 0.0)]  # the entry only gives Numba the list's type
     positions.pop()
     best = -math.inf
     if is_too_heavy(state, box.weight):
@@ -109,7 +101,7 @@ def find_positions(
                     if not is_balanced(state, box, x, y):
                         continue
                 if not crushes(state, box, x, y, z):
-                    positions.append(ScoredPosition(score, x, y, z))
+                    positions.append((score, x, y, z))
                     best = score
     return positions
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -20,7 +21,9 @@ from worldbatch.util.errors import InputError
 
 _DIGITS = 12  # that are kept of the longest length: a float holds these, and their sums, exactly
 _NOISE = 0.01  # of the last digit: a decimal's error as a float stays well below it
-_REASONS = {
+_WEIGHTS = HeuristicWeights()
+_SCORE = operator.itemgetter(0)  # of a score and its pose
+_REASONS: dict[int, str | None] = {
     Verdict.FEASIBLE: None,
     Verdict.OUTSIDE: "it would reach outside the bin",
     Verdict.TOO_HIGH: "it would rise above the bin",
@@ -88,11 +91,6 @@ class Pose(NamedTuple):
     orientation: int  # an index into `ORIENTATIONS`
 
 
-class _ScoredPose(NamedTuple):
-    score: float
-    pose: Pose
-
-
 class Load:
     """A bin that takes boxes from above, one at a time, and only where the rules allow.
 
@@ -129,15 +127,13 @@ class Load:
 
     def candidates(self, box: Box) -> list[Pose]:
         """Return the feasible poses that the placement heuristic finds, the best first."""
-        scored = sorted(self._scored(box, only_improving=False), key=lambda each: -each.score)
-        return list(dict.fromkeys(each.pose for each in scored))
+        scored = sorted(self._scored(box, only_improving=False), key=_SCORE, reverse=True)
+        return list(dict.fromkeys(pose for _, pose in scored))
 
     def choose(self, box: Box) -> Pose | None:
         """Return the first of the candidates, or None if there is none."""
-        best = max(
-            self._scored(box, only_improving=True), key=lambda each: each.score, default=None
-        )
-        return best.pose if best else None
+        _, pose = max(self._scored(box, only_improving=True), key=_SCORE, default=(0, None))
+        return pose
 
     def lower(self, box: Box, x: float, y: float, orientation: int = 0) -> Pose:
         """Return where a box would come to rest, feasible or not."""
@@ -190,10 +186,9 @@ class Load:
             rest.add(box, pose)
         return rest
 
-    def _scored(self, box: Box, only_improving: bool) -> Iterator[_ScoredPose]:
-        weights = HeuristicWeights()
+    def _scored(self, box: Box, only_improving: bool) -> Iterator[tuple[float, Pose]]:
         for orientation in box.orientations():
             oriented = self._scale.oriented(box, orientation)
             size = self._scale.decode(*oriented.size)
-            for score, x, y, z in find_positions(self._state, oriented, weights, only_improving):
-                yield _ScoredPose(score, Pose(self._scale.decode(x, y, z), size, orientation))
+            for score, x, y, z in find_positions(self._state, oriented, _WEIGHTS, only_improving):
+                yield score, Pose(self._scale.decode(x, y, z), size, orientation)

@@ -24,7 +24,7 @@ from worldbatch.pack.exact.bin_state import (
     empty_bin,
     find_support_polygon,
 )
-from worldbatch.pack.exact.heuristic import HeuristicWeights, ScoredPosition, find_positions
+from worldbatch.pack.exact.heuristic import HeuristicWeights, find_positions
 
 VALUE_DECIMALS = 9  # solutions whose values agree to this many are taken as equal
 
@@ -205,12 +205,19 @@ def _fill_in_sequence(
             break
         if box_type == refused:
             continue
-        best = ScoredPosition(-math.inf, 0.0, 0.0, 0.0)
+        best_score = -math.inf
+        best_x = best_y = best_z = 0.0
         best_variant = -1
         for index in range(types.first_variant[box_type], types.first_variant[box_type + 1]):
             positions = find_positions(state, variant_of(types, index), weights, only_improving)
-            if positions and positions[-1].score > best.score:
-                best = positions[-1]
+            if not positions:
+                continue
+            score, x, y, z = positions[-1]
+            if score > best_score:
+                best_score = score
+                best_x = x
+                best_y = y
+                best_z = z
                 best_variant = index
         if best_variant < 0:
             refused = box_type
@@ -219,8 +226,8 @@ def _fill_in_sequence(
         box = variant_of(types, best_variant)
         if can_tip(state.limits):
             exposed = state.exposed[: totals["exposed"]]
-            find_support_polygon(state, exposed, box, best.x, best.y, best.z)
+            find_support_polygon(state, exposed, box, best_x, best_y, best_z)
         loaded[totals["boxes"]] = best_variant
-        add_box(state, box, best.x, best.y, best.z)
+        add_box(state, box, best_x, best_y, best_z)
         value += types.value[box_type]
     return value
