@@ -1,6 +1,7 @@
 """The model and the state of the packing task, and the names of their columns.
 
 Lengths are whole numbers of cells. Cell (x, y) of a height map is stored at `x * width + y`.
+Stages index by a column's `.value`, since numba-cuda takes no enum as an index.
 
     support     the height on which a footprint rests, shifted left by `count_bits`, plus the
                 number of its cells that have that height; INFEASIBLE where the item may not go

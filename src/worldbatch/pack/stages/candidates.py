@@ -64,12 +64,12 @@ def decode_candidates(
     count = 0
     moves = state.candidates[row]
     for slot in range(max(first, 0), state.candidate_count[row]):
-        action = moves[slot, MoveColumn.ACTION]
+        action = moves[slot, MoveColumn.ACTION.value]
         its_bin, orientation, x, y = decode_action(model, action)
         if its_bin != bin:
             break
         length, width, height = oriented_size(state, row, orientation)
-        base, supported = split_support(model, moves[slot, MoveColumn.SUPPORT])
+        base, supported = split_support(model, moves[slot, MoveColumn.SUPPORT.value])
         trapped = 0
         if supported < length * width:
             heights = state.heights[row, bin]
@@ -88,15 +88,15 @@ def decode_candidates(
 @stage
 def load_candidates(fields: Ints, first: int) -> Candidate:
     return Candidate(
-        simd.load(fields, (CandidateField.X, first)),
-        simd.load(fields, (CandidateField.Y, first)),
-        simd.load(fields, (CandidateField.BASE, first)),
-        simd.load(fields, (CandidateField.LENGTH, first)),
-        simd.load(fields, (CandidateField.WIDTH, first)),
-        simd.load(fields, (CandidateField.HEIGHT, first)),
-        simd.load(fields, (CandidateField.SUPPORTED, first)),
-        simd.load(fields, (CandidateField.TRAPPED, first)),
-        simd.load(fields, (CandidateField.ACTION, first)),
+        simd.load(fields, (CandidateField.X.value, first)),
+        simd.load(fields, (CandidateField.Y.value, first)),
+        simd.load(fields, (CandidateField.BASE.value, first)),
+        simd.load(fields, (CandidateField.LENGTH.value, first)),
+        simd.load(fields, (CandidateField.WIDTH.value, first)),
+        simd.load(fields, (CandidateField.HEIGHT.value, first)),
+        simd.load(fields, (CandidateField.SUPPORTED.value, first)),
+        simd.load(fields, (CandidateField.TRAPPED.value, first)),
+        simd.load(fields, (CandidateField.ACTION.value, first)),
     )
 
 
@@ -255,9 +255,9 @@ def measure_flat_ground(
         cell = _walled_cell(model, x, 0)
         for at in range(0, columns * simd.width(), simd.width()):
             height = simd.maximum(
-                simd.load(line, (ScanField.TOP, at)) & covering, walled[np.uint64(cell)]
+                simd.load(line, (ScanField.TOP.value, at)) & covering, walled[np.uint64(cell)]
             )
-            behind = simd.load(line, (ScanField.HEIGHT, at))
+            behind = simd.load(line, (ScanField.HEIGHT.value, at))
             level = height == before
             level_behind = behind == diagonal
             flat = level & level_behind & (height == behind)
@@ -265,9 +265,9 @@ def measure_flat_ground(
                 height <= for_tall, -1, 0
             )
             run = (run << 1 | _NARROWEST) & simd.select(flat, headroom, 0)
-            shapes = run & (simd.load(line, (ScanField.SHAPES, at)) << 4 | _SHORTEST)
-            simd.store(line, (ScanField.HEIGHT, at), height)
-            simd.store(line, (ScanField.SHAPES, at), shapes)
+            shapes = run & (simd.load(line, (ScanField.SHAPES.value, at)) << 4 | _SHORTEST)
+            simd.store(line, (ScanField.HEIGHT.value, at), height)
+            simd.store(line, (ScanField.SHAPES.value, at), shapes)
             before = height
             diagonal = behind
             cell = cell + grain
@@ -282,13 +282,13 @@ def measure_flat_ground(
             corners = zero
     low = _count_shapes(model, fits & _LOWER_HALF)
     tall = _count_shapes(model, fits >> 16 & _LOWER_HALF)
-    simd.store(measures, (FlatMeasure.LOW_FITS, first), low)
-    simd.store(measures, (FlatMeasure.TALL_FITS, first), tall)
-    simd.store(measures, (FlatMeasure.SQUARES_2, first), twos)
-    simd.store(measures, (FlatMeasure.SQUARES_3, first), threes)
-    simd.store(measures, (FlatMeasure.SQUARES_5, first), fives)
-    simd.store(measures, (FlatMeasure.CORNERS, first), corners)
-    simd.store(measures, (FlatMeasure.AREA_AT_BASE, first), at_base)
+    simd.store(measures, (FlatMeasure.LOW_FITS.value, first), low)
+    simd.store(measures, (FlatMeasure.TALL_FITS.value, first), tall)
+    simd.store(measures, (FlatMeasure.SQUARES_2.value, first), twos)
+    simd.store(measures, (FlatMeasure.SQUARES_3.value, first), threes)
+    simd.store(measures, (FlatMeasure.SQUARES_5.value, first), fives)
+    simd.store(measures, (FlatMeasure.CORNERS.value, first), corners)
+    simd.store(measures, (FlatMeasure.AREA_AT_BASE.value, first), at_base)
 
 
 @stage
@@ -307,9 +307,11 @@ def _start_scan(model: Model, candidate: Candidate, line: Ints) -> int:
         at = column * simd.width()
         covered = (candidate.y <= y) & (candidate.y + candidate.width > y)
         simd.store(
-            line, (ScanField.TOP, at), simd.select(covered, candidate.base + candidate.height, 0)
+            line,
+            (ScanField.TOP.value, at),
+            simd.select(covered, candidate.base + candidate.height, 0),
         )
-        simd.store(line, (ScanField.HEIGHT, at), -1)
+        simd.store(line, (ScanField.HEIGHT.value, at), -1)
     return columns
 
 

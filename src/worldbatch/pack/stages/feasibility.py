@@ -33,7 +33,7 @@ def find_placements(model: Model, state: State, row: int) -> None:
     for bin in range(model.bins):
         heights = state.heights[row, bin]
         for first in range(0, cells, simd.width()):
-            simd.store(windows, (Window.CELL, first), cell_supports(model, heights, first))
+            simd.store(windows, (Window.CELL.value, first), cell_supports(model, heights, first))
         for orientation in range(model.orientations):
             first_action = (bin * model.orientations + orientation) * cells
             here = 0
@@ -90,9 +90,9 @@ def _find_supports(
     """
     length, width, height = size
     counts = (1 << model.count_bits) - 1
-    cells = windows[Window.CELL]
-    strips = windows[Window.STRIP]
-    footprints = windows[Window.FOOTPRINT]
+    cells = windows[Window.CELL.value]
+    strips = windows[Window.STRIP.value]
+    footprints = windows[Window.FOOTPRINT.value]
     _sliding_window(model, cells, strips, length, model.width)
     _sliding_window(model, strips, footprints, width, 1)
     end = (model.length - length + 1) * model.width
@@ -164,11 +164,11 @@ def _list_candidates(
         across = (simd.load(supports, at - 1) != here) | (simd.load(supports, at + 1) != here)
         touches = (here != INFEASIBLE) & along & (across | (y == 0) | (y == line - 1))
         end += simd.append_indices(
-            candidates, (MoveColumn.ACTION, end), first_action + first, touches
+            candidates, (MoveColumn.ACTION.value, end), first_action + first, touches
         )
     for index in range(count, end):
-        corner = candidates[MoveColumn.ACTION, index] - first_action
-        candidates[MoveColumn.SUPPORT, index] = supports[line + corner]
+        corner = candidates[MoveColumn.ACTION.value, index] - first_action
+        candidates[MoveColumn.SUPPORT.value, index] = supports[line + corner]
     return end
 
 
@@ -176,7 +176,7 @@ def _list_candidates(
 def _keep_lowest(model: Model, state: State, row: int, candidates: Ints, count: int) -> None:
     """Give the slots to the candidates. If they are too many, bisect for the lowest."""
     slots = model.placement_slots
-    supports = candidates[MoveColumn.SUPPORT]
+    supports = candidates[MoveColumn.SUPPORT.value]
     cutoff = model.height
     ties = 0
     if count > slots:
@@ -194,8 +194,10 @@ def _keep_lowest(model: Model, state: State, row: int, candidates: Ints, count: 
         base = supports[index] >> model.count_bits
         ties -= base == cutoff
         if base < cutoff or (base == cutoff and ties >= 0):
-            state.candidates[row, kept, MoveColumn.ACTION] = candidates[MoveColumn.ACTION, index]
-            state.candidates[row, kept, MoveColumn.SUPPORT] = supports[index]
+            state.candidates[row, kept, MoveColumn.ACTION.value] = candidates[
+                MoveColumn.ACTION.value, index
+            ]
+            state.candidates[row, kept, MoveColumn.SUPPORT.value] = supports[index]
             kept += 1
     state.candidate_count[row] = kept
 

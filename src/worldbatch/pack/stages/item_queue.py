@@ -71,18 +71,18 @@ def _draw_item(model: Model, state: State, row: int, index: int) -> None:
         for axis in range(3):
             low = model.min_item[axis]
             item[axis] = low + random.below(state, row, model.max_item[axis] - low + 1)
-        item[ItemColumn.ORIENTATIONS] = ANY_ORIENTATION
+        item[ItemColumn.ORIENTATIONS.value] = ANY_ORIENTATION
     elif (source == SourceKind.CUT1) | (source == SourceKind.CUT2):
         if state.pieces[row, drawn]:
             length, width, height = _piece_size(model, state.pieces[row, drawn])
-            item[ItemColumn.LENGTH] = length
-            item[ItemColumn.WIDTH] = width
-            item[ItemColumn.HEIGHT] = height
-            item[ItemColumn.ORIENTATIONS] = ANY_ORIENTATION
+            item[ItemColumn.LENGTH.value] = length
+            item[ItemColumn.WIDTH.value] = width
+            item[ItemColumn.HEIGHT.value] = height
+            item[ItemColumn.ORIENTATIONS.value] = ANY_ORIENTATION
         else:
             for column in range(ITEM_COLUMNS):
                 item[column] = 0
-    if item[ItemColumn.LENGTH]:
+    if item[ItemColumn.LENGTH.value]:
         state.drawn[row] += 1
 
 
@@ -99,7 +99,7 @@ def allows_orientation(model: Model, state: State, row: int, orientation: int) -
     """Tell whether the next item allows an orientation, and then fits an empty bin."""
     length, width, height = oriented_size(state, row, orientation)
     fits = length <= model.length and width <= model.width and height <= model.height
-    return bool(state.items[row, 0, ItemColumn.ORIENTATIONS] >> orientation & 1) and fits
+    return bool(state.items[row, 0, ItemColumn.ORIENTATIONS.value] >> orientation & 1) and fits
 
 
 @stage
@@ -142,7 +142,7 @@ def _generate_cut(model: Model, state: State, row: int) -> None:
     _sort_into_layers(model, blocks[:count], layers, starts)
     if state.source[row] == SourceKind.CUT1:
         for index in range(count):
-            pieces[index] = layers[PieceField.CODE, index]
+            pieces[index] = layers[PieceField.CODE.value, index]
     elif state.source[row] == SourceKind.CUT2:
         _order_by_support(state, row, layers, starts, count)
     pieces[count] = 0
@@ -173,16 +173,18 @@ def _guillotine_cut(model: Model, state: State, row: int, blocks: NDArray[np.int
     excess = spare_bits - (spare_bits >> _AXIS_BITS - 1) - _pack_axes(model.max_item)
     last = len(blocks) - 1
     whole = _pack_axes(model.block)
-    blocks[0, BlockColumn.CORNER] = blocks[last, BlockColumn.CORNER] = 0
-    blocks[0, BlockColumn.SIZE] = blocks[last, BlockColumn.SIZE] = whole
+    blocks[0, BlockColumn.CORNER.value] = blocks[last, BlockColumn.CORNER.value] = 0
+    blocks[0, BlockColumn.SIZE.value] = blocks[last, BlockColumn.SIZE.value] = whole
     waiting = 1 if whole + excess & spare_bits else 0
     done = 1 - waiting
     while waiting:
         chosen = blocks[last - random.below(state, row, waiting)]
-        corner = chosen[BlockColumn.CORNER]
-        size = chosen[BlockColumn.SIZE]
+        corner = chosen[BlockColumn.CORNER.value]
+        size = chosen[BlockColumn.SIZE.value]
         waiting -= 1
-        chosen[BlockColumn.CORNER], chosen[BlockColumn.SIZE] = blocks[last - waiting]
+        moved = blocks[last - waiting]
+        chosen[BlockColumn.CORNER.value] = moved[BlockColumn.CORNER.value]
+        chosen[BlockColumn.SIZE.value] = moved[BlockColumn.SIZE.value]
         axis = _random_axis(state, row, (size + excess & spare_bits) >> _AXIS_BITS - 1)
         side = _along(size, axis)
         shift = axis * _AXIS_BITS
@@ -193,8 +195,8 @@ def _guillotine_cut(model: Model, state: State, row: int, blocks: NDArray[np.int
         for half_corner, half_size in halves:
             too_large = as_int64(half_size + excess & spare_bits != 0)
             index = done + too_large * (last - waiting - done)  # a branch here would mispredict
-            blocks[index, BlockColumn.CORNER] = half_corner
-            blocks[index, BlockColumn.SIZE] = half_size
+            blocks[index, BlockColumn.CORNER.value] = half_corner
+            blocks[index, BlockColumn.SIZE.value] = half_size
             waiting = waiting + too_large
             done = done + 1 - too_large
     return done
@@ -228,7 +230,7 @@ def _sort_into_layers(model: Model, blocks: NDArray[np.int64], layers: Ints, sta
     for z in range(len(starts)):
         starts[z] = 0
     for index in range(len(blocks)):
-        starts[_along(blocks[index, BlockColumn.CORNER], 2) + 2] += 1
+        starts[_along(blocks[index, BlockColumn.CORNER.value], 2) + 2] += 1
     for z in range(1, len(starts)):
         starts[z] += starts[z - 1]
     for index in range(len(blocks)):
@@ -241,14 +243,14 @@ def _sort_into_layers(model: Model, blocks: NDArray[np.int64], layers: Ints, sta
         height = _along(size, 2)
         at = max(starts[z + 1], 0)
         starts[z + 1] += 1
-        layers[PieceField.X, at] = x
-        layers[PieceField.Y, at] = y
-        layers[PieceField.X_END, at] = x + length
-        layers[PieceField.Y_END, at] = y + width
-        layers[PieceField.TOP, at] = z + height
+        layers[PieceField.X.value, at] = x
+        layers[PieceField.Y.value, at] = y
+        layers[PieceField.X_END.value, at] = x + length
+        layers[PieceField.Y_END.value, at] = y + width
+        layers[PieceField.TOP.value, at] = z + height
         footprint = (length - 1) * model.width + width - 1
-        layers[PieceField.CODE, at] = footprint * model.height + height
-        layers[PieceField.UNSUPPORTED, at] = length * width
+        layers[PieceField.CODE.value, at] = footprint * model.height + height
+        layers[PieceField.UNSUPPORTED.value, at] = length * width
 
 
 @stage
@@ -256,30 +258,30 @@ def _order_by_support(state: State, row: int, layers: Ints, starts: Ints, count:
     """Draw a random topological order: each piece among those that are fully supported."""
     ready = as_int64(starts[1])
     for index in range(ready):
-        layers[PieceField.READY, index] = index
+        layers[PieceField.READY.value, index] = index
     for index in range(count):
         pick = random.below(state, row, ready)
-        piece = max(layers[PieceField.READY, pick], 0)
+        piece = max(layers[PieceField.READY.value, pick], 0)
         ready = ready - 1
-        layers[PieceField.READY, pick] = layers[PieceField.READY, ready]
-        state.pieces[row, index] = layers[PieceField.CODE, piece]
-        first = as_int64(starts[layers[PieceField.TOP, piece]])
-        end = starts[layers[PieceField.TOP, piece] + 1]
+        layers[PieceField.READY.value, pick] = layers[PieceField.READY.value, ready]
+        state.pieces[row, index] = layers[PieceField.CODE.value, piece]
+        first = as_int64(starts[layers[PieceField.TOP.value, piece]])
+        end = starts[layers[PieceField.TOP.value, piece] + 1]
         while True:  # once even for an empty layer, which keeps the loop predictable
-            along = _overlap(layers, PieceField.X, PieceField.X_END, piece, first)
-            across = _overlap(layers, PieceField.Y, PieceField.Y_END, piece, first)
+            along = _overlap(layers, PieceField.X.value, PieceField.X_END.value, piece, first)
+            across = _overlap(layers, PieceField.Y.value, PieceField.Y_END.value, piece, first)
             carried = simd.select(simd.indices(first) < end, along * across, 0)
-            unsupported = simd.load(layers, (PieceField.UNSUPPORTED, first)) - carried
-            simd.store(layers, (PieceField.UNSUPPORTED, first), unsupported)
+            unsupported = simd.load(layers, (PieceField.UNSUPPORTED.value, first)) - carried
+            simd.store(layers, (PieceField.UNSUPPORTED.value, first), unsupported)
             freed = (carried > 0) & (unsupported == 0)
-            ready += simd.append_indices(layers, (PieceField.READY, ready), first, freed)
+            ready += simd.append_indices(layers, (PieceField.READY.value, ready), first, freed)
             first += simd.width()
             if first >= end:
                 break
 
 
 @stage
-def _overlap(layers: Ints, low: PieceField, high: PieceField, piece: int, first: int) -> simd.Vec:
+def _overlap(layers: Ints, low: int, high: int, piece: int, first: int) -> simd.Vec:
     """Return the length that one piece shares with each from `first` on, along one axis."""
     start = simd.maximum(simd.load(layers, (low, first)), layers[low, piece])
     end = simd.minimum(simd.load(layers, (high, first)), layers[high, piece])

@@ -125,11 +125,11 @@ def observe_bins(model: Model, state: State, row: int) -> None:
     cells = model.length * model.width
     scale = f32(1) / f32(model.height)
     for bin in range(model.bins):
-        out = state.obs[row, columns_of(model, _Part.HEIGHTS)][bin * cells :]
+        out = state.obs[row, columns_of(model, _Part.HEIGHTS.value)][bin * cells :]
         heights = state.heights[row, bin]
         for cell in range(cells):
             out[cell] = f32(heights[cell]) * scale
-    out = state.obs[row, columns_of(model, _Part.ITEMS)]
+    out = state.obs[row, columns_of(model, _Part.ITEMS.value)]
     for index in range(state.items.shape[1]):
         for axis, grain in enumerate((model.floor_grain, model.floor_grain, model.height_grain)):
             out[3 * index + axis] = f32(state.items[row, index, axis]) / f32(5 * grain)
@@ -138,10 +138,10 @@ def observe_bins(model: Model, state: State, row: int) -> None:
 @stage
 def observe_placements(model: Model, state: State, row: int) -> None:
     """Write the features of the candidates, and the critic's summary."""
-    out = state.obs[row, columns_of(model, _Part.PLACEMENTS)]
+    out = state.obs[row, columns_of(model, _Part.PLACEMENTS.value)]
     for column in range(len(out)):
         out[column] = 0
-    summary = state.obs[row, columns_of(model, _Part.SUMMARY)]
+    summary = state.obs[row, columns_of(model, _Part.SUMMARY.value)]
     candidate_features(model, state, row, out, summary)
 
 
@@ -153,8 +153,8 @@ def candidate_features(model: Model, state: State, row: int, out: Floats, summar
     slot = 0
     for column in range(len(summary)):
         summary[column] = 0
-    summary[_Summary.UTILISATION] = utilisation(model, state, row)
-    summary[_Summary.CANDIDATES] = f32(state.candidate_count[row]) / f32(32)
+    summary[_Summary.UTILISATION.value] = utilisation(model, state, row)
+    summary[_Summary.CANDIDATES.value] = f32(state.candidate_count[row]) / f32(32)
     fields = state.candidate_fields[scratch]
     measures = state.flat_measures[scratch]
     walled = state.walled_map[scratch]
@@ -190,14 +190,26 @@ def _add_to_summary(
     per_grain = f32(model.floor_grain * model.floor_grain) / f32(model.length * model.width)
     per_shape = share * f32(1 / FLAT_SHAPES)
     per_area = share * per_grain
-    summary[_Summary.MEAN_HEIGHT] += share * mean / f32(model.height)
-    summary[_Summary.LOWEST] += share * lowest / f32(model.height)
-    summary[_Summary.LOW_FITS] += per_shape * f32(measures[FlatMeasure.LOW_FITS, unchanged])
-    summary[_Summary.TALL_FITS] += per_shape * f32(measures[FlatMeasure.TALL_FITS, unchanged])
-    summary[_Summary.SQUARES_2] += per_area * f32(measures[FlatMeasure.SQUARES_2, unchanged])
-    summary[_Summary.SQUARES_3] += per_area * f32(measures[FlatMeasure.SQUARES_3, unchanged])
-    summary[_Summary.SQUARES_5] += per_area * f32(measures[FlatMeasure.SQUARES_5, unchanged])
-    summary[_Summary.CORNERS] += per_area * f32(measures[FlatMeasure.CORNERS, unchanged])
+    summary[_Summary.MEAN_HEIGHT.value] += share * mean / f32(model.height)
+    summary[_Summary.LOWEST.value] += share * lowest / f32(model.height)
+    summary[_Summary.LOW_FITS.value] += per_shape * f32(
+        measures[FlatMeasure.LOW_FITS.value, unchanged]
+    )
+    summary[_Summary.TALL_FITS.value] += per_shape * f32(
+        measures[FlatMeasure.TALL_FITS.value, unchanged]
+    )
+    summary[_Summary.SQUARES_2.value] += per_area * f32(
+        measures[FlatMeasure.SQUARES_2.value, unchanged]
+    )
+    summary[_Summary.SQUARES_3.value] += per_area * f32(
+        measures[FlatMeasure.SQUARES_3.value, unchanged]
+    )
+    summary[_Summary.SQUARES_5.value] += per_area * f32(
+        measures[FlatMeasure.SQUARES_5.value, unchanged]
+    )
+    summary[_Summary.CORNERS.value] += per_area * f32(
+        measures[FlatMeasure.CORNERS.value, unchanged]
+    )
 
 
 @stage
@@ -229,10 +241,10 @@ def _placement_features(
 def _last_box_features(state: State, row: int, bin: int, candidate: Candidate) -> tuple[Vec, ...]:
     """Compare with the last box, since neighbours in a cut tend to arrive one after the other."""
     last = state.last_box[row]
-    x = last[BoxColumn.X]
-    y = last[BoxColumn.Y]
-    length = last[BoxColumn.LENGTH]
-    width = last[BoxColumn.WIDTH]
+    x = last[BoxColumn.X.value]
+    y = last[BoxColumn.Y.value]
+    length = last[BoxColumn.LENGTH.value]
+    width = last[BoxColumn.WIDTH.value]
     x_end = simd.minimum(candidate.x + candidate.length, x + length)
     y_end = simd.minimum(candidate.y + candidate.width, y + width)
     shared_x = x_end - simd.maximum(candidate.x, x)
@@ -240,11 +252,11 @@ def _last_box_features(state: State, row: int, bin: int, candidate: Candidate) -
     by = ((shared_x == 0) & (shared_y > 0)) | ((shared_y == 0) & (shared_x > 0))
     in_line = (candidate.x == x) & (candidate.length == length)
     in_line |= (candidate.y == y) & (candidate.width == width)
-    present = f32(length > 0 and last[BoxColumn.BIN] == bin)
+    present = f32(length > 0 and last[BoxColumn.BIN.value] == bin)
     return (
         to_float(by) * present,
         to_float(by & in_line) * present,
-        to_float(candidate.base == last[BoxColumn.Z]) * present,
+        to_float(candidate.base == last[BoxColumn.Z.value]) * present,
     )
 
 
@@ -276,25 +288,25 @@ def _surroundings_features(
 @stage
 def _flat_ground_features(measures: Ints, first: int, unchanged: int) -> tuple[Vec, ...]:
     """`unchanged` is the column of `measures` that describes the bin as it is."""
-    low = _change(measures, FlatMeasure.LOW_FITS, first, unchanged)
-    tall = _change(measures, FlatMeasure.TALL_FITS, first, unchanged)
+    low = _change(measures, FlatMeasure.LOW_FITS.value, first, unchanged)
+    tall = _change(measures, FlatMeasure.TALL_FITS.value, first, unchanged)
     return (
-        _after(measures, FlatMeasure.LOW_FITS, first) * f32(1 / FLAT_SHAPES),
-        _after(measures, FlatMeasure.TALL_FITS, first) * f32(1 / FLAT_SHAPES),
+        _after(measures, FlatMeasure.LOW_FITS.value, first) * f32(1 / FLAT_SHAPES),
+        _after(measures, FlatMeasure.TALL_FITS.value, first) * f32(1 / FLAT_SHAPES),
         (low + tall) * f32(0.5 / FLAT_SHAPES),
-        _change(measures, FlatMeasure.SQUARES_2, first, unchanged) * f32(1 / 25),
-        _change(measures, FlatMeasure.SQUARES_3, first, unchanged) * f32(1 / 25),
-        _change(measures, FlatMeasure.SQUARES_5, first, unchanged) * f32(1 / 25),
-        _change(measures, FlatMeasure.CORNERS, first, unchanged) * f32(1 / 4),
-        simd.minimum(_after(measures, FlatMeasure.AREA_AT_BASE, first) * f32(1 / 50), f32(1)),
+        _change(measures, FlatMeasure.SQUARES_2.value, first, unchanged) * f32(1 / 25),
+        _change(measures, FlatMeasure.SQUARES_3.value, first, unchanged) * f32(1 / 25),
+        _change(measures, FlatMeasure.SQUARES_5.value, first, unchanged) * f32(1 / 25),
+        _change(measures, FlatMeasure.CORNERS.value, first, unchanged) * f32(1 / 4),
+        simd.minimum(_after(measures, FlatMeasure.AREA_AT_BASE.value, first) * f32(1 / 50), f32(1)),
     )
 
 
 @stage
-def _after(measures: Ints, measure: FlatMeasure, first: int) -> Vec:
+def _after(measures: Ints, measure: int, first: int) -> Vec:
     return to_float(simd.load(measures, (measure, first)))
 
 
 @stage
-def _change(measures: Ints, measure: FlatMeasure, first: int, unchanged: int) -> Vec:
+def _change(measures: Ints, measure: int, first: int, unchanged: int) -> Vec:
     return to_float(simd.load(measures, (measure, first)) - measures[measure, unchanged])

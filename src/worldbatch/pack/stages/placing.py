@@ -134,7 +134,7 @@ def place_item(model: Model, state: State, row: int, action: int, base: int) -> 
 def volume(model: Model, state: State, row: int) -> Vec:
     """The reward of Zhao et al. (2021), before its weight of 10: l w h / (bins L W H)."""
     box = state.last_box[row]
-    packed = box[BoxColumn.LENGTH] * box[BoxColumn.WIDTH] * box[BoxColumn.HEIGHT]
+    packed = box[BoxColumn.LENGTH.value] * box[BoxColumn.WIDTH.value] * box[BoxColumn.HEIGHT.value]
     share = f32(packed) / _capacity(model)
     return f32(0) if state.illegal_action[row] else share
 
