@@ -325,7 +325,7 @@ def test_a_setting_is_refused_with_its_name_or_its_replacement(make, config, nam
 def test_a_weight_that_is_no_finite_number_is_named(make, value):
     env = make(reward_type="distance_to_logs")
     for term in "collision", "goal_achieved", "off_road", "log_distance":
-        with pytest.raises(wb.InputError, match=f"{term}_weight="):
+        with pytest.raises(wb.InputError, match=f"{term}_weight must be a finite number"):
             env.get_rewards(**{f"{term}_weight": value})
 
 

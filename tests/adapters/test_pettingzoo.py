@@ -107,7 +107,7 @@ def test_bad_input_is_named_and_changes_nothing():
         (lambda: env.step({"car_0": COAST, "car_1": (3, 99)}), r"actions\[1\].*range"),
         (lambda: env.step([COAST, COAST]), "dict by agent"),
         (lambda: env.reset(options={"scene": 1}), "from 0 to 0"),
-        (lambda: env.reset(seed=-1), "seed=-1"),
+        (lambda: env.reset(seed=-1), "seed must be a whole number of at least 0, not -1"),
         (lambda: env.action_space("bus"), "unknown agent"),
         (lambda: DriveParallelEnv(num_envs=4), "num_envs=4"),
         (lambda: DriveParallelEnv(device="cuda"), "device='cuda'"),

@@ -8,7 +8,7 @@ from worldbatch.adapters.gpudrive.absent import NAMES, Absent  # noqa: E402
 from worldbatch.adapters.gpudrive.config import EnvConfig, RenderConfig, RenderMode  # noqa: E402
 from worldbatch.adapters.gpudrive.dataset import SceneDataLoader  # noqa: E402
 from worldbatch.adapters.gpudrive.env import GPUDriveTorchEnv  # noqa: E402
-from worldbatch.adapters.gpudrive.figures import img_from_fig  # noqa: E402
+from worldbatch.adapters.gpudrive.visualizer import img_from_fig  # noqa: E402
 
 __all__ = [
     "EnvConfig",

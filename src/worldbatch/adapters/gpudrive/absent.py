@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from worldbatch.adapters.peer_settings import not_offered
+from worldbatch.adapters.peers import not_offered
 
 _NATIVE = 'worldbatch.make("drive", preset="gpudrive")'
 _POSES = "env.native.agents() has every object's pose, size, goal and id"

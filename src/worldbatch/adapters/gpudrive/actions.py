@@ -14,7 +14,7 @@ from gymnasium.spaces import Box, Discrete, Space, Tuple
 from torch import Tensor
 
 from worldbatch.adapters.gpudrive.config import EnvConfig
-from worldbatch.adapters.peer_settings import pick
+from worldbatch.adapters.peers import pick
 from worldbatch.util.errors import InputError
 
 _UNCLIPPED = 64.0  # beyond any car's means, and a power of two, so that scaling by it is exact

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from worldbatch.adapters.gpudrive.absent import SETTINGS
-from worldbatch.adapters.peer_settings import checked, not_offered, pick
+from worldbatch.adapters.peers import checked, not_offered, pick
 from worldbatch.util.checks import check_whole
 from worldbatch.util.errors import InputError
 

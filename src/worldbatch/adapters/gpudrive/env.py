@@ -14,14 +14,12 @@ from torch import Tensor
 
 from worldbatch.adapters.gpudrive.absent import ATTRIBUTES
 from worldbatch.adapters.gpudrive.actions import Actions
-from worldbatch.adapters.gpudrive.batch import Batch, read_scenes
-from worldbatch.adapters.gpudrive.conditioning import draw_weights
 from worldbatch.adapters.gpudrive.config import EnvConfig, RenderConfig, native_options
 from worldbatch.adapters.gpudrive.dataset import SceneDataLoader
-from worldbatch.adapters.gpudrive.figures import Visualizer
-from worldbatch.adapters.gpudrive.observations import assemble
-from worldbatch.adapters.peer_scenes import without
-from worldbatch.adapters.peer_settings import not_offered, pick, weight
+from worldbatch.adapters.gpudrive.observations import assemble, draw_weights
+from worldbatch.adapters.gpudrive.padded import PaddedBatch, read_scenes
+from worldbatch.adapters.gpudrive.visualizer import Visualizer
+from worldbatch.adapters.peers import not_offered, pick, weight, without
 from worldbatch.drive import DriveEnv, Scene
 from worldbatch.util.checks import check_whole
 from worldbatch.util.errors import Error, InputError
@@ -99,7 +97,7 @@ class GPUDriveTorchEnv:
 
         self.vis = Visualizer(self.render_config)
         self.reward_weights_tensor: Tensor | None = None
-        self._open: Batch | None = None
+        self._open: PaddedBatch | None = None
         self._expert: Tensor | None = None
         self.data_iterator = iter(data_loader)
         self.swap_data_batch()
@@ -248,7 +246,7 @@ class GPUDriveTorchEnv:
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     @property
-    def _batch(self) -> Batch:
+    def _batch(self) -> PaddedBatch:
         if self._open is None:
             raise Error("the env is closed")
         return self._open
@@ -257,7 +255,7 @@ class GPUDriveTorchEnv:
         """Replace the batch. If the new one cannot be made, the old one goes on."""
         with_parked = self.config.init_mode == "all_valid"
         device = torch.device(self.device)
-        batch = Batch(scenes, self._options, device, self.max_cont_agents, with_parked)
+        batch = PaddedBatch(scenes, self._options, device, self.max_cont_agents, with_parked)
         self.close()
         self._open = self.vis.batch = batch
         self.cont_agent_mask = self.get_controlled_agents_mask()

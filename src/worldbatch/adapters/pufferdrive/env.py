@@ -1,15 +1,22 @@
 """PufferDrive's environment."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from gymnasium.spaces import Box, MultiDiscrete, Space
+from numpy.typing import NDArray
 
-from worldbatch.adapters.peer_scenes import by_scene, first_for_policy, logged
-from worldbatch.adapters.peer_settings import checked, not_offered, pick, weight
-from worldbatch.adapters.pufferdrive.logs import Array, Log, Tally, pooled
+from worldbatch.adapters.peers import (
+    by_scene,
+    checked,
+    first_for_policy,
+    logged,
+    not_offered,
+    pick,
+    weight,
+)
 from worldbatch.adapters.pufferdrive.maps import Maps
 from worldbatch.core.spaces import batched
 from worldbatch.drive import Agents, DriveEnv
@@ -38,6 +45,8 @@ _REMEDIES = {
     "goal_target_distance": "goal_behavior=1 sets goals 40 to 80 m ahead",
     "termination_mode": f"{_NATIVE} restarts a world once none of its rows is live",
 }
+Array = NDArray[Any]
+Log = dict[str, float]
 
 
 class Drive:
@@ -171,9 +180,9 @@ class Drive:
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, list[Log]]:
         """Return observations, rewards, terminals, truncations, and a log if episodes ended."""
-        is_over = self._tally.steps == self.native.options.episode_length
+        is_over = self._episode_log.steps == self.native.options.episode_length
         if is_over:
-            self._reports.append(self._tally.log())
+            self._reports.append(self._episode_log.log())
             self._restart(None)
             self.rewards[:] = 0
             self.terminals[:] = False
@@ -184,7 +193,7 @@ class Drive:
             self.terminals[:] = terminated
             self.masks[:] = self._live
             self._live &= ~terminated
-            self._tally.add(reward, info, self.masks)
+            self._episode_log.add(reward, info, self.masks)
         self.truncations[:] = is_over
         self.tick += 1
         logs = []
@@ -288,7 +297,7 @@ class Drive:
         self.observations[:] = self.native.reset(seed=seed)[0]
         self.masks[:] = True
         self._live = np.ones(self.num_agents, bool)
-        self._tally = Tally(self.num_agents)
+        self._episode_log = EpisodeLog(self.num_agents)
 
     def _native_actions(self, given: Any) -> Array:
         actions: Array = np.asarray(given)
@@ -302,3 +311,41 @@ class Drive:
         agents = self.native.agents()
         cars = agents[agents.row >= 0]
         return cars[np.argsort(cars.row)]
+
+
+class EpisodeLog:
+    """What has happened to each agent since the worlds started."""
+
+    def __init__(self, agents: int) -> None:
+        self.steps = 0
+        self._returns, self._lengths, self._collisions, self._off_road = np.zeros((4, agents))
+        self._arrived, self._erred_first = np.zeros((2, agents), bool)
+
+    def add(self, reward: Array, info: Mapping[str, Array], acted: Array) -> None:
+        self.steps += 1
+        self._returns += reward
+        self._lengths += acted
+        self._collisions += info["collided"]
+        self._off_road += info["off_road"]
+        self._erred_first |= (info["collided"] | info["off_road"]) & ~self._arrived
+        self._arrived |= info["reached_goal"]
+
+    def log(self) -> Log:
+        each: dict[str, Array] = {
+            "score": self._arrived & ~self._erred_first,
+            "completion_rate": self._arrived,
+            "dnf_rate": ~self._arrived & ~self._erred_first,
+            "collision_rate": self._collisions > 0,
+            "offroad_rate": self._off_road > 0,
+            "avg_collisions_per_agent": self._collisions,
+            "avg_offroad_per_agent": self._off_road,
+            "episode_return": self._returns,
+            "episode_length": self._lengths,
+        }
+        means = {name: float(values.mean()) for name, values in each.items()}
+        return means | {"n": float(len(self._returns))}
+
+
+def pooled(logs: Sequence[Log]) -> Log:
+    sums = {name: sum(log[name] for log in logs) for name in logs[0]}
+    return {name: total / len(logs) for name, total in sums.items()} | {"n": sums["n"]}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from worldbatch.adapters.peer_scenes import Indices, assignment_of, without
+from worldbatch.adapters.peers import Indices, assignment_of, without
 from worldbatch.drive import Scene
 from worldbatch.drive.loading import Entry, find_records, load_scenes
 from worldbatch.util.checks import check_whole

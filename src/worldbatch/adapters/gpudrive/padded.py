@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
-from worldbatch.adapters.peer_scenes import (
+from worldbatch.adapters.peers import (
     Indices,
     assignment_of,
     by_scene,
@@ -36,7 +36,7 @@ def read_scenes(paths: Sequence[str | os.PathLike[str]]) -> list[Scene]:
     return [scenes[path][0] for path in paths]
 
 
-class Batch:
+class PaddedBatch:
     """One native env. It has no world for a scene with nobody to control.
 
     Args:

@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 
-from worldbatch.adapters.gpudrive.batch import Batch
 from worldbatch.adapters.gpudrive.config import RenderConfig, RenderMode
 from worldbatch.adapters.gpudrive.observations import units
-from worldbatch.adapters.peer_settings import not_offered
+from worldbatch.adapters.gpudrive.padded import PaddedBatch
+from worldbatch.adapters.peers import not_offered
 from worldbatch.drive import Agents, drawing
 from worldbatch.drive.drawing import streets
 from worldbatch.drive.scene.fields import Floats
@@ -76,7 +76,7 @@ class Visualizer:
             )
         self.render_config = render_config
         self.figsize = (15.0, 15.0)
-        self.batch: Batch | None = None
+        self.batch: PaddedBatch | None = None
 
     def plot_simulator_state(
         self,
@@ -152,12 +152,12 @@ class Visualizer:
         return _figure(picture, figsize)
 
     @property
-    def _shown(self) -> Batch:
+    def _shown(self) -> PaddedBatch:
         if self.batch is None:
             raise Error("the env is closed")
         return self.batch
 
-    def _logs(self, batch: Batch, world: int, of_controlled: bool) -> Iterator[Shape]:
+    def _logs(self, batch: PaddedBatch, world: int, of_controlled: bool) -> Iterator[Shape]:
         scene = batch.scenes[world]
         objects = batch.objects[world]
         config = self.render_config
@@ -191,13 +191,13 @@ def _index(name: str, given: Any, count: int) -> int:
     return operator.index(given)
 
 
-def _in_slots(batch: Batch, agents: Agents, world: int) -> Agents:
+def _in_slots(batch: PaddedBatch, agents: Agents, world: int) -> Agents:
     """Return one world's agents, in the order of their slots."""
     agents = agents[agents.scene == world]
     return agents[np.searchsorted(agents.index, batch.objects[world][: len(agents)])]
 
 
-def _trails(batch: Batch, world: int, positions: torch.Tensor | None) -> Iterator[Shape]:
+def _trails(batch: PaddedBatch, world: int, positions: torch.Tensor | None) -> Iterator[Shape]:
     if positions is None:
         return
     if positions.dim() != 4 or (*positions.shape[:2], positions.shape[3]) != (*batch.rows.shape, 2):
@@ -226,7 +226,7 @@ def _raised(shape: Shape) -> Shape:
     return Boxes(centre, size, shape.heading, shape.colour)
 
 
-def _observed(batch: Batch, row: int) -> Iterator[Shape]:
+def _observed(batch: PaddedBatch, row: int) -> Iterator[Shape]:
     """Yield what a row's observation holds, in its car's frame."""
     layout = batch.env.layout
     options = batch.env.options
