@@ -9,6 +9,7 @@ import numba
 from numba.core import types
 from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import register_jitable
 
 from worldbatch.jit import lower_simd  # noqa: F401  (gives `jit.simd` its vector form)
 from worldbatch.jit.cache import KernelCache
@@ -40,6 +41,12 @@ if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a 
 def host_kernel(function: FunctionT) -> FunctionT:
     """Compile a function that Python calls with arrays and numbers. It may call stages."""
     return cast(FunctionT, _dispatcher(function, function.__name__, lambda: Fingerprint(function)))
+
+
+def host_helper(function: FunctionT) -> FunctionT:
+    """Mark a host kernel's helper that may allocate. Python cannot call its compiled form."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **ARITHMETIC}
+    return cast(FunctionT, register_jitable(**options)(function))
 
 
 def _dispatcher(

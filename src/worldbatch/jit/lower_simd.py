@@ -146,6 +146,12 @@ def _power(call: Call) -> Any:
     )
 
 
+@on_cpu(simd.power_of_two, lambda kind: FLOATS if kind == INTS else None)
+def _power_of_two(call: Call) -> Any:
+    biased = call.builder.add(call.values[0], positions([127] * WIDTH))
+    return call.builder.bitcast(call.builder.shl(biased, positions([23] * WIDTH)), FLOATS.llvm)
+
+
 @on_cpu(simd.full, lambda value: FLOATS)
 def _full(call: Call) -> Any:
     return as_vector(call, 0, FLOATS)
@@ -196,6 +202,18 @@ def _define_reduction(function: Any, instruction: str) -> None:
 
 _define_reduction(simd.total, "add")
 _define_reduction(simd.largest, "smax")
+
+
+@on_cpu(simd.float_total, lambda value: types.float32 if value == FLOATS else None)
+def _float_total(call: Call) -> Any:
+    """Add halves, since LLVM's own reduction of floats goes lane by lane."""
+    builder = call.builder
+    (value,) = call.values
+    while (half := value.type.count // 2) > 0:
+        low = builder.shuffle_vector(value, value, positions(range(half)))
+        high = builder.shuffle_vector(value, value, positions(range(half, 2 * half)))
+        value = builder.fadd(low, high)
+    return builder.extract_element(value, I32(0))
 
 
 def _selected(mask: Any, if_true: Any, if_false: Any) -> Vector | None:

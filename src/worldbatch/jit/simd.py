@@ -156,6 +156,12 @@ def total(value: Vec) -> int:
 
 
 @stage
+def float_total(value: Vec) -> np.float32:
+    """Return the sum of float32 lanes."""
+    return np.float32(value)
+
+
+@stage
 def largest(value: Vec) -> int:
     """Return the greatest of integer lanes."""
     return int(value)
@@ -217,6 +223,12 @@ def floor(value: Vec) -> Vec:
 @stage
 def power(value: Vec, exponent: Vec) -> Vec:
     return np.float32(math.pow(value, exponent))
+
+
+@stage
+def power_of_two(exponent: Vec) -> Vec:
+    """Return 2 to an integer power from -126 to 127, as float32."""
+    return np.float32(2.0**exponent)
 
 
 @stage

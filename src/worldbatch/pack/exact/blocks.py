@@ -9,16 +9,15 @@ Boxes, rectangles and the floor are all taken as one gap longer and wider, so th
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from enum import IntEnum
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from worldbatch.jit.compiler import host_kernel
-from worldbatch.jit.stage import ARITHMETIC, stage
+from worldbatch.jit.compiler import host_helper, host_kernel
+from worldbatch.jit.stage import stage
 from worldbatch.pack.exact.bin_state import (
     BinState,
     Limits,
@@ -34,16 +33,8 @@ from worldbatch.pack.exact.bin_state import (
 )
 from worldbatch.pack.exact.search import VALUE_DECIMALS, BoxTypes, Search, variant_of
 
-FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
-
 _MAX_WASTE_CELLS = 2048
 _AXIS_ORDERS = ((0, 1, 2), (1, 0, 2), (0, 2, 1), (1, 2, 0), (2, 0, 1), (2, 1, 0))
-
-
-def on_lists(function: FunctionT) -> FunctionT:
-    """Mark a kernel's helper that may allocate. Without a way in from Python it compiles sooner."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **ARITHMETIC}
-    return cast(FunctionT, register_jitable(**options)(function))
 
 
 class _Direction(IntEnum):
@@ -191,7 +182,7 @@ def _fill_with_blocks(
     return value, steps
 
 
-@on_lists
+@host_helper
 def _nearest_corner(rects: list[Rect], floor: Rect) -> int:
     """Return the rectangle at the least Manhattan distance from a corner, then the largest.
 
@@ -209,7 +200,7 @@ def _nearest_corner(rects: list[Rect], floor: Rect) -> int:
     return best
 
 
-@on_lists
+@host_helper
 def _list_blocks(
     context: SearchContext,
     state: BinState,
@@ -261,7 +252,7 @@ def _count_within(limit: float, weight: float, count: int) -> int:
     return count if weight * count <= limit or weight == 0 else max(int(limit / weight + 1e-9), 0)
 
 
-@on_lists
+@host_helper
 def _append_block(
     context: SearchContext,
     blocks: list[Block],
@@ -311,7 +302,7 @@ def _usable(context: SearchContext, direction: _Direction, length: float, taken:
     return float(1 - context.waste[direction, int((length - taken) / context.cell)] / length)
 
 
-@on_lists
+@host_helper
 def _pop_best(blocks: list[Block]) -> Block:
     best = 0
     for index in range(len(blocks)):
@@ -333,7 +324,7 @@ def _block_base(floor: Rect, limits: Limits, rect: Rect, box: OrientedBox, block
     return Rect(x, y, x + length, y + width, rect.z)
 
 
-@on_lists
+@host_helper
 def _add_block(
     state: BinState, backup: BinState, box: OrientedBox, block: Block, base: Rect
 ) -> int:
@@ -351,7 +342,7 @@ def _add_block(
     return block.nz
 
 
-@on_lists
+@host_helper
 def _split_maximal_rects(rects: list[Rect], base: Rect, narrowest: float) -> None:
     """Cut a block's base out of the rectangles. Each leaves up to four, on the block's sides."""
     parts = rects[:0]
@@ -367,7 +358,7 @@ def _split_maximal_rects(rects: list[Rect], base: Rect, narrowest: float) -> Non
             _insert_if_maximal(rects, part)
 
 
-@on_lists
+@host_helper
 def _merge_maximal_rects(rects: list[Rect], top: Rect) -> None:
     """Add a block's top, and the rectangles that span it and its level neighbours."""
     waiting = [top]
@@ -389,7 +380,7 @@ def _merge_maximal_rects(rects: list[Rect], top: Rect) -> None:
                 waiting.append(Rect(x, min(old.y, new.y), x_end, max(old.y_end, new.y_end), new.z))
 
 
-@on_lists
+@host_helper
 def _swap_remove(rects: list[Rect], index: int) -> Rect:
     """Remove a rectangle, and move the last one into its place."""
     taken = rects[index]
@@ -398,7 +389,7 @@ def _swap_remove(rects: list[Rect], index: int) -> Rect:
     return taken
 
 
-@on_lists
+@host_helper
 def _insert_if_maximal(rects: list[Rect], new: Rect) -> bool:
     """Add a rectangle in place of those that it contains, unless one contains it."""
     for index in range(len(rects) - 1, -1, -1):

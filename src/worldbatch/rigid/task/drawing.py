@@ -7,7 +7,7 @@ from worldbatch.rigid.io.geoms import colliding, mesh_points
 from worldbatch.rigid.io.source import MjModel
 from worldbatch.rigid.types import GROUND_GEOMS, GeomType
 from worldbatch.view import Mesh
-from worldbatch.view.solids import CORNERS, TRIANGLES
+from worldbatch.view.shapes import CORNERS, TRIANGLES
 
 _SHOWN_GROUPS = 3  # as in MuJoCo's viewer
 _AROUND = 16  # points around a round geom
