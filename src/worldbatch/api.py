@@ -10,7 +10,6 @@ from gymnasium.vector import VectorEnv
 
 from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
-from worldbatch.learn import memory, require_torch
 from worldbatch.learn.config import as_layer, merge_layers
 from worldbatch.runtime.memory import MemoryPlan
 from worldbatch.util.errors import InputError, require
@@ -53,6 +52,8 @@ def plan(task: str, *, train: bool = False, **options: Any) -> MemoryPlan:
     if not train:
         return found.env.plan(**options)
     config, options = merge_layers(found.training, as_layer(options, found.env.options_type))
+    from worldbatch.learn import memory
+
     return memory.plan(found.env, config.env_options(options), config)
 
 
@@ -85,8 +86,6 @@ def train(
     """
     if not isinstance(out, str | os.PathLike):
         raise InputError(f"out must be the path of a folder, not {out!r}")
-    require_torch()
-    require("tensorboard", "train")
     from worldbatch.learn import trainer
     from worldbatch.learn.train_args import TrainArgs
 
@@ -116,12 +115,12 @@ def load_policy(
     It may also be a file of weights from GPUDrive or PufferDrive, whose preset it then brings.
     A policy that was trained with a module of your own needs a `network` like it, to load into.
     """
-    require_torch()
     from worldbatch.learn import checkpoint, policy
 
     path = expanded(source) if isinstance(source, str | os.PathLike) else Path()
     is_ours = path.name in (checkpoint.SETTINGS, checkpoint.POLICY, checkpoint.TRAINER)
     if path.is_file() and not is_ours and source not in registry.names():
+        require("torch", "train")
         from worldbatch.adapters.weights import PeerPolicy, read_network
 
         if network is not None:

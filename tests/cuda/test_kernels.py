@@ -21,7 +21,7 @@ SPILLING = {"narrowphase": 256}  # bytes
 def kernels_of(task, options):
     family = registry.task(task).env
     checked = family.options_type.parse({"num_envs": 4, "device": "cuda", **options})
-    batch = BatchSpec(family.describe(checked), checked)
+    batch = BatchSpec(family.describe(checked), checked, family.metrics)
     tables = batch.blueprint.model, batch.blueprint.state
     return {kernel_of(each, *tables) for program in batch.programs.values() for each in program}
 

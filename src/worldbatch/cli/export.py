@@ -27,8 +27,8 @@ def run(arguments: Sequence[str]) -> None:
         raise InputError("name a policy and a folder: worldbatch export POLICY --out DIR")
     require("onnxscript", "onnx")
     policy = api.load_policy(source)
-    from worldbatch.learn.export import export
     from worldbatch.learn.policy import Policy
+    from worldbatch.learn.pytorch.export import export
 
     if not isinstance(policy, Policy):
         raise InputError(f"{source} holds a peer's weights; export takes a worldbatch checkpoint")

@@ -24,7 +24,7 @@ from worldbatch.core.env import BatchEnv
 from worldbatch.core.options import Options
 from worldbatch.core.registry import Task
 from worldbatch.evaluate import evaluate
-from worldbatch.learn import require_torch
+from worldbatch.learn.checkpoint import LOCK, latest
 from worldbatch.util.errors import InputError
 from worldbatch.util.files import expanded
 
@@ -54,7 +54,6 @@ def run(arguments: Sequence[str]) -> None:
             return
         raise InputError(f"name a run's folder, a checkpoint or a shipped policy: {_USAGE}")
     source, *rest = arguments
-    require_torch()
     _wait_for_run(source)
     first = api.load_policy(source)
     if (name := first.manifest.env.task) is None:
@@ -109,8 +108,6 @@ class _Screen:
 
 def _wait_for_run(source: str) -> None:
     """Wait while `source` may be the folder of a run that has yet to write a checkpoint."""
-    from worldbatch.learn.checkpoint import LOCK, latest  # which needs torch
-
     folder = expanded(source)
     deadline = time.monotonic() + START_SECONDS
     has_told = False
@@ -167,8 +164,6 @@ class CheckpointWatcher:
         return self
 
     def __call__(self, obs: Any, info: Mapping[str, Any]) -> Any:
-        from worldbatch.learn.checkpoint import latest  # which needs torch
-
         if time.monotonic() - self._polled >= POLL_SECONDS:
             self._polled = time.monotonic()
             newest = latest(self._run)

@@ -9,9 +9,10 @@ import numpy as np
 from gymnasium.spaces import Discrete, Space
 from gymnasium.vector import AutoresetMode
 
-from worldbatch.core import episodes, final_info, terms
+from worldbatch.core import episodes, final_info, monitor, terms
 from worldbatch.core.episodes import Model, State
 from worldbatch.core.layout import Layout, Part
+from worldbatch.core.metrics import Metric
 from worldbatch.core.options import Options
 from worldbatch.core.spaces import action_bounds
 from worldbatch.jit import blocks
@@ -96,7 +97,7 @@ class BatchSpec:
         constants: The copies of the arrays that users' stages name. Hold them while those may run.
     """
 
-    def __init__(self, blueprint: Blueprint, options: Options) -> None:
+    def __init__(self, blueprint: Blueprint, options: Options, metrics: Sequence[Metric]) -> None:
         self.blueprint = blueprint
         self._copy = options.copy
         self._on_gpu = options.on_gpu
@@ -117,7 +118,8 @@ class BatchSpec:
         state: Any = blueprint.state
         if self.mode == AutoresetMode.SAME_STEP:
             state = final_info.with_room(state, self._info_names)
-        self._state_type = state
+        self._state_type: Any = monitor.with_room(state)
+        self._metrics = tuple(metrics)
         freezer = Freezer(self._on_gpu)
         self.programs = self._programs(freezer)
         self.constants = freezer.copies
@@ -128,6 +130,7 @@ class BatchSpec:
         self.values = {
             **episodes.bare_values(self.rows, self.worlds),
             **blocks.sizes(self.worlds, self.threads, None if self._on_gpu else WIDTH, self.rows),
+            **monitor.values(metrics),
             "gpu_rows": self.rows * self._on_gpu,
             "final_rows": self.rows if self.mode == AutoresetMode.SAME_STEP else 0,
             "obs_width": self.layout.width,
@@ -227,6 +230,12 @@ class BatchSpec:
         programs = {"reset": [*reset, *start, *observe], "step": step}
         if self.blueprint.refresh:
             programs["refresh"] = [*self.blueprint.refresh, *observe]
+        if monitor.can_follow(self.blueprint.state, self._metrics, self._info_names):
+            has_mask = monitor.MASK in self._info_names
+            watch = monitor.monitoring(self._metrics, has_mask)
+            programs[monitor.PROGRAM] = [
+                Launch(watch, "worlds", tables=(self.blueprint.model, self._state_type))
+            ]
         # The family's own tables name the kernels, so that each autoreset mode has the same.
         tables = self.blueprint.model, self.blueprint.state
         frozen = {

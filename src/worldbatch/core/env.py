@@ -1,5 +1,7 @@
 """The base of every family's environment."""
 
+import contextlib
+import functools
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,10 +12,11 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
-from worldbatch.core import snapshot
+from worldbatch.core import monitor, snapshot
 from worldbatch.core.blueprint import BatchSpec, Blueprint
 from worldbatch.core.episodes import Model
 from worldbatch.core.metrics import Metric, Scorer
+from worldbatch.core.monitor import Monitor
 from worldbatch.core.options import Options
 from worldbatch.core.random import stream_starts
 from worldbatch.core.snapshot import Snapshot
@@ -67,11 +70,11 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
     def plan(cls, **options: Any) -> MemoryPlan:
         """Return the memory that an env with these options would take."""
         checked = cls.options_type.parse(options)
-        return BatchSpec(cls.describe(checked), checked).plan()
+        return BatchSpec(cls.describe(checked), checked, cls.metrics).plan()
 
     def __init__(self, **options: Any) -> None:
         given = self.given_options = self.options_type.parse(options)
-        batch = BatchSpec(self.describe(given), given)
+        batch = BatchSpec(self.describe(given), given, self.metrics)
         self.options = replace(given, episode_length=int(batch.values["episode_length"]))
         self.memory = batch.plan()
         self.layout = batch.layout
@@ -107,13 +110,14 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         self._values = batch.values
         self._model_digest = ""
         self._stage_names = [launch.name for launch in batch.programs["step"]]
+        self._has_monitor = monitor.PROGRAM in batch.programs
         self._seeded = self._started = False
         self.viewers: weakref.WeakSet[Any] = weakref.WeakSet()  # which close with the env
 
     def _instantiate(
         self, batch: BatchSpec, model: Any, state: Any, device: Device | None
     ) -> Instance[Any, Any]:
-        later = {"refresh", *batch.blueprint.extra_programs}
+        later = {"refresh", monitor.PROGRAM, *batch.blueprint.extra_programs}
         return Instance.compile(
             "env", model, state, batch.programs, device=device, threads=self.threads, later=later
         )
@@ -155,6 +159,21 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             out = self._io.results()
             info = _looked_up(self._info, out)
             return out["obs"], out["reward"], out["terminated"], out["truncated"], info
+
+    def monitor(self) -> Monitor | None:
+        """Return a way to step that keeps the episodes' statistics on the env's own device.
+
+        There is none if a subclass has a `step` or a `reset` of its own, which it would pass by.
+        """
+        kind = type(self)
+        with self._lock:
+            self._require(started=False)
+            if not self._has_monitor or (kind.step, kind.reset) != (BatchEnv.step, BatchEnv.reset):
+                return None
+            step = functools.partial(self._run, "step")
+            return Monitor(
+                self._instance, self._io, step, self._stepping, needs_host=self._needs_host
+            )
 
     def render(self) -> Any:
         """Return one frame a row, as `view.Frames`."""
@@ -276,6 +295,21 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             self._started = False  # a stage raised, and left its worlds half way through
             raise
         self._started = True
+
+    @contextlib.contextmanager
+    def _stepping(self) -> Iterator[None]:
+        with self._lock:
+            self._require(started=True)
+            try:
+                yield
+            except (InputError, RuntimeError):
+                self._started = False
+                raise
+
+    @property
+    def _needs_host(self) -> bool:
+        """Whether `_run` has work between two steps that their results depend on."""
+        return False
 
     def _shown(self) -> tuple[Floats, Info]:
         out = self._io.results()

@@ -210,6 +210,10 @@ class DriveEnv(BatchEnv):
         source: SceneSource = self._blueprint.source
         return source
 
+    @property
+    def _needs_host(self) -> bool:
+        return isinstance(self._source, StreamedScenes)
+
     def _run(self, program: str) -> None:
         if program == "refresh" or not isinstance(
             streamed := self._blueprint.source, StreamedScenes

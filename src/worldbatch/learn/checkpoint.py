@@ -2,29 +2,30 @@
 
 settings.json         the format's version, the env, the config and the progress
 policy.safetensors    weights and normaliser
-trainer.safetensors   optimiser, random state and worlds; only resuming reads it
+trainer.safetensors   optimiser and worlds; only resuming reads it
 OPTION-DIGEST.SUFFIX  a file that an option of the env named, such as a robot's model
 """
 
 import contextlib
 import hashlib
 import logging
+import math
 import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import msgspec
-import safetensors.torch
+import numpy as np
+import safetensors
 from msgspec import Meta
-from torch import Tensor
 
 from worldbatch.learn.config import TrainConfig
 from worldbatch.learn.signature import EnvSignature
 from worldbatch.util import machine
-from worldbatch.util.errors import Error, InputError
+from worldbatch.util.errors import Error, InputError, require
 from worldbatch.util.files import expanded, remove_drafts, write_folder
 
 logger = logging.getLogger("worldbatch")
@@ -39,7 +40,8 @@ SHIPPED = Path(__file__).parents[1] / "policies"
 _MAX_SETTINGS_BYTES = 2**25  # each feature of an observation takes about 100
 _COPIES = 3  # of a file in memory: its bytes, its tensors and what they are loaded into
 
-Tensors: TypeAlias = Mapping[str, Tensor]
+Tensors: TypeAlias = Mapping[str, Any]  # all NumPy arrays, or all torch tensors
+Library: TypeAlias = Literal["numpy", "torch"]
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**62)]
 
 
@@ -134,12 +136,22 @@ class Checkpoint:
             raise _damaged(self.path / name, f"{SETTINGS} has another digest for it")
         return content
 
-    def tensors(self, name: str) -> dict[str, Tensor]:
+    def tensors(self, name: str, library: Library = "numpy") -> dict[str, Any]:
         content = self.content(name)
         try:
-            return read_safetensors(content)
+            return read_safetensors(content, library)
         except InputError as error:
             raise _damaged(self.path / name, error) from None
+
+    def weights(self, own: Tensors, module_name: str | None) -> dict[str, Any]:
+        """Return the state dict, once its names, shapes and types are those of `own`."""
+        if (self.manifest.network is None) != (module_name is None):
+            then = self.manifest.network or "the built-in one"
+            now = module_name or "the built-in one"
+            raise InputError(f"{self.path}: network was {then} in training and is {now} here")
+        weights = self.tensors(POLICY, _library_of(own))
+        self.check(weights, own)
+        return weights
 
     def check(self, saved: Tensors, own: Tensors) -> None:
         """Raise unless tensors from this checkpoint can take the place of others."""
@@ -148,7 +160,7 @@ class Checkpoint:
             here = _describe(own.get(name))
             if there != here:
                 raise InputError(f"{self.path}: {name} is {there} there, and {here} here")
-            if not saved[name].isfinite().all():
+            if not _is_finite(saved[name]):
                 raise InputError(f"{self.path}: {name} is not finite")
 
 
@@ -164,7 +176,7 @@ def write(path: Path, manifest: Manifest, files: Mapping[str, Tensors | bytes]) 
     tables = {name: each for name, each in files.items() if not isinstance(each, bytes)}
     for tensors in tables.values():
         for name, tensor in tensors.items():
-            if not tensor.isfinite().all():
+            if not _is_finite(tensor):
                 raise Error(f"{name} is not finite, so {path} was not written")
     contents = {name: each for name, each in files.items() if isinstance(each, bytes)}
     contents |= {name: _serialise(tensors) for name, tensors in tables.items()}
@@ -181,11 +193,12 @@ def write(path: Path, manifest: Manifest, files: Mapping[str, Tensors | bytes]) 
     write_folder(path, contents)
 
 
-def read_safetensors(content: bytes) -> dict[str, Tensor]:
+def read_safetensors(content: bytes, library: Library) -> dict[str, Any]:
+    load = require(f"safetensors.{library}", "train").load
     try:
-        return safetensors.torch.load(content)
-    # The others come from a type or a shape that the format allows and torch does not.
-    except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError) as error:
+        return dict(load(content))
+    # The others come from a type or a shape that the format allows and the library does not.
+    except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError, ValueError) as error:
         raise InputError(str(error)) from None
 
 
@@ -257,16 +270,28 @@ def _damaged(file: Path, cause: object) -> InputError:
     return InputError(f"{file} is damaged: {cause}{hint}")
 
 
-def _describe(tensor: Tensor | None) -> str:
+def _describe(tensor: Any | None) -> str:
     if tensor is None:
         return "missing"
     return f"{str(tensor.dtype).removeprefix('torch.')} {list(tensor.shape)}"
 
 
+def _library_of(tensors: Tensors) -> Library:
+    return "numpy" if all(isinstance(each, np.ndarray) for each in tensors.values()) else "torch"
+
+
+def _is_finite(tensor: Any) -> bool:
+    return bool(((tensor > -math.inf) & (tensor < math.inf)).all())
+
+
 def _serialise(tensors: Tensors) -> bytes:
     """Copy each tensor first: weights are views of one vector, which safetensors refuses."""
-    copies = {name: each.detach().cpu().contiguous().clone() for name, each in tensors.items()}
-    return safetensors.torch.save(copies)
+    library = _library_of(tensors)
+    copies = {
+        name: each.copy() if library == "numpy" else each.detach().cpu().contiguous().clone()
+        for name, each in tensors.items()
+    }
+    return bytes(require(f"safetensors.{library}", "train").save(copies))
 
 
 def _digest(content: bytes) -> str:

@@ -16,8 +16,9 @@ from worldbatch.core.env import BatchEnv
 from worldbatch.core.layout import Part
 from worldbatch.core.stage_files import TERM_OPTIONS
 from worldbatch.learn.checkpoint import Manifest
-from worldbatch.learn.networks import Agent
-from worldbatch.learn.parallel import Distributed
+from worldbatch.learn.config import NetworkConfig
+from worldbatch.learn.distributed import Distributed
+from worldbatch.learn.network_spec import NetworkSpec
 from worldbatch.learn.signature import EnvSignature
 from worldbatch.learn.vec_env import Env
 from worldbatch.util.errors import InputError
@@ -63,33 +64,36 @@ def changed_options(trained: EnvSignature, here: EnvSignature) -> list[str]:
 
 
 def check_compatible(
-    agent: Agent, trained: EnvSignature, here: EnvSignature, *, acting_only: bool
+    manifest: Manifest, config: NetworkConfig, here: EnvSignature, *, acting_only: bool
 ) -> None:
-    """Raise an `InputError` that names the options, unless the agent can run in this env."""
-    if mismatch := next(_mismatches(agent, trained, here, acting_only), None):
-        causes = "; ".join(changed_options(trained, here))
+    """Raise an `InputError` that names the options, unless the policy can run in this env."""
+    if mismatch := next(_mismatches(manifest, config, here, acting_only), None):
+        causes = "; ".join(changed_options(manifest.env, here))
         reason = f"{causes} ({mismatch})" if causes else mismatch
         raise InputError(f"the policy does not fit this env: {reason}")
 
 
 def _mismatches(
-    agent: Agent, trained: EnvSignature, here: EnvSignature, acting_only: bool
+    manifest: Manifest, config: NetworkConfig, here: EnvSignature, acting_only: bool
 ) -> Iterator[str]:
+    trained = manifest.env
+    is_built_in = manifest.network is None
+    spec = NetworkSpec.of(trained.layout, trained.actions, config)
     # Listed choices name their own actions, so the action space may be any size.
-    if trained.actions != here.actions and not agent.choices:
+    if trained.actions != here.actions and not (is_built_in and spec.choices):
         yield f"actions were {trained.actions} and are {here.actions}"
     trained_names = [part.name for part in trained.layout]
     names = [part.name for part in here.layout]
-    if trained_names != names and (agent.module_name or not acting_only):
+    if trained_names != names and not (is_built_in and acting_only):
         yield f"the observation's parts were {trained_names} and are {names}"
-    # An agent that is to be trained was built for this env, so its own parts would always fit.
-    learnt = [part for part in trained.layout if part.name not in agent.ignored_parts]
-    for part in agent.actor_parts if acting_only else learnt:
+    learnt = [part for part in trained.layout if part.name not in config.ignored_parts]
+    needed = spec.actor_parts if is_built_in else spec.parts
+    for part in needed if acting_only else learnt:
         if part.name not in names:
             yield f"the observation has no part {part.name!r}"
             continue
         other = here.layout[part.name]
-        any_extent = part.kind in ("slots", "choices") and not agent.module_name
+        any_extent = part.kind in ("slots", "choices") and is_built_in
         # A part without slots gets no weights, and without choices nothing can be chosen.
         any_extent &= bool(part.width and other.width) or (acting_only and part.kind == "slots")
         if _features(part) != _features(other):

@@ -80,6 +80,8 @@ class TrainConfig(NetworkConfig):
     """Seed of the initial weights, the action sampling and the env."""
     device: DeviceName = "cpu"
     """Device of the learner: cpu, cuda or cuda:N. An env that the trainer makes is there too."""
+    learner: Literal["auto", "native", "torch"] = "auto"
+    """Native runs PPO as CPU kernels, without torch. Auto takes it wherever it applies."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Mixed precision of the hidden layers in training. Auto is bfloat16 on a GPU that has it."""
     threads: Threads | None = None
@@ -138,6 +140,7 @@ class TrainConfig(NetworkConfig):
         {
             *_BUDGETS,
             "device",
+            "learner",
             "precision",
             "threads",
             "checkpoint_seconds",

@@ -9,12 +9,17 @@ from gymnasium.vector import VectorEnv
 from worldbatch.core.blueprint import BatchSpec
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.layout import Layout
+from worldbatch.learn import learners
 from worldbatch.learn.config import TrainConfig
+from worldbatch.learn.native.plan import Plan
+from worldbatch.learn.native.tables import Buffers
 from worldbatch.learn.network_spec import NetworkSpec
 from worldbatch.learn.signature import ActionSpec, EnvSignature
-from worldbatch.runtime.memory import Buffer, MemoryPlan
+from worldbatch.runtime.memory import Buffer, MemoryPlan, buffers_of
 
-_LIBRARY_BYTES = 450_000_000  # measured, with torch's CPU build and warm kernels
+# Measured with warm kernels, and torch's CPU build.
+_LIBRARY_BYTES = 200_000_000
+_TORCH_BYTES = 250_000_000
 _FLOATS_PER_SAMPLE = 14  # values, rewards, advantages, flags, indices and the shuffled order
 _WEIGHT_COPIES = 12  # optimiser state, gradients, temporaries and a checkpoint's bytes
 _ACTIVATION_COPIES = 3  # forward, backward, and what the allocator holds back
@@ -23,23 +28,34 @@ _ACTIVATION_COPIES = 3  # forward, backward, and what the allocator holds back
 def plan(family: type[BatchEnv], options: dict[str, Any], config: TrainConfig) -> MemoryPlan:
     """Return the memory of one rank's whole process."""
     checked = family.options_type.parse(options)
-    batch = BatchSpec(family.describe(checked), checked)
+    batch = BatchSpec(family.describe(checked), checked, family.metrics)
     env = batch.plan()
     actions = ActionSpec.of(batch.blueprint.action_space)
     state = sum(each.nbytes for each in env.buffers if each.name.startswith("state."))
+    is_native = learners.why_torch(batch.layout, config) is None
+    buffers = _native_buffers if is_native else _torch_buffers
     own = [
-        *_buffers(batch.layout, actions, batch.rows, config),
+        *buffers(batch.layout, actions, batch.rows, config),
         Buffer("worlds in a checkpoint", (), "", 4 * state),
-        Buffer("Python, torch and Numba", (), "", _LIBRARY_BYTES),
+        Buffer("Python and Numba", (), "", _LIBRARY_BYTES),
     ]
+    if not is_native:
+        own.append(Buffer("torch", (), "", _TORCH_BYTES))
     return replace(env, buffers=(*env.buffers, *own))
 
 
 def check(
-    signature: EnvSignature, env: VectorEnv[Any, Any, Any], config: TrainConfig, free: int
+    signature: EnvSignature,
+    env: VectorEnv[Any, Any, Any],
+    config: TrainConfig,
+    free: int,
+    *,
+    is_native: bool,
 ) -> None:
     """Raise `OutOfMemory` unless the trainer fits in what is free beside an env that exists."""
-    buffers = _buffers(signature.layout, signature.actions, env.num_envs, config)
+    buffers = (_native_buffers if is_native else _torch_buffers)(
+        signature.layout, signature.actions, env.num_envs, config
+    )
     limit = None
     base = env.unwrapped
     on_gpu = config.device != "cpu"
@@ -51,7 +67,26 @@ def check(
     MemoryPlan(env.num_envs, env.num_envs, tuple(buffers)).check(free, limit, where)
 
 
-def _buffers(layout: Layout, actions: ActionSpec, rows: int, config: TrainConfig) -> list[Buffer]:
+def _native_buffers(
+    layout: Layout, actions: ActionSpec, rows: int, config: TrainConfig
+) -> list[Buffer]:
+    spec = NetworkSpec.of(layout, actions, config)
+    spec.check(actions)
+    steps = config.horizon(rows)
+    shards = learners.count_threads(config)
+    values = Plan(spec, layout, actions, config).values(rows, steps, shards, trains=True)
+    values["mask_width"] = 0 if actions.continuous else actions.outputs  # if the env has a mask
+    weights = spec.num_parameters
+    return [
+        *buffers_of({"learner": Buffers}, values),
+        Buffer("targets and shuffles", (steps, rows), "", 4 * _FLOATS_PER_SAMPLE * steps * rows),
+        Buffer("weights in a checkpoint", (weights,), "float32", 4 * _WEIGHT_COPIES * weights),
+    ]
+
+
+def _torch_buffers(
+    layout: Layout, actions: ActionSpec, rows: int, config: TrainConfig
+) -> list[Buffer]:
     shape = (config.horizon(rows), rows)
     samples = math.prod(shape)
     at_once = max(samples // config.num_minibatches, rows)

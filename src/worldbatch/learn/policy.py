@@ -1,27 +1,37 @@
 """A trained agent as a function from observations to actions."""
 
 import logging
+import math
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
-import torch
 from gymnasium.vector import VectorEnv
-from torch import Tensor, nn
 
 from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.layout import Layout
+from worldbatch.jit.tables import Floats
 from worldbatch.learn import checkpoint, compatibility
 from worldbatch.learn.checkpoint import Checkpoint, Manifest
-from worldbatch.learn.networks import Agent, RecurrentState, build_agent
+from worldbatch.learn.config import TrainConfig
+from worldbatch.learn.native.learner import NativeActor
+from worldbatch.learn.native.plan import Plan
+from worldbatch.learn.network_spec import NetworkSpec, Weights, reason_for_torch
 from worldbatch.learn.signature import EnvSignature
-from worldbatch.learn.vec_env import action_mask, as_tensor, like
+from worldbatch.learn.vec_env import action_mask
+from worldbatch.runtime.cuda.arrays import DeviceArray
 from worldbatch.util.checks import check_seed
 from worldbatch.util.errors import InputError
 from worldbatch.util.files import expanded, writing
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from worldbatch.learn.pytorch.actor import TorchActor
+    from worldbatch.learn.pytorch.networks import Agent
 
 logger = logging.getLogger("worldbatch")
 
@@ -31,65 +41,70 @@ EnvT = TypeVar("EnvT", bound=BatchEnv)
 class Policy:
     """Call it as `policy(obs, info)`.
 
+    It acts with the native kernels where they cover its network. From the first time that it is
+    given a tensor or a `DeviceArray`, or asked for its `agent`, it acts with torch.
+
+    Args:
+        agent: A torch module, or the state dict of a network that the native kernels cover.
+
     Attributes:
-        agent: The torch module.
         manifest: The settings and the progress of its run.
         path: The checkpoint that holds it.
     """
 
     def __init__(
-        self, agent: Agent, manifest: Manifest, path: Path, *, deterministic: bool = False
+        self,
+        agent: "Agent | Weights",
+        manifest: Manifest,
+        path: Path,
+        *,
+        deterministic: bool = False,
     ) -> None:
-        self.agent = agent
         self.manifest = manifest
         self.path = path
         self.deterministic = deterministic
+        self._config: TrainConfig = Checkpoint(path, manifest).config
         self._signatures = {manifest.env.layout.width: manifest.env}
-        self._generator = torch.Generator()
+        self._native: tuple[object, NativeActor] | None = None  # and the inputs that it is for
+        self._torch: TorchActor | None = None
+        self._weights: Weights = agent if isinstance(agent, dict) else {}
+        if not isinstance(agent, dict):
+            from worldbatch.learn.pytorch import actor
+
+            self._torch = actor.TorchActor(agent)
         self.reset()
+
+    @property
+    def agent(self) -> "Agent":
+        """The torch module."""
+        return self._torch_actor().agent
+
+    def state_dict(self) -> Mapping[str, Any]:
+        """Return the weights and the normaliser: tensors if it acts with torch, or else arrays."""
+        return self._torch.agent.state_dict() if self._torch else self._weights
 
     def reset(self, seed: int = 0) -> None:
         """Restart the stream that actions are drawn from, and the recurrent state."""
-        self._generator.manual_seed(check_seed(seed) % 2**64)
-        self._hidden = self.agent.low.new_zeros(0, *self.agent.hidden_shape)
+        self._random = np.random.default_rng(check_seed(seed))
+        if self._torch:
+            self._torch.reset()
 
-    @torch.no_grad()
     def __call__(
         self, obs: Any, info: Mapping[str, Any] | None = None, *, deterministic: bool | None = None
     ) -> Any:
         """Return an action for each row, in the kind of array that `obs` is, and on its device."""
-        given = obs
-        info = info or {}
-        obs = as_tensor(obs).float()
-        if self.agent.low.device != obs.device:
-            self.agent.to(obs.device)
-            self._hidden = self._hidden.to(obs.device)
-        env = self._signature_for(tuple(obs.shape))
-        self.agent.layout = env.layout
-        count = len(obs)
-        if len(self._hidden) != count:
-            self._hidden = obs.new_zeros(count, *self.agent.hidden_shape)
-        rows = self._tensor(info.get("active", np.ones(count, bool))).nonzero()[:, 0]
-        starts = self._tensor(info.get("episode_start", np.zeros(count, bool)))
-        state = (
-            RecurrentState.one_step(self._hidden[rows], starts[rows])
-            if self._hidden.numel()
-            else None
-        )
-        mask = action_mask(info, count, env.actions, obs.device)
-        legal = None if mask is None else mask[rows]
+        shape = tuple(np.shape(obs))
+        env = self._signature_for(shape)
+        noise = None
+        if not (self.deterministic if deterministic is None else deterministic):
+            noise = self._random.random((shape[0], len(env.actions.low)), np.float32)
+        is_tensor = hasattr(obs, "requires_grad")
+        if self._torch or is_tensor or isinstance(obs, DeviceArray):
+            return self._torch_actor().act(obs, info or {}, env, noise)
+        return self._act_natively(np.asarray(obs), info or {}, env, noise)
 
-        distribution = self.agent.act(obs.flatten(1)[rows].nan_to_num(), legal, state)
-        actions = self.agent.idle_actions(count)
-        if self.deterministic if deterministic is None else deterministic:
-            samples = distribution.mode()
-        else:
-            noise = torch.rand(actions.shape, generator=self._generator).to(obs.device)
-            samples = distribution.sample(noise[rows])
-        actions[rows] = distribution.to_action(samples)
-        if state:
-            self._hidden[rows] = state.hidden
-        return like(given, actions.reshape(count, *env.actions.shape))
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_native": None}
 
     def make_env(self, **overrides: Any) -> BatchEnv:
         """Return an env with the training settings, but for training aids and the batch's size."""
@@ -108,7 +123,7 @@ class Policy:
         """Check that an env fits, and get ready for it: it may have other numbers of slots."""
         trained = self.manifest.env
         here = EnvSignature.of(env)
-        compatibility.check_compatible(self.agent, trained, here, acting_only=True)
+        compatibility.check_compatible(self.manifest, self._config, here, acting_only=True)
         known = here in self._signatures.values()
         if not known and (changes := compatibility.changed_options(trained, here)):
             logger.warning("the policy runs with other settings: %s", "; ".join(changes))
@@ -123,10 +138,10 @@ class Policy:
             held = {
                 name: (self.path / name).read_bytes() for name in self.manifest.env.files.values()
             }
-        checkpoint.write(path, self.manifest, {checkpoint.POLICY: self.agent.state_dict(), **held})
+        checkpoint.write(path, self.manifest, {checkpoint.POLICY: self.state_dict(), **held})
 
     def _signature_for(self, shape: tuple[int, ...]) -> EnvSignature:
-        width = int(np.prod(shape[1:]))
+        width = math.prod(shape[1:])
         if len(shape) < 2 or width not in self._signatures:
             raise InputError(
                 f"obs has the shape {shape}, but the policy was trained on rows of "
@@ -135,8 +150,30 @@ class Policy:
             )
         return self._signatures[width]
 
-    def _tensor(self, array: Any) -> Tensor:
-        return as_tensor(array).to(self.agent.low.device)
+    def _torch_actor(self) -> "TorchActor":
+        if self._torch is None:
+            from worldbatch.learn.pytorch.actor import TorchActor
+
+            self._torch = TorchActor.of(self._weights, self.manifest.env, self._config)
+        return self._torch
+
+    def _act_natively(
+        self, obs: Floats, info: Mapping[str, Any], env: EnvSignature, noise: Floats | None
+    ) -> Any:
+        rows = len(obs)
+        if not rows:
+            return np.zeros((0, *env.actions.shape), env.actions.dtype)
+        mask = action_mask(info, rows, env.actions)
+        inputs = env, rows, mask is None
+        native = self._native
+        if native is None or native[0] != inputs:
+            trained = self.manifest.env
+            spec = NetworkSpec.of(trained.layout, trained.actions, self._config)
+            plan = Plan(spec, env.layout, env.actions, self._config)
+            mask_width = None if mask is None else mask.shape[1]
+            native = self._native = inputs, NativeActor(plan, self._weights, rows, mask_width)
+        actions = native[1].act(obs.reshape(rows, -1), info.get("active", True), mask, noise)
+        return actions.astype(env.actions.dtype, copy=False).reshape(rows, *env.actions.shape)
 
 
 def attach_or_close(env: EnvT, attach: Callable[[EnvT], object]) -> EnvT:
@@ -150,26 +187,21 @@ def attach_or_close(env: EnvT, attach: Callable[[EnvT], object]) -> EnvT:
 
 
 def load_policy(
-    source: str | os.PathLike[str], *, deterministic: bool, network: nn.Module | None
+    source: str | os.PathLike[str], *, deterministic: bool, network: "nn.Module | None"
 ) -> Policy:
     saved = Checkpoint.open(source)
-    with torch.device("meta"):  # no memory is taken for a network that the weights do not fit
-        outline = build_agent(saved.manifest.env, saved.config, network)
-    weights = checked_weights(outline, saved)
-    agent = build_agent(saved.manifest.env, saved.config, network)
-    agent.load_state_dict(weights)
-    return Policy(agent.eval(), saved.manifest, saved.path, deterministic=deterministic)
+    trained = saved.manifest.env
+    config = saved.config
+    agent: Agent | Weights
+    if reason_for_torch(trained.layout, config, has_module=network is not None):
+        from worldbatch.learn.pytorch.actor import load_agent
 
-
-def checked_weights(agent: Agent, saved: Checkpoint) -> dict[str, Tensor]:
-    """Return a checkpoint's state dict, once its names, shapes and types fit the agent."""
-    if (saved.manifest.network is None) != (agent.module_name is None):
-        then = saved.manifest.network or "the built-in one"
-        now = agent.module_name or "the built-in one"
-        raise InputError(f"{saved.path}: network was {then} in training and is {now} here")
-    weights = saved.tensors(checkpoint.POLICY)
-    saved.check(weights, agent.state_dict())
-    return weights
+        agent = load_agent(saved, network)
+    else:
+        spec = NetworkSpec.of(trained.layout, trained.actions, config)
+        spec.check(trained.actions)
+        agent = saved.weights(spec.outline(), None)
+    return Policy(agent, saved.manifest, saved.path, deterministic=deterministic)
 
 
 def _describe(layout: Layout) -> str:

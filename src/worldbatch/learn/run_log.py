@@ -26,7 +26,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter  # type: ignor
 
 from worldbatch.learn import checkpoint
 from worldbatch.learn.checkpoint import FAULTS, LOCK, Checkpoint, Manifest, Tensors
-from worldbatch.util.errors import Error, InputError, require
+from worldbatch.util.errors import Error, InputError
 from worldbatch.util.files import make_folder, write_file, writing
 
 logger = logging.getLogger("worldbatch")
@@ -80,7 +80,7 @@ class RunFolder:
             except Timeout:
                 raise InputError(f"{self.path} is in use by another run") from None
 
-    def open(self, resumed: Checkpoint | None) -> None:
+    def open(self, resumed: Checkpoint | None, heading: str) -> None:
         """Clear away what a killed run left after its last checkpoint, and start the logs."""
         progress = resumed.manifest.progress if resumed else checkpoint.Progress()
         with self._writing():
@@ -91,7 +91,7 @@ class RunFolder:
             steps = self._rewind_log(progress.iteration)
             self._tensorboard = TensorBoardWriter(self.path, steps + 1)
         self._last_plot_seconds = progress.seconds
-        self._display = ProgressDisplay(self._curves, quiet=self._quiet)
+        self._display = ProgressDisplay(self._curves, heading, quiet=self._quiet)
         self._resources.enter_context(self._display)
 
     def log(self, record: Record, fraction_done: float) -> None:
@@ -249,10 +249,9 @@ class LearningCurves:
 
     def plot(self) -> bytes:
         """Return a PNG with a panel for each of the main metrics, against the steps."""
-        require("matplotlib", "train")
         from matplotlib.figure import Figure
 
-        names = [*self.episode_keys, "entropy", "value_loss", "kl", "samples_per_second"]
+        names = [*self.episode_keys, "entropy", "explained_variance", "kl", "samples_per_second"]
         names = [name for name in names if any(each.weights[name] for each in self._bins)]
         rows = math.ceil(max(len(names), 1) / _PLOT_COLUMNS)
         width, height = _PANEL_INCHES
@@ -296,14 +295,17 @@ class _Console(Console):
 class ProgressDisplay:
     """Shows progress on standard error: live in a terminal, and elsewhere a line now and then."""
 
-    def __init__(self, curves: LearningCurves, *, quiet: bool) -> None:
+    def __init__(self, curves: LearningCurves, heading: str, *, quiet: bool) -> None:
         self._curves = curves
+        self._heading = heading
         self._last_seconds = -math.inf
         self._console = _Console(stderr=True, quiet=quiet, markup=False, highlight=False)
         self._live = Live(console=self._console, auto_refresh=False, redirect_stdout=False)
         self._is_live = self._console.is_interactive or self._console.is_jupyter
 
     def __enter__(self) -> Self:
+        with contextlib.suppress(OSError):
+            self._console.print(self._heading)
         if self._is_live:
             self._live.start()
         return self

@@ -18,6 +18,7 @@ from worldbatch.core.layout import Feature, Layout, Part
 from worldbatch.core.options import Options
 from worldbatch.core.spaces import MOST_CHOICES, action_bounds
 from worldbatch.core.stage_files import TERM_OPTIONS
+from worldbatch.jit.tables import Floats
 from worldbatch.util.errors import InputError
 from worldbatch.util.files import expanded
 
@@ -69,6 +70,17 @@ class ActionSpec:
     def outputs(self) -> int:
         """How many means or logits a network must give."""
         return len(self.low) if self.continuous else sum(self.counts)
+
+    @property
+    def bounds(self) -> Floats:
+        """`[2, heads]`, which are infinite where there is no bound."""
+        low = [-math.inf if each is None else each for each in self.low]
+        high = [math.inf if each is None else each for each in self.high]
+        return np.array([low, high], np.float32)
+
+    @property
+    def dtype(self) -> type[np.float32 | np.int64]:
+        return np.float32 if self.continuous else np.int64
 
     def __str__(self) -> str:
         if self.continuous:

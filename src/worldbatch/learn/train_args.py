@@ -4,9 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
-
-from torch import nn
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from worldbatch.core import registry
 from worldbatch.core.env import BatchEnv
@@ -26,6 +24,9 @@ from worldbatch.learn.ppo import ExtraLoss
 from worldbatch.learn.vec_env import Env
 from worldbatch.util.errors import InputError
 
+if TYPE_CHECKING:
+    from torch import nn
+
 Callback: TypeAlias = Callable[[Mapping[str, float]], object]
 
 
@@ -37,7 +38,7 @@ class TrainArgs:
     config: str | os.PathLike[str] | None
     resume: bool | Literal["auto"]
     init_from: str | os.PathLike[str] | None
-    network: nn.Module | None
+    network: "nn.Module | None"
     extra_loss: ExtraLoss | None
     callback: Callback | None
     quiet: bool

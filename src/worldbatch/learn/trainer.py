@@ -11,20 +11,18 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from worldbatch.core import registry
-from worldbatch.learn import checkpoint, compatibility, memory
+from worldbatch.learn import checkpoint, compatibility, learners, memory
 from worldbatch.learn.checkpoint import FAULTS, Checkpoint, Manifest, Progress
 from worldbatch.learn.config import TrainConfig
-from worldbatch.learn.networks import Agent, RecurrentState, build_agent
-from worldbatch.learn.parallel import Distributed, ShardPool
-from worldbatch.learn.policy import Policy, checked_weights
-from worldbatch.learn.ppo import PPO, ExtraLoss
-from worldbatch.learn.rollout import Rollout
+from worldbatch.learn.distributed import Distributed
+from worldbatch.learn.policy import Policy
+from worldbatch.learn.ppo import PPO, Learner
 from worldbatch.learn.run_log import RunFolder
 from worldbatch.learn.signature import EnvSignature, env_files
 from worldbatch.learn.train_args import Callback, TrainArgs
@@ -51,23 +49,46 @@ def train(args: TrainArgs) -> Policy:
         env = args.env
         if isinstance(env, str):
             env = stack.enter_context(registry.task(env).env(**options))
-        pool = stack.enter_context(_shard_pool(args, config))
-        agent, manifest = _prepare_agent(args, start, env, config, distributed)
-        trainer = Trainer(env, agent, config, distributed, pool, args.extra_loss)
+        manifest = _describe_run(args, start, env, config, distributed)
+        reason = learners.why_torch(
+            manifest.env.layout,
+            config,
+            has_module=args.network is not None,
+            has_extra_loss=args.extra_loss is not None,
+        )
+        trainer = _make_trainer(args, env, manifest, config, distributed, is_native=not reason)
+        learner = trainer.learner
+        stack.callback(learner.close)
+        if start:
+            learner.load(start.weights(learner.state_dict(), manifest.network))
+        elif distributed.num_ranks > 1:
+            learner.load(distributed.on_rank0(learner.state_dict))
         if resumed:
             trainer.restore(resumed)
             if trainer.fraction_done == 1:
                 logger.warning("the run has spent its budget; to go on, give more minutes or steps")
 
+        heading = f"torch learner, for {reason}" if reason else "native learner"
         signals = stack.enter_context(_deferred_signals())
-        distributed.on_rank0(lambda: folder.open(resumed))
+        distributed.on_rank0(lambda: folder.open(resumed, heading))
         path = _training_loop(trainer, manifest, folder, args.callback, signals)
     if signals:
         logger.warning("stopped, and saved %s; resume the run to go on", path)
         raise KeyboardInterrupt if signals[0] == signal.SIGINT else SystemExit(128 + signals[0])
     manifest = checkpoint.with_file_paths(path, replace(manifest, progress=trainer.progress))
-    agent.set_mixed_precision(False)
-    return Policy(agent.eval(), manifest, path)
+    return Policy(getattr(learner, "agent", None) or dict(learner.state_dict()), manifest, path)
+
+
+class _Seeds(NamedTuple):
+    """Each iteration has its own, so a checkpoint needs no random state."""
+
+    env: int
+    learner: int
+
+    @classmethod
+    def of(cls, config: TrainConfig, distributed: Distributed, iteration: int) -> Self:
+        entropy = [config.seed, distributed.rank, iteration]
+        return cls(*np.random.SeedSequence(entropy).generate_state(2).tolist())
 
 
 class Trainer:
@@ -78,28 +99,15 @@ class Trainer:
     """
 
     def __init__(
-        self,
-        env: Env,
-        agent: Agent,
-        config: TrainConfig,
-        distributed: Distributed,
-        pool: ShardPool,
-        extra_loss: ExtraLoss | None,
+        self, env: TrainingEnv, learner: Learner, config: TrainConfig, distributed: Distributed
     ) -> None:
-        self.agent = agent.to(distributed.device)
+        self.env = env
+        self.learner = learner
         self.config = config
         self.distributed = distributed
-        agent.set_mixed_precision(_uses_bfloat16(config, distributed.device))
-        seeds = np.random.SeedSequence([config.seed, distributed.rank])
-        env_seed, action_seed = seeds.generate_state(2)
-        self.generator = torch.Generator().manual_seed(int(action_seed))
-        self.env = TrainingEnv(env, int(env_seed), distributed.device)
-        self.rollout = Rollout(agent, self.env, pool, config.horizon(env.num_envs))
-        self.ppo = PPO(self.rollout, config, distributed, self.generator, extra_loss)
-        distributed.broadcast(self.ppo.optimiser.weights)
+        self.ppo = PPO(learner, config, distributed)
         self.progress = Progress()
         self.bad_rollouts: list[str] = []
-        self._warm_up()
         self._clock = time.perf_counter()
 
     @property
@@ -108,13 +116,14 @@ class Trainer:
 
     def iterate(self) -> dict[str, float]:
         """Run one iteration, and return its log record. Every rank gets the same progress."""
+        self.learner.seed(self._seeds().learner)
         metrics = self.ppo.iterate(self.fraction_done)
         before = self._clock
         self._clock = time.perf_counter()
         own = {
-            "steps": float(self.rollout.active.sum()),
+            "steps": float(self.learner.active.sum()),
             "seconds": (self._clock - before) / self.distributed.num_ranks,
-            "world_steps": self.env.num_worlds * self.rollout.steps,
+            "world_steps": self.env.num_worlds * self.learner.steps,
         }
         totals = self.distributed.all_reduce_dict(self.env.pop_totals() | own)
         totals["skipped_updates"] = metrics.pop("skipped_updates")
@@ -132,11 +141,12 @@ class Trainer:
             record |= {name: totals[name] / episodes for name in self.env.episode_keys}
         return {name: value for name, value in (record | metrics).items() if math.isfinite(value)}
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """Return all but the agent that resuming needs, from every rank."""
-        state = {f"optimiser.{name}": each for name, each in self.ppo.optimiser.state.items()}
-        for rank, tensors in enumerate(self.distributed.all_gather(self._rank_state())):
-            state |= {f"rank{rank}.{name}": each for name, each in tensors.items()}
+    def state_dict(self) -> dict[str, NDArray[Any]]:
+        """Return all but the weights that resuming needs, from every rank."""
+        state = {f"optimiser.{name}": each for name, each in self.learner.optimiser_state().items()}
+        own = {"snapshot": self.env.save(), "memory": self.learner.recurrent_state()}
+        for rank, arrays in enumerate(self.distributed.all_gather(own)):
+            state |= {f"rank{rank}.{n}": each for n, each in arrays.items() if each is not None}
         return state
 
     def restore(self, saved: Checkpoint) -> None:
@@ -144,44 +154,28 @@ class Trainer:
         state = saved.tensors(checkpoint.TRAINER)
         self.progress = saved.manifest.progress
         optimiser = _with_prefix("optimiser.", state)
-        saved.check(optimiser, self.ppo.optimiser.state)
-        for name, tensor in optimiser.items():
-            self.ppo.optimiser.state[name].copy_(tensor)
+        saved.check(optimiser, self.learner.optimiser_state())
+        if optimiser["updates"] < 0 or (optimiser["variance"] < 0).any():
+            raise InputError(f"{saved.path}: the optimiser's state is damaged")
+        self.learner.load_optimiser_state(optimiser)
         own = _with_prefix(f"rank{self.distributed.rank}.", state)
-        fresh = self._rank_state()
-        if own:
-            try:
-                self.generator.set_state(own["generator"])
-            except (KeyError, TypeError, RuntimeError) as error:
-                raise InputError(f"{saved.path}: the random state is damaged: {error}") from None
         try:
             # Another release may give the same arrays of the state another meaning.
             if saved.manifest.release != RELEASE:
                 raise InputError("another release of worldbatch wrote the checkpoint")
-            if "snapshot" not in own.keys() & fresh.keys():
+            if "snapshot" not in own:
                 raise InputError("the checkpoint has no snapshot of this env")
-            saved.check(own, fresh | {"snapshot": own["snapshot"].flatten().byte()})  # of any size
-            self.env.restore({name: each.numpy() for name, each in own.items()})
-            self.rollout.hidden.copy_(own["memory"])
+            snapshot = own.pop("snapshot")
+            saved.check(own, {"memory": self.learner.recurrent_state()})
+            self.env.restore(snapshot)
+            self.learner.load_recurrent_state(own["memory"])
         except InputError as error:
             logger.warning("the run goes on with new episodes: %s", error)
-            # With the seed of its start, the run would meet its first episodes again.
-            entropy = [self.config.seed, self.distributed.rank, self.progress.iteration]
-            self.env.reset(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+            self.env.reset(self._seeds().env)
         self._clock = time.perf_counter()
 
-    def _rank_state(self) -> dict[str, Tensor]:
-        env = {name: torch.from_numpy(array) for name, array in self.env.save().items()}
-        return env | {"generator": self.generator.get_state(), "memory": self.rollout.hidden.cpu()}
-
-    def _warm_up(self) -> None:
-        """Compile the kernels, and hear of a faulty network, before the budget's clock starts."""
-        rollout = self.rollout
-        for rows in 2, 1:  # one row is contiguous, which is another type to Numba
-            state = RecurrentState.one_step(rollout.hidden[:rows], rollout.starts[0, :rows])
-            distribution, values = self.agent(rollout.obs[0, :rows], None, state)
-            if (loss := (values + distribution.entropy()).sum()).requires_grad:
-                self.ppo.optimiser.gradient(loss)
+    def _seeds(self) -> _Seeds:
+        return _Seeds.of(self.config, self.distributed, self.progress.iteration)
 
     def _track_bad_rollouts(self, totals: Mapping[str, float]) -> None:
         if 2 * totals["skipped_updates"] > self.config.epochs * self.config.num_minibatches:
@@ -208,7 +202,7 @@ def _training_loop(
 
     def save(*, is_last: bool = False) -> Path:
         files: dict[str, checkpoint.Tensors | bytes] = {
-            checkpoint.POLICY: trainer.agent.state_dict(),
+            checkpoint.POLICY: trainer.learner.state_dict(),
             checkpoint.TRAINER: trainer.state_dict(),
             **copied_files,
         }
@@ -238,21 +232,19 @@ def _training_loop(
     return save(is_last=True)
 
 
-def _prepare_agent(
+def _describe_run(
     args: TrainArgs,
     start: Checkpoint | None,
     env: Env,
     config: TrainConfig,
     distributed: Distributed,
-) -> tuple[Agent, Manifest]:
-    signature = EnvSignature.of(env)
-    memory.check(signature, env, config, _free_memory(config))
-    agent = build_agent(signature, config, args.network).train()
+) -> Manifest:
+    """Return the run's manifest, once the checkpoint that it starts from fits."""
     manifest = Manifest(
         release=RELEASE,
-        env=signature,
+        env=EnvSignature.of(env),
         config=config.as_dict(),
-        network=agent.module_name,
+        network=None if args.network is None else type(args.network).__qualname__,
         batch={"num_envs": env.num_envs, "autoreset_mode": autoreset_mode(env).value},
         data=compatibility.data_digests(env, distributed),
         data_keys=compatibility.data_keys(env, distributed),
@@ -260,33 +252,41 @@ def _prepare_agent(
     if start:
         if args.resume:
             compatibility.check_resumable(start.manifest, manifest)
-        compatibility.check_compatible(agent, start.manifest.env, signature, acting_only=False)
-        agent.load_state_dict(checked_weights(agent, start))
-    return agent, manifest
+        compatibility.check_compatible(start.manifest, config, manifest.env, acting_only=False)
+    return manifest
 
 
-def _shard_pool(args: TrainArgs, config: TrainConfig) -> ShardPool:
-    threads = config.threads or machine.usable_cores()
-    # A user's code may not be safe to run on several threads at once, and a GPU needs only one.
-    if args.network is not None or args.extra_loss or config.device != "cpu":
-        return ShardPool(threads, None)
-    return ShardPool(threads, config.shard_size)
+def _make_trainer(
+    args: TrainArgs,
+    env: Env,
+    manifest: Manifest,
+    config: TrainConfig,
+    distributed: Distributed,
+    *,
+    is_native: bool,
+) -> Trainer:
+    signature = manifest.env
+    memory.check(signature, env, config, _free_memory(config), is_native=is_native)
+    seed = _Seeds.of(config, distributed, iteration=0).env
+    stepped = TrainingEnv.of(env, seed, may_stay_on_gpu=not is_native)
+    if is_native:
+        learner = learners.native_learner(stepped, signature, config)
+    else:
+        learner = learners.torch_learner(
+            stepped, signature, config, distributed.device, args.network, args.extra_loss
+        )
+    return Trainer(stepped, learner, config, distributed)
 
 
 def _free_memory(config: TrainConfig) -> int:
     if config.device == "cpu":
         return machine.free_memory()
-    cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
-    return torch.cuda.mem_get_info()[0] + cached
+    from worldbatch.learn.pytorch.learner import free_gpu_memory
+
+    return free_gpu_memory()
 
 
-def _uses_bfloat16(config: TrainConfig, device: torch.device) -> bool:
-    if config.precision == "auto":
-        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return config.precision == "bfloat16"
-
-
-def _with_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _with_prefix(prefix: str, tensors: Mapping[str, Any]) -> dict[str, Any]:
     return {n.removeprefix(prefix): each for n, each in tensors.items() if n.startswith(prefix)}
 
 

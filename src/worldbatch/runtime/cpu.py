@@ -1,8 +1,8 @@
 """Runs programs on CPU threads."""
 
 import itertools
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from worldbatch.jit.fingerprint import Fingerprint
 from worldbatch.jit.guards import line_of
 from worldbatch.jit.lower_simd import WIDTH
 from worldbatch.jit.lower_tables import pointer_table
+from worldbatch.jit.stage import Launch
 from worldbatch.jit.tables import Ints, Table
 from worldbatch.runtime.runner import Programs
 from worldbatch.runtime.thread_pool import KernelError, ThreadPool
@@ -20,6 +21,31 @@ from worldbatch.util.errors import InputError
 
 _CHUNKS_PER_THREAD = 16  # enough to even out unequal worlds
 _MOST_ROWS_IN_CHUNK = 128  # so that a chunk stays in the cache from one kernel to the next
+
+
+class ChunkProgram(NamedTuple):
+    """A compiled program, for another kernel to call as `kernel(tables, first, last)`.
+
+    Attributes:
+        tables: One address for each thread that may call at a time.
+        chunks: Chunk `i` holds worlds `chunks[i]` to `chunks[i + 1]`.
+    """
+
+    launches: Sequence[Launch]
+    kernels: Words
+    tables: Words
+    chunks: Words
+
+
+def raise_failure(launches: Sequence[Launch], error: KernelError) -> NoReturn:
+    """Raise an error that names the user's line, if a stage of theirs failed."""
+    launch = launches[error.index]
+    cause = error.__cause__
+    what = f"{launch.name} raised {type(cause).__name__}: {cause}"
+    functions = Fingerprint(launch.stage, launch.when).users_functions
+    if line := line_of(error.status, functions):
+        raise InputError(f"{what} ({line})") from None
+    raise RuntimeError(f"a fault in worldbatch: {what}") from cause
 
 
 class CpuRunner:
@@ -55,25 +81,33 @@ class CpuRunner:
             chunks = np.append(np.arange(0, worlds, WIDTH), worlds).astype(np.int64)
         else:
             chunks = _chunks(model.arrays()["first_row"], threads)
-        self._pool = ThreadPool([pair.ctypes.data for pair in pointers], chunks, longest)
+        self._chunks = chunks
+        self._tables = [pair.ctypes.data for pair in pointers]
+        self._pool = ThreadPool(self._tables, chunks, longest)
 
     def _compile(self, program: str) -> Words:
         addresses = [kernel_address(launch, *self._types) for launch in self._programs[program]]
         return np.array(addresses, np.int64)
 
-    def run(self, program: str, repeats: int = 1) -> None:
+    def _kernels_of(self, program: str) -> Words:
         if program not in self._kernels:
             self._kernels[program] = self._compile(program)
+        return self._kernels[program]
+
+    def run(self, program: str, repeats: int = 1) -> None:
         try:
-            self._pool.run(self._kernels[program], repeats)
+            self._pool.run(self._kernels_of(program), repeats)
         except KernelError as error:
-            launch = self._programs[program][error.index]
-            cause = error.__cause__
-            what = f"{launch.name} raised {type(cause).__name__}: {cause}"
-            functions = Fingerprint(launch.stage, launch.when).users_functions
-            if line := line_of(error.status, functions):
-                raise InputError(f"{what} ({line})") from None
-            raise RuntimeError(f"a fault in worldbatch: {what}") from cause
+            raise_failure(self._programs[program], error)
+
+    def chunk_program(self, *programs: str) -> ChunkProgram:
+        """Return these programs end to end. They may be called while this runner lives."""
+        return ChunkProgram(
+            launches=[launch for name in programs for launch in self._programs[name]],
+            kernels=np.concatenate([self._kernels_of(name) for name in programs]),
+            tables=np.array(self._tables, np.int64),
+            chunks=self._chunks,
+        )
 
     def upload(self, names: Iterable[str]) -> None:
         pass

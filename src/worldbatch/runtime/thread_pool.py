@@ -114,9 +114,13 @@ def _yield_address() -> int:
 class KernelError(Exception):
     """The kernel at `index` returned `status`, and raised the exception that is the cause."""
 
-    def __init__(self, index: int, status: int) -> None:
-        self.index = index
-        self.status = status
+    def __init__(self, index: int, status: int, exception: int) -> None:
+        self.index = int(index)
+        self.status = int(status)
+        try:
+            _raise(exception)
+        except Exception as error:
+            self.__cause__ = error
 
 
 class ThreadPool:
@@ -148,10 +152,7 @@ class ThreadPool:
         failed = _dispatch(*self._shared, kernels, repeats)
         if failed >= 0:
             queue = self._shared[1][failed]
-            try:
-                _raise(queue[_EXCEPTION])
-            except Exception as error:
-                raise KernelError(int(queue[_FAILED_KERNEL]), int(queue[_STATUS])) from error
+            raise KernelError(queue[_FAILED_KERNEL], queue[_STATUS], queue[_EXCEPTION])
 
     def close(self) -> None:
         self._closing = True

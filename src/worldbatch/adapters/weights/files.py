@@ -68,7 +68,7 @@ def _recognise(content: bytes) -> tuple[PeerNetwork, Mapping[str, Tensor]]:
         return _gpudrive(_unpickled(content))
     if content[4:10] == b'\0\0\0\0{"':  # the length of a header, and its start
         try:
-            return _gpudrive(read_safetensors(content))
+            return _gpudrive(read_safetensors(content, "torch"))
         except InputError as error:
             raise _UnknownError(f"damaged safetensors ({error})") from None
     return _pufferdrive(content)

@@ -16,8 +16,8 @@ from worldbatch.drive import DriveEnv, DriveOptions
 from worldbatch.drive.observations import encoded_parts
 from worldbatch.learn.checkpoint import Manifest
 from worldbatch.learn.policy import attach_or_close
+from worldbatch.learn.pytorch.arrays import as_tensor, like
 from worldbatch.learn.signature import ActionSpec, EnvSignature
-from worldbatch.learn.vec_env import as_tensor, like
 from worldbatch.util.checks import check_seed
 from worldbatch.util.errors import InputError
 from worldbatch.util.settings import overridden

@@ -29,7 +29,8 @@ class MujocoRunner(CpuRunner):
         runs = itertools.groupby(programs["step"], lambda each: each.stage is mujoco_steps_here)
         own = [list(run) for is_physics, run in runs if not is_physics]
         self._parts = {f"part {index}": run for index, run in enumerate(own)}
-        super().__init__(model, state, {**programs, **self._parts}, threads, later=["report"])
+        later = programs.keys() - {"reset"}
+        super().__init__(model, state, {**programs, **self._parts}, threads, later)
         self._arrays = state.arrays()
         self._simulation = Simulation(mj, state.count_worlds(), threads=threads, engine="mujoco")
 

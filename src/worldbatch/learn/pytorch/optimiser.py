@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 
 from worldbatch.learn.config import TrainConfig
-from worldbatch.learn.networks import Agent
-from worldbatch.learn.parallel import ShardPool
-
-_BETA1 = 0.9  # Muon's momentum too
-_BETA2 = 0.99
-_EPSILON = 1e-8
-_NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
-_NEWTON_SCHULZ_STEPS = 5
+from worldbatch.learn.ppo import (
+    BETA1,
+    BETA2,
+    EPSILON,
+    NEWTON_SCHULZ_COEFFICIENTS,
+    NEWTON_SCHULZ_STEPS,
+)
+from worldbatch.learn.pytorch.networks import Agent
+from worldbatch.learn.pytorch.shard_pool import ShardPool
 
 
 class Optimiser:
@@ -40,23 +41,15 @@ class Optimiser:
         return torch.cat([each.flatten() for each in gradients])
 
     def step(self, gradient: Tensor, lr_scale: float) -> None:
-        """Update the weights w with the gradient g, and both learning rates times `lr_scale`.
-
-        m and v are moving averages of g and g², and m' and v' are those with bias correction.
-
-        Adam (Kingma and Ba, 2015):  w -= learning_rate m' / (sqrt(v') + epsilon)
-        Muon (Jordan et al., 2024):  W -= muon_rate (s newton_schulz(N) + weight_decay W)
-
-        N = beta1 m + (1 - beta1) g is Nesterov momentum, and s = sqrt(max(1, outputs / inputs)).
-        """
+        """Take the step that `ppo.Learner.step` describes."""
         momentum = self.state["momentum"]
         variance = self.state["variance"]
         updates = int(self.state["updates"].add_(1))
-        momentum.lerp_(gradient, 1 - _BETA1)
-        variance.lerp_(gradient.square(), 1 - _BETA2)
-        denominator = (variance / (1 - _BETA2**updates)).sqrt() + _EPSILON
-        update = momentum / denominator * (self.config.learning_rate / (1 - _BETA1**updates))
-        nesterov = gradient.lerp(momentum, _BETA1)
+        momentum.lerp_(gradient, 1 - BETA1)
+        variance.lerp_(gradient.square(), 1 - BETA2)
+        denominator = (variance / (1 - BETA2**updates)).sqrt() + EPSILON
+        update = momentum / denominator * (self.config.learning_rate / (1 - BETA1**updates))
+        nesterov = gradient.lerp(momentum, BETA1)
 
         def use_muon(matrix: Tensor) -> None:
             outputs, inputs = matrix.shape
@@ -77,9 +70,9 @@ def newton_schulz(matrix: Tensor) -> Tensor:
     """
     if matrix.shape[0] > matrix.shape[1]:
         return newton_schulz(matrix.T).T
-    a, b, c = _NEWTON_SCHULZ_COEFFICIENTS
-    matrix = matrix / (matrix.norm() + _EPSILON)
-    for _ in range(_NEWTON_SCHULZ_STEPS):
+    a, b, c = NEWTON_SCHULZ_COEFFICIENTS
+    matrix = matrix / (matrix.norm() + EPSILON)
+    for _ in range(NEWTON_SCHULZ_STEPS):
         gram = matrix @ matrix.T
         polynomial = torch.addmm(gram, gram, gram, beta=b, alpha=c)
         matrix = torch.addmm(matrix, polynomial, matrix, beta=a)

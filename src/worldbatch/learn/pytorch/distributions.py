@@ -11,7 +11,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-_MASKED_LOGIT = -1e9  # finite, so a row with no legal action is uniform and has no gradient
+from worldbatch.learn.network_spec import MASKED_LOGIT
 
 
 class Distribution(Protocol):
@@ -33,7 +33,7 @@ class Categorical:
         self, logits: Tensor, counts: Sequence[int], legal: Tensor | None, first: Tensor
     ) -> None:
         if legal is not None:
-            logits = logits.masked_fill(~legal, _MASKED_LOGIT)
+            logits = logits.masked_fill(~legal, MASKED_LOGIT)
         # Heads are short, so torch vectorises far better across rows than along them.
         heads = torch.split(logits.T.contiguous(), list(counts))
         self._heads = [head.log_softmax(0) for head in heads]

@@ -5,7 +5,6 @@ order in which layers are made decides their initial weights.
 """
 
 import contextlib
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,44 +15,41 @@ from torch import Tensor, nn
 
 from worldbatch.core.layout import Part
 from worldbatch.learn.config import TrainConfig
-from worldbatch.learn.distributions import Categorical, Choices, Distribution, Gaussian
-from worldbatch.learn.kernels import max_pool_slots
 from worldbatch.learn.network_spec import (
     KERNEL_SIZE,
     EncoderSpec,
+    Linear,
     NetworkSpec,
     RasterSpec,
     SetSpec,
     TrunkSpec,
     VectorSpec,
-    input_features,
     input_parts,
 )
-from worldbatch.learn.normaliser import Normaliser, RunningMeanStd, filled_slots
+from worldbatch.learn.pytorch.distributions import Categorical, Choices, Distribution, Gaussian
+from worldbatch.learn.pytorch.kernels import max_pool_slots
+from worldbatch.learn.pytorch.normaliser import Normaliser, RunningMeanStd, filled_slots
 from worldbatch.learn.signature import EnvSignature
 from worldbatch.util.errors import InputError
-
-_POLICY_GAIN = 0.01  # a new policy is close to uniform
-_VALUE_GAIN = 0.1
 
 
 def activation_layer(name: str) -> nn.Module:
     return {"relu": nn.ReLU(inplace=True), "elu": nn.ELU(), "tanh": nn.Tanh()}[name]
 
 
-def orthogonal_linear(inputs: int, outputs: int, gain: float = 2**0.5) -> nn.Linear:
-    """Return a layer with orthogonal initialisation and no bias yet, as CleanRL's `layer_init`."""
-    layer = nn.Linear(inputs, outputs)
-    nn.init.orthogonal_(layer.weight, gain)
-    nn.init.zeros_(layer.bias)
+def linear_layer(spec: Linear) -> nn.Linear:
+    layer = nn.Linear(spec.inputs, spec.outputs)
+    if spec.gain is not None:
+        nn.init.orthogonal_(layer.weight, spec.gain)
+        nn.init.zeros_(layer.bias)
     return layer
 
 
-def mlp(widths: Sequence[int], activation: str) -> nn.Sequential:
-    """Return an MLP from `widths[0]` to `widths[-1]`. The last layer has an activation too."""
+def mlp(specs: Sequence[Linear], activation: str) -> nn.Sequential:
+    """Return an MLP whose last layer has an activation too."""
     layers = nn.Sequential()
-    for inputs, outputs in itertools.pairwise(widths):
-        layers.append(orthogonal_linear(inputs, outputs))
+    for spec in specs:
+        layers.append(linear_layer(spec))
         layers.append(activation_layer(activation))
     return layers
 
@@ -72,7 +68,7 @@ class SetEncoder(nn.Module):
 
     def __init__(self, spec: SetSpec) -> None:
         super().__init__()
-        self.linear = nn.Linear(input_features(spec.part), spec.width)
+        self.linear = linear_layer(spec.linear)
 
     def forward(self, slots: Tensor, statistics: RunningMeanStd) -> Tensor:
         return max_pool_slots(slots, statistics, self.linear)
@@ -123,21 +119,26 @@ class RecurrentState:
 
     Attributes:
         hidden: `[rows, trunks, width]`, from before the first step. `unroll` advances it.
-        active: `[steps, rows]`. The samples are its true entries, in order.
+        active: `[steps, rows]`. The samples are its true entries, in order. None stands for one
+            step of every row.
         starts: `[steps, rows]`, true where an episode starts, which zeroes the hidden state.
     """
 
     hidden: Tensor
-    active: Tensor
+    active: Tensor | None
     starts: Tensor
 
     @classmethod
     def one_step(cls, hidden: Tensor, starts: Tensor) -> Self:
-        return cls(hidden, torch.ones_like(starts)[None], starts[None])
+        return cls(hidden, None, starts[None])
 
     def unroll(self, cell: nn.GRUCell, trunk: int, inputs: Tensor) -> Tensor:
         """Run a trunk's GRU over the steps, for truncated backpropagation through time (BPTT)."""
         hidden = self.hidden[:, trunk]
+        if self.active is None:
+            advanced: Tensor = cell(inputs, hidden * ~self.starts[0, :, None])
+            self.hidden = self.hidden.select_scatter(advanced.detach(), 1, trunk)
+            return advanced
         outputs = []
         steps = inputs.split(self.active.sum(1).tolist())  # type: ignore[no-untyped-call]
         for step, active, starts in zip(steps, self.active, self.starts, strict=True):
@@ -152,10 +153,8 @@ class Trunk(nn.Module):
 
     def __init__(self, spec: TrunkSpec, activation: str, index: int) -> None:
         super().__init__()
-        if not spec.encoders:
-            raise InputError("no part of the observation is left for the network to read")
         self.encoder = Encoder(spec.encoders, activation)
-        self.layers = mlp(spec.mlp_widths, activation)
+        self.layers = mlp(spec.layers, activation)
         self.core = nn.GRUCell(spec.mlp_widths[-1], spec.recurrent) if spec.recurrent else None
         self.index = index
         self.autocast = False
@@ -175,19 +174,28 @@ class Trunk(nn.Module):
 class ChoiceHead(nn.Module):
     """A policy head for listed choices: one shared MLP gives a logit to each legal slot.
 
-    Its first layer also reads the actor's features of the slot's row, if there is an actor.
+    Its first layer also reads the actor's features of the slot's row, if there is an actor. While
+    `is_dense`, it scores every slot: to list the legal ones, a GPU would wait for the host.
     """
 
-    def __init__(self, part: Part, context: int, hidden: Sequence[int], activation: str) -> None:
+    def __init__(self, spec: NetworkSpec, activation: str) -> None:
         super().__init__()
-        self.own = orthogonal_linear(input_features(part), hidden[0])
-        self.context = orthogonal_linear(context, hidden[0], gain=1) if context else None
+        own, *hidden, score = spec.head
+        self.own = linear_layer(own)
+        self.context = linear_layer(spec.context) if spec.context else None
         self.layers = nn.Sequential(activation_layer(activation), *mlp(hidden, activation))
-        self.score = orthogonal_linear(hidden[-1], 1, _POLICY_GAIN)
+        self.score = linear_layer(score)
+        self.is_dense = False
 
     def forward(
         self, slots: Tensor, legal: Tensor, statistics: RunningMeanStd, context: Tensor | None
     ) -> Tensor:
+        if self.is_dense:
+            hidden = self.own(statistics(slots[:, :-1].mT))
+            if self.context is not None:
+                hidden = hidden + self.context(context)[:, None]
+            every_logit: Tensor = self.score(self.layers(hidden))[..., 0]
+            return every_logit
         rows, columns = legal.nonzero(as_tuple=True)
         hidden = self.own(statistics(slots[rows, :-1, columns]))
         if self.context is not None:
@@ -215,16 +223,14 @@ class Agent(nn.Module):
         super().__init__()
         self.layout = signature.layout
         self.actions = signature.actions
-        self.ignored_parts = config.ignored_parts
         parts = input_parts(self.layout, config.ignored_parts)
         self.actor_parts = parts
         self.normaliser = Normaliser(parts, [part.name for part in self.layout if part.interleaved])
         self.hidden_shape = (0, 0)
         self.choices: Part | None = None
         self.module_name: str | None = None
-        for name, unbounded in ("low", -math.inf), ("high", math.inf):
-            bounds = [unbounded if each is None else each for each in getattr(self.actions, name)]
-            self.register_buffer(name, torch.tensor(bounds), persistent=False)
+        for name, bounds in zip(("low", "high"), self.actions.bounds, strict=True):
+            self.register_buffer(name, torch.tensor(bounds.tolist()), persistent=False)
         if self.actions.continuous:
             initial = torch.full_like(self.low, math.log(config.action_std))
             self.log_std = nn.Parameter(initial, requires_grad=config.final_action_std is None)
@@ -249,6 +255,12 @@ class Agent(nn.Module):
             if isinstance(module, Trunk):
                 module.autocast = enabled
 
+    def set_dense(self, enabled: bool) -> None:
+        """Let no shape depend on the data, so that a forward pass never waits for a GPU."""
+        for module in self.modules():
+            if isinstance(module, ChoiceHead):
+                module.is_dense = enabled
+
     def muon_parameters(self) -> list[Tensor]:
         """Return the weight matrices of hidden layers, which Muon trains."""
         return []
@@ -265,23 +277,18 @@ class ActorCritic(Agent):
     def __init__(self, signature: EnvSignature, config: TrainConfig) -> None:
         super().__init__(signature, config)
         spec = NetworkSpec.of(self.layout, self.actions, config)
-        if spec.choices and (self.actions.continuous or self.actions.shape):
-            raise InputError(f"{spec.choices.name} lists choices, but actions are {self.actions}")
+        spec.check(self.actions)
         self.choices = spec.choices
-        if spec.actor:
-            self.actor_parts = spec.actor.parts
-        elif spec.choices:
-            self.actor_parts = [spec.choices]
+        self.actor_parts = spec.actor_parts
+        self._muon_layers = [each.name for each in spec.linears if each.uses_muon]
         self.hidden_shape = (2 if spec.critic else 1, config.recurrent)
 
         self.actor = Trunk(spec.actor, config.activation, index=0) if spec.actor else None
         self.head = (
-            ChoiceHead(spec.choices, spec.actor_width, spec.choice_hidden, config.activation)
-            if spec.choices
-            else orthogonal_linear(spec.actor_width, spec.outputs, _POLICY_GAIN)
+            ChoiceHead(spec, config.activation) if spec.choices else linear_layer(*spec.head)
         )
         self.critic = Trunk(spec.critic, config.activation, index=1) if spec.critic else None
-        self.value = orthogonal_linear(spec.critic_width, 1, _VALUE_GAIN)
+        self.value = linear_layer(spec.value)
 
     def forward(
         self, obs: Tensor, mask: Tensor | None = None, state: RecurrentState | None = None
@@ -297,8 +304,7 @@ class ActorCritic(Agent):
         return self._policy(parts, features, mask)
 
     def muon_parameters(self) -> list[Tensor]:
-        mlps = [each.layers for each in self.modules() if isinstance(each, Trunk | ChoiceHead)]
-        return [layer.weight for each in mlps for layer in each if isinstance(layer, nn.Linear)]
+        return [self.get_parameter(f"{name}.weight") for name in self._muon_layers]
 
     def _policy(
         self, parts: Mapping[str, Tensor], features: Tensor | None, mask: Tensor | None
@@ -309,7 +315,7 @@ class ActorCritic(Agent):
         legal = filled_slots(slots)
         actions = slots[:, -1].long()
         if mask is not None:
-            legal &= mask.gather(1, actions)
+            legal &= mask.gather(1, actions.clamp(0, mask.shape[1] - 1))
         logits = self.head(slots, legal, self.normaliser[self.choices.name], features)
         return Choices(logits, legal, actions)
 

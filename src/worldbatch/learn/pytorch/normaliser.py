@@ -9,10 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from worldbatch.core.layout import Part
-from worldbatch.learn.network_spec import input_features
-
-CLIP_OBS = 10.0  # standard deviations
-_MIN_VARIANCE = 1e-6
+from worldbatch.learn.network_spec import CLIP_OBS, MIN_VARIANCE, input_features
 
 
 def filled_slots(slots: Tensor) -> Tensor:
@@ -60,8 +57,7 @@ class RunningMeanStd(nn.Module):
             mean = total / count
             variance = squares / count - mean.square()
             self.mean.copy_(mean)
-            # A feature that has never varied is not magnified: it may vary in another env.
-            self.scale.copy_(torch.where(variance > _MIN_VARIANCE, variance.rsqrt(), 1))
+            self.scale.copy_(torch.where(variance > MIN_VARIANCE, variance.rsqrt(), 1))
 
 
 class Normaliser(nn.Module):

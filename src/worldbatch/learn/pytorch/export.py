@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from worldbatch.core.layout import Layout
-from worldbatch.learn.networks import Agent
 from worldbatch.learn.policy import Policy
+from worldbatch.learn.pytorch.networks import Agent
 from worldbatch.util.errors import InputError
 from worldbatch.util.files import write_files
 

@@ -1,0 +1,207 @@
+"""Matrix products and elementwise functions on flat float32 buffers.
+
+Kernels work on whole tiles, so a matrix needs room for `padded_rows` by `pitch_of` numbers. What
+they write into that padding is junk, which no product sums over.
+"""
+
+import math
+from enum import IntEnum
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy import float32 as f32
+
+from worldbatch.jit import simd
+from worldbatch.jit.simd import Vec
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats
+
+# A tile is 6 rows by 2 vectors. Its 12 sums and their operands fill AVX2's 16 registers.
+TILE_ROWS = 6
+_Column: TypeAlias = tuple[Vec, Vec, Vec, Vec, Vec, Vec]
+
+_CACHE_LINE = 16  # numbers
+_LEAST_EXPONENT = f32(-87)  # below which exp is not a normal float32
+_LN2_HIGH = f32(0.693359375)  # exact in a few bits, so that its multiples are exact too
+_LN2_LOW = f32(math.log(2) - 0.693359375)
+
+
+class Activation(IntEnum):
+    NONE = 0
+    RELU = 1
+    ELU = 2
+    TANH = 3
+
+
+class Matrix(NamedTuple):
+    """Entry (row, column) is `numbers[row * pitch + column * stride]`."""
+
+    numbers: Floats
+    pitch: int
+    stride: int
+
+
+@stage
+def round_up(count: int, multiple: int) -> int:
+    return (count + multiple - 1) // multiple * multiple
+
+
+@stage
+def padded_rows(rows: int) -> int:
+    return round_up(rows, TILE_ROWS)
+
+
+@stage
+def pitch_of(columns: int) -> int:
+    """Return the numbers from row to row: an odd count of cache lines, so rows share no set."""
+    return (round_up(columns, 2 * simd.PADDING) // _CACHE_LINE | 1) * _CACHE_LINE
+
+
+@stage
+def matrix_at(numbers: Floats, first: int, columns: int) -> Matrix:
+    return Matrix(numbers[first:], pitch_of(columns), 1)
+
+
+@stage
+def transposed(matrix: Matrix) -> Matrix:
+    return Matrix(matrix.numbers, matrix.stride, matrix.pitch)
+
+
+@stage
+def from_column(matrix: Matrix, column: int) -> Matrix:
+    return Matrix(matrix.numbers[column:], matrix.pitch, matrix.stride)
+
+
+@stage
+def from_row(matrix: Matrix, row: int) -> Matrix:
+    return Matrix(matrix.numbers[row * matrix.pitch :], matrix.pitch, matrix.stride)
+
+
+@stage
+def entry(numbers: Floats, index: int) -> Vec:
+    """Read a number by an unsigned index, for which Numba adds no code to wrap it around."""
+    return numbers[np.uint64(index)]
+
+
+@stage
+def _load_column(numbers: Floats, at: int, pitch: int) -> _Column:
+    return (
+        simd.load(numbers, at),
+        simd.load(numbers, at + pitch),
+        simd.load(numbers, at + 2 * pitch),
+        simd.load(numbers, at + 3 * pitch),
+        simd.load(numbers, at + 4 * pitch),
+        simd.load(numbers, at + 5 * pitch),
+    )
+
+
+@stage
+def _store_column(numbers: Floats, at: int, pitch: int, sums: _Column) -> None:
+    for row in range(TILE_ROWS):
+        simd.store(numbers, at + row * pitch, sums[row])
+
+
+@stage
+def _fma(sums: _Column, factors: _Column, vector: Vec) -> _Column:
+    return (
+        sums[0] + factors[0] * vector,
+        sums[1] + factors[1] * vector,
+        sums[2] + factors[2] * vector,
+        sums[3] + factors[3] * vector,
+        sums[4] + factors[4] * vector,
+        sums[5] + factors[5] * vector,
+    )
+
+
+@stage(inline=False)
+def multiply_add(
+    out: Matrix, left: Matrix, right: Matrix, rows: int, depth: int, columns: int
+) -> None:
+    """GEMM: `out [rows, columns] += left [rows, depth] @ right [depth, columns]`.
+
+    Only `left` may be transposed. A tile of `out` stays in registers through the whole depth.
+    """
+    for column in range(0, columns, 2 * simd.width()):
+        for row in range(0, rows, TILE_ROWS):
+            corner = row * out.pitch + column
+            low = _load_column(out.numbers, corner, out.pitch)
+            high = _load_column(out.numbers, corner + simd.width(), out.pitch)
+            for level in range(depth):
+                at = row * left.pitch + level * left.stride
+                factors = (
+                    entry(left.numbers, at),
+                    entry(left.numbers, at + left.pitch),
+                    entry(left.numbers, at + 2 * left.pitch),
+                    entry(left.numbers, at + 3 * left.pitch),
+                    entry(left.numbers, at + 4 * left.pitch),
+                    entry(left.numbers, at + 5 * left.pitch),
+                )
+                at = level * right.pitch + column
+                low = _fma(low, factors, simd.load(right.numbers, at))
+                high = _fma(high, factors, simd.load(right.numbers, at + simd.width()))
+            _store_column(out.numbers, corner, out.pitch, low)
+            _store_column(out.numbers, corner + simd.width(), out.pitch, high)
+
+
+@stage
+def dot(left: Floats, right: Floats, count: int) -> Vec:
+    """Past `count`, one of the two must hold zeros and the other finite numbers."""
+    total = simd.full(f32(0))
+    for at in range(0, count, simd.width()):
+        total += simd.load(left, at) * simd.load(right, at)
+    return simd.float_total(total)
+
+
+@stage
+def add_to(target: Floats, source: Floats, count: int) -> None:
+    for at in range(0, count, simd.width()):
+        simd.store(target, at, simd.load(target, at) + simd.load(source, at))
+
+
+@stage
+def fill_zeros(target: Floats, count: int) -> None:
+    for at in range(count):
+        target[at] = 0
+
+
+@stage
+def copy(target: Floats, source: Floats, count: int) -> None:
+    for at in range(count):
+        target[at] = source[at]
+
+
+@stage
+def exp(x: Vec) -> Vec:
+    """Return e^x for x ≤ 0, to 2e-7 of it: 2^n times a Taylor series of the remainder."""
+    bounded = simd.clip(x, _LEAST_EXPONENT, f32(0))
+    n = simd.floor(bounded * f32(1 / math.log(2)) + f32(0.5))
+    r = bounded - n * _LN2_HIGH - n * _LN2_LOW
+    series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
+    series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * series)))
+    return simd.select(x < _LEAST_EXPONENT, f32(0), series * simd.power_of_two(simd.to_int(n)))
+
+
+@stage
+def activated(x: Vec, activation: int) -> Vec:
+    """Apply an activation function. A NaN stays one, so that the loss shows it."""
+    if activation == Activation.RELU:
+        return simd.select(x < f32(0), f32(0), x)
+    if activation == Activation.ELU:
+        return simd.select(x < f32(0), exp(x) - f32(1), x)
+    if activation == Activation.TANH:
+        decay = exp(f32(-2) * abs(x))
+        size = (f32(1) - decay) / (f32(1) + decay)
+        return simd.select(x < f32(0), -size, simd.select(x > f32(0), size, x))
+    return x
+
+
+@stage
+def slope(y: Vec, activation: int) -> Vec:
+    """Return an activation function's derivative, from its output."""
+    if activation == Activation.RELU:
+        return simd.to_float(y > f32(0))
+    if activation == Activation.ELU:
+        return simd.minimum(y + f32(1), f32(1))
+    if activation == Activation.TANH:
+        return f32(1) - y * y
+    return simd.full(f32(1))
