@@ -83,6 +83,24 @@ def test_a_streamed_scene_steps_as_if_loaded_and_its_swap_is_a_truncation(store,
     assert len(seen) == 8
 
 
+def test_a_margin_leaves_out_the_same_cars_whether_scenes_stream_or_not(tmp_path):
+    towns = wb.drive.generate_towns(6)
+    wb.drive.convert(towns, tmp_path)
+    env = started(tmp_path, num_envs=1, episode_length=1, edge_scale=0.7, safety_margin=1.5)
+    totals = np.zeros(2)
+    for _ in towns:
+        scene = env.agents().scene[0]
+        slot = env.read("scene")[0][0]
+        narrow, wide = (wb.make("drive", scenes=towns[scene], safety_margin=m) for m in (0, 1.5))
+        first, count = env._model.first_object[slot], env._model.agent_count[slot]
+        assert count == wide.num_envs
+        assert (env._model.object_of_row[first:][:count] == wide._model.object_of_row[:count]).all()
+        assert env._model.driving_side[slot] == wide._model.driving_side[0] == 1
+        totals += narrow.num_envs, wide.num_envs
+        coast(env, 2)
+    assert totals[1] < totals[0]
+
+
 def test_threads_snapshots_and_pickles_do_not_change_what_follows(store):
     options = {"scenes": store, "num_envs": 22, "episode_length": 2}
     env, other = wb.make("drive", **options), wb.make("drive", threads=3, **options)
@@ -120,12 +138,13 @@ def test_a_damaged_scene_is_named_when_its_turn_comes(tmp_path):
         coast(started(tmp_path, num_envs=1, episode_length=1, edge_scale=0.7), 20)
 
 
-def test_the_next_scenes_are_brought_in_while_the_worlds_run(store, monkeypatch):
+@pytest.mark.parametrize("margin", [0, 0.3])
+def test_the_next_scenes_are_brought_in_while_the_worlds_run(store, margin, monkeypatch):
     readers, read = [], Store.tables
     monkeypatch.setattr(
         Store, "tables", lambda *given: readers.append(threading.current_thread()) or read(*given)
     )
-    env = started(store, num_envs=22, episode_length=1, edge_scale=0.7)
+    env = started(store, num_envs=22, episode_length=1, edge_scale=0.7, safety_margin=margin)
     for _ in range(3):
         caught_up = threading.Event()
         env._source._prefetcher.add(caught_up.set)

@@ -47,21 +47,23 @@ def test_the_swept_test_agrees_with_many_small_steps():
     def boxes():
         x, y, turn, velocity_x, velocity_y = rng.uniform(-8, 8, (5, 4000))
         size = rng.uniform(0.3, 3, (2, 4000))
-        return (x, y, np.cos(turn), np.sin(turn)), (*size, velocity_x, velocity_y)
+        return geometry.Pose(x, y, np.cos(turn), np.sin(turn)), geometry.Box(
+            *size, velocity_x, velocity_y
+        )
 
     def touch(grown):
         found = False
         for time in np.linspace(0, 1, 400):
             moved = [
-                (pose[0] + body[2] * time, pose[1] + body[3] * time, *pose[2:])
+                geometry.Pose(pose[0] + body[2] * time, pose[1] + body[3] * time, *pose[2:])
                 for pose, body in pair
             ]
-            body = pair[0][1][0] + grown, pair[0][1][1] + grown
+            body = geometry.padded(pair[0][1], grown, grown)
             found |= geometry.boxes_touch(moved[0], body, moved[1], pair[1][1])
         return found
 
     pair = boxes(), boxes()
-    met = geometry.boxes_meet(*pair[0], *pair[1], 1.0)
+    met = geometry.swept_boxes_touch(*pair[0], *pair[1], 1.0)
     assert 0.1 < met.mean() < 0.9
     assert (met >= touch(0)).all()
     assert (met <= touch(0.05)).all()

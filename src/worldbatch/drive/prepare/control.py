@@ -5,28 +5,29 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
+from numpy import float32 as f32
+from numpy.typing import NDArray
 
 from worldbatch.drive.geometry import (
     Box,
-    Pose,
-    Segment,
     attrs_at,
     box_touches_segment,
     boxes_touch,
     ground_z_at,
+    pose_at,
     segment_at,
 )
-from worldbatch.drive.prepare.roadmap import Indices, near_points
+from worldbatch.drive.prepare.roadmap import Indices
 from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.drive.tables import GROUND_Z_UNIT, LEVEL_GAP, NoRow, ObjectFlag, SceneTables
-from worldbatch.jit.tables import Bools, Ints
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Bools, Floats, Ints
 from worldbatch.util.errors import InputError, unknown
 
 Controlled: TypeAlias = Literal["vehicles", "all", "tracks_to_predict", "sdc"]
 Driver: TypeAlias = Literal["policy", "log", "idm"]
 
-_AT_ONCE = 64  # boxes that are tested together against all that is near any of them
-_ROUNDING = 1.0  # metres; more than float32 loses in any scene
 _PARKED = 1.0  # metres; a vehicle that ends this close to its start has no path for IDM to follow
 CORE_SCALE = 0.7  # logged boxes are loose, so a lesser overlap is not one of the objects
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, however few they are
@@ -73,6 +74,20 @@ def assign_control(
     agents = np.flatnonzero(wanted & kept & ~violating)
     arrays = assignment_tables(tables, control, asked, agents, kept)
     return ControlAssignment(arrays, int(violating.sum()), int((~kept).sum()))
+
+
+def without_violators(tables: SceneTables, control: ControlOptions) -> ControlAssignment:
+    """Return the assignment for a wider `safety_margin`, from one with the same other options."""
+    agents = tables.object_of_row[: tables.agent_count[0]]
+    has_row = np.zeros(len(tables.ids), bool)
+    has_row[agents] = True
+    violating = in_violation(tables, control, start_entries(tables, control.init_steps), has_row)
+    remaining = agents[~violating[agents]].astype(int)
+    if len(remaining) == len(agents):
+        return ControlAssignment({}, 0, 0)
+    nobody = dict.fromkeys(get_args(Driver), np.zeros_like(has_row))
+    arrays = assignment_tables(tables, control, nobody, remaining, np.ones_like(has_row))
+    return ControlAssignment(arrays, len(agents) - len(remaining), 0)
 
 
 def asked_drivers(
@@ -149,46 +164,65 @@ def in_violation(
     tables: SceneTables, control: ControlOptions, entries: Ints, asked: Bools
 ) -> Bools:
     """Mark the asked objects that start in a collision or off road, by a step's own tests."""
-    present = np.flatnonzero(entries >= 0)
-    poses = tables.log_poses[entries[present]]
-    ground_z = tables.log_ground_z[entries[present]] * GROUND_Z_UNIT
-    sizes, on_road = (
-        tables.half_sizes[present] * np.float32(scale)
-        for scale in (control.core_scale, control.edge_scale)
+    edges = slice(tables.lane_count[0], tables.lane_count[0] + tables.edge_count[0])
+    objects = tables.half_sizes, tables.types, tables.log_poses, tables.log_ground_z
+    roads = tables.segments[edges], tables.segment_attrs[edges]
+    sizing = f32(control.core_scale), f32(control.edge_scale), f32(control.safety_margin / 2)
+    level_gap = LEVEL_GAP if tables.is_layered[0] else np.inf
+    return _find_violators(
+        _read_only(objects), _read_only(roads), sizing, f32(level_gap), entries.astype(int), asked
     )
-    radii = np.hypot(*np.maximum(sizes, on_road).T[:2])
-    squares = np.column_stack([poses[:, :2], radii, radii])
-    span = slice(tables.lane_count[0], tables.lane_count[0] + tables.edge_count[0])
-    edges = tables.segments[span]
-    segment_attrs = tables.segment_attrs[span]
-    violating = np.zeros(len(asked), bool)
-    places = np.flatnonzero(asked[present])
-    places = places[poses[places, 0].argsort()]  # so that each batch is a narrow strip
-    for first in range(0, len(places), _AT_ONCE):
-        own = places[first : first + _AT_ONCE]
-        pose = Pose(*poses.T[:, own, None])
-        margin = np.float32(control.safety_margin / 2)
-        box = _at_rest(sizes[own, None] + margin)
-        edge_box = _at_rest(on_road[own, None] + margin)
-        reach = float(radii[own].max()) + control.safety_margin + _ROUNDING
-        others, near = (near_points(each, poses[own, :2], reach) for each in (squares, edges))
-        boxes = boxes_touch(pose, box, Pose(*poses[others].T), _at_rest(sizes[others]))
-        roads = box_touches_segment(pose, edge_box, Segment(*edges[near].T))
-        if tables.is_layered[0]:
-            boxes &= abs(ground_z[others] - ground_z[own, None]) < LEVEL_GAP
-            for car, edge in np.argwhere(roads):
-                x = poses[own[car], 0]
-                y = poses[own[car], 1]
-                at = near[edge]
-                there = ground_z_at(x, y, segment_at(edges, at), attrs_at(segment_attrs, at))
-                roads[car, edge] = abs(there - ground_z[own[car]]) < LEVEL_GAP
-        off_road = roads.any(axis=1) & (tables.types[present[own]] == ObjectType.VEHICLE)
-        violating[present[own]] = (boxes.sum(axis=1) > 1) | off_road
+
+
+def _read_only(arrays: Iterable[NDArray[Any]]) -> tuple[Any, ...]:
+    """A store's arrays are so, and Numba would compile once for each kind."""
+    return tuple(np.broadcast_to(each, each.shape) for each in arrays)
+
+
+@host_kernel
+def _find_violators(
+    objects: tuple[Any, ...],
+    roads: tuple[Any, ...],
+    sizing: tuple[f32, f32, f32],
+    level_gap: f32,
+    entries: Indices,
+    asked: Bools,
+) -> Bools:
+    half_sizes, types, log_poses, log_ground_z = objects
+    edges, edge_attrs = roads
+    core_scale, edge_scale, margin = sizing
+    present = np.flatnonzero(entries >= 0)
+    violating = np.zeros(len(asked), np.bool_)
+    for own in present:
+        if not asked[own]:
+            continue
+        pose = pose_at(log_poses, entries[own])
+        ground_z = log_ground_z[entries[own]] * GROUND_Z_UNIT
+        box = _box_at_rest(half_sizes, own, core_scale, margin)
+        for other in present:
+            other_box = _box_at_rest(half_sizes, other, core_scale, f32(0))
+            if other != own and boxes_touch(
+                pose, box, pose_at(log_poses, entries[other]), other_box
+            ):
+                there = log_ground_z[entries[other]] * GROUND_Z_UNIT
+                violating[own] |= abs(there - ground_z) < level_gap
+        if types[own] != ObjectType.VEHICLE:
+            continue
+        box = _box_at_rest(half_sizes, own, edge_scale, margin)
+        reach = box.half_length + box.half_width
+        for at in range(len(edges)):
+            edge = segment_at(edges, at)
+            is_near = abs(edge.x - pose.x) <= reach + abs(edge.half_x)
+            if is_near and box_touches_segment(pose, box, edge):
+                there = ground_z_at(pose.x, pose.y, edge, attrs_at(edge_attrs, at))
+                violating[own] |= abs(there - ground_z) < level_gap
     return violating
 
 
-def _at_rest(half_sizes: Any) -> Box:
-    return Box(half_sizes[..., 0], half_sizes[..., 1], 0, 0)
+@stage
+def _box_at_rest(half_sizes: Floats, index: Any, scale: f32, margin: f32) -> Box:
+    length = half_sizes[index, 0] * scale + margin
+    return Box(length, half_sizes[index, 1] * scale + margin, f32(0), f32(0))
 
 
 def _first_places(tables: SceneTables, backwards: bool = False) -> Any:

@@ -3,9 +3,10 @@
 The map's `roads` are beside it, and what follows from them: the `lane_graph` and the `signals`.
 """
 
+import dataclasses
 import reprlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, ClassVar, TypeVar
 
@@ -157,7 +158,7 @@ class Scene(ReadOnly):
         content = xxh3_64()
         own = [value for key, value in sorted(vars(self).items()) if key not in _NOT_DIGESTED]
         parts: tuple[Any, ...] = (*self.roads, *(self.lights or ()))
-        of_parts = (getattr(part, each.name) for part in parts for each in fields(part))
+        of_parts = (getattr(part, each.name) for part in parts for each in dataclasses.fields(part))
         for value in (*own, *of_parts):
             content.update(
                 value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode()

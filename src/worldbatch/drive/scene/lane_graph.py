@@ -3,6 +3,7 @@
 A point or a direction is a complex number x + iy here, in metres.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from worldbatch.drive.scene.fields import MAX_PAIRS, MAX_TABLE, Flags, Floats, check_limit
 from worldbatch.drive.scene.roads import BIKE_LANE, Road
+from worldbatch.jit.compiler import host_kernel
 
 Indices = NDArray[np.intp]
 Points = NDArray[np.complex128]
@@ -162,16 +164,26 @@ def driving_side(middles: Points, moves: Points) -> int:
 
     A sample of the segments votes, each by the side of the nearest oncoming one abreast of it.
     """
-    stride = len(middles) // _VOTERS + 1
-    own = _unit(moves[::stride]).conj()[:, None]
-    offsets = (middles - middles[::stride, None]) * own
-    is_near = (np.abs(offsets.imag) < _MEDIAN) & (np.abs(offsets.real) < np.abs(moves))
-    voters, others = is_near.nonzero()
-    left = offsets.imag[voters, others]
-    is_oncoming = (_unit(moves[others]) * own[voters, 0]).real < -np.cos(_CROSSING_ANGLE)
-    # Maps draw the two directions of a narrow street on top of each other.
-    costs = np.where(is_oncoming & (np.abs(left) > 1), np.abs(left), np.inf)
-    return int(np.sign(np.sign(left[cheapest(voters, costs, _MEDIAN)]).sum()))
+    return _vote_on_side(middles.astype(np.complex128), moves.astype(np.complex128))
+
+
+@host_kernel
+def _vote_on_side(middles: Points, moves: Points) -> int:
+    votes = 0
+    for voter in range(0, len(middles), len(middles) // _VOTERS + 1):
+        into_frame = moves[voter].conjugate() / max(abs(moves[voter]), _LEAST_SEGMENT)
+        nearest = _MEDIAN  # to the left
+        for other in range(len(middles)):
+            offset = (middles[other] - middles[voter]) * into_frame
+            # Maps draw the two directions of a narrow street on top of each other.
+            if 1 < abs(offset.imag) < abs(nearest):
+                length = abs(moves[other])
+                along = (moves[other] * into_frame).real / max(length, _LEAST_SEGMENT)
+                if abs(offset.real) < length and along < -math.cos(_CROSSING_ANGLE):
+                    nearest = offset.imag
+        if abs(nearest) < _MEDIAN:
+            votes += 1 if nearest > 0 else -1
+    return int(np.sign(votes))
 
 
 def near_pairs(these: Points, those: Points, reach: float) -> tuple[Indices, Indices]:

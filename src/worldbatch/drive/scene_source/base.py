@@ -1,7 +1,8 @@
 """What a batch needs of its scenes, whether they are held in memory or streamed."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -48,9 +49,12 @@ class SceneBuffer:
             getattr(model, name)[:] = self.starts[:, column]
 
     def put(self, model: Model, slot: int, tables: SceneTables) -> None:
-        for name, part in self.parts(slot):
-            table = getattr(tables, name)
-            getattr(model, name)[part][: len(table)] = table
+        self.put_some(model, slot, tables.arrays())
+
+    def put_some(self, model: Model, slot: int, arrays: Mapping[str, Any]) -> None:
+        for name, array in arrays.items():
+            first = self.starts.item(slot, SIZE_OF[name])
+            getattr(model, name)[first : first + len(array)] = array
 
     def parts(self, slot: int) -> Iterator[tuple[str, slice]]:
         """Yield a slot's range of each array."""

@@ -9,16 +9,18 @@ import functools
 import queue
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from worldbatch.core.episodes import OVER
 from worldbatch.drive.options import DriveOptions, prepare_options
+from worldbatch.drive.prepare.control import without_violators
 from worldbatch.drive.prepare.objects import count_unsized
 from worldbatch.drive.scene_source.base import SceneBuffer, SceneSource
 from worldbatch.drive.store import StoredScenes, format
 from worldbatch.drive.store.format import checksum
-from worldbatch.drive.store.reader import FITS_KERNELS
+from worldbatch.drive.store.reader import FITS_KERNELS, UNSTORED
 from worldbatch.drive.tables import SIZES, Bytes, Longs, Model, State
 from worldbatch.jit.atomics import copy_bytes
 from worldbatch.jit.compiler import host_kernel
@@ -124,7 +126,6 @@ class StreamedScenes(SceneSource):
         self._store = scenes.store
         self._prepare_options = prepare_options(options)
         self._sizes = scenes.store.rows["sizes"]
-        self._violators = scenes.store.rows["violators"]
         used = np.flatnonzero(sizes)
         index = scenes.store.rows[scenes.numbers[used]]
         self._sampler = SceneSampler(sizes[used], index["tables_bytes"], rows, options.seed)
@@ -150,7 +151,9 @@ class StreamedScenes(SceneSource):
         self._episodes = np.full(self.worlds, -1)  # that each world was last seen in
         self._is_ready = np.zeros(self.worlds, bool)  # for the episode after that
         self._may_have_restarted = False  # any world, since it was last seen
-        self._uses_stored_tables = FITS_KERNELS and self._prepare_options == format.STORED_OPTIONS
+        control = replace(self._prepare_options.control, safety_margin=0.0)
+        is_as_stored = self._prepare_options._replace(control=control) == format.STORED_OPTIONS
+        self._uses_stored_tables = FITS_KERNELS and is_as_stored
         self._restarts_at_once = options.autoreset_mode in ("same_step", "SameStep")
         self._prefetcher = Prefetcher()
         self._locks = [ForkSafeLock() for _ in self.numbers]
@@ -252,9 +255,7 @@ class StreamedScenes(SceneSource):
             stored = self.scenes.numbers.item(number)
             self.numbers[slot] = -1
             if self._uses_stored_tables:
-                record = np.frombuffer(self._store.tables(stored), np.uint8)
-                _scatter(record, self._sections, self.buffer.starts[slot], self._sizes[stored])
-                left_out = 0, self._violators.item(stored)
+                left_out = 0, self._copy_in(model, slot, stored)
             else:
                 prepared = self._store.prepared(stored)
                 prepared = prepared.with_options(self._prepare_options, lambda: self.scenes[number])
@@ -264,6 +265,21 @@ class StreamedScenes(SceneSource):
             flags = model.flags[first : first + model.object_count.item(slot)]
             self._left_out[slot] = *left_out, count_unsized(flags)
             self.numbers[slot] = number
+
+    def _copy_in(self, model: Model, slot: int, stored: int) -> int:
+        """Copy a record to a slot, add what it lacks, and return its count of violators."""
+        content = self._store.tables(stored)
+        record = np.frombuffer(content, np.uint8)
+        _scatter(record, self._sections, self.buffer.starts[slot], self._sizes[stored])
+        prepared = self._store.prepared(stored, content)
+        self.buffer.put_some(
+            model, slot, {name: getattr(prepared.tables, name) for name in UNSTORED}
+        )
+        if not self._prepare_options.control.safety_margin:
+            return prepared.violators
+        changed = without_violators(prepared.tables, self._prepare_options.control)
+        self.buffer.put_some(model, slot, changed.tables)
+        return prepared.violators + changed.violators
 
 
 def _slot_of(world: int, episode: int) -> int:

@@ -69,11 +69,14 @@ class SharedFile:
             os.posix_fadvise(self._file.fileno(), offset, size, os.POSIX_FADV_WILLNEED)
 
 
-# Whether a record's arrays are just those that the kernels read, so that to load them is to copy.
+# Whether the kernels read each array of a record as it lies, so that to load it is to copy.
 FITS_KERNELS = {
     section.field: (np.dtype(section.dtype), (section.size, *section.entry_shape))
     for section in SECTIONS
-} == {name: (np.dtype(field.dtype), field.dims) for name, field in SceneTables.fields.items()}
+}.items() <= {
+    n: (np.dtype(field.dtype), field.dims) for n, field in SceneTables.fields.items()
+}.items()
+UNSTORED = SceneTables.fields.keys() - {section.field for section in SECTIONS}
 
 
 def unpack_tables(content: bytes, sizes: Mapping[str, int]) -> SceneTables:
@@ -127,8 +130,9 @@ class Store:
     def tables(self, number: int) -> bytes:
         return self._checked(number, *self._tables[number].tolist())
 
-    def prepared(self, number: int) -> Prepared:
-        stored = self._stored_tables(number)
+    def prepared(self, number: int, content: bytes | None = None) -> Prepared:
+        """Return a scene as prepared for the stored options. `content` is what `tables` gave."""
+        stored = self._stored_tables(number, content)
         return self._completed(number, stored, lambda: self._scene(number, stored))
 
     def scene(self, number: int) -> Scene:
@@ -147,9 +151,9 @@ class Store:
             return self.rows["sizes"][numbers][:, columns].astype(np.int64)
         return np.array([list(self.prepared(number).sizes.values()) for number in numbers])
 
-    def _stored_tables(self, number: int) -> SceneTables:
+    def _stored_tables(self, number: int, content: bytes | None = None) -> SceneTables:
         sizes = dict(zip(SIZES, self.rows["sizes"][number].tolist(), strict=True))
-        return unpack_tables(self.tables(number), sizes)
+        return unpack_tables(content or self.tables(number), sizes)
 
     def _completed(self, number: int, stored: SceneTables, scene: Callable[[], Scene]) -> Prepared:
         return Prepared(

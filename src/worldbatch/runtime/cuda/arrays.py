@@ -59,7 +59,7 @@ class DeviceArray:
         if dl_device and dl_device[0] == dlpack.CPU and copy is not False:
             return np.asarray(self).__dlpack__(max_version=max_version)
         if copy or tuple(dl_device or self.device.dl_device) != self.device.dl_device:
-            raise BufferError("a DeviceArray is lent where it lies; copy it afterwards")
+            raise BufferError("a DeviceArray supports only zero-copy export on its own device")
         self.device.make_stream_wait(stream)
         layout = self.address, self.dtype, self.shape, self.strides
         return dlpack.to_dlpack(self.owner, self.device.dl_device, *layout, max_version)

@@ -22,10 +22,8 @@ def test_sensors_that_are_off_have_no_columns_launches_or_memory():
     off, on = (blueprint.describe(DriveOptions.parse({"towns": 1, **each})) for each in ({}, ALL))
     assert [part.name for part in on.parts] == [*(part.name for part in off.parts), *PARTS]
     assert (len(off.observe), len(on.observe)) == (1, 4)
-    names = {
-        "model.rays",
-        *(f"state.{n}" for n in ("picks", "box_walls", "edge_walls", "echoes", "hidden")),
-    }
+    scratch = "candidates", "box_occluders", "edge_occluders", "hit_type", "hidden"
+    names = {"model.rays", *(f"state.{name}" for name in scratch)}
     sizes = [each.nbytes for each in wb.plan("drive", towns=1).buffers if each.name in names]
     assert sizes == [0] * 6
 
