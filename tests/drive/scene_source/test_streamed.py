@@ -86,12 +86,12 @@ def test_a_streamed_scene_steps_as_if_loaded_and_its_swap_is_a_truncation(store,
 def test_a_margin_leaves_out_the_same_cars_whether_scenes_stream_or_not(tmp_path):
     towns = wb.drive.generate_towns(6)
     wb.drive.convert(towns, tmp_path)
-    env = started(tmp_path, num_envs=1, episode_length=1, edge_scale=0.7, safety_margin=1.5)
+    env = started(tmp_path, num_envs=1, episode_length=1, edge_scale=0.7, safety_margin=3)
     totals = np.zeros(2)
     for _ in towns:
         scene = env.agents().scene[0]
         slot = env.read("scene")[0][0]
-        narrow, wide = (wb.make("drive", scenes=towns[scene], safety_margin=m) for m in (0, 1.5))
+        narrow, wide = (wb.make("drive", scenes=towns[scene], safety_margin=m) for m in (0, 3))
         first, count = env._model.first_object[slot], env._model.agent_count[slot]
         assert count == wide.num_envs
         assert (env._model.object_of_row[first:][:count] == wide._model.object_of_row[:count]).all()
