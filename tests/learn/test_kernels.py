@@ -4,10 +4,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from worldbatch.learn.kernels import max_pool_slots, max_pool_slots_unfused
-from worldbatch.learn.normaliser import Normaliser, RunningMeanStd
 
 from tests.learn.toys import part
+from worldbatch.learn.pytorch.kernels import max_pool_slots, max_pool_slots_unfused
+from worldbatch.learn.pytorch.normaliser import Normaliser, RunningMeanStd
 
 
 def encoder(features, channels, kind="slots"):

@@ -1,9 +1,9 @@
 import pytest
-from worldbatch.learn.networks import build_agent
 
 import worldbatch as wb
 from tests.learn import toys
 from worldbatch.learn.network_spec import NetworkSpec
+from worldbatch.learn.pytorch.networks import build_agent
 from worldbatch.learn.signature import EnvSignature
 
 

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
-from worldbatch.learn.distributions import Categorical, Gaussian
-from worldbatch.learn.optimiser import newton_schulz
 
 import worldbatch as wb
 from tests.learn import toys
 from tests.learn.toys import read_log, train
-from worldbatch.learn.ppo import compute_gae
+from worldbatch.learn.pytorch.distributions import Categorical, Gaussian
+from worldbatch.learn.pytorch.learner import compute_gae
+from worldbatch.learn.pytorch.optimiser import newton_schulz
 
 
 def naive_advantage(rollout, step, row, gamma, decay):

@@ -18,7 +18,8 @@ from worldbatch.core import registry
 from worldbatch.drive import convert
 from worldbatch.drive.store import format as store_format
 from worldbatch.evaluate import evaluate
-from worldbatch.learn import checkpoint, export
+from worldbatch.learn import checkpoint
+from worldbatch.learn.pytorch import export
 from worldbatch.pack import Box, Packer
 from worldbatch.rigid.legged.scene import BUNDLED
 

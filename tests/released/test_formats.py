@@ -15,7 +15,8 @@ from tests.released.record import FORMATS, PACKERS, packer_facts, scores, write_
 from tests.tasks import assert_close, play
 from worldbatch.drive import load_scenes
 from worldbatch.drive.store import format as store_format
-from worldbatch.learn import checkpoint, export
+from worldbatch.learn import checkpoint
+from worldbatch.learn.pytorch import export
 from worldbatch.learn.trainer import Trainer
 from worldbatch.pack import Packer
 

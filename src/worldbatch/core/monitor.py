@@ -228,10 +228,11 @@ class Monitor:
         self.has_chunk_program = type(instance.runner) is CpuRunner and not needs_host
 
     def start(self, truncation_steps: Ints) -> None:
-        """Follow the env from its reset. Each world is truncated once, after this many steps."""
+        """Follow the env from its reset. Each world is truncated after this many steps, if any."""
         with self._guard():
             cleared = dict.fromkeys(("has_acted", "running_statistics", *_SUMS), 0)
-            self._instance.write(**cleared, steps_to_truncation=truncation_steps + 1)
+            countdown = truncation_steps + (truncation_steps > 0)  # this run takes one off
+            self._instance.write(**cleared, steps_to_truncation=countdown)
             self._instance.run(PROGRAM)
 
     def step(self, actions: Any | None) -> None:

@@ -92,7 +92,7 @@ class TrainConfig(NetworkConfig):
     minibatch_size: Positive = 512
     """Samples per gradient update. An epoch has batch_size / minibatch_size updates."""
     shard_size: Positive = 512
-    """Minimum samples per CPU thread, when a batch is split among threads."""
+    """Roughly the fewest samples per CPU thread, when a batch is split among threads."""
     epochs: Annotated[int, Meta(ge=1, le=1000)] = 2
     """PPO epochs over each rollout (CleanRL: update_epochs)."""
     update_share: Annotated[float, Meta(gt=0, le=1)] = 1.0

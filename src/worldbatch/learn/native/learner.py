@@ -59,6 +59,7 @@ class _Network:
             **values,
             "mask_width": mask.shape[1],
             "group_bounds": len(groups),
+            "group_count": len(groups) - 1,
             "chunk_bounds": len(chunks),
             "env_kernel_count": len(program.kernels) if program else 0,
             "env_threads": len(program.tables) if program else 0,
@@ -68,6 +69,9 @@ class _Network:
         model.chunks[:] = chunks
         model.group_chunks[:] = groups
         model.group_rows[:] = first_row[chunks[groups]]
+        # Groups that run at the same time lie far apart, or their arrays would share cache lines.
+        numbers = np.arange(len(groups) - 1)
+        model.group_order[:] = np.argsort(numbers % math.ceil(len(numbers) / shards), kind="stable")
         if program:
             model.env_kernels[:] = program.kernels
             model.env_tables[:] = program.tables
@@ -292,7 +296,7 @@ class NativeLearner:
         model = self._model
         count = len(samples)
         most = len(model.minibatch_bounds) - 1
-        shards = min(max(count // self._config.shard_size, 1), most)
+        shards = min(max(round(count / self._config.shard_size), 1), most)
         model.minibatch[:count] = samples
         model.minibatch_bounds[:] = np.minimum(np.arange(most + 1), shards) * count // shards
         return shards if count else 0

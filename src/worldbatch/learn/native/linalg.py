@@ -18,7 +18,7 @@ from worldbatch.jit.tables import Floats
 
 # A tile is 6 rows by 2 vectors. Its 12 sums and their operands fill AVX2's 16 registers.
 TILE_ROWS = 6
-_Column: TypeAlias = tuple[Vec, Vec, Vec, Vec, Vec, Vec]
+_Pair: TypeAlias = tuple[Vec, Vec]
 
 _CACHE_LINE = 16  # numbers
 _LEAST_EXPONENT = f32(-87)  # below which exp is not a normal float32
@@ -84,33 +84,13 @@ def entry(numbers: Floats, index: int) -> Vec:
 
 
 @stage
-def _load_column(numbers: Floats, at: int, pitch: int) -> _Column:
-    return (
-        simd.load(numbers, at),
-        simd.load(numbers, at + pitch),
-        simd.load(numbers, at + 2 * pitch),
-        simd.load(numbers, at + 3 * pitch),
-        simd.load(numbers, at + 4 * pitch),
-        simd.load(numbers, at + 5 * pitch),
-    )
+def _load_pair(numbers: Floats, at: int) -> _Pair:
+    return simd.load(numbers, at), simd.load(numbers, at + simd.width())
 
 
 @stage
-def _store_column(numbers: Floats, at: int, pitch: int, sums: _Column) -> None:
-    for row in range(TILE_ROWS):
-        simd.store(numbers, at + row * pitch, sums[row])
-
-
-@stage
-def _fma(sums: _Column, factors: _Column, vector: Vec) -> _Column:
-    return (
-        sums[0] + factors[0] * vector,
-        sums[1] + factors[1] * vector,
-        sums[2] + factors[2] * vector,
-        sums[3] + factors[3] * vector,
-        sums[4] + factors[4] * vector,
-        sums[5] + factors[5] * vector,
-    )
+def _fma(sums: _Pair, factor: Vec, vectors: _Pair) -> _Pair:
+    return sums[0] + factor * vectors[0], sums[1] + factor * vectors[1]
 
 
 @stage(inline=False)
@@ -124,23 +104,27 @@ def multiply_add(
     for column in range(0, columns, 2 * simd.width()):
         for row in range(0, rows, TILE_ROWS):
             corner = row * out.pitch + column
-            low = _load_column(out.numbers, corner, out.pitch)
-            high = _load_column(out.numbers, corner + simd.width(), out.pitch)
+            a = _load_pair(out.numbers, corner)
+            b = _load_pair(out.numbers, corner + out.pitch)
+            c = _load_pair(out.numbers, corner + 2 * out.pitch)
+            d = _load_pair(out.numbers, corner + 3 * out.pitch)
+            e = _load_pair(out.numbers, corner + 4 * out.pitch)
+            f = _load_pair(out.numbers, corner + 5 * out.pitch)
             for level in range(depth):
+                vectors = _load_pair(right.numbers, level * right.pitch + column)
                 at = row * left.pitch + level * left.stride
-                factors = (
-                    entry(left.numbers, at),
-                    entry(left.numbers, at + left.pitch),
-                    entry(left.numbers, at + 2 * left.pitch),
-                    entry(left.numbers, at + 3 * left.pitch),
-                    entry(left.numbers, at + 4 * left.pitch),
-                    entry(left.numbers, at + 5 * left.pitch),
-                )
-                at = level * right.pitch + column
-                low = _fma(low, factors, simd.load(right.numbers, at))
-                high = _fma(high, factors, simd.load(right.numbers, at + simd.width()))
-            _store_column(out.numbers, corner, out.pitch, low)
-            _store_column(out.numbers, corner + simd.width(), out.pitch, high)
+                # One factor at a time: with all six loaded first, the sums would spill.
+                a = _fma(a, entry(left.numbers, at), vectors)
+                b = _fma(b, entry(left.numbers, at + left.pitch), vectors)
+                c = _fma(c, entry(left.numbers, at + 2 * left.pitch), vectors)
+                d = _fma(d, entry(left.numbers, at + 3 * left.pitch), vectors)
+                e = _fma(e, entry(left.numbers, at + 4 * left.pitch), vectors)
+                f = _fma(f, entry(left.numbers, at + 5 * left.pitch), vectors)
+            tile = a, b, c, d, e, f
+            for offset in range(TILE_ROWS):
+                at = corner + offset * out.pitch
+                simd.store(out.numbers, at, tile[offset][0])
+                simd.store(out.numbers, at + simd.width(), tile[offset][1])
 
 
 @stage

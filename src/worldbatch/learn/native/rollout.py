@@ -184,9 +184,10 @@ def collect(model: Model, state: State, shard: int) -> None:
         return
     started = _cycle_counter()
     while True:
-        group = atomics.add(state.next_task, 0, 1)
-        if group >= len(model.group_rows) - 1:
+        task = atomics.add(state.next_task, 0, 1)
+        if task >= len(model.group_order):
             break
+        group = model.group_order[task]
         first = model.group_rows[group]
         end = model.group_rows[group + 1]
         for step in range(model.first_step[0], model.end_step[0]):

@@ -106,6 +106,7 @@ class Model(Table):
     # A group is a run of the env's chunks that one thread takes through all steps of a launch.
     group_chunks: Words = array("group_bounds")
     group_rows: Words = array("group_bounds")
+    group_order: Words = array("group_count")  # in which threads take them
     chunks: Words = array("chunk_bounds")
     env_kernels: Words = array("env_kernel_count")  # none, if the host steps the env
     env_tables: Words = array("env_threads")

@@ -3,7 +3,7 @@
 Plain torch writes `[rows, slots, channels]` and reads it back twice.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,9 +12,10 @@ from torch import Tensor, nn
 
 from worldbatch.jit import simd
 from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import Floats, Ints
 from worldbatch.learn.native import slots as fused
-from worldbatch.learn.native.linalg import Matrix, round_up
+from worldbatch.learn.native.linalg import Matrix, copy, round_up
 from worldbatch.learn.native.network import argmax_pitch, saved_pitch
 from worldbatch.learn.pytorch.normaliser import RunningMeanStd, filled_slots
 
@@ -76,42 +77,60 @@ def _run_forward(
     saved = np.zeros((saved_rows, (1 + shape[2]) * saved_pitch(features)), f32)
     argmax = np.empty((saved_rows, weights.shape[1]), np.int32)
     moments = statistics.mean.numpy(), statistics.scale.numpy()
-    _forward((numbers, shape, strides), moments, weights, channels, pooled, saved, argmax)
+    _forward((numbers, shape, strides, *moments, weights, channels, pooled, saved, argmax))
     return torch.from_numpy(pooled[:, :channels]), saved, argmax
 
 
-@host_kernel
-def _forward(
-    source: tuple[Floats, Any, Any],
-    moments: tuple[Floats, Floats],
-    weights: Floats,
-    channels: int,
-    pooled: Floats,
-    saved: Floats,
-    argmax: Ints,
-) -> None:
-    """`source` is flat numbers, their shape and their strides. `weights` end with the bias."""
-    numbers, (rows, features, slots), (row_stride, feature_stride, slot_stride) = source
-    mean, scale = moments
-    raw = np.zeros(features * slots + simd.PADDING, f32)
-    room = np.zeros(len(mean) * round_up(slots, simd.PADDING), f32)
-    ids = np.zeros(slots + simd.PADDING, np.int32)
-    matrix = Matrix(weights.reshape(-1), weights.shape[1], 1)
+class _Arrays(NamedTuple):
+    """Of the forward pass. Python passes a plain tuple, since Numba is slow to take in a named one.
+
+    Attributes:
+        numbers: The slots, flat. Their `shape` and `strides` are by rows, features and slots.
+        weights: `[features + 1, channels]`, padded, with the bias last.
+    """
+
+    numbers: Floats
+    shape: tuple[int, int, int]
+    strides: tuple[int, int, int]
+    mean: Floats
+    scale: Floats
+    weights: Floats
+    channels: int
+    pooled: Floats
+    saved: Floats
+    argmax: Ints
+
+
+@stage
+def _pool_rows(given: _Arrays, weights: Matrix, raw: Floats, room: Floats, ids: Ints) -> None:
+    rows, features, slots = given.shape
+    row_stride, feature_stride, slot_stride = given.strides
+    bias = given.weights[-1]
     for row in range(rows):
-        own = numbers[row * row_stride :]
+        own = given.numbers[row * row_stride :]
         if feature_stride == slots and slot_stride == 1:
-            for at in range(features * slots):
-                raw[at] = own[at]
+            copy(raw, own, features * slots)
         else:
             for feature in range(features):
                 for slot in range(slots):
                     raw[feature * slots + slot] = own[feature * feature_stride + slot * slot_stride]
-        filled = fused.normalise_slots(raw, features, slots, mean, scale, room, ids)
-        if len(saved):
-            kept = fused.Winners(Matrix(saved[row], saved_pitch(len(mean)), 1), argmax[row])
-            fused.pool_and_save(filled, matrix, weights[-1], channels, pooled[row], kept)
+        filled = fused.normalise_slots(raw, features, slots, given.mean, given.scale, room, ids)
+        if len(given.saved):
+            saved = Matrix(given.saved[row], saved_pitch(filled.features), 1)
+            kept = fused.Winners(saved, given.argmax[row])
+            fused.pool_and_save(filled, weights, bias, given.channels, given.pooled[row], kept)
         else:
-            fused.pool(filled, matrix, weights[-1], channels, pooled[row])
+            fused.pool(filled, weights, bias, given.channels, given.pooled[row])
+
+
+@host_kernel
+def _forward(fields: Any) -> None:
+    given = _Arrays(*fields)
+    _, features, slots = given.shape
+    raw = np.zeros(features * slots + simd.PADDING, f32)
+    room = np.zeros(features * round_up(slots, simd.PADDING), f32)
+    ids = np.zeros(slots + simd.PADDING, np.int32)
+    _pool_rows(given, Matrix(given.weights.reshape(-1), given.weights.shape[1], 1), raw, room, ids)
 
 
 @host_kernel
