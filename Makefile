@@ -8,10 +8,10 @@ QUICK := -m "not (slow or fuzz or install)"
 .PHONY: demo test test-all fuzz test-install test-lowest test-cuda-toolkits soak figures test-gpu bench-gpu lint
 
 # Pass flags as in: make demo ARGS="--scenes waymo/"
-# The first time, a picture comes before the long download of torch.
+# The first time, a picture comes before the download of MuJoCo.
 demo: .venv/view.installed
-	@test -e .venv/train.installed || $(BIN)/worldbatch demo --picture-only $(ARGS)
-	@$(MAKE) --silent .venv/train.installed .venv/rigid.installed
+	@test -e .venv/rigid.installed || $(BIN)/worldbatch demo --picture-only $(ARGS)
+	@$(MAKE) --silent .venv/rigid.installed
 	$(BIN)/worldbatch demo $(ARGS)
 
 test: .venv/dev.installed

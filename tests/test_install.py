@@ -68,6 +68,13 @@ def test_an_install_steps_and_packs_from_a_read_only_folder(source, wheel, tmp_p
 
     scored = home.run("worldbatch", "eval", "drive", "--towns", "2", "--policy", "log", "--json")
     assert json.loads(scored)["goal_rate"] == 1
+    home.run("worldbatch", "train", "pack", "--out", "run", "--steps", "1", "--quiet")
+    assert (tmp_path / "run/learning_curve.png").exists()
+    shipped = home.run(
+        "worldbatch", "eval", "drive", "--towns", "2", "--policy", "shipped", "--json"
+    )
+    assert json.loads(shipped)["goal_rate"] > 0.9
+    assert not list(home.package.parent.glob("torch*"))
     shutil.copy(ROOT / "examples/office.csv", tmp_path)
     plan = home.run("worldbatch", "pack", "office.csv", "--bin", "1200", "800", "1500", "--json")
     assert json.loads(plan)["orders"][0]["bins"][0]["utilisation"] > 0.8
@@ -78,7 +85,7 @@ def test_an_install_steps_and_packs_from_a_read_only_folder(source, wheel, tmp_p
 def test_without_an_extra_the_message_gives_a_command_that_works(wheel, tmp_path):
     home = Home(tmp_path, wheel)
     for command, extra in [
-        ("train drive --out run", "train"),
+        ("train drive --out run --recurrent 8", "train"),
         ("eval legged", "rigid"),
         ("eval pack --num-envs 1 --video clip.mp4", "view"),
     ]:

@@ -10,15 +10,40 @@ import pytest
 import torch
 
 import worldbatch as wb
+from tests.learn.toys import read_log
 from tests.tasks import CODE_PATHS, SMALL, assert_close, assert_same, make, on_host, play
 from tests.test_contract import nan_reward
 from worldbatch.drive import convert, generate_towns
 from worldbatch.evaluate import RandomPolicy, evaluate, measure_speed
+from worldbatch.learn.pytorch import networks
+from worldbatch.learn.pytorch.kernels import max_pool_slots_unfused
+from worldbatch.learn.pytorch.rollout import Rollout
 from worldbatch.runtime.cuda import gpu as cuda_driver
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("driver")]
 every_task = pytest.mark.parametrize("task", SMALL)
 PATHS = [(task, index) for task, paths in CODE_PATHS.items() for index in range(len(paths))]
+
+
+class TorchWaits(torch.overrides.TorchFunctionMode):
+    """Notes each call that would make the host wait if its tensors were on a GPU."""
+
+    READS = (
+        *("item", "tolist", "numpy", "cpu", "nonzero", "argwhere", "unique", "masked_select"),
+        *("__bool__", "__int__", "__float__", "__index__"),
+    )
+
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name = getattr(function, "__name__", "")
+        indices = args[1] if name in ("__getitem__", "__setitem__") else ()
+        indices = indices if isinstance(indices, tuple) else (indices,)
+        if name in self.READS or any(getattr(each, "dtype", 0) == torch.bool for each in indices):
+            self.names.append(name)
+        return function(*args, **(kwargs or {}))
 
 
 def on_gpu(task, **options):
@@ -145,6 +170,46 @@ class TestEveryTask:
         cpu = make(task, episode_length=5, autoreset_mode="same_step")
         resumed = wb.train(cpu, steps=1500, resume=True, device="cpu", **settings)
         assert resumed.manifest.progress.steps >= 1500
+
+    @pytest.mark.parametrize("settings", [{}, {"recurrent": 4, "autoreset_mode": "same_step"}])
+    def test_a_rollout_never_waits_for_the_gpu(
+        self, task, settings, emulator, tmp_path, monkeypatch
+    ):
+        def watched(rollout, noise):
+            emulator.calls()
+            with TorchWaits() as waits:
+                seconds = collect(rollout, noise)
+            copies = [name for name in emulator.calls() if "Mem" in name or "Synchronize" in name]
+            seen.append(copies + waits.names)
+            return seconds
+
+        seen, collect = [], Rollout.collect
+        monkeypatch.setattr(Rollout, "collect", watched)
+        # The emulator's tensors are on the CPU, where sets would take a kernel that a GPU's do not.
+        monkeypatch.setattr(networks, "max_pool_slots", max_pool_slots_unfused)
+        mode = settings.get("autoreset_mode", "next_step")
+        env = on_gpu(task, episode_length=5, autoreset_mode=mode, copy=False)
+        given = {"batch_size": 320, "steps": 600, "recurrent": settings.get("recurrent", 0)}
+        wb.train(env, tmp_path, device="cpu", learner="torch", threads=1, quiet=True, **given)
+        assert len(seen) > 1
+        assert not any(seen)
+
+
+def test_a_gpus_dense_rollouts_learn_what_the_cpus_do(emulator, tmp_path):
+    logs = []
+    for name, env in ("gpu", on_gpu("pack")), ("cpu", make("pack")):
+        given = {"batch_size": 320, "minibatch_size": 320, "steps": 600, "muon_rate": 0}
+        wb.train(env, tmp_path / name, device="cpu", learner="torch", quiet=True, **given)
+        logs.append({k: v for k, v in read_log(tmp_path / name)[0].items() if "second" not in k})
+    assert logs[0] == pytest.approx(logs[1], rel=1e-3, abs=1e-6)
+
+
+def test_the_watch_on_torch_sees_a_wait():
+    mask = torch.ones(3, dtype=torch.bool)
+    for wait in mask.nonzero, mask.tolist, mask.sum().item, lambda: mask[mask], mask.numpy:
+        with TorchWaits() as waits:
+            wait()
+        assert waits.names
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64, torch.int8])

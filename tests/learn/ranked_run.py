@@ -10,6 +10,7 @@ import worldbatch as wb
 
 folder = Path(sys.argv[1])
 settings = {"steps": 6000, "batch_size": 512, "minibatch_size": 128, "towns": 1, "num_envs": 64}
+settings["learner"] = sys.argv[2]
 wb.train("drive", folder / "whole", quiet=True, **settings)
 wb.train("drive", folder / "run", callback=lambda line: line["iteration"] < 2, **settings)
 weights = wb.train("drive", folder / "run", resume=True).agent.state_dict()

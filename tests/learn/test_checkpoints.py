@@ -48,6 +48,7 @@ def run(finished, tmp_path):
     ("task", "settings"),
     [
         ("drive", DRIVE | {"threads": 2, "shard_size": 16}),
+        ("drive", DRIVE | {"threads": 2, "shard_size": 16, "learner": "torch"}),
         ("puck", {"steps": 3000, "recurrent": 8, "autoreset_mode": "same_step"}),
     ],
 )

@@ -21,7 +21,7 @@ from tests.learn import toys
 from worldbatch.learn.checkpoint import POLICY, SETTINGS, TRAINER
 
 LAST = "checkpoints/00000001"
-TINY = {"steps": 64, "batch_size": 64, "hidden": (4,), "critic_hidden": (4,), "recurrent": 2}
+TINY = {"steps": 1, "batch_size": 64, "hidden": (4,), "critic_hidden": (4,), "recurrent": 2}
 FEWER = settings(max_examples=settings().max_examples // 3)  # where each example trains
 
 

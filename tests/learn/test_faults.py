@@ -44,6 +44,27 @@ def test_a_bad_update_is_skipped_and_counted(poison, tmp_path):
     assert_every_checkpoint_is_finite(tmp_path)
 
 
+@toys.each_learner
+def test_an_update_whose_loss_overflows_is_skipped(learner, tmp_path):
+    class Jackpot(toys.Quiz):
+        def mark(self, actions):
+            return super().mark(actions) * (1e30 if self.steps == 10 else 1)
+
+    policy = train(Jackpot(), tmp_path, learner=learner)
+    assert read_log(tmp_path)[-1]["skipped_updates"] == 4  # those of one rollout
+    assert score(policy, toys.Quiz()) > 0.9
+
+
+def test_native_weights_that_are_not_finite_give_legal_actions(tmp_path):
+    for toy in toys.Masked, toys.Listed, toys.Continuous:
+        policy, env = train(toy(), tmp_path / toy.__name__, steps=1), toy()
+        for name, array in policy.state_dict().items():
+            array[:] = math.nan if name.startswith("head") else array
+        env.step(policy(*env.reset(seed=0)))
+        with pytest.raises(wb.Error, match="is not finite"):
+            policy.save(tmp_path / "copy")
+
+
 def test_a_loss_that_stays_bad_stops_the_run_and_names_the_last_good_checkpoint(tmp_path):
     lines = []
 
@@ -71,12 +92,14 @@ class Exploding(new_family.PuckEnv):
         return wb.Blueprint(**vars(blueprint) | {"advance": [*blueprint.advance, explode]})
 
 
+@pytest.mark.parametrize("recurrent", [0, 4])
 @pytest.mark.parametrize("mode", ["next_step", "same_step"])
-def test_a_world_whose_state_turns_nan_is_reset_and_counted(mode, tmp_path):
+def test_a_world_whose_state_turns_nan_is_reset_and_counted(mode, recurrent, tmp_path):
     with Exploding(autoreset_mode=mode, terminations={"home": None}, copy=False) as env:
-        train(env, tmp_path, steps=2000, recurrent=4)
+        train(env, tmp_path, steps=2000, recurrent=recurrent)
     last = read_log(tmp_path)[-1]
-    assert last["non_finite_worlds"] >= 5 * 8 * last["iteration"] // 3 - 5
+    # Five worlds break in their third step, and restart in the next.
+    assert last["non_finite_worlds"] == pytest.approx(5 * 8 * last["iteration"] // 4, abs=5)
     assert last["skipped_updates"] == 0
     assert_every_checkpoint_is_finite(tmp_path)
 
@@ -92,8 +115,9 @@ def test_worlds_that_stay_broken_stop_the_run(tmp_path):
         train(env, tmp_path, patience=2)
 
 
+@toys.each_learner
 @pytest.mark.parametrize("result", [0, 1])
-def test_a_foreign_envs_infinite_observation_or_reward_restarts_that_row(result, tmp_path):
+def test_a_foreign_envs_infinite_observation_or_reward_restarts_that_row(result, learner, tmp_path):
     class Spoilt(gymnasium.vector.VectorWrapper):
         steps = 0
 
@@ -108,20 +132,21 @@ def test_a_foreign_envs_infinite_observation_or_reward_restarts_that_row(result,
             return self.env.reset(seed=seed, options=options)
 
     env = Spoilt(gymnasium.make_vec("CartPole-v1", 4, "sync"))
-    train(env, tmp_path, steps=100, batch_size=64)
+    train(env, tmp_path, steps=100, batch_size=64, learner=learner)
     last = read_log(tmp_path)[-1]
     assert (last["non_finite_worlds"], last["skipped_updates"]) == (1, 0)
     assert env.last_reset == [False, False, True, False]
 
 
+@toys.each_learner
 @pytest.mark.parametrize("toy", [toys.Masked, toys.Listed])
-def test_a_row_with_no_legal_action_is_counted_and_harms_no_other(toy, tmp_path):
+def test_a_row_with_no_legal_action_is_counted_and_harms_no_other(toy, learner, tmp_path):
     class Stuck(toy):
         def ask(self, **parts):
             super().ask(**parts)
             self.legal[:2] = self.obs[0] = 0
 
-    policy = train(Stuck(), tmp_path, steps=12 * 512)
+    policy = train(Stuck(), tmp_path, steps=12 * 512, learner=learner)
     last = read_log(tmp_path)[-1]
     assert (last["no_legal_action"], last["skipped_updates"]) == (2 * (12 * 8 + 1), 0)
     assert score(policy, toy()) > 0.9

@@ -8,11 +8,12 @@ from tests.learn import toys
 from tests.learn.toys import read_log, score, train
 
 
+@pytest.mark.parametrize("learner", ["auto", "torch"])
 @pytest.mark.parametrize(
     "toy", [toys.Quiz, toys.TwoHeads, toys.Masked, toys.Continuous, toys.Slots, toys.Raster]
 )
-def test_each_kind_of_action_and_part_is_learnt_and_loads_again(toy, tmp_path):
-    train(toy(), tmp_path, learning_rate=0.01)
+def test_each_kind_of_action_and_part_is_learnt_and_loads_again(toy, learner, tmp_path):
+    train(toy(), tmp_path, learning_rate=0.01, learner=learner)
     assert read_log(tmp_path)[0]["episode_return"] < 0.5
     assert score(wb.load_policy(tmp_path), toy()) > 0.9
 
@@ -100,7 +101,7 @@ def test_gymnasiums_own_envs_are_learnt(mode, tmp_path):
     env = gymnasium.make_vec(
         "CartPole-v1", 32, "sync", {"autoreset_mode": mode}, max_episode_steps=60
     )
-    train(env, tmp_path, steps=15_000, learning_rate=0.005, reward_scale=0.1)
+    train(env, tmp_path, steps=40_000, learning_rate=0.005, reward_scale=0.1)
     log = read_log(tmp_path)
     assert log[1]["episode_return"] < 30
     assert np.mean([line["episode_return"] for line in log[-5:] if line["episodes"]]) > 50

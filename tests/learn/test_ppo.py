@@ -64,11 +64,13 @@ class TwoRooms(gymnasium.Env):
         return np.float32([1]), float(ended), ended > self.truncates, ended & self.truncates, {}
 
 
+@toys.each_learner
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 @pytest.mark.parametrize(("truncates", "values"), [(False, [0.5, 1]), (True, [1, 2])])
-def test_only_a_truncated_episode_keeps_its_final_value(mode, truncates, values, tmp_path):
+def test_only_a_truncated_episode_keeps_its_final_value(mode, truncates, values, learner, tmp_path):
     env = gymnasium.vector.SyncVectorEnv([lambda: TwoRooms(truncates)] * 4, autoreset_mode=mode)
-    policy = train(env, tmp_path, gamma=0.5, steps=1200, batch_size=48, minibatch_size=48)
+    sizes = {"steps": 1200, "batch_size": 48, "minibatch_size": 48}
+    policy = train(env, tmp_path, gamma=0.5, learner=learner, **sizes)
     assert policy.agent(torch.tensor([[0.0], [1.0]]))[1].tolist() == pytest.approx(values, abs=0.08)
 
 
@@ -87,14 +89,14 @@ class HalfIdle(toys.Quiz):
 
 @pytest.mark.parametrize("recurrent", [0, 8])
 def test_idle_rows_never_reach_the_network_and_are_not_counted(recurrent, tmp_path):
-    sizes = []
+    sizes, settings = [], {"steps": 512, "recurrent": recurrent}
     with torch.nn.modules.module.register_module_forward_hook(
         lambda module, inputs, _: (
             sizes.append(len(inputs[0])) if isinstance(module, torch.nn.Linear) else None
         )
     ):
         one, other = (
-            train(HalfIdle(junk), tmp_path / str(junk), steps=512, recurrent=recurrent).agent
+            train(HalfIdle(junk), tmp_path / str(junk), learner="torch", **settings).agent
             for junk in (0, 1e6)
         )
     torch.testing.assert_close(one.state_dict(), other.state_dict(), rtol=0, atol=0)
@@ -102,12 +104,21 @@ def test_idle_rows_never_reach_the_network_and_are_not_counted(recurrent, tmp_pa
     assert set(sizes) == {1, 2, 32, 128}  # the warm-up, half of the rows, half of a minibatch
 
 
-@pytest.mark.parametrize(("toy", "recurrent"), [(toys.Slots, 0), (toys.Recall, 8)])
-def test_threads_that_share_a_batch_make_the_update_of_one(toy, recurrent, tmp_path):
+def test_idle_rows_change_nothing_for_the_native_learner(tmp_path):
+    one, other = (train(HalfIdle(junk), tmp_path / str(junk), steps=512) for junk in (0, 1e6))
+    np.testing.assert_equal(one.state_dict(), other.state_dict())
+    assert [line["steps"] for line in read_log(tmp_path / "0")] == [256, 512]
+
+
+@pytest.mark.parametrize(
+    ("toy", "recurrent", "learner"),
+    [(toys.Slots, 0, "native"), (toys.Slots, 0, "torch"), (toys.Recall, 8, "torch")],
+)
+def test_threads_that_share_a_batch_make_the_update_of_one(toy, recurrent, learner, tmp_path):
     logs = []
     for threads in 1, 3:
         settings = {"threads": threads, "shard_size": 8, "recurrent": recurrent, "muon_rate": 0}
-        train(toy(), tmp_path / str(threads), steps=512, **settings)
+        train(toy(), tmp_path / str(threads), steps=512, learner=learner, **settings)
         logs += read_log(tmp_path / str(threads))
     for name in "episode_return", "gradient_norm", "value_loss", "kl":
         assert logs[1][name] == pytest.approx(logs[0][name], rel=1e-3)

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
@@ -172,6 +173,9 @@ QUICK = {
     "threads": 1,
     "quiet": True,
 }
+
+
+each_learner = pytest.mark.parametrize("learner", ["native", "torch"])
 
 
 def train(env, out, **settings):

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import worldbatch as wb
+from tools.ship_pack import score_arrays
 from worldbatch.cli import main
 from worldbatch.evaluate import RandomPolicy, evaluate
 from worldbatch.learn.compatibility import options_for
 from worldbatch.pack import PackEnv
 from worldbatch.pack.online.grid import PlannerPolicy
+from worldbatch.pack.online.rollouts import GENERAL_SCORE, shipped_score
 
 pytest.importorskip("torch")
 
@@ -102,3 +104,7 @@ def test_training_learns_with_and_without_rotation_and_its_checkpoint_loads(rota
     policy = wb.load_policy(tmp_path, deterministic=True)
     assert policy.make_env().options.rotation == rotation
     assert utilisation(policy.attach, rotation=rotation) > 0.6
+
+
+def test_the_planners_general_score_is_the_shipped_policys_head():
+    np.testing.assert_equal(score_arrays(wb.load_policy("pack")), shipped_score(GENERAL_SCORE))

@@ -6,11 +6,10 @@ import shutil
 import numpy as np
 import onnxruntime
 import pytest
-import torch
-from safetensors.torch import load_file
+from safetensors.numpy import load_file
 
 import worldbatch as wb
-from tests.learn.toys import read_log
+from tests.learn.toys import each_learner, read_log
 from tests.released.record import FORMATS, PACKERS, packer_facts, scores, write_sources
 from tests.tasks import assert_close, play
 from worldbatch.drive import load_scenes
@@ -56,11 +55,13 @@ def test_a_policy_scores_in_its_env_as_it_did(stored):
     assert {name: found[name] for name in expected} == pytest.approx(expected, **tolerance)
 
 
+@each_learner
 @each_checkpoint
-def test_a_run_resumes_with_all_but_its_episodes(stored, tmp_path, monkeypatch, caplog):
+def test_a_run_resumes_with_all_but_its_episodes(stored, learner, tmp_path, monkeypatch, caplog):
     def watched(trainer):
-        weights = trainer.agent.state_dict() | trainer.state_dict()
-        seen.append(({name: each.clone() for name, each in weights.items()}, trainer.fraction_done))
+        weights = trainer.learner.state_dict() | trainer.state_dict()
+        weights["episodes"] = trainer.env.env.read("running_statistics")[0]
+        seen.append(({n: np.asarray(w).copy() for n, w in weights.items()}, trainer.fraction_done))
         return iterate(trainer)
 
     seen, iterate = [], Trainer.iterate
@@ -68,17 +69,18 @@ def test_a_run_resumes_with_all_but_its_episodes(stored, tmp_path, monkeypatch, 
     run = shutil.copytree(stored, tmp_path / "run")
     before = wb.load_policy(run)
     progress, budget = before.manifest.progress, before.manifest.progress.steps + 1
-    after = wb.train(before.manifest.env.task, run, resume=True, steps=budget, quiet=True)
+    given = {"steps": budget, "learner": learner.replace("native", "auto")}
+    after = wb.train(before.manifest.env.task, run, resume=True, quiet=True, **given)
 
     ((restored, spent),) = seen
     saved = load_file(before.path / checkpoint.POLICY) | load_file(before.path / checkpoint.TRAINER)
     kept = [name for name in saved if not name.startswith("rank0.")]
     assert {"optimiser", "normaliser"} <= {name.split(".")[0] for name in kept}
-    for name in [*kept, "rank0.generator"]:
-        assert torch.equal(restored[name], saved[name]), name
+    for name in kept:
+        assert np.array_equal(restored[name], saved[name]), name
     assert spent == progress.steps / budget
     assert saved["rank0.episodes"].any()
-    assert not restored["rank0.episodes"].any()
+    assert not restored["episodes"].any()
     (line,) = [each for each in caplog.messages if "new episodes" in each]
     assert "another release" in line
     *earlier, added = read_log(run)

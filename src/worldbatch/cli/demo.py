@@ -42,7 +42,7 @@ class DemoFlags(Settings):
     out: str = "demo"
     """The folder to write into."""
     picture_only: bool = False
-    """Stop after a picture of the cars, which needs no torch."""
+    """Stop after a picture of the cars."""
 
 
 @dataclasses.dataclass(frozen=True)

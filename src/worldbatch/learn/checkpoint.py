@@ -285,13 +285,16 @@ def _is_finite(tensor: Any) -> bool:
 
 
 def _serialise(tensors: Tensors) -> bytes:
-    """Copy each tensor first: weights are views of one vector, which safetensors refuses."""
+    """Copy torch's weights first, since safetensors refuses views of one vector."""
     library = _library_of(tensors)
     copies = {
-        name: each.copy() if library == "numpy" else each.detach().cpu().contiguous().clone()
+        name: np.require(each, requirements="C")
+        if library == "numpy"
+        else each.detach().cpu().contiguous().clone()
         for name, each in tensors.items()
     }
-    return bytes(require(f"safetensors.{library}", "train").save(copies))
+    content: bytes = require(f"safetensors.{library}", "train").save(copies)
+    return content
 
 
 def _digest(content: bytes) -> str:

@@ -18,8 +18,9 @@ from worldbatch.learn.signature import ActionSpec, EnvSignature
 from worldbatch.runtime.memory import Buffer, MemoryPlan, buffers_of
 
 # Measured with warm kernels, and torch's CPU build.
-_LIBRARY_BYTES = 200_000_000
-_TORCH_BYTES = 250_000_000
+_LIBRARY_BYTES = 175_000_000
+_TORCH_BYTES = 275_000_000
+_NAMES = {"learner.obs": "rollout.obs"}
 _FLOATS_PER_SAMPLE = 14  # values, rewards, advantages, flags, indices and the shuffled order
 _WEIGHT_COPIES = 12  # optimiser state, gradients, temporaries and a checkpoint's bytes
 _ACTIVATION_COPIES = 3  # forward, backward, and what the allocator holds back
@@ -36,7 +37,7 @@ def plan(family: type[BatchEnv], options: dict[str, Any], config: TrainConfig) -
     buffers = _native_buffers if is_native else _torch_buffers
     own = [
         *buffers(batch.layout, actions, batch.rows, config),
-        Buffer("worlds in a checkpoint", (), "", 4 * state),
+        Buffer("worlds in a checkpoint", (), "", 3 * state),
         Buffer("Python and Numba", (), "", _LIBRARY_BYTES),
     ]
     if not is_native:
@@ -76,9 +77,10 @@ def _native_buffers(
     shards = learners.count_threads(config)
     values = Plan(spec, layout, actions, config).values(rows, steps, shards, trains=True)
     values["mask_width"] = 0 if actions.continuous else actions.outputs  # if the env has a mask
+    own = buffers_of({"learner": Buffers}, values)
     weights = spec.num_parameters
     return [
-        *buffers_of({"learner": Buffers}, values),
+        *(replace(each, name=_NAMES.get(each.name, each.name)) for each in own),
         Buffer("targets and shuffles", (steps, rows), "", 4 * _FLOATS_PER_SAMPLE * steps * rows),
         Buffer("weights in a checkpoint", (weights,), "float32", 4 * _WEIGHT_COPIES * weights),
     ]

@@ -48,6 +48,7 @@ class Policy:
         agent: A torch module, or the state dict of a network that the native kernels cover.
 
     Attributes:
+        config: The trainer's settings.
         manifest: The settings and the progress of its run.
         path: The checkpoint that holds it.
     """
@@ -63,7 +64,7 @@ class Policy:
         self.manifest = manifest
         self.path = path
         self.deterministic = deterministic
-        self._config: TrainConfig = Checkpoint(path, manifest).config
+        self.config: TrainConfig = Checkpoint(path, manifest).config
         self._signatures = {manifest.env.layout.width: manifest.env}
         self._native: tuple[object, NativeActor] | None = None  # and the inputs that it is for
         self._torch: TorchActor | None = None
@@ -123,7 +124,7 @@ class Policy:
         """Check that an env fits, and get ready for it: it may have other numbers of slots."""
         trained = self.manifest.env
         here = EnvSignature.of(env)
-        compatibility.check_compatible(self.manifest, self._config, here, acting_only=True)
+        compatibility.check_compatible(self.manifest, self.config, here, acting_only=True)
         known = here in self._signatures.values()
         if not known and (changes := compatibility.changed_options(trained, here)):
             logger.warning("the policy runs with other settings: %s", "; ".join(changes))
@@ -154,7 +155,7 @@ class Policy:
         if self._torch is None:
             from worldbatch.learn.pytorch.actor import TorchActor
 
-            self._torch = TorchActor.of(self._weights, self.manifest.env, self._config)
+            self._torch = TorchActor.of(self._weights, self.manifest.env, self.config)
         return self._torch
 
     def _act_natively(
@@ -168,8 +169,8 @@ class Policy:
         native = self._native
         if native is None or native[0] != inputs:
             trained = self.manifest.env
-            spec = NetworkSpec.of(trained.layout, trained.actions, self._config)
-            plan = Plan(spec, env.layout, env.actions, self._config)
+            spec = NetworkSpec.of(trained.layout, trained.actions, self.config)
+            plan = Plan(spec, env.layout, env.actions, self.config)
             mask_width = None if mask is None else mask.shape[1]
             native = self._native = inputs, NativeActor(plan, self._weights, rows, mask_width)
         actions = native[1].act(obs.reshape(rows, -1), info.get("active", True), mask, noise)

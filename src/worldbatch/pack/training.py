@@ -3,16 +3,17 @@
 from typing import Any
 
 TRAINING: dict[str, Any] = {
-    "env": {"num_envs": 2048, "placement_slots": 24},
+    "env": {"num_envs": 1024, "placement_slots": 24},
     # Each candidate is scored from its own features alone, so a policy runs on any bin.
     "hidden": (),
     "ignored_parts": ("heights", "items"),
     "choice_hidden": (32, 32),
     "slot_channels": (32,),
     "critic_hidden": (64, 64),
-    "batch_size": 32_768,
+    "batch_size": 16_384,
     "minibatch_size": 2048,
     "epochs": 1,
+    "update_share": 0.5,
     "gamma": 1.0,
     "gae_lambda": 0.95,
     "reward_scale": 0.2,

@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy import float32 as f32
@@ -76,22 +75,6 @@ class State(tables.State):
     features: Floats = array("feature_entries")
     summary: Floats = array(len(SUMMARY_FEATURES))
     activations: Floats = array(2, max(_INPUTS, _HIDDEN), simd.PADDING)  # used in turn
-
-
-def score_arrays(weights: Mapping[str, NDArray[Any]]) -> dict[str, Floats]:
-    """Return the arrays of a score from the weights of a policy with pack's default network."""
-
-    def layer(name: str) -> Floats:
-        return np.vstack([weights[f"head.{name}.weight"].T, weights[f"head.{name}.bias"]])
-
-    return {
-        "moments": np.stack(
-            [weights[f"normaliser.moments.0.{name}"] for name in ("mean", "scale")]
-        ),
-        "first_layer": layer("own"),
-        "second_layer": layer("layers.1"),
-        "last_layer": layer("score")[:-1, 0],  # a bias would move all scores alike
-    }
 
 
 def score_name(generator: str | None, rotation: bool | str) -> str:

@@ -9,7 +9,7 @@ TRAINING: dict[str, Any] = {
     "activation": "elu",
     "batch_size": 4096,
     "minibatch_size": 1024,
-    "epochs": 2,
+    "epochs": 4,
     "gamma": 0.98,
     "gae_lambda": 0.8,
     "reward_scale": 0.01,
