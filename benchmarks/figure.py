@@ -29,6 +29,8 @@ class Inputs:
     """MJCF scenes. By default the legged task's own."""
     pufferdrive: str | None = None
     """A command that steps PufferDrive on the same scenes, and prints its agent-steps a second."""
+    checkout: Path | None = None
+    """Another checkout of worldbatch, whose trainer is timed too, with this one's settings."""
     stored_scenes: int = 100_000
     """The size of the store to stream, which takes about 200 kB of disk for each."""
 
