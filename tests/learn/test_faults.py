@@ -58,8 +58,8 @@ def test_an_update_whose_loss_overflows_is_skipped(learner, tmp_path):
 def test_native_weights_that_are_not_finite_give_legal_actions(tmp_path):
     for toy in toys.Masked, toys.Listed, toys.Continuous:
         policy, env = train(toy(), tmp_path / toy.__name__, steps=1), toy()
-        for name, array in policy.state_dict().items():
-            array[:] = math.nan if name.startswith("head") else array
+        weights = {n: w * (math.nan if "head" in n else 1) for n, w in policy.state_dict().items()}
+        policy = type(policy)(weights, policy.manifest, policy.path)
         env.step(policy(*env.reset(seed=0)))
         with pytest.raises(wb.Error, match="is not finite"):
             policy.save(tmp_path / "copy")

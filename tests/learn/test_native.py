@@ -1,6 +1,7 @@
 """The native learner against its oracle, the torch learner, on seeded random networks."""
 
 import contextlib
+import dataclasses
 import subprocess
 import sys
 
@@ -13,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
-import examples.new_family  # noqa: F401  (registers "puck")
 import worldbatch as wb
+from examples.new_family import PuckEnv
 from tests.learn import toys
 from tests.learn.toys import part, read_log, score, train
 from worldbatch.learn.distributed import Distributed
@@ -299,3 +300,81 @@ except wb.Error as error:
     done = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True)
     assert done.stdout.endswith('pip install "worldbatch[train]"\n'), done.stderr
     assert done.stderr.count("native learner\n") == 3
+
+
+def puck_with(fields, **changes):
+    """Return a family like the example's, whose state has these fields too."""
+    hints = {name: hint for name, (hint, _) in fields.items()}
+    declared = {name: field for name, (_, field) in fields.items()}
+
+    class Changed(PuckEnv):
+        @classmethod
+        def describe(cls, options):
+            blueprint = super().describe(options)
+            state = type("State", (blueprint.state,), {"__annotations__": hints, **declared})
+            return dataclasses.replace(blueprint, state=state, **changes)
+
+    return Changed
+
+
+@wb.stage
+def allow_the_third_action(model, state, row):
+    state.action_mask[row, 2] = 1
+
+
+@wb.stage
+def is_illegal(model, state, row):
+    return state.action[row, 0] != 2
+
+
+@pytest.mark.parametrize("kind", [wb.Bools, wb.Ints])
+def test_a_familys_mask_binds_whatever_its_type(kind, tmp_path):
+    family = puck_with(
+        {"action_mask": (kind, wb.array("rows", 4))},
+        action_space=Discrete(4),
+        start=[allow_the_third_action],
+        advance=[],
+        info=("action_mask",),
+        rewards={"illegal": (is_illegal, -1.0)},
+        terminations={},
+    )
+    with family(episode_length=5) as env:
+        train(env, tmp_path, steps=1000)
+    assert {line["episode_return"] for line in read_log(tmp_path)} == {0}
+
+
+def test_a_field_with_a_name_that_the_env_keeps_for_itself_is_refused():
+    with pytest.raises(wb.InputError, match="monitor_episodes: the env keeps this name"):
+        puck_with({"monitor_episodes": (wb.Floats, wb.array("rows", 3))})()
+
+
+def test_a_step_that_is_set_on_the_env_is_not_passed_by(tmp_path):
+    with wb.make("puck") as env:
+        calls, step = [], env.step
+        env.step = lambda actions: calls.append(1) or step(actions)
+        train(env, tmp_path, steps=1)
+    assert len(calls) == 8
+
+
+def test_a_policy_refuses_actions_and_info_that_do_not_fit(tmp_path):
+    policy, env = train(toys.Listed(), tmp_path, steps=1), toys.Listed()
+    obs, info = env.reset(seed=0)
+    for bad, cause in (
+        ({"active": [False]}, "active"),
+        ({"action_mask": env.legal.T}, "action_mask"),
+    ):
+        with pytest.raises(wb.InputError, match=f"{cause}.* has the shape"):
+            policy(obs, info | bad)
+    for env.single_action_space in Box(-1, 1, (40,)), MultiDiscrete([50] * 40):
+        with pytest.raises(wb.InputError, match="actions were Discrete"):
+            policy.attach(env)
+
+
+def test_a_policy_takes_any_array_that_offers_dlpack(tmp_path):
+    class Lent:
+        def __init__(self, array):
+            self.shape = array.shape
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    policy, obs = train(toys.Quiz(), tmp_path), np.eye(3, dtype=np.float32)
+    assert policy(Lent(obs), deterministic=True).tolist() == [0, 1, 2]

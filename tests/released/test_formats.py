@@ -60,7 +60,7 @@ def test_a_policy_scores_in_its_env_as_it_did(stored):
 def test_a_run_resumes_with_all_but_its_episodes(stored, learner, tmp_path, monkeypatch, caplog):
     def watched(trainer):
         weights = trainer.learner.state_dict() | trainer.state_dict()
-        weights["episodes"] = trainer.env.env.read("running_statistics")[0]
+        weights["episodes"] = trainer.env.env.read("monitor_running")[0]
         seen.append(({n: np.asarray(w).copy() for n, w in weights.items()}, trainer.fraction_done))
         return iterate(trainer)
 

@@ -118,7 +118,7 @@ class BatchSpec:
         state: Any = blueprint.state
         if self.mode == AutoresetMode.SAME_STEP:
             state = final_info.with_room(state, self._info_names)
-        self._state_type: Any = monitor.with_room(state)
+        self._state_type: Any = monitor.with_fields(state)
         self._metrics = tuple(metrics)
         freezer = Freezer(self._on_gpu)
         self.programs = self._programs(freezer)
@@ -230,7 +230,7 @@ class BatchSpec:
         programs = {"reset": [*reset, *start, *observe], "step": step}
         if self.blueprint.refresh:
             programs["refresh"] = [*self.blueprint.refresh, *observe]
-        if monitor.can_follow(self.blueprint.state, self._metrics, self._info_names):
+        if monitor.is_supported(self.blueprint.state, self._metrics, self._info_names):
             has_mask = monitor.MASK in self._info_names
             watch = monitor.monitoring(self._metrics, has_mask)
             programs[monitor.PROGRAM] = [

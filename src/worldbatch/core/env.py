@@ -163,12 +163,15 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
     def monitor(self) -> Monitor | None:
         """Return a way to step that keeps the episodes' statistics on the env's own device.
 
-        There is none if a subclass has a `step` or a `reset` of its own, which it would pass by.
+        There is none if `step` or `reset` is overridden, since it would pass them by.
         """
-        kind = type(self)
+        is_overridden = any(
+            name in vars(self) or getattr(type(self), name) is not getattr(BatchEnv, name)
+            for name in ("step", "reset")
+        )
         with self._lock:
             self._require(started=False)
-            if not self._has_monitor or (kind.step, kind.reset) != (BatchEnv.step, BatchEnv.reset):
+            if is_overridden or not self._has_monitor:
                 return None
             step = functools.partial(self._run, "step")
             return Monitor(

@@ -23,7 +23,7 @@ from worldbatch.jit.stage import Stage, stage
 from worldbatch.jit.tables import Bools, Floats, Ints, array
 from worldbatch.runtime.cpu import ChunkProgram, CpuRunner
 from worldbatch.runtime.instance import Instance
-from worldbatch.util.errors import Error
+from worldbatch.util.errors import Error, InputError
 
 PROGRAM = "monitor"
 MASK = "action_mask"
@@ -39,17 +39,17 @@ class _Column(IntEnum):
 
 
 class State(episodes.State):
-    """The fields that `with_room` adds to a family's state."""
+    """The fields that `with_fields` adds to a family's state."""
 
-    has_acted: Bools = array("rows")  # was active before the step
-    running_statistics: Floats = array("rows", "episode_statistics")
-    finished_statistics: Floats = array("worlds", "episode_statistics")  # sums over episodes
-    finished_episodes: Ints = array("worlds")
-    no_legal_action: Ints = array("worlds")
-    steps_to_truncation: Ints = array("worlds")  # while above 0, it counts down
+    monitor_has_acted: Bools = array("rows")  # was active before the step
+    monitor_running: Floats = array("rows", "monitor_statistics")
+    monitor_finished: Floats = array("worlds", "monitor_statistics")  # sums over episodes
+    monitor_episodes: Ints = array("worlds")
+    monitor_no_legal_action: Ints = array("worlds")
+    monitor_steps_to_truncation: Ints = array("worlds")  # while above 0, it counts down
 
 
-_SUMS = "finished_statistics", "finished_episodes", "no_legal_action"
+_SUMS = "monitor_finished", "monitor_episodes", "monitor_no_legal_action"
 
 
 class Totals(NamedTuple):
@@ -61,24 +61,28 @@ class Totals(NamedTuple):
 
 
 def values(metrics: Sequence[Metric]) -> dict[str, int]:
-    return {"episode_statistics": _Column.METRICS + len(metrics)}
+    return {"monitor_statistics": _Column.METRICS + len(metrics)}
 
 
 @functools.cache
-def with_room(state: Any) -> type[State]:
+def with_fields(state: Any) -> type[State]:
     """Return a family's state with the monitor's fields after its own."""
     extended: type[State] = type(state.__name__, (state,), {})
     added = {name: each for name, each in State.fields.items() if name not in episodes.State.fields}
+    if taken := sorted(added.keys() & state.fields.keys()):
+        raise InputError(f"{state.__name__}.{taken[0]}: the env keeps this name for itself")
     extended.fields = state.fields | added
     return extended
 
 
-def can_follow(
+def is_supported(
     state: type[episodes.State], metrics: Sequence[Metric], info: Collection[str]
 ) -> bool:
-    """Tell whether every metric, and the mask if there is one, is a plain array of the state."""
+    """Tell whether every metric, and any mask of booleans, is a plain array of the state."""
     axes = {metric.key: 1 for metric in metrics} | ({MASK: 2} if MASK in info else {})
     fields = state.fields
+    if MASK in info and fields[MASK].dtype != "bool":
+        return False
     return all(
         name in info and len(fields[name].axes) == count and fields[name].storage == "plain"
         for name, count in axes.items()
@@ -97,21 +101,23 @@ def monitoring(metrics: tuple[Metric, ...], has_mask: bool) -> Stage:
         for row in rows_of(model, world):
             if is_broken:
                 state.reward[row] = 0
-            if state.has_acted[row]:
-                state.running_statistics[row, _Column.LENGTH.value] += f32(1)
-                state.running_statistics[row, _Column.RETURN.value] += state.reward[row]
+            if state.monitor_has_acted[row]:
+                state.monitor_running[row, _Column.LENGTH.value] += f32(1)
+                state.monitor_running[row, _Column.RETURN.value] += state.reward[row]
                 add_metrics(state, row)
                 if state.terminated[row] or state.truncated[row]:
                     _end_episode(state, world, row, not is_broken)
-        is_due = state.steps_to_truncation[world] == 1
-        state.steps_to_truncation[world] = max(state.steps_to_truncation[world] - 1, 0)
+        is_due = state.monitor_steps_to_truncation[world] == 1
+        state.monitor_steps_to_truncation[world] = max(
+            state.monitor_steps_to_truncation[world] - 1, 0
+        )
         state.faulty[world] |= is_broken
         if is_broken or is_due:
             _truncate(model, state, world)
         for row in rows_of(model, world):
-            state.has_acted[row] = state.active[row]
+            state.monitor_has_acted[row] = state.active[row]
             if state.active[row] and not can_act(model, state, row):
-                state.no_legal_action[world] += 1
+                state.monitor_no_legal_action[world] += 1
 
     return monitor
 
@@ -129,11 +135,11 @@ def _shows_non_finite(model: Model, state: State, world: int) -> bool:
 @stage
 def _end_episode(state: State, world: int, row: int, is_counted: bool) -> None:
     if is_counted:
-        state.finished_episodes[world] += 1
-    for column in range(state.running_statistics.shape[1]):
+        state.monitor_episodes[world] += 1
+    for column in range(state.monitor_running.shape[1]):
         if is_counted:
-            state.finished_statistics[world, column] += state.running_statistics[row, column]
-        state.running_statistics[row, column] = 0
+            state.monitor_finished[world, column] += state.monitor_running[row, column]
+        state.monitor_running[row, column] = 0
 
 
 @stage
@@ -192,12 +198,12 @@ def _metric_adder(metrics: tuple[Metric, ...]) -> Stage:
     def add_metric(state: State, row: int) -> None:
         add_others(state, row)
         value = f32(source(state)[row])
-        so_far = state.running_statistics[row, column]
+        so_far = state.monitor_running[row, column]
         if is_any:
             value = f32(1) if value != 0 else so_far
         elif is_mean:
-            value = so_far + (value - so_far) / state.running_statistics[row, _Column.LENGTH.value]
-        state.running_statistics[row, column] = value
+            value = so_far + (value - so_far) / state.monitor_running[row, _Column.LENGTH.value]
+        state.monitor_running[row, column] = value
 
     return add_metric
 
@@ -230,9 +236,9 @@ class Monitor:
     def start(self, truncation_steps: Ints) -> None:
         """Follow the env from its reset. Each world is truncated after this many steps, if any."""
         with self._guard():
-            cleared = dict.fromkeys(("has_acted", "running_statistics", *_SUMS), 0)
+            cleared = dict.fromkeys(("monitor_has_acted", "monitor_running", *_SUMS), 0)
             countdown = truncation_steps + (truncation_steps > 0)  # this run takes one off
-            self._instance.write(**cleared, steps_to_truncation=countdown)
+            self._instance.write(**cleared, monitor_steps_to_truncation=countdown)
             self._instance.run(PROGRAM)
 
     def step(self, actions: Any | None) -> None:

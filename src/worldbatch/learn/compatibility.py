@@ -80,7 +80,8 @@ def _mismatches(
     is_built_in = manifest.network is None
     spec = NetworkSpec.of(trained.layout, trained.actions, config)
     # Listed choices name their own actions, so the action space may be any size.
-    if trained.actions != here.actions and not (is_built_in and spec.choices):
+    is_one_choice = not (here.actions.continuous or here.actions.shape)
+    if trained.actions != here.actions and not (is_built_in and spec.choices and is_one_choice):
         yield f"actions were {trained.actions} and are {here.actions}"
     trained_names = [part.name for part in trained.layout]
     names = [part.name for part in here.layout]

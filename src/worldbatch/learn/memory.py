@@ -72,7 +72,6 @@ def _native_buffers(
     layout: Layout, actions: ActionSpec, rows: int, config: TrainConfig
 ) -> list[Buffer]:
     spec = NetworkSpec.of(layout, actions, config)
-    spec.check(actions)
     steps = config.horizon(rows)
     shards = learners.count_threads(config)
     values = Plan(spec, layout, actions, config).values(rows, steps, shards, trains=True)

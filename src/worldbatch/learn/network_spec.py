@@ -349,7 +349,7 @@ class NetworkSpec:
         heads = [*self.head, self.context, self.value]
         return sum(each.num_parameters for each in (*self.trunks, *heads) if each)
 
-    def outline(self) -> Weights:
+    def state_shapes(self) -> Weights:
         """Return arrays of the state dict's shapes and types that take no memory."""
         shapes: dict[str, tuple[int, ...]] = (
             {LOG_STD: (self.outputs,)} if self.is_continuous else {}

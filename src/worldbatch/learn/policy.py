@@ -22,6 +22,7 @@ from worldbatch.learn.native.plan import Plan
 from worldbatch.learn.network_spec import NetworkSpec, Weights, reason_for_torch
 from worldbatch.learn.signature import EnvSignature
 from worldbatch.learn.vec_env import action_mask
+from worldbatch.runtime.cuda import dlpack
 from worldbatch.runtime.cuda.arrays import DeviceArray
 from worldbatch.util.checks import check_seed
 from worldbatch.util.errors import InputError
@@ -42,7 +43,7 @@ class Policy:
     """Call it as `policy(obs, info)`.
 
     It acts with the native kernels where they cover its network. From the first time that it is
-    given a tensor or a `DeviceArray`, or asked for its `agent`, it acts with torch.
+    given a tensor or an array on a GPU, or asked for its `agent`, it acts with torch.
 
     Args:
         agent: A torch module, or the state dict of a network that the native kernels cover.
@@ -81,8 +82,10 @@ class Policy:
         return self._torch_actor().agent
 
     def state_dict(self) -> Mapping[str, Any]:
-        """Return the weights and the normaliser: tensors if it acts with torch, or else arrays."""
-        return self._torch.agent.state_dict() if self._torch else self._weights
+        """Return the weights and the normaliser: the module's tensors, or else copies as arrays."""
+        if self._torch:
+            return self._torch.agent.state_dict()
+        return {name: each.copy() for name, each in self._weights.items()}
 
     def reset(self, seed: int = 0) -> None:
         """Restart the stream that actions are drawn from, and the recurrent state."""
@@ -96,13 +99,17 @@ class Policy:
         """Return an action for each row, in the kind of array that `obs` is, and on its device."""
         shape = tuple(np.shape(obs))
         env = self._signature_for(shape)
+        info = info or {}
+        for name in info.keys() & {"active", "episode_start"}:
+            if (found := tuple(np.shape(info[name]))) != shape[:1]:
+                raise InputError(f"info[{name!r}] has the shape {found}, and obs {shape[0]} rows")
         noise = None
         if not (self.deterministic if deterministic is None else deterministic):
             noise = self._random.random((shape[0], len(env.actions.low)), np.float32)
-        is_tensor = hasattr(obs, "requires_grad")
-        if self._torch or is_tensor or isinstance(obs, DeviceArray):
-            return self._torch_actor().act(obs, info or {}, env, noise)
-        return self._act_natively(np.asarray(obs), info or {}, env, noise)
+        if self._torch or _needs_torch(obs):
+            return self._torch_actor().act(obs, info, env, noise)
+        array: Any = np.from_dlpack(obs) if _is_foreign(obs) else np.asarray(obs)
+        return self._act_natively(array, info, env, noise)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_native": None}
@@ -201,8 +208,19 @@ def load_policy(
     else:
         spec = NetworkSpec.of(trained.layout, trained.actions, config)
         spec.check(trained.actions)
-        agent = saved.weights(spec.outline(), None)
+        agent = saved.weights(spec.state_shapes(), None)
     return Policy(agent, saved.manifest, saved.path, deterministic=deterministic)
+
+
+def _is_foreign(array: Any) -> bool:
+    return hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray)
+
+
+def _needs_torch(obs: Any) -> bool:
+    """Tell whether observations are on a GPU, or are tensors, which the actions must then be."""
+    if isinstance(obs, DeviceArray) or hasattr(obs, "requires_grad"):
+        return True
+    return _is_foreign(obs) and obs.__dlpack_device__()[0] != dlpack.CPU
 
 
 def _describe(layout: Layout) -> str:

@@ -156,12 +156,12 @@ class MonitoredEnv(TrainingEnv):
         if self._has_mask:
             _check_mask(info[MASK].shape, self.rows, self._actions)
         self.monitor.start(self._draw_stagger_steps(seed))
-        self._show()
+        self._refresh_outputs()
 
     def step(self, actions: Any | None) -> None:
         self.monitor.step(actions)
         if self.on_gpu:
-            self._show()
+            self._refresh_outputs()
 
     def save(self) -> NDArray[np.uint8]:
         return np.frombuffer(msgspec.msgpack.encode(self.env.snapshot()), np.uint8)
@@ -169,12 +169,12 @@ class MonitoredEnv(TrainingEnv):
     def restore(self, saved: NDArray[np.uint8]) -> None:
         self.env.restore(_decoded(saved))
         self._counted_faults = self._count_faults()
-        self._show()
+        self._refresh_outputs()
 
     def _pop_totals(self) -> Totals:
         return self.monitor.pop_totals()
 
-    def _show(self) -> None:
+    def _refresh_outputs(self) -> None:
         arrays = self.monitor.arrays()
         if not self.on_gpu:
             self.action = arrays["action"]
@@ -235,7 +235,6 @@ class GymnasiumEnv(TrainingEnv):
         self._episodes.add(acted, out.reward, info)
         self._finish_episodes(np.flatnonzero(ended & ~broken))
 
-        out.terminated[broken] = False
         out.truncated[:] = (ended | (acted & to_reset)) & ~out.terminated
         out.final_obs[out.truncated] = out.obs[out.truncated]
         already_reset = out.truncated & ended & ~broken
@@ -327,8 +326,10 @@ def action_mask(
 
 
 def _check_mask(shape: tuple[int, ...], rows: int, actions: ActionSpec) -> None:
-    if np.prod(shape) != rows * actions.outputs:
-        raise InputError(f"action_mask has the shape {shape}, but actions are {actions}")
+    if shape[:1] != (rows,) or np.prod(shape[1:]) != actions.outputs:
+        raise InputError(
+            f"action_mask has the shape {shape}, but there are {rows} rows of {actions}"
+        )
 
 
 def _decoded(saved: NDArray[np.uint8], kind: Any = Snapshot) -> Any:

@@ -109,7 +109,7 @@ def _masked_softmax(model: Model, state: State, shard: int, sample: int) -> Soft
     else:
         logits = linalg.from_row(outputs, sample).numbers
         linalg.copy(softmax.logits, logits, layer_at(model, model.policy_layer).outputs)
-        mask = state.masks[state.picks[shard, sample]]
+        mask = state.masks[state.sample_ids[shard, sample]]
         for at in range(len(mask)):
             softmax.logits[at] = logits[at] if mask[at] else _MASKED
     first = 0
@@ -145,18 +145,20 @@ def _draw(softmax: Softmax, first: int, end: int, uniform: Vec, is_deterministic
 
 @stage
 def _act_categorical(model: Model, state: State, shard: int, sample: int, action: Floats) -> Vec:
-    pick = state.picks[shard, sample]
+    sample_id = state.sample_ids[shard, sample]
     softmax = _masked_softmax(model, state, shard, sample)
     log_prob = f32(0)
     first = 0
     for head in range(len(action)):
         end = first + _head_size(model, head)
-        drawn = _draw(softmax, first, end, state.drawn[pick, head], model.is_deterministic[0])
+        drawn = _draw(
+            softmax, first, end, state.sampled[sample_id, head], model.is_deterministic[0]
+        )
         log_prob += softmax.log_probs[drawn]
-        state.drawn[pick, head] = drawn - first
+        state.sampled[sample_id, head] = drawn - first
         action[head] = model.action_low[head] + f32(drawn - first)
         if model.has_choices:
-            named = action_of_slot(state, part_at(model, model.choices_part), pick, drawn)
+            named = action_of_slot(state, part_at(model, model.choices_part), sample_id, drawn)
             action[head] = int(min(max(named, model.action_low[head]), model.action_high[head]))
         first = end
     return log_prob
@@ -165,17 +167,21 @@ def _act_categorical(model: Model, state: State, shard: int, sample: int, action
 @stage
 def _act_gaussian(model: Model, state: State, shard: int, sample: int, action: Floats) -> Vec:
     """Rescale [-1, 1] to an action's bounds, if it has both, and clip to them."""
-    pick = state.picks[shard, sample]
+    sample_id = state.sample_ids[shard, sample]
     means = linalg.from_row(
         outputs_of(model, state.activations[shard], model.policy_layer), sample
     ).numbers
     log_prob = f32(0)
     for head in range(len(action)):
-        z = f32(0) if model.is_deterministic[0] else _normal_quantile(state.drawn[pick, head])
+        z = (
+            f32(0)
+            if model.is_deterministic[0]
+            else _normal_quantile(state.sampled[sample_id, head])
+        )
         log_std = state.weights[head]
-        state.drawn[pick, head] = means[head] + math.exp(log_std) * z
+        state.sampled[sample_id, head] = means[head] + math.exp(log_std) * z
         log_prob -= f32(0.5) * z * z + log_std + _HALF_LOG_TAU
-        value = finite(state.drawn[pick, head])
+        value = finite(state.sampled[sample_id, head])
         low = model.action_low[head]
         high = model.action_high[head]
         if high - low <= _LARGEST:
@@ -204,7 +210,7 @@ def _head_entropy(softmax: Softmax, first: int, end: int) -> Vec:
 @stage
 def evaluate(model: Model, state: State, shard: int, sample: int) -> Evaluation:
     """Return the present policy's view of what a sample drew."""
-    drawn = state.drawn[state.picks[shard, sample]]
+    drawn = state.sampled[state.sample_ids[shard, sample]]
     log_prob = f32(0)
     entropy = f32(0)
     if model.is_continuous:
@@ -227,9 +233,11 @@ def evaluate(model: Model, state: State, shard: int, sample: int) -> Evaluation:
 
 
 @stage
-def _gaussian_backward(model: Model, state: State, shard: int, sample: int, by: Evaluation) -> None:
+def _gaussian_backward(
+    model: Model, state: State, shard: int, sample: int, grad: Evaluation
+) -> None:
     """With z = (a - μ) / s: d log p / dμ = z / s, d log p / d log s = z² - 1, dH / d log s = 1."""
-    drawn = state.drawn[state.picks[shard, sample]]
+    drawn = state.sampled[state.sample_ids[shard, sample]]
     means = linalg.from_row(
         outputs_of(model, state.activations[shard], model.policy_layer), sample
     ).numbers
@@ -239,42 +247,42 @@ def _gaussian_backward(model: Model, state: State, shard: int, sample: int, by: 
     for head in range(len(drawn)):
         precision = math.exp(-state.weights[head])
         z = (drawn[head] - means[head]) * precision
-        deltas[head] = by.log_prob * z * precision
-        state.shard_sums[shard, head] += by.log_prob * (z * z - f32(1)) + by.entropy
+        deltas[head] = grad.log_prob * z * precision
+        state.shard_sums[shard, head] += grad.log_prob * (z * z - f32(1)) + grad.entropy
 
 
 @stage
 def _categorical_backward(
-    model: Model, state: State, shard: int, sample: int, by: Evaluation
+    model: Model, state: State, shard: int, sample: int, grad: Evaluation
 ) -> None:
     """For logit j: d log p(a) = [j = a] - p(j), and dH = -p(j) (log p(j) + H)."""
-    drawn = state.drawn[state.picks[shard, sample]]
+    drawn = state.sampled[state.sample_ids[shard, sample]]
     softmax = _softmax_of(state, shard)
-    by_logits = softmax.probs  # which they replace
+    grad_logits = softmax.probs  # which they replace
     first = 0
     for head in range(len(drawn)):
         end = first + _head_size(model, head)
         entropy = _head_entropy(softmax, first, end)
         for at in range(max(first, 0), end):
-            factor = by.log_prob + by.entropy * (softmax.log_probs[at] + entropy)
-            by_logits[at] = -softmax.probs[at] * factor
-        by_logits[first + int(drawn[head])] += by.log_prob
+            factor = grad.log_prob + grad.entropy * (softmax.log_probs[at] + entropy)
+            grad_logits[at] = -softmax.probs[at] * factor
+        grad_logits[first + int(drawn[head])] += grad.log_prob
         first = end
     deltas = outputs_of(model, state.deltas[shard], model.policy_layer)
     if model.has_choices:
         first_choice = state.first_choice[shard]
         for choice in range(first_choice[sample], first_choice[sample + 1]):
-            deltas.numbers[choice * deltas.pitch] = by_logits[state.choice_slots[shard, choice]]
+            deltas.numbers[choice * deltas.pitch] = grad_logits[state.choice_slots[shard, choice]]
     else:
         own = linalg.from_row(deltas, sample).numbers
         for at in range(first):
-            own[at] = f32(0) if softmax.logits[at] == _MASKED else by_logits[at]
+            own[at] = f32(0) if softmax.logits[at] == _MASKED else grad_logits[at]
 
 
 @stage
-def backward(model: Model, state: State, shard: int, sample: int, by: Evaluation) -> None:
+def backward(model: Model, state: State, shard: int, sample: int, grad: Evaluation) -> None:
     """Write the policy head's deltas, from the loss's derivatives by what `evaluate` just gave."""
     if model.is_continuous:
-        _gaussian_backward(model, state, shard, sample, by)
+        _gaussian_backward(model, state, shard, sample, grad)
     else:
-        _categorical_backward(model, state, shard, sample, by)
+        _categorical_backward(model, state, shard, sample, grad)

@@ -75,7 +75,7 @@ class _Network:
         if program:
             model.env_kernels[:] = program.kernels
             model.env_tables[:] = program.tables
-        lent = {
+        env_buffers = {
             "env_obs": outputs.obs,
             "env_final_obs": outputs.final_obs,
             "env_mask": mask,
@@ -87,8 +87,8 @@ class _Network:
         }
         empty = State()
         empty.values = values
-        self.state = empty.over(Buffers.allocate(values).storage | lent)
-        later = () if values["bootstraps"] else _PROGRAMS
+        self.state = empty.over(Buffers.allocate(values).storage | env_buffers)
+        later = () if values["computes_values"] else _PROGRAMS
         self.instance = Instance.compile(
             "learner", model, self.state, _PROGRAMS, threads=shards, later=later
         )
@@ -150,7 +150,7 @@ class NativeActor:
             if self._given.mask is not None:
                 self._given.mask[:] = mask
             network.model.is_deterministic[0] = noise is None
-            network.state.drawn[:] = 0 if noise is None else noise
+            network.state.sampled[:] = 0 if noise is None else noise
             network.collect(0, 1)
             return self._action.copy()
 
@@ -207,7 +207,7 @@ class NativeLearner:
             self._state.weights[: len(self._model.action_low)] = math.log(std)
 
     def collect(self) -> float:
-        self._random.random(out=self._state.drawn, dtype=f32)
+        self._random.random(out=self._state.sampled, dtype=f32)
         return self._collect_fused() if self._monitor else self._collect_by_steps()
 
     def compute_gae(self) -> Floats:
@@ -233,7 +233,7 @@ class NativeLearner:
             state.returns[:] = targets.returns.ravel()
             state.sample_weights[:] = targets.sample_weights.ravel()
         self._model.entropy_weight[0] = entropy_weight
-        shards = self._deal(minibatch)
+        shards = self._split_among_shards(minibatch)
         self._network.run("losses")
         sums: Floats = state.shard_sums[:shards, : len(state.weights) + SHARD_SUMS].sum(0)
         return sums[self._trained]
@@ -249,7 +249,7 @@ class NativeLearner:
         self._network.run("step")
 
     def update_normaliser(self, samples: Words, all_reduce: Callable[[Any], Any]) -> None:
-        self._deal(samples)
+        self._split_among_shards(samples)
         self._network.run("moments")
         added = all_reduce(self._state.moment_sums.sum(0))
         for name, columns in self._network.plan.moments.items():
@@ -291,7 +291,7 @@ class NativeLearner:
     def _by_step(self, samples: NDArray[Any]) -> NDArray[Any]:
         return samples.reshape(self.steps, -1)
 
-    def _deal(self, samples: Words) -> int:
+    def _split_among_shards(self, samples: Words) -> int:
         """Split samples among as many shards as they are worth, and return how many have any."""
         model = self._model
         count = len(samples)

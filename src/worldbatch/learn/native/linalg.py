@@ -20,7 +20,7 @@ from worldbatch.jit.tables import Floats
 TILE_ROWS = 6
 _Pair: TypeAlias = tuple[Vec, Vec]
 
-_CACHE_LINE = 16  # numbers
+CACHE_LINE = 16  # numbers
 _LEAST_EXPONENT = f32(-87)  # below which exp is not a normal float32
 _LN2_HIGH = f32(0.693359375)  # exact in a few bits, so that its multiples are exact too
 _LN2_LOW = f32(math.log(2) - 0.693359375)
@@ -54,7 +54,7 @@ def padded_rows(rows: int) -> int:
 @stage
 def pitch_of(columns: int) -> int:
     """Return the numbers from row to row: an odd count of cache lines, so rows share no set."""
-    return (round_up(columns, 2 * simd.PADDING) // _CACHE_LINE | 1) * _CACHE_LINE
+    return (round_up(columns, 2 * simd.PADDING) // CACHE_LINE | 1) * CACHE_LINE
 
 
 @stage

@@ -12,27 +12,26 @@ from worldbatch.learn.native.distributions import Evaluation
 from worldbatch.learn.native.tables import SHARD_SUMS, Model, Output, State, layer_at, part_at
 
 _BOTH = (Output.POLICY | Output.VALUE).value
-_CACHE_LINE = 16  # numbers
 
 
 @stage
 def _sample_loss(model: Model, state: State, shard: int, sample: int) -> None:
     """Add a sample's metrics, and write the heads' deltas. `Learner.loss_sums` has the loss."""
-    pick = state.picks[shard, sample]
-    weight = state.sample_weights[pick]
-    advantage = state.advantages[pick]
+    sample_id = state.sample_ids[shard, sample]
+    weight = state.sample_weights[sample_id]
+    advantage = state.advantages[sample_id]
     now = distributions.evaluate(model, state, shard, sample)
-    log_ratio = now.log_prob - state.log_probs[pick]
+    log_ratio = now.log_prob - state.log_probs[sample_id]
     ratio = math.exp(log_ratio)
     clipped_ratio = min(max(ratio, f32(1) - model.clip), f32(1) + model.clip)
     is_capped = clipped_ratio * advantage < ratio * advantage
     policy_loss = -advantage * (clipped_ratio if is_capped else ratio)
-    by_log_prob = f32(0) if is_capped else weight * policy_loss
-    by_entropy = -weight * model.entropy_weight[0]
-    distributions.backward(model, state, shard, sample, Evaluation(by_log_prob, by_entropy))
+    grad_log_prob = f32(0) if is_capped else weight * policy_loss
+    grad_entropy = -weight * model.entropy_weight[0]
+    distributions.backward(model, state, shard, sample, Evaluation(grad_log_prob, grad_entropy))
 
     values = network.outputs_of(model, state.activations[shard], model.value_layer)
-    error = values.numbers[sample * values.pitch] - state.returns[pick]
+    error = values.numbers[sample * values.pitch] - state.returns[sample_id]
     deltas = network.outputs_of(model, state.deltas[shard], model.value_layer)
     deltas.numbers[sample * deltas.pitch] = f32(2) * weight * model.value_weight * error
 
@@ -70,13 +69,13 @@ def sum_losses(model: Model, state: State, shard: int) -> None:
     for start in range(first, end, model.tile):
         count = min(end - start, model.tile)
         for sample in range(count):
-            state.picks[shard, sample] = model.minibatch[start + sample]
+            state.sample_ids[shard, sample] = model.minibatch[start + sample]
         network.forward(model, state, shard, count, _BOTH, True)
         network.clear_deltas(model, state, shard, count)
         for sample in range(count):
             # Shuffled samples come from main memory, so the next tile's are fetched meanwhile.
             upcoming = model.minibatch[min(start + model.tile + sample, end - 1)]
-            for column in range(0, state.obs.shape[1], _CACHE_LINE):
+            for column in range(0, state.obs.shape[1], linalg.CACHE_LINE):
                 simd.prefetch(state.obs, (upcoming, column))
             _sample_loss(model, state, shard, sample)
         network.backward(model, state, shard, count)
@@ -91,11 +90,13 @@ def sum_moments(model: Model, state: State, shard: int) -> None:
         for power in range(len(sums)):
             sums[power, column] = 0
     for at in range(model.minibatch_bounds[shard], model.minibatch_bounds[shard + 1]):
-        pick = model.minibatch[at]
+        sample_id = model.minibatch[at]
         for index in range(len(model.parts)):
             part = part_at(model, index)
-            count = network.filled_slots(state, shard, part, pick).filled if part.has_slots else 1
-            raw = state.obs[pick, part.column :]
+            count = (
+                network.filled_slots(state, shard, part, sample_id).filled if part.has_slots else 1
+            )
+            raw = state.obs[sample_id, part.column :]
             for feature in range(part.inputs):
                 total = 0.0
                 squares = 0.0

@@ -1,6 +1,6 @@
-"""The actor-critic's forward and backward passes, over a tile of samples that stays in the cache.
+"""The forward and backward passes of the encoders and MLPs, over a tile that stays in the cache.
 
-A tile is the first `count` of a shard's `picks`.
+A tile is the first `count` of a shard's `sample_ids`.
 """
 
 from numpy import float32 as f32
@@ -10,7 +10,7 @@ from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import Floats
 from worldbatch.learn.native import linalg, slots
 from worldbatch.learn.native.linalg import Activation, Matrix, from_row, matrix_at, transposed
-from worldbatch.learn.native.slots import FilledSlots, Winners
+from worldbatch.learn.native.slots import FilledSlots, PoolArgmax
 from worldbatch.learn.native.tables import (
     Encoder,
     Layer,
@@ -42,10 +42,10 @@ def argmax_pitch(channels: int) -> int:
 
 
 @stage
-def filled_slots(state: State, shard: int, part: StoredPart, pick: int) -> FilledSlots:
+def filled_slots(state: State, shard: int, part: StoredPart, sample_id: int) -> FilledSlots:
     moments = slice(part.moments, part.moments + part.inputs)
     return slots.normalise_slots(
-        state.obs[pick, part.column :],
+        state.obs[sample_id, part.column :],
         part.features,
         part.slots,
         state.mean[moments],
@@ -56,19 +56,19 @@ def filled_slots(state: State, shard: int, part: StoredPart, pick: int) -> Fille
 
 
 @stage
-def _winners(
+def _argmax_of(
     state: State, shard: int, encoder: Encoder, part: StoredPart, channels: int, sample: int
-) -> Winners:
+) -> PoolArgmax:
     pitch = saved_pitch(part.inputs)
     saved = state.saved_slots[shard, encoder.saved + sample * (1 + part.slots) * pitch :]
     argmax = state.argmax[shard, encoder.argmax + sample * argmax_pitch(channels) :]
-    return Winners(Matrix(saved, pitch, 1), argmax)
+    return PoolArgmax(Matrix(saved, pitch, 1), argmax)
 
 
 @stage
 def _encode_vector(state: State, shard: int, part: StoredPart, target: Matrix, count: int) -> None:
     for sample in range(count):
-        obs = state.obs[state.picks[shard, sample]]
+        obs = state.obs[state.sample_ids[shard, sample]]
         for at in range(0, part.inputs, simd.width()):
             mean = simd.load(state.mean, part.moments + at)
             scale = simd.load(state.scale, part.moments + at)
@@ -86,18 +86,18 @@ def _encode_set(
     weights = matrix_at(state.packed_transposed, layer.transposed, layer.outputs)
     bias = state.packed[layer.bias :]
     for sample in range(count):
-        filled = filled_slots(state, shard, part, state.picks[shard, sample])
+        filled = filled_slots(state, shard, part, state.sample_ids[shard, sample])
         pooled = from_row(target, sample).numbers
         if saves:
-            kept = _winners(state, shard, encoder, part, layer.outputs, sample)
+            kept = _argmax_of(state, shard, encoder, part, layer.outputs, sample)
             slots.pool_and_save(filled, weights, bias, layer.outputs, pooled, kept)
         else:
             slots.pool(filled, weights, bias, layer.outputs, pooled)
 
 
 @stage
-def action_of_slot(state: State, part: StoredPart, pick: int, slot: int) -> f32:
-    action: f32 = state.obs[pick, part.column + part.inputs * part.slots + slot]
+def action_of_slot(state: State, part: StoredPart, sample_id: int, slot: int) -> f32:
+    action: f32 = state.obs[sample_id, part.column + part.inputs * part.slots + slot]
     return action
 
 
@@ -107,13 +107,13 @@ def _list_choices(state: State, shard: int, part: StoredPart, target: Matrix, co
     actions = state.masks.shape[1]
     listed = 0
     for sample in range(count):
-        pick = state.picks[shard, sample]
+        sample_id = state.sample_ids[shard, sample]
         state.first_choice[shard, sample] = listed
-        filled = filled_slots(state, shard, part, pick)
+        filled = filled_slots(state, shard, part, sample_id)
         for index in range(filled.filled):
             slot = filled.ids[index]
-            action = action_of_slot(state, part, pick, slot)
-            if actions and not (0 <= action < actions and state.masks[pick, int(action)]):
+            action = action_of_slot(state, part, sample_id, slot)
+            if actions and not (0 <= action < actions and state.masks[sample_id, int(action)]):
                 continue
             slots.copy_slot(filled, slot, from_row(target, listed).numbers)
             state.choice_slots[shard, listed] = slot
@@ -216,8 +216,8 @@ def _linear_backward(state: State, shard: int, layer: Layer, rows: int) -> None:
         for row in range(rows):
             owner = state.choice_owners[shard, row]
             linalg.add_to(from_row(context, owner).numbers, from_row(d, row).numbers, layer.outputs)
-    by_weights = matrix_at(gradient, layer.matrix, layer.inputs)
-    linalg.multiply_add(by_weights, transposed(d), x, layer.outputs, rows, layer.inputs)
+    grad_weights = matrix_at(gradient, layer.matrix, layer.inputs)
+    linalg.multiply_add(grad_weights, transposed(d), x, layer.outputs, rows, layer.inputs)
     dx = matrix_at(deltas, layer.source + layer.first_delta, layer.source_width)
     weights = matrix_at(state.packed, layer.matrix + layer.first_delta, layer.inputs)
     linalg.multiply_add(dx, d, weights, rows, layer.outputs, layer.inputs - layer.first_delta)
@@ -229,14 +229,14 @@ def _set_backward(model: Model, state: State, shard: int, encoder: Encoder, coun
     layer = layer_at(model, encoder.layer)
     deltas = matrix_at(state.deltas[shard], encoder.target, encoder.target_width)
     gradient = state.packed_gradient[shard]
-    by_weights = matrix_at(gradient, layer.matrix, layer.inputs)
+    grad_weights = matrix_at(gradient, layer.matrix, layer.inputs)
     for sample in range(count):
         slots.add_pool_gradient(
-            _winners(state, shard, encoder, part, layer.outputs, sample),
+            _argmax_of(state, shard, encoder, part, layer.outputs, sample),
             from_row(deltas, sample).numbers,
             layer.inputs,
             layer.outputs,
-            by_weights,
+            grad_weights,
             gradient[layer.bias :],
         )
 

@@ -66,15 +66,15 @@ def _gram(out: Matrix, tall: Matrix, rows: int, columns: int) -> None:
 
 
 @stage
-def _newton_schulz(room: Floats, rows: int, columns: int) -> Matrix:
-    """Orthogonalise the tall matrix in `room[0]`, whose norm is at most 1, and return it.
+def _newton_schulz(scratch: Floats, rows: int, columns: int) -> Matrix:
+    """Orthogonalise the tall matrix in `scratch[0]`, whose norm is at most 1, and return it.
 
     Each step is X = X (a I + b G + c G²) with G = Xᵀ X.
     """
-    x = matrix_at(room[0], 0, columns)
-    following = matrix_at(room[1], 0, columns)
-    gram = matrix_at(room[2], 0, columns)
-    polynomial = matrix_at(room[3], 0, columns)
+    x = matrix_at(scratch[0], 0, columns)
+    following = matrix_at(scratch[1], 0, columns)
+    gram = matrix_at(scratch[2], 0, columns)
+    polynomial = matrix_at(scratch[3], 0, columns)
     for _ in range(_NEWTON_SCHULZ_STEPS):
         _gram(gram, x, rows, columns)
         _gram(polynomial, gram, columns, columns)
@@ -97,8 +97,8 @@ def _like_weights(tall: Matrix, layer: Layer) -> Matrix:
 def _muon(model: Model, state: State, shard: int, layer: Layer) -> None:
     rows = max(layer.outputs, layer.inputs)
     columns = min(layer.outputs, layer.inputs)
-    room = state.newton_schulz[shard]
-    tall = matrix_at(room[0], 0, columns)
+    scratch = state.newton_schulz[shard]
+    tall = matrix_at(scratch[0], 0, columns)
     size = linalg.padded_rows(rows) * tall.pitch
     linalg.fill_zeros(tall.numbers, size)
     nesterov = _like_weights(tall, layer)
@@ -112,7 +112,7 @@ def _muon(model: Model, state: State, shard: int, layer: Layer) -> None:
     for at in range(size):
         tall.numbers[at] *= shrinkage
 
-    direction = _like_weights(_newton_schulz(room, rows, columns), layer)
+    direction = _like_weights(_newton_schulz(scratch, rows, columns), layer)
     gain = f32(math.sqrt(max(1, layer.outputs / layer.inputs)))
     rate = model.muon_rate[0]
     for output in range(layer.outputs):

@@ -33,7 +33,7 @@ from worldbatch.learn.signature import ActionSpec
 
 _TILE = 48  # samples, whose activations fit the L2 cache
 _CHOICES_IN_TILE = 576
-_SPILL = 2 * simd.PADDING  # numbers that a kernel may touch past the end of a run
+_PADDING = 2 * simd.PADDING  # numbers that a kernel may touch past the end of a run
 
 
 class _Activations(NamedTuple):
@@ -56,6 +56,7 @@ class Plan:
     def __init__(
         self, spec: NetworkSpec, layout: Layout, actions: ActionSpec, config: TrainConfig
     ) -> None:
+        spec.check(actions)
         self.spec = spec
         self._layout = layout
         self._actions = actions
@@ -88,9 +89,9 @@ class Plan:
             "tile_size": self._tile + 1,
             "activation_size": sizes["activations"],
             "slot_input_size": max(p.inputs * round_up(p.slots, simd.PADDING) for p in parts),
-            "slot_id_size": most_slots + _SPILL,
+            "slot_id_size": most_slots + _PADDING,
             "choice_size": self._tile * self._choices,
-            "logit_size": (self._choices or self.spec.outputs) + _SPILL,
+            "logit_size": (self._choices or self.spec.outputs) + _PADDING,
         }
         to_train = {
             "saved_size": sizes["saved_slots"],
@@ -112,7 +113,7 @@ class Plan:
             "trained_count": self.parameter_count if trains else 0,
             "packed_size": sizes["packed"],
             "transposed_size": sizes["packed_transposed"],
-            "moment_size": sizes["moments"] + _SPILL,
+            "moment_size": sizes["moments"] + _PADDING,
             "rows": rows,
             "samples": steps * rows,
             "obs_rows": steps * rows + shards * self._tile,
@@ -125,7 +126,7 @@ class Plan:
             "has_choices": self.spec.choices is not None,
             "choices_part": self._part_index(self.spec.choices) if self.spec.choices else 0,
             "steps": steps,
-            "bootstraps": trains,
+            "computes_values": trains,
             "clip": self._config.clip,
             "value_weight": self._config.value_weight,
             "weight_decay": self._config.weight_decay,
@@ -195,7 +196,7 @@ class Plan:
 
     def _matrix(self, width: int, first_delta: int, *, is_per_choice: bool) -> _Activations:
         rows = padded_rows(self._tile * self._choices) if is_per_choice else self._tile
-        first = self._take("activations", rows * pitch_of(width) + _SPILL)
+        first = self._take("activations", rows * pitch_of(width) + _PADDING)
         return _Activations(first, width, first_delta, is_per_choice)
 
     def _add_trunk(self, trunk: TrunkSpec, needed_for: Output) -> _Activations:
@@ -204,7 +205,7 @@ class Plan:
         columns = np.cumsum([0, *widths]).tolist()
         is_set = [isinstance(each, SetSpec) for each in trunk.encoders]
         first_delta = columns[is_set.index(True)] if any(is_set) else columns[-1]
-        inputs = self._matrix(columns[-1] + _SPILL, first_delta, is_per_choice=False)
+        inputs = self._matrix(columns[-1] + _PADDING, first_delta, is_per_choice=False)
         for spec, column in zip(trunk.encoders, columns, strict=False):
             part = self._part_index(spec.part)
             target = inputs.first + column
@@ -257,7 +258,7 @@ class Plan:
 
     def _layer(self, linear: Linear) -> Layer:
         """Return a layer that has room for its weights, and none yet for activations."""
-        matrix_size = padded_rows(linear.outputs) * pitch_of(linear.inputs) + _SPILL
+        matrix_size = padded_rows(linear.outputs) * pitch_of(linear.inputs) + _PADDING
         return Layer._make([0] * len(Layer._fields))._replace(
             inputs=linear.inputs,
             outputs=linear.outputs,

@@ -85,7 +85,7 @@ def _run_critic(
     """Write the `values` of the first `count` of a shard's `env_rows`."""
     spare = len(state.active) + shard * model.tile
     for sample in range(count):
-        state.picks[shard, sample] = spare + sample
+        state.sample_ids[shard, sample] = spare + sample
         _store_obs(model, obs[state.env_rows[shard, sample]], state.obs[spare + sample])
     network.forward(model, state, shard, count, _VALUE, False)
     for sample in range(count):
@@ -128,13 +128,13 @@ def _store_last_values(model: Model, state: State, shard: int, first: int, end: 
 
 @stage
 def _act_tile(model: Model, state: State, shard: int, count: int) -> None:
-    wanted = _POLICY | _VALUE if model.bootstraps else _POLICY
+    wanted = _POLICY | _VALUE if model.computes_values else _POLICY
     network.forward(model, state, shard, count, wanted, False)
     for sample in range(count):
-        pick = state.picks[shard, sample]
+        sample_id = state.sample_ids[shard, sample]
         action = state.env_action[state.env_rows[shard, sample]]
-        state.log_probs[pick] = distributions.act(model, state, shard, sample, action)
-        state.old_values[pick] = _value_of(model, state, shard, sample)
+        state.log_probs[sample_id] = distributions.act(model, state, shard, sample, action)
+        state.old_values[sample_id] = _value_of(model, state, shard, sample)
 
 
 @stage
@@ -148,7 +148,7 @@ def _act(model: Model, state: State, shard: int, step: int, first: int, end: int
             _store_obs(model, state.env_obs[row], state.obs[at])
             for column in range(state.masks.shape[1]):
                 state.masks[at, column] = state.env_mask[row, column]
-            state.picks[shard, count] = at
+            state.sample_ids[shard, count] = at
             state.env_rows[shard, count] = row
             count += 1
         else:
@@ -216,12 +216,12 @@ def compute_gae(
 ) -> None:
     """Fill `advantages [steps, rows]` as `Learner.compute_gae` describes."""
     rewards, values, final_values, ended, active = steps
-    bootstraps = last_values.copy()
+    next_values = last_values.copy()
     for step in range(len(advantages) - 1, -1, -1):
-        for row in range(len(bootstraps)):
+        for row in range(len(next_values)):
             value = values[step, row]
-            following = final_values[step, row] if ended[step, row] else bootstraps[row]
+            following = final_values[step, row] if ended[step, row] else next_values[row]
             advantage = reward_scale * rewards[step, row] + gamma * following - value
             advantages[step, row] = advantage if active[step, row] else f32(0)
             if active[step, row]:
-                bootstraps[row] = value + gae_lambda * advantage
+                next_values[row] = value + gae_lambda * advantage

@@ -41,13 +41,13 @@ def normalised(values: Vec, mean: Vec, scale: Vec) -> Vec:
 
 @stage
 def normalise_slots(
-    raw: Floats, features: int, slots: int, mean: Floats, scale: Floats, room: Floats, ids: Ints
+    raw: Floats, features: int, slots: int, mean: Floats, scale: Floats, scratch: Floats, ids: Ints
 ) -> FilledSlots:
-    """Normalise `raw [features, slots]` into `room`, and list its filled slots in `ids`.
+    """Normalise `raw [features, slots]` into `scratch`, and list its filled slots in `ids`.
 
     Features past those of `mean` only tell whether a slot is filled. Each array needs padding.
     """
-    inputs = Matrix(room, round_up(slots, simd.width()), 1)
+    inputs = Matrix(scratch, round_up(slots, simd.width()), 1)
     filled = 0
     for first in range(0, slots, simd.width()):
         size = simd.full(f32(0))
@@ -56,7 +56,7 @@ def normalise_slots(
             size += abs(values)
             if feature < len(mean):
                 at = feature * inputs.pitch + first
-                simd.store(room, at, normalised(values, mean[feature], scale[feature]))
+                simd.store(scratch, at, normalised(values, mean[feature], scale[feature]))
         is_filled = (size > 0) & (simd.indices(first) < slots)
         filled += simd.append_indices(ids, filled, first, is_filled)
     return FilledSlots(inputs, len(mean), ids, filled)
@@ -136,7 +136,7 @@ def pool(slots: FilledSlots, weights: Matrix, bias: Floats, channels: int, poole
         simd.store(pooled, left + simd.width(), right_best)
 
 
-class Winners(NamedTuple):
+class PoolArgmax(NamedTuple):
     """What the backward pass needs of one row.
 
     Attributes:
@@ -150,7 +150,12 @@ class Winners(NamedTuple):
 
 @stage
 def pool_and_save(
-    slots: FilledSlots, weights: Matrix, bias: Floats, channels: int, pooled: Floats, kept: Winners
+    slots: FilledSlots,
+    weights: Matrix,
+    bias: Floats,
+    channels: int,
+    pooled: Floats,
+    kept: PoolArgmax,
 ) -> None:
     for left in range(0, channels, 2 * simd.width()):
         left_best = right_best = simd.full(f32(0))
@@ -171,7 +176,7 @@ def pool_and_save(
 
 @stage
 def add_pool_gradient(
-    kept: Winners, deltas: Floats, features: int, channels: int, weights: Matrix, bias: Floats
+    kept: PoolArgmax, deltas: Floats, features: int, channels: int, weights: Matrix, bias: Floats
 ) -> None:
     """Add one row's share to the gradients of `weights [channels, features]` and of `bias`."""
     for first in range(0, features, simd.width()):

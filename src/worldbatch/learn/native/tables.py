@@ -98,7 +98,7 @@ class Model(Table):
     idle_action: Floats = array("heads")
 
     steps: int
-    bootstraps: bool  # whether values are wanted, which a policy that only acts leaves out
+    computes_values: bool  # whether values are wanted, which a policy that only acts leaves out
     clip: float
     value_weight: float
     weight_decay: float
@@ -138,7 +138,7 @@ class Buffers(Table):
     masks: Bools = array("samples", "mask_width")
     active: Bools = array("samples")
     ended: Bools = array("samples")
-    drawn: Floats = array("samples", "heads")  # uniform noise, which acting turns into the sample
+    sampled: Floats = array("samples", "heads")  # uniform noise, which acting turns into the sample
     log_probs: Floats = array("samples")
     old_values: Floats = array("samples")
     rewards: Floats = array("samples")
@@ -152,7 +152,7 @@ class Buffers(Table):
     failure: Words = array(4)  # of an env's kernel: how many, and one's index, status and exception
     cycles: Words = array("shards", 8)  # in the env, and in all; a cache line each
 
-    picks: Words = array("shards", "tile_size")  # the rows of `obs` in a tile
+    sample_ids: Words = array("shards", "tile_size")  # the rows of `obs` in a tile
     env_rows: Words = array("shards", "tile_size")
     activations: Floats = array("shards", "activation_size")
     deltas: Floats = array("shards", "activation_size")  # the loss's gradients by `activations`

@@ -64,7 +64,7 @@ class _FusedPool(torch.autograd.Function):
 def _run_forward(
     weight: Tensor, bias: Tensor, slots: Tensor, statistics: RunningMeanStd, saved_rows: int
 ) -> tuple[Tensor, Floats, Ints]:
-    """Return the result and, for all rows or none, what `fused.Winners` holds."""
+    """Return the result and, for all rows or none, what `fused.PoolArgmax` holds."""
     channels, features = weight.shape
     weights = np.zeros((features + 1, argmax_pitch(channels)), f32)
     weights[:-1, :channels] = weight.detach().numpy().T
@@ -102,7 +102,7 @@ class _Arrays(NamedTuple):
 
 
 @stage
-def _pool_rows(given: _Arrays, weights: Matrix, raw: Floats, room: Floats, ids: Ints) -> None:
+def _pool_rows(given: _Arrays, weights: Matrix, raw: Floats, scratch: Floats, ids: Ints) -> None:
     rows, features, slots = given.shape
     row_stride, feature_stride, slot_stride = given.strides
     bias = given.weights[-1]
@@ -114,10 +114,10 @@ def _pool_rows(given: _Arrays, weights: Matrix, raw: Floats, room: Floats, ids: 
             for feature in range(features):
                 for slot in range(slots):
                     raw[feature * slots + slot] = own[feature * feature_stride + slot * slot_stride]
-        filled = fused.normalise_slots(raw, features, slots, given.mean, given.scale, room, ids)
+        filled = fused.normalise_slots(raw, features, slots, given.mean, given.scale, scratch, ids)
         if len(given.saved):
             saved = Matrix(given.saved[row], saved_pitch(filled.features), 1)
-            kept = fused.Winners(saved, given.argmax[row])
+            kept = fused.PoolArgmax(saved, given.argmax[row])
             fused.pool_and_save(filled, weights, bias, given.channels, given.pooled[row], kept)
         else:
             fused.pool(filled, weights, bias, given.channels, given.pooled[row])
@@ -128,9 +128,11 @@ def _forward(fields: Any) -> None:
     given = _Arrays(*fields)
     _, features, slots = given.shape
     raw = np.zeros(features * slots + simd.PADDING, f32)
-    room = np.zeros(features * round_up(slots, simd.PADDING), f32)
+    scratch = np.zeros(features * round_up(slots, simd.PADDING), f32)
     ids = np.zeros(slots + simd.PADDING, np.int32)
-    _pool_rows(given, Matrix(given.weights.reshape(-1), given.weights.shape[1], 1), raw, room, ids)
+    _pool_rows(
+        given, Matrix(given.weights.reshape(-1), given.weights.shape[1], 1), raw, scratch, ids
+    )
 
 
 @host_kernel
@@ -138,5 +140,5 @@ def _backward(saved: Floats, argmax: Ints, deltas: Floats, weight: Floats, bias:
     channels, pitch = weight.shape
     matrix = Matrix(weight.reshape(-1), pitch, 1)
     for row in range(len(deltas)):
-        kept = fused.Winners(Matrix(saved[row], pitch, 1), argmax[row])
+        kept = fused.PoolArgmax(Matrix(saved[row], pitch, 1), argmax[row])
         fused.add_pool_gradient(kept, deltas[row], pitch, channels, matrix, bias)
