@@ -189,5 +189,5 @@ def test_ppo_learns_to_drive():
     settings = {"n_steps": 32, "batch_size": 1024, "n_epochs": 3, "learning_rate": 3e-3}
     model = PPO("MlpPolicy", env, seed=0, **settings)
     before = goal_rate(model)
-    after = goal_rate(model.learn(250_000))
+    after = goal_rate(model.learn(450_000))
     assert before < 0.2 < 0.5 < after

@@ -58,7 +58,7 @@ def idm_acceleration(model: Model, speed: Vec, desired: Vec, gap: Vec, leader_sp
 
 @stage
 def desired_speed(state: State, slot: int) -> Vec:
-    return state.paths[slot, PathColumn.SPEED, min(paths.last_index(state, slot), 1)]
+    return state.paths[slot, PathColumn.SPEED.value, min(paths.last_index(state, slot), 1)]
 
 
 @stage

@@ -49,7 +49,7 @@ _COURTESY = 80  # steps for which they stand to do so, in case the car waits for
 
 @stage
 def _distance_to_line(model: Model, state: State, scene: int, slot: int, index: int) -> Vec:
-    at = model.first_signal[scene] + int(state.paths[slot, PathColumn.MARK, index])
+    at = model.first_signal[scene] + int(state.paths[slot, PathColumn.MARK.value, index])
     beyond, _, facing, _ = relative_pose(
         pose_at(model.signal_poses, at), waypoint(state, slot, index)
     )
@@ -64,7 +64,7 @@ def gap_to_stop(model: Model, state: State, world: int, slot: int) -> Vec:
     if model.signal_count[scene] == 0:
         return FAR
     for index in range(1, state.path_counts[slot]):
-        signal = int(state.paths[slot, PathColumn.MARK, index])
+        signal = int(state.paths[slot, PathColumn.MARK.value, index])
         if signal < 0:
             continue
         distance = _distance_to_line(model, state, scene, slot, index)
@@ -75,7 +75,7 @@ def gap_to_stop(model: Model, state: State, world: int, slot: int) -> Vec:
         braking = FIRM_BRAKING if colour == LightColour.AMBER else HARDEST_BRAKING
         must_stop = is_sign or colour in (LightColour.RED.value, LightColour.AMBER.value)
         if is_sign and speed < _HALTED and gap < _AT_THE_LINE:
-            state.paths[slot, PathColumn.MARK, index] = PathMark.SERVED.value
+            state.paths[slot, PathColumn.MARK.value, index] = PathMark.SERVED.value
         elif must_stop and room >= stopping_distance(speed, braking):
             return gap
     return FAR
@@ -90,14 +90,14 @@ def gap_to_mouth(model: Model, state: State, world: int, slot: int, gap: Vec) ->
     found = FAR
     least = stopping_distance(state.traffic_speeds[slot], FIRM_BRAKING) - f32(0.5)
     for index in range(1, state.path_counts[slot]):
-        mark = int(state.paths[slot, PathColumn.MARK, index])
+        mark = int(state.paths[slot, PathColumn.MARK.value, index])
         if mark == PathMark.NONE:
             continue
         distance = distance_to(state, slot, index)
         if mark >= 0:
             distance = _distance_to_line(model, state, state.scene[world], slot, index)
         elif mark == PathMark.FORK:
-            distance -= state.paths[slot, PathColumn.SPAN, index]
+            distance -= state.paths[slot, PathColumn.SPAN.value, index]
         mouth = distance - nose_of(model, state, slot)
         if simd.maximum(least, gap - JUNCTION_LENGTH) <= mouth <= gap:
             found = mouth
@@ -200,11 +200,12 @@ def _meeting(model: Model, state: State, world: int, slot: int, other: int) -> t
                 break
             point = waypoint(state, other, index)
             ahead, aside = rotate_into(point, x - point.x, y - point.y)
-            behind = state.paths[other, PathColumn.SPAN, index] + f32(0.5)
+            behind = state.paths[other, PathColumn.SPAN.value, index] + f32(0.5)
             close = requested & (abs(aside) < reach) & (ahead < f32(0.5)) & (ahead > -behind)
             if simd.count(close):
                 close &= (
-                    abs(ground_z - state.paths[other, PathColumn.GROUND_Z, index]) < level_height
+                    abs(ground_z - state.paths[other, PathColumn.GROUND_Z.value, index])
+                    < level_height
                 )
                 if simd.count(close):
                     own = min(own, first_marked(close, first))

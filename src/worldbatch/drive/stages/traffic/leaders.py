@@ -91,7 +91,7 @@ def find_on_path(
     if distance_to(state, slot, index) + ahead < 0 and index == 1:
         return FAR, 0
     tail = ahead - box.half_length * abs(cos) - box.half_width * abs(sin)
-    tail = simd.maximum(tail, -state.paths[slot, PathColumn.SPAN, index])
+    tail = simd.maximum(tail, -state.paths[slot, PathColumn.SPAN.value, index])
     overhang = (unscaled(model, box.half_length) - box.half_length) * abs(cos)
     return distance_to(state, slot, index) + tail - overhang - nose_of(model, state, slot), index
 

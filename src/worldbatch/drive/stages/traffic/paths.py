@@ -53,10 +53,10 @@ class PathMark(IntEnum):
 def waypoint(state: State, slot: int, index: int) -> Pose:
     paths = state.paths
     return Pose(
-        paths[slot, PathColumn.X, index],
-        paths[slot, PathColumn.Y, index],
-        paths[slot, PathColumn.COS, index],
-        paths[slot, PathColumn.SIN, index],
+        paths[slot, PathColumn.X.value, index],
+        paths[slot, PathColumn.Y.value, index],
+        paths[slot, PathColumn.COS.value, index],
+        paths[slot, PathColumn.SIN.value, index],
     )
 
 
@@ -74,7 +74,7 @@ def last_index(state: State, slot: int) -> int:
 @stage
 def distance_to(state: State, slot: int, index: int) -> Vec:
     """Return the metres along the path from the car's centre to a waypoint."""
-    return state.paths[slot, PathColumn.ARC_LENGTH, index] - state.path_progress[slot]
+    return state.paths[slot, PathColumn.ARC_LENGTH.value, index] - state.path_progress[slot]
 
 
 @stage
@@ -130,11 +130,11 @@ def append(
     """Add a waypoint at a point (x, y and the ground's height) that differs from the last."""
     last = last_index(state, slot)
     x, y, ground_z = point
-    to_x = x - state.paths[slot, PathColumn.X, last]
-    to_y = y - state.paths[slot, PathColumn.Y, last]
+    to_x = x - state.paths[slot, PathColumn.X.value, last]
+    to_y = y - state.paths[slot, PathColumn.Y.value, last]
     span = simd.maximum(magnitude(to_x, to_y), f32(1e-3))
     pose = Pose(x, y, to_x / span, to_y / span)
-    arc_length = state.paths[slot, PathColumn.ARC_LENGTH, last] + span
+    arc_length = state.paths[slot, PathColumn.ARC_LENGTH.value, last] + span
     mark = _line_crossed(model, state, world, pose, span, ground_z)
     if forks and mark == PathMark.NONE:
         mark = PathMark.FORK.value
@@ -172,22 +172,22 @@ def _slow_down(state: State, slot: int, last: int) -> None:
     paths = state.paths
     start = max(last - _BEND_SPANS, 0)
     turn = magnitude(
-        paths[slot, PathColumn.COS, last] - paths[slot, PathColumn.COS, start],
-        paths[slot, PathColumn.SIN, last] - paths[slot, PathColumn.SIN, start],
+        paths[slot, PathColumn.COS.value, last] - paths[slot, PathColumn.COS.value, start],
+        paths[slot, PathColumn.SIN.value, last] - paths[slot, PathColumn.SIN.value, start],
     )
-    length = f32(_BEND_SPANS) * paths[slot, PathColumn.SPAN, last]
+    length = f32(_BEND_SPANS) * paths[slot, PathColumn.SPAN.value, last]
     in_bend = simd.sqrt(_SIDEWAYS * simd.maximum(length, f32(8)) / (turn + f32(1e-6)))
     for index in range(last - 1, -1, -1):
-        after = paths[slot, PathColumn.SPEED, index + 1]
+        after = paths[slot, PathColumn.SPEED.value, index + 1]
         speed = simd.sqrt(
-            after * after + f32(2) * _EASING * paths[slot, PathColumn.SPAN, index + 1]
+            after * after + f32(2) * _EASING * paths[slot, PathColumn.SPAN.value, index + 1]
         )
         if index > start:
             speed = simd.minimum(speed, in_bend)
-        elif speed >= paths[slot, PathColumn.SPEED, index]:
+        elif speed >= paths[slot, PathColumn.SPEED.value, index]:
             break
-        paths[slot, PathColumn.SPEED, index] = simd.minimum(
-            paths[slot, PathColumn.SPEED, index], speed
+        paths[slot, PathColumn.SPEED.value, index] = simd.minimum(
+            paths[slot, PathColumn.SPEED.value, index], speed
         )
 
 
@@ -197,12 +197,17 @@ def catch_up(state: State, slot: int) -> None:
     x, y, _, _ = pose_at(state.traffic_poses, slot)
     while state.path_counts[slot] > 1:
         target = waypoint(state, slot, 1)
-        span = state.paths[slot, PathColumn.SPAN, 1]
+        span = state.paths[slot, PathColumn.SPAN.value, 1]
         beyond = rotate_into(target, x - target.x, y - target.y).ahead
         state.path_progress[slot] = span + beyond
-        rise = state.paths[slot, PathColumn.GROUND_Z, 1] - state.paths[slot, PathColumn.GROUND_Z, 0]
+        rise = (
+            state.paths[slot, PathColumn.GROUND_Z.value, 1]
+            - state.paths[slot, PathColumn.GROUND_Z.value, 0]
+        )
         share = simd.clip(beyond / span, f32(-1), f32(0))
-        state.traffic_ground_z[slot] = state.paths[slot, PathColumn.GROUND_Z, 1] + share * rise
+        state.traffic_ground_z[slot] = (
+            state.paths[slot, PathColumn.GROUND_Z.value, 1] + share * rise
+        )
         if beyond < 0 or state.path_counts[slot] == 2:
             return
         _drop_first(state, slot)
@@ -211,12 +216,12 @@ def catch_up(state: State, slot: int) -> None:
 @stage
 def _drop_first(state: State, slot: int) -> None:
     paths = state.paths
-    passed = state.paths[slot, PathColumn.ARC_LENGTH, 1]
+    passed = state.paths[slot, PathColumn.ARC_LENGTH.value, 1]
     for which in range(PATH_COLUMNS):
         for index in range(WAYPOINTS - 1):
             paths[slot, which, index] = paths[slot, which, index + 1]
     for index in range(WAYPOINTS):
-        paths[slot, PathColumn.ARC_LENGTH, index] -= passed
+        paths[slot, PathColumn.ARC_LENGTH.value, index] -= passed
     state.path_counts[slot] -= 1
 
 
@@ -310,7 +315,7 @@ def _go_toward(model: Model, state: State, world: int, slot: int, entry: int, le
     last = last_index(state, slot)
     speed = state.cruising_speeds[slot]
     start = waypoint(state, slot, last)
-    ground_z = state.paths[slot, PathColumn.GROUND_Z, last]
+    ground_z = state.paths[slot, PathColumn.GROUND_Z.value, last]
     logged = pose_at(model.log_poses, entry)
     to_x = logged.x - start.x
     to_y = logged.y - start.y
