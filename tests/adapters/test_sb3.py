@@ -185,9 +185,9 @@ def test_ppo_learns_to_drive():
         evaluate_policy(model, unseen, unseen.num_envs, deterministic=False, callback=count)
         return np.mean(arrived)
 
-    env = vec_env.VecNormalize(BatchVecEnv("drive", num_envs=256), norm_obs=False)
+    env = vec_env.VecNormalize(BatchVecEnv("drive", num_envs=256), norm_obs=False, gamma=0.97)
     settings = {"n_steps": 32, "batch_size": 1024, "n_epochs": 3, "learning_rate": 3e-3}
-    model = PPO("MlpPolicy", env, seed=0, **settings)
+    model = PPO("MlpPolicy", env, seed=0, gamma=0.97, gae_lambda=0.85, **settings)
     before = goal_rate(model)
     after = goal_rate(model.learn(450_000))
     assert before < 0.2 < 0.5 < after
