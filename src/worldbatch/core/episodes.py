@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from worldbatch.core import random
 from worldbatch.jit.stage import stage
-from worldbatch.jit.tables import Bools, Floats, Ints, Table, array
+from worldbatch.jit.tables import Bools, Field, Floats, Ints, Table, array
+from worldbatch.util.errors import InputError
 
 IDLE, WAITING, STARTING, LIVE, ENDED = range(5)  # of a row
 OVER, RESTARTING, RUNNING = range(3)  # of a world
@@ -64,6 +65,15 @@ class State(Table):
     cut_short: Bools = array("worlds")  # the family wants the world truncated
     faults: Ints = array("worlds")  # faulty episodes before this one
     reset_wanted: Bools = array("worlds", scratch=True)
+
+
+def extended(state: type[State], added: dict[str, Field]) -> type[State]:
+    """Return a family's state with more fields after its own, so that its kernels still fit."""
+    if taken := sorted(added.keys() & state.fields.keys()):
+        raise InputError(f"{state.__name__}.{taken[0]}: the env keeps this name for itself")
+    longer: type[State] = type(state.__name__, (state,), {})
+    longer.fields = state.fields | added
+    return longer
 
 
 def bare_values(rows: int, worlds: int) -> dict[str, int]:

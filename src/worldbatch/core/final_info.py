@@ -4,10 +4,9 @@ import functools
 from dataclasses import replace
 from typing import Any
 
-from worldbatch.core.episodes import ENDED, Model, State
+from worldbatch.core.episodes import ENDED, Model, State, extended
 from worldbatch.jit.lower_tables import field_getter
 from worldbatch.jit.stage import Stage, stage
-from worldbatch.util.errors import InputError
 
 
 def kept_name(name: str) -> str:
@@ -17,16 +16,12 @@ def kept_name(name: str) -> str:
 @functools.cache
 def with_room(state: Any, names: tuple[str, ...]) -> type[State]:
     """Return a state that also holds a copy of each of these arrays."""
-    extended: type[State] = type(state.__name__, (state,), {})
+    added = {}
     for name in names:
-        if kept_name(name) in state.fields:
-            raise InputError(
-                f"{state.__name__}.{kept_name(name)}: the env keeps this name for itself"
-            )
         field = state.fields[name]
         dims = ("final_rows", *field.dims[1:])
-        extended.fields[kept_name(name)] = replace(field, dims=dims, scratch=False, storage="plain")
-    return extended
+        added[kept_name(name)] = replace(field, dims=dims, scratch=False, storage="plain")
+    return extended(state, added)
 
 
 @functools.cache

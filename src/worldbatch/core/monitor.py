@@ -19,11 +19,11 @@ from worldbatch.core.episodes import ENDED, IDLE, LIVE, OVER, Model, rows_of
 from worldbatch.core.metrics import Metric
 from worldbatch.core.step_io import StepIO
 from worldbatch.jit.lower_tables import field_getter
-from worldbatch.jit.stage import Stage, stage
+from worldbatch.jit.stage import Stage, always, stage
 from worldbatch.jit.tables import Bools, Floats, Ints, array
 from worldbatch.runtime.cpu import ChunkProgram, CpuRunner
 from worldbatch.runtime.instance import Instance
-from worldbatch.util.errors import Error, InputError
+from worldbatch.util.errors import Error
 
 PROGRAM = "monitor"
 MASK = "action_mask"
@@ -65,14 +65,10 @@ def values(metrics: Sequence[Metric]) -> dict[str, int]:
 
 
 @functools.cache
-def with_fields(state: Any) -> type[State]:
+def with_fields(state: Any) -> type[episodes.State]:
     """Return a family's state with the monitor's fields after its own."""
-    extended: type[State] = type(state.__name__, (state,), {})
     added = {name: each for name, each in State.fields.items() if name not in episodes.State.fields}
-    if taken := sorted(added.keys() & state.fields.keys()):
-        raise InputError(f"{state.__name__}.{taken[0]}: the env keeps this name for itself")
-    extended.fields = state.fields | added
-    return extended
+    return episodes.extended(state, added)
 
 
 def is_supported(
@@ -93,7 +89,7 @@ def is_supported(
 def monitoring(metrics: tuple[Metric, ...], has_mask: bool) -> Stage:
     """Return the stage that follows each step of a world."""
     add_metrics = _metric_adder(metrics)
-    can_act = _has_legal_action if has_mask else _always
+    can_act = _has_legal_action if has_mask else always
 
     @stage
     def monitor(model: Model, state: State, world: int) -> None:
@@ -156,11 +152,6 @@ def _truncate(model: Model, state: State, world: int) -> None:
         _end_episode(state, world, row, False)
         state.active[row] = False
         state.status[row] = ENDED if state.status[row] >= LIVE else IDLE
-
-
-@stage
-def _always(model: Model, state: State, row: int) -> bool:
-    return True
 
 
 @stage

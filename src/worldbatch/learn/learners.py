@@ -1,4 +1,4 @@
-"""Chooses between the native learner and torch's, and makes the one that is chosen."""
+"""Chooses between the native learner and torch's, and makes torch's without loading it early."""
 
 from typing import TYPE_CHECKING
 
@@ -33,12 +33,6 @@ def why_torch(
 
 def count_threads(config: TrainConfig) -> int:
     return config.threads or machine.usable_cores()
-
-
-def native_learner(env: TrainingEnv, signature: EnvSignature, config: TrainConfig) -> Learner:
-    from worldbatch.learn.native.learner import NativeLearner
-
-    return NativeLearner(env, signature, config, count_threads(config))
 
 
 def torch_learner(

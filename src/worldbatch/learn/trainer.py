@@ -21,6 +21,7 @@ from worldbatch.learn import checkpoint, compatibility, learners, memory
 from worldbatch.learn.checkpoint import FAULTS, Checkpoint, Manifest, Progress
 from worldbatch.learn.config import TrainConfig
 from worldbatch.learn.distributed import Distributed
+from worldbatch.learn.native.learner import NativeLearner
 from worldbatch.learn.policy import Policy
 from worldbatch.learn.ppo import PPO, Learner
 from worldbatch.learn.run_log import RunFolder
@@ -269,8 +270,9 @@ def _make_trainer(
     memory.check(signature, env, config, _free_memory(config), is_native=is_native)
     seed = _Seeds.of(config, distributed, iteration=0).env
     stepped = TrainingEnv.of(env, seed, may_stay_on_gpu=not is_native)
+    learner: Learner
     if is_native:
-        learner = learners.native_learner(stepped, signature, config)
+        learner = NativeLearner(stepped, signature, config, learners.count_threads(config))
     else:
         learner = learners.torch_learner(
             stepped, signature, config, distributed.device, args.network, args.extra_loss

@@ -169,9 +169,8 @@ class NativeLearner:
         spec = NetworkSpec.of(signature.layout, signature.actions, config)
         plan = Plan(spec, signature.layout, signature.actions, config)
         self.steps = config.horizon(env.rows)
-        self._monitor = env.monitor if isinstance(env, MonitoredEnv) else None
-        if self._monitor and not self._monitor.has_chunk_program:
-            self._monitor = None
+        monitor = env.monitor if isinstance(env, MonitoredEnv) else None
+        self._monitor = monitor if monitor and monitor.has_chunk_program else None
         with (
             self._monitor.chunk_program() if self._monitor else contextlib.nullcontext() as program
         ):
@@ -186,7 +185,7 @@ class NativeLearner:
         # A scheduled log_std is no part of the gradient, nor of the optimiser's state.
         is_scheduled = spec.is_continuous and config.final_action_std is not None
         self._trained = slice(spec.outputs if is_scheduled else 0, None)
-        self._sums = {part.name: np.zeros((3, 0)) for part in spec.parts}
+        self._sums: Weights = {}
         self.load(spec.initial_weights(config))
         self.seed(config.seed)
 
