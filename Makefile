@@ -17,9 +17,9 @@ demo: .venv/view.installed
 test: .venv/dev.installed
 	$(PYTEST) $(QUICK) $(ARGS)
 
-# myo-sim supplies a model with muscles. It asks for an older MuJoCo, which it does not need.
+# myo-sim supplies models with muscles. It asks for an older MuJoCo, which it does not need.
 test-all: .venv/dev.installed
-	@$(BIN)/python -m pip install --quiet --no-deps myo-sim==0.2.4
+	@$(BIN)/python -m pip install --quiet --no-deps myo-sim==0.2.5
 	$(PYTEST) $(ARGS)
 
 # For a long run on fresh seeds: make fuzz ARGS="--hypothesis-profile long"

@@ -14,6 +14,8 @@ import numpy as np
 import worldbatch as wb
 from tests.drive.formats.writers import encode, scenario, shard
 from tests.drive.scene_files import write_scene
+from worldbatch.core.metrics import Scorer
+from worldbatch.rigid.legged.scoring import LeggedScorer
 from worldbatch.core import registry
 from worldbatch.drive import convert
 from worldbatch.drive.store import format as store_format
@@ -105,7 +107,10 @@ def scores(path):
     """Return what a policy scores in the env that its checkpoint describes."""
     policy = wb.load_policy(path, deterministic=True)
     options = policy.env_options(num_envs=64, episode_length=150, threads=1)
-    report = evaluate(registry.task(policy.manifest.env.task).env, options, policy.attach)
+    env = registry.task(policy.manifest.env.task).env
+    if env.scorer is LeggedScorer:  # the first release counted standing in its tracking errors
+        env = type(env.__name__, (env,), {"scorer": Scorer})
+    report = evaluate(env, options, policy.attach)
     # The first release gave the share of cars, where later ones give that of encounters.
     rates = (name for name in report.per if name.endswith("_rate"))
     return report.means | {name: float((report.samples[name] > 0).mean()) for name in rates}

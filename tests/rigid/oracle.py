@@ -1,13 +1,9 @@
-"""Puts states of MuJoCo C into a Simulation, and compares what both make of them."""
-
-import copy
+"""Compares what a Simulation and MuJoCo C make of the same states."""
 
 import mujoco
 import numpy as np
 
-import worldbatch as wb
-
-STATE = ("qpos", "qvel", "ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat")
+from benchmarks.oracle import STATE, expected, ours
 
 
 def model_of(bodies, rest=""):
@@ -16,31 +12,6 @@ def model_of(bodies, rest=""):
 
 def words(numbers):
     return " ".join(f"{number:.6g}" for number in np.ravel(numbers))
-
-
-def converged(model):
-    """Return a copy whose solver and collider run to the end, as ours always do."""
-    model = copy.copy(model)
-    model.opt.solver, model.opt.tolerance = mujoco.mjtSolver.mjSOL_NEWTON, 1e-12
-    model.opt.iterations, model.opt.ls_iterations = 200, 100
-    model.opt.ccd_iterations, model.opt.ccd_tolerance = 200, 1e-9
-    return model
-
-
-def rollout(model, count, every=3, seed=0, effort=1.0):
-    """Return states along a rollout under random controls, from the first keyframe if any."""
-    rng, data, states = np.random.default_rng(seed), mujoco.MjData(model), []
-    if model.nkey:
-        mujoco.mj_resetDataKeyframe(model, data, 0)
-    data.qvel += rng.normal(0, 0.1, model.nv)
-    home = data.ctrl.copy()
-    low, high = np.where(model.actuator_ctrllimited, model.actuator_ctrlrange.T, [[-1], [1]])
-    for index in range(count):
-        if index % 4 == 0:
-            data.ctrl = home + effort * (rng.uniform(low, high) - home)
-        mujoco.mj_step(model, data, every)
-        states.append({name: np.float32(getattr(data, name)) for name in STATE})
-    return states
 
 
 def random_states(model, count, seed=0, spread=1.0):
@@ -55,38 +26,28 @@ def random_states(model, count, seed=0, spread=1.0):
     return states
 
 
-def ours(model, states, **options):
-    """Return a simulation with a world in each state."""
-    simulation = wb.rigid.Simulation(model, len(states), **options)
-    for name in states[0]:
-        setattr(simulation, name, np.stack([state[name] for state in states]))
-    return simulation
-
-
-def theirs(model, states, call=mujoco.mj_forward):
-    """Yield MuJoCo's data after the call, for each state."""
-    data = mujoco.MjData(model)
-    for state in states:
-        mujoco.mj_resetData(model, data)
-        for name, value in state.items():
-            getattr(data, name)[...] = value
-        call(model, data)
-        yield data
-
-
-def expected(model, states, *names, call=mujoco.mj_forward):
-    rows = [
-        [np.array(getattr(data, name)) for name in names] for data in theirs(model, states, call)
-    ]
-    return [np.stack(column) for column in zip(*rows, strict=True)]
-
-
 def step_errors(model, states, **options):
-    """Return each state's worst error of qvel after a step, over 1 + the expected value."""
-    (qvel,) = expected(model, states, "qvel", call=mujoco.mj_step)
+    """Return each state's worst error of qvel and act after a step, over 1 + what is expected."""
+    wanted = np.hstack(expected(model, states, "qvel", "act", call=mujoco.mj_step))
     with ours(model, states, **options) as simulation:
         simulation.step()
-        return np.max(np.abs(simulation.qvel - qvel) / (1 + np.abs(qvel)), axis=1)
+        found = np.hstack([simulation.qvel, simulation.act])
+        return np.max(np.abs(found - wanted) / (1 + np.abs(wanted)), axis=1)
+
+
+def with_external_forces(model, data):
+    mujoco.mj_forward(model, data)
+    mujoco.mj_rnePostConstraint(model, data)
+
+
+def assert_outputs(model, states, names, tolerance):
+    """Check outputs after `forward`, of which none may be all zero."""
+    with ours(model, states) as simulation:
+        simulation.forward()
+        every = expected(model, states, *names, call=with_external_forces)
+        for name, wanted in zip(names, every, strict=True):
+            assert wanted.any(), name
+            assert_close(getattr(simulation, name), wanted, tolerance, name)
 
 
 def assert_close(actual, wanted, tolerance, name=""):

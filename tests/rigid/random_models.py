@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.rigid.oracle import model_of, words
 
-INTEGRATORS = ("Euler", "implicitfast", "RK4")
+INTEGRATORS = ("Euler", "implicitfast", "RK4", "implicit")
 
 
 def pose(rng, reach=0.3):
@@ -116,4 +116,86 @@ def random_model(seed, *, constraints=False, fluid=False, integrator="Euler", re
         f'gravity="{words(rng.normal([0, 0, -9], 1))}"/>'
         f"<tendon>{tree.tendon('t0')}{tree.tendon('t1')}</tendon><actuator>{actuators}</actuator>"
         f"<equality>{tree.equalities() if constraints else ''}</equality>{rest}",
+    )
+
+
+def _path(rng, bodies, wraps):
+    """Return a tendon's elements: sites, wraps with every kind of side site, and perhaps a pulley."""
+    text = ""
+    for branch in range(rng.integers(1, 3)):
+        text += f'<pulley divisor="{rng.integers(1, 4)}"/>' * branch
+        carriers = [*rng.choice(bodies, 2, replace=False), *rng.choice(bodies, rng.integers(3))]
+        for place, site in enumerate(3 * np.array(carriers) + np.arange(len(carriers)) % 3):
+            if place and wraps and rng.random() < 0.7:
+                body = rng.integers(bodies)
+                side = rng.choice(["", f'sidesite="out{body}"', f'sidesite="in{body}"'])
+                text += f'<geom geom="b{body}" {side}/>'
+            text += f'<site site="s{site}"/>'
+    return text
+
+
+def _limb(tree, name, joints, children=""):
+    """Return a body with a geom to wrap, a side site in it and one outside, and three more sites."""
+    rng = tree.rng
+    radius = rng.uniform(0.08, 0.15)
+    centre = rng.uniform(-0.05, 0.05, 3)
+    ways = rng.normal(size=(2, 3))
+    inner, outer = centre + ways / np.linalg.norm(ways, axis=1)[:, None] * [[0.5 * radius], [0.2]]
+    sites = "".join(f'<site name="s{3 * name + each}" {pose(rng)}/>' for each in range(3))
+    return (
+        f'<body name="b{name}" {pose(rng, 0.2)}>{joints}'
+        f'<geom name="b{name}" type="{rng.choice(["sphere", "cylinder"])}" size="{radius} 0.1" '
+        f'pos="{words(centre)}" quat="{words(rng.normal(size=4))}" density="300" {tree.geom}/>'
+        f'<site name="in{name}" pos="{words(inner)}"/><site name="out{name}" pos="{words(outer)}"/>'
+        f"{sites}{children}</body>"
+    )
+
+
+def _dynamics(tree):
+    rng = tree.rng
+    kind = rng.choice(["integrator", "filter", "filterexact"])
+    return (
+        f'dyntype="{kind}" dynprm="{10 ** rng.uniform(-2.5, 0)}" gaintype="affine" biastype="affine" '
+        f'gainprm="{words(rng.normal(size=3))}" biasprm="{words(rng.normal(size=3))}"'
+        + tree.sometimes(' actearly="true"')
+        + tree.sometimes(' actlimited="true" actrange="-0.4 0.5"')
+        + tree.sometimes(' forcerange="-1 2"', 0.3)
+    )
+
+
+def _muscle(tree, tendon):
+    rng = tree.rng
+    return (
+        f'<muscle tendon="{tendon}" gear="{rng.uniform(0.7, 1.3)}" lengthrange="0.3 {rng.uniform(0.9, 2)}" '
+        f'force="{rng.choice([-1, 30])}" scale="20" vmax="{rng.uniform(0.1, 1.5)}" '
+        f'tausmooth="{rng.choice([0, 0.7])}"/>'
+    )
+
+
+def limbs(
+    seed, *, tendons=True, wraps=True, armature=False, integrator="Euler", actuators="", rest=""
+):
+    """Return five bodies in two trees, with spatial tendons t0 to t3 that muscles and filters pull.
+
+    Bodies and their geoms are b0 to b4, sites s0 to s14, and joints ball0, hinge0, slide1 and free.
+    """
+    tree = Tree(seed, constraints=True)
+    rng = tree.rng
+    branches = _limb(tree, 1, tree.joint("hinge"), _limb(tree, 2, tree.joint("slide")))
+    branches += _limb(tree, 3, tree.joint("ball"))
+    bodies = _limb(tree, 0, tree.joint("hinge"), branches) + _limb(
+        tree, 4, '<freejoint name="free"/>'
+    )
+    paths = ""
+    for name in (f"t{index}" for index in range(4 * tendons)):
+        extras = tree.resistances(0.5, 1.2) + tree.sometimes(' actuatorfrcrange="-5 1"', 0.3)
+        paths += (
+            f'<spatial name="{name}" stiffness="{rng.uniform(0, 9)}" damping="{rng.uniform(0, 1)}" '
+            f'armature="{armature * rng.uniform(0.1, 0.5)}" {extras}>{_path(rng, 5, wraps)}</spatial>'
+        )
+        actuators += _muscle(tree, name) + f'<general tendon="{name}" {_dynamics(tree)}/>'
+    return model_of(
+        bodies,
+        f'<compiler angle="radian"/><option integrator="{integrator}"/>'
+        f"<tendon>{paths}</tendon><actuator>{actuators}</actuator>{rest}",
     )

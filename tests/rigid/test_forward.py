@@ -7,7 +7,8 @@ import mujoco
 import numpy as np
 import pytest
 
-from tests.rigid.oracle import converged, rollout, step_errors
+from benchmarks.oracle import converged, rollout
+from tests.rigid.oracle import step_errors
 
 GYMNASIUM = sorted((Path(gymnasium.__file__).parent / "envs/mujoco/assets").glob("*.xml"))
 ROBOTS = "anymal_c", "g1", "go1", "go2", "h1"
@@ -39,3 +40,14 @@ def test_robots_on_the_plane(data, robot, effort, solver):
 @pytest.mark.parametrize("robot", ["cassie", "toddlerbot"])
 def test_robots_with_closed_loops(data, robot):
     assert share_that_agrees(data / "rigid" / robot / "scene.xml", 0.1) >= 0.99
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Attaching a spec")
+@pytest.mark.parametrize(
+    "name", ["elbow", "finger", "myohand_r", "myoarm_r", "myolegs", "myofullbody"]
+)
+def test_myosims_muscle_models(name):
+    model = converged(pytest.importorskip("myo_sim").load_model(name))
+    states = [state for seed in range(2) for state in rollout(model, 100, 3, seed)]
+    assert np.mean(step_errors(model, states) <= 1e-3) >= 0.99

@@ -211,33 +211,20 @@ def test_all_that_is_unsupported_is_refused_in_one_message():
     model = model_of(
         '<site name="a"/><body name="hand"><joint name="j"/><geom size="1"/>'
         '<site name="b" pos="1 0 0"/></body>',
-        '<option integrator="implicit" noslip_iterations="2"/>'
-        '<equality><weld name="glue" body1="hand"/></equality>'
-        '<tendon><spatial name="rope"><site site="a"/><site site="b"/></spatial></tendon>'
-        '<actuator><general name="lazy" joint="j" dyntype="filter"/></actuator>',
+        '<option integrator="discrete"><flag sleep="enable"/></option>'
+        '<tendon><spatial name="rope" stiffness="1 2"><site site="a"/><site site="b"/></spatial>'
+        '</tendon><actuator><general name="lazy" joint="j" dyntype="user"/></actuator>',
     )
     with pytest.raises(wb.InputError) as refusal:
         wb.rigid.Simulation(model)
-    for word in (
-        "implicit",
-        "noslip",
-        "weld",
-        "glue",
-        "spatial",
-        "rope",
-        "filter",
-        "lazy",
-        "engine=",
-    ):
+    for word in "discrete", "sleep", "polynomial", "rope", "user dynamics", "lazy", "engine=":
         assert word in str(refusal.value)
     wb.rigid.Simulation(model, engine="mujoco").step()
 
 
 @pytest.mark.slow
-def test_muscles_are_refused_and_run_on_mujocos_engine():
+def test_muscles_run_on_mujocos_engine():
     model, _ = pytest.importorskip("myo_sim").load("myolegs")
-    with pytest.raises(wb.InputError, match=r"muscle.*spatial tendons.*engine="):
-        wb.rigid.Simulation(model)
     simulation = wb.rigid.Simulation(model, 3, engine="mujoco")
     simulation.ctrl[1] = 0.5
     simulation.step(50)

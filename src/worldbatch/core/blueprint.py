@@ -19,7 +19,7 @@ from worldbatch.jit import blocks
 from worldbatch.jit.fingerprint import Fingerprint
 from worldbatch.jit.freezing import Freezer
 from worldbatch.jit.lower_simd import WIDTH
-from worldbatch.jit.stage import Launch, Stage, always, per_row, per_world
+from worldbatch.jit.stage import Launch, Stage, always, is_stage, per_row, per_world
 from worldbatch.jit.tables import Values
 from worldbatch.runtime.memory import Buffer, MemoryPlan, buffers_of, parse_size
 from worldbatch.runtime.runner import Programs
@@ -88,6 +88,19 @@ def unreadable_scratch(state: type[State]) -> dict[str, str]:
         name for name, each in state.fields.items() if each.scratch and not each.is_block_scratch
     )
     return dict.fromkeys(names, "it is scratch space, which holds nothing of this step")
+
+
+def names_in_terms(options: Options) -> set[str]:
+    """Return every name in the rewards, terminations and observations that a user has added."""
+    freezer = Freezer(options.on_gpu)
+    for term in (
+        *options.rewards.values(),
+        *options.terminations.values(),
+        *options.observations.values(),
+    ):
+        for function in filter(is_stage, term if isinstance(term, tuple | list) else [term]):
+            freezer.stage(function)
+    return freezer.names
 
 
 class BatchSpec:

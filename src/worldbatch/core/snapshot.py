@@ -26,7 +26,9 @@ class Snapshot:
 
 
 def kept_names(state: Table) -> list[str]:
-    return [name for name in state.arrays() if not state.fields[name].scratch]
+    """Return the arrays that carry something of a world from one step to the next."""
+    fields = {name: state.fields[name] for name in state.arrays()}
+    return [name for name, f in fields.items() if not (f.scratch or f.is_common(state.values))]
 
 
 def digest(table: Table, skipped: Collection[str] = ()) -> str:

@@ -16,14 +16,24 @@ Indices do not wrap around. This module is how plain Python runs such stages, an
 
 from typing import Any, cast
 
+import numpy as np
+
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
-from worldbatch.jit.tables import BlockArray, Field, Table, TableT, Values, padded
+from worldbatch.jit.tables import BlockArray, EntryT, Field, Table, TableT, Values, padded
 
 
-def world_array(*dims: str | int, scratch: bool = False) -> Any:
+def world_array(*dims: str | int, scratch: bool = False, group: str = "") -> Any:
     """Declare an array that each world has. Outside a block it is `[worlds, *dims]`, strided."""
-    return Field("", ("worlds", *dims), scratch, "columns")
+    return Field("", ("worlds", *dims), scratch, "columns", group=group)
+
+
+def world_setting(*dims: str | int, group: str = "") -> Any:
+    """Declare a world array that all worlds share, unless the value `{name}:varies` is set.
+
+    Stages read it alike either way, and need no new compile. They may write it only if it varies.
+    """
+    return Field("", ("worlds", *dims), False, "columns", group=group, varies="{name}:varies")
 
 
 def thread_scratch(*dims: str | int, shared: bool = False) -> Any:
@@ -61,6 +71,26 @@ def single(data: TableT, lane: int) -> TableT:
     return data
 
 
+def put(array: BlockArray[EntryT], index: Any, entry: EntryT, mask: Vec) -> None:
+    """Write an entry in the worlds that `mask` marks."""
+    if mask:
+        array[index] = entry
+
+
+def varies(array: BlockArray[Any]) -> bool:
+    """Return whether each world has its own copy of a setting."""
+    return not array.is_common
+
+
+def flat(array: BlockArray[Any]) -> BlockArray[Vec]:
+    """Return all of an array's numbers in a row, and none of a setting that does not vary.
+
+    Integers come as the float32 of the same bits, which is good for moving them.
+    """
+    numbers = array.numbers.reshape(-1).view(np.float32)
+    return BlockArray(numbers[: 0 if array.is_common else None], None)
+
+
 def world_of(data: Table) -> Vec:
     """Return the index of each world. The last block may reach past the batch."""
     return cast(_View, data).world_index
@@ -75,7 +105,9 @@ class _View:
                 value = value[world, ...]
             elif field.storage != "plain":
                 value = value[0, ..., world]
-            setattr(self, name, BlockArray(value, field.record) if field.dims else value)
+            if field.dims:
+                value = BlockArray(value, field.record, field.is_common(table.values))
+            setattr(self, name, value)
 
 
 def view(table: TableT, world: int = 0) -> TableT:

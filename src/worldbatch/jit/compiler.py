@@ -99,7 +99,10 @@ def _loop(launch: Launch, model_type: TableType, state_type: TableType) -> Calla
     view_state = viewer(state_type, Reach.BLOCK)
 
     def block(tables: int, first: int, last: int) -> None:
-        stage(view_model(open_model(tables, 0), 0), view_state(open_state(tables, 1), first))
+        model = view_model(open_model(tables, 0), 0)
+        data = view_state(open_state(tables, 1), first)
+        if when(model, data):
+            stage(model, data)
 
     return block if launch.over == "blocks" else loop
 

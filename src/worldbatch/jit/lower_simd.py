@@ -122,6 +122,11 @@ def _negate(call: Call) -> Any:
     return call.builder.fneg(call.values[0])
 
 
+@on_cpu(operator.invert, lambda kind: MASK if kind == MASK else None, (Vector,))
+def _invert(call: Call) -> Any:
+    return call.builder.not_(call.values[0])
+
+
 @on_cpu(abs, lambda kind: kind if kind in (FLOATS, INTS) else None, (Vector,))
 def _absolute(call: Call) -> Any:
     if call.result == INTS:

@@ -35,6 +35,8 @@ def entry_indices(fields: dict[str, Field]) -> dict[tuple[str, str], int]:
     keys = [("size", "columns")]
     for name, field in fields.items():
         keys += [("field", name), *(("size", dim) for dim in field.dims if isinstance(dim, str))]
+        if field.varies:
+            keys.append(("size", field.varies))
     return {key: index for index, key in enumerate(dict.fromkeys(keys))}
 
 
@@ -63,6 +65,8 @@ def pointer_table(
                 entries[indices["size", dim]] = size
         if field.storage == "columns":
             entries[indices["size", "columns"]] = padded(len(value))
+        if field.varies:  # how far apart its numbers lie, which is 1 only if it is common
+            entries[indices["size", field.varies]] = table.storage[name].shape[-1]
     return entries
 
 
@@ -132,6 +136,10 @@ def read_number(context: Any, builder: Any, table: TableType, entries: Any, name
     return context.data_model_manager[kind].from_data(builder, stored)
 
 
+def _is_common(builder: Any, stride: Any) -> Any:
+    return builder.icmp_unsigned("==", stride, I64(1))
+
+
 @lower_getattr_generic(TableType)  # type: ignore[untyped-decorator]
 def _get_field(context: Any, builder: Any, table: TableType, entries: Any, name: str) -> Any:
     indices = table.indices
@@ -145,13 +153,16 @@ def _get_field(context: Any, builder: Any, table: TableType, entries: Any, name:
     ]
     in_columns = field.storage == "columns"
     itemsize = I64(np.dtype(field.dtype).itemsize)
-    first = read_entry(builder, entries, indices["size", "columns"]) if in_columns else shape[0]
+    columns = indices["size", field.varies or "columns"]
+    first = read_entry(builder, entries, columns) if in_columns else shape[0]
     is_transposed = in_columns or name in table.transposed
     strides = [itemsize]
     for size in reversed([*shape[1:], first][1:] if is_transposed else shape[1:]):
         strides.insert(0, builder.mul(strides[0], size))
     if is_transposed:
         strides.insert(0, strides.pop())
+    if field.varies:
+        strides[0] = builder.select(_is_common(builder, first), I64(0), strides[0])
     array = context.make_array(kind)(context, builder)
     data = read_entry(builder, entries, indices["field", name], array.data.type)
     populate_array(array, data, shape, strides, itemsize=itemsize, meminfo=None)
@@ -230,7 +241,8 @@ class BlockArrayType(types.Type):  # type: ignore[misc]
         self.dims = len(field.own_dims)
         self.writable = view.table.writable
         self.in_lanes = view.reach == Reach.BLOCK and field.storage in ("columns", "lanes")
-        facts = (self.stored, self.record, self.dims, self.writable, self.in_lanes)
+        self.is_setting = bool(field.varies)
+        facts = (self.stored, self.record, self.dims, self.writable, self.in_lanes, self.is_setting)
         super().__init__(f"Each{facts}")
 
     @property
@@ -283,7 +295,10 @@ def _get_view_field(context: Any, builder: Any, view: ViewType, value: Any, name
         kind = I32 if view.reach == Reach.GRID else I64
         return builder.zext(read_entry(builder, entries, indices["size", dim], kind), I64)
 
-    if field.storage == "columns" or (field.storage != "plain" and view.reach == Reach.GRID):
+    if field.varies:
+        stride = size(field.varies)
+        offset = builder.select(_is_common(builder, stride), I64(0), world)
+    elif field.storage == "columns" or (field.storage != "plain" and view.reach == Reach.GRID):
         offset = world
         stride = size("columns")
     elif field.storage == "lanes":
@@ -338,6 +353,27 @@ def _load(call: Call, pointer: Any) -> Any:
     return value
 
 
+def _load_setting(call: Call, pointers: list[Any]) -> list[Any]:
+    """Load vectors, or where the setting is common, broadcast single numbers."""
+    builder = call.builder
+    kind = call.types[0]
+    single = call.context.get_data_type(kind.stored).as_pointer()
+    is_common = _is_common(builder, builder.extract_value(call.values[0], 1))
+    with builder.if_else(is_common, likely=True) as (common, own):
+        with common:
+            scalars = (builder.load(builder.bitcast(pointer, single)) for pointer in pointers)
+            shared = [call.context.cast(builder, n, kind.stored, kind.number) for n in scalars]
+            after_common = builder.block
+        with own:
+            vectors = [builder.load(pointer) for pointer in pointers]
+            after_own = builder.block
+    merged = [builder.phi(vector.type) for vector in vectors]
+    for phi, broadcast, vector in zip(merged, shared, vectors, strict=True):
+        phi.add_incoming(broadcast, after_common)
+        phi.add_incoming(vector, after_own)
+    return merged
+
+
 @lowered(operator.getitem, _entry_type, (BlockArrayType, types.Any))
 def _get_entry(call: Call) -> Any:
     builder = call.builder
@@ -347,7 +383,11 @@ def _get_entry(call: Call) -> Any:
             pick = builder.sext(builder.extract_element(call.values[1], lane), I64)
             result = builder.insert_element(result, _load(call, *_pointers(call, [pick])), lane)
         return result
-    numbers = [_load(call, pointer) for pointer in _pointers(call, call.index(1))]
+    pointers = _pointers(call, call.index(1))
+    if call.types[0].is_setting and call.types[0].in_lanes:
+        numbers = _load_setting(call, pointers)
+    else:
+        numbers = [_load(call, pointer) for pointer in pointers]
     if call.result == types.int64:
         return call.context.cast(builder, numbers[0], call.types[0].stored, types.int64)
     return traced.pack(call, call.result, iter(numbers))
@@ -363,6 +403,52 @@ def _set_entry(call: Call) -> None:
     value = traced.unpack(call, call.types[2], call.values[2], call.types[0].number)
     for number, pointer in zip(traced.flatten(value), _pointers(call, call.index(1)), strict=True):
         call.builder.store(number, pointer)
+
+
+@lowered(blocks.put, lambda each, index, value, mask: _storable(each, index, value))
+def _put(call: Call) -> None:
+    builder = call.builder
+    value = traced.unpack(call, call.types[2], call.values[2], call.types[0].number)
+    for number, pointer in zip(traced.flatten(value), _pointers(call, call.index(1)), strict=True):
+        builder.store(builder.select(call.values[3], number, builder.load(pointer)), pointer)
+
+
+@lowered(blocks.varies, lambda each: types.boolean)
+def _varies(call: Call) -> Any:
+    stride = call.builder.extract_value(call.values[0], 1)
+    return call.builder.not_(_is_common(call.builder, stride))
+
+
+@functools.cache
+def flat_group(table: type[Table], group: str) -> Callable[[Any], Any]:
+    """Return a function by which a block's stage gets `blocks.flat` of each field of a group."""
+    names = tuple(name for name, field in table.fields.items() if field.group == group)
+
+    def flat_fields(data: Any) -> Any:
+        return tuple(blocks.flat(getattr(data, name)) for name in names)
+
+    def result(view: ViewType) -> Any:
+        row = Field("float32", ("worlds", "numbers"), storage="columns")
+        return types.UniTuple(BlockArrayType(row, view), len(names))
+
+    @lowered(flat_fields, result)
+    def emit(call: Call) -> Any:
+        return call.context.make_tuple(call.builder, call.result, [_flat(call, n) for n in names])
+
+    return flat_fields
+
+
+def _flat(call: Call, name: str) -> Any:
+    builder = call.builder
+    field = call.types[0].table.fields[name]
+    array = _get_view_field(call.context, builder, call.types[0], call.values[0], name)
+    start, stride, *sizes = cgutils.unpack_tuple(builder, array, 2 + len(field.own_dims))
+    numbers = I64(len(traced.flatten(traced.build(field.record, count()))))
+    length = functools.reduce(builder.mul, sizes, numbers)
+    if field.varies:
+        length = builder.select(_is_common(builder, stride), I64(0), length)
+    floats = builder.bitcast(start, call.context.get_data_type(types.float32).as_pointer())
+    return cgutils.pack_struct(builder, [floats, stride, length])
 
 
 @lowered(

@@ -97,7 +97,7 @@ def is_built_in(function: Stage) -> bool:
 
 
 @stage
-def always(model: Any, state: Any, index: int) -> bool:
+def always(model: Any, state: Any, index: int = 0) -> bool:
     return True
 
 
@@ -106,7 +106,8 @@ class Launch:
     """Call `stage(model, state, index)` for each row, or each world, for which `when` holds.
 
     Launches run in order within a world. Nothing orders two worlds, or two rows of one launch.
-    Over blocks the call is `stage(model, data)`, with views of the bases named in `tables`.
+    Over blocks the calls are `when(model, data)` and `stage(model, data)`, with views of the bases
+    named in `tables`.
     A launch with `only_for` writes fields that no built-in stage reads, and is left out unless a
     user's stage names one of them.
     """
@@ -130,7 +131,7 @@ def per_world(stage: Stage, when: Stage | None = None) -> Launch:
     return Launch(stage, "worlds", when)
 
 
-def per_block(stage: Stage) -> Launch:
+def per_block(stage: Stage, when: Stage | None = None) -> Launch:
     """Launch a stage of `jit.blocks`, on the tables that its two arguments are annotated with."""
     model, data, *_ = get_type_hints(stage).values()
-    return Launch(stage, "blocks", tables=(model, data))
+    return Launch(stage, "blocks", when, tables=(model, data))

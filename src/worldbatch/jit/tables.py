@@ -19,6 +19,7 @@ from typing import (
 )
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from worldbatch.jit.traced import build, flatten, is_record
@@ -46,6 +47,8 @@ class Field:
     scratch: bool = False
     storage: Literal["plain", "columns", "lanes", "shared"] = "plain"  # see `jit.blocks`
     record: type | None = None  # of an entry, whose numbers lie along one more axis
+    group: str = ""  # by which `lower_tables.flat_group` finds it
+    varies: str = ""  # of a setting: the value that says whether each world has its own copy
 
     @property
     def is_block_scratch(self) -> bool:
@@ -78,6 +81,10 @@ class Field:
     def shape(self, values: Values) -> tuple[int, ...]:
         return tuple(dim if isinstance(dim, int) else int(values[dim]) for dim in self.axes)
 
+    def is_common(self, values: Values) -> bool:
+        """Whether this is a setting of which all worlds share one copy."""
+        return bool(self.varies) and not values[self.varies]
+
     def nbytes(self, values: Values) -> int:
         return prod(self.stored_shape(values)) * np.dtype(self.dtype).itemsize
 
@@ -85,7 +92,9 @@ class Field:
         first, *rest = self.shape(values)
         if self.is_block_scratch:  # no two threads write to one cache line
             return first, padded(prod(rest))
-        return (*rest, padded(first)) if self.storage == "columns" else (first, *rest)
+        if self.storage == "columns":
+            return (*rest, 1 if self.is_common(values) else padded(first))
+        return (first, *rest)
 
 
 def padded(numbers: int) -> int:
@@ -100,19 +109,20 @@ class BlockArray(Generic[EntryT]):
     A row's stage sees the same field as a plain array, with the row as its first index.
     """
 
-    def __init__(self, numbers: NDArray[Any], record: type | None) -> None:
-        self._numbers = numbers
+    def __init__(self, numbers: NDArray[Any], record: type | None, is_common: bool = False) -> None:
+        self.numbers = numbers
+        self.is_common = is_common
         self._record = record
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self.numbers)
 
     def __getitem__(self, index: Any) -> EntryT:
-        entry: EntryT = build(self._record, iter(np.ravel(self._numbers[index])))
+        entry: EntryT = build(self._record, iter(np.ravel(self.numbers[index])))
         return entry
 
     def __setitem__(self, index: Any, entry: EntryT) -> None:
-        self._numbers[index] = flatten(entry) if self._record else entry
+        self.numbers[index] = flatten(entry) if self._record else entry
 
 
 def array(*dims: str | int, scratch: bool = False) -> Any:
@@ -140,7 +150,7 @@ class Table:
         for name, hint in get_type_hints(cls).items():
             declared = getattr(cls, name, None)
             if isinstance(declared, Field):
-                cls.fields[name] = _typed(declared, hint)
+                cls.fields[name] = _typed(_named(declared, name), hint)
             elif hint in _NUMBERS:
                 cls.fields[name] = Field(np.dtype(_NUMBERS[hint]).name)
             elif get_origin(hint) is not ClassVar:
@@ -190,12 +200,38 @@ class Table:
             setattr(table, name, content)
         return table
 
+    def resize(self, values: Values, resident: bool = True) -> list[str]:
+        """Take other values, allocate anew the arrays whose size they change, and name those.
+
+        A setting that starts to vary keeps its value in every world. Other new arrays are zero.
+        """
+        resized = [
+            name
+            for name, stored in self.storage.items()
+            if stored.shape != self.fields[name].stored_shape(values)
+        ]
+        for name in resized:
+            field = self.fields[name]
+            stored = _zeros(field, values, resident)
+            if field.is_common(self.values):
+                stored[...] = self.storage[name]
+            self.storage[name] = stored
+            setattr(self, name, _shaped(field, values, stored))
+        self.values = values
+        return resized
+
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {name: getattr(self, name) for name, field in self.fields.items() if field.dims}
 
     def count_worlds(self) -> int:
         """Return the length of the table's world arrays."""
         return next(len(getattr(self, n)) for n, f in self.fields.items() if f.storage == "columns")
+
+
+def _named(field: Field, name: str) -> Field:
+    """Put a field's own name for `{name}` in the names of its values."""
+    dims = tuple(dim.format(name=name) if isinstance(dim, str) else dim for dim in field.dims)
+    return replace(field, dims=dims, varies=field.varies.format(name=name))
 
 
 def _typed(field: Field, hint: Any) -> Field:
@@ -222,6 +258,8 @@ def _shaped(field: Field, values: Values, stored: NDArray[Any]) -> NDArray[Any]:
     shape = field.shape(values)
     if field.is_block_scratch:
         return stored[:, : prod(shape[1:])].reshape(shape)
+    if field.is_common(values):
+        return as_strided(stored, shape, (0, *stored.strides[:-1]))
     return np.moveaxis(stored[..., : shape[0]], -1, 0) if field.storage == "columns" else stored
 
 

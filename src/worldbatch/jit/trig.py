@@ -10,6 +10,9 @@ from worldbatch.jit.stage import stage
 
 PI = f32(math.pi)
 TWO_PI = f32(2 * math.pi)
+_LEAST_EXPONENT = f32(-87)  # below which exp is not a normal float32
+_LN2_HIGH = f32(0.693359375)  # exact in a few bits, so that its multiples are exact too
+_LN2_LOW = f32(math.log(2) - 0.693359375)
 
 
 @stage
@@ -45,3 +48,14 @@ def angle_of(cos: Any, sin: Any) -> Any:
     angle = simd.select(across > along, PI * f32(0.5) - angle, angle)
     angle = simd.select(cos < f32(0), PI - angle, angle)
     return simd.select(sin < f32(0), -angle, angle)
+
+
+@stage
+def exp(x: Any) -> Any:
+    """Return e^x for x ≤ 0, to 2e-7 of it: 2^n times a Taylor series of the remainder."""
+    bounded = simd.clip(x, _LEAST_EXPONENT, f32(0))
+    n = simd.floor(bounded * f32(1 / math.log(2)) + f32(0.5))
+    r = bounded - n * _LN2_HIGH - n * _LN2_LOW
+    series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
+    series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * series)))
+    return simd.select(x < _LEAST_EXPONENT, f32(0), series * simd.power_of_two(simd.to_int(n)))

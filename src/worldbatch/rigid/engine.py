@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,7 @@ from worldbatch.runtime.memory import MemoryPlan
 from worldbatch.util.checks import check_magnitude
 
 Array = NDArray[Any]
-
-MASSES = ("body_mass", "body_inertia", "dof_armature")  # from which constants are derived
-
+Worlds = Any  # None for all, or a mask: of NumPy, or on the simulation's GPU
 
 logger = logging.getLogger("worldbatch")
 
@@ -56,6 +54,13 @@ class Hits(NamedTuple):
     geom: Array
 
 
+class Jacobian(NamedTuple):
+    """How fast a point moves and its body turns for each dof's velocity, `[worlds, 3, nv]`."""
+
+    jacp: Array
+    jacr: Array
+
+
 class Engine(Protocol):
     """Takes arguments that have been checked."""
 
@@ -72,9 +77,11 @@ class Engine(Protocol):
 
     def step(self, steps: int) -> None: ...
 
-    def forward(self) -> None: ...
+    def forward(self, worlds: Worlds) -> None: ...
 
-    def reset(self, worlds: Array, keyframe: int | None) -> None: ...
+    def reset(self, worlds: Worlds, keyframe: int | None) -> None: ...
+
+    def jacobian(self, kind: Literal["body", "site"], index: int) -> Jacobian: ...
 
     def contacts(self) -> Contacts: ...
 

@@ -1,13 +1,15 @@
 """The physics step: its stages in order, grouped and named as in MuJoCo's `mj_forward`.
 
-Each stage listed here is one launch. `Simulation` and the tasks both take their order from here.
+Each stage listed here is one launch, and a model gets only those that it needs. `Simulation` and
+the tasks both take their order from here.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from worldbatch.jit.stage import Launch, Stage, per_block, stage
-from worldbatch.rigid.collision import driver, ray
+from worldbatch.rigid import calls, outputs
+from worldbatch.rigid.collision import driver
 from worldbatch.rigid.dynamics import (
     actuation,
     articulated,
@@ -16,29 +18,61 @@ from worldbatch.rigid.dynamics import (
     constants,
     constraint,
     contacts,
+    ellipsoid_fluid,
+    fluid,
+    implicit,
     integrators,
     linalg,
+    muscles,
+    noslip,
     passive,
-    sensors,
     smooth,
     solver,
     state,
+    tendons,
+    transmission,
+    welds,
 )
 from worldbatch.rigid.io.bodies import integrator
-from worldbatch.rigid.io.sensors import has_sensors
-from worldbatch.rigid.io.source import MjModel
+from worldbatch.rigid.io.compiled import Asked, CompiledModel
+from worldbatch.rigid.io.source import is_disabled
+from worldbatch.rigid.sensors import contacts as contact_sensors
+from worldbatch.rigid.sensors import forces, geometry, motion
+from worldbatch.rigid.settings import SOURCES
 from worldbatch.rigid.tables import Data, Model
-from worldbatch.runtime.runner import Programs
+from worldbatch.rigid.types import SensorType
 
-Stages = tuple[Stage, ...]
+Stages = list[Stage]
+
+COLLISION = (driver.broadphase, driver.narrowphase)
+_NEED_QACC = (
+    SensorType.ACCELEROMETER,
+    SensorType.FRAMELINACC,
+    SensorType.FRAMEANGACC,
+    SensorType.FORCE,
+    SensorType.TORQUE,
+)
+_READERS: dict[Stage, Iterable[SensorType]] = {
+    motion.read_motion: motion.SENSORS,
+    forces.read_limits_and_energy: forces.SENSORS,
+    geometry.read_ranges: [SensorType.RANGEFINDER],
+    geometry.read_places: [SensorType.INSIDESITE, SensorType.CAMPROJECTION],
+    geometry.read_distances: geometry.DISTANCE_SENSORS,
+    contact_sensors.read_touch: [SensorType.TOUCH],
+    contact_sensors.read_contacts: [SensorType.CONTACT],
+}
 
 
 @stage
 def com_pos_and_transmission(model: Model, data: Data) -> None:
-    """Run three short stages in one launch."""
     smooth.com_pos(model, data)
-    smooth.joint_coordinates(model, data)
-    smooth.transmission(model, data)
+    transmission.fixed_transmissions(model, data)
+
+
+@stage
+def com_vel_and_transmission(model: Model, data: Data) -> None:
+    smooth.com_vel(model, data)
+    transmission.trn_velocities(model, data)
 
 
 @stage
@@ -47,121 +81,168 @@ def smooth_force(model: Model, data: Data) -> None:
 
     No `qacc_smooth` follows from it, since the solvers start from `qacc_warmstart`.
     """
-    passive.fluid_forces(model, data)
     smooth.rne(model, data)
     passive.passive(model, data)
     for dof in range(len(data.qvel)):
-        data.qfrc_smooth[dof] += data.qfrc_actuator[dof]
+        data.qfrc_smooth[dof] += data.step_qfrc_actuator[dof]
 
 
-COLLISION = (driver.broadphase, driver.narrowphase)
-POSES = (smooth.kinematics, sensors.report_poses)
-SENSORS = (
-    sensors.update_cacc,
-    sensors.rne_postconstraint,
-    sensors.read_sensors,
-    sensors.read_touch_and_range,
-)
+def launches(stages: Iterable[Stage]) -> list[Launch]:
+    """Launch each stage on the blocks that the call does not skip."""
+    return [per_block(each, state.any_is_chosen) for each in stages]
 
 
-class Pipeline(NamedTuple):
-    """The stages of one solver.
+def _if(condition: object, *stages: Stage) -> tuple[Stage, ...]:
+    return stages if condition else ()
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """The stages for one model and one solver, and for what has been asked for.
 
     Constraints are made in `solve`, and not in `fwd_position`, since each gets its reference
     acceleration at once, and that needs the velocities.
     """
 
-    fwd_position: Stages
-    fwd_velocity: Stages
-    fwd_actuation: Stages
-    fwd_acceleration: Stages
-    solve: Stages
-    euler: Stages
-    implicitfast: Stages
+    model: CompiledModel
+    asked: Asked
+    is_articulated: bool
 
-    @property
     def forward(self) -> Stages:
         """Forward dynamics: from the state and the controls to the acceleration."""
-        return (
-            *self.fwd_position,
-            *self.fwd_velocity,
-            *self.fwd_actuation,
-            *self.fwd_acceleration,
-            *self.solve,
-        )
+        return [
+            *self._fwd_position(),
+            *self._fwd_velocity(),
+            *self._fwd_actuation(),
+            *self._fwd_acceleration(),
+            *self._solve(),
+        ]
+
+    def step(self, *, reports: bool = False, senses: bool = False) -> Stages:
+        """Return one time step by the model's integrator.
+
+        As in MuJoCo, RK4 has its sensors from its first stage, and other outputs from its last.
+        """
+        if integrator(self.model.mj) != "rk4":
+            written = self.report(senses=senses) if reports else []
+            return [*self.forward(), *written, *self._euler()]
+        sensed = [*self._forces(), *self._sensors()] if senses and self._sensors() else []
+        advance = [*_if(self._has_activations, integrators.rk4_activations), integrators.rk4_stage]
+        middle = [*self.forward(), *advance]
+        last = [*self.forward(), *(self.report(senses=False) if reports else ()), *advance]
+        return [*self.forward(), *sensed, *advance, *middle, *middle, *last]
+
+    def report(self, *, senses: bool) -> Stages:
+        """Return what writes the outputs after `forward`."""
+        return [
+            *self._forces(),
+            *_if(self.asked & outputs.POSES, outputs.report_poses),
+            *_if(self.asked & outputs.IN_JOINT_SPACE, outputs.report_joint_space),
+            *_if(self.asked & outputs.ABOUT_COM, outputs.report_about_com),
+            *(self._sensors() if senses else ()),
+        ]
+
+    def set_const(self) -> list[Launch]:
+        """Return what brings the derived settings up to date, if any source may have changed."""
+        if self.asked.isdisjoint(SOURCES):
+            return []
+        at_qpos0 = launches([*self._kinematics(), articulated.com_frames, constants.set_const])
+        return [per_block(constants.begin_set_const), *at_qpos0, per_block(calls.choose_all)]
 
     @property
-    def rk4(self) -> Stages:
-        return (integrators.rk4_stage, *(*self.forward, integrators.rk4_stage) * 3)
+    def _has_activations(self) -> bool:
+        return self.model.has("act_actuatorid") and self.model.fields["actuates"]
 
-    def step(self, mj: MjModel, outputs: Sequence[Stage] = ()) -> Stages:
-        """Return one time step by the model's integrator. `outputs` run before the state moves."""
-        integrate = {"euler": self.euler, "implicitfast": self.implicitfast, "rk4": self.rk4}
-        return (*self.forward, *outputs, *integrate[integrator(mj)])
+    @property
+    def _has_ellipsoids(self) -> bool:
+        return self.model.has("fluid_geoms") and self.model.is_immersed(self.asked)
 
+    @property
+    def _is_unsymmetric(self) -> bool:
+        """Whether the matrix of the implicit step is."""
+        name = integrator(self.model.mj)
+        return name == "implicit" or (name == "implicitfast" and self._has_ellipsoids)
 
-WITH_MATRIX = Pipeline(
-    fwd_position=(smooth.kinematics, com_pos_and_transmission, smooth.crb, *COLLISION),
-    fwd_velocity=(smooth.com_vel,),
-    fwd_actuation=(actuation.actuation,),
-    fwd_acceleration=(smooth_force,),
-    solve=(
-        constraint.make_constraint,
-        contacts.make_contact_constraint,
-        linalg.symbolic_factor,
-        solver.solve_newton,
-    ),
-    euler=(integrators.deriv_smooth_vel, integrators.euler),
-    implicitfast=(
-        integrators.deriv_smooth_vel,
-        passive.deriv_fluid_vel,
-        integrators.implicit_gyroscopic,
-        integrators.euler,
-    ),
-)
-ARTICULATED = Pipeline(
-    fwd_position=(
-        smooth.kinematics,
-        com_pos_and_transmission,
-        smooth.composite_inertia,
-        articulated.com_frames,
-        *COLLISION,
-    ),
-    fwd_velocity=(smooth.com_vel, articulated.com_bias),
-    fwd_actuation=(actuation.actuation,),
-    fwd_acceleration=(smooth_force,),
-    solve=(
-        constraint.make_constraint,
-        articulated_solver.make_articulated_contact_constraint,
-        articulated_solver.solve_articulated,
-    ),
-    euler=(articulated_integrator.articulated_euler,),
-    implicitfast=(articulated_integrator.articulated_euler,),
-)
+    def _kinematics(self) -> Stages:
+        straight = self.model.fields["straight_segments"]
+        return [
+            smooth.kinematics,
+            com_pos_and_transmission,
+            *_if(straight, tendons.straight_segments),
+            *_if(len(self.model.fields["segment_trn"]) > straight, tendons.wrapped_segments),
+            *_if(self.model.has("spatial_actuators"), transmission.spatial_transmissions),
+        ]
 
+    def _fwd_position(self) -> Stages:
+        model = self.model
+        mass = [smooth.crb, *_if(model.has("armature_entry"), tendons.armature_mass)]
+        sweeps = self.is_articulated or self._is_unsymmetric or model.mj.opt.noslip_iterations
+        return [
+            *self._kinematics(),
+            *([smooth.composite_inertia] if self.is_articulated else mass),
+            *_if(sweeps, articulated.com_frames),
+            *_if(model.has("pair_geom"), *COLLISION),
+            *_if(model.has("adhesion_actuators"), transmission.adhesion_transmissions),
+        ]
 
-def sensor_stages(mj: MjModel) -> Stages:
-    """Return the stages that write `sensordata` after `report_forces`, if the model has sensors."""
-    return SENSORS if has_sensors(mj) else ()
+    def _fwd_velocity(self) -> Stages:
+        return [
+            com_vel_and_transmission,
+            *_if(self.is_articulated, articulated.com_bias),
+            *_if(self.model.is_immersed(self.asked), fluid.fluid_forces),
+            *_if(self._has_ellipsoids, ellipsoid_fluid.ellipsoid_forces),
+        ]
 
+    def _fwd_actuation(self) -> Stages:
+        return [
+            *_if(self._has_activations, actuation.activation_dynamics),
+            *_if(self.model.has("muscles"), muscles.muscle_forces),
+            actuation.actuation,
+        ]
 
-def launches(stages: Iterable[Stage]) -> list[Launch]:
-    return [per_block(each) for each in stages]
+    def _fwd_acceleration(self) -> Stages:
+        return [smooth_force, *_if(self.model.has("armature_entry"), tendons.armature_bias)]
 
+    def _solve(self) -> Stages:
+        by_matrix = [contacts.make_contact_constraint, linalg.symbolic_factor, solver.solve_newton]
+        by_sweeps = [
+            articulated_solver.make_articulated_contact_constraint,
+            articulated_solver.solve_articulated,
+        ]
+        return [
+            constraint.make_constraint,
+            *_if(self.model.fields["directed_constraints"], welds.make_body_equalities),
+            *(by_sweeps if self.is_articulated else by_matrix),
+            *_if(self.model.mj.opt.noslip_iterations, noslip.solve_noslip),
+        ]
 
-def programs(mj: MjModel, pipeline: Pipeline) -> Programs:
-    """Return a `Simulation`'s programs for one solver. A `substep` writes no outputs."""
-    outputs = (sensors.report_poses, sensors.report_forces, *sensor_stages(mj))
-    return {
-        "forward": launches((*pipeline.forward, *outputs)),
-        "substep": launches((state.check_state, *pipeline.step(mj))),
-        "step": launches((state.check_state, *pipeline.step(mj, outputs))),
-    }
+    def _euler(self) -> Stages:
+        is_fast = integrator(self.model.mj) == "implicitfast"
+        stages = [*_if(self._has_activations, actuation.advance_activations)]
+        if self._is_unsymmetric:
+            slopes = _if(self._has_ellipsoids, ellipsoid_fluid.ellipsoid_slopes)
+            return [*stages, *slopes, implicit.implicit_euler]
+        if self.is_articulated:
+            return [*stages, articulated_integrator.articulated_euler]
+        return [
+            *stages,
+            integrators.deriv_smooth_vel,
+            *_if(is_fast and self.model.is_immersed(self.asked), fluid.deriv_fluid_vel),
+            *_if(is_fast and self.model.has("isolated_bodies"), integrators.implicit_gyroscopic),
+            integrators.euler,
+        ]
 
+    def _forces(self) -> Stages:
+        is_needed = self.model.needs_external_forces(self.asked)
+        return [outputs.report_forces, *_if(is_needed, forces.external_forces)]
 
-SHARED: Programs = {
-    "set_const": launches([constants.set_const, state.screen_inputs]),
-    "rays": launches([smooth.kinematics, ray.cast_rays]),
-    # Never run. It lists the remaining kernels of `WITH_MATRIX` only to warm the cache.
-    "all": launches([*SENSORS, *WITH_MATRIX.implicitfast, integrators.rk4_stage]),
-}
+    def _sensors(self) -> Stages:
+        senses = self.model.senses
+        if not self.model.mj.nsensor or is_disabled(self.model.mj, "sensor"):
+            return []
+        return [
+            *_if(senses(*_NEED_QACC), forces.update_cacc),
+            *_if(senses(SensorType.FORCE, SensorType.TORQUE), forces.internal_forces),
+            *(reader for reader, kinds in _READERS.items() if senses(*kinds)),
+            motion.report_readings,
+        ]

@@ -14,6 +14,7 @@ ZERO: Vec = f32(0)
 HALF: Vec = f32(0.5)
 ONE: Vec = f32(1)
 TWO: Vec = f32(2)
+LEAST = f32(1e-15)  # MuJoCo's `mjMINVAL`
 TINY = f32(1e-30)
 HUGE = f32(1e30)
 
@@ -72,6 +73,14 @@ def unit(vector: Vec3) -> Vec3:
 @stage
 def absolute(vector: Vec3) -> Vec3:
     return Vec3(abs(vector.x), abs(vector.y), abs(vector.z))
+
+
+@stage
+def choose(mask: Vec, if_true: Vec3, if_false: Vec3) -> Vec3:
+    """`simd.select` for vectors."""
+    x = simd.select(mask, if_true.x, if_false.x)
+    y = simd.select(mask, if_true.y, if_false.y)
+    return Vec3(x, y, simd.select(mask, if_true.z, if_false.z))
 
 
 @stage
@@ -161,6 +170,11 @@ IDENTITY = Mat3(ALONG_X, ALONG_Y, ALONG_Z)
 def mul_transposed(axes: Mat3, vector: Vec3) -> Vec3:
     """Return Mᵀ v. For a rotation, those are the vector's components along its axes."""
     return Vec3(dot(axes.x, vector), dot(axes.y, vector), dot(axes.z, vector))
+
+
+@traced
+def transposed(matrix: Mat3) -> Mat3:
+    return Mat3(*(Vec3(*row) for row in zip(*matrix, strict=True)))
 
 
 @traced

@@ -6,25 +6,35 @@ import os
 import weakref
 from collections.abc import Iterable, Iterator
 from math import prod
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from worldbatch.rigid.engine import MASSES, WARNINGS, Array, Contacts, Hits, check_controls
+from worldbatch.rigid.engine import (
+    WARNINGS,
+    Array,
+    Contacts,
+    Hits,
+    Jacobian,
+    Worlds,
+    check_controls,
+)
+from worldbatch.rigid.io.actuators import parameter_count
 from worldbatch.rigid.io.source import MjModel, is_disabled, mujoco
+from worldbatch.rigid.settings import OPTIONS, PARAMETERS, SETTINGS, SOURCES
+from worldbatch.rigid.tables import ON_DEMAND
+from worldbatch.rigid.types import LastCall
 from worldbatch.runtime.memory import Buffer, MemoryPlan
 from worldbatch.util import machine
 from worldbatch.util.errors import InputError, require
 
-_OUTPUTS = ("qacc", "xpos", "xquat", "site_xpos", "site_xquat", "actuator_force", "sensordata")
-_GAINS = ("actuator_gainprm", "actuator_biasprm")
-_SETTINGS = {"gravity": "opt.gravity"} | {
-    name: name for name in (*MASSES, *_GAINS, "dof_damping", "geom_friction", "pair_friction")
-}
+_OUTPUTS = ("qacc", "actuator_force", "sensordata")
+_NOT_IN_BATCH = "cfrc_ext"  # which MuJoCo computes only for some sensors
+_STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 
 
 class MujocoEngine:
-    """A setting is stored for each world only once it is asked for: it slows every step."""
+    """Settings and most outputs are stored for each world only once they are asked for."""
 
     def __init__(
         self,
@@ -38,7 +48,7 @@ class MujocoEngine:
             raise InputError('max_contacts does not apply to engine="mujoco", which keeps them all')
         self.mj = mj
         threads = min(threads, worlds)
-        self.plan = _plan(mj, worlds, threads)
+        self.plan = _plan(mj, worlds, threads, _OUTPUTS)
         self.plan.check(machine.free_memory(), memory_limit, option="worlds")
         self._batch = require("mujoco.batch", "rigid").Batch(mj, worlds, threads)
         self._worker = self._batch
@@ -46,12 +56,18 @@ class MujocoEngine:
         _engines.add(self)
         self._outputs = {name: np.zeros_like(self._batch.bind(name)) for name in _OUTPUTS}
         self._own = {name: np.zeros(worlds, np.int32) for name in ("diverged", *WARNINGS)}
+        self._last_call = np.zeros(worlds, np.int32)
+        self._last_state = np.zeros_like(self._batch.state)  # that it started from
         self._settings: dict[str, Array] = {}
-        self._masses_seen: dict[str, Array] = {}
+        self._sources_seen: dict[str, Array] = {}
 
     def field(self, name: str, columns: slice | None = None) -> Array:
-        if name in _SETTINGS:
-            return self._setting(name)[..., : 3 if name in _GAINS else None]
+        if name in PARAMETERS:
+            return self._setting(name)[..., : parameter_count(self.mj)]
+        if name in SETTINGS:
+            return self._setting(name)[...]
+        if name in ON_DEMAND and name not in self._outputs:
+            self._add_output(name)
         found = (self._outputs | self._own).get(name)
         array: Array = self._batch.bind(name) if found is None else found
         return array[..., columns or slice(None)]
@@ -66,32 +82,42 @@ class MujocoEngine:
         check_controls(self.field)
         time = self._batch.bind("time")
         due = time + (steps - 0.5) * self.mj.opt.timestep
-        self._run("step", nstep=steps)
+        if steps > 1:
+            with self._working() as batch:
+                batch.step(nstep=steps - 1)
+        self._run(LastCall.STEP, None)
         self._own["diverged"] |= time < due  # MuJoCo restarts such a world, and its clock
         if is_disabled(self.mj, "autoreset"):
             state = np.column_stack([self._batch.bind("qpos"), self._batch.bind("qvel")])
             self._own["diverged"] |= ~(np.abs(state) < mujoco.mjMAXVAL).all(axis=1)
 
-    def forward(self) -> None:
-        self._run("forward")
+    def forward(self, worlds: Worlds) -> None:
+        self._run(LastCall.FORWARD, worlds)
 
-    def reset(self, worlds: Array, keyframe: int | None) -> None:
-        if len(worlds):
+    def reset(self, worlds: Worlds, keyframe: int | None) -> None:
+        chosen = self._indices(worlds)
+        if len(chosen):
             key = -1 if keyframe is None else keyframe
             with self._working() as batch:
-                batch.reset(worlds, key, stage=mujoco.mjtStage.mjSTAGE_NONE)
-        for array in (self._outputs | self._own).values():
-            array[worlds] = 0
+                batch.reset(chosen, key, stage=mujoco.mjtStage.mjSTAGE_NONE)
+        for array in (*self._outputs.values(), *self._own.values(), self._last_call):
+            array[chosen] = 0
+
+    def jacobian(self, kind: Literal["body", "site"], index: int) -> Jacobian:
+        compute = mujoco.mj_jacSite if kind == "site" else mujoco.mj_jacBody
+        found = Jacobian(*np.zeros((2, self._batch.nsim, 3, self.mj.nv)))
+        for world, model, data in self._each(self._indices(None)):
+            mujoco.mj_kinematics(model, data)
+            mujoco.mj_comPos(model, data)
+            compute(model, data, found.jacp[world], found.jacr[world], index)
+        return found
 
     def contacts(self) -> Contacts:
         """The batch keeps none, so they are found anew, for the state as it is now."""
-        data = mujoco.MjData(self.mj)
         found = []
-        with self._working() as batch:
-            model = batch.get_model(0)
-            for world in range(batch.nsim):
-                mujoco.mj_forward(batch.get_model(world, model), batch.get_data(world, data))
-                found.append(_list_contacts(model, data))
+        for _, model, data in self._each(self._indices(None)):
+            mujoco.mj_forward(model, data)
+            found.append(_list_contacts(model, data))
         counts = np.array([len(rows) for rows in found])
         table = np.zeros((len(found), counts.max(), 15))
         for world, rows in enumerate(found):
@@ -105,32 +131,63 @@ class MujocoEngine:
             return Hits(*batch.ray(origins, directions, groups, bodyexclude=ignored_body))
 
     def contents(self) -> dict[str, Array]:
-        return {"state": self._batch.state} | self._settings | self._outputs | self._own
+        last = {"last_call": self._last_call, "last_state": self._last_state}
+        return {"state": self._batch.state} | last | self._settings | self._outputs | self._own
 
     def take(self, contents: dict[str, Array]) -> None:
-        for name in contents.keys() & _SETTINGS:
-            self._setting(name)
+        for name in contents.keys() & {*SETTINGS, *ON_DEMAND}:
+            self.field(name)
         for name, array in self.contents().items():
             array[...] = contents[name]
 
     def close(self) -> None:
         self._batch = self._worker = None
 
+    def _indices(self, worlds: Worlds) -> Array:
+        return np.arange(self._batch.nsim) if worlds is None else np.flatnonzero(worlds)
+
     def _setting(self, name: str) -> Array:
         if name not in self._settings:
-            self._settings[name] = self._batch.expand(_SETTINGS[name])
-            if name in MASSES:
-                self._masses_seen[name] = self._settings[name].copy()
+            self._settings[name] = _expand(self._batch, name)
+            if name in SOURCES:
+                self._sources_seen[name] = self._settings[name].copy()
         return self._settings[name]
 
-    def _run(self, call: str, **options: int) -> None:
-        try:
-            with self._working() as batch:
-                getattr(batch, call)(**options)
-        except mujoco.batch.SimulationError as error:
-            raise InputError(f"MuJoCo stopped: {error}") from error
+    def _add_output(self, name: str) -> None:
+        self._outputs[name] = np.zeros_like(self._batch.bind(name))
+        self._worker.bind(name)
+        self.plan = _plan(self.mj, self._batch.nsim, self._batch.nthread, self._outputs)
+        self._replay(name, np.flatnonzero(self._last_call))
+
+    def _replay(self, name: str, worlds: Array) -> None:
+        """Compute an output by doing each world's last call again."""
+        for world, model, data in self._each(worlds):
+            mujoco.mj_setState(model, data, self._last_state[world], _STATE)
+            has_stepped = self._last_call[world] == LastCall.STEP
+            (mujoco.mj_step if has_stepped else mujoco.mj_forward)(model, data)
+            mujoco.mj_rnePostConstraint(model, data)
+            self._outputs[name][world] = getattr(data, name)
+
+    def _each(self, worlds: Array) -> Iterator[tuple[int, MjModel, Any]]:
+        """Yield each of these worlds with its own model, and data that holds its state."""
+        data = mujoco.MjData(self.mj)
+        with self._working() as batch:
+            model = batch.get_model(0)
+            for world in worlds:
+                yield world, batch.get_model(world, model), batch.get_data(world, data)
+
+    def _run(self, call: LastCall, worlds: Worlds) -> None:
+        chosen = self._indices(worlds)
+        if not len(chosen):
+            return
+        self._last_call[chosen] = call
+        self._last_state[chosen] = self._batch.state[chosen]
+        with self._working() as batch:
+            (batch.step if call == LastCall.STEP else batch.forward)(chosen)
         for name, array in self._outputs.items():
-            array[...] = batch.bind(name)
+            array[chosen] = batch.bind(name)[chosen]
+        if _NOT_IN_BATCH in self._outputs:
+            self._replay(_NOT_IN_BATCH, chosen)
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[Any]:
@@ -139,24 +196,32 @@ class MujocoEngine:
         A forked child inherits no thread. There the first batch only holds the arrays, to which
         the caller may have views.
         """
-        seen = self._masses_seen
+        seen = self._sources_seen
         is_stale = any((self._settings[name] != each).any() for name, each in seen.items())
         if self._process != os.getpid():
             self._worker = mujoco.batch.Batch(self.mj, self._batch.nsim, self._batch.nthread)
             self._process = os.getpid()
             is_stale = bool(seen)
-            for name in _OUTPUTS:
+            for name in self._outputs:
                 self._worker.bind(name)
         if (worker := self._worker) is not self._batch:
             worker.state[...] = self._batch.state
             for name, values in self._settings.items():
-                worker.expand(_SETTINGS[name])[...] = values
-        if is_stale:
-            worker.set_const()
-            self._masses_seen = {name: self._settings[name].copy() for name in seen}
-        yield worker
+                _expand(worker, name)[...] = values
+        try:
+            if is_stale:
+                worker.set_const()
+                self._sources_seen = {name: self._settings[name].copy() for name in seen}
+            yield worker
+        except mujoco.batch.SimulationError as error:
+            raise InputError(f"MuJoCo stopped: {error}") from error
         if worker is not self._batch:
             self._batch.state[...] = worker.state
+
+
+def _expand(batch: Any, name: str) -> Array:
+    values: Array = batch.expand(f"opt.{name}" if name in OPTIONS else name)
+    return values
 
 
 _engines: weakref.WeakSet[MujocoEngine] = weakref.WeakSet()
@@ -173,13 +238,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_keep_inherited_batches)
 
 
-def _plan(mj: MjModel, worlds: int, threads: int) -> MemoryPlan:
+def _plan(mj: MjModel, worlds: int, threads: int, names: Iterable[str]) -> MemoryPlan:
     """The batch allocates for itself, so this is an estimate."""
     data = mujoco.MjData(mj)
-    state = mujoco.mj_stateSize(mj, mujoco.mjtState.mjSTATE_INTEGRATION)
-    outputs = sum(getattr(data, name).size for name in _OUTPUTS)
+    outputs = sum(getattr(data, name).size for name in names)
     shapes = {
-        "state": (worlds, state),
+        "state": (worlds, 2 * mujoco.mj_stateSize(mj, _STATE)),
         "outputs": (worlds, 2 * outputs),
         "each thread's MjData": (threads, (data.nbuffer + data.narena) // 8),
     }

@@ -4,17 +4,19 @@ import contextlib
 import copy
 import dataclasses
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
 from msgspec import Meta
 from numpy.typing import ArrayLike
 
-from worldbatch.rigid.engine import Array, Contacts, Engine, Hits
+from worldbatch.rigid.engine import Array, Contacts, Engine, Hits, Jacobian, Worlds
 from worldbatch.rigid.io.source import Source, index_of, read_model
 from worldbatch.rigid.mujoco_engine import MujocoEngine
 from worldbatch.rigid.native_engine import NativeEngine
-from worldbatch.runtime.cuda import open_device
+from worldbatch.rigid.settings import SETTINGS
+from worldbatch.rigid.tables import ON_DEMAND
+from worldbatch.runtime.cuda import dlpack, open_device
 from worldbatch.runtime.instance import Resource
 from worldbatch.runtime.memory import MemoryPlan
 from worldbatch.util import checks, machine
@@ -76,6 +78,9 @@ class _Input(_Output):
 class Simulation:
     """Steps many worlds of an MJCF model. The arrays have MuJoCo's names and conventions.
 
+    Beside the attributes below, it has each of `SETTINGS` to read and write, and each output in
+    `ON_DEMAND` to read. Those take memory and time only from their first use on.
+
     Attributes:
         model: The compiled `mujoco.MjModel`, for names and sizes. Changing it has no effect.
     """
@@ -88,27 +93,20 @@ class Simulation:
     xfrc_applied = _Input()
     mocap_pos = _Input()
     mocap_quat = _Input()
-
-    gravity = _Input()
-    body_mass = _Input()
-    body_inertia = _Input()
-    dof_damping = _Input()
-    dof_armature = _Input()
-    geom_friction = _Input()
-    pair_friction = _Input()
-    actuator_gainprm = _Input()
-    actuator_biasprm = _Input()
+    eq_active = _Input()
 
     time = _Output()
     qacc = _Output()
-    xpos = _Output()
-    xquat = _Output()
-    site_xpos = _Output()
-    site_xquat = _Output()
     actuator_force = _Output()
     contacts_dropped = _Output()
     unconverged = _Output()
     diverged = _Output()
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Array: ...
+
+        def __setattr__(self, name: str, value: Any) -> None: ...
 
     __slots__ = ("__weakref__", "_engine", "_resource", "model", "settings")
 
@@ -166,10 +164,11 @@ class Simulation:
             if steps:
                 engine.step(steps)
 
-    def forward(self) -> None:
-        """Compute poses, contacts, forces and sensors for the state as it is now."""
+    def forward(self, worlds: ArrayLike | None = None) -> None:
+        """Compute the outputs for the state as it is now, in all worlds or by index or by mask."""
+        chosen = self._chosen(worlds)
         with self._using() as engine:
-            engine.forward()
+            engine.forward(chosen)
 
     def reset(self, worlds: ArrayLike | None = None, keyframe: str | int | None = None) -> None:
         """Restart worlds, given by index or by mask, in the model's own pose or a keyframe.
@@ -177,7 +176,7 @@ class Simulation:
         Their masses, gains and other settings stay. Their outputs are zero until the next `step`
         or `forward`.
         """
-        chosen = _chosen_worlds(worlds, self.worlds)
+        chosen = self._chosen(worlds)
         if keyframe is not None:
             keyframe = index_of(self.model, "keyframe", keyframe, self.model.nkey)
         with self._using() as engine:
@@ -193,6 +192,18 @@ class Simulation:
     def sensordata(self) -> Array:
         """All sensors' readings, side by side."""
         return self._readings(range(self.model.nsensor))
+
+    def jac_site(self, site: str | int) -> Jacobian:
+        """Return a site's Jacobians at the state as it is now, as `mj_jacSite` does."""
+        index = index_of(self.model, "site", site, self.model.nsite)
+        with self._using() as engine:
+            return engine.jacobian("site", index)
+
+    def jac_body(self, body: str | int) -> Jacobian:
+        """Return those of a body's frame, as `mj_jacBody` does."""
+        index = index_of(self.model, "body", body, self.model.nbody)
+        with self._using() as engine:
+            return engine.jacobian("body", index)
 
     def contacts(self) -> Contacts:
         """Return a copy of the contacts of the last step, with their forces."""
@@ -242,6 +253,12 @@ class Simulation:
         with self._using() as engine:
             engine.take(state["contents"])
 
+    def _chosen(self, worlds: Any) -> Worlds:
+        """Return a mask. One that is on the simulation's GPU stays there."""
+        place = getattr(worlds, "__dlpack_device__", None)
+        is_on_gpu = self.settings.device != "cpu" and place and place()[0] != dlpack.CPU
+        return worlds if worlds is None or is_on_gpu else _mask_of(worlds, self.worlds)
+
     def _readings(self, sensors: Iterable[int], columns: slice | None = None) -> Array:
         with self._using() as engine:
             if names := engine.unread(sensors):
@@ -258,16 +275,26 @@ class Simulation:
             yield self._engine
 
 
-def _chosen_worlds(worlds: ArrayLike | None, total: int) -> Array:
-    """Return ascending indices, from indices or a mask."""
-    if worlds is None:
-        return np.arange(total)
+def _declare(names: Iterable[str], kind: type[_Output]) -> None:
+    for name in names:
+        attribute = kind()
+        attribute.__set_name__(Simulation, name)
+        setattr(Simulation, name, attribute)
+
+
+_declare(SETTINGS, _Input)
+_declare(ON_DEMAND, _Output)
+
+
+def _mask_of(worlds: ArrayLike, total: int) -> Array:
     given = np.atleast_1d(checks.real_array("worlds", worlds))
     if given.dtype == bool:
-        return np.flatnonzero(checks.broadcast("the mask of worlds", given, (total,)))
+        return checks.broadcast("the mask of worlds", given, (total,))
     if given.size and (given.dtype.kind == "f" or given.min() < 0 or given.max() >= total):
         raise InputError(f"worlds={worlds!r:.80}: expected a mask, or indices below {total}")
-    return np.unique(given).astype(np.int64)
+    mask = np.zeros(total, bool)
+    mask[given.astype(np.int64)] = True
+    return mask
 
 
 def _checked_rays(origins: ArrayLike, directions: ArrayLike, worlds: int) -> Array:

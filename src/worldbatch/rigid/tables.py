@@ -4,8 +4,10 @@ A field with one of MuJoCo's names means what it means there. Runs of entries ar
 `*_start` array is one longer than the things that own the runs. Matrices over dofs are packed lower
 triangles, row after row.
 
-- A *transmission* (`trn_*`) is a weighted sum of joint coordinates. First comes each dof alone,
-  then the fixed tendons, and then the actuators.
+- A *transmission* (`trn_*`) is a length with its sparse Jacobian, the moment arms. First comes each
+  dof alone, then the tendons, and then one for each actuator that is on neither of those.
+- A *lever* is the dofs through which a force on one body enters a transmission.
+- A *segment* is the part of a spatial tendon between two sites.
 - `efc_*` holds the scalar constraints. Contacts are apart from those, in `slot_*`.
 - A *body pair* is all pairs of geoms between the same two sets of welded bodies.
 
@@ -15,18 +17,22 @@ MuJoCo takes its tree's centre of mass. The root is the topmost body above it th
 named `com_*` are about the body's own centre of mass.
 """
 
+from typing import Any
+
 from worldbatch.jit.blocks import thread_scratch, world_array
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.tables import BlockArray, Table, array
 from worldbatch.rigid.math import Inertia, Mat3, Pose, Quat, Spatial, SpatialMatrix, Vec3
+from worldbatch.rigid.settings import WorldSettings
 from worldbatch.rigid.types import (
     Aabb,
     BoundingCapsule,
+    Camera,
     Cone,
     ContactPoint,
     EfcParams,
     Grid,
-    Limit,
+    MuscleForce,
     Plane,
     Range,
     Ray,
@@ -47,25 +53,53 @@ CUBE_VERTICES = 4
 CUBE_FACES = 2  # after the caps: those that look along +x, +y, +z, -x, -y and -z
 CUBE_MAP_SIDE = 8
 
+INPUT = "input"  # the group of all that a step starts from
+OUTPUT = "output"  # and of all else that a reset clears
+
+
+def _on_demand(*entry: int) -> Any:
+    """Declare an output that has no entries until it is asked for. `ON_DEMAND` has their count."""
+    return world_array("{name}:entries", *entry, group=OUTPUT)
+
+
+# The size of `MjModel` that each output on demand has as many entries as.
+ON_DEMAND = {
+    **dict.fromkeys(("xpos", "xquat", "xmat", "xipos", "ximat", "subtree_com"), "nbody"),
+    **dict.fromkeys(("cvel", "cinert", "cfrc_ext"), "nbody"),
+    **dict.fromkeys(("geom_xpos", "geom_xmat"), "ngeom"),
+    **dict.fromkeys(("site_xpos", "site_xquat", "site_xmat"), "nsite"),
+    **dict.fromkeys(("qfrc_actuator", "qfrc_bias"), "nv"),
+    **dict.fromkeys(("ten_length", "ten_velocity"), "ntendon"),
+    **dict.fromkeys(("actuator_length", "actuator_velocity"), "nu"),
+}
+
 
 class Model(Table):
     worlds: int
     timestep: float
-    impratio: float
-    density: float
-    viscosity: float
+    shortest_time: float  # that a `solref` may ask for
+    averages_softness: bool  # MuJoCo's option `solmix`
+    noslip_iterations: int
+    noslip_tolerance: float  # unscaled
     condim: int  # the largest, and at least 2
     friction_mix: int  # a `FrictionMix`
     elliptic: bool
     multiccd: bool  # whether convex pairs may have more than one contact
     implicit_damping: bool
-    implicit_forces: bool  # `implicitfast`: all forces that depend on qvel are implicit
+    implicit_forces: bool  # whether all passive and actuator forces that depend on qvel are
+    implicit_bias: bool  # the integrator `implicit`: Coriolis and centrifugal forces are too
+    actuates: bool  # MuJoCo's flag `actuation`
     restarts_diverged: bool  # MuJoCo's flag `autoreset`
     growth_limit: float  # the most `condition_growth` that float32 can solve
     matrix_growth_limit: float  # and that it can by the mass matrix
     followed_qpos: int  # where the free joint that the origin follows starts, or -1
-    wind: BlockArray[Vec3] = array(1)
-    magnetic: BlockArray[Vec3] = array(1)
+
+    key_qpos: BlockArray[Vec] = array("keys", "nq")
+    key_qvel: BlockArray[Vec] = array("keys", "nv")
+    key_act: BlockArray[Vec] = array("keys", "na")
+    key_ctrl: BlockArray[Vec] = array("keys", "nu")
+    key_mocap: BlockArray[Pose] = array("keys", "mocaps")
+    key_steps: BlockArray[int] = array("keys")
 
     body_parentid: BlockArray[int] = array("bodies")
     body_rootid: BlockArray[int] = array("bodies")
@@ -74,86 +108,112 @@ class Model(Table):
     body_dof_start: BlockArray[int] = array("body_bounds")
     body_last_dof: BlockArray[int] = array("bodies")  # that moves it, or -1
     body_subtree_end: BlockArray[int] = array("bodies")
-    body_pose: BlockArray[Pose] = array("bodies")  # in its parent's frame
-    body_inertial: BlockArray[Pose] = array("bodies")
-    body_gravcomp: BlockArray[Vec] = array("bodies")
+    body_topid: BlockArray[int] = array("bodies")  # MuJoCo's `body_rootid`: a child of the world
+    body_geom_start: BlockArray[int] = array("body_bounds")
+    body_is_isolated: BlockArray[int] = array("bodies")  # whether it is or is fixed to such a body
+    body_has_fluid_geoms: BlockArray[int] = array("bodies")
     body_subtreemass: BlockArray[Vec] = array("bodies")
     body_only_slides: BlockArray[int] = array("bodies")  # as MuJoCo's `body_simple` of 2
-    body_offset0: BlockArray[Vec3] = array("bodies")  # `com_offset` at qpos0
-    body_axes0: BlockArray[Mat3] = array("bodies")  # of its inertia, at qpos0
     isolated_bodies: BlockArray[int] = array("isolated")  # free, and with no joint below
     site_bodyid: BlockArray[int] = array("sites")
-    site_pose: BlockArray[Pose] = array("sites")
+    site_type: BlockArray[int] = array("sites")
+    camera: BlockArray[Camera] = array("cameras")
 
     jnt_type: BlockArray[int] = array("joints")
     jnt_qposadr: BlockArray[int] = array("joints")
     jnt_dofadr: BlockArray[int] = array("joints")
     jnt_bodyid: BlockArray[int] = array("joints")
-    jnt_pos: BlockArray[Vec3] = array("joints")
-    jnt_axis: BlockArray[Vec3] = array("joints")
-    jnt_stiffness: BlockArray[Vec] = array("joints")
-    qpos0: BlockArray[Vec] = array("nq")
-    qpos_spring: BlockArray[Vec] = array("nq")
+    force_limited_joints: BlockArray[int] = array("force_limited_joints")
 
     dof_bodyid: BlockArray[int] = array("nv")
+    dof_jntid: BlockArray[int] = array("nv")
     dof_parentid: BlockArray[int] = array("nv")
     dof_invweight0: BlockArray[Vec] = array("nv")
-    dof_motion0: BlockArray[Spatial] = array("nv")  # `com_motion` at qpos0
     # 0 for the 2nd and 3rd dof of a ball joint, or of a free joint's translation or rotation.
     dof_leads: BlockArray[int] = array("nv")
-    dof_actfrcrange: BlockArray[Range] = array("nv")
     dof_actgravcomp: BlockArray[int] = array("nv")
     dof_is_ancestor: BlockArray[int] = array("dof_pairs")  # the sparsity pattern of M
 
     trn_start: BlockArray[int] = array("trn_bounds")
     trn_is_chain: BlockArray[int] = array("transmissions")  # whether its dofs are on one branch
+    trn_is_fixed: BlockArray[int] = array("transmissions")  # whether its moment arms are constant
     trn_dof: BlockArray[int] = array("trn_terms")  # ascending within a transmission
-    trn_moment: BlockArray[Vec] = array("trn_terms")  # `ten_J` and `actuator_moment`
-    tendon_stiffness: BlockArray[Vec] = array("tendons")
-    tendon_damping: BlockArray[Vec] = array("tendons")
-    tendon_lengthspring: BlockArray[Range] = array("tendons")
-    actuator_ctrlrange: BlockArray[Range] = array("nu")
-    actuator_forcerange: BlockArray[Range] = array("nu")
-    actuator_period: BlockArray[Vec] = array("nu")  # of a ball joint's servo target, or else 0
+    trn_coefficient: BlockArray[Vec] = array("trn_terms")  # the moment arm if it is constant, or 0
+    lever_body: BlockArray[int] = array("levers")
+    lever_start: BlockArray[int] = array("lever_bounds")
+    lever_term: BlockArray[int] = array("lever_terms")  # of a transmission
 
+    # A straight segment has a lever for each end, unless both are on one body. One that may wrap
+    # has four: for its first site and the geom, and for the geom and its second site.
+    straight_segments: int  # which come first
+    segment_trn: BlockArray[int] = array("segments")
+    segment_site: BlockArray[int] = array("segments", 2)
+    segment_geom: BlockArray[int] = array("segments")
+    segment_side: BlockArray[int] = array("segments")  # its side site, or -1
+    segment_share: BlockArray[Vec] = array("segments")  # 1 over its pulley's divisor
+    segment_lever: BlockArray[int] = array("segment_bounds")  # its run of them
+    tendon_armature: BlockArray[Vec] = array("tendons")
+    # The entries of M that tendons' armature adds to: a tendon, and two of its terms, descending.
+    armature_entry: BlockArray[int] = array("armature_entries", 3)
+    force_limited_tendons: BlockArray[int] = array("force_limited_tendons")
+
+    actuator_trn: BlockArray[int] = array("nu")
+    actuator_trntype: BlockArray[int] = array("nu")  # a `TrnType`
+    actuator_trnid: BlockArray[int] = array("nu", 2)
+    actuator_lever: BlockArray[int] = array("nu")  # the first of two, if it is on a site
+    actuator_actadr: BlockArray[int] = array("nu")
+    actuator_muscle: BlockArray[int] = array("nu")  # its index among the `muscles`, or -1
+    actuator_is_on: BlockArray[int] = array("nu")
+    actuator_ctrllimited: BlockArray[int] = array("nu")
+    actuator_forcelimited: BlockArray[int] = array("nu")
+    actuator_turns: BlockArray[int] = array("nu")  # whether it may be a servo of a rotation in 3D
+    spatial_actuators: BlockArray[int] = array("spatial_actuators")  # on sites, balls, free joints
+    adhesion_actuators: BlockArray[int] = array("adhesion_actuators")
+    muscles: BlockArray[int] = array("muscles")  # the actuators with a muscle's gain or bias
+    muscle_has: BlockArray[int] = array("muscles", 2)  # a muscle's gain, and a muscle's bias
+    act_actuatorid: BlockArray[int] = array("na")
+    act_dyntype: BlockArray[int] = array("na")  # a `DynType`
+    act_limited: BlockArray[int] = array("na")
+    act_early: BlockArray[int] = array("na")
+    fluid_geoms: BlockArray[int] = array("fluid_geoms")  # those with the ellipsoid model
+
+    eq_active0: BlockArray[int] = array("equalities")
+    eq_site: BlockArray[int] = array("equalities", 2)  # if it connects or welds sites, or -1
+    eq_qposadr: BlockArray[int] = array("equalities", 2)  # if it couples joints, or -1
+    joint_space_constraints: int  # which come before those of connects and welds
     efc_type: BlockArray[int] = array("constraints")  # a `ConstraintType`
-    efc_object: BlockArray[int] = array("constraints", 2)  # transmissions or bodies, by type
-    efc_solparams: BlockArray[SolParams] = array("constraints")
+    efc_id: BlockArray[int] = array("constraints")
+    efc_object: BlockArray[int] = array("constraints", 2)  # the second is -1 if there is none
+    # A limit's is 0 at the lower end and 1 at the upper. A connect or a weld holds the world's axes
+    # 0 to 2, and a weld also the components 3 to 5 of a rotation.
+    efc_axis: BlockArray[int] = array("constraints")
     efc_start: BlockArray[int] = array("constraint_bounds")
     efc_dof: BlockArray[int] = array("efc_terms")  # ascending within a constraint
-    efc_coefficient: BlockArray[Vec] = array("efc_terms", 2)  # of the dof in each object
-    efc_frictionloss: BlockArray[Vec] = array("constraints")  # FRICTION_LOSS: the greatest force
-    efc_limit: BlockArray[Limit] = array("constraints")  # LIMIT and BALL_LIMIT
-    efc_polycoef: BlockArray[Vec] = array("constraints", 5)  # COUPLING: from degree 0 up
-    efc_reference: BlockArray[Vec] = array("constraints", 2)  # COUPLING: each length at qpos0
-    efc_anchor: BlockArray[Vec3] = array("constraints", 2)  # CONNECT: in each body's frame
-    efc_axis: BlockArray[int] = array("constraints")  # CONNECT: the world's axis that it holds
+    # For each object, -1 if the dof does not move it, and else its term if it is a transmission.
+    efc_term: BlockArray[int] = array("efc_terms", 2)
 
     geom_type: BlockArray[int] = array("geoms")
     geom_bodyid: BlockArray[int] = array("geoms")
     geom_dataid: BlockArray[int] = array("geoms")
     geom_visible: BlockArray[int] = array("geoms")
     geom_group: BlockArray[int] = array("geoms")
-    geom_pose: BlockArray[Pose] = array("geoms")
-    geom_size: BlockArray[Vec3] = array("geoms")  # half its bounding box, less a capsule's caps
-    geom_bound: BlockArray[BoundingCapsule] = array("geoms")
-    geom_reach: BlockArray[Vec] = array("geoms")  # the radius of a sphere around that capsule
+    geom_extent0: BlockArray[Vec3] = array("geoms")  # the model's own
+    geom_bound0: BlockArray[BoundingCapsule] = array("geoms")  # at that size, in the geom's frame
     colliders: BlockArray[int] = array("colliding")  # the geoms that are in some pair
 
     # The pairs of geoms that pass the collision filters, ordered by body pair.
     pair_geom: BlockArray[int] = array("pairs", 2)  # ordered by `GeomType`
-    pair_reach: BlockArray[Vec] = array("pairs")  # the greatest distance of centres in a contact
-    pair_margin: BlockArray[Vec] = array("pairs")
+    pair_sees_gap: BlockArray[int] = array("pairs")  # whether adhesion or a sensor needs that
     pair_cached_axis: BlockArray[int] = array("pairs")  # its index into `cached_axis`, or -1
     pair_max_height_map: BlockArray[int] = array("pairs")  # its index into `grid`, or -1
     pair_bodypair: BlockArray[int] = array("pairs")
     pair_sign: BlockArray[Vec] = array("pairs")  # -1 if its geoms reverse the body pair's order
     pair_condim: BlockArray[int] = array("pairs")
-    pair_solparams: BlockArray[SolParams] = array("pairs")
+    pair_solparams: BlockArray[SolParams] = array("pairs")  # unless worlds have their own
     pair_friction_damping: BlockArray[Vec] = array("pairs")
     pair_explicit: BlockArray[int] = array("pairs")  # its index among the model's <pair>s, or -1
     # Both geoms, or twice the one of higher priority.
-    pair_friction_geom: BlockArray[int] = array("pairs", 2)
+    pair_ruling_geom: BlockArray[int] = array("pairs", 2)
     bodypair_base: BlockArray[int] = array("bodypairs")  # the first body
     bodypair_body: BlockArray[int] = array("bodypairs")  # the second, which its forces are about
     bodypair_start: BlockArray[int] = array("bodypair_bounds")
@@ -185,65 +245,76 @@ class Model(Table):
 
     sensor_type: BlockArray[int] = array("sensors")  # a `SensorType`
     sensor_start: BlockArray[int] = array("sensor_bounds")
-    # By type: a transmission, an actuator, a ball's index into qpos, or a touch site's `GeomType`.
+    # By type: a transmission, an actuator, a ball's index into qpos, or a first limit if any.
     sensor_object: BlockArray[int] = array("sensors")
-    sensor_body: BlockArray[int] = array("sensors", 2)  # of its frame, and of its reference frame
-    sensor_pose: BlockArray[Pose] = array("sensors", 2)
-    sensor_size: BlockArray[Vec3] = array("sensors")
-    sensor_range: BlockArray[Range] = array("sensors")
+    # Its frame, and its reference frame.
+    sensor_objtype: BlockArray[int] = array("sensors", 2)  # an `ObjectType`
+    sensor_objid: BlockArray[int] = array("sensors", 2)
+    sensor_body: BlockArray[int] = array("sensors", 2)
+    sensor_intprm: BlockArray[int] = array("sensors", 2)  # the bits of its `data`, its `reduce`
+    sensor_cutoff: BlockArray[Vec] = array("sensors")
+    sensor_range: BlockArray[Range] = array("sensors")  # that its cutoff clips to
 
 
-class Data(Table):
+class Data(WorldSettings):
     polygon_points: int
 
-    # State and inputs.
-    qpos: BlockArray[Vec] = world_array("nq")
-    qvel: BlockArray[Vec] = world_array("nv")
-    ctrl: BlockArray[Vec] = world_array("nu")
-    qfrc_applied: BlockArray[Vec] = world_array("nv")
-    xfrc_applied: BlockArray[Wrench] = world_array("bodies")
-    mocap_pos: BlockArray[Vec3] = world_array("mocaps")
-    mocap_quat: BlockArray[Quat] = world_array("mocaps")
-    qacc_warmstart: BlockArray[Vec] = world_array("nv")
-    qpos_remainder: BlockArray[Vec] = world_array("nq")  # the compensation term of Kahan's sum
-    cached_axis: BlockArray[SeparatingAxis] = world_array("cached_axes")
-    steps: BlockArray[int] = world_array(1)
-    diverged: BlockArray[int] = world_array(1)
-    contacts_dropped: BlockArray[int] = world_array(1)
-    unconverged: BlockArray[int] = world_array(1)  # solves that stopped short of their solution
+    qpos: BlockArray[Vec] = world_array("nq", group=INPUT)
+    qvel: BlockArray[Vec] = world_array("nv", group=INPUT)
+    act: BlockArray[Vec] = world_array("na", group=INPUT)
+    ctrl: BlockArray[Vec] = world_array("nu", group=INPUT)
+    qfrc_applied: BlockArray[Vec] = world_array("nv", group=INPUT)
+    xfrc_applied: BlockArray[Wrench] = world_array("bodies", group=INPUT)
+    mocap_pos: BlockArray[Vec3] = world_array("mocaps", group=INPUT)
+    mocap_quat: BlockArray[Quat] = world_array("mocaps", group=INPUT)
+    eq_active: BlockArray[int] = world_array("equalities", group=INPUT)
+    qacc_warmstart: BlockArray[Vec] = world_array("nv", group=INPUT)
+    qpos_remainder: BlockArray[Vec] = world_array("nq", group=INPUT)  # of Kahan's sum
+    steps: BlockArray[int] = world_array(1, group=INPUT)
+    diverged: BlockArray[int] = world_array(1, group=INPUT)
+    contacts_dropped: BlockArray[int] = world_array(1, group=INPUT)
+    unconverged: BlockArray[int] = world_array(1, group=INPUT)  # solves that stopped short
 
-    # What MuJoCo keeps in the model, and domain randomisation sets for each world.
-    gravity: BlockArray[Vec3] = world_array(1)
-    body_mass: BlockArray[Vec] = world_array("bodies")
-    body_inertia: BlockArray[Vec3] = world_array("bodies")
-    dof_damping: BlockArray[Vec] = world_array("nv")
-    dof_armature: BlockArray[Vec] = world_array("nv")
-    geom_friction: BlockArray[Vec3] = world_array("geoms")
-    pair_friction: BlockArray[Vec] = world_array("explicit_pairs", 5)
-    actuator_gainprm: BlockArray[Vec3] = world_array("nu")
-    actuator_biasprm: BlockArray[Vec3] = world_array("nu")
-
-    # What `set_const` last saw, and what it derived from that.
-    const_mass: BlockArray[Vec] = world_array("bodies")
-    const_inertia: BlockArray[Vec3] = world_array("bodies")
-    const_armature: BlockArray[Vec] = world_array("nv")
-    body_invweight0: BlockArray[Vec] = world_array("bodies")  # against translation
-    trn_invweight0: BlockArray[Vec] = world_array("dofs_and_tendons")
-    condition_growth: BlockArray[Vec] = world_array(1)  # of M's conditioning, over the model's own
+    cached_axis: BlockArray[SeparatingAxis] = world_array("cached_axes", group=OUTPUT)
+    sources_seen: BlockArray[Vec] = world_array("source_numbers")  # by `set_const`, end to end
+    # The inputs of the last call, from which an output is computed when it is first asked for.
+    last_inputs: BlockArray[Vec] = world_array("remembered_inputs")
+    last_call: BlockArray[int] = world_array(1, group=OUTPUT)  # a `LastCall`
+    skipped: BlockArray[int] = world_array(1, scratch=True)  # by a call on a subset of worlds
+    target: BlockArray[int] = world_array(1, scratch=True)  # of a call: a keyframe, site or body
     needs_host: BlockArray[int] = world_array(1, scratch=True)  # see `state.screen_inputs`
 
-    # Outputs.
-    qacc: BlockArray[Vec] = world_array("nv")
-    xpos: BlockArray[Vec3] = world_array("bodies")
-    xquat: BlockArray[Quat] = world_array("bodies")
-    site_xpos: BlockArray[Vec3] = world_array("sites")
-    site_xquat: BlockArray[Quat] = world_array("sites")
-    actuator_force: BlockArray[Vec] = world_array("nu")
-    sensordata: BlockArray[Vec] = world_array("readings")
-    contact_count: BlockArray[int] = world_array(1)
-    contact_pair: BlockArray[int] = world_array("contacts")  # ascending
-    contact: BlockArray[ContactPoint] = world_array("contacts")  # from the origin, until reported
-    contact_push: BlockArray[Wrench] = world_array("contacts")  # on the second geom
+    qacc: BlockArray[Vec] = world_array("nv", group=OUTPUT)
+    actuator_force: BlockArray[Vec] = world_array("nu", group=OUTPUT)
+    sensordata: BlockArray[Vec] = world_array("readings", group=OUTPUT)
+    contact_count: BlockArray[int] = world_array(1, group=OUTPUT)
+    contact_pair: BlockArray[int] = world_array("contacts", group=OUTPUT)  # ascending
+    # From the origin, until it is reported.
+    contact: BlockArray[ContactPoint] = world_array("contacts", group=OUTPUT)
+    contact_push: BlockArray[Wrench] = world_array("contacts", group=OUTPUT)  # on the second geom
+
+    # These are as in MuJoCo. So a matrix goes row by row, and its record holds the transpose.
+    xpos: BlockArray[Vec3] = _on_demand()
+    xquat: BlockArray[Quat] = _on_demand()
+    xmat: BlockArray[Mat3] = _on_demand()
+    xipos: BlockArray[Vec3] = _on_demand()
+    ximat: BlockArray[Mat3] = _on_demand()
+    geom_xpos: BlockArray[Vec3] = _on_demand()
+    geom_xmat: BlockArray[Mat3] = _on_demand()
+    site_xpos: BlockArray[Vec3] = _on_demand()
+    site_xquat: BlockArray[Quat] = _on_demand()
+    site_xmat: BlockArray[Mat3] = _on_demand()
+    subtree_com: BlockArray[Vec3] = _on_demand()
+    cvel: BlockArray[Spatial] = _on_demand()
+    cinert: BlockArray[Inertia] = _on_demand()  # whose `off` is xy, zx and yz
+    cfrc_ext: BlockArray[Spatial] = _on_demand()
+    qfrc_actuator: BlockArray[Vec] = _on_demand()
+    qfrc_bias: BlockArray[Vec] = _on_demand()
+    ten_length: BlockArray[Vec] = _on_demand()
+    ten_velocity: BlockArray[Vec] = _on_demand()
+    actuator_length: BlockArray[Vec] = _on_demand()
+    actuator_velocity: BlockArray[Vec] = _on_demand()
+    jacobian: BlockArray[Spatial] = world_array("jacobian_columns", scratch=True)  # of `target`
 
     # Ray casting.
     ray: BlockArray[Ray] = world_array(RAYS_AT_ONCE, scratch=True)
@@ -257,24 +328,41 @@ class Data(Table):
     live: BlockArray[int] = thread_scratch(1)  # whether the lane holds a world, and a finite one
     origin: BlockArray[Vec3] = thread_scratch(1)
     pose: BlockArray[Pose] = thread_scratch("bodies")  # `xpos` from the origin, and `xquat`
-    xmat: BlockArray[Mat3] = thread_scratch("bodies")
+    step_xmat: BlockArray[Mat3] = thread_scratch("bodies")
     xanchor: BlockArray[Vec3] = thread_scratch("joints")
     xaxis: BlockArray[Vec3] = thread_scratch("joints")
     cdof: BlockArray[Spatial] = thread_scratch("nv")
-    # After the dofs' own, these hold `ten_length` and `actuator_length`, and the velocities.
     trn_length: BlockArray[Vec] = thread_scratch("transmissions")
     trn_velocity: BlockArray[Vec] = thread_scratch("transmissions")
+    trn_moment: BlockArray[Vec] = thread_scratch("trn_terms")  # `ten_J` and `actuator_moment`
+    trn_damping: BlockArray[Vec] = thread_scratch("transmissions")  # -∂force/∂velocity, if implicit
+    # What a tendon's unit force does to each lever's body, about its root, if `cfrc_ext` needs it.
+    lever_wrench: BlockArray[Spatial] = thread_scratch("kept_levers")
+    tendon_drift: BlockArray[Vec] = thread_scratch("tendons")  # J̇ qvel, where there is armature
+    tendon_force: BlockArray[Vec] = thread_scratch("tendons")
     body_com: BlockArray[Vec3] = thread_scratch("bodies")  # `xipos`, from its root
-    cinert: BlockArray[Inertia] = thread_scratch("bodies")
+    step_cinert: BlockArray[Inertia] = thread_scratch("bodies")
     crb: BlockArray[Inertia] = thread_scratch("bodies")
     mass_matrix: BlockArray[Vec] = thread_scratch("dof_pairs")  # M
-    cvel: BlockArray[Spatial] = thread_scratch("bodies")
+    step_cvel: BlockArray[Spatial] = thread_scratch("bodies")
     cacc: BlockArray[Spatial] = thread_scratch("bodies")  # at qacc = 0, until `update_cacc`
     cfrc: BlockArray[Spatial] = thread_scratch("bodies")
     qfrc_smooth: BlockArray[Vec] = thread_scratch("nv")
-    qfrc_actuator: BlockArray[Vec] = thread_scratch("nv")
+    step_qfrc_actuator: BlockArray[Vec] = thread_scratch("nv")
     step_actuator_force: BlockArray[Vec] = thread_scratch("nu")  # reported as `actuator_force`
     actuator_force_slope: BlockArray[Vec] = thread_scratch("nu")  # ∂force/∂velocity
+    dof_is_saturated: BlockArray[int] = thread_scratch("nv")  # at its `jnt_actfrcrange`
+    muscle_force: BlockArray[MuscleForce] = thread_scratch("muscles")
+    act_dot: BlockArray[Vec] = thread_scratch("na")
+    step_act: BlockArray[Vec] = thread_scratch("na")  # that forces follow; early, if `actearly`
+    stashed_inputs: BlockArray[Vec] = thread_scratch("input_numbers")
+
+    # Outputs.
+    readings: BlockArray[Vec] = thread_scratch("readings")  # `sensordata`, before the cutoffs
+    contact_sense: BlockArray[int] = thread_scratch("contacts")  # ±1 if it matches a sensor
+    external: BlockArray[Spatial] = thread_scratch("bodies")  # `cfrc_ext`, about the body's root
+    subtree_centre: BlockArray[Vec3] = thread_scratch("bodies")  # `subtree_com`, from the origin
+    subtree_mass: BlockArray[Vec] = thread_scratch("bodies")
 
     # Collision detection.
     geom_centre: BlockArray[Vec3] = thread_scratch("geoms")  # of its bounding capsule
@@ -301,6 +389,7 @@ class Data(Table):
     efc_active: BlockArray[int] = thread_scratch("constraints", shared=True)  # their indices
     efc_params: BlockArray[EfcParams] = thread_scratch("constraints")
     efc_jacobian: BlockArray[Vec] = thread_scratch("efc_terms")  # `efc_J`
+    efc_direction: BlockArray[Vec3] = thread_scratch("directed_constraints")  # see `welds`
     efc_residual: BlockArray[Vec] = thread_scratch("constraints")  # J qacc - aref
     efc_jv: BlockArray[Vec] = thread_scratch("constraints")  # J search
 
@@ -349,7 +438,21 @@ class Data(Table):
     preconditioned: BlockArray[Vec] = thread_scratch("nv")
     correction: BlockArray[Vec] = thread_scratch("nv")  # of the acceleration, by implicit damping
 
+    # The noslip solver, in the coordinates of the slots' axes.
+    noslip_efc: BlockArray[Vec] = thread_scratch("noslip_constraints", 2)  # force, and J M⁻¹ Jᵀ
+    noslip_force: BlockArray[Vec] = thread_scratch("noslip_slots", "condim")
+    noslip_bound: BlockArray[Vec] = thread_scratch("noslip_slots", "condim")
+    noslip_inverse_mass: BlockArray[Vec] = thread_scratch("noslip_slots", "condim", "condim")
+    noslip_system: BlockArray[Vec] = thread_scratch(9, 6)  # of one contact
+
     # The integrators.
+    com_bias_slope: BlockArray[Spatial] = thread_scratch("bodies")  # of its bias acceleration
+    # For each of the `fluid_geoms`, -timestep ∂wrench/∂velocity about its body's centre of mass.
+    fluid_slope: BlockArray[Spatial] = thread_scratch("fluid_geoms", 6)
+    shadow: BlockArray[Vec] = thread_scratch("nv")  # BiCGSTAB's first residual
+    search_image: BlockArray[Vec] = thread_scratch("nv")  # its matrix times its search direction
+    rk4_first_act: BlockArray[Vec] = thread_scratch("na")
+    rk4_act_dot: BlockArray[Vec] = thread_scratch("na")
     rk4_stage: BlockArray[int] = thread_scratch(1, shared=True)
     rk4_first_qpos: BlockArray[Vec] = thread_scratch("nq")
     rk4_first_qvel: BlockArray[Vec] = thread_scratch("nv")

@@ -46,22 +46,72 @@ class FrictionMix(IntEnum):
     MIN = 2
 
 
-class ConstraintType(IntEnum):
-    """Of a scalar constraint. Each line says what its `efc_object` holds."""
+class ObjectType(IntEnum):
+    """What a sensor's frame belongs to. Numbered as `mjtObj`."""
 
-    FRICTION_LOSS = auto()  # the transmission of a dof or a tendon
-    LIMIT = auto()  # the transmission of a hinge, a slide or a tendon
-    BALL_LIMIT = auto()  # the first dof of a ball joint
-    COUPLING = auto()  # the two transmissions of a joint or tendon equality
-    CONNECT = auto()  # the two bodies of a connect equality, which has three such constraints
+    UNKNOWN = 0
+    BODY = 1  # its inertial frame
+    XBODY = 2
+    GEOM = 5
+    SITE = 6
+    CAMERA = 7
+
+
+class TrnType(IntEnum):
+    """Numbered as `mjtTrn`."""
+
+    JOINT = 0
+    JOINTINPARENT = 1
+    SLIDERCRANK = 2
+    TENDON = 3
+    SITE = 4
+    BODY = 5
+
+
+class DynType(IntEnum):
+    """An actuator's activation dynamics. Numbered as `mjtDyn`."""
+
+    NONE = 0
+    INTEGRATOR = 1
+    FILTER = 2
+    FILTEREXACT = 3
+    MUSCLE = 4
+
+
+class LastCall(IntEnum):
+    """What a world's outputs are from."""
+
+    RESET = 0
+    FORWARD = 1
+    STEP = 2
+
+
+class ConstraintType(IntEnum):
+    """Of a scalar constraint. Each line says what its `efc_id` and its `efc_object` hold."""
+
+    DOF_FRICTION = auto()  # a dof; its transmission
+    TENDON_FRICTION = auto()  # a tendon; its transmission
+    JOINT_LIMIT = auto()  # a hinge or a slide; its transmission
+    TENDON_LIMIT = auto()  # a tendon; its transmission
+    BALL_LIMIT = auto()  # a ball joint; its first dof
+    COUPLING = auto()  # a joint or tendon equality; its two transmissions
+    CONNECT = auto()  # a connect, which has three such constraints; its two bodies
+    WELD = auto()  # a weld, which has six; its two bodies
+
+
+FRICTION_LOSSES = (ConstraintType.DOF_FRICTION, ConstraintType.TENDON_FRICTION)
+LIMITS = (ConstraintType.JOINT_LIMIT, ConstraintType.TENDON_LIMIT, ConstraintType.BALL_LIMIT)
+BODY_EQUALITIES = (ConstraintType.CONNECT, ConstraintType.WELD)
 
 
 class SensorType(IntEnum):
     """A member with the name of an MJCF sensor reads that sensor."""
 
     UNSUPPORTED = auto()
-    TRN_LENGTH = auto()  # jointpos, tendonpos and actuatorpos
-    TRN_VELOCITY = auto()  # jointvel, tendonvel and actuatorvel
+    TRN_LENGTH = auto()  # jointpos and tendonpos
+    TRN_VELOCITY = auto()  # jointvel and tendonvel
+    ACTUATORPOS = auto()
+    ACTUATORVEL = auto()
     ACTUATORFRC = auto()
     JOINTACTFRC = auto()
     CLOCK = auto()
@@ -87,6 +137,53 @@ class SensorType(IntEnum):
     SUBTREEANGMOM = auto()
     TOUCH = auto()
     RANGEFINDER = auto()
+    TENDONACTFRC = auto()
+    LIMIT_POS = auto()  # jointlimitpos and tendonlimitpos, and so on
+    LIMIT_VEL = auto()
+    LIMIT_FRC = auto()
+    E_POTENTIAL = auto()
+    E_KINETIC = auto()
+    CAMPROJECTION = auto()
+    INSIDESITE = auto()
+    GEOMDIST = auto()
+    GEOMNORMAL = auto()
+    GEOMFROMTO = auto()
+    CONTACT = auto()
+    USER = auto()  # which reads zero, as in MuJoCo without a callback
+
+
+class ContactField(IntEnum):
+    """The bits of a contact sensor's `data`. Numbered as `mjtConDataField`."""
+
+    FOUND = 0
+    FORCE = 1
+    TORQUE = 2
+    DIST = 3
+    POS = 4
+    NORMAL = 5
+    TANGENT = 6
+    LINVEL = 7
+    ANGVEL = 8
+
+
+class Reduction(IntEnum):
+    """A contact sensor's `reduce`."""
+
+    NONE = 0
+    MINDIST = 1
+    MAXFORCE = 2
+    NETFORCE = 3
+
+
+class RayField(IntEnum):
+    """The bits of a rangefinder's `data`. Numbered as `mjtRayDataField`."""
+
+    DIST = 0
+    DIR = 1
+    ORIGIN = 2
+    POINT = 3
+    NORMAL = 4
+    DEPTH = 5
 
 
 class Range(NamedTuple):
@@ -101,6 +198,67 @@ class Wrench(NamedTuple):
     torque: Vec3
 
 
+class Muscle(NamedTuple):
+    """A muscle's `gainprm` or `biasprm`. Lengths and speeds are in optimal fibre lengths."""
+
+    operating_range: Range  # what `actuator_lengthrange` maps to
+    force: Vec  # the peak active force, or if negative, `scale / actuator_acc0` stands for it
+    scale: Vec
+    lmin: Vec  # the active force is zero outside lmin to lmax
+    lmax: Vec
+    vmax: Vec  # the speed of shortening at which it is zero
+    fpmax: Vec  # the passive force at lmax
+    fvmax: Vec  # the active force when lengthening fast
+
+
+class MuscleForce(NamedTuple):
+    """force = gain activation + bias."""
+
+    gain: Vec
+    gain_slope: Vec  # ∂gain/∂velocity
+    bias: Vec
+
+
+class FluidShape(NamedTuple):
+    """A geom's `geom_fluid`: the coefficients of the ellipsoid model."""
+
+    share: Vec  # 0 for a geom that takes no part
+    blunt_drag: Vec
+    slender_drag: Vec
+    angular_drag: Vec
+    kutta_lift: Vec
+    magnus_lift: Vec
+    virtual_mass: Vec3  # at a density of 1
+    virtual_inertia: Vec3
+
+
+class Camera(NamedTuple):
+    """A camera's intrinsics, in pixels."""
+
+    width: Vec
+    height: Vec
+    focal_x: Vec
+    focal_y: Vec
+    centre_x: Vec
+    centre_y: Vec
+    half_extent: Vec  # of an orthographic view, in metres, or 0 for a perspective one
+
+
+class SolRef(NamedTuple):
+    """Or, if they are negative, minus a stiffness and minus a damping."""
+
+    time_constant: Vec
+    damping_ratio: Vec
+
+
+class SolImp(NamedTuple):
+    low: Vec
+    high: Vec
+    width: Vec
+    midpoint: Vec
+    power: Vec
+
+
 class SolParams(NamedTuple):
     """How a soft constraint yields: `solref` as a spring and a damper, and `solimp`."""
 
@@ -110,13 +268,6 @@ class SolParams(NamedTuple):
     width: Vec
     midpoint: Vec
     power: Vec
-
-
-class Limit(NamedTuple):
-    """A limit is violated while sign * length < bound. A ball's is while its angle > bound."""
-
-    bound: Vec  # with the margin
-    sign: Vec  # 1 for a lower limit, and -1 for an upper one
 
 
 class EfcParams(NamedTuple):

@@ -64,11 +64,19 @@ class CpuRunner:
         later: Collection[str] = (),
     ) -> None:
         """Compile the programs, but for those in `later`, which wait for their first run."""
-        self._programs = programs
+        self._model = model
+        self._state = state
+        self._threads = threads
         self._types = (type(model), type(state))
+        self._load(programs, later)
+
+    def _load(self, programs: Programs, later: Collection[str]) -> None:
+        model = self._model
+        state = self._state
+        self._programs = programs
         self._kernels = {name: self._compile(name) for name in programs if name not in later}
         pointer_tables = [
-            (pointer_table(model), pointer_table(state, thread)) for thread in range(threads)
+            (pointer_table(model), pointer_table(state, thread)) for thread in range(self._threads)
         ]
         pointers = np.array(
             [[each.ctypes.data for each in pair] for pair in pointer_tables], np.int64
@@ -80,10 +88,14 @@ class CpuRunner:
             worlds = state.count_worlds()
             chunks = np.append(np.arange(0, worlds, WIDTH), worlds).astype(np.int64)
         else:
-            chunks = _chunks(model.arrays()["first_row"], threads)
+            chunks = _chunks(model.arrays()["first_row"], self._threads)
         self._chunks = chunks
         self._tables = [pair.ctypes.data for pair in pointers]
         self._pool = ThreadPool(self._tables, chunks, longest)
+
+    def reprogram(self, programs: Programs, resized: Collection[str]) -> None:
+        self._pool.close()
+        self._load(programs, later=programs)
 
     def _compile(self, program: str) -> Words:
         addresses = [kernel_address(launch, *self._types) for launch in self._programs[program]]

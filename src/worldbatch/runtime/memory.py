@@ -74,6 +74,13 @@ class MemoryPlan:
         replace(self, buffers=on_gpu).check(device.free_memory(), limit, "GPU memory", option)
         replace(self, buffers=on_host).check(machine.free_memory(), option=option)
 
+    def check_growth(
+        self, taken: "MemoryPlan", device: Device | None, limit: float | str | None, option: str
+    ) -> None:
+        """Check a plan that replaces one whose memory is already taken."""
+        free = device.free_memory() if device else machine.free_memory()
+        self.check(free + taken.total_bytes, limit, "GPU memory" if device else "memory", option)
+
     def __repr__(self) -> str:
         lines = self._lines()
         a, b, c, d = (max(map(len, column)) for column in zip(*lines, strict=True))

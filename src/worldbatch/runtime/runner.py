@@ -1,6 +1,6 @@
 """What a device must offer in order to run stages."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ class Runner(Protocol):
     """Runs named programs on a model and a state, whose arrays the host holds too."""
 
     def run(self, program: str, repeats: int = 1) -> None: ...
+
+    def reprogram(self, programs: Programs, resized: Collection[str]) -> None:
+        """Take other programs, each compiled at its first run, and the state's `resized` arrays."""
 
     def upload(self, names: Iterable[str]) -> None:
         """Let stages see what the host wrote into these arrays of the state."""

@@ -6,7 +6,8 @@ import mujoco
 import numpy as np
 import pytest
 
-from tests.rigid.oracle import assert_close, converged, model_of, ours, step_errors, theirs
+from benchmarks.oracle import converged, ours, theirs
+from tests.rigid.oracle import assert_close, model_of, step_errors
 from tests.rigid.random_models import softness
 from tests.rigid.shapes import MESH, PLANE, SHAPES, free, turned
 

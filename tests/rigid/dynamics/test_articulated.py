@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import worldbatch as wb
-from tests.rigid.oracle import converged, expected, model_of, ours, rollout, step_errors
+from benchmarks.oracle import converged, expected, ours, rollout
+from tests.rigid.oracle import model_of, step_errors
 from tests.rigid.shapes import PLANE
 
 HINGE = '<joint axis="0 1 0" damping=".01"/>'
@@ -61,7 +62,7 @@ def test_a_worlds_own_heavy_load_is_solved_as_if_the_model_had_it():
     light, heavy = crane(0.05), crane(1e3)
     states = rollout(heavy, 8)
     simulation = ours(light, states)
-    assert simulation._engine._solver == "matrix"
+    assert not simulation._engine.pipeline.is_articulated
     simulation.body_mass[:], simulation.body_inertia[:] = heavy.body_mass, heavy.body_inertia
     simulation.step()
     (qvel,) = expected(heavy, states, "qvel", call=mujoco.mj_step)

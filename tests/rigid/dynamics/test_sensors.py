@@ -5,16 +5,8 @@ import numpy as np
 import pytest
 
 import worldbatch as wb
-from tests.rigid.oracle import (
-    assert_close,
-    converged,
-    expected,
-    model_of,
-    ours,
-    random_states,
-    rollout,
-    theirs,
-)
+from benchmarks.oracle import converged, expected, ours, rollout, theirs
+from tests.rigid.oracle import assert_close, model_of, random_states
 from tests.rigid.random_models import pose, random_model
 from tests.rigid.shapes import MESH, PLANE, SHAPES, field, free
 
@@ -94,7 +86,9 @@ def test_sensors_of_contact(zone):
 
 
 def test_an_unsupported_sensor_loads_and_raises_only_when_read():
-    sensors = '<sensor><e_kinetic name="energy"/><clock name="clock"/></sensor>'
+    sensors = (
+        '<sensor><e_kinetic name="energy" nsample="2" delay="0.002"/><clock name="clock"/></sensor>'
+    )
     simulation = wb.rigid.Simulation(model_of(free("box"), sensors))
     simulation.step(3)
     assert simulation.sensor("clock") == pytest.approx(0.004)

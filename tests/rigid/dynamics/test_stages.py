@@ -6,16 +6,8 @@ import mujoco
 import numpy as np
 import pytest
 
-from tests.rigid.oracle import (
-    assert_close,
-    converged,
-    expected,
-    model_of,
-    ours,
-    random_states,
-    step_errors,
-    theirs,
-)
+from benchmarks.oracle import converged, expected, ours, theirs
+from tests.rigid.oracle import assert_close, model_of, random_states, step_errors
 from tests.rigid.random_models import INTEGRATORS, random_model
 
 SEEDS = range(8)
@@ -121,7 +113,7 @@ def test_each_world_has_its_own_settings_and_the_constants_that_follow(seed, sol
         own = simulation._engine.data
         lines = np.concatenate([changed.dof_invweight0, changed.tendon_invweight0])
         np.testing.assert_allclose(own.trn_invweight0[world], lines, rtol=1e-3)
-        np.testing.assert_allclose(own.body_invweight0[world], changed.body_invweight0[:, 0], 1e-3)
+        np.testing.assert_allclose(own.body_invweight0[world], changed.body_invweight0, 1e-3)
         (qvel,) = expected(changed, [state], "qvel", call=mujoco.mj_step)
         assert_close(simulation.qvel[[world]], qvel, 1e-4)
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import worldbatch as wb
-from tests.rigid.oracle import expected, model_of, ours, random_states
+from benchmarks.oracle import expected, ours
+from tests.rigid.oracle import model_of, random_states
 from worldbatch.rigid.io import source, support
 
 ARM = '<body><joint name="j" axis="0 1 0" armature=".1"/><geom size=".1" pos=".3 0 0"/></body>'

@@ -246,7 +246,11 @@ def test_poses_and_sensors_are_those_of_the_present_state_and_change_nothing(eng
 
 
 def test_a_sensor_that_is_not_computed_cannot_be_read():
-    model = pup(more=SENSED.replace("</sensor>", '<e_kinetic name="energy"/></sensor>'))
+    model = pup(
+        more=SENSED.replace(
+            "</sensor>", '<e_kinetic name="energy" nsample="2" delay="0.01"/></sensor>'
+        )
+    )
     with pytest.raises(wb.InputError, match=r"state.sensordata: .* sensor energy"):
         calm(model=model, observations={"own": (outputs, 12)})
 

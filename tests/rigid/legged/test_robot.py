@@ -132,9 +132,7 @@ BAD = {
     "is a folder": lambda: {"model": ROOT},
     "12 angles": lambda: {"home": [0, 1]},
     "keyframe 'sit'": lambda: {"home": "sit"},
-    "weld.*Remove these$": lambda: {
-        "model": pup(more='<equality><weld body1="trunk"/></equality>')
-    },
+    "sleep.*Remove these$": lambda: {"model": pup(more='<option><flag sleep="enable"/></option>')},
     "path or a mujoco.MjSpec, not MjModel": lambda: {"model": pup().compile()},
     "no such model file": lambda: {"model": "nowhere.xml"},
 }

@@ -12,6 +12,7 @@ from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import Floats
+from worldbatch.jit.trig import exp
 from worldbatch.learn.native import linalg
 from worldbatch.learn.native.network import action_of_slot, outputs_of
 from worldbatch.learn.native.tables import Model, State, layer_at, part_at
@@ -83,7 +84,7 @@ def _normalise_head(softmax: Softmax, first: int, end: int) -> None:
         top = max(top, linalg.entry(softmax.logits, at))
     sums = simd.full(f32(0))
     for at in range(first, end, simd.width()):
-        powers = linalg.exp(simd.load(softmax.logits, at) - top)
+        powers = exp(simd.load(softmax.logits, at) - top)
         powers = simd.select(simd.indices(at) < end, powers, f32(0))
         simd.store(softmax.probs, at, powers)
         sums += powers

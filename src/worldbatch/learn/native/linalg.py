@@ -4,7 +4,6 @@ Kernels work on whole tiles, so a matrix needs room for `padded_rows` by `pitch_
 they write into that padding is junk, which no product sums over.
 """
 
-import math
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
@@ -15,15 +14,13 @@ from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import Floats
+from worldbatch.jit.trig import exp
 
 # A tile is 6 rows by 2 vectors. Its 12 sums and their operands fill AVX2's 16 registers.
 TILE_ROWS = 6
 _Pair: TypeAlias = tuple[Vec, Vec]
 
 CACHE_LINE = 16  # numbers
-_LEAST_EXPONENT = f32(-87)  # below which exp is not a normal float32
-_LN2_HIGH = f32(0.693359375)  # exact in a few bits, so that its multiples are exact too
-_LN2_LOW = f32(math.log(2) - 0.693359375)
 
 
 class Activation(IntEnum):
@@ -152,17 +149,6 @@ def fill_zeros(target: Floats, count: int) -> None:
 def copy(target: Floats, source: Floats, count: int) -> None:
     for at in range(count):
         target[at] = source[at]
-
-
-@stage
-def exp(x: Vec) -> Vec:
-    """Return e^x for x ≤ 0, to 2e-7 of it: 2^n times a Taylor series of the remainder."""
-    bounded = simd.clip(x, _LEAST_EXPONENT, f32(0))
-    n = simd.floor(bounded * f32(1 / math.log(2)) + f32(0.5))
-    r = bounded - n * _LN2_HIGH - n * _LN2_LOW
-    series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
-    series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * series)))
-    return simd.select(x < _LEAST_EXPONENT, f32(0), series * simd.power_of_two(simd.to_int(n)))
 
 
 @stage

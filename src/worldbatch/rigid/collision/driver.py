@@ -3,7 +3,7 @@
 from numpy import float32 as f32
 
 from worldbatch.jit import simd
-from worldbatch.jit.blocks import single
+from worldbatch.jit.blocks import single, varies
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.rigid.collision import manifold
@@ -30,6 +30,7 @@ from worldbatch.rigid.collision.shapes import (
     radius_of,
     support,
 )
+from worldbatch.rigid.dynamics.frames import geom_pose
 from worldbatch.rigid.math import (
     ALONG_Y,
     ALONG_Z,
@@ -40,7 +41,6 @@ from worldbatch.rigid.math import (
     ORIGIN,
     ZERO,
     Mat3,
-    Pose,
     Vec3,
     dot,
     mul_transposed,
@@ -71,16 +71,16 @@ def broadphase(model: Model, data: Data) -> None:
     for index in range(len(model.colliders)):
         geom = model.colliders[index]
         body = model.geom_bodyid[geom]
-        centre, half, _ = model.geom_bound[geom]
-        data.geom_centre[geom] = data.pose[body].position + data.xmat[body] @ centre
-        data.geom_half[geom] = data.xmat[body] @ half
+        centre, half, _ = data.geom_bound[geom]
+        data.geom_centre[geom] = data.pose[body].position + data.step_xmat[body] @ centre
+        data.geom_half[geom] = data.step_xmat[body] @ half
     count = 0
     live = data.live[0] > 0
-    for pair in range(len(model.pair_reach)):
+    for pair in range(len(model.pair_geom)):
         first = model.pair_geom[pair, 0]
         second = model.pair_geom[pair, 1]
         offset = data.geom_centre[second] - data.geom_centre[first]
-        reach = model.pair_reach[pair]
+        reach = data.pair_reach[pair]
         near = live & (dot(offset, offset) < reach * reach)
         if not simd.bits(near):
             continue
@@ -89,7 +89,7 @@ def broadphase(model: Model, data: Data) -> None:
         else:
             near &= _bounds_meet(model, data, pair, offset)
             if model.pair_cached_axis[pair] >= 0 and simd.bits(near):
-                near &= _cached_gap(model, data, pair, offset) < model.pair_margin[pair]
+                near &= _cached_gap(model, data, pair, offset) < data.pair_clearance[pair]
         data.candidate_pair[count] = pair
         data.candidate_lanes[count] = simd.bits(near)
         count += simd.bits(near) != 0
@@ -104,21 +104,25 @@ def _is_near_ground(model: Model, data: Data, pair: int, offset: Vec3) -> Vec:
     up = data.geom_half[ground]
     height_map = model.pair_max_height_map[pair]
     height = dot(offset, up) - abs(dot(data.geom_half[geom], up))
-    height -= model.geom_bound[geom].radius + model.pair_margin[pair]
+    height -= data.geom_bound[geom].radius + data.pair_clearance[pair]
     if height_map < 0:
         return height < ZERO
     half_x, half_y, cell_x, cell_y, _, top = model.grid[height_map]
     if not simd.bits(height < top):
         return height < top
     x, y, _ = mul_transposed(
-        quat_to_mat(model.geom_pose[ground].orientation),
-        mul_transposed(data.xmat[model.geom_bodyid[ground]], offset),
+        quat_to_mat(data.geom_quat[ground]),
+        mul_transposed(data.step_xmat[model.geom_bodyid[ground]], offset),
     )
     columns = model.grid_columns[height_map]
     rows = model.grid_rows[height_map]
     column = simd.to_int(simd.clip((x + half_x) / cell_x, ZERO, f32(columns - 1)))
     row = simd.to_int(simd.clip((y + half_y) / cell_y, ZERO, f32(rows - 1)))
-    return height < model.heights[row * columns + column + model.grid_first[height_map]]
+    nearby = model.heights[row * columns + column + model.grid_first[height_map]]
+    if varies(data.geom_reach):  # the map is for geoms no larger than its cells
+        is_larger = data.geom_reach[geom] + data.pair_clearance[pair] > min(cell_x, cell_y)
+        nearby = simd.select(is_larger, top, nearby)
+    return height < nearby
 
 
 @stage
@@ -129,7 +133,7 @@ def _bounds_meet(model: Model, data: Data, pair: int, offset: Vec3) -> Vec:
     along, across = closest_on_segments(offset, data.geom_half[first], data.geom_half[second])
     gap = offset + data.geom_half[second] * across - data.geom_half[first] * along
     reach = (
-        model.geom_bound[first].radius + model.geom_bound[second].radius + model.pair_margin[pair]
+        data.geom_bound[first].radius + data.geom_bound[second].radius + data.pair_clearance[pair]
     )
     return dot(gap, gap) < reach * reach
 
@@ -140,14 +144,14 @@ def _cached_gap(model: Model, data: Data, pair: int, offset: Vec3) -> Vec:
     first = model.pair_geom[pair, 0]
     second = model.pair_geom[pair, 1]
     owner, in_first, in_second, extent = data.cached_axis[model.pair_cached_axis[pair]]
-    by_first = data.xmat[model.geom_bodyid[first]] @ in_first
-    by_second = data.xmat[model.geom_bodyid[second]] @ in_second
+    by_first = data.step_xmat[model.geom_bodyid[first]] @ in_first
+    by_second = data.step_xmat[model.geom_bodyid[second]] @ in_second
     twist = norm(by_first - by_second)
     gap = simd.maximum(
-        dot(offset, by_first) - twist * model.geom_reach[second],
-        dot(offset, by_second) - twist * model.geom_reach[first],
+        dot(offset, by_first) - twist * data.geom_reach[second],
+        dot(offset, by_second) - twist * data.geom_reach[first],
     )
-    return simd.select(owner == f32(pair + 1), gap - extent, -model.pair_reach[pair])
+    return simd.select(owner == f32(pair + 1), gap - extent, -data.pair_reach[pair])
 
 
 @stage
@@ -155,7 +159,8 @@ def narrowphase(model: Model, data: Data) -> None:
     """Turn each world's candidate pairs into contacts, within that world's own budget."""
     for lane in range(simd.width()):
         world = single(data, lane)
-        world.contact_count[0] = 0
+        if not world.skipped[0]:
+            world.contact_count[0] = 0
         for index in range(world.ncandidate[0]):
             if world.candidate_lanes[index] >> lane & 1:
                 _collide(model, world, world.candidate_pair[index])
@@ -169,12 +174,14 @@ def _collide(model: Model, world: Data, pair: int) -> None:
     """
     one = model.pair_geom[pair, 0]
     other = model.pair_geom[pair, 1]
-    margin = model.pair_margin[pair]
-    base = _pose_of(model, world, one)
-    centre, orientation = _pose_of(model, world, other)
+    margin = world.pair_clearance[pair]
+    base = geom_pose(model, world, one)
+    centre, orientation = geom_pose(model, world, other)
     frame = quat_to_mat(base.orientation)
-    first = _shape(model, one, IDENTITY, mul_transposed(frame, base.position - centre))
-    second = _shape(model, other, quat_to_mat(quat_inv(base.orientation) @ orientation), ORIGIN)
+    first = shape_of(model, world, one, IDENTITY, mul_transposed(frame, base.position - centre))
+    second = shape_of(
+        model, world, other, quat_to_mat(quat_inv(base.orientation) @ orientation), ORIGIN
+    )
     world.manifold_size[0] = 0
     parts = 1  # of the first geom, that are convex
     if first.kind == GeomType.PLANE:
@@ -197,15 +204,10 @@ def _collide(model: Model, world: Data, pair: int) -> None:
         elif world.manifold_size[0] == 0 and model.pair_cached_axis[pair] >= 0:
             gap = dot(support(model, second, -apart)[0] - support(model, first, apart)[0], apart)
             gap -= radius_of(first) + radius_of(second)
-            turn = _pose_of(model, world, one).orientation
+            turn = geom_pose(model, world, one).orientation
             _cache_axis(model, world, pair, rotate(turn, apart), gap)
     if world.manifold_size[0]:
         _keep_manifold(model, world, pair)
-
-
-@stage
-def _pose_of(model: Model, world: Data, geom: int) -> Pose:
-    return world.pose[model.geom_bodyid[geom]] @ model.geom_pose[geom]
 
 
 @stage
@@ -213,8 +215,8 @@ def _keep_manifold(model: Model, world: Data, pair: int) -> None:
     """Reduce the manifold, and append it to the world's contacts, each with a tangent."""
     one = model.pair_geom[pair, 0]
     other = model.pair_geom[pair, 1]
-    frame = quat_to_mat(_pose_of(model, world, one).orientation)
-    centre, orientation = _pose_of(model, world, other)
+    frame = quat_to_mat(geom_pose(model, world, one).orientation)
+    centre, orientation = geom_pose(model, world, other)
     axis = mul_transposed(frame, rotate(orientation, ALONG_Z))
     is_lying = model.geom_type[one] == GeomType.PLANE and model.geom_type[other] == GeomType.CAPSULE
     is_lying = is_lying and axis.x * axis.x + axis.y * axis.y > _ASKEW
@@ -237,9 +239,9 @@ def _keep_manifold(model: Model, world: Data, pair: int) -> None:
 
 
 @stage
-def _shape(model: Model, geom: int, axes: Mat3, centre: Vec3) -> Shape:
+def shape_of(model: Model, world: Data, geom: int, axes: Mat3, centre: Vec3) -> Shape:
     return Shape(
-        model.geom_type[geom], model.geom_dataid[geom], model.geom_size[geom], axes, centre
+        model.geom_type[geom], model.geom_dataid[geom], world.geom_extent[geom], axes, centre
     )
 
 
@@ -283,9 +285,9 @@ def _cache_axis(model: Model, world: Data, pair: int, direction: Vec3, gap: Vec)
     between = dot(world.geom_centre[other] - world.geom_centre[one], direction)
     world.cached_axis[model.pair_cached_axis[pair]] = SeparatingAxis(
         f32(pair + 1),
-        mul_transposed(world.xmat[model.geom_bodyid[one]], direction),
-        mul_transposed(world.xmat[model.geom_bodyid[other]], direction),
-        between - gap + _ROUNDING * model.pair_reach[pair],
+        mul_transposed(world.step_xmat[model.geom_bodyid[one]], direction),
+        mul_transposed(world.step_xmat[model.geom_bodyid[other]], direction),
+        between - gap + _ROUNDING * world.pair_reach[pair],
     )
 
 
@@ -319,7 +321,7 @@ def _least_needed(model: Model, world: Data, pair: int, new: ContactPoint) -> in
     first, end = _longest_run(model, world, pair, new)
     other = pair if first == len(world.contact) else world.contact_pair[first]
     reach = min(
-        model.geom_reach[model.pair_geom[other, 0]], model.geom_reach[model.pair_geom[other, 1]]
+        world.geom_reach[model.pair_geom[other, 0]], world.geom_reach[model.pair_geom[other, 1]]
     )
     centre = ORIGIN
     for index in range(first, end):

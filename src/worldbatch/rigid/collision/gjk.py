@@ -13,6 +13,7 @@ from worldbatch.rigid.collision.manifold import contact_below
 from worldbatch.rigid.collision.shapes import Shape, radius_of, support
 from worldbatch.rigid.math import (
     ALONG_Z,
+    HALF,
     HUGE,
     IDENTITY,
     ONE,
@@ -21,11 +22,12 @@ from worldbatch.rigid.math import (
     Vec3,
     cross,
     dot,
+    mul_transposed,
     norm,
     unit,
 )
 from worldbatch.rigid.tables import MAX_POLYTOPE_VERTICES, Data, Model
-from worldbatch.rigid.types import ContactPoint, Plane, SupportPoint, Vertices
+from worldbatch.rigid.types import ContactPoint, GeomType, Plane, SupportPoint, Vertices
 
 _MAX_STEPS = 32
 # Shares of the smaller shape's size. Closer than the second, rounding would decide the normal.
@@ -76,7 +78,27 @@ def gjk_epa(model: Model, world: Data, first: Shape, second: Shape, margin: Vec)
         _complete_tetrahedron(model, world, first, second, count)
         closest, normal, distance = _epa(model, world, first, second, scale * _TOLERANCE)
     point = closest.on_first + normal * distance
+    if second.kind == GeomType.ELLIPSOID:
+        normal = -_polished(second, point, -normal, distance)
+    elif first.kind == GeomType.ELLIPSOID:
+        normal = _polished(first, closest.on_first, normal, distance)
     return contact_below(point, radius_of(second), normal, distance - radii)
+
+
+@stage
+def _polished(ellipsoid: Shape, point: Vec3, outward: Vec3, distance: Vec) -> Vec3:
+    """Return a better normal at an ellipsoid's point than that of the polytope's facet.
+
+    A facet whose depth is right to float32 may lean by 1e-3. The point is then off by only that
+    lean times the distance. So the surface's own normal counts by its radius of curvature.
+    """
+    x, y, z = ellipsoid.size
+    local = mul_transposed(ellipsoid.axes, point - ellipsoid.centre)
+    gradient = Vec3(local.x / (x * x), local.y / (y * y), local.z / (z * z))
+    radius = x * y * z * dot(gradient, gradient)
+    if distance < -HALF * radius:
+        return outward
+    return unit(ellipsoid.axes @ unit(gradient) * radius + outward * distance)
 
 
 @stage(inline=False)

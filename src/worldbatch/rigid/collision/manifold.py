@@ -4,10 +4,10 @@ Where two shapes lie nearly flat on each other, polygon clipping expands one con
 Too many are reduced to a few that are far apart.
 """
 
-import math
 from typing import NamedTuple
 
 from numpy import float32 as f32
+from numpy import uint32
 
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
@@ -34,9 +34,9 @@ from worldbatch.rigid.math import (
 from worldbatch.rigid.tables import MAX_MANIFOLD_POINTS, Data, Model
 from worldbatch.rigid.types import ContactPoint, GeomType
 
-_TILT = 0.0889  # radians, within which a face or an edge lies flat
-_COS_TILT = f32(math.cos(_TILT))
-_SIN_TILT = f32(math.sin(_TILT))
+# Of the tilt within which a face, or an edge, lies flat. They are MuJoCo's, and about 5 degrees.
+_COS_TILT = f32(0.996)
+_SIN_TILT = f32(0.0888)
 _MIN_SHARE = f32(1e-6)  # of an edge, for its two ends to be two contacts
 _NONE = -1
 
@@ -263,7 +263,7 @@ def _add_edge(
             high = min(high, before / max(before - after, TINY))
     for index in range(int(high >= low) + int(high > low + _MIN_SHARE)):
         point = start + (end - start) * (high if index else low)
-        height = dot(point - world.polygon[REFERENCE, 0], up)
+        height = dot(point - reference_point(model, world, face), up)
         if height < margin:
             add(world, ContactPoint(point - up * (height * HALF), up * sign, height), spacing)
             is_added = True
@@ -285,8 +285,8 @@ def _add_overlap(
     normal = -(second.axes @ model.face_normal[other_face])
     margin, spacing = tolerances
     near = clip_faces(model, world, first, second, (face, other_face), margin)
-    base = world.polygon[REFERENCE, 0]
-    corners = largest_quadrilateral(world, near, -normal, range(near))
+    base = reference_point(model, world, face)
+    corners = wide_quadrilateral(world, near, near - 1, -1, near)
     for index in range(min(near, 4)):
         point = world.polygon[INCIDENT, corners[index]]
         height = dot(point - base, up)
@@ -326,14 +326,15 @@ def clip_faces(
     target = _SPARE
     sides = load_face(model, world, base, faces[0], REFERENCE)
     count = load_face(model, world, other, faces[1], INCIDENT)
-    for side in range(sides):
+    for turn in range(sides):  # in MuJoCo's order, on which `wide_quadrilateral` depends
+        side = sides - 2 - turn if turn < sides - 1 else turn
         inward = inward_of(world, sides, side, up)
         count = _clip(world, source, target, count, world.polygon[REFERENCE, side], inward)
         source, target = target, source
     near = 0
     for index in range(count):
         point = world.polygon[INCIDENT, near] = world.polygon[source, index]
-        near += dot(point - world.polygon[REFERENCE, 0], up) < margin
+        near += dot(point - reference_point(model, world, faces[0]), up) < margin
     return near
 
 
@@ -348,54 +349,77 @@ def _clip(world: Data, source: int, target: int, count: int, start: Vec3, inward
         point = world.polygon[source, index]
         before = dot(last - start, inward)
         after = dot(point - start, inward)
+        if before >= ZERO:
+            world.polygon[target, kept] = last
+            kept += 1
         if min(before, after) < ZERO < max(before, after):
             world.polygon[target, kept] = last + (point - last) * (before / (before - after))
-            kept += 1
-        if after >= ZERO:
-            world.polygon[target, kept] = point
             kept += 1
     return kept
 
 
 @stage(inline=False)
-def largest_quadrilateral(
-    world: Data, sides: int, normal: Vec3, anchors: range
+def wide_quadrilateral(
+    world: Data, sides: int, start: int, step: int, anchors: int
 ) -> tuple[int, int, int, int]:
-    """Return the corners of the largest one in the incident polygon that starts at an anchor.
+    """Return four corners of the incident polygon that span much of it, or first all of fewer.
 
-    Of a polygon with fewer than four, the first few are all its corners.
+    It is MuJoCo's greedy search, so that both choose alike. Four neighbours from `start` on, in the
+    direction `step`, move ahead one by one while the area grows. The first takes `anchors` places.
     """
-    best = (0, 1, 2, 3)
-    largest = ZERO
-    for anchor in anchors:
-        # Rotating calipers: the two outer corners only advance as the diagonal does.
-        right = anchor + 1
-        left = anchor + 3
-        for opposite in range(anchor + 2, anchor + sides - 1):
-            aside = cross(
-                normal, _point(world, INCIDENT, sides, opposite) - world.polygon[INCIDENT, anchor]
-            )
-            right, low = _climb(world, sides, -aside, right, opposite)
-            left, high = _climb(world, sides, aside, max(left, opposite + 1), anchor + sides)
-            if low + high > largest:
-                best = (anchor, right % sides, opposite % sides, left % sides)
-                largest = low + high
-    return best
+    b = 1
+    c = 2
+    d = 3
+    best = (0, b, c, d)
+    walk = (sides, start, step)
+    largest = _area(world, walk, best)
+    for a in range(anchors if sides > 4 else 0):
+        b = max(b, a + 1)
+        c = max(c, b + 1)
+        d = max(d, c + 1)
+        moving = 3  # the last corner; after each of its moves, the third and then the second
+        while True:
+            trial = (a, b + (moving == 1), c + (moving == 2), d + (moving == 3))
+            is_ordered = trial[1] < trial[2] < trial[3] < a + sides
+            area = _area(world, walk, trial) if is_ordered else ZERO
+            if area > largest:
+                largest = area
+                _, b, c, d = best = trial
+                moving = min(moving, 2)
+            elif moving == 3:
+                break
+            else:
+                moving = 1 if moving == 2 else 3
+    a, b, c, d = best
+    return _corner(walk, a), _corner(walk, b), _corner(walk, c), _corner(walk, d)
+
+
+@stage
+def _corner(walk: tuple[int, int, int], steps: int) -> int:
+    sides, start, step = walk
+    return int(uint32(start + step * steps + 4 * sides) % uint32(max(sides, 1)))
+
+
+@stage
+def _area(world: Data, walk: tuple[int, int, int], corners: tuple[int, int, int, int]) -> Vec:
+    """Return four times the squared area of a quadrilateral, by its diagonals."""
+    a, b, c, d = corners
+    points = world.polygon
+    one = points[INCIDENT, _corner(walk, c)] - points[INCIDENT, _corner(walk, a)]
+    normal = cross(one, points[INCIDENT, _corner(walk, d)] - points[INCIDENT, _corner(walk, b)])
+    return dot(normal, normal)
+
+
+@stage
+def reference_point(model: Model, world: Data, face: int) -> Vec3:
+    """Return the last corner of the reference polygon, which is this face.
+
+    MuJoCo merges nearly flat triangles into one face, and puts its plane through that corner.
+    """
+    return world.polygon[REFERENCE, model.face_start[face + 1] - model.face_start[face] - 1]
 
 
 @stage
 def _point(world: Data, slot: int, sides: int, index: int) -> Vec3:
     """Count on into a second lap."""
     return world.polygon[slot, index if index < sides else index - sides]
-
-
-@stage
-def _climb(world: Data, sides: int, aside: Vec3, index: int, end: int) -> tuple[int, Vec]:
-    height = dot(_point(world, INCIDENT, sides, index), aside)
-    while index + 1 < end:
-        further = dot(_point(world, INCIDENT, sides, index + 1), aside)
-        if further <= height:
-            break
-        index = index + 1
-        height = further
-    return index, height

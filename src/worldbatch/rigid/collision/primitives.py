@@ -17,7 +17,7 @@ from worldbatch.rigid.collision.manifold import (
     REFERENCE,
     clip_faces,
     contact_below,
-    largest_quadrilateral,
+    wide_quadrilateral,
 )
 from worldbatch.rigid.collision.shapes import (
     Shape,
@@ -118,7 +118,7 @@ def _low_points_of_solid(model: Model, world: Data, shape: Shape, down: Vec3) ->
 
 @stage
 def _low_points_of_hull(model: Model, world: Data, mesh: int, down: Vec3) -> int:
-    """Take the lowest vertex, and the others of the largest quadrilateral in its lowest face."""
+    """Take the lowest vertex, and the others of a wide quadrilateral in its lowest face."""
     lowest = support_vertex(model, mesh, down)
     world.low_point[0] = model.mesh_vert[lowest]
     face = _facing(model, lowest, down)
@@ -131,9 +131,7 @@ def _low_points_of_hull(model: Model, world: Data, mesh: int, down: Vec3) -> int
     for index in range(sides):
         world.polygon[INCIDENT, index] = model.mesh_vert[model.face_vertex[first + index]]
         anchor = index if model.face_vertex[first + index] == lowest else anchor
-    corners = largest_quadrilateral(
-        world, sides, model.face_normal[face], range(anchor, anchor + 1)
-    )
+    corners = wide_quadrilateral(world, sides, anchor, 1, 1)
     for index in range(min(sides, 4)):
         point = world.polygon[INCIDENT, corners[index]]
         if corners[index] != anchor and count < 4 and dot(point, down) >= ZERO:

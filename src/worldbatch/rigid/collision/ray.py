@@ -7,21 +7,28 @@ from worldbatch.jit.blocks import single
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.rigid.collision.heightfield import cell_at, field_about, grid_point, surface_under
+from worldbatch.rigid.dynamics.frames import geom_pose
 from worldbatch.rigid.math import (
+    ALONG_Z,
     HUGE,
     ONE,
     ORIGIN,
     TINY,
     ZERO,
+    Pose,
     Vec3,
+    absolute,
     cross,
     dot,
     mul_transposed,
+    norm,
     quat_to_mat,
+    rotate,
     times,
+    unit,
 )
 from worldbatch.rigid.tables import Data, Model
-from worldbatch.rigid.types import GeomType, Range, Ray
+from worldbatch.rigid.types import ROUNDED_GEOMS, GeomType, Range, Ray
 
 _MISS = Range(HUGE, -HUGE)
 _SEAM = f32(1e-5)  # how far a triangle reaches over its edges, so that no ray slips between two
@@ -52,33 +59,79 @@ def cast_ray(
     for geom in range(len(model.geom_type)):
         body = model.geom_bodyid[geom]
         kind = model.geom_type[geom]
-        size = model.geom_size[geom]
+        size = world.geom_extent[geom]
         if body == ignored_body or not (
             model.geom_visible[geom] & groups >> model.geom_group[geom]
         ):
             continue
-        centre = world.pose[body].position + world.xmat[body] @ model.geom_bound[geom].centre
+        centre = world.pose[body].position + world.step_xmat[body] @ world.geom_bound[geom].centre
         aside = cross(centre - ray.origin, ray.direction)
-        reach = model.geom_reach[geom]
+        reach = world.geom_reach[geom]
         if dot(aside, aside) > reach * reach * dot(ray.direction, ray.direction):
             continue
-        position, orientation = world.pose[body] @ model.geom_pose[geom]
-        axes = quat_to_mat(orientation)
-        local = Ray(
-            mul_transposed(axes, ray.origin - position), mul_transposed(axes, ray.direction)
-        )
+        local = in_frame_of(geom_pose(model, world, geom), ray)
         if kind == GeomType.PLANE:
             distance = _ray_plane(size, local)
         elif kind == GeomType.HFIELD:
             distance = _ray_heightfield(model, model.geom_dataid[geom], local)
         elif kind == GeomType.MESH:
-            distance = _ray_mesh(model, world, model.geom_dataid[geom], local)
+            distance, _ = _ray_mesh(model, world, model.geom_dataid[geom], local)
         else:
             distance = ray_primitive(kind, size, local)
         if distance < least:
             least = distance
             found = geom
     return least if found >= 0 else -ONE, found
+
+
+@stage
+def in_frame_of(pose: Pose, ray: Ray) -> Ray:
+    axes = quat_to_mat(pose.orientation)
+    return Ray(
+        mul_transposed(axes, ray.origin - pose.position), mul_transposed(axes, ray.direction)
+    )
+
+
+@stage(inline=False)
+def normal_at(model: Model, world: Data, geom: int, ray: Ray, distance: Vec) -> Vec3:
+    """Return the outward normal where a ray meets a geom."""
+    pose = geom_pose(model, world, geom)
+    local = in_frame_of(pose, ray)
+    point = local.origin + local.direction * distance
+    kind = model.geom_type[geom]
+    size = world.geom_extent[geom]
+    normal = ALONG_Z
+    if kind == GeomType.MESH:
+        _, face = _ray_mesh(model, world, model.geom_dataid[geom], local)
+        a, b, c = _corners(model, face)
+        normal = cross(b - a, c - a)
+    elif kind == GeomType.HFIELD:
+        half_x, half_y, _, _, bottom, _ = model.grid[model.geom_dataid[geom]]
+        field = field_about(model, model.geom_dataid[geom], ORIGIN)
+        on_surface, normal, _ = surface_under(model, field, point)
+        if dot(on_surface - point, normal) > _SEAM * (ONE + distance):  # a side, or the underside
+            below = Vec3(point.x, point.y, min(point.z, ZERO))
+            normal = _face_normal(below, Vec3(half_x, half_y, -bottom))
+    elif kind == GeomType.BOX:
+        normal = _face_normal(point, size)
+    elif kind == GeomType.ELLIPSOID:
+        inverse = Vec3(ONE / size.x, ONE / size.y, ONE / size.z)
+        normal = times(times(point, inverse), inverse)
+    elif kind == GeomType.CYLINDER:
+        radial = Vec3(point.x, point.y, ZERO)
+        is_cap = abs(point.z) - size.z > norm(radial) - size.x
+        normal = Vec3(ZERO, ZERO, point.z) if is_cap else radial
+    elif kind in ROUNDED_GEOMS:
+        normal = Vec3(point.x, point.y, point.z - simd.clip(point.z, -size.z, size.z))
+    return rotate(pose.orientation, unit(normal))
+
+
+@stage
+def _face_normal(point: Vec3, size: Vec3) -> Vec3:
+    x, y, z = absolute(point) - size
+    if x >= max(y, z):
+        return Vec3(point.x, ZERO, ZERO)
+    return Vec3(ZERO, point.y, ZERO) if y >= z else Vec3(ZERO, ZERO, point.z)
 
 
 @stage
@@ -166,9 +219,10 @@ def _ray_triangle(a: Vec3, b: Vec3, c: Vec3, ray: Ray) -> Vec:
 
 
 @stage
-def _ray_mesh(model: Model, world: Data, mesh: int, ray: Ray) -> Vec:
-    """Traverse the mesh's bounding volume hierarchy (BVH) depth first."""
+def _ray_mesh(model: Model, world: Data, mesh: int, ray: Ray) -> tuple[Vec, int]:
+    """Return the distance and the triangle, by a depth-first walk of the mesh's BVH."""
     least = HUGE
+    found = 0
     waiting = 1
     world.bvh_stack[0] = model.mesh_bvhadr[mesh]
     while waiting:
@@ -180,16 +234,23 @@ def _ray_mesh(model: Model, world: Data, mesh: int, ray: Ray) -> Vec:
             continue
         face = model.bvh_face[node]
         if face >= 0:
-            points = model.mesh_vert
-            a = model.mesh_face[face, 0]
-            b = model.mesh_face[face, 1]
-            c = model.mesh_face[face, 2]
-            least = min(least, _ray_triangle(points[a], points[b], points[c], ray))
+            a, b, c = _corners(model, face)
+            distance = _ray_triangle(a, b, c, ray)
+            if distance < least:
+                least = distance
+                found = face
         else:
             world.bvh_stack[waiting] = model.bvh_child[node, 0]
             world.bvh_stack[waiting + 1] = model.bvh_child[node, 1]
             waiting += 2
-    return least
+    return least, found
+
+
+@stage
+def _corners(model: Model, face: int) -> tuple[Vec3, Vec3, Vec3]:
+    points = model.mesh_vert
+    corners = model.mesh_face
+    return points[corners[face, 0]], points[corners[face, 1]], points[corners[face, 2]]
 
 
 @stage

@@ -12,6 +12,7 @@ from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import BlockArray
 from worldbatch.jit.traced import traced
+from worldbatch.rigid.dynamics.frames import inertial_orientation, pose_in_parent
 from worldbatch.rigid.dynamics.smooth import apply_joint
 from worldbatch.rigid.math import (
     IDENTITY,
@@ -67,24 +68,19 @@ def com_frames(model: Model, data: Data) -> None:
     data.com_arm[0] = ORIGIN
     for body in range(1, len(data.pose)):
         parent = model.body_parentid[body]
-        inertial = model.body_inertial[body]
-        pose = Pose(-data.com_arm[parent], data.pose[parent].orientation) @ model.body_pose[body]
+        pose = Pose(-data.com_arm[parent], data.pose[parent].orientation) @ pose_in_parent(
+            data, body
+        )
         joints = range(model.body_joint_start[body], model.body_joint_start[body + 1])
         for joint in joints:
             pose = apply_joint(model, data, joint, pose)
-        arm = data.com_arm[body] = data.xmat[body] @ inertial.position
+        arm = data.com_arm[body] = data.step_xmat[body] @ data.body_ipos[body]
         data.com_offset[body] = pose.position + arm
-        axes = quat_to_mat(data.pose[body].orientation @ inertial.orientation)
-        set_com_inertia(data, body, axes)
+        axes = quat_to_mat(inertial_orientation(data, body))
+        mass = data.body_mass[body]
+        data.com_inertia[body] = inertia_of(mass, data.body_inertia[body], axes, ORIGIN)
         for joint in joints:
             _com_motions(model, data, joint, (pose.position - data.xanchor[joint]) + arm)
-
-
-@stage
-def set_com_inertia(data: Data, body: int, axes: Mat3) -> None:
-    mass = data.body_mass[body]
-    principal = data.body_inertia[body]
-    data.com_inertia[body] = inertia_of(mass, principal, axes, ORIGIN)
 
 
 @stage

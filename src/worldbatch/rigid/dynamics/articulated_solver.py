@@ -12,25 +12,25 @@ from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.rigid.dynamics import articulated, contacts, solver
-from worldbatch.rigid.dynamics.constraint import connected_arm, efc_force
+from worldbatch.rigid.dynamics.constraint import efc_force
 from worldbatch.rigid.dynamics.state import MAX_STATE
+from worldbatch.rigid.dynamics.tendons import add_armature_force
+from worldbatch.rigid.dynamics.welds import unit_wrench
 from worldbatch.rigid.math import (
     HALF,
     HUGE,
-    IDENTITY,
     ONE,
     TINY,
     ZERO,
     Spatial,
     Vec3,
-    cross,
     force_from,
     motion_at,
     spatial_dot,
     spatial_outer,
 )
 from worldbatch.rigid.tables import Data, Model
-from worldbatch.rigid.types import ConstraintType
+from worldbatch.rigid.types import BODY_EQUALITIES
 
 _MAX_ITERATIONS = 400
 # Where rounding keeps the error above the tolerance, a world stops once the error has not halved
@@ -46,7 +46,7 @@ def make_articulated_contact_constraint(model: Model, data: Data) -> None:
     contacts.fill_slots(model, data)
     articulated.propagate_motion(model, data, data.qvel)
     for active in range(data.nbodypair[0]):
-        contacts.add_damping(data, active, _relative_motion(model, data, active))
+        contacts.add_damping(data, active, swept_motion(model, data, active))
 
 
 @stage
@@ -64,31 +64,46 @@ def _bodies_of(model: Model, data: Data, active: int) -> tuple[int, int]:
 
 
 @stage(inline=False)
-def _relative_motion(model: Model, data: Data, active: int) -> Spatial:
+def swept_motion(model: Model, data: Data, active: int) -> Spatial:
+    """Return the motion of an active pair's second body against the first, from `com_sweep`."""
     base, body = _bodies_of(model, data, active)
     carrier = motion_at(data.com_sweep[base], _from_com(model, data, active, base))
     return motion_at(data.com_sweep[body], _from_com(model, data, active, body)) - carrier
 
 
 @stage
+def add_bodypair_wrench(model: Model, data: Data, active: int, wrench: Spatial) -> None:
+    """Add to `com_wrench` a wrench on an active pair's second body, and its reaction."""
+    base, body = _bodies_of(model, data, active)
+    data.com_wrench[base] -= force_from(_from_com(model, data, active, base), wrench)
+    data.com_wrench[body] += force_from(_from_com(model, data, active, body), wrench)
+
+
+@stage
 def solve_articulated(model: Model, data: Data) -> None:
-    """Find `step_qacc`. The first iteration only moves from zero to the warm start."""
+    """Find `step_qacc`. The first iteration only moves from zero to the warm start.
+
+    A world that has converged still takes its last step, which a stiff contact's force needs.
+    """
     for dof in range(len(data.qvel)):
         start = data.qacc_warmstart[dof]
         data.search[dof] = simd.select(abs(start) < MAX_STATE, start, ZERO)
         data.step_qacc[dof] = data.mass_qacc[dof] = data.preconditioned[dof] = ZERO
-    unsolved = data.live[0] > 0
+    unsolved = stepping = data.live[0] > 0
     miss = simd.full(ZERO)
     least = simd.full(HUGE)
     waited = simd.full(ZERO)
     decrement = simd.full(HUGE)
     for iteration in range(_MAX_ITERATIONS):
         curvature = _project_search(model, data)
-        step = _linesearch(model, data, unsolved, curvature) if iteration else simd.full(ONE)
+        step = _linesearch(model, data, stepping, curvature) if iteration else simd.full(ONE)
         solver.take_step(data, step)
         for body in range(1, len(data.pose)):
             data.com_unbalanced[body] += data.com_inertia[body] @ data.com_sweep[body] * step
         _update_gradient(model, data)
+        if not simd.bits(unsolved):
+            break
+        stepping = unsolved
         _factor_hessian(model, data)
         error, decrement = _update_search(model, data, decrement)
         has_halved = error < least * HALF
@@ -98,10 +113,8 @@ def solve_articulated(model: Model, data: Data) -> None:
             miss = simd.select(unsolved, error, miss)
             patience = simd.select(error < _SMALL_ERROR, _SHORT_PATIENCE, _LONG_PATIENCE)
             unsolved &= (error > solver.TOLERANCE) & (waited < patience)
-        if not simd.bits(unsolved):
-            break
         for dof in range(len(data.qvel)):
-            data.search[dof] = simd.select(unsolved, data.search[dof], ZERO)
+            data.search[dof] = simd.select(stepping, data.search[dof], ZERO)
     solver.count_unconverged(data, miss)
 
 
@@ -116,10 +129,12 @@ def _project_search(model: Model, data: Data) -> Vec:
         )
     for dof in range(len(data.qvel)):
         data.mass_search[dof] = data.dof_armature[dof] * data.search[dof]
+    add_armature_force(model, data, data.search, ONE, data.mass_search)
+    for dof in range(len(data.qvel)):
         curvature += data.mass_search[dof] * data.search[dof]
     solver.update_efc_jv(model, data)
     for active in range(data.nbodypair[0]):
-        solver.update_slot_jv(data, active, _relative_motion(model, data, active))
+        solver.update_slot_jv(data, active, swept_motion(model, data, active))
     return curvature
 
 
@@ -133,11 +148,9 @@ def _linesearch(model: Model, data: Data, unsolved: Vec, curvature: Vec) -> Vec:
 
 
 @stage
-def _connect_force(model: Model, data: Data, efc: int, side: int) -> Spatial:
-    """Return a connect's unit force on one of its bodies, about that body's centre of mass."""
-    lever = connected_arm(model, data, efc, side) - data.com_arm[model.efc_object[efc, side]]
-    along = IDENTITY[model.efc_axis[efc]] * simd.full(-ONE if side else ONE)
-    return Spatial(cross(lever, along), along)
+def _equality_force(model: Model, data: Data, efc: int, side: int) -> Spatial:
+    """Return a connect's or a weld's unit force on one of its bodies, about its centre of mass."""
+    return unit_wrench(model, data, efc, side, data.com_arm[model.efc_object[efc, side]])
 
 
 @stage(inline=False)
@@ -150,17 +163,14 @@ def _update_gradient(model: Model, data: Data) -> None:
     for index in range(data.nefc[0]):
         efc = data.efc_active[index]
         force, _ = efc_force(data.efc_params[efc], data.efc_residual[efc])
-        if model.efc_type[efc] != ConstraintType.CONNECT:
+        if model.efc_type[efc] not in BODY_EQUALITIES:
             solver.subtract_efc_force(model, data, efc, force)
             continue
         for side in range(2):
-            wrench = _connect_force(model, data, efc, side) * force
+            wrench = _equality_force(model, data, efc, side) * force
             data.com_wrench[model.efc_object[efc, side]] -= wrench
     for active in range(data.nbodypair[0]):
-        base, body = _bodies_of(model, data, active)
-        wrench = solver.bodypair_wrench(model, data, active)
-        data.com_wrench[base] += force_from(_from_com(model, data, active, base), wrench)
-        data.com_wrench[body] -= force_from(_from_com(model, data, active, body), wrench)
+        add_bodypair_wrench(model, data, active, solver.bodypair_wrench(model, data, active) * -ONE)
     articulated.accumulate_forces(model, data, data.gradient)
 
 
@@ -172,10 +182,10 @@ def _factor_hessian(model: Model, data: Data) -> None:
         efc = data.efc_active[index]
         first = model.efc_start[efc]
         _, weight = efc_force(data.efc_params[efc], data.efc_residual[efc])
-        if model.efc_type[efc] == ConstraintType.CONNECT:
+        if model.efc_type[efc] in BODY_EQUALITIES:
             for side in range(2):
                 if model.body_last_dof[model.efc_object[efc, 1 - side]] < 0:
-                    added = spatial_outer(_connect_force(model, data, efc, side), weight)
+                    added = spatial_outer(_equality_force(model, data, efc, side), weight)
                     data.articulated[model.efc_object[efc, side]] += added
         elif model.efc_start[efc + 1] == first + 1:
             slope = data.efc_jacobian[first]

@@ -151,3 +151,18 @@ def pyramidal_derivatives(data: Data, slot: int, step: Vec) -> tuple[Vec, Vec]:
         first += ahead * (normal + sideways) + behind * (normal - sideways)
         second += ahead * (rise + slope) + behind * (rise - slope)
     return first, second
+
+
+@stage
+def friction_force(data: Data, slot: int, axis: int, elliptic: bool) -> tuple[Vec, Vec]:
+    """Return the force along a sideways axis, and the most that the normal force allows there."""
+    cone = data.slot_cone[slot]
+    normal = data.slot_residual[slot, 0]
+    sideways = data.slot_residual[slot, axis]
+    if elliptic:
+        pressure, grip, _, _ = _elliptic_zone(cone, normal, _sideways(data, slot)[0])
+        return -grip * sideways, pressure
+    ahead, behind = _edge_weights(cone, axis, normal, sideways)
+    ahead = ahead * (normal + sideways)
+    behind = behind * (normal - sideways)
+    return behind - ahead, -ahead - behind

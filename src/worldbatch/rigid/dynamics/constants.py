@@ -1,14 +1,23 @@
-"""The constants that follow from a world's own masses, as `mj_setConst` derives them.
+"""The constants that follow from a world's own settings, as `mj_setConst` derives them.
 
-An inverse weight is fᵀM⁻¹f at `qpos0`, for a unit force f on a body, a dof or a tendon.
+`begin_set_const` chooses the worlds whose `SOURCES` have changed and puts them at qpos0. After
+their kinematics, `set_const` derives the constants. An inverse weight is fᵀM⁻¹f there, for a unit
+force f on a body, a dof or a tendon.
 """
 
 from numpy import float32 as f32
 
 from worldbatch.jit import simd
+from worldbatch.jit.blocks import put, single, varies, world_of
+from worldbatch.jit.lower_tables import flat_group
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
+from worldbatch.rigid import calls
+from worldbatch.rigid.collision.bounds import derive_bounds
 from worldbatch.rigid.dynamics import articulated
+from worldbatch.rigid.dynamics.state import any_is_chosen, is_chosen
+from worldbatch.rigid.dynamics.transmission import add_trn_force, gear_ratio
+from worldbatch.rigid.dynamics.welds import derive_anchors
 from worldbatch.rigid.math import (
     IDENTITY,
     ONE,
@@ -20,47 +29,55 @@ from worldbatch.rigid.math import (
     spatial_dot,
     splat,
 )
+from worldbatch.rigid.settings import SOURCE
 from worldbatch.rigid.tables import Data, Model
 
 _THIRD = f32(1 / 3)
+_sources = flat_group(Data, SOURCE)
+
+
+@stage
+def begin_set_const(model: Model, data: Data) -> None:
+    is_same = world_of(data) >= 0
+    first = 0
+    for numbers in _sources(data):
+        for index in range(len(numbers)):
+            is_same &= numbers[index] == data.sources_seen[first + index]
+        first += len(numbers)
+    data.skipped[0] = simd.select(is_same, 1, 0)
+    if any_is_chosen(model, data):
+        calls.stash_inputs(model, data)
+        calls.start_pose(model, data)
 
 
 @stage
 def set_const(model: Model, data: Data) -> None:
-    """Derive the constants of the worlds whose masses have changed since they were last derived."""
-    changed = _difference(data) > ZERO
-    if not simd.bits(changed):
-        return
-    for body in range(len(data.pose)):
-        data.const_mass[body] = data.body_mass[body]
-        data.const_inertia[body] = data.body_inertia[body]
-        data.com_offset[body] = model.body_offset0[body]
-        articulated.set_com_inertia(data, body, model.body_axes0[body])
-    for dof in range(len(data.qvel)):
-        data.const_armature[dof] = data.dof_armature[dof]
-        data.com_motion[dof] = model.dof_motion0[dof]
+    """Derive the chosen worlds' constants, and take all worlds back to where they were."""
+    changed = is_chosen(model, data)
     articulated.start_factor(data)
     articulated.factor(model, data)
     for body in range(1, len(data.pose)):
-        found = _of_body(model, data, body)
-        data.body_invweight0[body] = simd.select(changed, found, data.body_invweight0[body])
+        for turns in range(2):
+            put(data.body_invweight0, (body, turns), _of_body(model, data, body, turns), changed)
     for trn in range(len(data.trn_invweight0)):
         found = _of_dof(model, data, trn) if trn < len(data.qvel) else _of_tendon(model, data, trn)
-        data.trn_invweight0[trn] = simd.select(changed, found, data.trn_invweight0[trn])
-    data.condition_growth[0] = simd.select(
-        changed, _condition_growth(model, data), data.condition_growth[0]
-    )
-
-
-@stage
-def _difference(data: Data) -> Vec:
-    total = simd.full(ZERO)
-    for body in range(1, len(data.pose)):
-        x, y, z = data.body_inertia[body] - data.const_inertia[body]
-        total += (abs(data.body_mass[body] - data.const_mass[body]) + abs(x)) + (abs(y) + abs(z))
-    for dof in range(len(data.qvel)):
-        total += abs(data.dof_armature[dof] - data.const_armature[dof])
-    return simd.select(total >= ZERO, total, ONE)  # NaN too
+        put(data.trn_invweight0, trn, found, changed)
+    for tendon in range(len(data.tendon_length0)):
+        put(data.tendon_length0, tendon, data.trn_length[len(data.qvel) + tendon], changed)
+    for index in range(len(model.muscles)):
+        actuator = model.muscles[index]
+        put(data.actuator_acc0, actuator, _acceleration(model, data, actuator), changed)
+    put(data.condition_growth, 0, _condition_growth(model, data), changed)
+    derive_anchors(model, data, changed)
+    for lane in range(simd.width() if varies(data.geom_bound) else 0):
+        if simd.bits(changed) >> lane & 1:
+            derive_bounds(model, single(data, lane))
+    first = 0
+    for numbers in _sources(data):
+        for index in range(len(numbers)):
+            data.sources_seen[first + index] = numbers[index]
+        first += len(numbers)
+    calls.restore_inputs(model, data)
 
 
 @stage(inline=False)
@@ -79,13 +96,15 @@ def _of_wrench(model: Model, data: Data, body: int, wrench: Spatial, first: int)
 
 
 @stage
-def _of_body(model: Model, data: Data, body: int) -> Vec:
-    if model.body_only_slides[body]:
-        return ONE / data.body_mass[body]
+def _of_body(model: Model, data: Data, body: int, turns: int) -> Vec:
+    """Return the mean over the axes, for a force or, if it `turns`, for a torque."""
     total = simd.full(ZERO)
+    if model.body_only_slides[body]:
+        return total if turns else ONE / data.body_mass[body]
     for axis in range(3):
-        force = Spatial(splat(ORIGIN), splat(IDENTITY[axis]))
-        total += _of_wrench(model, data, body, force, len(data.qvel))
+        along = splat(IDENTITY[axis])
+        wrench = Spatial(along, splat(ORIGIN)) if turns else Spatial(splat(ORIGIN), along)
+        total += _of_wrench(model, data, body, wrench, len(data.qvel))
     return total * _THIRD
 
 
@@ -108,12 +127,27 @@ def _of_dof(model: Model, data: Data, dof: int) -> Vec:
 
 
 @stage
-def _of_tendon(model: Model, data: Data, trn: int) -> Vec:
-    """Return J M⁻¹ Jᵀ of a tendon."""
+def _load_moments(model: Model, data: Data, trn: int) -> None:
     for dof in range(len(data.qvel)):
         data.gradient[dof] = ZERO
-    for term in range(model.trn_start[trn], model.trn_start[trn + 1]):
-        data.gradient[model.trn_dof[term]] = model.trn_moment[term]
+    add_trn_force(model, data, trn, ONE, data.gradient)
+
+
+@stage
+def _acceleration(model: Model, data: Data, actuator: int) -> Vec:
+    """Return the size of the acceleration that an actuator's unit force causes."""
+    _load_moments(model, data, model.actuator_trn[actuator])
+    articulated.solve(model, data, data.gradient, data.search)
+    total = simd.full(ZERO)
+    for dof in range(len(data.qvel)):
+        total += data.search[dof] * data.search[dof]
+    return simd.sqrt(total) * abs(gear_ratio(model, data, actuator))
+
+
+@stage
+def _of_tendon(model: Model, data: Data, trn: int) -> Vec:
+    """Return J M⁻¹ Jᵀ of a tendon."""
+    _load_moments(model, data, trn)
     articulated.eliminate(model, data, data.gradient, data.search)
     total = simd.full(ZERO)
     for dof in range(len(data.qvel)):

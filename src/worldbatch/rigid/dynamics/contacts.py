@@ -8,13 +8,15 @@ the same dofs, and a lane without a contact has no weight.
 from numpy import float32 as f32
 
 from worldbatch.jit import simd
-from worldbatch.jit.blocks import single
+from worldbatch.jit.blocks import single, varies
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import BlockArray
-from worldbatch.rigid.dynamics.constraint import MIN_INVWEIGHT, impedance
-from worldbatch.rigid.dynamics.smooth import root_position
+from worldbatch.rigid.dynamics import softness
+from worldbatch.rigid.dynamics.frames import root_position
+from worldbatch.rigid.dynamics.state import live_contacts
 from worldbatch.rigid.math import (
+    LEAST,
     ONE,
     ORIGIN,
     TWO,
@@ -26,7 +28,7 @@ from worldbatch.rigid.math import (
     zero_spatial,
 )
 from worldbatch.rigid.tables import Data, Model
-from worldbatch.rigid.types import Cone, FrictionMix
+from worldbatch.rigid.types import Cone, FrictionMix, SolParams, SolRef
 
 _MIN_FRICTION = f32(1e-5)  # as in MuJoCo
 # A pyramid hardens without bound as its friction vanishes. Past this float32 cannot factor it.
@@ -62,7 +64,7 @@ def fill_slots(model: Model, data: Data) -> None:
     _open_slots(model, data)
     for lane in range(simd.width()):
         world = single(data, lane)
-        for contact in range(world.contact_count[0]):
+        for contact in range(live_contacts(world)):
             _fill_slot(model, world, contact)
 
 
@@ -92,7 +94,7 @@ def _count_slots(model: Model, world: Data) -> None:
     """Number a world's contacts within their body pairs, and raise those pairs' counts."""
     last = -1
     run = 0
-    for contact in range(world.contact_count[0]):
+    for contact in range(live_contacts(world)):
         bodypair = model.pair_bodypair[world.contact_pair[contact]]
         run = run + 1 if bodypair == last else 1
         last = bodypair
@@ -129,8 +131,8 @@ def _friction(model: Model, world: Data, pair: int, axis: int) -> Vec:
         mixed = world.pair_friction[model.pair_explicit[pair], axis - 1]
     else:
         kind = (axis > 2) + (axis > 3)  # sliding, torsional or rolling
-        first = world.geom_friction[model.pair_friction_geom[pair, 0]][kind]
-        second = world.geom_friction[model.pair_friction_geom[pair, 1]][kind]
+        first = world.geom_friction[model.pair_ruling_geom[pair, 0]][kind]
+        second = world.geom_friction[model.pair_ruling_geom[pair, 1]][kind]
         mixed = first
         if model.friction_mix == FrictionMix.GEOMETRIC_MEAN:
             mixed = simd.sqrt(first * second)
@@ -139,6 +141,41 @@ def _friction(model: Model, world: Data, pair: int, axis: int) -> Vec:
         elif model.friction_mix == FrictionMix.MIN:
             mixed = min(first, second)
     return max(mixed, _MIN_FRICTION)
+
+
+@stage
+def margin_of(model: Model, world: Data, pair: int) -> Vec:
+    """Return the distance below which a pair's contacts push."""
+    if model.pair_explicit[pair] >= 0:
+        return world.pair_margin[model.pair_explicit[pair]]
+    return world.geom_margin[model.pair_geom[pair, 0]] + world.geom_margin[model.pair_geom[pair, 1]]
+
+
+@stage
+def _softness_varies(world: Data) -> bool:
+    of_pairs = (
+        varies(world.pair_solref) | varies(world.pair_solreffriction) | varies(world.pair_solimp)
+    )
+    return varies(world.geom_solref) | varies(world.geom_solimp) | of_pairs
+
+
+@stage(inline=False)
+def _own_softness(model: Model, world: Data, pair: int) -> tuple[SolParams, Vec]:
+    """Return what `pair_solparams` and `pair_friction_damping` hold, from a world's settings."""
+    explicit = model.pair_explicit[pair]
+    sideways = SolRef(ZERO, ZERO)
+    if explicit >= 0:
+        solref = world.pair_solref[explicit]
+        solimp = world.pair_solimp[explicit]
+        if model.elliptic:
+            sideways = world.pair_solreffriction[explicit]
+    else:
+        one = model.pair_ruling_geom[pair, 0]
+        other = model.pair_ruling_geom[pair, 1]
+        averages = model.averages_softness
+        solref = softness.mixed_solref(world.geom_solref[one], world.geom_solref[other], averages)
+        solimp = softness.mixed_solimp(world.geom_solimp[one], world.geom_solimp[other], averages)
+    return softness.contact_softness(solref, sideways, solimp, model.shortest_time)
 
 
 @stage
@@ -160,25 +197,30 @@ def _fill_slot(model: Model, world: Data, contact: int) -> None:
         unit_force = Spatial(cross(lever, along), along) if axis < 3 else Spatial(along, ORIGIN)
         world.slot_axis[slot, axis] = unit_force
 
-    violation = distance - model.pair_margin[pair]
+    violation = distance - margin_of(model, world, pair)
     params = model.pair_solparams[pair]
-    imp = impedance(params, violation)
+    friction_damping = model.pair_friction_damping[pair]
+    if _softness_varies(world):
+        params, friction_damping = _own_softness(model, world, pair)
+    imp = softness.impedance(params, violation)
     world.slot_residual[slot, 0] = violation * imp * params.stiffness
     friction = _friction(model, world, pair, 1) if dimensions > 1 else ONE
     compliance = (ONE - imp) / imp
-    width = friction * friction / model.impratio
+    width = friction * friction / world.impratio[0]
     if not model.elliptic:
         # Without friction a pyramid is two equal edges, which share the weight.
         widening = width * (ONE + friction * friction) if dimensions > 1 else ONE
         compliance = max(TWO * compliance * widening, _MIN_COMPLIANCE)
-    invweight = world.body_invweight0[model.geom_bodyid[model.pair_geom[pair, 0]]]
-    invweight += world.body_invweight0[model.geom_bodyid[model.pair_geom[pair, 1]]]
-    weight = ONE / (compliance * max(invweight, MIN_INVWEIGHT))
+    invweight = world.body_invweight0[model.geom_bodyid[model.pair_geom[pair, 0]], 0]
+    invweight += world.body_invweight0[model.geom_bodyid[model.pair_geom[pair, 1]], 0]
+    weight = ONE / (compliance * max(invweight, LEAST))
+    if model.pair_sees_gap[pair] and violation >= ZERO:
+        weight = ZERO
     world.slot_cone[slot] = Cone(
         weight,
         weight / width,
         weight / (ONE + width),
         f32(max(dimensions, 2)),
         params.damping,
-        model.pair_friction_damping[pair],
+        friction_damping,
     )

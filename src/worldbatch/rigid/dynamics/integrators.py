@@ -7,7 +7,7 @@ from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import BlockArray
 from worldbatch.rigid.dynamics import linalg
-from worldbatch.rigid.dynamics.smooth import actuator_trn
+from worldbatch.rigid.dynamics.actuation import advance_activations
 from worldbatch.rigid.dynamics.state import (
     autoreset,
     is_finite,
@@ -17,6 +17,7 @@ from worldbatch.rigid.dynamics.state import (
     remainder,
     vector_at,
 )
+from worldbatch.rigid.dynamics.transmission import gear_ratio, terms_of
 from worldbatch.rigid.math import (
     HALF,
     ONE,
@@ -41,40 +42,48 @@ def deriv_smooth_vel(model: Model, data: Data) -> None:
     """Start the system of an implicit step of length h: (M - h ∂force/∂qvel) x = M qacc."""
     if not model.implicit_damping:
         return
+    collect_damping(model, data)
     linalg.copy_mass_to_hessian(data)
     for dof in range(len(data.qvel)):
-        data.hessian[linalg.row_start(dof) + dof] += data.dof_damping[dof] * model.timestep
+        data.hessian[linalg.row_start(dof) + dof] += data.trn_damping[dof] * model.timestep
         data.search[dof] = data.mass_qacc[dof]
+    for trn in damped_transmissions(model, data):
+        if not model.trn_is_chain[trn]:
+            continue
+        for term in terms_of(model, trn):
+            first = linalg.row_start(model.trn_dof[term])
+            force = data.trn_damping[trn] * data.trn_moment[term] * model.timestep
+            for other in range(model.trn_start[trn], term + 1):
+                data.hessian[first + model.trn_dof[other]] += force * data.trn_moment[other]
+
+
+@stage
+def damped_transmissions(model: Model, data: Data) -> range:
+    """Return those beyond the dofs whose damping JᵀJ may be implicit.
+
+    As in MuJoCo, one that ties branches of the tree stays explicit.
+    """
+    return range(len(data.qvel), len(data.trn_length) if model.implicit_forces else 0)
+
+
+@stage
+def collect_damping(model: Model, data: Data) -> None:
+    """Sum the implicit -∂force/∂velocity of each transmission. A clamped actuator has none."""
+    for dof in range(len(data.qvel)):
+        data.trn_damping[dof] = data.dof_damping[dof]
     if not model.implicit_forces:
         return
-    for trn in range(len(data.qvel), len(data.trn_length)):
-        _add_trn_damping(model, data, trn, damping_of(model, data, trn))
-
-
-@stage
-def damping_of(model: Model, data: Data, trn: int) -> Vec:
-    """Return -∂force/∂velocity of a tendon or an actuator. A clamped actuator has none."""
-    actuator = trn - actuator_trn(data, 0)
-    if actuator < 0:
-        return simd.full(model.tendon_damping[trn - len(data.qvel)])
-    slope = data.actuator_force_slope[actuator]
-    for term in range(model.trn_start[trn], model.trn_start[trn + 1]):
-        force = data.qfrc_actuator[model.trn_dof[term]]
-        low, high = model.dof_actfrcrange[model.trn_dof[term]]
-        slope = simd.select((force > low) & (force < high), slope, ZERO)
-    return -slope
-
-
-@stage
-def _add_trn_damping(model: Model, data: Data, trn: int, damping: Vec) -> None:
-    """Add h damping JᵀJ. As in MuJoCo, a transmission that ties branches stays explicit."""
-    if not model.trn_is_chain[trn]:
-        return
-    for term in range(model.trn_start[trn], model.trn_start[trn + 1]):
-        first = linalg.row_start(model.trn_dof[term])
-        force = damping * (model.trn_moment[term] * model.timestep)
-        for other in range(model.trn_start[trn], term + 1):
-            data.hessian[first + model.trn_dof[other]] += force * model.trn_moment[other]
+    for trn in damped_transmissions(model, data):
+        tendon = trn - len(data.qvel)
+        is_tendon = tendon < len(data.tendon_damping)
+        data.trn_damping[trn] = data.tendon_damping[tendon] if is_tendon else ZERO
+    for actuator in range(len(data.ctrl)):
+        trn = model.actuator_trn[actuator]
+        gear = gear_ratio(model, data, actuator)
+        slope = data.actuator_force_slope[actuator] * gear * gear
+        if trn < len(data.qvel):
+            slope = simd.select(data.dof_is_saturated[trn] != 0, ZERO, slope)
+        data.trn_damping[trn] -= slope
 
 
 @stage
@@ -88,7 +97,7 @@ def implicit_gyroscopic(model: Model, data: Data) -> None:
     for index in range(len(model.isolated_bodies)):
         body = model.isolated_bodies[index]
         first = model.body_dof_start[body]
-        spin = data.cvel[body].angular
+        spin = data.step_cvel[body].angular
         rotational, moment, _ = data.crb[body]
         for column in range(6):
             axis = data.cdof[first + column].angular
@@ -169,6 +178,23 @@ def rk4_stage(model: Model, data: Data) -> None:
     _integrate_pos(model, data)
     if number == 3:
         _finish(model, data)
+
+
+@stage
+def rk4_activations(model: Model, data: Data) -> None:
+    """Do for `act` what `rk4_stage`, which comes next, does for qpos and qvel."""
+    number = data.rk4_stage[0]
+    for act in range(len(data.act)):
+        if number == 0:
+            data.rk4_first_act[act] = data.act[act]
+            data.rk4_act_dot[act] = ZERO
+        data.rk4_act_dot[act] += data.act_dot[act] * _WEIGHTS[number]
+        data.act[act] = data.rk4_first_act[act]
+        if number < 3:
+            data.act[act] += data.act_dot[act] * (model.timestep * _REACHES[number])
+    if number == 3:
+        _copy(data.rk4_act_dot, data.act_dot)
+        advance_activations(model, data)
 
 
 @stage

@@ -1,16 +1,21 @@
-"""Smooth dynamics: kinematics, transmissions, the mass matrix (CRB) and bias forces (RNE)."""
+"""Smooth dynamics: kinematics, the mass matrix (CRB) and bias forces (RNE)."""
 
 import math
 
 from numpy import float32 as f32
 
 from worldbatch.jit import simd
-from worldbatch.jit.blocks import world_of
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
-from worldbatch.jit.tables import BlockArray
+from worldbatch.rigid.dynamics.frames import inertial_orientation, pose_in_parent, root_position
 from worldbatch.rigid.dynamics.linalg import row_start
-from worldbatch.rigid.dynamics.state import is_finite, put_vector, quat_at, remainder, vector_at
+from worldbatch.rigid.dynamics.state import (
+    is_chosen,
+    is_finite,
+    quat_at,
+    remainder,
+    vector_at,
+)
 from worldbatch.rigid.math import (
     HALF,
     IDENTITY,
@@ -30,14 +35,13 @@ from worldbatch.rigid.math import (
     motion_cross_force,
     normalised,
     quat_to_mat,
-    quat_to_rotvec,
     rotate,
     spatial_dot,
     splat,
     zero_spatial,
 )
 from worldbatch.rigid.tables import Data, Model
-from worldbatch.rigid.types import SCALAR_JOINTS, JointType
+from worldbatch.rigid.types import JointType
 
 _ORIGIN_STEP = f32(8)  # a power of two, so that subtracting the origin is exact
 _PERIOD = 4 * math.pi  # of a quaternion, in its angle
@@ -46,26 +50,20 @@ _REST_OF_PERIOD = f32(_PERIOD - 12.5625)
 
 
 @stage
-def root_position(model: Model, data: Data, body: int) -> Vec3:
-    """Return the point that a body's `cdof`, `cvel`, `cinert` and `cfrc` are about."""
-    return data.pose[model.body_rootid[body]].position
-
-
-@stage
 def kinematics(model: Model, data: Data) -> None:
     """Forward kinematics: compute each body's pose from qpos, and each joint's anchor and axis.
 
-    It also chooses the world's origin, and marks in `live` the lanes that hold a sound world.
+    It also chooses the world's origin, and marks in `live` the sound worlds that are not skipped.
     """
     is_sound = is_finite(data) & (data.condition_growth[0] <= model.growth_limit)
-    data.live[0] = simd.select(is_sound & (world_of(data) < model.worlds), 1, 0)
+    data.live[0] = simd.select(is_sound & is_chosen(model, data), 1, 0)
     origin = _choose_origin(model, data)
     zero = simd.full(ZERO)
     data.origin[0] = origin
-    data.xmat[0] = IDENTITY
+    data.step_xmat[0] = IDENTITY
     data.pose[0] = Pose(-origin, Quat(zero + ONE, zero, zero, zero))
     for body in range(1, len(data.pose)):
-        pose = data.pose[model.body_parentid[body]] @ model.body_pose[body]
+        pose = data.pose[model.body_parentid[body]] @ pose_in_parent(data, body)
         mocap = model.body_mocapid[body]
         if mocap >= 0:
             pose = Pose(data.mocap_pos[mocap] - origin, data.mocap_quat[mocap])
@@ -73,7 +71,7 @@ def kinematics(model: Model, data: Data) -> None:
             pose = apply_joint(model, data, joint, pose)
         orientation = normalised(pose.orientation)
         data.pose[body] = Pose(pose.position, orientation)
-        data.xmat[body] = quat_to_mat(orientation)
+        data.step_xmat[body] = quat_to_mat(orientation)
 
 
 @stage
@@ -98,20 +96,20 @@ def apply_joint(model: Model, data: Data, joint: int, pose: Pose) -> Pose:
         )
         data.xanchor[joint] = position
         return Pose(position, quat_at(data.qpos, first + 3))
-    anchor = position + rotate(orientation, model.jnt_pos[joint])
-    axis = rotate(orientation, model.jnt_axis[joint])
+    anchor = position + rotate(orientation, data.jnt_pos[joint])
+    axis = rotate(orientation, data.jnt_axis[joint])
     data.xanchor[joint] = anchor
     data.xaxis[joint] = axis
     if kind == JointType.SLIDE:
-        return Pose(position + axis * (data.qpos[first] - model.qpos0[first]), orientation)
+        return Pose(position + axis * (data.qpos[first] - data.qpos0[first]), orientation)
     if kind == JointType.HINGE:
         turn = axis_angle_to_quat(
-            model.jnt_axis[joint], _hinge_angle(data, first) - model.qpos0[first]
+            data.jnt_axis[joint], _hinge_angle(data, first) - data.qpos0[first]
         )
     else:  # a ball
         turn = quat_at(data.qpos, first)
     orientation = orientation @ turn
-    return Pose(anchor - rotate(orientation, model.jnt_pos[joint]), orientation)
+    return Pose(anchor - rotate(orientation, data.jnt_pos[joint]), orientation)
 
 
 @stage
@@ -140,11 +138,11 @@ def com_pos(model: Model, data: Data) -> None:
         elif kind == JointType.SLIDE:
             data.cdof[dof] = Spatial(zero, data.xaxis[joint])
         elif kind == JointType.BALL:
-            _three_rotations(data, dof, data.xmat[body], lever)
+            _three_rotations(data, dof, data.step_xmat[body], lever)
         elif kind == JointType.FREE:
             for index in range(3):
                 data.cdof[dof + index] = Spatial(ORIGIN, IDENTITY[index])
-            _three_rotations(data, dof + 3, data.xmat[body], lever)
+            _three_rotations(data, dof + 3, data.step_xmat[body], lever)
 
 
 @stage
@@ -153,56 +151,6 @@ def _three_rotations(data: Data, dof: int, axes: Mat3, lever: Vec3) -> None:
     data.cdof[dof] = Spatial(axes.x, cross(axes.x, lever))
     data.cdof[dof + 1] = Spatial(axes.y, cross(axes.y, lever))
     data.cdof[dof + 2] = Spatial(axes.z, cross(axes.z, lever))
-
-
-@stage
-def joint_coordinates(model: Model, data: Data) -> None:
-    """Set each dof's own length and velocity.
-
-    A ball joint's lengths are its rotation vector, and a free joint's are zero.
-    """
-    for joint in range(len(model.jnt_type)):
-        kind = model.jnt_type[joint]
-        dof = model.jnt_dofadr[joint]
-        first = model.jnt_qposadr[joint]
-        if kind in SCALAR_JOINTS:
-            data.trn_length[dof] = data.qpos[first]
-        elif kind == JointType.BALL:
-            put_vector(data.trn_length, dof, quat_to_rotvec(quat_at(data.qpos, first)))
-        elif kind == JointType.FREE:
-            for index in range(6):
-                data.trn_length[dof + index] = ZERO
-    for dof in range(len(data.qvel)):
-        data.trn_velocity[dof] = data.qvel[dof]
-
-
-@stage
-def transmission(model: Model, data: Data) -> None:
-    """Compute the length and velocity of fixed tendons and of actuators.
-
-    With a constant moment arm J, the length is J q and the velocity J qvel. So this one stage is
-    MuJoCo's `tendon` and `transmission`.
-    """
-    for trn in range(len(data.qvel), len(data.trn_length)):
-        length = velocity = simd.full(ZERO)
-        for term in range(model.trn_start[trn], model.trn_start[trn + 1]):
-            length += data.trn_length[model.trn_dof[term]] * model.trn_moment[term]
-            velocity += data.qvel[model.trn_dof[term]] * model.trn_moment[term]
-        data.trn_length[trn] = length
-        data.trn_velocity[trn] = velocity
-
-
-@stage
-def actuator_trn(data: Data, actuator: int) -> int:
-    """Return the index of an actuator's transmission."""
-    return len(data.trn_length) - len(data.ctrl) + actuator
-
-
-@stage
-def add_trn_force(model: Model, trn: int, force: Vec, forces: BlockArray[Vec]) -> None:
-    """Add Jᵀ force for one transmission."""
-    for term in range(model.trn_start[trn], model.trn_start[trn + 1]):
-        forces[model.trn_dof[term]] += force * model.trn_moment[term]
 
 
 @stage
@@ -230,15 +178,12 @@ def crb(model: Model, data: Data) -> None:
 def composite_inertia(model: Model, data: Data) -> None:
     """Compute each body's spatial inertia `cinert`, and `crb`, the sum of its subtree's."""
     for body in range(1, len(data.pose)):
-        pose = data.pose[body]
-        inertial = model.body_inertial[body]
-        centre = (
-            pose.position - root_position(model, data, body) + data.xmat[body] @ inertial.position
-        )
-        axes = quat_to_mat(pose.orientation @ inertial.orientation)
+        from_root = data.pose[body].position - root_position(model, data, body)
+        centre = from_root + data.step_xmat[body] @ data.body_ipos[body]
+        axes = quat_to_mat(inertial_orientation(data, body))
         inertia = inertia_of(data.body_mass[body], data.body_inertia[body], axes, centre)
         data.body_com[body] = centre
-        data.cinert[body] = data.crb[body] = inertia
+        data.step_cinert[body] = data.crb[body] = inertia
     for body in range(len(data.pose) - 1, 0, -1):
         if model.body_parentid[body]:
             data.crb[model.body_parentid[body]] += data.crb[body]
@@ -251,10 +196,10 @@ def com_vel(model: Model, data: Data) -> None:
     With qacc = 0, cacc = the parent's cacc + Σ cvel x (cdof qvel). The world accelerates at
     -gravity. `rne` takes the forces `cfrc` from here.
     """
-    data.cvel[0] = zero_spatial()
+    data.step_cvel[0] = zero_spatial()
     data.cacc[0] = Spatial(splat(ORIGIN), -data.gravity[0])
     for body in range(1, len(data.pose)):
-        velocity = carrier = data.cvel[model.body_parentid[body]]
+        velocity = carrier = data.step_cvel[model.body_parentid[body]]
         acceleration = data.cacc[model.body_parentid[body]]
         for dof in range(model.body_dof_start[body], model.body_dof_start[body + 1]):
             if model.dof_leads[dof]:
@@ -262,19 +207,32 @@ def com_vel(model: Model, data: Data) -> None:
             motion = data.cdof[dof] * data.qvel[dof]
             acceleration += motion_cross(carrier, motion)
             velocity += motion
-        data.cvel[body] = velocity
+        data.step_cvel[body] = velocity
         data.cacc[body] = acceleration
-        data.cfrc[body] = newton_euler_force(data, body)
+        data.cfrc[body] = inertial_force(data, body) - applied_force(data, body)
 
 
 @stage
-def newton_euler_force(data: Data, body: int) -> Spatial:
-    """Return the Newton-Euler force cinert cacc + cvel x* (cinert cvel), less `xfrc_applied`."""
-    inertia = data.cinert[body]
-    velocity = data.cvel[body]
+def inertial_force(data: Data, body: int) -> Spatial:
+    """Return the Newton-Euler force cinert cacc + cvel x* (cinert cvel)."""
+    inertia = data.step_cinert[body]
+    velocity = data.step_cvel[body]
+    return inertia @ data.cacc[body] + motion_cross_force(velocity, inertia @ velocity)
+
+
+@stage
+def applied_force(data: Data, body: int) -> Spatial:
+    """Return `xfrc_applied` about the body's root."""
     force, torque = data.xfrc_applied[body]
-    inertial = inertia @ data.cacc[body] + motion_cross_force(velocity, inertia @ velocity)
-    return inertial - force_from(data.body_com[body], Spatial(torque, force))
+    return force_from(data.body_com[body], Spatial(torque, force))
+
+
+@stage
+def sum_toward_root(model: Model, data: Data) -> None:
+    """Add each body's `cfrc` to its parent's, from the leaves up."""
+    for body in range(len(data.pose) - 1, 0, -1):
+        if model.body_parentid[body]:
+            data.cfrc[model.body_parentid[body]] += data.cfrc[body]
 
 
 @stage
@@ -285,9 +243,7 @@ def rne(model: Model, data: Data) -> None:
     each body's force is added to its parent's, and a dof's bias force is cdofᵀ cfrc. `cfrc` already
     holds `xfrc_applied` and the fluid forces.
     """
-    for body in range(len(data.pose) - 1, 0, -1):
-        if model.body_parentid[body]:
-            data.cfrc[model.body_parentid[body]] += data.cfrc[body]
+    sum_toward_root(model, data)
     for dof in range(len(data.qvel)):
         bias = spatial_dot(data.cdof[dof], data.cfrc[model.dof_bodyid[dof]])
         data.qfrc_smooth[dof] = data.qfrc_applied[dof] - bias

@@ -12,7 +12,7 @@ from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.rigid.dynamics import cones, linalg
-from worldbatch.rigid.dynamics.constraint import efc_force
+from worldbatch.rigid.dynamics.constraint import efc_force, efc_rate
 from worldbatch.rigid.dynamics.contacts import relative_motion
 from worldbatch.rigid.dynamics.state import MAX_STATE
 from worldbatch.rigid.math import (
@@ -85,10 +85,7 @@ def update_efc_jv(model: Model, data: Data) -> None:
     """Compute J p for the scalar constraints."""
     for index in range(data.nefc[0]):
         efc = data.efc_active[index]
-        slope = simd.full(ZERO)
-        for term in range(model.efc_start[efc], model.efc_start[efc + 1]):
-            slope += data.efc_jacobian[term] * data.search[model.efc_dof[term]]
-        data.efc_jv[efc] = slope
+        data.efc_jv[efc] = efc_rate(model, data, efc, data.search)
 
 
 @stage

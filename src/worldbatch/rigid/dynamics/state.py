@@ -7,6 +7,7 @@ from worldbatch.jit.blocks import single, world_of
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import BlockArray
+from worldbatch.rigid.dynamics.frames import pose_in_parent
 from worldbatch.rigid.math import ORIGIN, ZERO, Quat, Vec3, normalised
 from worldbatch.rigid.tables import Data, Model
 from worldbatch.rigid.types import Wrench
@@ -46,13 +47,32 @@ def remainder(data: Data, index: int) -> Vec:
 
 @stage
 def is_finite(data: Data) -> Vec:
-    """Return in each lane whether qpos and qvel are free of NaN and within `MAX_STATE`."""
+    """Return in each lane whether qpos, qvel and act are free of NaN and within `MAX_STATE`."""
     size = simd.full(ZERO)
     for index in range(len(data.qpos)):
         size += abs(data.qpos[index])
     for dof in range(len(data.qvel)):
         size += abs(data.qvel[dof])
+    for act in range(len(data.act)):
+        size += abs(data.act[act])
     return size < MAX_STATE
+
+
+@stage
+def is_chosen(model: Model, data: Data) -> Vec:
+    """Return in each lane whether it holds a world that the present call does not skip."""
+    return (data.skipped[0] == 0) & (world_of(data) < model.worlds)
+
+
+@stage
+def any_is_chosen(model: Model, data: Data) -> bool:
+    return simd.bits(is_chosen(model, data)) != 0
+
+
+@stage
+def live_contacts(world: Data) -> int:
+    """Return how many contacts one world has in this step. A skipped one keeps its old ones."""
+    return world.contact_count[0] if world.live[0] else 0
 
 
 @stage
@@ -94,14 +114,18 @@ def autoreset(model: Model, data: Data, is_sound: Vec) -> None:
 def _reset(model: Model, world: Data) -> None:
     world.steps[0] = 0
     for index in range(len(world.qpos)):
-        world.qpos[index] = model.qpos0[index]
+        world.qpos[index] = world.qpos0[index]
         world.qpos_remainder[index] = ZERO
     for dof in range(len(world.qvel)):
         world.qvel[dof] = world.qacc_warmstart[dof] = world.qfrc_applied[dof] = ZERO
     for actuator in range(len(world.ctrl)):
         world.ctrl[actuator] = ZERO
+    for act in range(len(world.act)):
+        world.act[act] = ZERO
+    for equality in range(len(world.eq_active)):
+        world.eq_active[equality] = model.eq_active0[equality]
     for body in range(len(world.xfrc_applied)):
         world.xfrc_applied[body] = Wrench(ORIGIN, ORIGIN)
         mocap = model.body_mocapid[body]
         if mocap >= 0:
-            world.mocap_pos[mocap], world.mocap_quat[mocap] = model.body_pose[body]
+            world.mocap_pos[mocap], world.mocap_quat[mocap] = pose_in_parent(world, body)

@@ -1,13 +1,13 @@
-"""The kinematic tree, the options, and the settings that each world has its own copy of."""
+"""The kinematic tree, the options and the keyframes."""
 
 import numpy as np
 
-from worldbatch.rigid.io.arrays import Numbers, poses, ranges, starts
+from worldbatch.rigid.io.arrays import Numbers, poses, starts
 from worldbatch.rigid.io.source import Fields, MjModel, is_disabled, mujoco, word_for
 from worldbatch.rigid.types import SCALAR_JOINTS, JointType
 
-_COPIED = """body_parentid body_mocapid site_bodyid jnt_type jnt_qposadr jnt_dofadr
-jnt_bodyid jnt_pos jnt_axis qpos0 qpos_spring dof_bodyid dof_parentid dof_invweight0"""
+_COPIED = """body_parentid body_mocapid body_subtreemass site_bodyid site_type jnt_type
+jnt_qposadr jnt_dofadr jnt_bodyid dof_bodyid dof_jntid dof_parentid dof_invweight0"""
 
 
 def integrator(mj: MjModel) -> str:
@@ -44,28 +44,31 @@ def reference_bodies(mj: MjModel) -> Numbers:
 
 
 def option_fields(mj: MjModel) -> Fields:
-    is_fast = integrator(mj) == "implicitfast"
-    is_passive = _is_passive(mj)
+    is_implicit = integrator(mj) in ("implicit", "implicitfast")
     damps = integrator(mj) == "euler" and not is_disabled(mj, "eulerdamp", "damper")
     return {
         "timestep": mj.opt.timestep,
-        "impratio": mj.opt.impratio,
-        "density": mj.opt.density * is_passive,
-        "viscosity": mj.opt.viscosity * is_passive,
+        "shortest_time": shortest_time(mj),
+        "averages_softness": averages_softness(mj),
+        "noslip_iterations": mj.opt.noslip_iterations,
+        "noslip_tolerance": mj.opt.noslip_tolerance * mj.stat.meaninertia * max(mj.nv, 1),
         "friction_mix": mj.opt.fricmix,
         "elliptic": word_for(mujoco.mjtCone, mj.opt.cone) == "elliptic",
         "multiccd": not is_disabled(mj, "multiccd"),
-        "implicit_damping": is_fast or damps,
-        "implicit_forces": is_fast,
+        "implicit_damping": is_implicit or damps,
+        "implicit_forces": is_implicit,
+        "implicit_bias": integrator(mj) == "implicit",
         "restarts_diverged": not is_disabled(mj, "autoreset"),
-        "wind": mj.opt.wind[None],
-        "magnetic": mj.opt.magnetic[None],
     }
 
 
-def _is_passive(mj: MjModel) -> bool:
-    """MuJoCo drops all passive forces once both springs and dampers are off."""
-    return not (is_disabled(mj, "spring") and is_disabled(mj, "damper"))
+def shortest_time(mj: MjModel) -> float:
+    """Return the least time constant of a `solref`."""
+    return 0.0 if is_disabled(mj, "refsafe") else float(2 * mj.opt.timestep)
+
+
+def averages_softness(mj: MjModel) -> bool:
+    return word_for(mujoco.mjtSolMix, mj.opt.solmix) == "average"
 
 
 def tree_fields(mj: MjModel) -> Fields:
@@ -78,6 +81,7 @@ def tree_fields(mj: MjModel) -> Fields:
     lone = [
         body for body in mj.jnt_bodyid[free] if last[body : subtree_end[body]].max() == last[body]
     ]
+    fluid_geoms = np.flatnonzero((mj.geom_fluid[:, 0] > 0) & (last[mj.geom_bodyid] >= 0))
     joint = mj.dof_jntid
     place = np.arange(mj.nv) - mj.jnt_dofadr[joint]
     return {name: getattr(mj, name) for name in _COPIED.split()} | {
@@ -87,60 +91,26 @@ def tree_fields(mj: MjModel) -> Fields:
         "body_dof_start": starts(mj.body_dofnum),
         "body_last_dof": last,
         "body_subtree_end": subtree_end,
-        "body_pose": poses(mj.body_pos, mj.body_quat),
-        "body_inertial": poses(mj.body_ipos, mj.body_iquat),
-        "body_gravcomp": mj.body_gravcomp * _is_passive(mj),
+        "body_topid": mj.body_rootid,
+        "body_geom_start": starts(mj.body_geomnum),
+        "body_only_slides": mj.body_simple == 2,
+        "body_is_isolated": np.isin(mj.body_weldid, lone),
+        "body_has_fluid_geoms": np.isin(np.arange(mj.nbody), mj.geom_bodyid[fluid_geoms]),
+        "fluid_geoms": fluid_geoms,
         "isolated_bodies": np.array(lone),
-        "site_pose": poses(mj.site_pos, mj.site_quat),
-        "jnt_stiffness": mj.jnt_stiffness * (not is_disabled(mj, "spring")),
         "dof_leads": np.isin(mj.jnt_type[joint], SCALAR_JOINTS) | (place % 3 == 0),
-        "dof_actfrcrange": ranges(mj.jnt_actfrclimited, mj.jnt_actfrcrange)[joint]
-        * (not is_disabled(mj, "actuation")),
         "dof_actgravcomp": mj.jnt_actgravcomp[joint],
         "dof_is_ancestor": moving_dofs(mj)[mj.dof_bodyid][np.tril_indices(mj.nv)],
     }
 
 
-def world_settings(mj: MjModel) -> Fields:
-    """Return what each world starts with, and may change for itself, with what follows from it."""
-    gains = np.where(
-        mj.actuator_gaintype[:, None],
-        mj.actuator_gainprm[:, :3],
-        mj.actuator_gainprm[:, :3] * [1, 0, 0],
-    )
+def keyframe_fields(mj: MjModel) -> Fields:
+    places = mj.key_mpos.reshape(mj.nkey, mj.nmocap, 3)
     return {
-        "gravity": mj.opt.gravity * (not is_disabled(mj, "gravity")),
-        "body_mass": mj.body_mass,
-        "body_inertia": mj.body_inertia,
-        "dof_damping": mj.dof_damping * (not is_disabled(mj, "damper")),
-        "dof_armature": mj.dof_armature,
-        "const_mass": mj.body_mass,
-        "const_inertia": mj.body_inertia,
-        "const_armature": mj.dof_armature,
-        "body_invweight0": mj.body_invweight0[:, 0],
-        "trn_invweight0": np.concatenate([mj.dof_invweight0, mj.tendon_invweight0]),
-        "condition_growth": 1,
-        "geom_friction": mj.geom_friction,
-        "pair_friction": mj.pair_friction,
-        "actuator_gainprm": gains,
-        "actuator_biasprm": np.where(mj.actuator_biastype[:, None], mj.actuator_biasprm[:, :3], 0),
-    }
-
-
-def first_state(mj: MjModel, keyframe: int | None) -> Fields:
-    """Return the state in the model's own pose, or in a keyframe."""
-    if keyframe is None:
-        mocaps = mj.body_mocapid >= 0
-        return {
-            "qpos": mj.qpos0,
-            "mocap_pos": mj.body_pos[mocaps],
-            "mocap_quat": mj.body_quat[mocaps],
-        }
-    return {
-        "qpos": mj.key_qpos[keyframe],
-        "qvel": mj.key_qvel[keyframe],
-        "ctrl": mj.key_ctrl[keyframe],
-        "mocap_pos": mj.key_mpos[keyframe].reshape(-1, 3),
-        "mocap_quat": mj.key_mquat[keyframe].reshape(-1, 4),
-        "steps": np.clip(round(mj.key_time[keyframe] / mj.opt.timestep), -(2**31), 2**31 - 1),
+        "key_qpos": mj.key_qpos,
+        "key_qvel": mj.key_qvel,
+        "key_act": mj.key_act,
+        "key_ctrl": mj.key_ctrl,
+        "key_mocap": poses(places, mj.key_mquat.reshape(mj.nkey, mj.nmocap, 4)),
+        "key_steps": np.clip(np.round(mj.key_time / mj.opt.timestep), -(2**31), 2**31 - 1),
     }

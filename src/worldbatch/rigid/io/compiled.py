@@ -1,24 +1,38 @@
 """A whole model as the stages read it, and the sizes of its worlds' data: MJX's `put_model`."""
 
+from collections.abc import Iterable
+from math import prod
+
 import numpy as np
 
 from worldbatch.jit.tables import Table, Values
 from worldbatch.rigid.io import bodies
-from worldbatch.rigid.io.conditioning import conditioning, constant_fields
+from worldbatch.rigid.io.actuators import actuator_fields
+from worldbatch.rigid.io.conditioning import conditioning, growth_limits
 from worldbatch.rigid.io.constraints import constraint_fields
 from worldbatch.rigid.io.geoms import geom_fields, mesh_fields
 from worldbatch.rigid.io.pairs import default_budget, pair_capacities, pair_fields
 from worldbatch.rigid.io.sensors import sensor_fields
+from worldbatch.rigid.io.settings import world_settings
 from worldbatch.rigid.io.source import Fields, MjModel
-from worldbatch.rigid.io.transmissions import transmission_fields
+from worldbatch.rigid.io.transmissions import Transmissions
 from worldbatch.rigid.math import HUGE
-from worldbatch.rigid.tables import Model
+from worldbatch.rigid.settings import SOURCES, WorldSettings, with_derived
+from worldbatch.rigid.tables import INPUT, ON_DEMAND, Data, Model
+from worldbatch.rigid.types import SensorType
+from worldbatch.util.errors import InputError
+
+Asked = frozenset[str]  # the settings that each world has its own of, and the outputs on demand
+
+JACOBIAN = "jacobian"  # which is asked for like an output
+_INPUTS = tuple(name for name, field in Data.fields.items() if field.group == INPUT)
 
 
 class CompiledModel:
     """The fields of a model that `check_support` has passed, and `more` for a wider `table`.
 
     Attributes:
+        fields: The model's arrays and numbers, each world's first settings, and some sizes.
         max_contacts: A world's budget. It is never more than the model could have.
         is_articulated: Whether the model needs the articulated solver.
     """
@@ -33,54 +47,107 @@ class CompiledModel:
         self.mj = mj
         self._table = table
         geoms = geom_fields(mj)
-        self._fields: Fields = geoms | pair_fields(mj, geoms) | (more or {})
+        self.fields: Fields = geoms | pair_fields(mj, geoms) | (more or {})
+        transmissions = Transmissions(mj, mj.geom_bodyid[self.fields["pair_geom"]])
+        constraints = constraint_fields(mj, transmissions)
+        self.fields |= transmissions.fields() | constraints | sensor_fields(mj, constraints)
         for source in (
             bodies.option_fields,
             bodies.tree_fields,
-            constant_fields,
-            transmission_fields,
-            constraint_fields,
+            bodies.keyframe_fields,
+            growth_limits,
+            actuator_fields,
             mesh_fields,
-            sensor_fields,
+            world_settings,
         ):
-            self._fields |= source(mj)
-        capacities = pair_capacities(self._fields)
-        self._capacities = np.bincount(self._fields["pair_bodypair"], capacities).astype(int)
-        wanted = max_contacts or default_budget(mj, self._fields)
+            self.fields |= source(mj)
+        capacities = pair_capacities(self.fields)
+        self._capacities = np.bincount(self.fields["pair_bodypair"], capacities).astype(int)
+        wanted = max_contacts or default_budget(mj, self.fields)
         self.max_contacts = int(min(wanted, self._capacities.sum()))
         self.is_articulated = conditioning(mj).needs_articulated
 
-    def values(self, worlds: int, width: int | None) -> Values:
+    def has(self, name: str) -> bool:
+        """Return whether a list of the model has any entry."""
+        return len(self.fields[name]) > 0
+
+    def senses(self, *kinds: SensorType) -> bool:
+        return bool(np.isin(self.fields["sensor_type"], kinds).any())
+
+    def is_immersed(self, asked: Asked) -> bool:
+        return any(name in asked or self.fields[name].any() for name in ("density", "viscosity"))
+
+    def needs_external_forces(self, asked: Asked) -> bool:
+        return "cfrc_ext" in asked or self.senses(SensorType.FORCE, SensorType.TORQUE)
+
+    def values(self, worlds: int, width: int | None, asked: Asked) -> dict[str, int | float]:
         """Return the tables' sizes and numbers but for `blocks.sizes`, which share `width`."""
         mj = self.mj
+        if self.has("armature_entry") and (sources := sorted(asked.intersection(SOURCES))):
+            raise InputError(
+                f"with tendon armature, this engine cannot give each world its own {sources[0]}; "
+                'pass engine="mujoco"'
+            )
+        contacts = min(worlds, width or 1) * self.max_contacts  # of one block
+        slots = min(contacts, np.minimum(self._capacities, self.max_contacts).sum())
+        longest = np.sort(np.diff(self.fields["bodypair_start"]))[::-1][:contacts]
+        varying = with_derived(asked)
+        values = self._own_values() | {
+            "contacts": self.max_contacts,
+            "slots": slots,
+            "active_bounds": len(longest) + 1,
+            "jac_columns": 0 if self.is_articulated else longest.sum(),
+            "immersed": mj.nbody * self.is_immersed(asked),
+            "kept_levers": len(self.fields["lever_body"]) * self.needs_external_forces(asked),
+            "noslip_slots": slots if mj.opt.noslip_iterations else 0,
+            "noslip_constraints": len(self.fields["efc_type"]) if mj.opt.noslip_iterations else 0,
+            "readings": mj.nsensordata,
+            "jacobian_columns": mj.nv * (JACOBIAN in asked),
+            "remembered_inputs": 0,
+            **{f"{name}:varies": name in varying for name in WorldSettings.fields},
+            **{
+                f"{name}:entries": getattr(mj, n) * (name in asked) for name, n in ON_DEMAND.items()
+            },
+        }
+        values["input_numbers"] = _numbers_in(_INPUTS, values)
+        values["source_numbers"] = _numbers_in(varying.intersection(SOURCES), values)
+        return values
+
+    def _own_values(self) -> dict[str, int | float]:
         values: dict[str, int | float] = {}
-        for name, content in self._fields.items():
+        declared = self._table.fields | WorldSettings.fields
+        for name, content in self.fields.items():
             if np.ndim(content):
-                sizes = zip(self._table.fields[name].dims, np.shape(content), strict=False)
+                sizes = zip(declared[name].own_dims, np.shape(content), strict=False)
                 values |= {dim: size for dim, size in sizes if isinstance(dim, str)}
             else:
                 values[name] = content
-        contacts = min(worlds, width or 1) * self.max_contacts  # of one block
-        longest = np.sort(np.diff(self._fields["bodypair_start"]))[::-1][:contacts]
-        return values | {
-            "contacts": self.max_contacts,
-            "slots": min(contacts, np.minimum(self._capacities, self.max_contacts).sum()),
-            "active_bounds": len(longest) + 1,
-            "jac_columns": 0 if self.is_articulated else longest.sum(),
-            "dofs_and_tendons": mj.nv + mj.ntendon,
-            "immersed": mj.nbody if mj.opt.density or mj.opt.viscosity else 0,
-            "mocaps": mj.nmocap,
-            "explicit_pairs": mj.npair,
-            "readings": mj.nsensordata,
-        }
+        return values
 
-    def fill(self, model: Table) -> None:
-        for name, content in self._fields.items():
-            if np.ndim(content):
+    def fill(self, table: Table) -> None:
+        """Write the arrays of a model, or the settings of every world."""
+        for name, content in self.fields.items():
+            if np.ndim(content) and name in table.fields:
                 is_real = content.dtype.kind == "f"
-                getattr(model, name)[...] = content.clip(-HUGE, HUGE) if is_real else content
+                getattr(table, name)[...] = content.clip(-HUGE, HUGE) if is_real else content
 
-    def prepare(self, data: Table) -> None:
-        """Write the settings of every world."""
-        for name, content in bodies.world_settings(self.mj).items():
-            getattr(data, name)[...] = content
+
+def _numbers_in(names: Iterable[str], values: Values) -> int:
+    """Count the numbers that one world has in these arrays."""
+    return sum(prod(Data.fields[name].shape({**values, "worlds": 1})) for name in names)
+
+
+def sources_of(data: Table) -> list[str]:
+    """Return the sources that vary, in the order of `sources_seen`."""
+    return [name for name in SOURCES if not data.fields[name].is_common(data.values)]
+
+
+def note_sources(data: Table) -> None:
+    """Record that the derived settings agree with the sources as they are."""
+    arrays = data.arrays()
+    seen = arrays["sources_seen"]
+    first = 0
+    for name in sources_of(data):
+        numbers = arrays[name].reshape(len(seen), -1 if arrays[name].size else 0)
+        seen[:, first : first + numbers.shape[1]] = numbers
+        first += numbers.shape[1]

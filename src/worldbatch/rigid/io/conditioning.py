@@ -13,9 +13,9 @@ from worldbatch.util.errors import InputError
 # Ratios of the terms that a pivot of the mass matrix is summed from to that pivot.
 _MAX_WITH_MATRIX = 2e3
 _MAX_ARTICULATED = 1e7
-_WITH_LOOPS = 10  # times more for the matrix, since loops take conjugate gradients many iterations
+_WITH_LOOPS = 10  # times more with equalities, which take conjugate gradients many iterations
 _RESERVE = 4  # by which a world's own masses may pass those
-_DEEPEST_MATRIX = 32  # dofs in a chain, beyond which the matrix's cubic cost tells
+_DEEPEST_MATRIX = 32  # dofs in a chain, or twice that with equalities; then the cubic cost tells
 _LONGEST_TRAVEL = 10.0  # metres that a slide without limits is taken to move
 
 
@@ -28,12 +28,12 @@ class Conditioning(NamedTuple):
     with_matrix: Numbers
     articulated: Numbers
     max_with_matrix: float
-    depth: int
+    is_too_deep: bool
 
     @property
     def needs_articulated(self) -> bool:
         worst = self.with_matrix.max(initial=0)
-        return bool(self.depth > _DEEPEST_MATRIX or worst > self.max_with_matrix)
+        return bool(self.is_too_deep or worst > self.max_with_matrix)
 
 
 def conditioning(mj: MjModel) -> Conditioning:
@@ -65,10 +65,11 @@ def conditioning(mj: MjModel) -> Conditioning:
         np.where(turns, each, mj.body_subtreemass[bodies]) * np.abs(data.qLDiagInv)
         for each in (about_root, about_body)
     )
-    has_loops = (mj.eq_type[mj.eq_active0 > 0] == int(mujoco.mjtEq.mjEQ_CONNECT)).any()
-    is_short = (mj.dof_M0 * data.qLDiagInv).max(initial=0) * _RESERVE < _MAX_WITH_MATRIX
+    has_loops = bool(mj.neq)
+    is_short = (mj.dof_M0 * data.qLDiagInv).max(initial=0) * 2 < _MAX_WITH_MATRIX
     most = _MAX_WITH_MATRIX * (_WITH_LOOPS if has_loops and is_short else 1)
-    return Conditioning(next(ratios), next(ratios), most, int(moves.sum(axis=1).max()))
+    is_too_deep = moves.sum(axis=1).max() > _DEEPEST_MATRIX * (2 if has_loops else 1)
+    return Conditioning(next(ratios), next(ratios), most, is_too_deep)
 
 
 def check_solvable(mj: MjModel, remedy: str) -> None:
@@ -83,16 +84,9 @@ def check_solvable(mj: MjModel, remedy: str) -> None:
         )
 
 
-def constant_fields(mj: MjModel) -> Fields:
-    """Return what `set_const` needs of the model."""
-    data = _at_qpos0(mj)
+def growth_limits(mj: MjModel) -> Fields:
     found = conditioning(mj)
     return {
-        "body_offset0": data.xipos - data.xipos[mj.body_parentid],
-        "body_axes0": data.ximat.reshape(-1, 3, 3).transpose(0, 2, 1).reshape(-1, 9),
-        "body_only_slides": mj.body_simple == 2,
-        "body_subtreemass": mj.body_subtreemass,
-        "dof_motion0": _com_motions(mj, data),
         "matrix_growth_limit": _RESERVE * found.max_with_matrix / found.with_matrix.max(initial=1),
         "growth_limit": _RESERVE * _MAX_ARTICULATED / found.articulated.max(initial=1),
     }

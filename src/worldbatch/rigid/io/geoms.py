@@ -7,29 +7,22 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from worldbatch.rigid.io.arrays import Numbers, joined, poses, rotated, starts
+from worldbatch.rigid.dynamics.frames import BOUNDLESS, extent_of
+from worldbatch.rigid.io.arrays import Numbers, joined, rotated, starts
 from worldbatch.rigid.io.source import Fields, MjModel, name_of
+from worldbatch.rigid.math import Vec3
 from worldbatch.rigid.tables import CAP_VERTICES, CUBE_FACES, CUBE_MAP_SIDE, CUBE_VERTICES
 from worldbatch.rigid.types import GROUND_GEOMS, ROUNDED_GEOMS, GeomType, Grid
 from worldbatch.util.errors import InputError
 
-BOUNDLESS = 1e15  # whose square is still a float32
 _SLACK = 1.001  # so that rounding culls no pair that is in contact
 _WIDENINGS = np.linspace(1, 1.5, 11)[:, None]  # of the thinnest capsule around some points
 
 
 _RIM_POINTS = 16  # that stand for a cylinder's cap
+# The corner at which each face of a cube ends, which is where MuJoCo's clipping starts.
+_LAST_CORNERS = np.array([[1, 1, 1], [-1, 1, -1], [-1, 1, 1], [-1, 1, -1], [-1, -1, 1], [1, 1, -1]])
 _BOX_SLACK = 1e-6  # metres, since the box of one triangle may be flat
-
-
-def half_sizes(kinds: Numbers, sizes: Numbers) -> Numbers:
-    """Return MuJoCo's sizes of geoms or sites as half of their boxes, less a capsule's caps."""
-    halves = sizes.copy()
-    is_round = np.isin(kinds, (GeomType.SPHERE, GeomType.CAPSULE, GeomType.CYLINDER))
-    halves[is_round] = sizes[is_round][:, [0, 0, 1]]
-    halves[kinds == GeomType.SPHERE, 2] = 0
-    halves[(kinds == GeomType.PLANE)[:, None] & (sizes <= 0)] = BOUNDLESS
-    return halves
 
 
 def colliding(mj: MjModel) -> Numbers:
@@ -39,7 +32,8 @@ def colliding(mj: MjModel) -> Numbers:
 
 
 def geom_fields(mj: MjModel) -> Fields:
-    sizes = half_sizes(mj.geom_type, mj.geom_size)
+    shapes = zip(mj.geom_type, mj.geom_size, strict=True)
+    sizes = joined([extent_of(kind, Vec3(*size)) for kind, size in shapes], 3)
     bounds = np.zeros((mj.ngeom, 7))
     is_mesh = mj.geom_type == GeomType.MESH
     for geom in np.flatnonzero(~is_mesh):
@@ -59,8 +53,9 @@ def geom_fields(mj: MjModel) -> Fields:
         "geom_dataid": mj.geom_dataid,
         "geom_visible": np.where(mj.geom_matid < 0, mj.geom_rgba[:, 3], opacity) > 0,
         "geom_group": np.clip(mj.geom_group, 0, 5),
-        "geom_pose": poses(mj.geom_pos, mj.geom_quat),
-        "geom_size": sizes,
+        "geom_extent0": sizes,
+        "geom_bound0": np.column_stack([centre, half, radius]),
+        "geom_extent": sizes,
         "geom_bound": np.column_stack(
             [mj.geom_pos + rotated(mj.geom_quat, centre), rotated(mj.geom_quat, half), radius]
         ),
@@ -150,16 +145,15 @@ def _primitives() -> tuple[Numbers, Numbers, list[Numbers], list[list[int]]]:
     """Return the vertices, face normals, faces and faces at each vertex of shapes of size 1."""
     poles = [[0, 0, 1], [0, 0, -1]]
     cube = np.array([*itertools.product((1, -1), repeat=3)])
-    turns = np.linspace(0, 2 * np.pi, _RIM_POINTS, endpoint=False)
+    turns = np.linspace(0, 2 * np.pi, _RIM_POINTS + 1)[1:]
     rim = np.column_stack([np.cos(turns), np.sin(turns), np.ones(_RIM_POINTS)])
     points = np.concatenate([poles, poles, cube, rim, rim * [1, -1, -1]])
     normals = np.concatenate([poles, np.eye(3), -np.eye(3)])
     faces = list(np.arange(CUBE_VERTICES + len(cube), len(points)).reshape(2, -1))
-    for normal in normals[CUBE_FACES:]:
-        corners = np.flatnonzero(cube @ normal > 0)
-        across = np.roll(normal, 1)
-        angles = np.arctan2(cube[corners] @ np.cross(normal, across), cube[corners] @ across)
-        faces.append(CUBE_VERTICES + corners[np.argsort(angles)])
+    for normal, last in zip(normals[CUBE_FACES:], _LAST_CORNERS, strict=True):
+        spokes = np.array([np.cross(normal, last), normal - last])
+        ring = normal + np.concatenate([spokes, -spokes])
+        faces.append(CUBE_VERTICES + (ring < 0) @ [4, 2, 1])
     at = [
         [face for face in range(CUBE_FACES, len(faces)) if vertex in faces[face]]
         for vertex in range(len(points))

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from worldbatch.rigid.io.arrays import Numbers, rotated, starts
-from worldbatch.rigid.io.bodies import last_dofs, moving_dofs
-from worldbatch.rigid.io.constraints import mixed_solref_solimp, sol_params
+from worldbatch.jit.traced import flatten
+from worldbatch.rigid.dynamics.softness import contact_softness, mixed_solimp, mixed_solref
+from worldbatch.rigid.io.arrays import Numbers, joined, rotated, starts
+from worldbatch.rigid.io.bodies import averages_softness, last_dofs, moving_dofs, shortest_time
 from worldbatch.rigid.io.geoms import Grids
 from worldbatch.rigid.io.source import Fields, MjModel, is_disabled, mujoco
 from worldbatch.rigid.io.support import MAX_BODYPAIR_DOFS, MAX_PAIRS, check_count
 from worldbatch.rigid.tables import MAX_PAIR_CONTACTS
-from worldbatch.rigid.types import GROUND_GEOMS, ROUNDED_GEOMS, GeomType
+from worldbatch.rigid.types import GROUND_GEOMS, ROUNDED_GEOMS, GeomType, SolImp, SolRef, TrnType
 
+_SOFTNESS = 8  # numbers: a `SolParams`, and the friction's damping
 _MAX_CACHED_AXES = 128
 _FEWER_PAIRS = "; rule some out with contype, conaffinity or <exclude>"
 
@@ -34,11 +36,11 @@ def pair_fields(mj: MjModel, geoms: Fields) -> Fields:
     bodypair = bodypair[order]
     parts = parts[order]
     fields = _parameters(mj, pairs, explicit) | _bodypairs(mj, bodies)
-    fields |= _culling_fields(mj, geoms, pairs, fields["pair_margin"])
+    fields |= _culling_fields(mj, geoms, pairs, fields["pair_clearance"])
     return fields | {
         "colliders": np.unique(pairs),
         "pair_geom": pairs,
-        "pair_reach": geoms["geom_reach"][pairs].sum(axis=1) + fields["pair_margin"],
+        "pair_reach": geoms["geom_reach"][pairs].sum(axis=1) + fields["pair_clearance"],
         "pair_bodypair": bodypair,
         "pair_sign": np.sign(parts[:, 1] - parts[:, 0]),
         "pair_explicit": explicit,
@@ -91,26 +93,49 @@ def _filtered(mj: MjModel, parts: Numbers) -> Numbers:
 def _parameters(mj: MjModel, pairs: Numbers, explicit: Numbers) -> Fields:
     priority = mj.geom_priority[pairs]
     ruling = np.where(priority >= priority[:, ::-1], pairs, pairs[:, ::-1])
-    solref, solimp = mixed_solref_solimp(mj, *ruling.T)
     condim = mj.geom_condim[ruling].max(axis=1)
     margin = mj.geom_margin[pairs].sum(axis=1)
+    gap = mj.geom_gap[pairs].sum(axis=1)
     named = explicit >= 0
-    own = explicit[explicit >= 0]
-    solref[named] = mj.pair_solref[own]
-    solimp[named] = mj.pair_solimp[own]
+    own = explicit[named]
     condim[named] = mj.pair_dim[own]
     margin[named] = mj.pair_margin[own]
-    sideways = solref.copy()
-    if mj.opt.cone == int(mujoco.mjtCone.mjCONE_ELLIPTIC):
-        given = mj.pair_solreffriction[own]
-        sideways[named] = np.where(given.any(axis=1, keepdims=True), given, solref[named])
+    gap[named] = mj.pair_gap[own]
+    softness = _mixed_softness(mj, ruling)
+    softness[named] = joined([_explicit_softness(mj, pair) for pair in own], _SOFTNESS)
+    sticky = mj.actuator_trnid[mj.actuator_trntype == TrnType.BODY, 0]
+    sees_gap = np.isin(mj.geom_bodyid[pairs], sticky).any(axis=1)
+    sees_gap |= (mj.sensor_type == int(mujoco.mjtSensor.mjSENS_CONTACT)).any()
     return {
         "pair_condim": condim,
-        "pair_margin": margin,
-        "pair_friction_geom": ruling,
-        "pair_solparams": sol_params(mj, solref, solimp),
-        "pair_friction_damping": sol_params(mj, sideways, solimp)[:, 1],
+        "pair_sees_gap": sees_gap,
+        "pair_clearance": margin + gap * sees_gap,
+        "pair_ruling_geom": ruling,
+        "pair_solparams": softness[:, :-1],
+        "pair_friction_damping": softness[:, -1],
     }
+
+
+def _mixed_softness(mj: MjModel, geoms: Numbers) -> Numbers:
+    """Mix each pair of materials once. A material is a `solref` with a `solimp`."""
+    numbers = np.column_stack([mj.geom_solref, mj.geom_solimp])
+    materials, material = np.unique(numbers, axis=0, return_inverse=True)
+    mixtures, mixture = np.unique(material[geoms], axis=0, return_inverse=True)
+    averages = averages_softness(mj)
+    mixed = []
+    for a, b in materials[mixtures]:
+        solref = mixed_solref(SolRef(*a[:2]), SolRef(*b[:2]), averages)
+        solimp = mixed_solimp(SolImp(*a[2:]), SolImp(*b[2:]), averages)
+        mixed.append(flatten(contact_softness(solref, SolRef(0, 0), solimp, shortest_time(mj))))
+    return joined(mixed, _SOFTNESS)[mixture]
+
+
+def _explicit_softness(mj: MjModel, pair: int) -> list[float]:
+    is_elliptic = mj.opt.cone == int(mujoco.mjtCone.mjCONE_ELLIPTIC)
+    sideways = SolRef(*mj.pair_solreffriction[pair] * is_elliptic)
+    solref = SolRef(*mj.pair_solref[pair])
+    solimp = SolImp(*mj.pair_solimp[pair])
+    return flatten(contact_softness(solref, sideways, solimp, shortest_time(mj)))
 
 
 def _bodypairs(mj: MjModel, bodies: Numbers) -> Fields:
@@ -181,7 +206,7 @@ def default_budget(mj: MjModel, fields: Fields) -> int:
     claims = np.where(trees >= 0, fields["geom_reach"], np.inf)[pairs[is_outer]]
     owner, other = np.take_along_axis(pairs[is_outer], claims.argsort(axis=1), axis=1).T
     reach = fields["geom_reach"][owner]
-    _, middle, longest = np.sort(fields["geom_size"][other], axis=1).T
+    _, middle, longest = np.sort(fields["geom_extent"][other], axis=1).T
     footprint = middle * np.minimum(longest, reach) / (2 * reach**2)
     share = np.minimum(footprint, 1 / _LARGE_NEIGHBOURS)
     contacts = np.bincount(owner, pair_capacities(fields)[is_outer], mj.ngeom)

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from worldbatch.rigid.io.arrays import Numbers
 from worldbatch.rigid.io.source import MjModel, mujoco, name_of, word_for
-from worldbatch.rigid.types import QUATERNION_JOINTS
 from worldbatch.util.errors import InputError
 
 _NAMED = 3  # of the things that use one feature
@@ -20,15 +19,13 @@ _UNUSED = {
     "geom": {
         "geom_adhesion": "adhesion",
         "geom_surfacevel": "surface velocity",
-        "geom_fluid": "the ellipsoid fluid model",
     },
     "pair": {"pair_adhesion": "adhesion"},
     "tendon": {
         "tendon_stiffnesspoly": "polynomial stiffness",
         "tendon_dampingpoly": "polynomial damping",
         "tendon_springyield": "plastic springs",
-        "tendon_armature": "tendon armature",
-        "tendon_actfrclimited": "a tendon's actuator force range",
+        "tendon_capnum": "capstan friction",
     },
     "actuator": {
         "actuator_damping": "actuator damping",
@@ -45,11 +42,21 @@ _TYPES = {
         "geoms",
         "plane hfield sphere capsule ellipsoid cylinder box mesh",
     ),
-    "eq_type": ("equality", "mjtEq", "equalities", "connect joint tendon"),
-    "actuator_trntype": ("actuator", "mjtTrn", "transmissions", "joint jointinparent tendon"),
-    "actuator_dyntype": ("actuator", "mjtDyn", "dynamics", "none"),
-    "actuator_gaintype": ("actuator", "mjtGain", "gains", "fixed affine"),
-    "actuator_biastype": ("actuator", "mjtBias", "biases", "none affine"),
+    "eq_type": ("equality", "mjtEq", "equalities", "connect weld joint tendon"),
+    "actuator_trntype": (
+        "actuator",
+        "mjtTrn",
+        "transmissions",
+        "joint jointinparent slidercrank tendon site body",
+    ),
+    "actuator_dyntype": (
+        "actuator",
+        "mjtDyn",
+        "dynamics",
+        "none integrator filter filterexact muscle",
+    ),
+    "actuator_gaintype": ("actuator", "mjtGain", "gains", "fixed affine muscle"),
+    "actuator_biastype": ("actuator", "mjtBias", "biases", "none affine muscle"),
 }
 
 
@@ -149,10 +156,14 @@ def check_support(mj: MjModel, remedy: str) -> None:
 
 def _options(mj: MjModel) -> Iterator[str]:
     integrator = word_for(mujoco.mjtIntegrator, mj.opt.integrator)
-    if integrator not in ("euler", "rk4", "implicitfast"):
+    if integrator not in ("euler", "rk4", "implicit", "implicitfast"):
         yield f"the {integrator} integrator"
-    if mj.opt.noslip_iterations:
-        yield "the noslip solver"
+    if mj.opt.noslip_iterations and mj.opt.enableflags & int(
+        mujoco.mjtEnableBit.mjENBL_PRIMALNOSLIP
+    ):
+        yield "the primalnoslip flag"
+    if mj.opt.noslip_iterations and mj.tendon_armature.any():
+        yield "the noslip solver together with tendon armature"
     yield from unknown_uses(mj)
     if mj.nflex:
         yield "flexes"
@@ -172,12 +183,12 @@ def _uses(mj: MjModel) -> Iterator[tuple[str, str, NDArray[np.bool_]]]:
                 yield f"{word} {plural}", kind, getattr(mj, field) == value
     damped = mj.dof_jntid[mj.dof_dampingpoly.any(axis=1)]
     yield "polynomial damping", "joint", np.isin(np.arange(mj.njnt), damped)
-    is_fixed = mj.wrap_type[mj.tendon_adr] == int(mujoco.mjtWrap.mjWRAP_JOINT)
-    yield "spatial tendons", "tendon", ~is_fixed
-    turning = np.flatnonzero(np.isin(mj.jnt_type, QUATERNION_JOINTS))
-    in_parent = mj.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
-    in_parent &= np.isin(mj.actuator_trnid[:, 0], turning)
-    yield "jointinparent on a ball or free joint", "actuator", in_parent
+    owners = np.repeat(np.arange(mj.ntendon), mj.tendon_num)
+    words = np.array([word_for(mujoco.mjtWrap, kind) for kind in mj.wrap_type], str)
+    is_geom = np.isin(words, ("sphere", "cylinder"))
+    wraps = {"spools": words == "spool", "wrap chains": is_geom & np.roll(is_geom, 1)}
+    for feature, elements in wraps.items():
+        yield feature, "tendon", np.isin(np.arange(mj.ntendon), owners[elements])
 
 
 def _describe(mj: MjModel, feature: str, kind: str, used: NDArray[np.bool_]) -> str:

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from gymnasium.spaces import Box
 
-from worldbatch.core.blueprint import Blueprint
+from worldbatch.core.blueprint import Blueprint, names_in_terms
 from worldbatch.jit.lower_simd import WIDTH
 from worldbatch.jit.stage import always, per_block, per_row
-from worldbatch.rigid.dynamics.constants import set_const
 from worldbatch.rigid.io.arrays import rotated, starts
 from worldbatch.rigid.io.compiled import CompiledModel
 from worldbatch.rigid.io.source import Fields, name_of
@@ -24,7 +23,14 @@ from worldbatch.rigid.task import physics
 
 _ACTION_RANGE = 3.0
 _DEFAULT_ROWS = 256
-
+_RANDOMISED = (
+    "body_mass",
+    "geom_friction",
+    "pair_friction",
+    "actuator_gainprm",
+    "actuator_biasprm",
+)
+_POSES = ("xpos", "xquat", "site_xpos", "site_xquat")  # which `read` gives, whatever stages name
 
 _PUSH_SECONDS = 5
 _ON_A_PLATFORM = 0.2  # metres from a tile's middle
@@ -45,7 +51,8 @@ def describe(options: LeggedOptions) -> LeggedBlueprint:
     compiled = CompiledModel(mj, table=Model, more=_task_fields(scene, options))
     feet = [name_of(mj, "body", foot) for foot in scene.robot.feet]
     measure = per_block(observations.measure_state)
-    outputs = physics.outputs_on_demand(compiled, options.engine)
+    pipeline = physics.pipeline_for(compiled, {*_RANDOMISED, *_POSES, *names_in_terms(options)})
+    outputs = physics.outputs_on_demand(pipeline, options.engine)
     return LeggedBlueprint(
         scene=scene,
         reported=frozenset().union(*(each.only_for for each in outputs)),
@@ -56,7 +63,7 @@ def describe(options: LeggedOptions) -> LeggedBlueprint:
         action_space=Box(-_ACTION_RANGE, _ACTION_RANGE, (len(scene.joints),), np.float32),
         start=[
             events.start_episode,
-            per_block(set_const),
+            *pipeline.set_const(),
             measure,
             observations.update_history,
             *outputs,
@@ -64,7 +71,7 @@ def describe(options: LeggedOptions) -> LeggedBlueprint:
         advance=[
             per_row(events.clear_info, when=always),
             step.apply_action,
-            *physics.substeps(compiled, options.engine, step.set_pd_targets, scene.substeps),
+            *physics.substeps(pipeline, options.engine, step.set_pd_targets, scene.substeps),
             step.post_physics,
             measure,
             *outputs,
@@ -74,10 +81,10 @@ def describe(options: LeggedOptions) -> LeggedBlueprint:
         observe=[observations.write_observation],
         rewards=REWARDS,
         terminations=TERMINATIONS,
-        values=compiled.values(rows, None if options.on_gpu else WIDTH),
+        values=compiled.values(rows, None if options.on_gpu else WIDTH, pipeline.asked),
         fill=compiled.fill,
         prepare=functools.partial(physics.prepare, compiled),
-        info=("velocity_error", "yaw_error", "fallen", "swing_height", "foot_slip"),
+        info=("velocity_error", "yaw_error", "standing", "fallen", "swing_height", "foot_slip"),
         extra_programs={"report": [replace(each, only_for=frozenset()) for each in outputs]},
         unreadable=physics.unreadable(mj, State),
         held_bytes={"the robot and its ground": 2 * mj.nbuffer},

@@ -15,10 +15,13 @@ from worldbatch.rigid.legged import blueprint, deployment, terrain
 from worldbatch.rigid.legged.blueprint import LeggedBlueprint
 from worldbatch.rigid.legged.drawing import Renderer
 from worldbatch.rigid.legged.options import MAX_COMMAND, LeggedOptions
+from worldbatch.rigid.legged.scoring import TRACKING, LeggedScorer
+from worldbatch.rigid.tables import ON_DEMAND
 from worldbatch.rigid.task.mujoco_runner import MujocoRunner
 from worldbatch.runtime.cuda.device import Device
 from worldbatch.runtime.instance import Instance
 from worldbatch.util import checks
+from worldbatch.util.errors import InputError
 from worldbatch.view import Frames
 
 logger = logging.getLogger("worldbatch")
@@ -31,9 +34,9 @@ class LeggedEnv(BatchEnv):
 
     options_type = LeggedOptions
     options: LeggedOptions
+    scorer = LeggedScorer
     metrics = (
-        Metric("velocity_error", "velocity_error", "mean"),
-        Metric("yaw_error", "yaw_error", "mean"),
+        *TRACKING,
         Metric("fall_rate", "fallen", "any"),
         Metric("swing_height", "swing_height", "last"),
         Metric("foot_slip", "foot_slip", "last"),
@@ -61,6 +64,8 @@ class LeggedEnv(BatchEnv):
     def read(self, *names: str) -> tuple[NDArray[Any], ...]:
         with self._lock:
             self._require(started=True)
+            for name in ON_DEMAND.keys() & set(names) - self._blueprint.reported:
+                raise InputError(f"{name} is computed only if one of the env's stages names it")
             if self._blueprint.reported.intersection(names):
                 self._instance.run("report")
             return super().read(*names)

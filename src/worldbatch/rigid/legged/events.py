@@ -45,7 +45,7 @@ def start_episode(model: Model, state: State, row: int) -> None:
 def clear_info(model: Model, state: State, row: int) -> None:
     state.velocity_error[row] = state.yaw_error[row] = ZERO
     state.swing_height[row] = state.foot_slip[row] = ZERO
-    state.fallen[row] = False
+    state.standing[row] = state.fallen[row] = False
 
 
 @stage
@@ -59,6 +59,8 @@ def stand_at_home(model: Model, state: State, row: int) -> None:
     for actuator in range(len(state.ctrl[row])):
         state.actuator_force[row, actuator] = ZERO
         state.ctrl[row, actuator] = model.home_ctrl[actuator]
+    for act in range(len(state.act[row])):
+        state.act[row, act] = ZERO
     state.has_collided[row] = False
     state.power[row] = ZERO
     state.diverged[row, 0] = 0

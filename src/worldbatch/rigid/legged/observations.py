@@ -10,7 +10,8 @@ from worldbatch.core.layout import Feature, Part
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
-from worldbatch.rigid.dynamics.smooth import com_pos, kinematics, root_position
+from worldbatch.rigid.dynamics.frames import root_position
+from worldbatch.rigid.dynamics.smooth import com_pos, kinematics
 from worldbatch.rigid.io.arrays import Numbers
 from worldbatch.rigid.legged.options import LeggedOptions
 from worldbatch.rigid.legged.step import clock_signal, is_moving, is_touching
@@ -193,7 +194,7 @@ def _measure_foot(model: Model, state: State, foot: int) -> Vec:
     square = simd.full(ZERO)
     below = simd.full(ZERO)
     for sole in range(model.sole_start[foot], model.sole_start[foot + 1]):
-        point = state.pose[body].position + state.xmat[body] @ model.sole_centre[sole]
+        point = state.pose[body].position + state.step_xmat[body] @ model.sole_centre[sole]
         point -= ALONG_Z * model.sole_radius[sole]
         x, y, z = point + state.origin[0]
         ground = ground_height(model, x, y)

@@ -109,7 +109,6 @@ class LeggedOptions(Options):
         "mass_spread": 0.0,
         "gain_spread": 0.0,
     }
-    FOR_EVALUATION: ClassVar[Mapping[str, Any]] = {"standing_share": 0.0}
 
     def __post_init__(self) -> None:
         if self.min_substeps > MAX_SUBSTEPS:

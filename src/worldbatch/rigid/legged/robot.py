@@ -13,7 +13,6 @@ from worldbatch.rigid.io.arrays import Numbers, ranges
 from worldbatch.rigid.io.bodies import moving_dofs
 from worldbatch.rigid.io.geoms import colliding, mesh_points
 from worldbatch.rigid.io.source import MjModel, index_of, is_disabled, mujoco, name_of, word_for
-from worldbatch.rigid.io.transmissions import moment_matrix
 from worldbatch.rigid.legged.options import LeggedOptions
 from worldbatch.rigid.types import GROUND_GEOMS, ROUNDED_GEOMS, SCALAR_JOINTS, GeomType, JointType
 from worldbatch.util.errors import InputError
@@ -366,8 +365,11 @@ def _tied_by(mj: MjModel, equality: int) -> Numbers:
     if kind == "joint":
         return np.isin(mj.dof_jntid, objects)
     if kind == "tendon":
-        return np.asarray(moment_matrix(mj)[mj.nv + np.array(objects)].any(axis=0))
-    if kind != "connect":  # which the engine refuses
+        rows = (
+            mj.ten_J_colind[mj.ten_J_rowadr[each] :][: mj.ten_J_rownnz[each]] for each in objects
+        )
+        return np.isin(np.arange(mj.nv), np.concatenate([*rows]))
+    if kind not in ("connect", "weld"):  # which the engine refuses
         return np.zeros(mj.nv, bool)
     is_site = word_for(mujoco.mjtObj, mj.eq_objtype[equality]) == "site"
     first, second = moving_dofs(mj)[mj.site_bodyid[objects] if is_site else objects]

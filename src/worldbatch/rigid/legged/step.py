@@ -92,6 +92,7 @@ def evaluate_step(model: Model, state: State, row: int) -> None:
     state.yaw_error[row] = abs(state.angular_velocity[row, 2] - state.command[row, 2])
     state.error_sum[row] += math.sqrt(ahead * ahead + aside * aside)
     state.error_steps[row] += ONE
+    state.standing[row] = not is_moving(state, row)
     is_low = state.base_height[row] < HALF * model.home_height
     state.fallen[row] = state.has_fallen[row] = is_low or state.up[row, 2] < HALF
     for axis in range(2):

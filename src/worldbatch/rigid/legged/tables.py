@@ -103,6 +103,7 @@ class State(task_tables.State):
     # These go into `info`, where a user may overwrite them, so no later step reads them.
     velocity_error: Floats = array("rows")  # m/s, in the xy plane
     yaw_error: Floats = array("rows")  # rad/s
+    standing: Bools = array("rows")  # whether the step's command was zero
     fallen: Bools = array("rows")
     swing_height: Floats = array("rows")
     foot_slip: Floats = array("rows")

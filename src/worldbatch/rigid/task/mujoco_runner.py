@@ -4,12 +4,11 @@ import itertools
 
 from worldbatch.jit.stage import per_world, stage
 from worldbatch.rigid.io.source import MjModel
+from worldbatch.rigid.settings import SETTINGS
 from worldbatch.rigid.simulation import Simulation
 from worldbatch.rigid.task.tables import Model, State
 from worldbatch.runtime.cpu import CpuRunner
 from worldbatch.runtime.runner import Programs
-
-_SETTINGS = ("body_mass", "geom_friction", "pair_friction", "actuator_gainprm", "actuator_biasprm")
 
 
 @stage
@@ -32,13 +31,16 @@ class MujocoRunner(CpuRunner):
         later = programs.keys() - {"reset"}
         super().__init__(model, state, {**programs, **self._parts}, threads, later)
         self._arrays = state.arrays()
+        self._settings = [
+            name for name in SETTINGS if not state.fields[name].is_common(state.values)
+        ]
         self._simulation = Simulation(mj, state.count_worlds(), threads=threads, engine="mujoco")
 
     def run(self, program: str, repeats: int = 1) -> None:
         if program != "step":
             super().run(program, repeats)
             return
-        for name in _SETTINGS:
+        for name in self._settings:
             setattr(self._simulation, name, self._arrays[name])
         for index, part in enumerate(self._parts):
             if index:
@@ -52,10 +54,10 @@ class MujocoRunner(CpuRunner):
     def _step_physics(self) -> None:
         simulation = self._simulation
         arrays = self._arrays
-        for name in "qpos", "qvel", "ctrl":
+        for name in "qpos", "qvel", "act", "ctrl":
             setattr(simulation, name, arrays[name])
         simulation.step()
-        for name in "qpos", "qvel", "actuator_force":
+        for name in "qpos", "qvel", "act", "actuator_force":
             arrays[name][...] = getattr(simulation, name)
         if simulation.diverged.any():
             arrays["diverged"][:, 0] |= simulation.diverged

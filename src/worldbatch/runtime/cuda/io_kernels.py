@@ -115,3 +115,23 @@ def copier(size: int) -> Kernel:
         move(target + index * size, source + index * size)
 
     return Kernel("copy", stage(copy))
+
+
+def _store_int(address: int, value: int) -> None:
+    ctypes.c_int32.from_address(int(address)).value = int(value)
+
+
+@lowered(_store_int, lambda *_: types.none)
+def _emit_store_int(call: Call) -> None:
+    call.builder.store(call.builder.trunc(call.integer(1), I32), _pointer(call, 0, I32))
+
+
+@functools.cache
+def negator() -> Kernel:
+    """Return a kernel that writes an int32 for each boolean: 0 for true, and 1 for false."""
+    read = _reader("uint8")
+
+    def negate(index: int, target: int, source: int, stride: int, _d: int, _e: int) -> None:
+        _store_int(target + 4 * index, 0 if read(int(source + index * stride)) else 1)
+
+    return Kernel("negate", stage(negate))

@@ -100,6 +100,11 @@ class CudaRunner:
         for _ in range(repeats):
             self._graphs[program]()
 
+    def reprogram(self, programs: Programs, resized: Collection[str]) -> None:
+        self.state.reallocate(resized)
+        self._programs = programs
+        self._graphs.clear()
+
     def upload(self, names: Iterable[str]) -> None:
         self.state.upload(names)
 
@@ -147,7 +152,10 @@ def _kernel(launch: Launch, model_kind: TableType, state_kind: TableType, is_use
             work(open_model(model), open_state(state), index)
 
     def for_world(world: int, model: int, state: int, _c: int, _d: int, _e: int) -> None:
-        work(view_model(open_model(model), 0), view_state(open_state(state), world))
+        constants = view_model(open_model(model), 0)
+        data = view_state(open_state(state), world)
+        if when(constants, data):
+            work(constants, data)
 
     body = stage(for_world if launch.over == "blocks" else for_index)
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,14 @@ from numba import config
 from numpy.typing import NDArray
 
 from worldbatch.jit import blocks
-from worldbatch.jit.lower_tables import Reach, TableType, pointer_table, table_at, viewer
+from worldbatch.jit.lower_tables import (
+    Reach,
+    TableType,
+    entry_indices,
+    pointer_table,
+    table_at,
+    viewer,
+)
 from worldbatch.jit.tables import Table
 from worldbatch.runtime.cuda.arrays import DeviceArray, allocate_like, to_device
 from worldbatch.runtime.cuda.device import Device
@@ -45,21 +52,33 @@ class DeviceTable:
     def __init__(self, device: Device, host: Table, interleaved: bool) -> None:
         self.host = host
         self._device = device
-        transposed = {
+        self._transposed = {
             name for name, field in host.fields.items() if interleaved and field.interleaves
         }
-        self._mirrors = {
-            name: np.moveaxis(stored, 0, -1) if name in transposed else stored
-            for name, stored in host.storage.items()
-        }
-        self.stored = allocate_like(device, self._mirrors)
-        addresses = {name: each.address for name, each in self.stored.items()}
-        self._pointers = to_device(device, pointer_table(host, addresses=addresses))
+        self._mirrors: dict[str, NDArray[Any]] = {}
+        self.stored: dict[str, DeviceArray] = {}
+        self._pointers = to_device(device, np.zeros(len(entry_indices(host.fields)), np.int64))
         self.address = self._pointers.address
-        self.upload(name for name, stored in host.storage.items() if stored.any())
+        self.reallocate(host.storage)
+
+    def reallocate(self, names: Collection[str]) -> None:
+        """Make new copies of these arrays of the host. The others stay where they are."""
+        if not names:
+            return
+        host = self.host
+        mirrors = {
+            name: np.moveaxis(stored, 0, -1) if name in self._transposed else stored
+            for name, stored in host.storage.items()
+            if name in names
+        }
+        self._mirrors |= mirrors
+        self.stored |= allocate_like(self._device, mirrors)
+        addresses = {name: each.address for name, each in self.stored.items()}
+        self._device.write(self.address, pointer_table(host, addresses=addresses))
+        self.upload(name for name, stored in mirrors.items() if stored.any())
         if config.ENABLE_CUDASIM:
             views = {name: _on_host(each) for name, each in self.stored.items()}
-            views |= {name: np.moveaxis(views[name], -1, 0) for name in transposed}
+            views |= {name: np.moveaxis(views[name], -1, 0) for name in self._transposed}
             self._simulated = _by_address[self.address] = host.over(views)
 
     def counterpart(self, name: str, view: NDArray[Any]) -> DeviceArray:
