@@ -5,7 +5,7 @@ SIDE_BY_SIDE := --numprocesses logical --maxprocesses 4 --dist loadfile
 PYTEST := $(BIN)/pytest $(SIDE_BY_SIDE)
 QUICK := -m "not (slow or fuzz or install)"
 
-.PHONY: demo test test-all fuzz test-install test-lowest test-cuda-toolkits soak figures test-gpu bench-gpu lint
+.PHONY: demo test test-all fuzz test-install test-lowest test-cuda-toolkits soak figures census test-gpu bench-gpu lint
 
 # Pass flags as in: make demo ARGS="--scenes waymo/"
 # The first time, a picture comes before the download of MuJoCo.
@@ -17,9 +17,7 @@ demo: .venv/view.installed
 test: .venv/dev.installed
 	$(PYTEST) $(QUICK) $(ARGS)
 
-# myo-sim supplies models with muscles. It asks for an older MuJoCo, which it does not need.
-test-all: .venv/dev.installed
-	@$(BIN)/python -m pip install --quiet --no-deps myo-sim==0.2.5
+test-all: .venv/myo-sim
 	$(PYTEST) $(ARGS)
 
 # For a long run on fresh seeds: make fuzz ARGS="--hypothesis-profile long"
@@ -48,11 +46,15 @@ test-cuda-%:
 		hypothesis pytest pytest-xdist $(PINS_$*)
 	.venv-cuda-$*/bin/pytest --numprocesses logical --maxprocesses 4 tests/cuda/test_kernels.py $(ARGS)
 
-soak: .venv/dev.installed
+soak: .venv/myo-sim
 	$(BIN)/python -m benchmarks.soak $(ARGS)
 
-figures: .venv/dev.installed
+figures: .venv/myo-sim
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# As in: make census ARGS="mujoco_menagerie/ --myo"
+census: .venv/myo-sim
+	$(BIN)/python -m benchmarks.census $(ARGS)
 
 # These two use the packages that $(PYTHON) has, since a GPU machine usually comes with its own.
 test-gpu:
@@ -70,6 +72,11 @@ lint: .venv/dev.installed
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+# myo-sim supplies models with muscles. It asks for an older MuJoCo, which it does not need.
+.venv/myo-sim: .venv/dev.installed
+	@$(BIN)/python -m pip install --quiet --no-deps myo-sim==0.2.5
+	@touch $@
 
 # One stamp for each extra of pyproject.toml that is installed.
 .venv/%.installed: pyproject.toml constraints.txt | $(BIN)/python

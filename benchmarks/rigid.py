@@ -1,6 +1,7 @@
 """The rigid-body engine beside MuJoCo, and what the legged task adds to it."""
 
 import functools
+import importlib.util
 import statistics
 from collections.abc import Iterator
 from typing import Any
@@ -27,6 +28,7 @@ WORLDS = 256
 MANY_WORLDS = 4096
 ROUNDS = 5
 STEPS = 100
+MUSCLE_MODELS = ("myohand_r", "myoarm_r", "myolegs", "myofullbody")
 
 
 def figures(inputs: Inputs) -> Iterator[Figure]:
@@ -38,6 +40,10 @@ def figures(inputs: Inputs) -> Iterator[Figure]:
     yield beside_mujoco(f"{name}, one world", model, 1)
     yield two_threads(name, model)
     yield in_fresh_process(memory, *next(iter(chosen.items())))
+    if importlib.util.find_spec("myo_sim"):
+        for name in MUSCLE_MODELS:
+            model = importlib.import_module("myo_sim").load_model(name)
+            yield beside_mujoco(name, model, WORLDS // 4)
     yield task_speed()
     yield start_up("legged")
 

@@ -1,15 +1,18 @@
 """Long runs that must leak nothing and lose nothing. The exit status says whether they did."""
 
+import itertools
 import json
 import random
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 import psutil
 import tyro
@@ -19,10 +22,16 @@ from benchmarks.figure import in_fresh_process
 from worldbatch.evaluate import RandomPolicy
 from worldbatch.learn import checkpoint
 from worldbatch.learn.run_log import LOG
+from worldbatch.rigid.legged import terrain
+from worldbatch.util.errors import require
 
 CYCLES = 1000
 KILLS = 20
 STEPS = {"drive": 100_000_000, "pack": 100_000_000, "legged": 10_000_000}
+MUSCLE_STEPS = 100_000_000
+MUSCLE_WORLDS = 4096
+MOST_FOR_A_WORLD = 60e3  # bytes
+STARTS = (-10, -10, 0.05), (10, 10, 0.1)  # metres from the keyframe
 WARM_UP = 0.05  # the share of a run in which caches and the allocator may still grow
 MOST_GROWTH = 16e6  # bytes
 ITERATIONS = 60
@@ -90,6 +99,38 @@ def steps(task: str) -> tuple[bool, str]:
         return is_flat, f"{text}, {env.counts['non_finite_worlds']} worlds not finite"
 
 
+def muscles() -> tuple[bool, str]:
+    """MyoSim's legs stumble over a rough heightfield under random excitations."""
+    spec = require("myo_sim", "dev").load_spec("myolegs", build_kwargs={"postures": True})
+    for geom in spec.worldbody.geoms:
+        if geom.type == mujoco.mjtGeom.mjGEOM_CYLINDER:  # a pedestal
+            spec.delete(geom)
+    terrain.replace_floor(spec, spec.compile(), terrain.generate("rough", None, False, 0))
+    rng = np.random.default_rng(0)
+    counts: Counter[str] = Counter()
+
+    def work(simulation: wb.rigid.Simulation) -> Iterator[int]:
+        for control in itertools.count():
+            restarts = (control + np.arange(MUSCLE_WORLDS)) % 100 == 0
+            restarts |= control == 0
+            for name in "diverged", "contacts_dropped", "unconverged":
+                counts[name] += int(getattr(simulation, name)[restarts].sum())
+            simulation.reset(restarts, keyframe=0)
+            simulation.qpos[restarts, :3] += rng.uniform(*STARTS, (restarts.sum(), 3))
+            simulation.ctrl = rng.random(simulation.ctrl.shape)
+            simulation.step(10)
+            yield 10 * MUSCLE_WORLDS
+
+    before = held().memory
+    with wb.rigid.Simulation(spec, MUSCLE_WORLDS) as simulation:
+        is_flat, text = stays_flat(work(simulation), MUSCLE_STEPS, "steps")
+        each = (held().memory - before) / MUSCLE_WORLDS
+        planned = simulation.memory.total_bytes / MUSCLE_WORLDS
+    faults = ", ".join(f"{count} {name}" for name, count in counts.items())
+    text += f"; {each / 1e3:.0f} kB a world with the kernels, {planned / 1e3:.0f} planned; {faults}"
+    return is_flat and each <= MOST_FOR_A_WORLD and not counts["diverged"], text
+
+
 def kills(task: str) -> tuple[bool, str]:
     """A run that is killed again and again must end exactly as one that is left alone."""
     with tempfile.TemporaryDirectory() as folder:
@@ -142,12 +183,15 @@ TRIALS: dict[str, Callable[[str], tuple[bool, str]]] = {
 }
 
 
-def main(tasks: tuple[str, ...] = tuple(STEPS), trials: tuple[str, ...] = tuple(TRIALS)) -> None:
-    """Make and close envs, step one for long, and kill training at random moments."""
+def main(
+    tasks: tuple[str, ...] = tuple(STEPS), trials: tuple[str, ...] = (*TRIALS, "muscles")
+) -> None:
+    """Make and close envs, step one for long, kill training at random moments, and run muscles."""
     verdicts = []
     for trial in trials:
-        for task in tasks:
-            passed, text = in_fresh_process(TRIALS[trial], task)
+        for task in ("myolegs",) if trial == "muscles" else tasks:
+            call = (muscles,) if trial == "muscles" else (TRIALS[trial], task)
+            passed, text = in_fresh_process(*call)
             print(f"{'ok' if passed else 'FAILED':7}{task:8}{text}", flush=True)
             verdicts.append(passed)
     sys.exit(not all(verdicts))

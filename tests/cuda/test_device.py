@@ -19,6 +19,8 @@ from worldbatch.learn.pytorch import networks
 from worldbatch.learn.pytorch.kernels import max_pool_slots_unfused
 from worldbatch.learn.pytorch.rollout import Rollout
 from worldbatch.runtime.cuda import gpu as cuda_driver
+from worldbatch.runtime.cuda import open_device
+from worldbatch.runtime.cuda.arrays import to_device
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("driver")]
 every_task = pytest.mark.parametrize("task", SMALL)
@@ -360,6 +362,30 @@ def test_a_simulation_matches_the_cpu_and_its_arrays_are_live():
             found += on_host([(*arrays, {})])
     assert found[0][-2].any()
     assert_close(found[:1], found[1:], 0.02)
+
+
+def test_muscles_settings_outputs_and_masks_match_the_cpu():
+    mj = pytest.importorskip("tests.rigid.random_models").limbs(1)
+    found = []
+    for device in "cpu", "cuda":
+        with wb.rigid.Simulation(mj, 5, device=device) as simulation:
+            simulation.ctrl = np.linspace(0, 1, 40).reshape(5, 8)
+            torch.from_dlpack(simulation.body_ipos)[1:, 2] += 0.1
+            simulation.geom_size = mj.geom_size * np.linspace(1, 1.2, 5)[:, None, None]
+            simulation.step(2)
+            simulation.reset(mask_on(device, [True, False, False, True, False]))
+            simulation.forward(mask_on(device, [True, True, False, False, False]))
+            arrays = simulation.qvel, simulation.act, simulation.ten_length, simulation.cfrc_ext
+            found += on_host([(*arrays, simulation.jac_site(3).jacp, {})])
+            if device == "cuda":
+                with pytest.raises(wb.InputError, match="mask of 5 booleans"):
+                    simulation.reset(simulation.diverged)
+    assert found[0][2].any(axis=1).tolist() == [True, True, True, False, True]
+    assert_close(found[:1], found[1:], 0.01)
+
+
+def mask_on(device, flags):
+    return np.array(flags) if device == "cpu" else to_device(open_device(device), np.array(flags))
 
 
 def test_a_gpu_that_is_not_there_is_named():

@@ -1,14 +1,22 @@
 """Every stage compiles and assembles for old and new GPUs, with none at hand."""
 
+import functools
+import itertools
+
+import mujoco
 import pytest
 
 from examples import own_stages, tailgating
-from tests.rigid.oracle import model_of
+from tests.rigid.random_models import limbs
 from tests.tasks import CODE_PATHS
 from worldbatch.core import episodes, registry
 from worldbatch.core.blueprint import BatchSpec
 from worldbatch.jit.lower_tables import table_types
-from worldbatch.rigid.forward import ARTICULATED, SHARED, WITH_MATRIX, programs
+from worldbatch.rigid.forward import Pipeline
+from worldbatch.rigid.io.compiled import CompiledModel
+from worldbatch.rigid.native_engine import programs
+from worldbatch.rigid.settings import SETTINGS
+from worldbatch.rigid.tables import ON_DEMAND
 from worldbatch.runtime.cuda import compiler, io_kernels
 from worldbatch.runtime.cuda.runner import kernel_of
 
@@ -16,6 +24,12 @@ pytestmark = pytest.mark.slow
 
 # The narrowphase needs all 255 registers, and some more for the sides of heightfields.
 SPILLING = {"narrowphase": 256}  # bytes
+ACTUATORS = '<motor site="s1"/><adhesion body="b4" ctrlrange="0 1"/>'
+REST = """<option density="1" noslip_iterations="1"/><equality><weld body1="b4"/></equality>
+<worldbody><geom type="plane" size="1 1 1"/>
+<body><freejoint/><geom size="1" fluidshape="ellipsoid"/></body></worldbody>
+<sensor><force site="s1"/><touch site="s1"/><rangefinder site="s1"/><contact/><e_kinetic/>
+<distance geom1="b0" geom2="b4"/><insidesite site="s1" objtype="site" objname="s2"/></sensor>"""
 
 
 def kernels_of(task, options):
@@ -26,10 +40,20 @@ def kernels_of(task, options):
     return {kernel_of(each, *tables) for program in batch.programs.values() for each in program}
 
 
+@functools.cache
 def rigid_kernels():
-    every = [SHARED, *(programs(model_of(""), each) for each in (WITH_MATRIX, ARTICULATED))]
-    launches = (each for some in every for program in some.values() for each in program)
-    return {kernel_of(each, *each.tables) for each in launches}
+    """Return those of every program, for a model that has everything, under each integrator."""
+    kernels = set()
+    asked = frozenset((*SETTINGS, *ON_DEMAND))
+    for integrator, is_articulated in itertools.product(range(4), (False, True)):
+        model = limbs(
+            0, wraps=integrator > 0, armature=integrator == 0, actuators=ACTUATORS, rest=REST
+        )
+        model.opt.integrator = integrator
+        model.geom_fluid[:] *= integrator != mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        every = programs(Pipeline(CompiledModel(model), asked, is_articulated))
+        kernels |= {kernel_of(each, *each.tables) for some in every.values() for each in some}
+    return kernels
 
 
 def faults_of(kernels, single_precision=True):
@@ -56,7 +80,7 @@ def test_every_stage_of_a_task_fits_in_registers_and_has_no_float64(task):
 
 
 def test_so_does_every_stage_of_the_rigid_engine():
-    assert len(rigid_kernels()) >= 24
+    assert len(rigid_kernels()) >= 58
     assert faults_of(rigid_kernels()) == []
 
 
@@ -65,6 +89,7 @@ def test_so_do_the_kernels_that_take_actions_and_hand_out_results():
     takers = {t: io_kernels.action_taker(t, *kinds) for t in io_kernels.INTEGERS + io_kernels.REALS}
     assert faults_of([takers.pop("float64")], single_precision=False) == []
     movers = [make(n) for make in (io_kernels.copier, io_kernels.transposer) for n in (1, 2, 4, 8)]
+    movers.append(io_kernels.negator())
     assert faults_of([*takers.values(), *movers]) == []
 
 

@@ -14,9 +14,8 @@ import numpy as np
 import worldbatch as wb
 from tests.drive.formats.writers import encode, scenario, shard
 from tests.drive.scene_files import write_scene
-from worldbatch.core.metrics import Scorer
-from worldbatch.rigid.legged.scoring import LeggedScorer
 from worldbatch.core import registry
+from worldbatch.core.metrics import Scorer
 from worldbatch.drive import convert
 from worldbatch.drive.store import format as store_format
 from worldbatch.evaluate import evaluate
@@ -24,6 +23,7 @@ from worldbatch.learn import checkpoint
 from worldbatch.learn.pytorch import export
 from worldbatch.pack import Box, Packer
 from worldbatch.rigid.legged.scene import BUNDLED
+from worldbatch.rigid.legged.scoring import LeggedScorer
 
 FORMATS = Path(__file__).with_name("formats")
 TINY = {"num_envs": 8, "batch_size": 64, "minibatch_size": 32, "threads": 1, "quiet": True}

@@ -120,7 +120,7 @@ def random_model(seed, *, constraints=False, fluid=False, integrator="Euler", re
 
 
 def _path(rng, bodies, wraps):
-    """Return a tendon's elements: sites, wraps with every kind of side site, and perhaps a pulley."""
+    """Return a tendon's elements: sites, wraps with any kind of side site, and perhaps a pulley."""
     text = ""
     for branch in range(rng.integers(1, 3)):
         text += f'<pulley divisor="{rng.integers(1, 4)}"/>' * branch
@@ -135,7 +135,7 @@ def _path(rng, bodies, wraps):
 
 
 def _limb(tree, name, joints, children=""):
-    """Return a body with a geom to wrap, a side site in it and one outside, and three more sites."""
+    """Return a body with a geom to wrap, a side site in it and one outside, and three sites."""
     rng = tree.rng
     radius = rng.uniform(0.08, 0.15)
     centre = rng.uniform(-0.05, 0.05, 3)
@@ -155,8 +155,9 @@ def _dynamics(tree):
     rng = tree.rng
     kind = rng.choice(["integrator", "filter", "filterexact"])
     return (
-        f'dyntype="{kind}" dynprm="{10 ** rng.uniform(-2.5, 0)}" gaintype="affine" biastype="affine" '
-        f'gainprm="{words(rng.normal(size=3))}" biasprm="{words(rng.normal(size=3))}"'
+        f'dyntype="{kind}" dynprm="{10 ** rng.uniform(-2.5, 0)}" gaintype="affine" '
+        f'biastype="affine" gainprm="{words(rng.normal(size=3))}" '
+        f'biasprm="{words(rng.normal(size=3))}"'
         + tree.sometimes(' actearly="true"')
         + tree.sometimes(' actlimited="true" actrange="-0.4 0.5"')
         + tree.sometimes(' forcerange="-1 2"', 0.3)
@@ -166,7 +167,8 @@ def _dynamics(tree):
 def _muscle(tree, tendon):
     rng = tree.rng
     return (
-        f'<muscle tendon="{tendon}" gear="{rng.uniform(0.7, 1.3)}" lengthrange="0.3 {rng.uniform(0.9, 2)}" '
+        f'<muscle tendon="{tendon}" gear="{rng.uniform(0.7, 1.3)}" '
+        f'lengthrange="0.3 {rng.uniform(0.9, 2)}" '
         f'force="{rng.choice([-1, 30])}" scale="20" vmax="{rng.uniform(0.1, 1.5)}" '
         f'tausmooth="{rng.choice([0, 0.7])}"/>'
     )
@@ -191,7 +193,8 @@ def limbs(
         extras = tree.resistances(0.5, 1.2) + tree.sometimes(' actuatorfrcrange="-5 1"', 0.3)
         paths += (
             f'<spatial name="{name}" stiffness="{rng.uniform(0, 9)}" damping="{rng.uniform(0, 1)}" '
-            f'armature="{armature * rng.uniform(0.1, 0.5)}" {extras}>{_path(rng, 5, wraps)}</spatial>'
+            f'armature="{armature * rng.uniform(0.1, 0.5)}" {extras}>'
+            f"{_path(rng, 5, wraps)}</spatial>"
         )
         actuators += _muscle(tree, name) + f'<general tendon="{name}" {_dynamics(tree)}/>'
     return model_of(

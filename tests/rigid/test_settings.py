@@ -13,19 +13,28 @@ from tests.rigid.oracle import assert_close, model_of, random_states
 from tests.rigid.random_models import limbs
 from worldbatch.rigid.settings import OPTIONS, SETTINGS
 
-ACTUATORS = """<position joint="hinge0" ctrlrange="-0.2 0.2" forcerange="-2 2" kp="11"/><motor joint="slide1"/>
-<motor cranksite="s7" slidersite="s10" cranklength="0.9"/><intvelocity joint="hinge2" actrange="-0.1 0.1"/>"""
+ACTUATORS = """<position joint="hinge0" ctrlrange="-0.2 0.2" forcerange="-2 2" kp="11"/>
+<motor joint="slide1"/>
+<motor cranksite="s7" slidersite="s10" cranklength="0.9"/><intvelocity joint="hinge2"
+actrange="-0.1 0.1"/>"""
 REST = """<option density="50" viscosity="0.1" wind="1 0 0" cone="elliptic" impratio="2"/>
-<worldbody><geom name="floor" type="plane" size="0 0 1" pos="0 0 -2"/><camera name="eye" pos="0 0 3"/>
+<worldbody><geom name="floor" type="plane" size="0 0 1" pos="0 0 -2"/><camera name="eye"
+pos="0 0 3"/>
 <body pos="2 0 -1.9" gravcomp="0.3"><freejoint/>
 <geom size="0.1" margin="0.001" gap="0.012" fluidshape="ellipsoid"/></body>
-<body pos="3 0 -1.9"><freejoint/><geom name="paired" size="0.1"/><site name="skin" size="0.095"/></body>
+<body pos="3 0 -1.9"><freejoint/><geom name="paired" size="0.1"/><site name="skin" size="0.095"/>
+</body>
 <body pos="4 0 -1.91"><freejoint/><geom type="box" size="0.1 0.1 0.1"/></body>
-<body pos="4 0 -1.72"><freejoint/><geom type="capsule" size="0.1 0.05" euler="0 1.5 0"/></body></worldbody>
-<contact><pair geom1="floor" geom2="paired" margin="0.005" gap="0.008" solreffriction="0.03 1"/></contact>
-<equality><connect body1="b2" body2="b4" anchor="0 0 0.1"/><weld body1="b3" body2="b4" solref="0.2 1"/>
-<joint joint1="hinge0" joint2="slide1" solref="0.2 1"/><tendon tendon1="t2" solref="0.2 1"/></equality>
-<sensor><magnetometer site="s1"/><framexaxis objtype="camera" objname="eye" reftype="site" refname="s2"/>
+<body pos="4 0 -1.72"><freejoint/><geom type="capsule" size="0.1 0.05" euler="0 1.5 0"/></body>
+</worldbody>
+<contact><pair geom1="floor" geom2="paired" margin="0.005" gap="0.008" solreffriction="0.03 1"/>
+</contact>
+<equality><connect body1="b2" body2="b4" anchor="0 0 0.1"/><weld body1="b3" body2="b4"
+solref="0.2 1"/>
+<joint joint1="hinge0" joint2="slide1" solref="0.2 1"/><tendon tendon1="t2" solref="0.2 1"/>
+</equality>
+<sensor><magnetometer site="s1"/><framexaxis objtype="camera" objname="eye" reftype="site"
+refname="s2"/>
 <framepos objtype="camera" objname="eye"/><touch site="skin"/><contact/></sensor>"""
 WORLDS = 24
 READ = ("qvel", "act", "actuator_force", "sensordata")
@@ -129,7 +138,8 @@ def test_a_geom_that_grows_or_moves_still_collides(engine):
         + "0 " * 39
         + '"/></asset>'
     )
-    bodies = """<geom type="hfield" hfield="hills"/><body pos="0 0 0.5"><freejoint/><geom size="0.01"/></body>
+    bodies = """<geom type="hfield" hfield="hills"/><body pos="0 0 0.5"><freejoint/>
+    <geom size="0.01"/></body>
     <body pos="0 5 0"><freejoint/><geom type="box" size="0.1 0.1 0.1"/></body>
     <body pos="0 6 0"><freejoint/><geom type="ellipsoid" size="0.1 0.2 0.1"/></body>"""
     simulation = wb.rigid.Simulation(model_of(bodies, hills), 4, engine=engine)

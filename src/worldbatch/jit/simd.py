@@ -228,7 +228,7 @@ def power(value: Vec, exponent: Vec) -> Vec:
 @stage
 def power_of_two(exponent: Vec) -> Vec:
     """Return 2 to an integer power from -126 to 127, as float32."""
-    return np.float32(2.0**exponent)
+    return np.float32(math.pow(np.float32(2), np.float32(exponent)))
 
 
 @stage

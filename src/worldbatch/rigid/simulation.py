@@ -16,7 +16,7 @@ from worldbatch.rigid.mujoco_engine import MujocoEngine
 from worldbatch.rigid.native_engine import NativeEngine
 from worldbatch.rigid.settings import SETTINGS
 from worldbatch.rigid.tables import ON_DEMAND
-from worldbatch.runtime.cuda import dlpack, open_device
+from worldbatch.runtime.cuda import open_device
 from worldbatch.runtime.instance import Resource
 from worldbatch.runtime.memory import MemoryPlan
 from worldbatch.util import checks, machine
@@ -108,7 +108,7 @@ class Simulation:
 
         def __setattr__(self, name: str, value: Any) -> None: ...
 
-    __slots__ = ("__weakref__", "_engine", "_resource", "model", "settings")
+    __slots__ = ("__weakref__", "_engine", "_gpu", "_resource", "model", "settings")
 
     def __init__(
         self,
@@ -135,8 +135,9 @@ class Simulation:
         if settings.engine == "mujoco" and settings.device != "cpu":
             raise InputError(f"engine='mujoco' does not run on device={settings.device!r}")
         sizes = settings.worlds, self.threads, settings.max_contacts, settings.memory_limit
+        self._gpu = open_device(settings.device)
         self._engine: Engine = (
-            NativeEngine(copy.copy(self.model), *sizes, open_device(settings.device))
+            NativeEngine(copy.copy(self.model), *sizes, self._gpu)
             if settings.engine == "worldbatch"
             else MujocoEngine(copy.copy(self.model), *sizes)
         )
@@ -236,6 +237,7 @@ class Simulation:
             if self._resource.is_open:
                 self._resource.close()
                 del self._engine
+                self._gpu = None
 
     def __enter__(self) -> Self:
         return self
@@ -255,8 +257,8 @@ class Simulation:
 
     def _chosen(self, worlds: Any) -> Worlds:
         """Return a mask. One that is on the simulation's GPU stays there."""
-        place = getattr(worlds, "__dlpack_device__", None)
-        is_on_gpu = self.settings.device != "cpu" and place and place()[0] != dlpack.CPU
+        place = not isinstance(worlds, np.ndarray) and getattr(worlds, "__dlpack_device__", None)
+        is_on_gpu = self._gpu and place and place()[0] == self._gpu.dl_device[0]
         return worlds if worlds is None or is_on_gpu else _mask_of(worlds, self.worlds)
 
     def _readings(self, sensors: Iterable[int], columns: slice | None = None) -> Array:

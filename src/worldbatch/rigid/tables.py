@@ -132,7 +132,9 @@ class Model(Table):
     # 0 for the 2nd and 3rd dof of a ball joint, or of a free joint's translation or rotation.
     dof_leads: BlockArray[int] = array("nv")
     dof_actgravcomp: BlockArray[int] = array("nv")
-    dof_is_ancestor: BlockArray[int] = array("dof_pairs")  # the sparsity pattern of M
+    # The sparsity pattern of M left of its diagonal: each dof's ancestors, from its row's start.
+    mass_rownnz: BlockArray[int] = array("nv")
+    mass_colind: BlockArray[int] = array("dof_pairs")
 
     trn_start: BlockArray[int] = array("trn_bounds")
     trn_is_chain: BlockArray[int] = array("transmissions")  # whether its dofs are on one branch

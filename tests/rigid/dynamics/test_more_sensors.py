@@ -9,10 +9,14 @@ from benchmarks.oracle import converged, expected, ours, rollout
 from tests.rigid.oracle import assert_close, assert_outputs, model_of, random_states, words
 from tests.rigid.random_models import limbs, pose
 
-PILE = """<geom name="floor" type="plane" size="0 0 1"/><site name="zone" type="box" size="0.2 0.3 0.05"/>
-<body name="cart" pos="0 0 0.1"><freejoint/><geom name="bed" type="box" size="0.3 0.2 0.1" condim="6"/>
-<body name="arm" pos="0.4 0 0"><joint axis="0 1 0"/><geom size="0.1" pos="0.1 0 0" condim="4"/></body></body>
-<body name="ball" pos="0.05 0 0.3"><freejoint/><geom name="ball" size="0.1" gap="0.01" condim="6"/></body>"""
+PILE = """<geom name="floor" type="plane" size="0 0 1"/><site name="zone" type="box"
+size="0.2 0.3 0.05"/>
+<body name="cart" pos="0 0 0.1"><freejoint/><geom name="bed" type="box" size="0.3 0.2 0.1"
+condim="6"/>
+<body name="arm" pos="0.4 0 0"><joint axis="0 1 0"/><geom size="0.1" pos="0.1 0 0" condim="4"/>
+</body></body>
+<body name="ball" pos="0.05 0 0.3"><freejoint/><geom name="ball" size="0.1" gap="0.01" condim="6"/>
+</body>"""
 MATCHES = (
     *("", 'geom1="bed"', 'geom2="bed"', 'body1="ball" body2="cart"', 'body1="cart" body2="ball"'),
     *('subtree1="cart" geom2="floor"', 'subtree2="cart"', 'site="zone"', 'site="zone" body2="arm"'),
@@ -58,7 +62,8 @@ def floating(rng, name, shape):
     form = f'type="{shape}" size="{words(rng.uniform(0.05, 0.15, 3))}"'
     geom = 'type="mesh" mesh="gem"' if shape == "mesh" else form
     site = "" if shape == "mesh" else f'<site name="{name}" {form}/>'
-    return f'<body name="{name}" {pose(rng, 0.15)}><freejoint/><geom name="{name}" {geom} conaffinity="0"/>{site}</body>'
+    return f"""<body name="{name}" {pose(rng, 0.15)}><freejoint/><geom name="{name}"
+    {geom} conaffinity="0"/>{site}</body>"""
 
 
 @pytest.mark.parametrize("shapes", [*itertools.combinations_with_replacement((*SHAPES, "mesh"), 2)])
@@ -98,7 +103,8 @@ def test_limits_tendon_forces_and_energies(seed, solver):
         seed,
         wraps=False,
         armature=True,
-        rest=f'<default><joint range="0 0.3"/><tendon range="0.5 1.2"/></default><sensor>{sensors}</sensor>',
+        rest=f"""<default><joint range="0 0.3"/><tendon range="0.5 1.2"/></default>
+        <sensor>{sensors}</sensor>""",
     )
     model = converged(model)
     states = random_states(model, 30, seed, spread=0.5)
@@ -125,14 +131,17 @@ def test_inside_a_site(shape):
 @pytest.mark.parametrize("shape", [*SHAPES, "mesh"])
 def test_rangefinders_on_sites_and_cameras_give_all_their_fields(shape):
     rng = np.random.default_rng(2)
-    eyes = """<site name="eye" pos="0 0 1" zaxis="0 0 -1"/><camera name="eye" pos="0 0 1" resolution="5 4" fovy="20"/>
+    eyes = """<site name="eye" pos="0 0 1" zaxis="0 0 -1"/><camera name="eye" pos="0 0 1"
+    resolution="5 4" fovy="20"/>
     <camera name="flat" pos="0 0 1" resolution="3 4" fovy="0.3" projection="orthographic"/>"""
     fields = 'data="dist dir origin point normal depth"'
     sensors = "".join(
         f"<rangefinder {eye} {fields}/>" for eye in ('site="eye"', 'camera="eye"', 'camera="flat"')
     )
-    ground = '<body><geom type="hfield" hfield="bumps" pos="0.5 0 -1"/><geom type="plane" size="0.2 2 1" pos="-0.2 0 -0.7"/></body>'
-    bumps = f'<asset><hfield name="bumps" nrow="5" ncol="5" size="0.45 0.4 0.1 0.1" elevation="{words(rng.random(25))}"/></asset>'
+    ground = """<body><geom type="hfield" hfield="bumps" pos="0.5 0 -1"/><geom type="plane"
+    size="0.2 2 1" pos="-0.2 0 -0.7"/></body>"""
+    bumps = f"""<asset><hfield name="bumps" nrow="5" ncol="5" size="0.45 0.4 0.1 0.1"
+    elevation="{words(rng.random(25))}"/></asset>"""
     model = sensed(eyes + ground + floating(rng, "a", shape), sensors, GEM + bumps)
     states = random_states(model, 10)
     for state in states:

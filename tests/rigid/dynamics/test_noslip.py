@@ -15,7 +15,8 @@ SLOPE = """<geom type="plane" size="0 0 1" condim="1"/>
 
 
 def slope(cone, condim, iterations):
-    option = f'<option gravity="3 1 -9" cone="{cone}" noslip_iterations="{iterations}" noslip_tolerance="0"/>'
+    option = f"""<option gravity="3 1 -9" cone="{cone}" noslip_iterations="{iterations}"
+    noslip_tolerance="0"/>"""
     return model_of(SLOPE.format(condim=condim), option)
 
 

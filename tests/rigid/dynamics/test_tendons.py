@@ -69,7 +69,8 @@ def test_an_end_inside_the_geom_or_just_outside_it(side, reach):
 
 def test_ends_in_line_with_a_spheres_centre_go_round_it():
     sites = '<geom name="ball" size="0.1"/><site name="a" pos="0.3 0 0"/>'
-    slider = '<body><joint type="slide" axis="1 0 0"/><geom size="0.01" contype="0" conaffinity="0"/><site name="b" pos="-0.2 0 0"/></body>'
+    slider = """<body><joint type="slide" axis="1 0 0"/><geom size="0.01" contype="0"
+    conaffinity="0"/><site name="b" pos="-0.2 0 0"/></body>"""
     path = '<tendon><spatial><site site="a"/><geom geom="ball"/><site site="b"/></spatial></tendon>'
     model = model_of(sites + slider, path)
     assert_outputs(model, turned_to([0, -0.1]), ["ten_length", "ten_velocity"], 1e-6)

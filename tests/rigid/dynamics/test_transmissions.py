@@ -54,7 +54,8 @@ def test_a_servo_of_a_rotation_turns_the_short_way(target, kind):
 
 @pytest.mark.parametrize("cone", ["pyramidal", "elliptic"])
 def test_adhesion_pulls_through_contacts_and_their_gaps(cone, solver):
-    rest = f'<option cone="{cone}"/><actuator><adhesion body="pad" ctrlrange="0 1" gain="30"/></actuator>'
+    rest = f"""<option cone="{cone}"/><actuator><adhesion body="pad" ctrlrange="0 1" gain="30"/>
+    </actuator>"""
     model = converged(model_of(STICKY.format(tilt=5, height=0.035, ball=0.1), rest))
     states = rollout(model, 60)
     assert_outputs(model, states, ["qfrc_actuator"], 1e-4)

@@ -7,7 +7,7 @@ Too many are reduced to a few that are far apart.
 from typing import NamedTuple
 
 from numpy import float32 as f32
-from numpy import uint32
+from numpy import int64, uint32
 
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
@@ -397,7 +397,7 @@ def wide_quadrilateral(
 @stage
 def _corner(walk: tuple[int, int, int], steps: int) -> int:
     sides, start, step = walk
-    return int(uint32(start + step * steps + 4 * sides) % uint32(max(sides, 1)))
+    return int(int64(uint32(start + step * steps + 4 * sides) % uint32(max(sides, 1))))
 
 
 @stage

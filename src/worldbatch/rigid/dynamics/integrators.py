@@ -43,7 +43,7 @@ def deriv_smooth_vel(model: Model, data: Data) -> None:
     if not model.implicit_damping:
         return
     collect_damping(model, data)
-    linalg.copy_mass_to_hessian(data)
+    linalg.copy_mass_to_hessian(data, model.mass_rownnz, model.mass_colind)
     for dof in range(len(data.qvel)):
         data.hessian[linalg.row_start(dof) + dof] += data.trn_damping[dof] * model.timestep
         data.search[dof] = data.mass_qacc[dof]
@@ -135,7 +135,7 @@ def _eliminate(equations: BlockArray[Vec]) -> None:
 def euler(model: Model, data: Data) -> None:
     """Solve the implicit step's system, if there is one, and advance."""
     if model.implicit_damping:
-        linalg.factor_solve(data)
+        linalg.factor_solve(data, model.mass_rownnz, model.mass_colind)
     advance(model, data, data.search if model.implicit_damping else data.step_qacc)
 
 

@@ -26,7 +26,11 @@ def row_start(dof: int) -> int:
 def symbolic_factor(model: Model, data: Data) -> None:
     """Symbolic factorisation: list the nonzeros of the Hessian's factor, fill-in included."""
     for entry in range(len(data.factor_pattern)):
-        data.factor_pattern[entry] = model.dof_is_ancestor[entry]
+        data.factor_pattern[entry] = 0
+    for dof in range(len(data.qvel)):
+        first = row_start(dof)
+        for index in range(first, first + model.mass_rownnz[dof]):
+            data.factor_pattern[first + model.mass_colind[index]] = 1
     for index in range(data.nefc[0]):
         efc = data.efc_active[index]
         _tie(data, model.efc_dof, model.efc_start[efc], model.efc_start[efc + 1])
@@ -50,25 +54,25 @@ def _tie(data: Data, dofs: BlockArray[int], first: int, end: int) -> None:
 
 
 @stage
-def copy_mass_to_hessian(data: Data) -> None:
-    """Copy the mass matrix into `hessian`, with zeros where only the factor has entries."""
+def copy_mass_to_hessian(data: Data, rownnz: BlockArray[int], columns: BlockArray[int]) -> None:
+    """Copy the mass matrix into `hessian`, with zeros where only this pattern has entries."""
     for dof in range(len(data.qvel)):
         first = row_start(dof)
         data.hessian[first + dof] = data.mass_matrix[first + dof]
-        for index in range(first, first + data.factor_rownnz[dof]):
-            entry = first + data.factor_colind[index]
+        for index in range(first, first + rownnz[dof]):
+            entry = first + columns[index]
             data.hessian[entry] = data.mass_matrix[entry]
 
 
 @stage
-def mul_m(data: Data, vector: BlockArray[Vec], product: BlockArray[Vec]) -> None:
+def mul_m(model: Model, data: Data, vector: BlockArray[Vec], product: BlockArray[Vec]) -> None:
     """Write M times a vector into `product`."""
     for dof in range(len(vector)):
         first = row_start(dof)
         value = vector[dof]
         total = data.mass_matrix[first + dof] * value
-        for index in range(first, first + data.factor_rownnz[dof]):
-            column = data.factor_colind[index]
+        for index in range(first, first + model.mass_rownnz[dof]):
+            column = model.mass_colind[index]
             mass = data.mass_matrix[first + column]
             total += mass * vector[column]
             product[column] += mass * value
@@ -76,32 +80,69 @@ def mul_m(data: Data, vector: BlockArray[Vec], product: BlockArray[Vec]) -> None
 
 
 @stage(inline=False)
-def factor_solve(data: Data) -> None:
+def factor_solve(data: Data, rownnz: BlockArray[int], columns: BlockArray[int]) -> None:
     """Solve H x = `data.search` in place, and overwrite the Hessian H with its factor.
 
     The sparse Cholesky (LDL) factorisation H = LᵀDL eliminates from the leaves to the root, so a
-    kinematic tree alone causes no fill-in (Featherstone, 2005).
+    kinematic tree alone causes no fill-in (Featherstone, 2005). Two dofs in a row that tie the same
+    others, as along a limb, are eliminated in one pass. That changes no bit.
     """
     hessian = data.hessian
-    columns = data.factor_colind
     vector = data.search
-    for dof in range(len(vector) - 1, -1, -1):
+    dof = len(vector) - 1
+    while dof >= 0:
         first = row_start(dof)
-        value = vector[dof]
-        least = data.mass_matrix[first + dof] * _MIN_PIVOT
-        scale = ONE / simd.maximum(hessian[first + dof], least)
-        vector[dof] = value * scale
-        for index in range(first + data.factor_rownnz[dof] - 1, first - 1, -1):
+        end = first + rownnz[dof]
+        scale, value = _pivot(data, dof)
+        if end == first or columns[end - 1] != dof - 1 or rownnz[dof - 1] != rownnz[dof] - 1:
+            for index in range(end - 1, first - 1, -1):
+                _eliminate(data, columns, first, index, scale, value)
+            dof -= 1
+            continue
+        _eliminate(data, columns, first, end - 1, scale, value)
+        second = row_start(dof - 1)
+        next_scale, next_value = _pivot(data, dof - 1)
+        for index in range(end - 2, first - 1, -1):
             other = columns[index]
             ratio = hessian[first + other] * scale
+            next_ratio = hessian[second + other] * next_scale
             target = row_start(other)
             for inner in range(first, index + 1):
-                hessian[target + columns[inner]] -= ratio * hessian[first + columns[inner]]
+                column = columns[inner]
+                entry = hessian[target + column] - ratio * hessian[first + column]
+                hessian[target + column] = entry - next_ratio * hessian[second + column]
             hessian[first + other] = ratio
-            vector[other] -= ratio * value
+            hessian[second + other] = next_ratio
+            vector[other] = (vector[other] - ratio * value) - next_ratio * next_value
+        dof -= 2
     for dof in range(len(vector)):
         first = row_start(dof)
         value = vector[dof]
-        for index in range(first, first + data.factor_rownnz[dof]):
+        for index in range(first, first + rownnz[dof]):
             value -= hessian[first + columns[index]] * vector[columns[index]]
         vector[dof] = value
+
+
+@stage
+def _pivot(data: Data, dof: int) -> tuple[Vec, Vec]:
+    """Divide a dof's right side by its pivot D. Return 1 / D, and that side as it was."""
+    diagonal = row_start(dof) + dof
+    scale = ONE / simd.maximum(data.hessian[diagonal], data.mass_matrix[diagonal] * _MIN_PIVOT)
+    value = data.search[dof]
+    data.search[dof] = value * scale
+    return scale, value
+
+
+@stage
+def _eliminate(
+    data: Data, columns: BlockArray[int], first: int, index: int, scale: Vec, value: Vec
+) -> None:
+    """Take the row that starts at `first` off the row of its column `columns[index]`."""
+    hessian = data.hessian
+    other = columns[index]
+    ratio = hessian[first + other] * scale
+    target = row_start(other)
+    for inner in range(first, index + 1):
+        hessian[target + columns[inner]] -= ratio * hessian[first + columns[inner]]
+    hessian[first + other] = ratio
+    data.search[other] -= ratio * value

@@ -60,7 +60,7 @@ def solve_newton(model: Model, data: Data) -> None:
         _update_hessian(model, data, unsolved)
         for dof in range(len(data.qvel)):
             data.search[dof] = simd.select(unsolved, -data.gradient[dof], ZERO)
-        linalg.factor_solve(data)
+        linalg.factor_solve(data, data.factor_rownnz, data.factor_colind)
     count_unconverged(data, miss)
 
 
@@ -74,7 +74,7 @@ def count_unconverged(data: Data, miss: Vec) -> None:
 @stage(inline=False)
 def _project_search(model: Model, data: Data) -> None:
     """Compute M p and J p for the line search along the direction p."""
-    linalg.mul_m(data, data.search, data.mass_search)
+    linalg.mul_m(model, data, data.search, data.mass_search)
     update_efc_jv(model, data)
     for active in range(data.nbodypair[0]):
         update_slot_jv(data, active, relative_motion(data, active, data.search))
@@ -204,7 +204,7 @@ def _update_gradient(model: Model, data: Data) -> Vec:
 @stage(inline=False)
 def _update_hessian(model: Model, data: Data, unsolved: Vec) -> None:
     """Compute H = M + Jᵀ (∂²s/∂r²) J."""
-    linalg.copy_mass_to_hessian(data)
+    linalg.copy_mass_to_hessian(data, data.factor_rownnz, data.factor_colind)
     for index in range(data.nefc[0]):
         efc = data.efc_active[index]
         _, weight = efc_force(data.efc_params[efc], data.efc_residual[efc])

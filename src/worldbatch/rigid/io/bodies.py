@@ -82,6 +82,7 @@ def tree_fields(mj: MjModel) -> Fields:
         body for body in mj.jnt_bodyid[free] if last[body : subtree_end[body]].max() == last[body]
     ]
     fluid_geoms = np.flatnonzero((mj.geom_fluid[:, 0] > 0) & (last[mj.geom_bodyid] >= 0))
+    ancestors = np.tril(moving_dofs(mj)[mj.dof_bodyid], -1)
     joint = mj.dof_jntid
     place = np.arange(mj.nv) - mj.jnt_dofadr[joint]
     return {name: getattr(mj, name) for name in _COPIED.split()} | {
@@ -100,7 +101,8 @@ def tree_fields(mj: MjModel) -> Fields:
         "isolated_bodies": np.array(lone),
         "dof_leads": np.isin(mj.jnt_type[joint], SCALAR_JOINTS) | (place % 3 == 0),
         "dof_actgravcomp": mj.jnt_actgravcomp[joint],
-        "dof_is_ancestor": moving_dofs(mj)[mj.dof_bodyid][np.tril_indices(mj.nv)],
+        "mass_rownnz": ancestors.sum(axis=1),
+        "mass_colind": np.argsort(~ancestors, axis=1, kind="stable")[np.tril_indices(mj.nv)],
     }
 
 
