@@ -15,6 +15,7 @@ from worldbatch.rigid.tables import ON_DEMAND
 pytestmark = pytest.mark.parametrize("engine", ["worldbatch", "mujoco"])
 
 EVERY = (*ON_DEMAND, "qacc", "actuator_force", "sensordata")
+SOLVED = ("cfrc_ext", "qfrc_constraint")
 SENSED = '<sensor><accelerometer site="s3"/><force site="s4"/></sensor>'
 
 
@@ -49,7 +50,7 @@ def test_each_output_is_mujocos_whenever_it_is_first_read(seed, asked_before, en
     for name, wanted in zip(
         ON_DEMAND, expected(model, states, *ON_DEMAND, call=stepped), strict=True
     ):
-        assert_close(getattr(simulation, name), wanted, 1e-3 if name == "cfrc_ext" else 5e-5, name)
+        assert_close(getattr(simulation, name), wanted, 1e-3 if name in SOLVED else 5e-5, name)
     np.testing.assert_array_equal(simulation.qpos, after)
     assert not simulation.qvel.any()
 
@@ -59,9 +60,10 @@ def test_contacts_count_among_the_external_forces(engine):
     states = random_states(model, 8, spread=0.1)
     simulation = ours(model, states, engine=engine)
     simulation.step()
-    wanted, contacts = expected(model, states, "cfrc_ext", "ncon", call=stepped)
+    *wanted, contacts = expected(model, states, *SOLVED, "ncon", call=stepped)
     assert contacts.all()
-    assert_close(simulation.cfrc_ext, wanted, 1e-3)
+    for name, values in zip(SOLVED, wanted, strict=True):
+        assert_close(getattr(simulation, name), values, 1e-3, name)
 
 
 def test_an_output_takes_memory_only_once_it_is_read(engine):

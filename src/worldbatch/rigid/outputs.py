@@ -6,6 +6,7 @@ An output on demand that nobody has asked for has no entries, so its loop does n
 from worldbatch.jit import simd
 from worldbatch.jit.blocks import put, single
 from worldbatch.jit.stage import stage
+from worldbatch.rigid.dynamics.constraint import efc_force
 from worldbatch.rigid.dynamics.frames import (
     geom_pose,
     inertial_orientation,
@@ -21,6 +22,7 @@ from worldbatch.rigid.dynamics.transmission import gear_ratio
 from worldbatch.rigid.math import (
     LEAST,
     ONE,
+    ZERO,
     Inertia,
     Symmetric,
     Vec3,
@@ -33,12 +35,14 @@ from worldbatch.rigid.math import (
     transposed,
     zero_spatial,
 )
+from worldbatch.rigid.sensors.forces import contact_wrench
 from worldbatch.rigid.tables import ON_DEMAND, Data, Model
 from worldbatch.rigid.types import ContactPoint, Wrench
 
 POSES = frozenset(name for name in ON_DEMAND if name.startswith(("x", "geom_", "site_")))
 ABOUT_COM = frozenset({"subtree_com", "cvel", "cinert", "cfrc_ext"})
 IN_JOINT_SPACE = frozenset(ON_DEMAND) - POSES - ABOUT_COM
+FORCES = frozenset(name for name in ON_DEMAND if "frc_" in name)
 
 
 @stage
@@ -107,8 +111,14 @@ def report_joint_space(model: Model, data: Data) -> None:
     for actuator in range(len(data.actuator_velocity) * model.actuates):
         rate = data.trn_velocity[model.actuator_trn[actuator]]
         put(data.actuator_velocity, actuator, rate * gear_ratio(model, data, actuator), chosen)
-    if not len(data.qfrc_bias):
-        return
+    if len(data.qfrc_bias):
+        _report_bias(model, data)
+    if len(data.qfrc_constraint):
+        _report_constraint_force(model, data)
+
+
+@stage
+def _report_bias(model: Model, data: Data) -> None:
     for body in range(1, len(data.pose)):
         data.cfrc[body] = inertial_force(data, body)
     sum_toward_root(model, data)
@@ -117,7 +127,30 @@ def report_joint_space(model: Model, data: Data) -> None:
         bias[dof] = spatial_dot(data.cdof[dof], data.cfrc[model.dof_bodyid[dof]])
     add_armature_bias(model, data, ONE, bias)
     for dof in range(len(bias)):
-        put(data.qfrc_bias, dof, bias[dof], chosen)
+        put(data.qfrc_bias, dof, bias[dof], is_chosen(model, data))
+
+
+@stage
+def _report_constraint_force(model: Model, data: Data) -> None:
+    """Sum Jᵀ f, after `report_forces`. M qacc - qfrc_smooth would not be 0 where nothing acts."""
+    for dof in range(len(data.search)):
+        data.search[dof] = ZERO
+    for index in range(data.nefc[0]):
+        efc = data.efc_active[index]
+        force, _ = efc_force(data.efc_params[efc], data.efc_residual[efc])
+        for term in range(model.efc_start[efc], model.efc_start[efc + 1]):
+            data.search[model.efc_dof[term]] += data.efc_jacobian[term] * force
+    for lane in range(simd.width()):
+        world = single(data, lane)
+        for contact in range(live_contacts(world)):
+            for side in range(2):
+                body, wrench = contact_wrench(model, world, contact, side)
+                dof = model.body_last_dof[body]
+                while dof >= 0:
+                    world.search[dof] += spatial_dot(world.cdof[dof], wrench)
+                    dof = model.dof_parentid[dof]
+    for dof in range(len(data.search)):
+        put(data.qfrc_constraint, dof, data.search[dof], is_chosen(model, data))
 
 
 @stage

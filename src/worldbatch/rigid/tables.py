@@ -68,7 +68,7 @@ ON_DEMAND = {
     **dict.fromkeys(("cvel", "cinert", "cfrc_ext"), "nbody"),
     **dict.fromkeys(("geom_xpos", "geom_xmat"), "ngeom"),
     **dict.fromkeys(("site_xpos", "site_xquat", "site_xmat"), "nsite"),
-    **dict.fromkeys(("qfrc_actuator", "qfrc_bias"), "nv"),
+    **dict.fromkeys(("qfrc_actuator", "qfrc_bias", "qfrc_constraint"), "nv"),
     **dict.fromkeys(("ten_length", "ten_velocity"), "ntendon"),
     **dict.fromkeys(("actuator_length", "actuator_velocity"), "nu"),
 }
@@ -312,6 +312,7 @@ class Data(WorldSettings):
     cfrc_ext: BlockArray[Spatial] = _on_demand()
     qfrc_actuator: BlockArray[Vec] = _on_demand()
     qfrc_bias: BlockArray[Vec] = _on_demand()
+    qfrc_constraint: BlockArray[Vec] = _on_demand()
     ten_length: BlockArray[Vec] = _on_demand()
     ten_velocity: BlockArray[Vec] = _on_demand()
     actuator_length: BlockArray[Vec] = _on_demand()

@@ -63,14 +63,9 @@ def external_forces(model: Model, data: Data) -> None:
     for lane in range(simd.width()):
         world = single(data, lane)
         for contact in range(live_contacts(world)):
-            force, torque = world.contact_push[contact]
-            position = world.contact[contact].position - world.origin[0]
             for side in range(2):
-                body = model.geom_bodyid[model.pair_geom[world.contact_pair[contact], side]]
-                push = Spatial(torque, force) if side else Spatial(-torque, -force)
-                world.external[body] += force_from(
-                    position - root_position(model, world, body), push
-                )
+                body, wrench = contact_wrench(model, world, contact, side)
+                world.external[body] += wrench
     if len(model.segment_trn):
         _tendon_forces(model, data)
     for segment in range(len(model.segment_trn)):
@@ -78,6 +73,16 @@ def external_forces(model: Model, data: Data) -> None:
         for lever in range(model.segment_lever[segment], model.segment_lever[segment + 1]):
             data.external[model.lever_body[lever]] += data.lever_wrench[lever] * force
     data.external[0] = zero_spatial()
+
+
+@stage
+def contact_wrench(model: Model, world: Data, contact: int, side: int) -> tuple[int, Spatial]:
+    """Return a reported contact's first or second body, and the wrench on it about its root."""
+    force, torque = world.contact_push[contact]
+    position = world.contact[contact].position - world.origin[0]
+    body = model.geom_bodyid[model.pair_geom[world.contact_pair[contact], side]]
+    push = Spatial(torque, force) if side else Spatial(-torque, -force)
+    return body, force_from(position - root_position(model, world, body), push)
 
 
 @stage
