@@ -21,8 +21,8 @@ from benchmarks.figure import (
 )
 from worldbatch.rigid import Simulation
 from worldbatch.rigid.io.source import unpack
-from worldbatch.rigid.legged import deployment
 from worldbatch.rigid.speed import compare
+from worldbatch.rigid.task.env import MODEL_FILE
 
 WORLDS = 256
 MANY_WORLDS = 4096
@@ -50,7 +50,7 @@ def figures(inputs: Inputs) -> Iterator[Figure]:
 
 def own_model() -> Any:
     with wb.load_policy("legged").make_env(num_envs=1) as env:
-        return unpack(env.deployment()[1][deployment.MODEL_FILE])
+        return unpack(env.deployment()[1][MODEL_FILE])
 
 
 def beside_mujoco(name: str, model: Any, worlds: int) -> Figure:

@@ -22,7 +22,7 @@ from benchmarks.figure import in_fresh_process
 from worldbatch.evaluate import RandomPolicy
 from worldbatch.learn import checkpoint
 from worldbatch.learn.run_log import LOG
-from worldbatch.rigid.legged import terrain
+from worldbatch.rigid.task import terrain
 from worldbatch.util.errors import require
 
 CYCLES = 1000

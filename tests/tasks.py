@@ -1,5 +1,7 @@
 """The tasks that the contract and the CUDA tests hold to. A family adds a line to each table."""
 
+from pathlib import Path
+
 import numpy as np
 
 import examples.new_family  # noqa: F401  (registers "puck")
@@ -8,6 +10,16 @@ from tests.drive.scenes import clutter, crossing
 from worldbatch.drive.stages.rewards import built_in
 from worldbatch.evaluate import RandomPolicy
 
+PUP = Path(wb.__file__).parent / "rigid/legged/pup.xml"
+STANDING = np.tile([0, 0, 0.3, 1, 0, 0, 0, *[0, 0.8, -1.6] * 4], (1001, 1))  # a clip of it
+RANDOMISED = {
+    "noise": 1.0,
+    "delay": 0.01,
+    "friction": (0.5, 1),
+    "mass_spread": 0.1,
+    "gain_spread": 0.1,
+}
+
 # Options for a small batch with everything random switched on.
 SMALL = {
     "drive": {"towns": 3, "lane_dropout": 0.2, "mirroring": 0.5, "jitter": 0.3, "latest_start": 9},
@@ -15,6 +27,16 @@ SMALL = {
     "pack": {"items": "mixed", "rotation": True, "preview": 2, "placement_slots": 6},
     "puck": {},
 }
+# Tasks on `rigid.Task`, for which `legged` stands in the adapters' tests.
+SUITE = {
+    "Ant-v5": RANDOMISED | {"push": 1.0},
+    "pick": RANDOMISED | {"model": Path(__file__).parent / "rigid/task/gantry.xml"},
+    "pose": RANDOMISED,
+    "reach": RANDOMISED,
+    "track": RANDOMISED | {"model": PUP, "motion": STANDING, "random_start": False},
+}
+
+EVERY = SMALL | SUITE
 
 # Options that between them reach every stage of the task.
 CODE_PATHS = {
@@ -35,11 +57,13 @@ CODE_PATHS = {
         {"items": "mixed", "bin": (7, 6, 8), "rotation": True, "autoreset_mode": "same_step"},
     ],
     "puck": [{}],
+    **{task: [options] for task, options in SUITE.items()},
+    "Humanoid-v5": [{"terrain": "rough"}],
 }
 
 
 def make(task, **options):
-    return wb.make(task, **{"num_envs": 40, **SMALL[task], **options})
+    return wb.make(task, **{"num_envs": 40, **EVERY[task], **options})
 
 
 def play(env, steps, start=None, seed=0):

@@ -21,10 +21,10 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers.vector import NormalizeObservation, RecordEpisodeStatistics
 
 import worldbatch as wb
-from tests.tasks import SMALL, assert_same, flat, make, play
+from tests.tasks import EVERY, SUITE, assert_same, flat, make, play
 from worldbatch.evaluate import RandomPolicy
 
-pytestmark = pytest.mark.parametrize("task", SMALL)
+pytestmark = pytest.mark.parametrize("task", EVERY)
 
 
 def traced(action):
@@ -44,7 +44,7 @@ def resume(env):
 
 class TestMemoryIsKnownBeforeItIsTaken:
     def test_the_plan_is_within_a_tenth_of_the_truth(self, task):
-        options = {**SMALL[task], "num_envs": 50_000}
+        options = {**EVERY[task], "num_envs": 50_000}
 
         def create():
             env = wb.make(task, **options)
@@ -69,7 +69,7 @@ class TestMemoryIsKnownBeforeItIsTaken:
         assert traced(request)[1] < 2e6
 
     def test_the_users_limit_holds(self, task):
-        needed = wb.plan(task, num_envs=40, **SMALL[task]).total_bytes
+        needed = wb.plan(task, num_envs=40, **EVERY[task]).total_bytes
         make(task, memory_limit=needed)
         with pytest.raises(MemoryError, match="memory_limit"):
             make(task, memory_limit=needed - 1)
@@ -310,7 +310,8 @@ class TestOneSeedFixesEverything:
 
 class TestGymnasium:
     def test_make_vec_gives_the_native_env(self, task):
-        env = gymnasium.make_vec(f"worldbatch/{task.capitalize()}-v0", num_envs=40, **SMALL[task])
+        name = task if "-v" in task else f"{task.capitalize()}-v0"
+        env = gymnasium.make_vec(f"worldbatch/{name}", num_envs=40, **EVERY[task])
         assert_same(play(env, 3), play(make(task), 3))
 
     def test_next_step_restarts_one_step_after_the_end(self, task):
@@ -460,6 +461,6 @@ from tests.tasks import make, play
 env = make({task!r}, threads=2)
 play(env, 3)
 assert not {{"torch", "numba.cuda", "PIL"}} & set(sys.modules)
-assert ("mujoco" in sys.modules) == {task == "legged"}
+assert ("mujoco" in sys.modules) == {task == "legged" or task in SUITE}
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=600)

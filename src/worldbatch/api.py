@@ -26,19 +26,37 @@ if TYPE_CHECKING:
 def register(
     name: str, env: type[BatchEnv] | str, training: Mapping[str, Any] | str | None = None
 ) -> None:
-    """Make a task known to `make` and, as `worldbatch/Name-v0`, to Gymnasium."""
+    """Make a task known to `make` and, as `worldbatch/Name-v0`, to Gymnasium.
+
+    A name with a version of its own, such as `Ant-v5`, stays as it is there.
+    """
     registry.add(name, env, training)
-    identifier = f"worldbatch/{name.capitalize()}-v0"
+    versioned = name if registry.VERSION.search(name) else f"{name.capitalize()}-v0"
+    identifier = f"worldbatch/{versioned}"
     gymnasium.registry.pop(identifier, None)
     one_row = f"worldbatch.adapters.gymnasium:make_{name}"
     gymnasium.register(identifier, entry_point=one_row, vector_entry_point=env)
 
 
 register("drive", "worldbatch.drive.env:DriveEnv", "worldbatch.drive.training:TRAINING")
-register(
-    "legged", "worldbatch.rigid.legged.env:LeggedEnv", "worldbatch.rigid.legged.training:TRAINING"
-)
+register("legged", "worldbatch.rigid.legged.env:LeggedEnv")
 register("pack", "worldbatch.pack.env:PackEnv", "worldbatch.pack.training:TRAINING")
+
+_SUITE = {
+    "pose": ["pose"],
+    "reach": ["reach"],
+    "pick": ["pick"],
+    "track": ["track"],
+    "gym_ant": ["Ant-v5"],
+    "gym_arms": ["Pusher-v5", "Reacher-v5"],
+    "gym_humanoid": ["Humanoid-v5", "HumanoidStandup-v5"],
+    "gym_pendulums": ["InvertedPendulum-v5", "InvertedDoublePendulum-v5"],
+    "gym_planar": ["HalfCheetah-v5", "Hopper-v5", "Swimmer-v5", "Walker2d-v5"],
+}
+for _module, _names in _SUITE.items():
+    for _name in _names:
+        _class = _name[0].upper() + registry.VERSION.sub("", _name[1:])
+        register(_name, f"worldbatch.rigid.suite.{_module}:{_class}")
 
 
 def make(task: str, **options: Any) -> BatchEnv:

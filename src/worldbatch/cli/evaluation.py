@@ -66,7 +66,7 @@ class _Drive(EvalProtocol):
         return {"towns": usual.towns, "seed": usual.seed + (trained["seed"] == usual.seed)}
 
 
-class _Legged(EvalProtocol):
+class _Rigid(EvalProtocol):
     deterministic = True
 
     def held_out(self, trained: Values) -> Values:
@@ -78,7 +78,7 @@ class _Pack(EvalProtocol):
 
 
 # By name, since to import one family must not import the others.
-_PROTOCOLS = {"DriveEnv": _Drive, "LeggedEnv": _Legged, "PackEnv": _Pack}
+_PROTOCOLS = {"DriveEnv": _Drive, "Task": _Rigid, "PackEnv": _Pack}
 
 
 def protocol_of(task: Task) -> EvalProtocol:
@@ -97,7 +97,7 @@ class EvalFlags(TaskFlags):
     """A run, a checkpoint, a peer's weights, shipped, random, log (drive), planner (pack), or
     FILE.py:function, your own function(obs, info, env) that returns the actions."""
     deterministic: bool | None = None
-    """Take the mode of a trained policy's distribution, not a sample. The default for legged."""
+    """Take the mode of a policy's distribution, not a sample. The default for MuJoCo models."""
     budget: Annotated[int, Meta(ge=0, le=10**6)] | None = None
     """The planner's Monte Carlo rollouts per step."""
     expect: str | None = None

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from worldbatch import api
-from worldbatch.cli.flags import parse
+from worldbatch.cli.flags import parse, run_stages
 from worldbatch.util.errors import InputError, require
 from worldbatch.util.files import expanded
 from worldbatch.util.settings import Settings
@@ -16,6 +16,8 @@ class ExportFlags(Settings):
 
     out: str | None = None
     """The folder to write into. Required."""
+    stages: str | None = None
+    """The Python file that registers the policy's task, if that is your own."""
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -26,6 +28,7 @@ def run(arguments: Sequence[str]) -> None:
     if source is None or not flags.out:
         raise InputError("name a policy and a folder: worldbatch export POLICY --out DIR")
     require("onnxscript", "onnx")
+    run_stages(arguments)
     policy = api.load_policy(source)
     from worldbatch.learn.policy import Policy
     from worldbatch.learn.pytorch.export import export

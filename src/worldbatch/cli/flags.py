@@ -5,6 +5,7 @@ value in a box of many lines, with the user's text unescaped. So it hands over e
 and its converters are called here, where an error becomes an `InputError`.
 """
 
+import argparse
 import contextlib
 import dataclasses
 import shlex
@@ -35,7 +36,8 @@ class TaskFlags(Settings):
     """The flags of every command that takes a task."""
 
     stages: str | None = None
-    """A Python file of your own stages, with dicts named rewards, terminations or observations."""
+    """A Python file of your own: it registers a task, or has dicts of stages named rewards,
+    terminations or observations."""
     json: bool = False
     """Print one JSON object."""
 
@@ -75,8 +77,14 @@ def parse(program: str, arguments: Sequence[str], *kinds: type[Settings]) -> lis
 def parse_task(
     command: str, arguments: Sequence[str], own: type[TaskFlags], *more: type[Settings]
 ) -> tuple[registry.Task, list[Given]]:
-    """Read `TASK [flags]`. The values are those for `own`, for `more`, and last for the env."""
+    """Read `TASK [flags]`. The values are those for `own`, for `more`, and last for the env.
+
+    TASK may be left out if the file after `--stages` registers just one.
+    """
     program = f"worldbatch {command}"
+    defined, registered = run_stages(arguments)
+    if len(registered) == 1 and arguments[0].startswith("-"):
+        arguments = [*registered, *arguments]
     if not arguments or arguments[0].startswith("-"):
         usage = f"{program} TASK [--help], where TASK is one of: {', '.join(registry.names())}"
         if {"-h", "--help"} & set(arguments):
@@ -85,12 +93,24 @@ def parse_task(
         raise InputError(f"name a task: {usage}")
     task = registry.task(arguments[0])
     values = parse(f"{program} {task.name}", arguments[1:], own, *more, task.env.options_type)
-    if path := values[0].get("stages"):
-        options = values[-1]
-        defined = load_stages(expanded(path))
-        for name in set(TERM_OPTIONS) & set(defined):
-            options[name] = _with_weights(defined[name], options.get(name, {}))
+    options = values[-1]
+    for name in set(TERM_OPTIONS) & set(defined):
+        options[name] = _with_weights(defined[name], options.get(name, {}))
     return task, values
+
+
+def run_stages(arguments: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
+    """Run the file after `--stages`, if any. Return its names, and the tasks that it registers."""
+    finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    finder.add_argument("--stages", nargs="?")
+    path = finder.parse_known_args(arguments)[0].stages
+    if path in (None, "", "None"):
+        return {}, []
+    before = {name: registry.task(name) for name in registry.names()}
+    defined = load_stages(expanded(path))
+    return defined, [
+        name for name in registry.names() if registry.task(name) is not before.get(name)
+    ]
 
 
 def flag_name(setting: str) -> str:

@@ -58,4 +58,5 @@ def run(arguments: Sequence[str]) -> None:
         print(f"checkpoint: {policy.path}")
         # A bare word could be the name of a policy, such as random.
         run = shlex.quote(f"{flags.out}/" if flags.out.isidentifier() else flags.out)
-        print(f"evaluate it with: worldbatch eval {task.name} --policy {run}")
+        stages = f" --stages {shlex.quote(flags.stages)}" if flags.stages else ""
+        print(f"evaluate it with: worldbatch eval {task.name} --policy {run}{stages}")

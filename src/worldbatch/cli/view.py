@@ -44,7 +44,7 @@ class ViewFlags(TaskFlags):
     speed: Annotated[float, Meta(ge=0.01, le=1000)] = 1.0
     """Real-time factor: simulated seconds per real second."""
     deterministic: bool | None = None
-    """Take the mode of the policy's distribution, not a sample. The default for legged."""
+    """Take the mode of the policy's distribution, not a sample. The default for MuJoCo models."""
 
 
 def run(arguments: Sequence[str]) -> None:

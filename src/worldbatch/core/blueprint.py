@@ -19,7 +19,7 @@ from worldbatch.jit import blocks
 from worldbatch.jit.fingerprint import Fingerprint
 from worldbatch.jit.freezing import Freezer
 from worldbatch.jit.lower_simd import WIDTH
-from worldbatch.jit.stage import Launch, Stage, always, is_stage, per_row, per_world
+from worldbatch.jit.stage import Launch, Stage, always, per_row, per_world
 from worldbatch.jit.tables import Values
 from worldbatch.runtime.memory import Buffer, MemoryPlan, buffers_of, parse_size
 from worldbatch.runtime.runner import Programs
@@ -40,6 +40,11 @@ class Blueprint:
 
     Attributes:
         worlds: By default each row is a world.
+        part_stages: By name, a stage that writes one of the parts, as those of the option
+            `observations` do. They run before `observe`.
+        measures: By the name of an array of the state, a stage that returns the row's entry. They
+            run after `advance`.
+        after_scoring: What runs on live rows once their rewards and terminations are known.
         values: The sizes that the tables' arrays name, and the tables' numbers.
         fill: Writes the model's arrays, `first_row` too if worlds own several rows.
         prepare: Writes what the state holds before its first reset, where that is not zero.
@@ -65,6 +70,9 @@ class Blueprint:
     start: Sequence[Stage | Launch]
     advance: Sequence[Stage | Launch]
     observe: Sequence[Stage | Launch]
+    part_stages: Mapping[str, Stage] = field(default_factory=dict)
+    measures: Mapping[str, Stage] = field(default_factory=dict)
+    after_scoring: Sequence[Stage | Launch] = ()
     rewards: Mapping[str, tuple[Stage, float]] = field(default_factory=dict)
     terminations: Mapping[str, Stage] = field(default_factory=dict)
     values: Values = field(default_factory=dict)
@@ -88,19 +96,6 @@ def unreadable_scratch(state: type[State]) -> dict[str, str]:
         name for name, each in state.fields.items() if each.scratch and not each.is_block_scratch
     )
     return dict.fromkeys(names, "it is scratch space, which holds nothing of this step")
-
-
-def names_in_terms(options: Options) -> set[str]:
-    """Return every name in the rewards, terminations and observations that a user has added."""
-    freezer = Freezer(options.on_gpu)
-    for term in (
-        *options.rewards.values(),
-        *options.terminations.values(),
-        *options.observations.values(),
-    ):
-        for function in filter(is_stage, term if isinstance(term, tuple | list) else [term]):
-            freezer.stage(function)
-    return freezer.names
 
 
 class BatchSpec:
@@ -224,7 +219,11 @@ class BatchSpec:
             per_world(episodes.activate),
             per_row(episodes.blank_obs, episodes.needs_blanking),
         ]
-        advancing = [*self.blueprint.advance, *self._scoring(freezer)]
+        advancing = [
+            *self.blueprint.advance,
+            *self._scoring(freezer),
+            *self.blueprint.after_scoring,
+        ]
         advance = [
             per_world(episodes.tick),
             *_launches(advancing, episodes.is_live, episodes.is_running),
@@ -264,6 +263,10 @@ class BatchSpec:
         }
 
     def _scoring(self, freezer: Freezer) -> list[Stage]:
+        measures = [
+            terms.recorder(name, freezer.stage(term))
+            for name, term in self.blueprint.measures.items()
+        ]
         drawn = {name: column for column, name in enumerate(self._ranges)}
         rewards = [
             terms.reward_adder(name, freezer.stage(term.stage), drawn.get(name, at), name in drawn)
@@ -273,14 +276,15 @@ class BatchSpec:
         terminations = [
             terms.terminator(name, freezer.stage(term)) for name, term in self._terminations.items()
         ]
-        return rewards + terminations
+        return measures + rewards + terminations
 
     def _observing(self, freezer: Freezer, when: Stage) -> list[Launch]:
-        added = [
-            terms.part_writer(part.name, freezer.stage(term), self.layout.parts.index(part))
-            for part, term in self._added.items()
-        ]
-        return _launches([*self.blueprint.observe, *added], when, always)
+        def writer(name: str, term: Stage) -> Stage:
+            return terms.part_writer(name, freezer.stage(term), [*self.layout.slices].index(name))
+
+        own = itertools.starmap(writer, self.blueprint.part_stages.items())
+        added = (writer(part.name, term) for part, term in self._added.items())
+        return _launches([*own, *self.blueprint.observe, *added], when, always)
 
     def _keeping(self, when: Stage) -> list[Launch]:
         keeper = final_info.keeper(self._state_type, self._info_names)

@@ -50,6 +50,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
     options_type: ClassVar[type[Options]] = Options
     metrics: ClassVar[tuple[Metric, ...]] = ()
     scorer: ClassVar[type[Scorer]] = Scorer
+    training: ClassVar[Mapping[str, Any]] = {}  # the trainer's defaults, if `register` has none
     metadata: dict[str, Any] = {  # noqa: RUF012
         "render_modes": ["rgb_array"],
         "render_fps": 10,

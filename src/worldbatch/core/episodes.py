@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from worldbatch.core import random
 from worldbatch.jit.stage import stage
-from worldbatch.jit.tables import Bools, Field, Floats, Ints, Table, array
+from worldbatch.jit.tables import Bools, Field, Floats, Ints, Table, TableT, array
 from worldbatch.util.errors import InputError
 
 IDLE, WAITING, STARTING, LIVE, ENDED = range(5)  # of a row
@@ -67,12 +67,12 @@ class State(Table):
     reset_wanted: Bools = array("worlds", scratch=True)
 
 
-def extended(state: type[State], added: dict[str, Field]) -> type[State]:
-    """Return a family's state with more fields after its own, so that its kernels still fit."""
-    if taken := sorted(added.keys() & state.fields.keys()):
-        raise InputError(f"{state.__name__}.{taken[0]}: the env keeps this name for itself")
-    longer: type[State] = type(state.__name__, (state,), {})
-    longer.fields = state.fields | added
+def extended(table: type[TableT], added: dict[str, Field]) -> type[TableT]:
+    """Return a family's table with more fields after its own, so that its kernels still fit."""
+    if taken := sorted(added.keys() & table.fields.keys()):
+        raise InputError(f"{table.__name__}.{taken[0]}: the env keeps this name for itself")
+    longer: type[TableT] = type(table.__name__, (table,), {})
+    longer.fields = table.fields | added
     return longer
 
 

@@ -1,4 +1,4 @@
-"""Keeps `info` as it was when an episode ended, for a row that restarts in the same step."""
+"""Clears `info`, and keeps it as it was at an episode's end, for a row that restarts at once."""
 
 import functools
 from dataclasses import replace
@@ -39,6 +39,23 @@ def keeper(state: Any, names: tuple[str, ...]) -> Stage:
         copy(target(state), source(state), row, state.status[row] == ENDED)
 
     return keep_final_info
+
+
+@functools.cache
+def clearer(state: Any, names: tuple[str, ...]) -> Stage:
+    """Return the stage that sets a row's entries to zero."""
+    if not names:
+        return _keep_nothing
+    clear_others = clearer(state, names[:-1])
+    target = field_getter(names[-1])
+    copy = _copier(len(state.fields[names[-1]].axes))
+
+    @stage
+    def clear_info(model: Model, state: State, row: int) -> None:
+        clear_others(model, state, row)
+        copy(target(state), target(state), row, False)
+
+    return clear_info
 
 
 @stage

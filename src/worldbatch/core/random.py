@@ -1,11 +1,13 @@
 """Counter-based random streams (SplitMix64), one a world, so threads cannot change a result."""
 
+import math
 from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.jit.stage import stage
+from worldbatch.jit.trig import PI, cos_sin
 
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_FACTOR = np.uint64(0xBF58476D1CE4E5B9)
@@ -45,6 +47,14 @@ def uniform(state: Any, world: int) -> Any:
 @stage
 def between(state: Any, world: int, low: SupportsFloat, high: SupportsFloat) -> Any:
     return np.float32(low) + uniform(state, world) * (np.float32(high) - np.float32(low))
+
+
+@stage
+def normal(state: Any, world: int) -> Any:
+    """Draw a standard normal float32, by the Box-Muller transform."""
+    radius = math.sqrt(np.float32(-2) * math.log(np.float32(1) - uniform(state, world)))
+    cos, _ = cos_sin(between(state, world, -PI, PI))
+    return np.float32(radius * cos)
 
 
 @stage

@@ -1,6 +1,7 @@
 """Maps a task's name to its env, and to default settings that others interpret."""
 
 import pkgutil
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ class Task:
 
     name: str
     _env: type[BatchEnv] | str
-    _training: Mapping[str, Any] | str
+    _training: Mapping[str, Any] | str | None
 
     @property
     def env(self) -> type[BatchEnv]:
@@ -24,9 +25,11 @@ class Task:
     @property
     def training(self) -> Mapping[str, Any]:
         """The trainer's settings for this task, with the env's options under `"env"`."""
-        training = self._training
+        training = self.env.training if self._training is None else self._training
         return pkgutil.resolve_name(training) if isinstance(training, str) else training
 
+
+VERSION = re.compile(r"-v[0-9]+\Z")  # with which a name may end, as Gymnasium's ids do
 
 _tasks: dict[str, Task] = {}
 
@@ -34,11 +37,13 @@ _tasks: dict[str, Task] = {}
 def add(
     name: str, env: type[BatchEnv] | str, training: Mapping[str, Any] | str | None = None
 ) -> None:
-    if not isinstance(name, str) or not name.isidentifier():
-        raise InputError(f"a task's name is one word, not {name!r}")
+    if not isinstance(name, str) or not VERSION.sub("", name).isidentifier():
+        raise InputError(
+            f"a task's name is one word, with or without a version such as -v1, not {name!r}"
+        )
     if not isinstance(env, str) and not (isinstance(env, type) and issubclass(env, BatchEnv)):
         raise InputError(f"the env of {name!r} must be a subclass of BatchEnv, not {env!r}")
-    _tasks[name] = Task(name, env, training or {})
+    _tasks[name] = Task(name, env, training)
 
 
 def task(name: str) -> Task:

@@ -14,6 +14,7 @@ from numba.core.errors import TypingError
 from worldbatch.core import random
 from worldbatch.core.episodes import STARTING, Model, State, columns_of, rows_of
 from worldbatch.core.layout import Feature, Part
+from worldbatch.jit.lower_tables import field_getter
 from worldbatch.jit.lowering import Call, lowered
 from worldbatch.jit.stage import Stage, is_stage, stage
 from worldbatch.jit.tables import Floats, read_only
@@ -84,7 +85,7 @@ def merge_terminations(
     """Apply the option `terminations`, in which None switches a built-in one off."""
     for name, function in chosen.items():
         if function is not None:
-            _check_stage(function, f"terminations[{name!r}]", arguments=3)
+            check_stage(function, f"terminations[{name!r}]", arguments=3)
         elif name not in built_in:
             raise unknown("name in terminations", name, built_in)
     return {name: each for name, each in {**built_in, **chosen}.items() if each is not None}
@@ -107,11 +108,11 @@ def added_parts(built_in: tuple[Part, ...], chosen: Mapping[str, Any]) -> dict[P
 def _pair(term: Any, where: str, form: str, arguments: int) -> tuple[Stage, Any]:
     if not isinstance(term, tuple | list) or len(term) != 2:
         raise InputError(f"{where} must be {form}, not {term!r}")
-    _check_stage(term[0], where, arguments)
+    check_stage(term[0], where, arguments)
     return term[0], term[1]
 
 
-def _check_stage(function: Any, where: str, arguments: int) -> None:
+def check_stage(function: Any, where: str, arguments: int) -> None:
     if not is_stage(function):
         raise InputError(f"{where}: {function!r} is not a function marked with @worldbatch.stage")
     if function.__code__.co_argcount != arguments:
@@ -154,6 +155,16 @@ def terminator(name: str, term: Stage) -> Stage:
             state.terminated[row] = True
 
     return _named(terminate, f"termination {name!r}")
+
+
+@functools.cache
+def recorder(name: str, term: Stage) -> Stage:
+    target = field_getter(name)
+
+    def record(model: Model, state: State, row: int) -> None:
+        target(state)[row] = _as_number(term(model, read_only(state), row))
+
+    return _named(record, f"info {name!r}")
 
 
 @functools.cache

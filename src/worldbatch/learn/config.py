@@ -192,6 +192,8 @@ def as_layer(given: Mapping[str, Any], options_type: type[Options] | None) -> di
     option_names = [each.name for each in fields(options_type)] if options_type else []
     layer: dict[str, Any] = {"env": {}}
     for name, value in given.items():
+        if name in TRAIN_SETTINGS and name in option_names and name not in SHARED_WITH_ENV:
+            raise InputError(f"{name} is a setting of the trainer; rename the task's option")
         if name in TRAIN_SETTINGS:
             layer[name] = value
         elif name in option_names:

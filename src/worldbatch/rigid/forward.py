@@ -39,7 +39,7 @@ from worldbatch.rigid.io.source import is_disabled
 from worldbatch.rigid.sensors import contacts as contact_sensors
 from worldbatch.rigid.sensors import forces, geometry, motion
 from worldbatch.rigid.settings import SOURCES
-from worldbatch.rigid.tables import Data, Model
+from worldbatch.rigid.tables import ON_DEMAND, Data, Model
 from worldbatch.rigid.types import SensorType
 
 Stages = list[Stage]
@@ -134,13 +134,14 @@ class Pipeline:
 
     def report(self, *, senses: bool) -> Stages:
         """Return what writes the outputs after `forward`."""
-        return [
-            *self._forces(),
-            *_if(self.asked & outputs.POSES, outputs.report_poses),
-            *_if(self.asked & outputs.IN_JOINT_SPACE, outputs.report_joint_space),
-            *_if(self.asked & outputs.ABOUT_COM, outputs.report_about_com),
-            *(self._sensors() if senses else ()),
-        ]
+        return [*self._forces(), *self._reports(), *(self._sensors() if senses else ())]
+
+    def report_motion(self) -> Stages:
+        """Return the least that computes and writes outputs, none of which depends on a force."""
+        if self.asked.intersection(ON_DEMAND) <= outputs.POSES:
+            return [smooth.kinematics, outputs.report_poses]
+        centres = _if(self.asked & outputs.ABOUT_COM, smooth.composite_inertia)
+        return [*self._kinematics(), *centres, com_vel_and_transmission, *self._reports()]
 
     def set_const(self) -> list[Launch]:
         """Return what brings the derived settings up to date, if any source may have changed."""
@@ -230,6 +231,13 @@ class Pipeline:
             *_if(is_fast and self.model.is_immersed(self.asked), fluid.deriv_fluid_vel),
             *_if(is_fast and self.model.has("isolated_bodies"), integrators.implicit_gyroscopic),
             integrators.euler,
+        ]
+
+    def _reports(self) -> Stages:
+        return [
+            *_if(self.asked & outputs.POSES, outputs.report_poses),
+            *_if(self.asked & outputs.IN_JOINT_SPACE, outputs.report_joint_space),
+            *_if(self.asked & outputs.ABOUT_COM, outputs.report_about_com),
         ]
 
     def _forces(self) -> Stages:

@@ -50,7 +50,7 @@ class MujocoEngine:
         threads = min(threads, worlds)
         self.plan = _plan(mj, worlds, threads, _OUTPUTS)
         self.plan.check(machine.free_memory(), memory_limit, option="worlds")
-        self._batch = require("mujoco.batch", "rigid").Batch(mj, worlds, threads)
+        self._batch = _batch_of(mj, worlds, threads)
         self._worker = self._batch
         self._process = os.getpid()
         _engines.add(self)
@@ -199,7 +199,7 @@ class MujocoEngine:
         seen = self._sources_seen
         is_stale = any((self._settings[name] != each).any() for name, each in seen.items())
         if self._process != os.getpid():
-            self._worker = mujoco.batch.Batch(self.mj, self._batch.nsim, self._batch.nthread)
+            self._worker = _batch_of(self.mj, self._batch.nsim, self._batch.nthread)
             self._process = os.getpid()
             is_stale = bool(seen)
             for name in self._outputs:
@@ -217,6 +217,16 @@ class MujocoEngine:
             raise InputError(f"MuJoCo stopped: {error}") from error
         if worker is not self._batch:
             self._batch.state[...] = worker.state
+
+
+def _is_persistent(mj: MjModel) -> bool:
+    """Tell whether each world needs an `MjData` of its own, for what its state leaves out."""
+    flags = (int(getattr(mujoco.mjtEnableBit, f"mjENBL_{name}")) for name in ("SLEEP", "IPC"))
+    return any(mj.opt.enableflags & flag for flag in flags)
+
+
+def _batch_of(mj: MjModel, worlds: int, threads: int) -> Any:
+    return require("mujoco.batch", "rigid").Batch(mj, worlds, threads, _is_persistent(mj))
 
 
 def _expand(batch: Any, name: str) -> Array:
@@ -245,7 +255,7 @@ def _plan(mj: MjModel, worlds: int, threads: int, names: Iterable[str]) -> Memor
     shapes = {
         "state": (worlds, 2 * mujoco.mj_stateSize(mj, _STATE)),
         "outputs": (worlds, 2 * outputs),
-        "each thread's MjData": (threads, (data.nbuffer + data.narena) // 8),
+        "MjData": (worlds if _is_persistent(mj) else threads, (data.nbuffer + data.narena) // 8),
     }
     buffers = (Buffer(name, shape, "float64", 8 * prod(shape)) for name, shape in shapes.items())
     return MemoryPlan(worlds, worlds, tuple(buffers))

@@ -47,11 +47,15 @@ class MissingExtraError(Error, ImportError):
     """An optional dependency is not installed. The message gives the command."""
 
 
-def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """Return the error for a name that is not among `known`, with the likely one."""
+def unknown(kind: str, name: object, known: Iterable[str], most: int = 1) -> InputError:
+    """Return the error for a name that is not among `known`, with up to `most` likely ones."""
     choices = sorted(known)
-    close = difflib.get_close_matches(str(name), choices, n=1)
-    hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+    close = difflib.get_close_matches(str(name), choices, n=most)
+    hint = (
+        f"did you mean {' or '.join(map(repr, close))}?"
+        if close
+        else f"choose from {', '.join(choices)}"
+    )
     return InputError(f"unknown {kind} {name!r}; {hint}")
 
 

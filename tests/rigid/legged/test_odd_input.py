@@ -15,9 +15,8 @@ from tests.rigid.legged.robots import PUP, pup
 from tests.rigid.odd_models import folder, odd_xml  # noqa: F401
 from tests.rigid.shapes import MESH
 from worldbatch.core.options import Options
-from worldbatch.rigid.legged import terrain
 from worldbatch.rigid.legged.options import LeggedOptions
-from worldbatch.rigid.task import archive
+from worldbatch.rigid.task import archive, terrain
 
 pytestmark = [pytest.mark.fuzz, pytest.mark.filterwarnings("error::RuntimeWarning")]
 

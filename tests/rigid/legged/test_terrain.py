@@ -7,7 +7,7 @@ from PIL import Image
 
 import worldbatch as wb
 from tests.rigid.legged.robots import calm, pup, scene_of, stand
-from worldbatch.rigid.legged import terrain
+from worldbatch.rigid.task import terrain
 
 BUMPS = np.random.default_rng(0).uniform(0, 0.1, (30, 50))
 PLANE = '<geom name="floor" type="plane" size="0 0 1" pos="0 0 -0.4" conaffinity="1"'

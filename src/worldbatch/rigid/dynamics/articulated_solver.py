@@ -36,7 +36,7 @@ _MAX_ITERATIONS = 400
 # Where rounding keeps the error above the tolerance, a world stops once the error has not halved
 # for so many iterations: soon if it is small.
 _SMALL_ERROR = f32(2e-4)
-_SHORT_PATIENCE = f32(8)
+_SHORT_PATIENCE = f32(12)
 _LONG_PATIENCE = f32(50)
 
 

@@ -29,7 +29,7 @@ _INPUTS = tuple(name for name, field in Data.fields.items() if field.group == IN
 
 
 class CompiledModel:
-    """The fields of a model that `check_support` has passed, and `more` for a wider `table`.
+    """The fields of a model that `check_support` has passed.
 
     Attributes:
         fields: The model's arrays and numbers, each world's first settings, and some sizes.
@@ -37,17 +37,10 @@ class CompiledModel:
         is_articulated: Whether the model needs the articulated solver.
     """
 
-    def __init__(
-        self,
-        mj: MjModel,
-        max_contacts: int | None = None,
-        table: type[Model] = Model,
-        more: Fields | None = None,
-    ) -> None:
+    def __init__(self, mj: MjModel, max_contacts: int | None = None) -> None:
         self.mj = mj
-        self._table = table
         geoms = geom_fields(mj)
-        self.fields: Fields = geoms | pair_fields(mj, geoms) | (more or {})
+        self.fields: Fields = geoms | pair_fields(mj, geoms)
         transmissions = Transmissions(mj, mj.geom_bodyid[self.fields["pair_geom"]])
         constraints = constraint_fields(mj, transmissions)
         self.fields |= transmissions.fields() | constraints | sensor_fields(mj, constraints)
@@ -91,8 +84,7 @@ class CompiledModel:
         contacts = min(worlds, width or 1) * self.max_contacts  # of one block
         slots = min(contacts, np.minimum(self._capacities, self.max_contacts).sum())
         longest = np.sort(np.diff(self.fields["bodypair_start"]))[::-1][:contacts]
-        varying = with_derived(asked)
-        values = self._own_values() | {
+        values = values_of(self.fields, Model) | {
             "contacts": self.max_contacts,
             "slots": slots,
             "active_bounds": len(longest) + 1,
@@ -104,32 +96,45 @@ class CompiledModel:
             "readings": mj.nsensordata,
             "jacobian_columns": mj.nv * (JACOBIAN in asked),
             "remembered_inputs": 0,
-            **{f"{name}:varies": name in varying for name in WorldSettings.fields},
-            **{
-                f"{name}:entries": getattr(mj, n) * (name in asked) for name, n in ON_DEMAND.items()
-            },
+            **asked_values(mj, asked),
         }
         values["input_numbers"] = _numbers_in(_INPUTS, values)
-        values["source_numbers"] = _numbers_in(varying.intersection(SOURCES), values)
-        return values
-
-    def _own_values(self) -> dict[str, int | float]:
-        values: dict[str, int | float] = {}
-        declared = self._table.fields | WorldSettings.fields
-        for name, content in self.fields.items():
-            if np.ndim(content):
-                sizes = zip(declared[name].own_dims, np.shape(content), strict=False)
-                values |= {dim: size for dim, size in sizes if isinstance(dim, str)}
-            else:
-                values[name] = content
+        values["source_numbers"] = _numbers_in(with_derived(asked).intersection(SOURCES), values)
         return values
 
     def fill(self, table: Table) -> None:
         """Write the arrays of a model, or the settings of every world."""
-        for name, content in self.fields.items():
-            if np.ndim(content) and name in table.fields:
-                is_real = content.dtype.kind == "f"
-                getattr(table, name)[...] = content.clip(-HUGE, HUGE) if is_real else content
+        fill(self.fields, table)
+
+
+def values_of(fields: Fields, table: type[Table]) -> dict[str, int | float]:
+    """Return the numbers among a table's fields or the settings, and the sizes of the arrays."""
+    values: dict[str, int | float] = {}
+    declared = WorldSettings.fields | table.fields
+    for name, content in fields.items():
+        if np.ndim(content):
+            sizes = zip(declared[name].own_dims, np.shape(content), strict=False)
+            values |= {dim: size for dim, size in sizes if isinstance(dim, str)}
+        else:
+            values[name] = content
+    return values
+
+
+def asked_values(mj: MjModel, asked: Asked) -> dict[str, int | float]:
+    """Return which settings vary, and how many entries each output on demand has."""
+    varying = with_derived(asked)
+    return {
+        **{f"{name}:varies": name in varying for name in WorldSettings.fields},
+        **{f"{name}:entries": getattr(mj, n) * (name in asked) for name, n in ON_DEMAND.items()},
+    }
+
+
+def fill(fields: Fields, table: Table) -> None:
+    """Write those of the arrays that a table has."""
+    for name, content in fields.items():
+        if np.ndim(content) and name in table.fields:
+            is_real = content.dtype.kind == "f"
+            getattr(table, name)[...] = content.clip(-HUGE, HUGE) if is_real else content
 
 
 def _numbers_in(names: Iterable[str], values: Values) -> int:

@@ -120,4 +120,6 @@ def index_of(mj: MjModel, kind: str, key: str | int, count: int) -> int:
         return names.index(key)
     if isinstance(key, Integral) and key in range(count):
         return int(key)
-    raise unknown(kind, key, names) if names else InputError(f"the model has no {kind} {key!r}")
+    if not names:
+        raise InputError(f"the model has no {kind} {key!r}")
+    raise unknown(kind, key, names, most=3)

@@ -3,16 +3,13 @@
 from typing import Any
 
 from worldbatch.rigid.io.source import name_of
-from worldbatch.rigid.legged.options import LeggedOptions
-from worldbatch.rigid.legged.scene import Scene
+from worldbatch.rigid.legged.scene import LeggedScene
 from worldbatch.rigid.legged.tables import SCAN_SPACING
-from worldbatch.rigid.task import archive
-
-MODEL_FILE = "robot.mjz"
 
 
-def describe(scene: Scene, options: LeggedOptions) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """Return facts for JSON, and the model as the task changed it."""
+def describe(scene: LeggedScene) -> dict[str, Any]:
+    """Return facts for JSON, beside those that every task has."""
+    options = scene.options
     mj = scene.mj
     robot = scene.robot
 
@@ -29,20 +26,16 @@ def describe(scene: Scene, options: LeggedOptions) -> tuple[dict[str, Any], dict
         }
 
     driven = robot.driven.tolist()
-    facts = {
-        "model": MODEL_FILE,
+    return {
         "base": robot.base,
         "upright": robot.upright.tolist(),
-        "home_qpos": robot.home.tolist(),
         "home_height": robot.height,
-        "driven": [servo(actuator) for actuator in driven],
+        "driven": [servo(each) for each in driven if each in robot.servos],
+        "joints": scene.joint_names,
         "held": [servo(each) for each in robot.servos.tolist() if each not in driven],
         "action_scale": scene.action_scale,
-        "control_rate": options.control_rate,
-        "substeps": scene.substeps,
         "gait_rate": scene.gait_rate,
         "history": options.history,
         "command_range": options.command_range,
         "scan_spacing": SCAN_SPACING * robot.height,
     }
-    return facts, {MODEL_FILE: archive.encode(scene.spec)}

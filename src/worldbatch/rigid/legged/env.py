@@ -1,39 +1,53 @@
 """The legged environment."""
 
-import functools
-import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from worldbatch.core.blueprint import BatchSpec, Blueprint
-from worldbatch.core.env import BatchEnv
 from worldbatch.core.metrics import Metric
-from worldbatch.rigid.engine import WARNINGS, SolverWarnings
-from worldbatch.rigid.legged import blueprint, deployment, terrain
-from worldbatch.rigid.legged.blueprint import LeggedBlueprint
-from worldbatch.rigid.legged.drawing import Renderer
+from worldbatch.jit.stage import per_block
+from worldbatch.rigid.io.source import Fields
+from worldbatch.rigid.legged import deployment, events, step
+from worldbatch.rigid.legged.constants import constants
+from worldbatch.rigid.legged.observations import measure_state, parts, update_history
 from worldbatch.rigid.legged.options import MAX_COMMAND, LeggedOptions
+from worldbatch.rigid.legged.rewards import REWARDS, TERMINATIONS
+from worldbatch.rigid.legged.scene import LeggedScene, build
 from worldbatch.rigid.legged.scoring import TRACKING, LeggedScorer
-from worldbatch.rigid.tables import ON_DEMAND
-from worldbatch.rigid.task.mujoco_runner import MujocoRunner
-from worldbatch.runtime.cuda.device import Device
-from worldbatch.runtime.instance import Instance
+from worldbatch.rigid.legged.tables import Model, State
+from worldbatch.rigid.legged.training import TRAINING
+from worldbatch.rigid.task.drawing import Renderer
+from worldbatch.rigid.task.env import Task
+from worldbatch.rigid.task.observations import Observation
+from worldbatch.rigid.task.physics import CONTACTS
 from worldbatch.util import checks
-from worldbatch.util.errors import InputError
-from worldbatch.view import Frames
+from worldbatch.view import Picture
 
-logger = logging.getLogger("worldbatch")
-
-_FRAME_SIZE = (960, 540)
+_VIEW = 4.0  # the frame's height in the robot's own
 
 
-class LeggedEnv(BatchEnv):
+class LeggedEnv(Task):
     """Robots that follow a commanded velocity. A row is a robot, in a world of its own."""
 
     options_type = LeggedOptions
     options: LeggedOptions
+    model_type = Model
+    state_type = State
+
+    on_reset = (events.start_episode,)
+    after_reset = (per_block(measure_state), update_history)
+    after_physics = (step.post_physics, per_block(measure_state))
+    on_step = (step.evaluate_step, update_history)
+    rewards = REWARDS
+    terminations = TERMINATIONS
+    lagging = CONTACTS | {"qacc", "actuator_force"}
+    starts_on_terrain = False  # its curriculum places it
+
+    info = dict.fromkeys(
+        ("velocity_error", "yaw_error", "standing", "fallen", "swing_height", "foot_slip")
+    )
     scorer = LeggedScorer
     metrics = (
         *TRACKING,
@@ -41,34 +55,35 @@ class LeggedEnv(BatchEnv):
         Metric("swing_height", "swing_height", "last"),
         Metric("foot_slip", "foot_slip", "last"),
     )
+    drawn = ("command", "linear_velocity")
+    training = TRAINING
 
     @classmethod
-    def describe(cls, options: LeggedOptions) -> Blueprint:
-        return blueprint.describe(options)
+    def load(cls, options: LeggedOptions) -> LeggedScene:
+        return build(options)
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self.metadata["render_fps"] = self.options.control_rate
-        self._renderer: Renderer | None = None
-        if self.options.model is not None:
-            _announce("; ".join(self._blueprint.scene.changes))
+    @classmethod
+    def constants(cls, scene: LeggedScene) -> Fields:
+        return constants(scene)
 
-    @property
-    def counts(self) -> dict[str, int]:
-        with self._lock:
-            counts = super().counts
-            self._instance.sync(WARNINGS)
-            self._warnings.watch()
-            return counts | {name: int(getattr(self._state, name).sum()) for name in WARNINGS}
+    @classmethod
+    def observed(cls, scene: LeggedScene) -> Mapping[str, Observation]:
+        return parts(scene)
 
-    def read(self, *names: str) -> tuple[NDArray[Any], ...]:
-        with self._lock:
-            self._require(started=True)
-            for name in ON_DEMAND.keys() & set(names) - self._blueprint.reported:
-                raise InputError(f"{name} is computed only if one of the env's stages names it")
-            if self._blueprint.reported.intersection(names):
-                self._instance.run("report")
-            return super().read(*names)
+    @classmethod
+    def renderer(cls, scene: LeggedScene) -> Renderer:
+        height = scene.robot.height
+        return Renderer(scene, min(_VIEW * height, 1.4 + 1.5 * height), shows_fixed=False)
+
+    @classmethod
+    def decorate(cls, renderer: Renderer, picture: Picture, row: Mapping[str, Any]) -> Picture:
+        command = row["command"]
+        velocity = row["linear_velocity"]
+        caption = (
+            f"asked {command[0]:+.1f} {command[1]:+.1f} m/s {command[2]:+.1f} rad/s"
+            f"    going {velocity[0]:+.1f} {velocity[1]:+.1f} m/s"
+        )
+        return replace(picture, caption=caption)
 
     def steer(self, commands: ArrayLike | None) -> None:
         """Hold every robot to a command `[rows, 3]`, or with None, go back to drawing them.
@@ -83,52 +98,6 @@ class LeggedEnv(BatchEnv):
                 self._instance.write(command=given)
             self._instance.write(steered=commands is not None)
 
-    def render(self) -> Frames:  # type: ignore[override]
-        """Return one frame a row, from a camera that follows the robot."""
-        with self._lock:
-            moment = self.read("qpos", "command", "linear_velocity")
-            renderer = self._renderer = self._renderer or Renderer(self._blueprint.scene)
-        return Frames(
-            self.num_envs, lambda row: renderer.picture(*(a[row] for a in moment)), _FRAME_SIZE
-        )
-
-    def files(self) -> dict[str, tuple[str, bytes]]:
-        with self._lock:
-            self._require(started=False)
-            return dict(self._blueprint.scene.files)
-
     def deployment(self) -> tuple[dict[str, Any], dict[str, bytes]]:
-        with self._lock:
-            self._require(started=False)
-            return deployment.describe(self._blueprint.scene, self.options)
-
-    def close_extras(self, **_: Any) -> None:
-        self._renderer = None
-        super().close_extras()
-        vars(self).pop("_warnings", None)  # which holds the state
-
-    def _run(self, program: str) -> None:
-        super()._run(program)
-        if not self.options.on_gpu:
-            self._warnings.watch()
-
-    def _instantiate(
-        self, batch: BatchSpec, model: Any, state: Any, device: Device | None
-    ) -> Instance[Any, Any]:
-        self._warnings = SolverWarnings(state)
-        if self.options.engine == "worldbatch" or not isinstance(batch.blueprint, LeggedBlueprint):
-            return super()._instantiate(batch, model, state, device)
-        mj = batch.blueprint.scene.mj
-        runner = MujocoRunner(mj, model, state, batch.programs, self.threads)
-        return Instance("env", model, state, runner)
-
-    def _portable_options(self) -> LeggedOptions:
-        files = self.files()
-        options = self.options
-        heights = terrain.from_file(files["terrain"][1]) if "terrain" in files else options.terrain
-        return replace(options, model=files["model"][1], terrain=heights)
-
-
-@functools.cache
-def _announce(changes: str) -> None:
-    logger.warning("the task changed %s", changes)
+        facts, files = super().deployment()
+        return facts | deployment.describe(self.scene), files

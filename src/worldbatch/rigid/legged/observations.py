@@ -1,19 +1,21 @@
 """Measurements of the robot and its ground, and the actor's and the critic's observation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from numpy import float32 as f32
 
 from worldbatch.core import random
-from worldbatch.core.layout import Feature, Part
+from worldbatch.core.layout import Feature
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats
 from worldbatch.rigid.dynamics.frames import root_position
 from worldbatch.rigid.dynamics.smooth import com_pos, kinematics
 from worldbatch.rigid.io.arrays import Numbers
-from worldbatch.rigid.legged.options import LeggedOptions
+from worldbatch.rigid.io.source import name_of
+from worldbatch.rigid.legged.scene import LeggedScene
 from worldbatch.rigid.legged.step import clock_signal, is_moving, is_touching
 from worldbatch.rigid.legged.tables import (
     SCAN_ACROSS,
@@ -23,7 +25,6 @@ from worldbatch.rigid.legged.tables import (
     Model,
     State,
 )
-from worldbatch.rigid.legged.terrain import ground_height
 from worldbatch.rigid.math import (
     ALONG_Z,
     HUGE,
@@ -39,9 +40,10 @@ from worldbatch.rigid.math import (
     unit,
     zero_spatial,
 )
+from worldbatch.rigid.task.observations import Observation
+from worldbatch.rigid.task.terrain import ground_height
 
 _OF_A_FOOT = ("height", "m"), ("speed", "m/s"), ("touching", "")
-_SENSORS, _COMMAND, _VELOCITY, _SCAN, _STANCE = range(5)  # the parts, as `parts` orders them
 _IMU = 6  # numbers at the start of a frame
 _NOISE = (0.2, 0.05, 0.01, 1.5, 0)  # of the gyro, gravity, angles, speeds and actions
 
@@ -49,23 +51,30 @@ _NOISE = (0.2, 0.05, 0.01, 1.5, 0)  # of the gyro, gravity, angles, speeds and a
 _SCAN_SPACING = f32(SCAN_SPACING)
 
 
-def frame_noise(joints: int) -> Numbers:
+def frame_noise(scene: LeggedScene) -> Numbers:
     """Return the amplitude of the uniform noise on each number of a frame."""
-    return np.repeat(_NOISE, [3, 3, joints, joints, joints])
+    joints = len(scene.joints)
+    actions = 0 if scene.robot.has_muscles else joints
+    return np.repeat(_NOISE, [3, 3, joints, joints, actions]) * scene.options.noise
 
 
-def parts(options: LeggedOptions, joints: Sequence[str], feet: Sequence[str]) -> tuple[Part, ...]:
+def parts(scene: LeggedScene) -> dict[str, Observation]:
     """Return the observation's parts.
 
     `velocity`, `scan` and `stance` are privileged observations, which by default only the critic
-    gets: an asymmetric actor-critic (Pinto et al., 2018).
+    gets: an asymmetric actor-critic (Pinto et al., 2018). Muscles show their activations in the
+    place of the last action.
     """
+    options = scene.options
+    joints = scene.joint_names
+    servos = [] if scene.robot.has_muscles else joints
+    feet = [name_of(scene.mj, "body", foot) for foot in scene.robot.feet]
     frame = [
         *(Feature(f"gyro_{axis}", "rad/s") for axis in "xyz"),
         *(Feature(f"gravity_{axis}", "", "its direction") for axis in "xyz"),
         *(Feature(f"angle_{joint}", "rad", "from home") for joint in joints),
         *(Feature(f"speed_{joint}", "rad/s") for joint in joints),
-        *(Feature(f"action_{joint}", "", "the last") for joint in joints),
+        *(Feature(f"action_{joint}", "", "the last") for joint in servos),
     ]
     sensors = (
         Feature(f"{each.name}_{age}", each.unit, each.meaning)
@@ -87,15 +96,23 @@ def parts(options: LeggedOptions, joints: Sequence[str], feet: Sequence[str]) ->
         *(Feature(f"{name}_{foot}", unit) for foot in feet for name, unit in _OF_A_FOOT),
     )
     velocity = tuple(Feature(name, "m/s") for name in ("forward", "left", "up"))
-    return (
-        Part("sensors", tuple(sensors), frame="body"),
-        Part("command", command, frame="heading"),
-        Part(
-            "velocity", velocity, frame="heading", critic_only="velocity" not in options.actor_sees
-        ),
-        Part("scan", tuple(scan), frame="heading", critic_only="scan" not in options.actor_sees),
-        Part("stance", stance, critic_only=True),
-    )
+    muscles = {
+        "activations": Observation("act"),
+        "muscle_forces": Observation("actuator_force", critic_only=True),
+    }
+
+    def privileged(name: str, source: str, features: Iterable[Feature]) -> Observation:
+        is_hidden = name not in options.actor_sees
+        return Observation(source, features=[*features], frame="heading", critic_only=is_hidden)
+
+    return {
+        "sensors": Observation("frames", features=[*sensors], frame="body"),
+        "command": Observation(_show_command, features=command, frame="heading"),
+        **(muscles if scene.robot.has_muscles else {}),
+        "velocity": privileged("velocity", "linear_velocity", velocity),
+        "scan": privileged("scan", "scan", scan),
+        "stance": Observation(_show_stance, features=stance, critic_only=True),
+    }
 
 
 @stage
@@ -103,7 +120,7 @@ def update_history(model: Model, state: State, row: int) -> None:
     """Push a new frame of proprioception onto the history. An episode starts with copies of it."""
     frames = state.frames[row]
     joints = len(model.driven_qpos)
-    width = len(model.noise)
+    width = len(model.frame_noise)
     for index in range(len(frames) - 1, width - 1, -1):
         frames[index] = frames[index - width]
     for axis in range(3):
@@ -113,36 +130,30 @@ def update_history(model: Model, state: State, row: int) -> None:
         place = model.driven_qpos[joint]
         frames[_IMU + joint] = state.qpos[row, place] - model.home[place]
         frames[_IMU + joints + joint] = state.qvel[row, model.driven_dof[joint]]
-        frames[_IMU + 2 * joints + joint] = state.applied_action[row, joint]
-    if model.noise[0]:
-        for index in range(width - joints):  # the last action has no noise
-            frames[index] += random.between(state, row, -ONE, ONE) * model.noise[index]
+    sensed = _IMU + 2 * joints
+    for index in range(width - sensed):
+        frames[sensed + index] = state.applied_action[row, index]
+    if model.frame_noise[0]:
+        for index in range(sensed):
+            frames[index] += random.between(state, row, -ONE, ONE) * model.frame_noise[index]
     if state.clock[row] == 0:
         for index in range(width, len(frames)):
             frames[index] = frames[index - width]
 
 
 @stage
-def write_observation(model: Model, state: State, row: int) -> None:
-    """Write the parts into the row's observation."""
-    out = state.obs[row]
-    command = model.part_start[_COMMAND]
-    velocity = model.part_start[_VELOCITY]
-    scan = model.part_start[_SCAN]
-    stance = model.part_start[_STANCE]
-    for index in range(state.frames.shape[1]):
-        out[index] = state.frames[row, index]
+def _show_command(model: Model, state: State, row: int, out: Floats) -> None:
     for axis in range(3):
-        out[command + axis] = state.command[row, axis]
-        out[velocity + axis] = state.linear_velocity[row, axis]
-    out[command + 3], out[command + 4] = (
-        clock_signal(state.gait_phase[row]) if is_moving(state, row) else (ZERO, ZERO)
-    )
-    for index in range(SCAN_ALONG * SCAN_ACROSS):
-        out[scan + index] = state.scan[row, index]
-    out[stance] = state.base_height[row]
+        out[axis] = state.command[row, axis]
+    if is_moving(state, row):
+        out[3], out[4] = clock_signal(state.gait_phase[row])
+
+
+@stage
+def _show_stance(model: Model, state: State, row: int, out: Floats) -> None:
+    out[0] = state.base_height[row]
     for foot in range(len(model.foot_body)):
-        first = stance + 1 + 3 * foot
+        first = 1 + 3 * foot
         out[first] = state.foot_height[row, foot]
         out[first + 1] = state.foot_speed[row, foot]
         out[first + 2] = is_touching(state, row, foot)

@@ -1,29 +1,29 @@
 """The options of the legged task."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from msgspec import Meta
 
-from worldbatch.core.options import Options
-from worldbatch.util.errors import InputError
+from worldbatch.rigid.task.options import (
+    ActionScale,
+    Amount,
+    Damping,
+    Share,
+    Size,
+    TaskOptions,
+    Timestep,
+)
 from worldbatch.util.settings import Probability
 
 MAX_COMMAND = 100
 
-Amount: TypeAlias = Annotated[float, Meta(gt=0, le=1e5)]
-Size: TypeAlias = Annotated[float, Meta(ge=0, le=100)]
 Speed: TypeAlias = Annotated[float, Meta(ge=0, le=MAX_COMMAND)]
-Share: TypeAlias = Annotated[float, Meta(ge=0, le=0.9)]
-
-MAX_SUBSTEPS = 100
-DEFAULT_TIMESTEP = 0.005
 
 
 @dataclass(frozen=True, kw_only=True)
-class LeggedOptions(Options):
+class LeggedOptions(TaskOptions):
     """A robot follows a commanded velocity. What is left empty is worked out from the model."""
 
     model: Any = None
@@ -43,10 +43,6 @@ class LeggedOptions(Options):
     terrain: Any = None
     """flat, rough, slopes, stairs, obstacles, mixed, or heights as an array, .npy or .png. By
     default the model's own ground, or else flat."""
-    terrain_height: Size | None = None
-    """In metres: of a bump, step or obstacle, of a slope over 0.3 m, or of white in a PNG."""
-    terrain_cell: Annotated[float, Meta(ge=0.005, le=100)] = 0.05
-    """Grid spacing of your own heightfield, in metres."""
     curriculum: bool = True
     """Terrain curriculum: generate 8 levels, and move each robot up or down by tracking error."""
 
@@ -57,18 +53,16 @@ class LeggedOptions(Options):
     standing_share: Probability = 0.1
     """Probability that a command is zero."""
 
-    control_rate: Annotated[float, Meta(ge=1, le=10_000)] = 50.0
-    """Control frequency in Hz: steps of the env in a second."""
-    timestep: Annotated[float, Meta(ge=1e-5, le=1)] | None = None
+    timestep: Timestep | None = None
     """Longest physics time step, in seconds. A whole number of them, the decimation, fills a step
-    of the env. By default 5 ms, or less if the robot needs it."""
+    of the env. By default 5 ms, or less if the robot needs it, and for muscles the model's."""
     stiffness: Amount | None = None
     """Proportional gain (kp) of the driven joints' PD servos, in N m/rad."""
-    damping: Annotated[float, Meta(ge=0, le=1e5)] | None = None
+    damping: Damping | None = None
     """Derivative gain (kd) of those servos, in N m s/rad."""
-    joint_damping: Annotated[float, Meta(ge=0, le=1e5)] | None = None
+    joint_damping: Damping | None = None
     """Replaces the passive damping of the actuated joints, in N m s/rad. By default the file's."""
-    action_scale: Annotated[float, Meta(gt=0, le=10)] | None = None
+    action_scale: ActionScale | None = None
     """Offset of the PD target from the home pose for an action of 1, in radians."""
     gait_rate: Annotated[float, Meta(gt=0, le=100)] | None = None
     """Frequency of the gait clock, in Hz."""
@@ -82,8 +76,6 @@ class LeggedOptions(Options):
     actor_sees: tuple[Literal["velocity", "scan"], ...] = ()
     """Privileged observations that the actor gets too, and not only the critic: velocity, scan."""
 
-    noise: Size = 1.0
-    """Scale of the observation noise."""
     delay: Size = 0.01
     """Domain randomisation: longest action latency in seconds, up to one step."""
     push: Size | None = None
@@ -94,34 +86,7 @@ class LeggedOptions(Options):
     mass_spread: Share = 0.1
     """Domain randomisation: base mass ± this fraction of the total mass."""
     gain_spread: Share = 0.1
-    """Domain randomisation: PD gains ± this fraction."""
+    """Domain randomisation: PD gains, or muscles' peak forces, ± this fraction."""
 
     FORMER_DEFAULTS = ({"joint_damping": 0.0, "linkages": False},)
-    DATA: ClassVar[frozenset[str]] = frozenset({"model", "terrain"})
-    DATA_LIMITS: ClassVar[frozenset[str]] = DATA
-    GENERATED = ("flat", "rough", "slopes", "stairs", "obstacles", "mixed")
-    WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {
-        "curriculum": False,
-        "noise": 0.0,
-        "delay": 0.0,
-        "push": 0.0,
-        "friction": None,
-        "mass_spread": 0.0,
-        "gain_spread": 0.0,
-    }
-
-    def __post_init__(self) -> None:
-        if self.min_substeps > MAX_SUBSTEPS:
-            timestep = self.timestep or DEFAULT_TIMESTEP
-            raise InputError(
-                f"timestep={timestep} and control_rate={self.control_rate} "
-                f"make {self.min_substeps} time steps in a step; the most is {MAX_SUBSTEPS}"
-            )
-        if self.engine == "mujoco" and self.on_gpu:
-            raise InputError(f"engine='mujoco' does not run on device={self.device!r}")
-
-    @property
-    def min_substeps(self) -> int:
-        """The decimation: how many time steps, of at most `timestep`, fill a step of the env."""
-        period = 0.9999 / self.control_rate  # so that rounding adds no time step
-        return math.ceil(period / (self.timestep or DEFAULT_TIMESTEP))
+    WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {"curriculum": False, **TaskOptions.WITHOUT_AIDS}

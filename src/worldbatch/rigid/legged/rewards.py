@@ -8,6 +8,7 @@ from worldbatch.jit.stage import stage
 from worldbatch.rigid.legged.step import is_touching
 from worldbatch.rigid.legged.tables import Model, State
 from worldbatch.rigid.math import HALF, ONE, TWO, ZERO
+from worldbatch.rigid.task.vectors import distance, squared_norm
 
 _SHARPNESS = f32(4)
 _OVERSHOOT = f32(0.3)  # what a foot loses for swinging too high, beside too low
@@ -98,11 +99,18 @@ def slip(model: Model, state: State, row: int) -> float:
 
 @stage
 def action_change(model: Model, state: State, row: int) -> float:
-    """Return the action rate: the squared difference from the last action."""
-    total = ZERO
-    for joint in range(len(model.driven_qpos)):
-        total += (state.applied_action[row, joint] - state.previous_action[row, joint]) ** 2
-    return total
+    """Return the action rate: the squared difference from the last action.
+
+    The many muscles of a joint together count as much as one servo.
+    """
+    change = distance(state.applied_action[row], state.previous_action[row])
+    return change * change * f32(len(model.driven_qpos)) / f32(len(model.driven_actuator))
+
+
+@stage
+def effort(model: Model, state: State, row: int) -> float:
+    """Return the mean squared activation, which only muscles have."""
+    return squared_norm(state.act[row]) / f32(max(len(state.act[row]), 1))
 
 
 @stage
@@ -133,6 +141,7 @@ REWARDS = {
     "wobble": (wobble, -0.05),
     "slip": (slip, -0.6),
     "action_change": (action_change, -0.01),
+    "effort": (effort, -1.0),
     "power": (power, 0.0),
     "collision": (collision, -0.5),
     "fall": (fall, -30.0),  # or a novice, whose steps earn less than nothing, learns to fall

@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from worldbatch.rigid.io.actuators import muscle_parts
 from worldbatch.rigid.io.arrays import Numbers, ranges
 from worldbatch.rigid.io.bodies import moving_dofs
 from worldbatch.rigid.io.geoms import colliding, mesh_points
 from worldbatch.rigid.io.source import MjModel, index_of, is_disabled, mujoco, name_of, word_for
 from worldbatch.rigid.legged.options import LeggedOptions
+from worldbatch.rigid.task.scene import home_keyframe
+from worldbatch.rigid.task.servos import on_joints
 from worldbatch.rigid.types import GROUND_GEOMS, ROUNDED_GEOMS, SCALAR_JOINTS, GeomType, JointType
 from worldbatch.util.errors import InputError
 
-_HOME_NAMES = ("home", "stand", "standing")
 _NEAR_GROUND = 0.1  # of the robot's height: a leg that ends higher is no leg
 _WIDEST_ANGLE = 1e3  # radians
 _CLOSED = 0.01  # metres or radians by which an equality may be open
@@ -50,14 +52,16 @@ class RobotInfo:
     Attributes:
         free_joint: The joint that the robot floats on.
         servos: The actuators on hinges and slides of the robot.
-        driven: Those of them that the policy sets.
+        driven: The actuators that the policy sets: servos, or muscles if it `has_muscles`.
+        joints: The joints that those move, but for any that an equality ties to another.
         home: `qpos`, with the soles on z = 0.
         height: Of the base at home.
         heading: The quaternion of level axes that look the way the robot does at home.
         upright: Those axes in the base's frame.
         soles: For each foot, the spheres `[n, 4]` that it stands on, in its own frame.
         footprints: Where each foot stands, from the base and along those axes.
-        is_tied: Whether each driven joint is in an equality, and so cannot be moved alone.
+        foot_bodies: Whether each body is part of a foot.
+        is_tied: Whether each of `joints` is in an equality, and so cannot be moved alone.
     """
 
     free_joint: int
@@ -65,12 +69,15 @@ class RobotInfo:
     feet: list[int]
     servos: Numbers
     driven: Numbers
+    has_muscles: bool
+    joints: Numbers
     home: Numbers
     height: float
     heading: Numbers
     upright: Numbers
     soles: list[Numbers]
     footprints: Numbers
+    foot_bodies: Numbers
     is_tied: Numbers
 
     @property
@@ -84,10 +91,10 @@ class RobotInfo:
 
 def inspect_robot(mj: MjModel, options: LeggedOptions) -> RobotInfo:
     """Find the robot's base, feet, driven joints and home pose, where the options name none."""
-    free_joint, servos = _floating_tree(mj, options.base)
+    free_joint, servos, muscles = _floating_tree(mj, options.base)
     root = int(mj.jnt_bodyid[free_joint])
-    base = root if options.base is None else index_of(mj, "body", options.base, mj.nbody)
-    joints = mj.actuator_trnid[servos, 0]
+    has_muscles = bool(len(muscles))
+    joints = joints_of(mj, muscles) if has_muscles else mj.actuator_trnid[servos, 0]
     data = mujoco.MjData(mj)
     data.qpos = _given_pose(mj, joints, options.home)
     mujoco.mj_kinematics(mj, data)
@@ -104,7 +111,11 @@ def inspect_robot(mj: MjModel, options: LeggedOptions) -> RobotInfo:
         feet = [index_of(mj, "body", name, mj.nbody) for name in dict.fromkeys(options.feet)]
     _check_feet(mj, feet, carries)
     in_legs = carries[feet].any(axis=0)
-    if options.home is None:
+    if options.base is not None:
+        base = index_of(mj, "body", options.base, mj.nbody)
+    else:  # a musculoskeletal model's own axes are those of its pelvis
+        base = _hip_body(mj, feet) if has_muscles else root
+    if options.home is None and not has_muscles:
         bending = Legs(joints[in_legs], passive & moved_by[feet].any(axis=0), bool(len(ties)))
         data.qpos = crouched(mj, data.qpos, free_joint, bending, _lowest(mj, data, feet))
         mujoco.mj_kinematics(mj, data)
@@ -117,7 +128,15 @@ def inspect_robot(mj: MjModel, options: LeggedOptions) -> RobotInfo:
     centres = [_placed(data, *each).mean(axis=0) for each in zip(feet, soles, strict=True)]
     home = data.qpos.copy()
     home[mj.jnt_qposadr[free_joint] + np.arange(3)] -= *data.xpos[base, :2], floor
-    driven = servos if options.joints == "all" else servos[in_legs]
+    foot_bodies = np.isin(mj.body_weldid, mj.body_weldid[feet])
+    if has_muscles:  # whose heels and toes are bodies of their own
+        lows = [_heights(mj, data, body).min(initial=np.inf) for body in range(mj.nbody)]
+        foot_bodies |= (np.array(lows) < floor + _ON_SOLE * height) & (mj.body_rootid == root)
+    is_driven = carries[foot_bodies].any(axis=0) | (options.joints == "all")
+    joints = joints[is_driven]
+    driven = (
+        muscles[spanned(mj, muscles)[:, joints].any(axis=1)] if has_muscles else servos[is_driven]
+    )
     footprints = (np.array(centres) - data.xpos[base]) @ _axes(heading)[:, :2]
     return RobotInfo(
         free_joint=free_joint,
@@ -125,47 +144,78 @@ def inspect_robot(mj: MjModel, options: LeggedOptions) -> RobotInfo:
         feet=feet,
         servos=servos,
         driven=driven,
+        has_muscles=has_muscles,
+        joints=joints,
         home=home,
         height=float(height),
         heading=heading,
         upright=upright,
         soles=soles,
         footprints=footprints,
-        is_tied=np.asarray(ties[:, mj.jnt_dofadr[mj.actuator_trnid[driven, 0]]].any(axis=0)),
+        foot_bodies=foot_bodies,
+        is_tied=np.asarray(ties[:, mj.jnt_dofadr[joints]].any(axis=0)),
     )
 
 
-def _floating_tree(mj: MjModel, base: str | None) -> tuple[int, Numbers]:
-    """Return the free joint that carries the base, or else the most actuators, and those."""
+def _floating_tree(mj: MjModel, base: str | None) -> tuple[int, Numbers, Numbers]:
+    """Return the free joint that carries the base, or else the most actuators.
+
+    With it come its tree's other actuators on joints, and its muscles.
+    """
     free = np.flatnonzero(mj.jnt_type == JointType.FREE)
     if base is not None:
         free = free[mj.jnt_bodyid[free] == mj.body_rootid[index_of(mj, "body", base, mj.nbody)]]
     if not len(free):
         where = "the model" if base is None else f"base={base!r}"
         raise InputError(f"{where} has no free joint; give the robot's base a <freejoint/>")
-    on_joints = [word_for(mujoco.mjtTrn, each).startswith("joint") for each in mj.actuator_trntype]
-    actuators = np.flatnonzero(on_joints)
+    muscles = np.flatnonzero(muscle_parts(mj)[:, 0])
+    actuators = np.setdiff1d(on_joints(mj), muscles)
     joints = mj.actuator_trnid[actuators, 0]
-    owned = mj.body_rootid[mj.jnt_bodyid[joints]] == mj.jnt_bodyid[free, None]
-    owned &= np.isin(mj.jnt_type[joints], SCALAR_JOINTS)
-    if not owned.any():
+    in_tree = mj.body_rootid[mj.jnt_bodyid] == mj.jnt_bodyid[free, None]
+    owned = in_tree[:, joints]
+    pulling = in_tree @ spanned(mj, muscles).T
+    if not owned.any() and not pulling.any():
         raise InputError(
             "the robot has no actuators on joints; add a <motor> or <position> to each"
         )
-    best = owned.sum(axis=1).argmax()
+    best = (owned.sum(axis=1) + pulling.sum(axis=1)).argmax()
     joints, counts = np.unique(joints[owned[best]], return_counts=True)
-    if counts.max() > 1:
+    if counts.max(initial=0) > 1:
         name = name_of(mj, "joint", joints[counts.argmax()])
         raise InputError(f"the joint {name} has {counts.max()} actuators; keep one")
-    return int(free[best]), actuators[owned[best]]
+    return int(free[best]), actuators[owned[best]], muscles[pulling[best]]
+
+
+def spanned(mj: MjModel, muscles: Numbers) -> Numbers:
+    """Return which hinges and slides each muscle pulls on, `[muscles, njnt]`."""
+    pulls = np.zeros((len(muscles), mj.njnt), bool)
+    for row, muscle in zip(pulls, muscles, strict=True):
+        target = mj.actuator_trnid[muscle, 0]
+        if word_for(mujoco.mjtTrn, mj.actuator_trntype[muscle]).startswith("joint"):
+            row[target] = True
+        elif word_for(mujoco.mjtTrn, mj.actuator_trntype[muscle]) == "tendon":
+            row[mj.dof_jntid[_tendon_dofs(mj, target)]] = True
+    return pulls & np.isin(mj.jnt_type, SCALAR_JOINTS)
+
+
+def joints_of(mj: MjModel, muscles: Numbers) -> Numbers:
+    """Return the joints that these muscles pull on, but for those that follow another."""
+    is_coupling = (mj.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & mj.eq_active0.astype(bool)
+    return np.setdiff1d(np.flatnonzero(spanned(mj, muscles).any(axis=0)), mj.eq_obj1id[is_coupling])
+
+
+def _hip_body(mj: MjModel, feet: list[int]) -> int:
+    """Return the body at which the legs part."""
+    bodies = np.array(feet)
+    while np.ptp(bodies):
+        bodies[bodies.argmax()] = mj.body_parentid[bodies.max()]
+    return int(bodies[0])
 
 
 def _given_pose(mj: MjModel, joints: Numbers, home: str | tuple[float, ...] | None) -> Numbers:
-    if isinstance(home, str):
-        return np.array(mj.key_qpos[index_of(mj, "keyframe", home, mj.nkey)])
-    named = [key for key in range(mj.nkey) if mj.key(key).name.lower() in _HOME_NAMES]
-    qpos = np.array(mj.key_qpos[named[0] if named else 0] if mj.nkey else mj.qpos0)
-    if home is not None:
+    key = home_keyframe(mj, home)
+    qpos = np.array(mj.key_qpos[key or 0] if mj.nkey else mj.qpos0)
+    if isinstance(home, tuple):
         angles = np.array(home)
         if angles.shape != joints.shape or not (np.abs(angles) < _WIDEST_ANGLE).all():
             raise InputError(f"home={home!r:.80}: expected a keyframe, or {len(joints)} angles")
@@ -365,15 +415,16 @@ def _tied_by(mj: MjModel, equality: int) -> Numbers:
     if kind == "joint":
         return np.isin(mj.dof_jntid, objects)
     if kind == "tendon":
-        rows = (
-            mj.ten_J_colind[mj.ten_J_rowadr[each] :][: mj.ten_J_rownnz[each]] for each in objects
-        )
-        return np.isin(np.arange(mj.nv), np.concatenate([*rows]))
+        return np.isin(np.arange(mj.nv), np.concatenate([_tendon_dofs(mj, n) for n in objects]))
     if kind not in ("connect", "weld"):  # which the engine refuses
         return np.zeros(mj.nv, bool)
     is_site = word_for(mujoco.mjtObj, mj.eq_objtype[equality]) == "site"
     first, second = moving_dofs(mj)[mj.site_bodyid[objects] if is_site else objects]
     return np.asarray(first != second)
+
+
+def _tendon_dofs(mj: MjModel, tendon: int) -> Numbers:
+    return np.asarray(mj.ten_J_colind[mj.ten_J_rowadr[tendon] :][: mj.ten_J_rownnz[tendon]])
 
 
 def with_tied(ties: Numbers, dofs: Numbers) -> Numbers:

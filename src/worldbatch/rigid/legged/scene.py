@@ -2,42 +2,35 @@
 
 import copy
 import math
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from worldbatch.rigid.io.arrays import Numbers
+from worldbatch.rigid.io.arrays import Numbers, poses
 from worldbatch.rigid.io.bodies import integrator
 from worldbatch.rigid.io.conditioning import check_solvable
-from worldbatch.rigid.io.source import (
-    MjModel,
-    MjSpec,
-    is_disabled,
-    mujoco,
-    name_of,
-    reading,
-    unpack,
-)
-from worldbatch.rigid.io.support import check_limits, check_support
-from worldbatch.rigid.legged import terrain
-from worldbatch.rigid.legged.options import MAX_SUBSTEPS, LeggedOptions
+from worldbatch.rigid.io.source import MjModel, MjSpec, is_disabled, mujoco, name_of, reading
+from worldbatch.rigid.io.support import check_support
+from worldbatch.rigid.legged.options import LeggedOptions
 from worldbatch.rigid.legged.robot import RobotInfo, inspect_robot
-from worldbatch.rigid.legged.terrain import GroundMap, fixed_geoms, map_ground, replace_floor
-from worldbatch.rigid.task import archive
+from worldbatch.rigid.task import terrain
+from worldbatch.rigid.task.actions import action_map
+from worldbatch.rigid.task.options import MAX_SUBSTEPS
+from worldbatch.rigid.task.scene import Scene, open_model, set_timestep, terrain_files
+from worldbatch.rigid.task.servos import make_servos, span, usual_damping, usual_stiffness
+from worldbatch.rigid.task.terrain import GroundMap, fixed_geoms, map_ground, replace_floor
 from worldbatch.util.errors import InputError
 
 BUNDLED = Path(__file__).with_name("pup.xml")
 
-_GRAVITY = 9.81
+_ACTION_BOUND = 3.0
+_TIMESTEP = 0.005
 _TYPICAL_HEIGHT = 0.28  # metres, of the robot that the next four suit. Others are scaled from it.
 _ACTION_SCALE = 0.5
 _GAIT_RATE = 3.0
 _SWING_HEIGHT = 0.06
 _PUSH = 0.5
-_SATURATION = 0.7  # radians: a servo is made no stiffer than gives its whole torque at this error
-_DAMPING_TIME = 0.09  # of the time that a pendulum as long as the robot takes for a radian
 _FOR_HIGH_STEPS = 1.5  # a joint that lags behind its target needs farther ones to clear a step
 _HOLDING = 3  # how much stiffer a joint is that the policy does not drive
 
@@ -47,41 +40,19 @@ _FASTEST = 200.0  # rad/s or m/s, beyond which a joint has blown up
 _GROWTH = 1.5  # of the number of substeps, from one try to the next
 
 
-@dataclass(frozen=True)
-class Scene:
-    """All that the options say of the robot and its ground.
-
-    Attributes:
-        files: The model as it was given, and the user's heights, by option.
-        spec: The model as the task changed it. `mj` is that, compiled.
-        starts: As in `Terrain`.
-        changes: What the task replaced in the file, in words.
-    """
-
-    files: dict[str, tuple[str, bytes]]
-    spec: MjSpec
-    mj: MjModel
+@dataclass(frozen=True, kw_only=True)
+class LeggedScene(Scene):
     robot: RobotInfo
-    ground: GroundMap
-    starts: Numbers | None
-    substeps: int
+    ground: GroundMap  # of all fixed geoms
     action_scale: float
     gait_rate: float
     swing_height: float
     push: float
-    changes: list[str]
 
     @property
     def joints(self) -> Numbers:
-        """Those that the policy drives, in the order of its actions."""
-        return np.asarray(self.mj.actuator_trnid[self.robot.driven, 0])
-
-    @property
-    def home_ctrl(self) -> Numbers:
-        ctrl = np.zeros(self.mj.nu)
-        joints = self.mj.actuator_trnid[self.robot.servos, 0]
-        ctrl[self.robot.servos] = self.robot.home[self.mj.jnt_qposadr[joints]]
-        return ctrl
+        """Those that the policy drives. With servos, they are in the order of its actions."""
+        return self.robot.joints
 
     @property
     def joint_names(self) -> list[str]:
@@ -90,23 +61,14 @@ class Scene:
     @property
     def foot_geoms(self) -> Numbers:
         """Whether each geom moves with a foot."""
-        welds = self.mj.body_weldid
-        return np.isin(welds[self.mj.geom_bodyid], welds[self.robot.feet])
+        return np.asarray(self.robot.foot_bodies[self.mj.geom_bodyid])
 
 
-def build(options: LeggedOptions) -> Scene:
+def build(options: LeggedOptions) -> LeggedScene:
     """Load the robot, and put it on its ground with PD servos and a stable time step."""
-    files = {
-        "model": (".mjz", archive.archive_of(BUNDLED if options.model is None else options.model))
-    }
-    with reading(options.model if isinstance(options.model, str | os.PathLike) else "model"):
-        spec = unpack(files["model"][1])
-        original = spec.compile()
-    check_limits(original)
+    files, spec, original = open_model(options, BUNDLED)
     robot = inspect_robot(original, options)
-    land = terrain.chosen(options)
-    if land and land.starts is None:
-        files["terrain"] = ".npy", terrain.as_file(land.heights)
+    land = terrain.chosen(options, options.curriculum)
     if options.terrain is not None or not len(fixed_geoms(original)):
         replace_floor(spec, original, land)
     size = robot.height / _TYPICAL_HEIGHT
@@ -121,22 +83,29 @@ def build(options: LeggedOptions) -> Scene:
     if step_height > usual_swing and _is_overdamped(mj, robot):
         action_scale *= _FOR_HIGH_STEPS
     action_scale = options.action_scale or action_scale
-    substeps = stable_substeps(mj, robot, action_scale, options)
-    mj.opt.timestep = spec.option.timestep = 1 / options.control_rate / substeps
-    old_step = f"{original.opt.timestep:g} s"
-    new_step = f"{mj.opt.timestep:g} s"
-    if old_step != new_step:
-        changes.insert(0, f"the time step from {old_step} to {new_step}")
-    ground = map_ground(mj)
+    ctrl = _home_ctrl(mj, robot)
+    if robot.has_muscles:
+        substeps = options.decimation(mj.opt.timestep)
+        actions = action_map(mj, "muscle", robot.driven, ctrl, options.action_scale, 1)
+    else:
+        substeps = stable_substeps(mj, robot, action_scale, options)
+        actions = action_map(mj, "position", robot.driven, ctrl, action_scale, _ACTION_BOUND)
+    ground = map_ground(mj, fixed_geoms(mj))
     if ground.half.min() <= robot.height:
         raise InputError(
             f"the ground is {2 * ground.half.min():.3g} m across, too little for a robot of "
             f"{robot.height:.3g} m; set terrain, or a wider terrain_cell"
         )
-    return Scene(
-        files=files,
+    return LeggedScene(
+        options=options,
+        files=files | terrain_files(land),
         spec=spec,
         mj=mj,
+        home=robot.home,
+        home_ctrl=ctrl,
+        home_mocap=poses(mj.body_pos, mj.body_quat)[mj.body_mocapid >= 0],
+        root=int(mj.jnt_bodyid[robot.free_joint]),
+        actions=actions,
         robot=robot,
         ground=ground,
         starts=land.starts if land else None,
@@ -145,8 +114,14 @@ def build(options: LeggedOptions) -> Scene:
         gait_rate=options.gait_rate or _GAIT_RATE / math.sqrt(size),
         swing_height=options.swing_height or max(usual_swing, step_height),
         push=_PUSH if options.push is None else options.push,
-        changes=changes,
+        changes=[*set_timestep(spec, mj, 1 / options.control_rate / substeps), *changes],
     )
+
+
+def _home_ctrl(mj: MjModel, robot: RobotInfo) -> Numbers:
+    ctrl = np.zeros(mj.nu)
+    ctrl[robot.servos] = robot.home[mj.jnt_qposadr[mj.actuator_trnid[robot.servos, 0]]]
+    return ctrl
 
 
 def _set_solver(spec: MjSpec, mj: MjModel) -> list[str]:
@@ -162,63 +137,35 @@ def _set_solver(spec: MjSpec, mj: MjModel) -> list[str]:
 
 
 def _set_servos(spec: MjSpec, mj: MjModel, robot: RobotInfo, options: LeggedOptions) -> list[str]:
-    """Make every actuator a PD controller within its own torque limit."""
+    """Make every actuator on a joint, but a muscle, a PD controller."""
     servos = robot.servos
-    joints = mj.actuator_trnid[robot.servos, 0]
-    torques = _torque_limits(mj, servos)
+    if not len(servos):
+        return []
+    joints = mj.actuator_trnid[servos, 0]
     is_driven = np.isin(servos, robot.driven)
-    weight = mj.body_subtreemass[mj.jnt_bodyid[robot.free_joint]] * _GRAVITY
-    stiffness = np.minimum(weight * robot.height, torques / _SATURATION)
+    stiffness = usual_stiffness(mj, servos, mj.jnt_bodyid[robot.free_joint], robot.height)
     stiffness = np.where(is_driven, options.stiffness or stiffness, _HOLDING * stiffness)
     before = passive = mj.dof_damping[mj.jnt_dofadr[joints]]
     if options.joint_damping is not None:
         passive = np.full_like(before, options.joint_damping)
-    damping = np.maximum(_damping_for(stiffness, robot) - passive, 0)
+    damping = np.maximum(usual_damping(stiffness, robot.height) - passive, 0)
     if options.damping is not None:
         damping[is_driven] = options.damping
-    actuators = spec.actuators
-    own_joints = spec.joints
-    for servo, joint, kp, kd, torque in zip(
-        servos, joints, stiffness, damping, torques, strict=True
-    ):
-        actuator = actuators[servo]
-        actuator.set_to_position(kp, kv=kd)
-        actuator.gear = (1, 0, 0, 0, 0, 0)
-        actuator.ctrllimited = False
-        actuator.forcelimited = bool(np.isfinite(torque))
-        actuator.forcerange = (-torque, torque) if actuator.forcelimited else (0, 0)
-        if options.joint_damping is not None:
+    if options.joint_damping is not None:
+        own_joints = spec.joints
+        for joint in joints:
             own_joints[joint].damping[0] = options.joint_damping
-    gains = f"stiffness {_span(stiffness)} and damping {_span(damping)}"
-    changes = [f"the actuators to servos with {gains}"]
+    changes = [make_servos(spec, mj, servos, stiffness, damping)]
     if (before != passive).any():
-        changes.append(f"their joints' damping of {_span(before)} to {_span(passive)}")
+        changes.append(f"their joints' damping of {span(before)} to {span(passive)}")
     return changes
 
 
 def _is_overdamped(mj: MjModel, robot: RobotInfo) -> bool:
     """Tell whether a driven joint's passive damping alone is more than its servo should have."""
-    passive = mj.dof_damping[mj.jnt_dofadr[mj.actuator_trnid[robot.driven, 0]]]
-    return bool((passive > _damping_for(mj.actuator_gainprm[robot.driven, 0], robot)).any())
-
-
-def _damping_for(stiffness: Numbers, robot: RobotInfo) -> Numbers:
-    return stiffness * _DAMPING_TIME * math.sqrt(robot.height / _GRAVITY)
-
-
-def _torque_limits(mj: MjModel, servos: Numbers) -> Numbers:
-    def limit(is_limited: Numbers, bounds: Numbers) -> Numbers:
-        return np.where(is_limited, np.abs(bounds).max(axis=1), np.inf)
-
-    is_motor = ~mj.actuator_biasprm.any(axis=1) & mj.actuator_ctrllimited
-    by_control = limit(is_motor, mj.actuator_ctrlrange * mj.actuator_gainprm[:, :1])
-    force = np.minimum(by_control, limit(mj.actuator_forcelimited, mj.actuator_forcerange))
-    by_joint = limit(mj.jnt_actfrclimited, mj.jnt_actfrcrange)[mj.actuator_trnid[servos, 0]]
-    return np.minimum(force[servos] * np.abs(mj.actuator_gear[servos, 0]), by_joint)
-
-
-def _span(values: Numbers) -> str:
-    return " to ".join(dict.fromkeys(f"{end:.3g}" for end in (values.min(), values.max())))
+    servos = np.intersect1d(robot.servos, robot.driven)
+    passive = mj.dof_damping[mj.jnt_dofadr[mj.actuator_trnid[servos, 0]]]
+    return bool((passive > usual_damping(mj.actuator_gainprm[servos, 0], robot.height)).any())
 
 
 def stable_substeps(
@@ -228,7 +175,7 @@ def stable_substeps(
 
     The decimation is the number of time steps in a step of the env.
     """
-    substeps = options.min_substeps
+    substeps = fewest = options.decimation(_TIMESTEP)
     while trouble := _instability(mj, robot, action_scale, options.control_rate, substeps):
         if options.timestep is not None or substeps == MAX_SUBSTEPS:
             remedy = "leave timestep out" if options.timestep else "give that joint armature"
@@ -238,7 +185,7 @@ def stable_substeps(
             )
         substeps = _more(substeps)
     # A robot that was unstable once is near its limit, and contacts would push it over.
-    return substeps if substeps == options.min_substeps else _more(substeps)
+    return substeps if substeps == fewest else _more(substeps)
 
 
 def _more(substeps: int) -> int:
@@ -256,7 +203,7 @@ def _instability(
     data = mujoco.MjData(mj)
     rng = np.random.default_rng(0)
     data.qpos = robot.home
-    data.ctrl[robot.servos] = robot.home[mj.jnt_qposadr[mj.actuator_trnid[robot.servos, 0]]]
+    data.ctrl = _home_ctrl(mj, robot)
     home = data.ctrl[robot.driven].copy()
     for step in range(round(_SECONDS / mj.opt.timestep)):
         if step % substeps == 0:

@@ -1,13 +1,12 @@
-"""The stages around the physics: actions and pushes before it, errors and the gait clock after."""
+"""The stages after the physics: contacts, tracking errors, falls and the gait clock."""
 
 import math
 
 from numpy import float32 as f32
 
-from worldbatch.core import random
 from worldbatch.jit.stage import stage
 from worldbatch.jit.trig import PI, TWO_PI, cos_sin
-from worldbatch.rigid.legged.events import sample_command, stand_at_home
+from worldbatch.rigid.legged.events import sample_command
 from worldbatch.rigid.legged.tables import Model, State
 from worldbatch.rigid.math import HALF, ONE, ZERO
 
@@ -15,43 +14,18 @@ _TOUCHING = f32(0.002)  # metres
 
 
 @stage
-def apply_action(model: Model, state: State, row: int) -> None:
-    """Store the action and the one before it, and now and then push the base."""
-    state.substep[row] = 0
-    for joint in range(len(model.driven_qpos)):
-        state.previous_action[row, joint] = state.applied_action[row, joint]
-        state.applied_action[row, joint] = state.action[row, joint]
-    if random.uniform(state, row) < model.push_chance:
-        for axis in range(2):
-            state.qvel[row, model.free_dof + axis] += random.between(
-                state, row, -model.push, model.push
-            )
-
-
-@stage
-def set_pd_targets(model: Model, state: State, row: int) -> None:
-    """Set one substep's PD targets: home + action_scale action, after the episode's latency."""
-    is_late = state.substep[row] < state.delay[row]
-    actions = state.previous_action if is_late else state.applied_action
-    for joint in range(len(model.driven_qpos)):
-        target = model.home[model.driven_qpos[joint]] + actions[row, joint] * model.action_scale
-        state.ctrl[row, model.driven_actuator[joint]] = target
-    state.substep[row] += 1
-
-
-@stage
 def post_physics(model: Model, state: State, row: int) -> None:
-    """Contain a divergence, and keep what the rewards need of the last time step."""
+    """Keep what the rewards need of the last time step."""
     state.unsensed[row] = 1
-    if state.diverged[row, 0]:
-        stand_at_home(model, state, row)
-        state.faulty[row] = True
-        state.contact_count[row, 0] = 0
     state.has_collided[row] = _has_collided(model, state, row)
     state.power[row] = ZERO
-    for joint in range(len(model.driven_dof)):
-        force = state.actuator_force[row, model.driven_actuator[joint]]
-        state.power[row] += abs(force * state.qvel[row, model.driven_dof[joint]])
+    for index in range(len(model.driven_actuator) * (not state.faulty[row])):
+        actuator = model.driven_actuator[index]
+        if model.has_muscles:
+            speed = state.actuator_velocity[row, actuator]
+        else:
+            speed = state.qvel[row, model.driven_dof[index]]
+        state.power[row] += abs(state.actuator_force[row, actuator] * speed)
 
 
 @stage

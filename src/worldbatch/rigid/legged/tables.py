@@ -18,53 +18,27 @@ SCAN_SPACING = 0.35  # of the robot's height
 
 class Model(task_tables.Model):
     base: int
-    free_qpos: int
-    free_dof: int
     upright: BlockArray[Quat] = array(1)  # the body axes in the base's frame
-    home: Floats = array("nq")
-    home_ctrl: Floats = array("nu")
     home_height: float
-    action_scale: float
-    driven_actuator: Ints = array("driven")
-    driven_qpos: Ints = array("driven")
-    driven_dof: Ints = array("driven")
-    driven_is_tied: Bools = array("driven")  # by an equality
-    driven_kp: Floats = array("driven")  # N m/rad, before randomisation
-    driven_kd: Floats = array("driven")  # N m s/rad
+    joint_spread: float  # radians by which a reset may move a joint
+    has_muscles: bool  # which the actions then drive, and not servos of the joints
+    driven_qpos: Ints = array("driven_joints")
+    driven_dof: Ints = array("driven_joints")
+    driven_is_tied: Bools = array("driven_joints")  # by an equality
 
     foot_body: Ints = array("feet")
     foot_phase: Floats = array("feet")  # its lag in the gait, in cycles
     sole_start: Ints = array("foot_bounds")
     sole_centre: BlockArray[Vec3] = array("soles")  # of a sphere, in its foot's frame
     sole_radius: Floats = array("soles")
-    footprint: Floats = array("feet", 2)  # from the base at home, along the world's axes
     geom_is_foot: Bools = array("geoms")
-    gripping_geom: Ints = array("gripping")  # the feet's and the ground's, if friction is drawn
-    gripping_pair: Ints = array("gripping_pairs")
-
-    ground: Floats = array("ground_points")  # heights, row after row along y
-    ground_columns: int
-    ground_rows: int
-    ground_first: Floats = array(2)
-    ground_cell: Floats = array(2)
-    ground_centre: Floats = array(2)
-    ground_half: Floats = array(2)  # beyond which a robot has left
-    start_spot: Floats = array("terrain_levels", "spots", 2)
-    start_spread: Floats = array(2)
 
     gait_rate: float
     swing_height: float
     command_range: Floats = array(3)
     command_steps: int
     standing_share: float
-    noise: Floats = array("frame")  # the amplitude, for each number of a frame
-    max_delay: int  # substeps
-    push: float
-    push_chance: float  # in a step
-    friction_range: Floats = array(2)
-    base_mass: float
-    max_added_mass: float
-    gain_spread: float
+    frame_noise: Floats = array("frame")  # the amplitude, for each number of a frame
 
 
 class State(task_tables.State):
@@ -72,10 +46,6 @@ class State(task_tables.State):
     steered: Bools = array("rows")  # whether the user sets the command
     gait_phase: Floats = array("rows")  # in cycles
     wanted_height: Floats = array("rows", "feet")  # by the gait clock; 0 in stance
-    applied_action: Floats = array("rows", "driven")
-    previous_action: Floats = array("rows", "driven")
-    substep: Ints = array("rows")
-    delay: Ints = array("rows")  # action latency, in substeps
     frames: Floats = array("rows", "remembered")  # what the sensors read, newest first
     terrain_level: Ints = array("rows")  # of the curriculum
 

@@ -1,1 +1,1 @@
-"""What a task on a MuJoCo model needs, whatever the model is."""
+"""`Task`, and all that it puts around the physics step. `env.py` is the place to start."""

@@ -1,8 +1,11 @@
 """Runs a task's own stages around MuJoCo C's physics."""
 
+import functools
 import itertools
+from collections.abc import Collection
+from typing import Literal, NamedTuple
 
-from worldbatch.jit.stage import per_world, stage
+from worldbatch.jit.stage import Launch, Stage, per_world, stage
 from worldbatch.rigid.io.source import MjModel
 from worldbatch.rigid.settings import SETTINGS
 from worldbatch.rigid.simulation import Simulation
@@ -10,26 +13,59 @@ from worldbatch.rigid.task.tables import Model, State
 from worldbatch.runtime.cpu import CpuRunner
 from worldbatch.runtime.runner import Programs
 
+_ADVANCED = ("qpos", "qvel", "act")
+_HELD = ("ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat", "eq_active")
+_AT_ONCE = ("reset", "step")  # the programs that are compiled before their first run
 
-@stage
-def mujoco_steps_here(model: Model, state: State, world: int) -> None:
-    """Stand in a program for one time step."""
+
+class _Call(NamedTuple):
+    method: Literal["step", "forward", "reset"]
+    outputs: frozenset[str]
 
 
-SUBSTEP = per_world(mujoco_steps_here)
+_calls: dict[Stage, _Call] = {}
+
+
+@functools.cache
+def in_mujoco(
+    method: Literal["step", "forward", "reset"], outputs: frozenset[str] = frozenset()
+) -> Launch:
+    """Return what stands in a program for a call of MuJoCo, after which these outputs are read.
+
+    As in the engine, `forward` and `reset` leave out the worlds that are `skipped`.
+    """
+
+    @stage
+    def call_mujoco(model: Model, state: State, world: int) -> None:
+        pass
+
+    _calls[call_mujoco] = _Call(method, outputs)
+    return per_world(call_mujoco)
+
+
+def _is_call(launch: Launch) -> bool:
+    return launch.stage in _calls
 
 
 class MujocoRunner(CpuRunner):
-    """Cuts a step at each `SUBSTEP`, and hands the worlds to MuJoCo in between."""
+    """Cuts each program at its calls of MuJoCo, and hands the worlds over in between."""
 
     def __init__(
         self, mj: MjModel, model: Model, state: State, programs: Programs, threads: int
     ) -> None:
-        runs = itertools.groupby(programs["step"], lambda each: each.stage is mujoco_steps_here)
-        own = [list(run) for is_physics, run in runs if not is_physics]
-        self._parts = {f"part {index}": run for index, run in enumerate(own)}
-        later = programs.keys() - {"reset"}
-        super().__init__(model, state, {**programs, **self._parts}, threads, later)
+        parts: dict[str, list[Launch]] = {}
+        later: list[str] = []
+        self._plans: dict[str, list[str | _Call]] = {name: [] for name in programs}
+        for name, plan in self._plans.items():
+            for is_call, run in itertools.groupby(programs[name], _is_call):
+                if is_call:
+                    plan.extend(_calls[launch.stage] for launch in run)
+                    continue
+                part = f"{name} {len(plan)}"
+                parts[part] = list(run)
+                plan.append(part)
+                later += [part] * (name not in _AT_ONCE)
+        super().__init__(model, state, parts, threads, later)
         self._arrays = state.arrays()
         self._settings = [
             name for name in SETTINGS if not state.fields[name].is_common(state.values)
@@ -37,28 +73,31 @@ class MujocoRunner(CpuRunner):
         self._simulation = Simulation(mj, state.count_worlds(), threads=threads, engine="mujoco")
 
     def run(self, program: str, repeats: int = 1) -> None:
-        if program != "step":
-            super().run(program, repeats)
-            return
-        for name in self._settings:
-            setattr(self._simulation, name, self._arrays[name])
-        for index, part in enumerate(self._parts):
-            if index:
-                self._step_physics()
-            super().run(part)
+        for part in self._plans[program] * repeats:
+            if isinstance(part, str):
+                super().run(part)
+            elif part.method == "step":
+                self._step(part.outputs)
+            elif (chosen := self._arrays["skipped"][:, 0] == 0).any():
+                self._hand_over()
+                getattr(self._simulation, part.method)(chosen)
+                for name in part.outputs:
+                    self._arrays[name][chosen] = getattr(self._simulation, name)[chosen]
 
     def close(self) -> None:
         super().close()
         self._simulation.close()
 
-    def _step_physics(self) -> None:
+    def _hand_over(self) -> None:
+        for name in (*self._settings, *_ADVANCED, *_HELD):
+            getattr(self._simulation, name)[...] = self._arrays[name]
+
+    def _step(self, outputs: Collection[str]) -> None:
         simulation = self._simulation
-        arrays = self._arrays
-        for name in "qpos", "qvel", "act", "ctrl":
-            setattr(simulation, name, arrays[name])
+        self._hand_over()
         simulation.step()
-        for name in "qpos", "qvel", "act", "actuator_force":
-            arrays[name][...] = getattr(simulation, name)
+        for name in (*_ADVANCED, *outputs):
+            self._arrays[name][...] = getattr(simulation, name)
         if simulation.diverged.any():
-            arrays["diverged"][:, 0] |= simulation.diverged
+            self._arrays["diverged"][:, 0] |= simulation.diverged
             simulation.reset(simulation.diverged > 0)

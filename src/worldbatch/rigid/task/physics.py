@@ -1,80 +1,173 @@
-"""The physics inside a task's step: its substeps, and the outputs that users' stages may read."""
+"""The physics inside a task's step, by either engine, with no output that nobody reads."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
-from worldbatch.core.blueprint import unreadable_scratch
-from worldbatch.jit.stage import Launch, Stage
-from worldbatch.rigid import forward, outputs
+from worldbatch.jit import blocks
+from worldbatch.jit.stage import Launch
+from worldbatch.jit.tables import Table, Values
+from worldbatch.rigid import outputs
 from worldbatch.rigid.dynamics.smooth import kinematics
-from worldbatch.rigid.forward import Pipeline
+from worldbatch.rigid.forward import COLLISION, Pipeline, launches
+from worldbatch.rigid.io import compiled
 from worldbatch.rigid.io.compiled import CompiledModel, note_sources
+from worldbatch.rigid.io.conditioning import check_solvable
 from worldbatch.rigid.io.sensors import unread_sensors
+from worldbatch.rigid.io.settings import world_settings
 from worldbatch.rigid.io.source import MjModel
+from worldbatch.rigid.io.support import check_support
 from worldbatch.rigid.settings import SETTINGS
-from worldbatch.rigid.tables import ON_DEMAND
-from worldbatch.rigid.task.mujoco_runner import SUBSTEP
-from worldbatch.rigid.task.tables import State
+from worldbatch.rigid.tables import ON_DEMAND, Data, Model
+from worldbatch.rigid.task.mujoco_runner import in_mujoco
 
-_SOLVED = frozenset({"qacc", "contact", "contact_push"})  # which MuJoCo's batch keeps to itself
+Names = frozenset[str]
 
-
-def pipeline_for(compiled: CompiledModel, names: Iterable[str]) -> Pipeline:
-    """Return the pipeline with the settings and the outputs among these names."""
-    asked = frozenset(names).intersection((*SETTINGS, *ON_DEMAND))
-    return Pipeline(compiled, asked, compiled.is_articulated)
-
-
-def substeps(
-    pipeline: Pipeline, engine: str, control: Stage, decimation: int
-) -> list[Stage | Launch]:
-    """Return `decimation` time steps, each after the row's stage `control` has set `ctrl`.
-
-    The last one leaves its contacts and `actuator_force`.
-    """
-    early: list[Stage | Launch]
-    last: list[Stage | Launch]
-    if engine == "mujoco":
-        early = [control, SUBSTEP]
-        # MuJoCo's batch keeps no contacts, so they are found here.
-        last = [*forward.launches((kinematics, *forward.COLLISION)), control, SUBSTEP]
-    else:
-        unread = replace(pipeline, asked=pipeline.asked.difference(ON_DEMAND))
-        early = [control, *forward.launches(unread.step())]
-        last = [control, *forward.launches(unread.step(reports=True))]
-    return early * (decimation - 1) + last
+CONTACTS = frozenset({"contact_count", "contact_pair", "contact", "contact_push"})
+OUTPUTS = CONTACTS.union(ON_DEMAND, {"qacc", "actuator_force", "sensordata"})
+_WITHOUT_FORCES = frozenset(ON_DEMAND) - outputs.FORCES
+_CONTACT_FORCES = frozenset({"contact", "contact_push"})
+# What a task's `Model` has of MuJoCo's with either engine.
+_STRUCTURE = (
+    *("body_parentid", "body_mocapid", "body_subtreemass", "site_bodyid", "site_type"),
+    *("jnt_type", "jnt_qposadr", "jnt_dofadr", "jnt_bodyid", "geom_type", "geom_bodyid"),
+    *("dof_bodyid", "dof_jntid", "dof_parentid", "actuator_actadr", "eq_active0"),
+)
 
 
-def outputs_on_demand(pipeline: Pipeline, engine: str) -> list[Launch]:
-    """Return what brings the engine's outputs up to date, if a user's stage reads them."""
-    posing = (kinematics, outputs.report_poses)
-    sensing = (*pipeline.forward(), *pipeline.report(senses=True))
-    sensed = pipeline.asked.intersection(ON_DEMAND) - outputs.POSES | {"sensordata"}
-    if engine == "mujoco":
-        sensed |= _SOLVED
-    return [
-        *(
-            replace(each, only_for=pipeline.asked & outputs.POSES)
-            for each in forward.launches(posing)
-        ),
-        *(replace(each, only_for=sensed) for each in forward.launches(sensing)),
-    ]
+class Physics(Protocol):
+    def values(self, worlds: int, width: int | None) -> Values:
+        """Return the sizes and the numbers of the engine's tables."""
+
+    def fill(self, table: Table) -> None:
+        """Write the arrays of a model, or the settings of a state."""
+
+    def unreadable(self) -> dict[str, str]:
+        """Return the fields that hold nothing, each with the reason."""
+
+    def restart(self) -> list[Launch]:
+        """Return what clears the state that the tables do not hold, in the chosen worlds."""
+
+    def set_const(self) -> list[Launch]:
+        """Return what derives the constants again, where a setting has changed them."""
+
+    def step(self, reported: Names = frozenset()) -> list[Launch]:
+        """Return a time step, which leaves these outputs as `mj_step` does."""
+
+    def forward(self, reported: Names) -> list[Launch]:
+        """Return what computes these outputs for the present state of the chosen worlds."""
 
 
-def unreadable(mj: MjModel, state: type[State]) -> dict[str, str]:
-    """Return the fields that a user's stage may not name, each with the reason."""
-    reasons = unreadable_scratch(state)
-    if unread := unread_sensors(mj, range(mj.nsensor)):
-        reasons["sensordata"] = f"the engine does not compute the sensor {', '.join(unread)}"
-    return reasons
+def physics_for(mj: MjModel, engine: str, names: Names) -> Physics:
+    """Return the physics for stages that use these fields."""
+    if engine == "worldbatch":
+        return _OwnPhysics(mj, names, 'pass engine="mujoco"')
+    return _MujocoPhysics(mj, names)
 
 
-def prepare(compiled: CompiledModel, state: Any) -> None:
-    """Write what no reset writes: each world's settings, mocap poses and active equalities."""
-    mj = compiled.mj
-    compiled.fill(state)
-    note_sources(state)
-    state.mocap_pos[:] = mj.body_pos[mj.body_mocapid >= 0]
-    state.mocap_quat[:] = mj.body_quat[mj.body_mocapid >= 0]
-    state.eq_active[:] = mj.eq_active0
+def prepare(physics: Physics, state: Any) -> None:
+    """Write what no reset writes, which is each world's settings."""
+    physics.fill(state)
+    if state.sources_seen.size:
+        note_sources(state)
+
+
+class _OwnPhysics:
+    def __init__(self, mj: MjModel, names: Names, remedy: str) -> None:
+        check_support(mj, remedy=f"Remove these, or {remedy}")
+        check_solvable(mj, remedy=f", or {remedy}")
+        self._model = CompiledModel(mj)
+        self._asked = names.intersection((*SETTINGS, *ON_DEMAND))
+
+    def values(self, worlds: int, width: int | None) -> Values:
+        return self._model.values(worlds, width, self._asked)
+
+    def fill(self, table: Table) -> None:
+        self._model.fill(table)
+
+    def unreadable(self) -> dict[str, str]:
+        mj = self._model.mj
+        if unread := unread_sensors(mj, range(mj.nsensor)):
+            return {"sensordata": f"the engine does not compute the sensor {', '.join(unread)}"}
+        return {}
+
+    def restart(self) -> list[Launch]:
+        return []
+
+    def set_const(self) -> list[Launch]:
+        return self._pipeline(frozenset()).set_const()
+
+    def step(self, reported: Names = frozenset()) -> list[Launch]:
+        pipeline = self._pipeline(reported)
+        return launches(pipeline.step(reports=bool(reported), senses="sensordata" in reported))
+
+    def forward(self, reported: Names) -> list[Launch]:
+        pipeline = self._pipeline(reported)
+        if not reported:
+            return []
+        # A stage of reports writes all of its outputs that have memory, forces included.
+        if reported <= outputs.POSES or (reported | self._asked) & OUTPUTS <= _WITHOUT_FORCES:
+            return launches(pipeline.report_motion())
+        return launches([*pipeline.forward(), *pipeline.report(senses="sensordata" in reported)])
+
+    def _pipeline(self, reported: Names) -> Pipeline:
+        asked = self._asked - (OUTPUTS - reported)
+        if not asked.isdisjoint(outputs.ABOUT_COM):
+            asked |= self._asked & outputs.ABOUT_COM  # `cfrc_ext` needs a stage of its own
+        return Pipeline(self._model, asked, self._model.is_articulated)
+
+
+class _MujocoPhysics:
+    """MuJoCo's batch keeps no contacts. Where stages read them, our own engine finds them."""
+
+    def __init__(self, mj: MjModel, names: Names) -> None:
+        self._mj = mj
+        self._names = names
+        self._own = None
+        if names & CONTACTS:
+            self._own = _OwnPhysics(mj, names, "read contact sensors in the place of contacts")
+        self._fields = world_settings(mj) | {name: getattr(mj, name) for name in _STRUCTURE}
+
+    def values(self, worlds: int, width: int | None) -> Values:
+        if self._own:
+            return self._own.values(worlds, width)
+        mj = self._mj
+        fields = (*Model.fields.items(), *Data.fields.items())
+        needed = {each for name, field in fields for each in field.axes or (name,)}
+        unused = {each for each in needed if isinstance(each, str)} - {*blocks.sizes(1, 1, 1)}
+        return {
+            **dict.fromkeys(sorted(unused), 0),
+            **compiled.values_of(self._fields, Model),
+            **compiled.asked_values(mj, self._names),
+            "na": mj.na,
+            "mocaps": mj.nmocap,
+            "readings": mj.nsensordata,
+            "timestep": mj.opt.timestep,
+        }
+
+    def fill(self, table: Table) -> None:
+        if self._own:
+            self._own.fill(table)
+        else:
+            compiled.fill(self._fields, table)
+
+    def unreadable(self) -> dict[str, str]:
+        unfilled = Model.fields.keys() - {*_STRUCTURE, "timestep", "worlds", *Data.fields}
+        return {} if self._own else dict.fromkeys(unfilled, 'engine="mujoco" does not fill it')
+
+    def restart(self) -> list[Launch]:
+        return [in_mujoco("reset")]
+
+    def set_const(self) -> list[Launch]:
+        return self._own.set_const() if self._own else []
+
+    def step(self, reported: Names = frozenset()) -> list[Launch]:
+        return [*self._contacts(reported), in_mujoco("step", reported - CONTACTS)]
+
+    def forward(self, reported: Names) -> list[Launch]:
+        theirs = reported - CONTACTS
+        return [*self._contacts(reported), *([in_mujoco("forward", theirs)] if theirs else [])]
+
+    def _contacts(self, reported: Names) -> Sequence[Launch]:
+        if self._own and reported & _CONTACT_FORCES:
+            return self._own.forward(reported & CONTACTS)
+        return launches((kinematics, *COLLISION)) if reported & CONTACTS else []

@@ -18,9 +18,9 @@ from worldbatch.rigid.io.arrays import Numbers
 from worldbatch.rigid.io.geoms import colliding
 from worldbatch.rigid.io.source import MjModel, MjSpec, mujoco, reading
 from worldbatch.rigid.io.support import MAX_HEIGHTS
-from worldbatch.rigid.legged.options import LeggedOptions
-from worldbatch.rigid.legged.tables import Model
 from worldbatch.rigid.math import HUGE, ZERO
+from worldbatch.rigid.task.options import TaskOptions
+from worldbatch.rigid.task.tables import Model
 from worldbatch.rigid.types import GROUND_GEOMS, GeomType
 from worldbatch.util.checks import real_array
 from worldbatch.util.errors import InputError, require, unknown
@@ -28,7 +28,7 @@ from worldbatch.util.files import expanded
 
 # The default height of each kind, in metres. `mixed` has all four.
 HEIGHTS = {"rough": 0.05, "slopes": 0.1, "stairs": 0.12, "obstacles": 0.08}
-KINDS = LeggedOptions.GENERATED
+KINDS = TaskOptions.GENERATED
 LEVELS = 8  # rows of tiles, one for each level of the curriculum, and as many columns
 
 _CELL = 0.05
@@ -64,13 +64,13 @@ class Terrain:
     step_height: float = 0.0
 
 
-def chosen(options: LeggedOptions) -> Terrain | None:
+def chosen(options: TaskOptions, curriculum: bool) -> Terrain | None:
     """Return None for flat ground, and for the model's own."""
     source = options.terrain
     height = options.terrain_height
     if isinstance(source, str) and source in KINDS:
         is_flat = source == "flat"
-        return None if is_flat else generate(source, height, options.curriculum, options.seed)
+        return None if is_flat else generate(source, height, curriculum, options.seed)
     return None if source is None else Terrain(_read(source, height), options.terrain_cell)
 
 
@@ -113,7 +113,9 @@ def _tile(kind: str, rng: np.random.Generator) -> Numbers:
 
 def _read(source: Any, white: float | None) -> Numbers:
     """Return the user's heights in metres, as float32."""
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, bytes):
+        source = _from_file(source)
+    elif isinstance(source, str | os.PathLike):
         source = _read_file(expanded(source), _PNG_WHITE if white is None else white)
     given = real_array("terrain", source)
     _check_shape(given.shape)
@@ -141,8 +143,9 @@ def as_file(heights: Numbers) -> bytes:
     return content.getvalue()
 
 
-def from_file(content: bytes) -> Numbers:
-    return np.asarray(np.load(io.BytesIO(content)))
+def _from_file(content: bytes) -> Numbers:
+    with reading("terrain"):
+        return np.asarray(np.load(io.BytesIO(content)))
 
 
 def _read_file(path: Path, white: float) -> Numbers:
@@ -219,10 +222,9 @@ def replace_floor(spec: MjSpec, mj: MjModel, terrain: Terrain | None) -> None:
         floor.pos = 0, 0, heights.min()
 
 
-def map_ground(mj: MjModel) -> GroundMap:
-    """Return the height map of the fixed geoms: exact for one floor, and else by ray casting."""
+def map_ground(mj: MjModel, geoms: Numbers) -> GroundMap:
+    """Return the height map of fixed geoms: exact for one floor, and else by ray casting."""
     data = mujoco.MjData(mj)
-    geoms = fixed_geoms(mj)
     mujoco.mj_kinematics(mj, data)
     position = data.geom_xpos[geoms]
     kinds = mj.geom_type[geoms]

@@ -1,0 +1,1 @@
+"""The built-in tasks on `Task`. Copy one to start your own."""

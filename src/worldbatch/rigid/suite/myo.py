@@ -1,0 +1,63 @@
+"""What `pose` and `reach` share. Their rewards and thresholds are those of MyoSuite 3.1."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from worldbatch.rigid import Observation, Scene, Task, TaskOptions
+from worldbatch.rigid.io.arrays import Numbers
+from worldbatch.rigid.io.source import MjModel, mujoco
+from worldbatch.rigid.task.options import Size
+from worldbatch.rigid.types import SCALAR_JOINTS
+from worldbatch.util.settings import Steps
+
+
+@dataclass(frozen=True, kw_only=True)
+class MyoOptions(TaskOptions):
+    episode_length: Steps = 100
+    noise: Size = 0.0
+
+
+class MyoTask(Task):
+    """By default, on a bundled arm with two joints and four muscles."""
+
+    default_model = Path(__file__).with_name("arm.xml")
+    training = {**Task.training, "gamma": 0.95, "reward_scale": 0.02, "action_std": 0.5}
+
+
+def proprioception(scene: Scene) -> dict[str, Observation]:
+    period = 1 / scene.options.control_rate
+    return {
+        "qpos": Observation("qpos", noise=0.01),
+        "qvel": Observation("qvel", scale=period, noise=0.1 * period),
+    }
+
+
+def activations(scene: Scene) -> dict[str, Observation]:
+    return {"act": Observation("act")} if scene.mj.na else {}
+
+
+def couplings(mj: MjModel) -> Numbers:
+    """Return the active equalities that make one joint follow another."""
+    is_coupling = mj.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)
+    return np.flatnonzero(is_coupling & mj.eq_active0.astype(bool))
+
+
+def free_joints(mj: MjModel) -> Numbers:
+    """Return the hinges and slides that have a range, and follow no other."""
+    limited = np.flatnonzero(np.isin(mj.jnt_type, SCALAR_JOINTS) & mj.jnt_limited.astype(bool))
+    return np.setdiff1d(limited, mj.eq_obj1id[couplings(mj)])
+
+
+def random_poses(scene: Scene, joints: Numbers, bounds: Numbers, count: int) -> Numbers:
+    """Return `qpos` with these joints uniform within their bounds, and their followers in step."""
+    mj = scene.mj
+    poses = np.tile(scene.home, (count, 1))
+    rng = np.random.default_rng(scene.options.seed)
+    poses[:, mj.jnt_qposadr[joints]] = rng.uniform(*bounds.T, (count, len(joints)))
+    for equality in couplings(mj):
+        follower, leader = mj.jnt_qposadr[[mj.eq_obj1id[equality], mj.eq_obj2id[equality]]]
+        moved = (poses[:, leader] - mj.qpos0[leader]) * (mj.eq_obj2id[equality] >= 0)
+        poses[:, follower] = mj.qpos0[follower] + np.polyval(mj.eq_data[equality, 4::-1], moved)
+    return poses

@@ -1,0 +1,221 @@
+"""`pick`: an arm lifts a cube to a target. The definition is MuJoCo Playground's PandaPickCube."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy import float32 as f32
+
+from worldbatch.core import random
+from worldbatch.core.metrics import Metric
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Bools, Floats, array
+from worldbatch.rigid import (
+    OUTPUTS,
+    Body,
+    Model,
+    Observation,
+    Scene,
+    Site,
+    State,
+    Task,
+    TaskOptions,
+    distance,
+    vec3,
+)
+from worldbatch.rigid.io.source import Fields
+from worldbatch.rigid.math import ONE, TWO, ZERO
+from worldbatch.rigid.task.drawing import Renderer, picture_with
+from worldbatch.rigid.task.options import Amount, Size
+from worldbatch.rigid.types import JointType
+from worldbatch.util.errors import InputError
+from worldbatch.util.settings import Steps
+from worldbatch.view import Picture
+
+_GRASPED = f32(0.012)  # metres between the gripper and the cube's centre
+_SHARPNESS = f32(5)  # per metre
+_TURN_SHARE = f32(0.1)  # of the error at the target
+
+
+@dataclass(frozen=True, kw_only=True)
+class PickOptions(TaskOptions):
+    """An arm lifts a cube to a target. Actions are deltas of its position servos."""
+
+    episode_length: Steps = 150
+    noise: Size = 0.0
+    gripper: Site = "gripper"
+    """The site between the fingers."""
+    cube: Body = "box"
+    """The body to lift, which has a free joint."""
+    spread: Size = 0.2
+    """The cube and the target start within this of the cube's home, along x and y, in metres."""
+    lift: tuple[Size, Size] = (0.2, 0.4)
+    """The range of the target's height above that, in metres."""
+    threshold: Amount = 0.05
+    """Success is a cube within this of the target at the episode's end, in metres."""
+    bounds: Amount = 1.0
+    """The episode ends if the cube gets this far from the arm's base along any axis, in metres."""
+
+
+class PickState(State):
+    goal: Floats = array("rows", 3)
+    has_reached: Bools = array("rows")
+
+
+@stage
+def place(model: Model, state: PickState, row: int) -> None:
+    cube = state.qpos[row, model.cube_qpos :]
+    for axis in range(2):
+        state.goal[row, axis] = cube[axis] + random.between(state, row, -model.spread, model.spread)
+        cube[axis] += random.between(state, row, -model.spread, model.spread)
+    state.goal[row, 2] = cube[2] + random.between(state, row, model.lift[0], model.lift[1])
+    state.has_reached[row] = False
+
+
+@stage
+def _closeness(error: float) -> float:
+    """Return 1 - tanh(error)."""
+    return TWO / (ONE + math.exp(TWO * error))
+
+
+@stage
+def _gap(model: Model, state: State, row: int) -> float:
+    return distance(state.xpos[row, model.cube], state.site_xpos[row, model.gripper])
+
+
+@stage
+def _turn(model: Model, state: State, row: int, entry: int) -> float:
+    """Return an entry of the identity less the cube's rotation matrix."""
+    return f32(entry % 4 == 0) - state.xmat[row, model.cube, entry]
+
+
+@stage
+def note_grasp(model: Model, state: PickState, row: int) -> None:
+    state.has_reached[row] |= _gap(model, state, row) < _GRASPED
+
+
+@stage
+def cube_error(model: Model, state: PickState, row: int) -> float:
+    return distance(state.xpos[row, model.cube], state.goal[row])
+
+
+@stage
+def approach(model: Model, state: State, row: int) -> float:
+    return _closeness(_SHARPNESS * _gap(model, state, row))
+
+
+@stage
+def carry(model: Model, state: PickState, row: int) -> float:
+    turned = ZERO
+    for entry in range(6):
+        turned += _turn(model, state, row, entry) * _turn(model, state, row, entry)
+    error = (ONE - _TURN_SHARE) * cube_error(model, state, row) + _TURN_SHARE * math.sqrt(turned)
+    return _closeness(_SHARPNESS * error) if state.has_reached[row] else ZERO
+
+
+@stage
+def is_clear_of_floor(model: Model, state: State, row: int) -> bool:
+    for contact in range(state.contact_count[row, 0]):
+        pair = model.pair_geom[state.contact_pair[row, contact]]
+        if model.geom_role[pair[0]] * model.geom_role[pair[1]] < 0:
+            return False
+    return True
+
+
+@stage
+def posture(model: Model, state: State, row: int) -> float:
+    total = ZERO
+    for place in model.arm_qpos:
+        total += (state.qpos[row, place] - model.home[place]) ** 2
+    return _closeness(math.sqrt(total))
+
+
+@stage
+def is_lost(model: Model, state: State, row: int) -> bool:
+    x, y, z = vec3(state.xpos[row, model.cube]) - vec3(model.arm_base)
+    is_below = state.xpos[row, model.cube, 2] < model.lowest
+    return bool(max(abs(x), abs(y), abs(z)) > model.bounds or is_below)
+
+
+@stage
+def is_at_goal(model: Model, state: PickState, row: int) -> bool:
+    return bool(cube_error(model, state, row) < model.threshold)
+
+
+@stage
+def show_grasp(model: Model, state: PickState, row: int, out: Floats) -> None:
+    """The gripper's position and rotation, the cube's rotation, and the three errors."""
+    for axis in range(3):
+        gripper = state.site_xpos[row, model.gripper, axis]
+        out[axis] = gripper
+        out[15 + axis] = state.xpos[row, model.cube, axis] - gripper
+        out[18 + axis] = state.goal[row, axis] - state.xpos[row, model.cube, axis]
+    for entry in range(6):
+        out[3 + entry] = state.site_xmat[row, model.gripper, 3 + entry]
+        out[9 + entry] = state.xmat[row, model.cube, 3 + entry]
+        out[21 + entry] = _turn(model, state, row, entry)
+
+
+@stage
+def show_lead(model: Model, state: State, row: int, out: Floats) -> None:
+    """How far each servo's target is ahead of it."""
+    for index in range(len(out)):
+        out[index] = (
+            state.ctrl_base[row, index]
+            - state.actuator_length[row, index] * model.per_length[index]
+        )
+
+
+class Pick(Task):
+    options_type = PickOptions
+    state_type = PickState
+    actions = "delta"
+    lagging = OUTPUTS
+    on_reset = (place,)
+    on_step = (note_grasp,)
+    observations = {
+        "qpos": Observation("qpos", noise=0.005),
+        "qvel": Observation("qvel", noise=0.05),
+        "grasp": Observation(show_grasp, 27, noise=0.005),
+        "lead": Observation(show_lead, "nu"),
+    }
+    rewards = {
+        "approach": (approach, 4.0),
+        "carry": (carry, 8.0),
+        "clear_of_floor": (is_clear_of_floor, 0.25),
+        "posture": (posture, 0.3),
+    }
+    terminations = {"lost": is_lost}
+    success = is_at_goal
+    info = {"cube_error": cube_error}
+    metrics = (Metric("cube_error", "cube_error", "last"),)
+    drawn = ("goal",)
+    training = {**Task.training, "gamma": 0.97, "reward_scale": 0.01, "action_std": 0.5}
+
+    @classmethod
+    def constants(cls, scene: Scene) -> Fields:
+        mj = scene.mj
+        cube = mj.body(scene.options.cube)
+        if not cube.jntnum[0] or mj.jnt_type[cube.jntadr[0]] != JointType.FREE:
+            raise InputError(f"cube={cube.name!r}: that body needs a <freejoint/>")
+        arm = mj.body_rootid[mj.site(scene.options.gripper).bodyid[0]]
+        is_hinge = (mj.body_rootid[mj.jnt_bodyid] == arm) & (mj.jnt_type == JointType.HINGE)
+        is_fixed = mj.body_weldid[mj.geom_bodyid] == 0
+        data = scene.posed()
+        return {
+            "cube_qpos": mj.jnt_qposadr[cube.jntadr[0]],
+            "arm_qpos": mj.jnt_qposadr[is_hinge],
+            "arm_base": data.xpos[arm],
+            "lowest": data.xpos[cube.id, 2]
+            - mj.geom_rbound[mj.geom_bodyid == cube.id].max(initial=0),
+            "geom_role": np.where(
+                is_fixed, -1, mj.body_rootid[mj.geom_bodyid] == arm
+            ),  # the arm is 1
+            "per_length": -mj.actuator_biasprm[:, 1] / mj.actuator_gainprm[:, 0],
+        }
+
+    @classmethod
+    def decorate(cls, renderer: Renderer, picture: Picture, row: Mapping[str, Any]) -> Picture:
+        return picture_with(picture, [renderer.goal(row["goal"])])

@@ -1,0 +1,154 @@
+"""`pose`: bring the joints to a random target, and hold them there."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy import float32 as f32
+
+from worldbatch.core import random
+from worldbatch.core.metrics import Metric
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats, array
+from worldbatch.jit.trig import TWO_PI
+from worldbatch.rigid import (
+    Joint,
+    Model,
+    Observation,
+    Scene,
+    State,
+    squared_norm,
+)
+from worldbatch.rigid.io.source import Fields, name_of
+from worldbatch.rigid.suite import myo
+from worldbatch.rigid.task.drawing import Renderer
+from worldbatch.rigid.task.options import Amount
+from worldbatch.rigid.types import SCALAR_JOINTS
+from worldbatch.util.errors import InputError
+from worldbatch.util.settings import Weight
+from worldbatch.view import Picture
+
+_THRESHOLD = 0.175  # radians, for one joint
+_MOST_THRESHOLD = 0.7
+_STARTS = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoseOptions(myo.MyoOptions):
+    """Bring the joints to a random target, and hold them there."""
+
+    joints: tuple[Joint, ...] | None = None
+    """The joints that have a target. By default all that have a range, and follow no other."""
+    target_range: tuple[tuple[Weight, Weight], ...] | None = None
+    """The lowest and the highest target of each. By default its range."""
+    threshold: Amount | None = None
+    """Success is a distance to the target below this. By default 0.175 times the root of the
+    number of joints, and at most 0.7."""
+    random_start: bool = True
+    """Start anywhere within the joints' ranges, and not at home."""
+
+
+class PoseState(State):
+    goal: Floats = array("rows", "len(posed_qpos)")
+    error: Floats = array("rows", "len(posed_qpos)")  # the goal less qpos
+
+
+@stage
+def start(model: Model, state: PoseState, row: int) -> None:
+    chosen = random.below(state, row, len(model.start_qpos))
+    for index in range(len(state.qpos[row]) * model.random_start):
+        state.qpos[row, index] += model.start_qpos[chosen, index] - model.home[index]
+    for joint in range(len(model.posed_qpos)):
+        bounds = model.goal_range[joint]
+        state.goal[row, joint] = random.between(state, row, bounds[0], bounds[1])
+
+
+@stage
+def measure(model: Model, state: PoseState, row: int) -> None:
+    for joint in range(len(model.posed_qpos)):
+        state.error[row, joint] = state.goal[row, joint] - state.qpos[row, model.posed_qpos[joint]]
+
+
+@stage
+def pose_error(model: Model, state: PoseState, row: int) -> float:
+    return math.sqrt(squared_norm(state.error[row]))
+
+
+@stage
+def is_posed(model: Model, state: PoseState, row: int) -> bool:
+    return bool(pose_error(model, state, row) < model.near)
+
+
+@stage
+def bonus(model: Model, state: PoseState, row: int) -> float:
+    is_close = pose_error(model, state, row) < f32(1.5) * model.near
+    return f32(is_close) + f32(is_posed(model, state, row))
+
+
+@stage
+def effort(model: Model, state: State, row: int) -> float:
+    return math.sqrt(squared_norm(state.act[row])) / f32(max(len(state.act[row]), 1))
+
+
+@stage
+def is_far(model: Model, state: PoseState, row: int) -> bool:
+    return bool(pose_error(model, state, row) > TWO_PI)
+
+
+class Pose(myo.MyoTask):
+    options_type = PoseOptions
+    state_type = PoseState
+    on_reset = (start, measure)
+    on_step = (measure,)
+    rewards = {
+        "pose": (pose_error, -1.0),
+        "bonus": (bonus, 4.0),
+        "effort": (effort, -1.0),
+        "far": (is_far, -50.0),
+    }
+    terminations = {"far": is_far}
+    success = is_posed
+    info = {"pose_error": pose_error}
+    metrics = (Metric("pose_error", "pose_error", "last"),)
+    drawn = ("error",)
+
+    @classmethod
+    def constants(cls, scene: Scene) -> Fields:
+        mj = scene.mj
+        options = scene.options
+        free = myo.free_joints(mj)
+        joints = np.array([mj.joint(name).id for name in options.joints or ()] or free, int)
+        if not len(joints) or not np.isin(mj.jnt_type[joints], SCALAR_JOINTS).all():
+            raise InputError(
+                "pose needs hinges or slides with a range; set joints and target_range"
+            )
+        if options.target_range is None and not mj.jnt_limited[joints].all():
+            name = name_of(mj, "joint", joints[mj.jnt_limited[joints].argmin()])
+            raise InputError(f"the joint {name} has no range; set target_range")
+        bounds = np.array(
+            mj.jnt_range[joints] if options.target_range is None else options.target_range
+        )
+        if bounds.shape != (len(joints), 2):
+            raise InputError(
+                f"target_range needs a low and a high for each of {len(joints)} joints"
+            )
+        return {
+            "posed_qpos": mj.jnt_qposadr[joints],
+            "goal_range": bounds,
+            "near": options.threshold or min(_THRESHOLD * len(joints) ** 0.5, _MOST_THRESHOLD),
+            "start_qpos": myo.random_poses(scene, free, mj.jnt_range[free], _STARTS),
+        }
+
+    @classmethod
+    def observed(cls, scene: Scene) -> dict[str, Observation]:
+        return {
+            **myo.proprioception(scene),
+            "error": Observation("error"),
+            **myo.activations(scene),
+        }
+
+    @classmethod
+    def decorate(cls, renderer: Renderer, picture: Picture, row: Mapping[str, Any]) -> Picture:
+        return replace(picture, caption=f"{np.linalg.norm(row['error']):.2f} from the target")

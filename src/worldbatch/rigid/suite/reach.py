@@ -1,0 +1,153 @@
+"""`reach`: bring one or more tips to random targets, and hold them there."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy import float32 as f32
+
+from worldbatch.core import random
+from worldbatch.core.metrics import Metric
+from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats, array
+from worldbatch.rigid import (
+    Model,
+    Observation,
+    Scene,
+    Site,
+    State,
+    squared_norm,
+)
+from worldbatch.rigid.io.source import Fields
+from worldbatch.rigid.math import TWO, ZERO
+from worldbatch.rigid.suite import myo
+from worldbatch.rigid.task.drawing import Renderer, picture_with
+from worldbatch.rigid.task.options import Amount
+from worldbatch.util.errors import InputError
+from worldbatch.util.settings import Weight
+from worldbatch.view import Picture
+
+_FAR = 0.35  # metres, for one tip
+_GRACE = 2  # steps in which a tip may be far
+_GOALS = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReachOptions(myo.MyoOptions):
+    """Bring one or more tips to random targets, and hold them there."""
+
+    tips: tuple[Site, ...] | None = None
+    """The sites that are to reach. By default those whose names end in tip."""
+    target_range: tuple[tuple[Weight, Weight], ...] | None = None
+    """The lowest and the highest x, then y and z, of each tip's target, in the world. By default
+    the targets are where the tips lie in random poses, so each can be reached."""
+    threshold: Amount = 0.0125
+    """Success is a distance below this times the number of tips, in metres."""
+    far: Amount | None = None
+    """The episode ends at this distance times the number of tips. By default 0.35, or more if a
+    target may be further from the start."""
+
+
+class ReachState(State):
+    goal: Floats = array("rows", "len(tip_site)", 3)
+    tip_position: Floats = array("rows", "len(tip_site)", 3)
+    error: Floats = array("rows", "len(tip_site)", 3)  # the goal less the tip
+    miss: Floats = array("rows")  # its norm over all tips, divided by their number
+
+
+@stage
+def draw_goal(model: Model, state: ReachState, row: int) -> None:
+    chosen = random.below(state, row, len(model.goal_low))
+    for tip in range(len(model.tip_site)):
+        for axis in range(3):
+            low = model.goal_low[chosen, tip, axis]
+            high = low + model.goal_size[tip, axis]
+            state.goal[row, tip, axis] = random.between(state, row, low, high)
+
+
+@stage
+def measure(model: Model, state: ReachState, row: int) -> None:
+    total = ZERO
+    for tip in range(len(model.tip_site)):
+        for axis in range(3):
+            position = state.site_xpos[row, model.tip_site[tip], axis]
+            state.tip_position[row, tip, axis] = position
+            state.error[row, tip, axis] = state.goal[row, tip, axis] - position
+        total += squared_norm(state.error[row, tip])
+    state.miss[row] = math.sqrt(total) / f32(len(model.tip_site))
+
+
+@stage
+def reach_error(model: Model, state: ReachState, row: int) -> float:
+    return state.miss[row] * f32(len(model.tip_site))
+
+
+@stage
+def has_reached(model: Model, state: ReachState, row: int) -> bool:
+    return bool(state.miss[row] < model.threshold)
+
+
+@stage
+def bonus(model: Model, state: ReachState, row: int) -> float:
+    return f32(state.miss[row] < TWO * model.threshold) + f32(has_reached(model, state, row))
+
+
+@stage
+def is_far(model: Model, state: ReachState, row: int) -> bool:
+    return bool(state.miss[row] > model.too_far and state.clock[row] > _GRACE)
+
+
+class Reach(myo.MyoTask):
+    options_type = ReachOptions
+    state_type = ReachState
+    on_reset = (draw_goal,)
+    after_reset = (measure,)
+    on_step = (measure,)
+    rewards = {"reach": (reach_error, -1.0), "bonus": (bonus, 4.0), "far": (is_far, -50.0)}
+    terminations = {"far": is_far}
+    success = has_reached
+    info = {"reach_error": reach_error}
+    metrics = (Metric("reach_error", "reach_error", "last"),)
+    drawn = ("goal",)
+
+    @classmethod
+    def constants(cls, scene: Scene) -> Fields:
+        mj = scene.mj
+        options = scene.options
+        sites = [mj.site(site).name for site in range(mj.nsite)]
+        names = options.tips or [name for name in sites if name.lower().endswith("tip")]
+        if not names:
+            raise InputError("the model has no site whose name ends in tip; set tips")
+        tips = np.array([sites.index(name) for name in names])
+        if options.target_range is None:
+            joints = myo.free_joints(mj)
+            if not len(joints):
+                raise InputError("the model has no joint with a range; set target_range")
+            poses = myo.random_poses(scene, joints, mj.jnt_range[joints], _GOALS)
+            low = np.array([data.site_xpos[tips] for data in scene.each_posed(poses)])
+            size = np.zeros((len(tips), 3))
+        elif len(options.target_range) == 3 * len(tips):
+            bounds = np.reshape(options.target_range, (1, len(tips), 3, 2))
+            low = bounds[..., 0]
+            size = bounds[0, ..., 1] - low[0]
+        else:
+            raise InputError(f"target_range needs 3 lows and highs for each of {len(tips)} tips")
+        offset = low - scene.posed().site_xpos[tips]
+        furthest = np.linalg.norm(np.maximum(abs(offset), abs(offset + size)), axis=(1, 2)).max()
+        return {
+            "tip_site": tips,
+            "goal_low": low,
+            "goal_size": size,
+            "too_far": options.far or max(_FAR, 1.25 * furthest / len(tips)),
+        }
+
+    @classmethod
+    def observed(cls, scene: Scene) -> dict[str, Observation]:
+        own = {"tips": Observation("tip_position"), "error": Observation("error")}
+        return {**myo.proprioception(scene), **own, **myo.activations(scene)}
+
+    @classmethod
+    def decorate(cls, renderer: Renderer, picture: Picture, row: Mapping[str, Any]) -> Picture:
+        return picture_with(picture, map(renderer.goal, row["goal"]))

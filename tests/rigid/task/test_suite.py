@@ -1,0 +1,254 @@
+"""`pose`, `reach`, `pick`, `track` and `legged` with muscles, against their definitions."""
+
+import mujoco
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import worldbatch as wb
+from tests.rigid.task.models import GANTRY, biped, gantry, sway
+from worldbatch.rigid.legged.scene import BUNDLED
+
+HELD = {"model": BUNDLED, "motion": sway(), "random_start": False, "noise": 0}
+
+
+def stepped(task, steps, rows=64, **options):
+    env = wb.make(task, num_envs=rows, **options)
+    env.reset(seed=0)
+    for _ in range(steps):
+        results = env.step(env.action_space.sample())
+    return env, results
+
+
+def test_pose_has_myosuites_observation_and_reward():
+    env, (obs, reward, *_, info) = stepped("pose", 30, 400)
+    qpos, qvel, act, goal = env.read("qpos", "qvel", "act", "goal")
+    np.testing.assert_allclose(obs, np.hstack([qpos, 0.02 * qvel, goal - qpos, act]), atol=1e-6)
+    error, near = np.linalg.norm(goal - qpos, axis=1), 0.175 * 2**0.5
+    bonus = 4.0 * (error < near) + 4.0 * (error < 1.5 * near)
+    np.testing.assert_allclose(reward, bonus - error - np.linalg.norm(act, axis=1) / 4, atol=1e-5)
+    np.testing.assert_array_equal(info["success"], error < near)
+    assert set(bonus) == {0, 4, 8}
+    np.testing.assert_allclose([goal.min(0), goal.max(0)], env.scene.mj.jnt_range.T, atol=0.05)
+
+
+def test_pose_starts_with_coupled_joints_in_step_and_works_on_servos():
+    env = wb.make("pose", model=gantry(), joints=["z", "left"], target_range=[(0, 0.1), (0, 0)])
+    env.reset()
+    qpos, goal = env.read("qpos", "goal")
+    assert np.ptp(qpos[:, 3]) > 0.03
+    np.testing.assert_allclose(qpos[:, 3], qpos[:, 4], atol=1e-7)
+    assert (goal.min(), goal.max()) == pytest.approx((0, 0.1), abs=0.01)
+
+
+def test_reach_has_myosuites_reward_and_ends_when_the_tip_is_far():
+    box = [(-0.1, 0.3), (0, 0), (0.35, 0.5)]
+    env, (obs, reward, ended, _, info) = stepped("reach", 3, 2000, target_range=box, far=0.25)
+    sites, goal = env.read("site_xpos", "goal")
+    tip = sites[:, env.scene.mj.site("tip").id]
+    error = np.linalg.norm(goal[:, 0] - tip, axis=1)
+    bonus = 4.0 * (error < 0.025) + 4.0 * (error < 0.0125)
+    np.testing.assert_allclose(reward, bonus - error - 50 * (error > 0.25), atol=1e-5)
+    np.testing.assert_allclose(obs[:, 4:10], np.hstack([tip, goal[:, 0] - tip]), atol=1e-6)
+    np.testing.assert_array_equal([ended, info["success"]], [error > 0.25, error < 0.0125])
+    assert ended.any()
+    assert set(bonus) == {0, 4, 8}
+
+
+def test_a_scripted_gantry_picks_the_cube_and_earns_playgrounds_reward():
+    env = wb.make("pick", model=gantry(), num_envs=16)
+    obs, _ = env.reset(seed=0)
+    for step in range(150):
+        grasp, lead = (env.layout.split(obs)[name] for name in ("grasp", "lead"))
+        to_cube, to_goal = grasp[:, 15:18], grasp[:, 18:21]
+        way = np.add(to_cube, (0, 0, 0.1)) if step < 30 else to_cube if step < 75 else to_goal
+        moves = np.clip((way - lead[:, :3]) / 0.04, -0.3, 0.3)
+        fingers = np.full((16, 1), 1 if step < 60 else -0.2)
+        obs, reward, terminated, truncated, info = env.step(np.hstack([moves, fingers]))
+        assert not terminated.any()
+        if step == 29:
+            gap = np.linalg.norm(env.layout.split(obs)["grasp"][:, 15:18], axis=1)
+            np.testing.assert_allclose(reward, 4 * (1 - np.tanh(5 * gap)) + 0.55, atol=1e-5)
+            assert not info["success"].any()
+    assert (truncated & info["success"]).all()
+    assert reward.min() > 11.5
+    assert env.read("qpos")[0][:, 7].min() > 0.2
+
+
+def test_pick_loses_its_bonus_on_the_floor():
+    env = wb.make(
+        "pick", model=gantry(), num_envs=1, spread=0.4, rewards={"approach": 0, "posture": 0}
+    )
+    env.reset(seed=0)
+    rewards = [env.step([[0, 0, -0.5, 0]])[1][0] for _ in range(40)]
+    assert (rewards[0], rewards[-1]) == (0.25, 0)
+
+
+def motion(model, qpos, qvel, bodies):
+    data = mujoco.MjData(model)
+    data.qpos, data.qvel = qpos, qvel
+    mujoco.mj_forward(model, data)
+    velocity = np.zeros((len(bodies), 6))
+    for body, row in zip(bodies, velocity, strict=True):
+        mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_XBODY, body, row, 0)
+    return data.xpos[bodies], Rotation.from_quat(data.xquat[bodies], scalar_first=True), velocity
+
+
+def test_track_has_beyondmimics_rewards():
+    env, (_, reward, *_) = stepped("track", 4, 1, **HELD, rewards={"action_change": 0})
+    mj, bodies = env.scene.mj, env._model.tracked_body
+    qvel = np.zeros(mj.nv)
+    mujoco.mj_differentiatePos(mj, qvel, 0.04, HELD["motion"][3], HELD["motion"][5])
+    place, axes, velocity = motion(mj, *(each[0] for each in env.read("qpos", "qvel")), bodies)
+    wanted, wanted_axes, wanted_velocity = motion(mj, HELD["motion"][4], qvel, bodies)
+    twist = axes[0] * wanted_axes[0].inv()
+    yaw = Rotation.from_quat(twist.as_quat() * [0, 0, 1, 1])
+    aligned = yaw.apply(wanted - wanted[0]) + np.r_[place[0, :2], wanted[0, 2]]
+    misses = [
+        (0.5, 0.3, place[:1] - wanted[:1]),
+        (0.5, 0.4, twist.as_rotvec()[None]),
+        (1, 0.3, place - aligned),
+        (1, 0.4, (axes * (yaw * wanted_axes).inv()).as_rotvec()),
+        (1, 1, (velocity - wanted_velocity)[:, 3:]),
+        (1, 3.14, (velocity - wanted_velocity)[:, :3]),
+    ]
+    total = sum(w * np.exp(-(miss**2).sum(1).mean() / sigma**2) for w, sigma, miss in misses)
+    assert reward[0] == pytest.approx(total, abs=1e-4)
+    assert 1 < total < 4.9
+
+
+def test_a_clip_that_servos_can_follow_ends_in_success():
+    env = wb.make("track", num_envs=1, **HELD | {"motion": sway(41)})
+    env.reset()
+    *early, (*_, truncated, info) = [env.step(np.zeros((1, 12))) for _ in range(40)]
+    assert not any(each[3] | each[4]["success"] for each in early)
+    assert truncated & info["success"]
+    assert info["body_error"] < 0.05
+
+
+def test_starts_gather_where_episodes_fail():
+    clip = sway(500)
+    clip[320:330, 2] += 1
+    env = wb.make("track", model=BUNDLED, motion=clip, num_envs=64)
+    env.reset(seed=0)
+    first = env.read("frame")[0]
+    starts = []
+    for _ in range(1500):
+        *_, info = env.step(np.zeros((64, 12)))
+        starts.extend(env.read("frame")[0][info["episode_start"]])
+    near = [np.mean(np.abs(np.array(each) - 300) <= 50) for each in (first, starts[-200:])]
+    assert near[0] < 0.35
+    assert near[1] > 0.6
+
+
+def clip_files(folder):
+    qpos = sway(31)
+    mj = mujoco.MjModel.from_xml_path(str(BUNDLED))
+    names = [mj.joint(joint).name for joint in range(1, mj.njnt)]
+    unitree = np.hstack([qpos[:, :3], qpos[:, [4, 5, 6, 3]], qpos[:, 7:]])
+    np.savetxt(folder / "unitree.csv", unitree, delimiter=",")
+    np.savetxt(folder / "Excel.CSV", unitree, delimiter=",", newline="\r\n", encoding="utf-8-sig")
+    np.savez(folder / "times.npz", qpos=qpos, times=np.arange(31) / 30)
+    root = {"body_pos_w": qpos[:, None, :3], "body_quat_w": qpos[:, None, 3:7], "fps": [30]}
+    np.savez(folder / "mjlab.npz", joint_pos=qpos[:, 7:], **root)
+    backwards = np.hstack([qpos[:, :7], qpos[:, :6:-1]])
+    np.savez(folder / "named.npz", joint_pos=backwards, joint_names=names[::-1], **root)
+    return qpos, names
+
+
+def test_every_format_gives_the_same_clip(tmp_path):
+    qpos, _ = clip_files(tmp_path)
+    wanted = wb.make("track", **HELD | {"motion": qpos, "motion_fps": 30}).scene.clip.qpos
+    assert len(wanted) == 51
+    np.testing.assert_allclose(wanted[::5], qpos[::3], atol=1e-12)
+    np.testing.assert_allclose(wanted[1], 0.4 * qpos[0] + 0.6 * qpos[1], atol=1e-5)
+    for path in tmp_path.iterdir():
+        found = wb.make("track", **HELD | {"motion": path}).scene.clip.qpos
+        np.testing.assert_allclose(found, wanted, atol=1e-9, err_msg=path.name)
+
+
+def test_a_clip_that_does_not_fit_says_which_joints_differ(tmp_path):
+    qpos, names = clip_files(tmp_path)
+    np.savez(tmp_path / "other.npz", qpos=qpos, joint_names=["tail", *names[1:]])
+    np.savez(tmp_path / "empty.npz", a=1)
+    (tmp_path / "header.csv").write_text("x,y\n1,2")
+    for options, cause in [
+        ({"motion": tmp_path / "other.npz"}, rf"lacks .*'{names[0]}'.* has the joints \['tail'\]"),
+        ({"motion": qpos[:, :-1]}, f"11 numbers after the root's.* 12, for {names[0]}"),
+        ({"motion": tmp_path / "empty.npz"}, "expected qpos, or joint_pos"),
+        ({"motion": tmp_path / "header.csv"}, "header.csv: could not convert string 'x'"),
+        (
+            {"motion": tmp_path / "mjlab.npz", "motion_fps": 50},
+            "30 frames a second, and motion_fps is 50",
+        ),
+        ({"motion": 2 * qpos}, "quaternion in frame 0"),
+        ({"motion": qpos * np.nan}, r"qpos\[0, 0\] is nan"),
+        ({"motion": None}, "set motion"),
+    ]:
+        with pytest.raises(wb.InputError, match=cause):
+            wb.make("track", **HELD | options)
+
+
+def test_a_checkpoint_holds_its_clip(tmp_path):
+    clip_files(tmp_path)
+    options = {
+        "model": BUNDLED,
+        "motion": tmp_path / "unitree.csv",
+        "motion_fps": 25,
+        "num_envs": 16,
+    }
+    wanted = wb.make("track", **options).scene.clip.qpos
+    wb.train("track", tmp_path / "run", steps=1, batch_size=128, hidden=[8], quiet=True, **options)
+    (tmp_path / "unitree.csv").unlink()
+    np.testing.assert_array_equal(
+        wb.load_policy(tmp_path / "run").make_env().scene.clip.qpos, wanted
+    )
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "cause"),
+    [
+        ("pick", {}, "set model"),
+        ("pick", {"model": BUNDLED}, "set stiffness|gripper: "),
+        ("pick", {"model": gantry(), "cube": "world"}, "needs a <freejoint/>"),
+        (
+            "pick",
+            {"model": gantry(), "cube": "bux"},
+            "cube: unknown body 'bux'; did you mean 'box'",
+        ),
+        ("reach", {"model": gantry()}, "set tips"),
+        ("reach", {"target_range": [(0, 1)]}, "3 lows and highs"),
+        ("pose", {"joints": ["elbo"]}, "joints: unknown joint 'elbo'; did you mean 'elbow'"),
+        ("pose", {"target_range": [(0, 1)]}, "each of 2 joints"),
+        (
+            "pose",
+            {"model": mujoco.MjSpec.from_string(GANTRY.split("<actuator>")[0] + "</mujoco>")},
+            "no actuator",
+        ),
+        ("track", {"model": gantry(), "motion": sway()}, "first joint must be"),
+    ],
+)
+def test_a_model_without_what_the_task_needs_says_what_to_set(task, options, cause):
+    with pytest.raises(wb.InputError, match=cause):
+        wb.make(task, **options)
+
+
+def test_legged_drives_muscles_and_faces_as_the_pelvis_does():
+    env, (obs, *_) = stepped("legged", 3, 8, model=biped(), terrain="rough", delay=0, noise=0)
+    scene, parts = env.scene, env.layout.split(obs)
+    assert env.single_action_space.shape == (16,)
+    assert (len(scene.joints), scene.substeps) == (8, 5)
+    np.testing.assert_allclose(scene.robot.footprints[:, 1], [0.1, -0.1], atol=1e-6)
+    assert scene.foot_geoms.sum() == 4
+    ctrl, action, act = env.read("ctrl", "applied_action", "act")
+    np.testing.assert_allclose(ctrl, 1 / (1 + np.exp(2.5 - 5 * action)), rtol=1e-5)
+    np.testing.assert_array_equal(parts["activations"], act)
+    assert act.min() > 0
+
+
+@pytest.mark.parametrize(
+    ("task", "options"), [("reach", {}), ("pick", {"model": gantry()}), ("track", HELD)]
+)
+def test_a_frame_shows_the_goal_in_green(task, options):
+    red, green, blue = stepped(task, 1, 1, **options)[0].render()[0].astype(int).transpose(2, 0, 1)
+    assert np.count_nonzero((green > red + 50) & (green > blue + 30)) > 100
