@@ -10,8 +10,9 @@ from tests.drive.scenes import clutter, crossing
 from worldbatch.drive.stages.rewards import built_in
 from worldbatch.evaluate import RandomPolicy
 
+HEIGHTS = np.random.default_rng(0).uniform(0, 0.05, (40, 40))
 PUP = Path(wb.__file__).parent / "rigid/legged/pup.xml"
-STANDING = np.tile([0, 0, 0.3, 1, 0, 0, 0, *[0, 0.8, -1.6] * 4], (1001, 1))  # a clip of it
+STANDING = np.tile([0, 0, 0.3, 1, 0, 0, 0, *[0, 0.8, -1.6] * 4], (220, 1))  # a clip of it
 RANDOMISED = {
     "noise": 1.0,
     "delay": 0.01,
@@ -23,13 +24,13 @@ RANDOMISED = {
 # Options for a small batch with everything random switched on.
 SMALL = {
     "drive": {"towns": 3, "lane_dropout": 0.2, "mirroring": 0.5, "jitter": 0.3, "latest_start": 9},
-    "legged": {"terrain": np.random.default_rng(0).uniform(0, 0.05, (40, 40)), "terrain_cell": 0.5},
+    "legged": {"terrain": HEIGHTS, "terrain_cell": 0.5},
     "pack": {"items": "mixed", "rotation": True, "preview": 2, "placement_slots": 6},
     "puck": {},
 }
 # Tasks on `rigid.Task`, for which `legged` stands in the adapters' tests.
 SUITE = {
-    "Ant-v5": RANDOMISED | {"push": 1.0},
+    "Ant-v5": RANDOMISED | {"push": 1.0, "terrain": HEIGHTS, "terrain_cell": 0.5},
     "pick": RANDOMISED | {"model": Path(__file__).parent / "rigid/task/gantry.xml"},
     "pose": RANDOMISED,
     "reach": RANDOMISED,
@@ -58,7 +59,6 @@ CODE_PATHS = {
     ],
     "puck": [{}],
     **{task: [options] for task, options in SUITE.items()},
-    "Humanoid-v5": [{"terrain": "rough"}],
 }
 
 

@@ -21,10 +21,13 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers.vector import NormalizeObservation, RecordEpisodeStatistics
 
 import worldbatch as wb
-from tests.tasks import EVERY, SUITE, assert_same, flat, make, play
+from tests.tasks import EVERY, SMALL, SUITE, assert_same, flat, make, play
 from worldbatch.evaluate import RandomPolicy
 
-pytestmark = pytest.mark.parametrize("task", EVERY)
+
+@pytest.fixture(params=EVERY)
+def task(request):
+    return request.param
 
 
 def traced(action):
@@ -82,6 +85,7 @@ class TestMemoryIsKnownBeforeItIsTaken:
 
 
 class TestEnvironmentsComeAndGoSafely:
+    @pytest.mark.parametrize("task", SMALL)  # the others come and go by legged's own code
     @pytest.mark.parametrize("close", [True, False])
     def test_200_in_a_loop_leave_threads_and_memory_flat(self, task, close):
         def cycle():

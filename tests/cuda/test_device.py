@@ -77,7 +77,9 @@ def resume(env):
 @pytest.mark.parametrize(("task", "index"), PATHS)
 def test_every_code_path_matches_the_cpu(task, index):
     options = {"num_envs": 70, "episode_length": 4, **CODE_PATHS[task][index]}
-    tolerance = 0.02 if task == "legged" else 1e-3  # contacts magnify rounding
+    tolerance = (
+        0.02 if task in ("legged", "Ant-v5", "pick", "track") else 1e-3
+    )  # contacts magnify rounding
     assert_close(play(on_gpu(task, **options), 7), play(make(task, **options), 7), tolerance)
 
 

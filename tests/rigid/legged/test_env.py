@@ -151,6 +151,7 @@ def test_each_reward_is_its_formula(name):
         "wobble": np.square(qvel[:, 3:5]).sum(axis=1),
         "slip": (speed * (lifted < 0.002)).sum(axis=1),
         "action_change": np.square(action - previous).sum(axis=1),
+        "effort": 0 * qvel[:, 0],  # servos have no activation
         "power": np.abs(force * qvel[:, 6:]).sum(axis=1),
         "fall": info["fallen"],
     }

@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 import worldbatch as wb
 from tests.rigid.task.models import GANTRY, biped, gantry, sway
+from worldbatch.rigid.legged.rewards import REWARDS
 from worldbatch.rigid.legged.scene import BUNDLED
 
 HELD = {"model": BUNDLED, "motion": sway(), "random_start": False, "noise": 0}
@@ -71,7 +72,7 @@ def test_a_scripted_gantry_picks_the_cube_and_earns_playgrounds_reward():
             np.testing.assert_allclose(reward, 4 * (1 - np.tanh(5 * gap)) + 0.55, atol=1e-5)
             assert not info["success"].any()
     assert (truncated & info["success"]).all()
-    assert reward.min() > 11.5
+    assert reward.min() > 14.4
     assert env.read("qpos")[0][:, 7].min() > 0.2
 
 
@@ -244,6 +245,12 @@ def test_legged_drives_muscles_and_faces_as_the_pelvis_does():
     np.testing.assert_allclose(ctrl, 1 / (1 + np.exp(2.5 - 5 * action)), rtol=1e-5)
     np.testing.assert_array_equal(parts["activations"], act)
     assert act.min() > 0
+
+
+def test_muscles_pay_for_their_activation():
+    only = dict.fromkeys(REWARDS, 0) | {"effort": 1}
+    env, (_, reward, *_) = stepped("legged", 3, 8, model=biped(), rewards=only)
+    np.testing.assert_allclose(reward, np.square(env.read("act")[0]).mean(axis=1), rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -104,13 +104,15 @@ def action_change(model: Model, state: State, row: int) -> float:
     The many muscles of a joint together count as much as one servo.
     """
     change = distance(state.applied_action[row], state.previous_action[row])
-    return change * change * f32(len(model.driven_qpos)) / f32(len(model.driven_actuator))
+    share = ONE * f32(len(model.driven_qpos)) / f32(len(model.driven_actuator))
+    return change * change * share
 
 
 @stage
 def effort(model: Model, state: State, row: int) -> float:
     """Return the mean squared activation, which only muscles have."""
-    return squared_norm(state.act[row]) / f32(max(len(state.act[row]), 1))
+    share = ONE / f32(max(len(state.act[row]), 1))
+    return squared_norm(state.act[row]) * share
 
 
 @stage

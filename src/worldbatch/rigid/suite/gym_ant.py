@@ -61,7 +61,7 @@ def is_unhealthy(model: Model, state: State, row: int) -> bool:
 @stage
 def contact(model: Model, state: State, row: int) -> float:
     total = ZERO
-    for body in range(state.cfrc_ext.shape[1]):
+    for body in range(len(state.cfrc_ext[row])):
         for axis in range(6):
             force = state.cfrc_ext[row, body, axis]
             total += min(force * force, ONE)

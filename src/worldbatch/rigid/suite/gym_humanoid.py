@@ -1,6 +1,7 @@
 """Gymnasium's Humanoid and HumanoidStandup."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from numpy import float32 as f32
 
@@ -27,7 +28,7 @@ from worldbatch.rigid.suite.gym import (
 from worldbatch.rigid.suite.gym_ant import is_healthy, is_unhealthy, show_forces
 from worldbatch.rigid.task.options import Rate, Size
 
-_MOST_IMPACT = f32(2e7)  # at which its cost is 10
+_MOST_IMPACT: Any = f32(2e7)  # at which its cost is 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +60,7 @@ def x_velocity(model: Model, state: GymState, row: int) -> float:
 @stage
 def impact(model: Model, state: State, row: int) -> float:
     total = ZERO
-    for body in range(state.cfrc_ext.shape[1]):
+    for body in range(len(state.cfrc_ext[row])):
         total += squared_norm(state.cfrc_ext[row, body])
     return min(total, _MOST_IMPACT)
 

@@ -55,7 +55,7 @@ def random_poses(scene: Scene, joints: Numbers, bounds: Numbers, count: int) -> 
     mj = scene.mj
     poses = np.tile(scene.home, (count, 1))
     rng = np.random.default_rng(scene.options.seed)
-    poses[:, mj.jnt_qposadr[joints]] = rng.uniform(*bounds.T, (count, len(joints)))
+    poses[:, mj.jnt_qposadr[joints]] = rng.uniform(bounds[:, 0], bounds[:, 1], (count, len(joints)))
     for equality in couplings(mj):
         follower, leader = mj.jnt_qposadr[[mj.eq_obj1id[equality], mj.eq_obj2id[equality]]]
         moved = (poses[:, leader] - mj.qpos0[leader]) * (mj.eq_obj2id[equality] >= 0)

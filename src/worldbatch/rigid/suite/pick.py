@@ -1,4 +1,8 @@
-"""`pick`: an arm lifts a cube to a target. The definition is MuJoCo Playground's PandaPickCube."""
+"""`pick`: an arm lifts a cube to a target.
+
+It is MuJoCo Playground's PandaPickCube with two more rewards, `grip` and `lift`. Without those a
+policy hovers at the cube for millions of steps before it happens to close its fingers.
+"""
 
 import math
 from collections.abc import Mapping
@@ -35,7 +39,8 @@ from worldbatch.util.settings import Steps
 from worldbatch.view import Picture
 
 _GRASPED = f32(0.012)  # metres between the gripper and the cube's centre
-_SHARPNESS = f32(5)  # per metre
+_HELD = f32(0.03)  # and within which fingers on the cube count as a grip
+_SHARPNESS: Any = f32(5)  # per metre
 _TURN_SHARE = f32(0.1)  # of the error at the target
 
 
@@ -88,7 +93,7 @@ def _gap(model: Model, state: State, row: int) -> float:
 @stage
 def _turn(model: Model, state: State, row: int, entry: int) -> float:
     """Return an entry of the identity less the cube's rotation matrix."""
-    return f32(entry % 4 == 0) - state.xmat[row, model.cube, entry]
+    return (ZERO if entry % 4 else ONE) - state.xmat[row, model.cube, entry]
 
 
 @stage
@@ -118,10 +123,37 @@ def carry(model: Model, state: PickState, row: int) -> float:
 @stage
 def is_clear_of_floor(model: Model, state: State, row: int) -> bool:
     for contact in range(state.contact_count[row, 0]):
-        pair = model.pair_geom[state.contact_pair[row, contact]]
-        if model.geom_role[pair[0]] * model.geom_role[pair[1]] < 0:
+        pair = state.contact_pair[row, contact]
+        if (
+            model.geom_role[model.pair_geom[pair, 0]] * model.geom_role[model.pair_geom[pair, 1]]
+            < 0
+        ):
             return False
     return True
+
+
+@stage
+def is_gripped(model: Model, state: State, row: int) -> bool:
+    """Tell whether the gripper is at the cube, and two of the arm's bodies touch that."""
+    touching = -1
+    for contact in range(state.contact_count[row, 0] * (_gap(model, state, row) < _HELD)):
+        pair = state.contact_pair[row, contact]
+        for side in range(2):
+            geom = model.pair_geom[pair, side]
+            other = model.pair_geom[pair, 1 - side]
+            if model.geom_role[geom] > 0 and model.geom_bodyid[other] == model.cube:
+                if touching >= 0 and touching != model.geom_bodyid[geom]:
+                    return True
+                touching = model.geom_bodyid[geom]
+    return False
+
+
+@stage
+def lift(model: Model, state: State, row: int) -> float:
+    """Return how far a gripped cube has risen, as a share of the lowest target's height."""
+    rise = state.xpos[row, model.cube, 2] - model.home[model.cube_qpos + 2]
+    share = min(max(rise, ZERO) / max(model.lift[0], _HELD), ONE)
+    return share if is_gripped(model, state, row) else ZERO
 
 
 @stage
@@ -186,6 +218,8 @@ class Pick(Task):
         "carry": (carry, 8.0),
         "clear_of_floor": (is_clear_of_floor, 0.25),
         "posture": (posture, 0.3),
+        "grip": (is_gripped, 1.0),
+        "lift": (lift, 2.0),
     }
     terminations = {"lost": is_lost}
     success = is_at_goal

@@ -22,6 +22,7 @@ from worldbatch.rigid import (
     squared_norm,
 )
 from worldbatch.rigid.io.source import Fields, name_of
+from worldbatch.rigid.math import ONE
 from worldbatch.rigid.suite import myo
 from worldbatch.rigid.task.drawing import Renderer
 from worldbatch.rigid.task.options import Amount
@@ -84,12 +85,13 @@ def is_posed(model: Model, state: PoseState, row: int) -> bool:
 @stage
 def bonus(model: Model, state: PoseState, row: int) -> float:
     is_close = pose_error(model, state, row) < f32(1.5) * model.near
-    return f32(is_close) + f32(is_posed(model, state, row))
+    return int(is_close) + int(is_posed(model, state, row))
 
 
 @stage
 def effort(model: Model, state: State, row: int) -> float:
-    return math.sqrt(squared_norm(state.act[row])) / f32(max(len(state.act[row]), 1))
+    share = ONE / f32(max(len(state.act[row]), 1))
+    return math.sqrt(squared_norm(state.act[row])) * share
 
 
 @stage

@@ -1,6 +1,7 @@
 """`reach`: bring one or more tips to random targets, and hold them there."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +40,7 @@ class ReachOptions(myo.MyoOptions):
     """Bring one or more tips to random targets, and hold them there."""
 
     tips: tuple[Site, ...] | None = None
-    """The sites that are to reach. By default those whose names end in tip."""
+    """The sites that are to reach. By default those with tip in their names, but no target."""
     target_range: tuple[tuple[Weight, Weight], ...] | None = None
     """The lowest and the highest x, then y and z, of each tip's target, in the world. By default
     the targets are where the tips lie in random poses, so each can be reached."""
@@ -91,7 +92,7 @@ def has_reached(model: Model, state: ReachState, row: int) -> bool:
 
 @stage
 def bonus(model: Model, state: ReachState, row: int) -> float:
-    return f32(state.miss[row] < TWO * model.threshold) + f32(has_reached(model, state, row))
+    return int(state.miss[row] < TWO * model.threshold) + int(has_reached(model, state, row))
 
 
 @stage
@@ -117,9 +118,11 @@ class Reach(myo.MyoTask):
         mj = scene.mj
         options = scene.options
         sites = [mj.site(site).name for site in range(mj.nsite)]
-        names = options.tips or [name for name in sites if name.lower().endswith("tip")]
+        names = options.tips or [
+            name for name in sites if re.search("tip(?!.*target)", name.lower())
+        ]
         if not names:
-            raise InputError("the model has no site whose name ends in tip; set tips")
+            raise InputError("the model has no site with tip in its name; set tips")
         tips = np.array([sites.index(name) for name in names])
         if options.target_range is None:
             joints = myo.free_joints(mj)

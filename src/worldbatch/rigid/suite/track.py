@@ -149,7 +149,7 @@ def next_frame(model: Model, state: TrackState, row: int) -> None:
 
 @stage
 def _square(vector: Vec3) -> float:
-    return f32(dot(vector, vector))
+    return dot(vector, vector)
 
 
 @stage
@@ -341,8 +341,8 @@ class Track(Task):
     def load(cls, options: TrackOptions) -> ClipScene:
         scene = super().load(options)
         clip = clips.load(options.motion, options.motion_fps, scene.mj, options.control_rate)
-        files = scene.files | {"motion": (".npy", clip.as_file())}
-        return ClipScene(**vars(scene) | {"files": files}, clip=clip)
+        scene.files["motion"] = ".npy", clip.as_file()
+        return ClipScene(**vars(scene), clip=clip)
 
     @classmethod
     def constants(cls, scene: ClipScene) -> Fields:

@@ -63,7 +63,8 @@ class _Assembly:
         own = self.parameters | task.constants(scene)
         shared = self._shared_fields()
         self.fields = shared | {name: np.asarray(content)[()] for name, content in own.items()}
-        self.state = parameters.with_fields(task.state_type, self._info_fields())
+        state: Any = task.state_type
+        self.state = parameters.with_fields(state, self._info_fields())
 
         in_step = self._names(*task.on_step, *task.intervals, *self._terms())
         in_step |= {each.source for each in self.observed.values() if isinstance(each.source, str)}
@@ -107,14 +108,17 @@ class _Assembly:
             model=model,
             state=self.state,
             rows=self.rows,
-            parts=tuple(each.part(name, self.state, sizes) for name, each in self.observed.items()),
+            parts=tuple(
+                observations.part_of(each, name, self.state, sizes)
+                for name, each in self.observed.items()
+            ),
             action_space=self.scene.actions.space,
             start=self._start(),
             advance=self._advance(),
             measures={name: each for name, each in self.info.items() if each},
             after_scoring=self._intervals(),
             part_stages={
-                name: each.stage(name, index, self.state)
+                name: observations.writer_of(each, name, index, self.state)
                 for index, (name, each) in enumerate(self.observed.items())
             },
             observe=_if(conditioning, observations.condition_observation),

@@ -14,7 +14,7 @@ from worldbatch.rigid.task.meshes import ball, body_meshes, grid_triangles
 from worldbatch.rigid.task.scene import Scene
 from worldbatch.rigid.task.terrain import GroundMap
 from worldbatch.rigid.types import GROUND_GEOMS, JointType
-from worldbatch.view import Lines, Mesh, Oblique, Picture, Solid
+from worldbatch.view import Lines, Mesh, Oblique, Picture, Shape, Solid
 
 _SHADES = np.array([(176, 187, 203), (159, 171, 190)])  # of the ground's squares
 _PATCHES = 5  # along each side of the ground that is drawn around the robot
@@ -77,7 +77,11 @@ class Renderer:
         mujoco.mj_kinematics(mj, data)
         centre = self._centre + data.xpos[self.scene.root] * self._follows
         camera = Oblique(tuple(centre), (self._view, self._view), *self._angles)
-        shapes = [*self._ground(centre), *self._bodies(data, self._meshes), *self._tendons(data)]
+        shapes: list[Shape] = [
+            *self._ground(centre),
+            *self._bodies(data, self._meshes),
+            *self._tendons(data),
+        ]
         return Picture(shapes, camera=camera)
 
     @property

@@ -3,9 +3,9 @@
 import functools
 
 import numpy as np
-from numpy import float32 as f32
 
 from worldbatch.core import episodes, random
+from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import Stage, stage
 from worldbatch.rigid.io.actuators import muscle_parts, parameter_settings
 from worldbatch.rigid.io.geoms import colliding
@@ -122,15 +122,15 @@ def _go_home(model: Model, state: State, row: int) -> None:
     for index in range(len(model.home)):
         state.qpos[row, index] = model.home[index]
         state.qpos_remainder[row, index] = ZERO
-    for dof in range(state.qvel.shape[1]):
+    for dof in range(len(state.qvel[row])):
         state.qvel[row, dof] = state.qfrc_applied[row, dof] = ZERO
         state.qacc[row, dof] = state.qacc_warmstart[row, dof] = ZERO
     for actuator in range(len(model.home_ctrl)):
         state.actuator_force[row, actuator] = ZERO
         state.ctrl[row, actuator] = model.home_ctrl[actuator]
-    for act in range(state.act.shape[1]):
+    for act in range(len(state.act[row])):
         state.act[row, act] = ZERO
-    for body in range(state.xfrc_applied.shape[1]):
+    for body in range(len(state.xfrc_applied[row])):
         for axis in range(6):
             state.xfrc_applied[row, body, axis] = ZERO
     for mocap in range(len(model.home_mocap)):
@@ -192,13 +192,13 @@ def highest_ground(model: Model, state: State, row: int, cos: float, sin: float)
     """Return the greatest height under the robot's footprint, turned by this angle."""
     x = state.qpos[row, model.free_qpos]
     y = state.qpos[row, model.free_qpos + 1]
-    highest = -HUGE
+    highest: Vec = -HUGE
     for point in range(len(model.footprint)):
         ahead = model.footprint[point, 0]
         aside = model.footprint[point, 1]
         ground = ground_height(model, x + cos * ahead - sin * aside, y + sin * ahead + cos * aside)
         highest = max(highest, ground)
-    return f32(highest)
+    return highest
 
 
 @stage

@@ -46,40 +46,44 @@ class Observation:
     features: Sequence[Feature] = ()
     frame: str = ""
 
-    def stage(self, name: str, index: int, state: type[State]) -> Stage:
-        """Return the stage that writes it as the part of this name and index."""
-        if isinstance(self.source, str):
-            return _copier(self.source, len(self._field(name, state).axes), index)
-        check_stage(self.source, f"observations[{name!r}]", arguments=4)
-        return self.source
 
-    def part(self, name: str, state: type[State], values: Values) -> Part:
-        where = f"observations[{name!r}]"
-        width = len(self.features) or _product(self.width, values, where)
-        first = 0
-        if isinstance(self.source, str):
-            _, *shape = (_product(axis, values, where) for axis in self._field(name, state).axes)
-            first = self.first * math.prod(shape[1:])
-            most = max(math.prod(shape) - first, 0)
-            if width > most or first < 0:
-                raise InputError(f"{where}: {self.source} has only {math.prod(shape)} numbers")
-            width = most if self.width is None and not self.features else width
-        elif self.width is None and not self.features:
-            raise InputError(f"{where}: a stage needs a width")
-        if not 0 <= width <= MOST_COLUMNS:
-            raise InputError(f"{where}: the width must be at most {MOST_COLUMNS}, not {width}")
-        features = self.features or (Feature(f"{name}_{first + each}") for each in range(width))
-        return Part(name, tuple(features), frame=self.frame, critic_only=self.critic_only)
+def writer_of(shown: Observation, name: str, index: int, state: type[State]) -> Stage:
+    """Return the stage that writes an observation as the part of this name and index."""
+    if isinstance(shown.source, str):
+        return _copier(shown.source, len(_field(shown, name, state).axes), index)
+    check_stage(shown.source, f"observations[{name!r}]", arguments=4)
+    return shown.source
 
-    def _field(self, name: str, state: type[State]) -> Field:
-        arrays = {
-            key: field
-            for key, field in state.fields.items()
-            if field.dims[:1] in (("rows",), ("worlds",)) and len(field.axes) <= len(_COPIERS)
-        }
-        if self.source not in arrays:
-            raise unknown(f"array in observations[{name!r}]:", self.source, arrays)
-        return arrays[str(self.source)]
+
+def part_of(shown: Observation, name: str, state: type[State], values: Values) -> Part:
+    where = f"observations[{name!r}]"
+    width = len(shown.features) or _product(shown.width, values, where)
+    first = 0
+    if isinstance(shown.source, str):
+        _, *shape = (_product(axis, values, where) for axis in _field(shown, name, state).axes)
+        first = shown.first * math.prod(shape[1:])
+        most = max(math.prod(shape) - first, 0)
+        if width > most or first < 0:
+            raise InputError(f"{where}: {shown.source} has only {math.prod(shape)} numbers")
+        width = most if shown.width is None and not shown.features else width
+    elif shown.width is None and not shown.features:
+        raise InputError(f"{where}: a stage needs a width")
+    if not 0 <= width <= MOST_COLUMNS:
+        raise InputError(f"{where}: the width must be at most {MOST_COLUMNS}, not {width}")
+    features = shown.features or (Feature(f"{name}_{first + each}") for each in range(width))
+    return Part(name, tuple(features), frame=shown.frame, critic_only=shown.critic_only)
+
+
+def _field(shown: Observation, name: str, state: type[State]) -> Field:
+    arrays = {
+        key: field
+        for key, field in state.fields.items()
+        if field.dims[:1] in (("rows",), ("worlds",))
+        and len(field.dims) + bool(field.record) <= len(_COPIERS)
+    }
+    if shown.source not in arrays:
+        raise unknown(f"array in observations[{name!r}]:", shown.source, arrays)
+    return arrays[str(shown.source)]
 
 
 def _product(sizes: Any, values: Values, where: str) -> int:
@@ -119,19 +123,19 @@ def condition_observation(model: Model, state: State, row: int) -> None:
 
 
 @stage
-def _copy_number(source: Floats, row: int, first: int, out: Floats) -> None:
+def _copy_number(source: Any, row: int, first: int, out: Floats) -> None:
     for column in range(len(out)):
         out[column] = source[row]
 
 
 @stage
-def _copy_numbers(source: Floats, row: int, first: int, out: Floats) -> None:
+def _copy_numbers(source: Any, row: int, first: int, out: Floats) -> None:
     for column in range(len(out)):
         out[column] = source[row, first + column]
 
 
 @stage
-def copy_entries(source: Floats, row: int, first: int, out: Floats) -> None:
+def copy_entries(source: Any, row: int, first: int, out: Floats) -> None:
     """Write the entries of a row's array from `first` on, one after another."""
     size = source.shape[2]
     for entry in range((len(out) + size - 1) // max(size, 1)):

@@ -75,7 +75,7 @@ def _ids(mj: MjModel, named: _Named, option: str, value: Any) -> Any:
     return np.array(ids, int).reshape(names.shape)
 
 
-def table_with(table: type[Model], fields: Fields) -> type[Model]:
+def table_with(table: Any, fields: Fields) -> type[Model]:
     """Return the table with a field for each of these that it lacks.
 
     An array `tips` gives its length the name `len(tips)`, for a state's arrays to use.
