@@ -17,7 +17,7 @@ def write_negated(mask: Any, target: DeviceArray) -> None:
         given = device.from_dlpack(mask)
     except (BufferError, RuntimeError) as error:
         raise InputError(f"the mask of worlds cannot be read through DLPack: {error}") from None
-    if given.dtype != "bool" or given.shape != target.shape:
+    if given.dtype != "bool8" or given.shape != target.shape:
         raise InputError(
             f"worlds is {given.dtype} of the shape {given.shape}; "
             f"on a GPU, expected a mask of {len(target)} booleans"
