@@ -69,7 +69,7 @@ def models(folders: tuple[Path, ...], myo: bool) -> Iterator[tuple[str, Any]]:
                 yield str(path.relative_to(folder.parent)), model
     if myo:  # its larger models are put together by code
         package = require("myo_sim", "dev")
-        for name in sorted(package.build.compose.MODEL_REGISTRY):
+        for name in sorted(require("myo_sim.build.compose", "dev").MODEL_REGISTRY):
             yield f"myo_sim.load({name!r})", package.load_model(name)
 
 

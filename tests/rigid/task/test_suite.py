@@ -148,7 +148,7 @@ def clip_files(folder):
     names = [mj.joint(joint).name for joint in range(1, mj.njnt)]
     unitree = np.hstack([qpos[:, :3], qpos[:, [4, 5, 6, 3]], qpos[:, 7:]])
     np.savetxt(folder / "unitree.csv", unitree, delimiter=",")
-    np.savetxt(folder / "Excel.CSV", unitree, delimiter=",", newline="\r\n", encoding="utf-8-sig")
+    np.savetxt(folder / "Excel.CSV", unitree, delimiter=";", newline=";\r\n", encoding="utf-8-sig")
     np.savez(folder / "times.npz", qpos=qpos, times=np.arange(31) / 30)
     root = {"body_pos_w": qpos[:, None, :3], "body_quat_w": qpos[:, None, 3:7], "fps": [30]}
     np.savez(folder / "mjlab.npz", joint_pos=qpos[:, 7:], **root)
@@ -173,7 +173,9 @@ def test_a_clip_that_does_not_fit_says_which_joints_differ(tmp_path):
     np.savez(tmp_path / "other.npz", qpos=qpos, joint_names=["tail", *names[1:]])
     np.savez(tmp_path / "empty.npz", a=1)
     (tmp_path / "header.csv").write_text("x,y\n1,2")
+    (tmp_path / "error.csv").write_text("1,2\n#REF!,2")
     for options, cause in [
+        ({"motion": tmp_path / "error.csv"}, "could not convert string '#REF!'"),
         ({"motion": tmp_path / "other.npz"}, rf"lacks .*'{names[0]}'.* has the joints \['tail'\]"),
         ({"motion": qpos[:, :-1]}, f"11 numbers after the root's.* 12, for {names[0]}"),
         ({"motion": tmp_path / "empty.npz"}, "expected qpos, or joint_pos"),

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,11 +75,10 @@ def _read(source: Any, fps: float | None) -> Clip:
 
 def _from_csv(path: Path, fps: float | None) -> Clip:
     """Each line has the root's position, its quaternion with w last, and the joints."""
-    lines = path.read_text("utf-8-sig").splitlines()
+    text = re.sub(r"[;\t]", ",", path.read_text("utf-8-sig"))
+    lines = [line.rstrip(", ") for line in text.splitlines()]
     with warnings.catch_warnings(action="ignore"):  # of an empty file, which is refused later
-        qpos = np.loadtxt(
-            [line for line in lines if line.strip()], delimiter=",", quotechar='"', ndmin=2
-        )
+        qpos = np.loadtxt(lines, delimiter=",", comments=None, quotechar='"', ndmin=2)
     if qpos.shape[1] >= _ROOT:
         qpos[:, 3:_ROOT] = qpos[:, _XYZW_TO_WXYZ]
     return Clip(qpos, fps or _CSV_FPS)
