@@ -93,3 +93,9 @@ def test_another_model_needs_the_joints_that_the_task_reads():
     small = wb.make("InvertedPendulum-v5").scene.spec
     with pytest.raises(wb.InputError, match="Pusher needs at least 11 dofs"):
         wb.make("Pusher-v5", model=small)
+
+
+def test_on_stairs_the_ants_health_is_its_height_above_the_ground():
+    env = wb.make("Ant-v5", num_envs=32, terrain="stairs")
+    assert np.ptp(env.reset(seed=0)[0][:, 0]) > 1.5
+    assert not env.step(np.zeros((32, 8)))[2].any()

@@ -42,6 +42,11 @@ def test_pose_starts_with_coupled_joints_in_step_and_works_on_servos():
     assert (goal.min(), goal.max()) == pytest.approx((0, 0.1), abs=0.01)
 
 
+def test_pose_ends_no_episode_for_a_target_that_it_drew_itself():
+    _, (_, _, terminated, *_) = stepped("pose", 1, target_range=[(-9, 9)] * 2)
+    assert not terminated.any()
+
+
 def test_reach_has_myosuites_reward_and_ends_when_the_tip_is_far():
     box = [(-0.1, 0.3), (0, 0), (0.35, 0.5)]
     env, (obs, reward, ended, _, info) = stepped("reach", 3, 2000, target_range=box, far=0.25)
@@ -220,6 +225,12 @@ def test_a_checkpoint_holds_its_clip(tmp_path):
             "cube: unknown body 'bux'; did you mean 'box'",
         ),
         ("reach", {"model": gantry()}, "set tips"),
+        (
+            "reach",
+            {"model": mujoco.MjSpec.from_string(GANTRY.replace("gripper", "target_tip"))},
+            "set tips",
+        ),
+        ("legged", {"model": biped(), "stiffness": 9}, "this one has muscles"),
         ("reach", {"target_range": [(0, 1)]}, "3 lows and highs"),
         ("pose", {"joints": ["elbo"]}, "joints: unknown joint 'elbo'; did you mean 'elbow'"),
         ("pose", {"target_range": [(0, 1)]}, "each of 2 joints"),

@@ -93,6 +93,26 @@ class TestActions:
         act(env, 1, steps=50)
         np.testing.assert_allclose(env.read("qpos")[0][:, 7], 0.5, atol=0.01)
 
+    def test_new_servos_span_their_joints_and_ignore_a_keyframes_torques(self):
+        key = '<keyframe><key name="home" qpos="0 0 0.1 1 0 0 0 1.2" ctrl="-2"/></keyframe>'
+        text = PUCK.replace("</mujoco>", f"{key}</mujoco>").replace(
+            'damping="0.1"', 'range="-90 90"'
+        )
+        options = {"model": mujoco.MjSpec.from_string(text), "stiffness": 5}
+        assert Plain(**options).single_action_space.high == pytest.approx(1.5708)
+        env = started(subclass(Plain, actions="position"), **options)
+        assert act(env, 0, steps=10)[0][0, 7] == pytest.approx(1.2, abs=1e-4)
+
+    def test_a_filtered_servo_starts_at_home_and_an_integrating_one_is_no_servo(self):
+        def model(actuator):
+            return mujoco.MjSpec.from_string(PUCK.replace("motor", actuator))
+
+        task, home = subclass(Plain, actions="position"), (0, 0, 0.1, 1, 0, 0, 0, 1.2)
+        env = started(task, model=model('position timeconst="0.1"'), home=home)
+        assert act(env, 0, steps=3)[0][0, 7] == pytest.approx(1.2, abs=1e-4)
+        with pytest.raises(wb.InputError, match="need position servos"):
+            task(model=model('intvelocity actrange="-2 2"'))
+
     @both_engines
     def test_a_delay_holds_the_last_controls_for_some_time_steps(self, engine):
         env = started(Plain, rows=40, delay=1, engine=engine)
@@ -249,6 +269,13 @@ class Clashing(wb.rigid.TaskOptions):
         ({}, {"tolerance": math.nan}, "tolerance"),
         ({}, {"damping": 1}, "damping needs stiffness"),
         ({}, {"engine": "mujoco", "rewards": {"a": (first_pair, 1)}}, "read model.pair_geom"),
+        ({"on_reset": (first_pair,)}, {"engine": "mujoco"}, "read model.pair_geom"),
+        ({}, {"terrain": "stairs"}, "take rough"),
+        (
+            {"lagging": ["xpos"], "observations": {"a": Observation("xpos")}},
+            {},
+            "have site_xpos too",
+        ),
         ({"default_model": None}, {}, "set model"),
         ({"actions": "deltas"}, {}, "did you mean 'delta'"),
         ({"on_step": grow}, {}, "Arm.on_step must be a tuple of stages"),

@@ -68,6 +68,9 @@ def build(options: LeggedOptions) -> LeggedScene:
     """Load the robot, and put it on its ground with PD servos and a stable time step."""
     files, spec, original = open_model(options, BUNDLED)
     robot = inspect_robot(original, options)
+    for name in ("stiffness", "damping", "joint_damping") * robot.has_muscles:
+        if getattr(options, name) is not None:
+            raise InputError(f"{name} is for a robot with servos, and this one has muscles")
     land = terrain.chosen(options, options.curriculum)
     if options.terrain is not None or not len(fixed_geoms(original)):
         replace_floor(spec, original, land)
@@ -103,6 +106,7 @@ def build(options: LeggedOptions) -> LeggedScene:
         mj=mj,
         home=robot.home,
         home_ctrl=ctrl,
+        home_act=np.zeros(mj.na),
         home_mocap=poses(mj.body_pos, mj.body_quat)[mj.body_mocapid >= 0],
         root=int(mj.jnt_bodyid[robot.free_joint]),
         actions=actions,

@@ -11,6 +11,7 @@ from worldbatch.rigid import (
     Scene,
     State,
     Task,
+    ground_height,
 )
 from worldbatch.rigid.math import ONE, ZERO
 from worldbatch.rigid.suite import gym
@@ -50,7 +51,8 @@ def x_velocity(model: Model, state: GymState, row: int) -> float:
 
 @stage
 def is_healthy(model: Model, state: State, row: int) -> bool:
-    return gym.is_within(state.qpos[row, 2], model.healthy_z_range)
+    ground = ground_height(model, state.qpos[row, 0], state.qpos[row, 1])
+    return gym.is_within(state.qpos[row, 2] - ground, model.healthy_z_range)
 
 
 @stage

@@ -12,7 +12,6 @@ from worldbatch.core import random
 from worldbatch.core.metrics import Metric
 from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import Floats, array
-from worldbatch.jit.trig import TWO_PI
 from worldbatch.rigid import (
     Joint,
     Model,
@@ -33,6 +32,7 @@ from worldbatch.view import Picture
 
 _THRESHOLD = 0.175  # radians, for one joint
 _MOST_THRESHOLD = 0.7
+_FAR = 2 * math.pi  # or more, where a target may be that far from the start
 _STARTS = 4096
 
 
@@ -96,7 +96,7 @@ def effort(model: Model, state: State, row: int) -> float:
 
 @stage
 def is_far(model: Model, state: PoseState, row: int) -> bool:
-    return bool(pose_error(model, state, row) > TWO_PI)
+    return bool(pose_error(model, state, row) > model.too_far)
 
 
 class Pose(myo.MyoTask):
@@ -136,11 +136,14 @@ class Pose(myo.MyoTask):
             raise InputError(
                 f"target_range needs a low and a high for each of {len(joints)} joints"
             )
+        starts = myo.random_poses(scene, free, mj.jnt_range[free], _STARTS)
+        gaps = np.abs(starts[:, mj.jnt_qposadr[joints], None] - bounds).max(axis=(0, 2))
         return {
+            "too_far": max(_FAR, 1.25 * float(np.linalg.norm(gaps))),
             "posed_qpos": mj.jnt_qposadr[joints],
             "goal_range": bounds,
             "near": options.threshold or min(_THRESHOLD * len(joints) ** 0.5, _MOST_THRESHOLD),
-            "start_qpos": myo.random_poses(scene, free, mj.jnt_range[free], _STARTS),
+            "start_qpos": starts,
         }
 
     @classmethod

@@ -119,7 +119,7 @@ class Reach(myo.MyoTask):
         options = scene.options
         sites = [mj.site(site).name for site in range(mj.nsite)]
         names = options.tips or [
-            name for name in sites if re.search("tip(?!.*target)", name.lower())
+            name for name in sites if re.match("(?!.*target).*tip", name.lower())
         ]
         if not names:
             raise InputError("the model has no site with tip in its name; set tips")

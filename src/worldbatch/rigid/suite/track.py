@@ -357,6 +357,11 @@ class Track(Task):
             "bin_start": np.arange(0, frames, second),
         }
 
+    def deployment(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        facts, files = super().deployment()
+        _, clip = self.scene.files["motion"]
+        return facts | {"motion": "motion.npy", "action_base": None}, files | {"motion.npy": clip}
+
     @classmethod
     def decorate(cls, renderer: Renderer, picture: Picture, row: Mapping[str, Any]) -> Picture:
         """Show the clip beside the robot."""

@@ -13,7 +13,7 @@ from worldbatch.rigid.io.actuators import muscle_parts
 from worldbatch.rigid.io.arrays import Numbers, ranges
 from worldbatch.rigid.io.source import Fields, MjModel, name_of
 from worldbatch.rigid.math import HALF, HUGE, ONE
-from worldbatch.rigid.task.servos import is_servo
+from worldbatch.rigid.task.servos import is_servo, on_joints
 from worldbatch.rigid.task.tables import Model, State
 from worldbatch.util.errors import InputError, unknown
 
@@ -69,7 +69,7 @@ def action_map(
         mode = "muscle" if is_muscle.any() else "direct"
     limited = mj.actuator_ctrllimited[driven]
     limits = ranges(limited, mj.actuator_ctrlrange[driven])
-    span = np.where(limited[:, None], limits, [-1.0, 1.0])
+    span = np.where(limited[:, None], limits, _usual_ranges(mj)[driven])
     ones = np.ones(len(driven))
     unit = np.outer(ones, [-1, 1])
     if mode in _USUAL_SCALE:
@@ -83,6 +83,18 @@ def action_map(
     base = np.where(is_muscle, 0, span.mean(axis=1))
     gain = np.where(is_muscle, 1, np.ptp(span, axis=1) / 2)
     return ActionMap(mode, driven, unit, base, gain, limits, is_muscle)
+
+
+def _usual_ranges(mj: MjModel) -> Numbers:
+    """Return ±1 for each actuator, but for a servo on a joint that has a range, that range."""
+    spans = np.tile([-1.0, 1.0], (mj.nu, 1))
+    servos = on_joints(mj)
+    servos = servos[
+        is_servo(mj)[servos] & mj.jnt_limited[mj.actuator_trnid[servos, 0]].astype(bool)
+    ]
+    lengths = mj.jnt_range[mj.actuator_trnid[servos, 0]] * mj.actuator_gear[servos, :1]
+    spans[servos] = np.sort(lengths)
+    return spans
 
 
 def _check_servos(mj: MjModel, driven: Numbers, mode: str) -> None:

@@ -73,11 +73,13 @@ class _Assembly:
         self.kept = OUTPUTS & read
         self.lagging = OUTPUTS & (after_physics | read.intersection(task.lagging))
         self.fresh = self.kept.difference(task.lagging)
-        names = read | after_physics | self._names(*task.on_reset) | events.randomised(self.fields)
+        physics.check_lagging(self.kept - self.fresh, self.fresh)
+        named = read | after_physics | self._names(*task.on_reset)
+        names = named | events.randomised(self.fields)
         self.on_request = self._on_request(names) - self.kept - self.lagging
         names |= self.on_request
         self.physics = physics.physics_for(scene.mj, options.engine, names)
-        for name in sorted((read | after_physics) & self.physics.unreadable().keys()):
+        for name in sorted(named & self.physics.unreadable().keys()):
             reason = self.physics.unreadable()[name]
             table = "state" if name in State.fields else "model"
             raise InputError(f"a stage cannot read {table}.{name}: {reason}")

@@ -121,7 +121,14 @@ class Task(BatchEnv):
 
     @classmethod
     def load(cls, options: Any) -> Scene:
-        return scene.build(options, cls.default_model, cls.edit, cls.actions, cls.action_bound)
+        built = scene.build(options, cls.default_model, cls.edit, cls.actions, cls.action_bound)
+        is_placed = cls.starts_on_terrain and built.free_joint is not None
+        if built.starts is not None and options.terrain != "rough" and not is_placed:
+            raise InputError(
+                f"terrain={options.terrain!r} needs a robot that the task may place anywhere; "
+                "take rough, or heights of your own"
+            )
+        return built
 
     @classmethod
     def constants(cls, scene: Any) -> Fields:

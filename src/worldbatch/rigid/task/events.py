@@ -38,6 +38,7 @@ def start_fields(scene: Scene) -> Fields:
     return {
         "home": scene.home,
         "home_ctrl": scene.home_ctrl,
+        "home_act": scene.home_act,
         "home_mocap": scene.home_mocap,
         "free_qpos": -1 if joint is None else mj.jnt_qposadr[joint],
         "free_dof": -1 if joint is None else mj.jnt_dofadr[joint],
@@ -129,7 +130,7 @@ def _go_home(model: Model, state: State, row: int) -> None:
         state.actuator_force[row, actuator] = ZERO
         state.ctrl[row, actuator] = model.home_ctrl[actuator]
     for act in range(len(state.act[row])):
-        state.act[row, act] = ZERO
+        state.act[row, act] = model.home_act[act]
     for body in range(len(state.xfrc_applied[row])):
         for axis in range(6):
             state.xfrc_applied[row, body, axis] = ZERO

@@ -19,6 +19,7 @@ from worldbatch.rigid.io.support import check_support
 from worldbatch.rigid.settings import SETTINGS
 from worldbatch.rigid.tables import ON_DEMAND, Data, Model
 from worldbatch.rigid.task.mujoco_runner import in_mujoco
+from worldbatch.util.errors import InputError
 
 Names = frozenset[str]
 
@@ -62,6 +63,15 @@ def physics_for(mj: MjModel, engine: str, names: Names) -> Physics:
     if engine == "worldbatch":
         return _OwnPhysics(mj, names, 'pass engine="mujoco"')
     return _MujocoPhysics(mj, names)
+
+
+def check_lagging(lagging: Names, fresh: Names) -> None:
+    """Refuse to let an output lag that is written together with one that may not."""
+    for group in outputs.POSES, outputs.ABOUT_COM, outputs.IN_JOINT_SPACE:
+        if lagging & group and fresh & group:
+            raise InputError(
+                f"lagging has {min(lagging & group)}, so it must have {min(fresh & group)} too"
+            )
 
 
 def prepare(physics: Physics, state: Any) -> None:

@@ -44,6 +44,7 @@ class Scene:
     mj: MjModel
     home: Numbers
     home_ctrl: Numbers
+    home_act: Numbers
     home_mocap: Numbers
     root: int
     actions: ActionMap
@@ -129,7 +130,7 @@ def build(
             raise InputError("stiffness needs actuators on joints, and damping needs stiffness")
     substeps = options.decimation(mj.opt.timestep)
     changes += set_timestep(spec, mj, 1 / options.control_rate / substeps)
-    data = _at_home(mj, options.home)
+    data = _at_home(mj, options.home, has_new_servos=options.stiffness is not None)
     floors = terrain.fixed_geoms(mj)
     floors = floors[np.isin(mj.geom_type[floors], GROUND_GEOMS)]
     return Scene(
@@ -139,6 +140,7 @@ def build(
         mj=mj,
         home=data.qpos.copy(),
         home_ctrl=data.ctrl.copy(),
+        home_act=data.act.copy(),
         home_mocap=poses(data.mocap_pos, data.mocap_quat),
         root=robot_root(mj),
         actions=action_map(
@@ -173,8 +175,8 @@ def _set_servos(spec: MjSpec, mj: MjModel, stiffness: float, damping: float | No
     return servos.make_servos(spec, mj, chosen, np.full(len(chosen), stiffness), gains)
 
 
-def _at_home(mj: MjModel, home: str | tuple[float, ...] | None) -> Any:
-    """Return data at home. Servos hold that pose, unless its keyframe has controls."""
+def _at_home(mj: MjModel, home: str | tuple[float, ...] | None, has_new_servos: bool) -> Any:
+    """Return data at home. Servos hold that pose, unless its keyframe has controls for them."""
     data = mujoco.MjData(mj)
     if (key := home_keyframe(mj, home)) is not None:
         mujoco.mj_resetDataKeyframe(mj, data, key)
@@ -183,9 +185,12 @@ def _at_home(mj: MjModel, home: str | tuple[float, ...] | None) -> Any:
             raise InputError(f"home={home!r:.80}: expected a keyframe, or {mj.nq} numbers")
         check_magnitude("home", np.array(home))
         data.qpos = home
-    if isinstance(home, tuple) or not data.ctrl.any():
+    if isinstance(home, tuple) or has_new_servos or not data.ctrl.any():
         _with_transmissions(mj, data)
         held = np.flatnonzero(servos.is_servo(mj) & (mj.actuator_gainprm[:, 0] != 0))
         ratio = -mj.actuator_biasprm[held, 1] / mj.actuator_gainprm[held, 0]
         data.ctrl[held] = data.actuator_length[held] * ratio
+    if not data.act.any():
+        filtered = servos.is_servo(mj) & (mj.actuator_actadr >= 0)
+        data.act[mj.actuator_actadr[filtered]] = data.ctrl[filtered]
     return data

@@ -12,8 +12,9 @@ _DAMPING_TIME = 0.09  # of the time that a pendulum as long as the robot takes f
 
 
 def is_servo(mj: MjModel) -> Numbers:
-    """Return whether each actuator pulls toward a length."""
+    """Return whether each actuator pulls toward the length that its control gives."""
     is_affine = mj.actuator_biastype == int(mujoco.mjtBias.mjBIAS_AFFINE)
+    is_affine &= mj.actuator_dyntype != int(mujoco.mjtDyn.mjDYN_INTEGRATOR)
     return np.asarray(is_affine & (mj.actuator_biasprm[:, 1] < 0))
 
 

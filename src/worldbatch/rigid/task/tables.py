@@ -20,6 +20,7 @@ class Model(episodes.Model, rigid.Model):
 
     home: Floats = array("nq")
     home_ctrl: Floats = array("nu")
+    home_act: Floats = array("na")
     home_mocap: Floats = array("mocaps", 7)  # positions and orientations
     free_qpos: int  # of the robot's free joint, or -1
     free_dof: int
