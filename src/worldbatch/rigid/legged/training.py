@@ -16,7 +16,7 @@ TRAINING: dict[str, Any] = {
     "entropy_weight": 0.0,
     "action_std": 0.15,
     "final_action_std": 0.025,
-    "learning_rate": 0.0007,
-    "muon_rate": 0.004,
+    "learning_rate": 0.001,
+    "muon_rate": 0.008,
     "anneal": 1.0,
 }
