@@ -17,11 +17,11 @@ MODEL = """<mujoco><option integrator="implicitfast" timestep="0.005"/>
       <geom fromto="0 0 0 0 0 0.2"/>
       <body pos="0 0 0.2"><joint name="shoulder" range="-30 100"/><geom fromto="0 0 0 0 0 0.35"/>
         <body pos="0 0 0.35"><joint name="elbow" range="0 150"/><geom fromto="0 0 0 0 0 0.35"/>
-          <site name="hand" pos="0 0 0.38"/>
-  </body></body></body></worldbody>
+          <site name="hand" pos="0 0 0.38"/></body></body></body></worldbody>
   <actuator><position joint="waist"/><position joint="shoulder"/><position joint="elbow"/>
-  </actuator>
-  <sensor><framelinvel name="hand_velocity" objtype="site" objname="hand"/></sensor></mujoco>"""
+  </actuator><sensor>
+  <framelinvel name="hand_velocity" objtype="site" objname="hand"/></sensor>
+  <keyframe><key name="home" qpos="0 0.4 1.6"/></keyframe></mujoco>"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,6 @@ class Options(wb.rigid.TaskOptions):
     tolerance: float = 0.03
     """Success is a distance below this, in metres."""
     jump_seconds: float = 2.0
-    """How long a target stays."""
 
 
 class State(wb.rigid.State):
@@ -68,7 +67,7 @@ def show_error(model: Model, state: State, row: int, out: wb.Floats) -> None:
 
 @wb.stage
 def closeness(model: Model, state: State, row: int) -> float:
-    return math.exp(-5 * state.distance[row])
+    return math.exp(-5 * state.distance[row]) - 2 * float(state.distance[row])
 
 
 @wb.stage

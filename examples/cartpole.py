@@ -22,7 +22,8 @@ def hang(model: Model, state: State, row: int) -> None:
 
 @wb.stage
 def upright(model: Model, state: State, row: int) -> float:
-    return (1 + math.cos(state.qpos[row, 1])) / (2 + abs(float(state.qpos[row, 0])))
+    unrest: float = state.qpos[row, 0] ** 2 + 0.3 * state.qvel[row, 1] ** 2
+    return (1 + math.cos(state.qpos[row, 1])) / (2 + unrest)
 
 
 class Cartpole(wb.rigid.Task):

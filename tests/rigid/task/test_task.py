@@ -162,7 +162,7 @@ def test_an_intervals_event_comes_after_the_reward_and_before_the_observation(en
         obs, reward, *_ = act(env, 0)
         hand, target = env.read("site_xpos", "mocap_pos")
         distance = np.linalg.norm(hand[:, 0] - seen, axis=1)
-        np.testing.assert_allclose(reward, np.exp(-5 * distance), atol=1e-5)
+        np.testing.assert_allclose(reward, np.exp(-5 * distance) - 2 * distance, atol=1e-5)
         np.testing.assert_allclose(obs, target[:, 0], atol=1e-6)
         assert (np.abs(obs - seen).max() > 1e-3) == (step % 3 == 0)
         seen = obs
@@ -264,7 +264,7 @@ class Clashing(wb.rigid.TaskOptions):
     [
         ({}, {"hand": "hnd"}, "hand: unknown site 'hnd'; did you mean 'hand'"),
         ({}, {"speedometer": "hand"}, "speedometer: unknown sensor 'hand'"),
-        ({}, {"home": "rest"}, "home: the model has no keyframe 'rest'"),
+        ({}, {"home": "rest"}, "home: unknown keyframe 'rest'"),
         ({}, {"home": (1, 2)}, "expected a keyframe, or 3 numbers"),
         ({}, {"tolerance": math.nan}, "tolerance"),
         ({}, {"damping": 1}, "damping needs stiffness"),
@@ -295,7 +295,7 @@ def test_a_mistake_is_named(attributes, options, cause):
 
 def test_a_file_registers_a_task_that_trains_scores_and_records(tmp_path, capsys):
     stages, run = "--stages examples/cartpole.py --json", tmp_path / "run"
-    assert main(f"train {stages} --out {run} --steps 400000 --threads 1 --quiet".split()) == 0
+    assert main(f"train {stages} --out {run} --steps 1000000 --threads 1 --quiet".split()) == 0
     capsys.readouterr()
     flags = f"--policy {run} --num-envs 16 --episode-length 250"
     returns = []
