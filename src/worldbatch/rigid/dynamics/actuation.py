@@ -6,7 +6,7 @@ from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import BlockArray
-from worldbatch.jit.trig import TWO_PI, exp
+from worldbatch.jit.trig import TWO_PI
 from worldbatch.rigid.dynamics.muscles import activation_rate
 from worldbatch.rigid.dynamics.passive import add_gravcomp
 from worldbatch.rigid.dynamics.transmission import add_trn_force, gear_ratio
@@ -14,7 +14,19 @@ from worldbatch.rigid.math import HALF, LEAST, ONE, ZERO, Vec3, dot, norm
 from worldbatch.rigid.tables import Data, Model
 from worldbatch.rigid.types import DynType, TrnType
 
-_SERIES_BELOW = f32(0.05)  # where 1 - exp(-x) would cancel
+_HALVINGS = 8
+_FRACTION = f32(0.5**_HALVINGS)
+_FULLY_DECAYED = f32(32)
+
+
+@stage
+def _decayed(x: Vec) -> Vec:
+    """Return 1 - exp(-x) without cancellation: a series for a fraction of x, doubled back."""
+    y = simd.minimum(x, _FULLY_DECAYED) * _FRACTION
+    share = y * (ONE - y * (HALF - y * (f32(1 / 6) - y * (f32(1 / 24) - y * f32(1 / 120)))))
+    for _ in range(_HALVINGS):
+        share *= f32(2) - share
+    return share
 
 
 @stage
@@ -146,9 +158,8 @@ def _next(model: Model, data: Data, act: int) -> Vec:
     actuator = model.act_actuatorid[act]
     span = simd.full(model.timestep if model.actuator_is_on[actuator] else ZERO)
     if model.act_dyntype[act] == DynType.FILTEREXACT:
-        x = span / simd.maximum(data.actuator_dynprm[actuator, 0], LEAST)
-        series = ONE - x * (HALF - x * (f32(1 / 6) - x * f32(1 / 24)))
-        span *= simd.select(x < _SERIES_BELOW, series, (ONE - exp(-x)) / x)
+        time = simd.maximum(data.actuator_dynprm[actuator, 0], LEAST)
+        span = time * _decayed(span / time)
     value = data.act[act] + data.act_dot[act] * span
     if model.act_limited[act]:
         low, high = data.actuator_actrange[actuator]
