@@ -32,7 +32,7 @@ _ROUNDING = f32(1e-6)
 
 @stage
 def solve_noslip(model: Model, data: Data) -> None:
-    """Sweep over friction losses and contacts, until the cost no longer falls."""
+    """Sweep over friction losses and contacts, until the cost stops falling."""
     articulated.start_factor(data)
     articulated.factor(model, data)
     _start(model, data)

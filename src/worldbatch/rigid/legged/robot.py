@@ -15,7 +15,7 @@ from worldbatch.rigid.io.bodies import moving_dofs
 from worldbatch.rigid.io.geoms import colliding, mesh_points
 from worldbatch.rigid.io.source import MjModel, index_of, is_disabled, mujoco, name_of, word_for
 from worldbatch.rigid.legged.options import LeggedOptions
-from worldbatch.rigid.task.scene import home_keyframe
+from worldbatch.rigid.task.scene import couplings, home_keyframe
 from worldbatch.rigid.task.servos import on_joints
 from worldbatch.rigid.types import GROUND_GEOMS, ROUNDED_GEOMS, SCALAR_JOINTS, GeomType, JointType
 from worldbatch.util.errors import InputError
@@ -200,8 +200,8 @@ def spanned(mj: MjModel, muscles: Numbers) -> Numbers:
 
 def joints_of(mj: MjModel, muscles: Numbers) -> Numbers:
     """Return the joints that these muscles pull on, but for those that follow another."""
-    is_coupling = (mj.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & mj.eq_active0.astype(bool)
-    return np.setdiff1d(np.flatnonzero(spanned(mj, muscles).any(axis=0)), mj.eq_obj1id[is_coupling])
+    pulled = np.flatnonzero(spanned(mj, muscles).any(axis=0))
+    return np.setdiff1d(pulled, mj.eq_obj1id[couplings(mj)])
 
 
 def _hip_body(mj: MjModel, feet: list[int]) -> int:

@@ -7,8 +7,9 @@ import numpy as np
 
 from worldbatch.rigid import Observation, Scene, Task, TaskOptions
 from worldbatch.rigid.io.arrays import Numbers
-from worldbatch.rigid.io.source import MjModel, mujoco
+from worldbatch.rigid.io.source import MjModel
 from worldbatch.rigid.task.options import Size
+from worldbatch.rigid.task.scene import couplings
 from worldbatch.rigid.types import SCALAR_JOINTS
 from worldbatch.util.settings import Steps
 
@@ -36,12 +37,6 @@ def proprioception(scene: Scene) -> dict[str, Observation]:
 
 def activations(scene: Scene) -> dict[str, Observation]:
     return {"act": Observation("act")} if scene.mj.na else {}
-
-
-def couplings(mj: MjModel) -> Numbers:
-    """Return the active equalities that make one joint follow another."""
-    is_coupling = mj.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)
-    return np.flatnonzero(is_coupling & mj.eq_active0.astype(bool))
 
 
 def free_joints(mj: MjModel) -> Numbers:

@@ -194,3 +194,9 @@ def _at_home(mj: MjModel, home: str | tuple[float, ...] | None, has_new_servos: 
         filtered = servos.is_servo(mj) & (mj.actuator_actadr >= 0)
         data.act[mj.actuator_actadr[filtered]] = data.ctrl[filtered]
     return data
+
+
+def couplings(mj: MjModel) -> Numbers:
+    """Return the active equalities that make one joint follow another."""
+    is_coupling = mj.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)
+    return np.flatnonzero(is_coupling & mj.eq_active0.astype(bool))
