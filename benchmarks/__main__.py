@@ -2,13 +2,14 @@
 
 import tyro
 
-from benchmarks import adapters, drive, pack, rigid, store, training, view
+from benchmarks import adapters, drive, pack, rigid, store, tasks, training, view
 from benchmarks.figure import Inputs
 
 SECTIONS = {
     "driving": drive,
     "datasets": store,
     "robots": rigid,
+    "tasks": tasks,
     "packing": pack,
     "training": training,
     "adapters": adapters,

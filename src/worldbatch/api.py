@@ -69,7 +69,8 @@ def plan(task: str, *, train: bool = False, **options: Any) -> MemoryPlan:
     found = registry.task(task)
     if not train:
         return found.env.plan(**options)
-    config, options = merge_layers(found.training, as_layer(options, found.env.options_type))
+    asked = as_layer(options, found.env.options_type)
+    config, options = merge_layers(found.training_for(asked["env"]), asked)
     from worldbatch.learn import memory
 
     return memory.plan(found.env, config.env_options(options), config)

@@ -58,6 +58,11 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
     }
 
     @classmethod
+    def training_for(cls, options: Any) -> Mapping[str, Any]:
+        """Return what these options change in the trainer's defaults."""
+        return {}
+
+    @classmethod
     def describe(cls, options: Any) -> Blueprint:
         """Return the blueprint of a batch with these options."""
         raise NotImplementedError

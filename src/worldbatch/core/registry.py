@@ -28,6 +28,12 @@ class Task:
         training = self.env.training if self._training is None else self._training
         return pkgutil.resolve_name(training) if isinstance(training, str) else training
 
+    def training_for(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return those settings as they suit an env with these options."""
+        usual = self.training
+        changes = self.env.training_for(self.env.options_type.parse(options))
+        return {**usual, **changes, "env": {**usual.get("env", {}), **changes.get("env", {})}}
+
 
 VERSION = re.compile(r"-v[0-9]+\Z")  # with which a name may end, as Gymnasium's ids do
 

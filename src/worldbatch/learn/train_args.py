@@ -70,13 +70,23 @@ class TrainArgs:
     def resolve_config(self, start: Checkpoint | None) -> tuple[TrainConfig, dict[str, Any]]:
         """Return the config and the env's options.
 
-        Arguments override the file, the file the checkpoint, and that the task's defaults.
+        Arguments override the file, the file the checkpoint, and that the task's defaults. Those
+        may depend on the env's options in turn.
         """
+        if not isinstance(self.env, str):
+            return self._resolved(self._defaults_of_env(), start)
+        task = registry.task(self.env)
+        _, options = self._resolved(task.training, start)
+        return self._resolved(task.training_for(options), start)
+
+    def _resolved(
+        self, defaults: Mapping[str, Any], start: Checkpoint | None
+    ) -> tuple[TrainConfig, dict[str, Any]]:
         kind = registry.task(self.env).env.options_type if isinstance(self.env, str) else None
         file = {} if self.config is None else read_config(self.config, kind)
         asked = file, as_layer(self.settings, kind)
         inherited = self._inherited(start) if start else {}
-        config, options = merge_layers(self._defaults(), inherited, *asked)
+        config, options = merge_layers(defaults, inherited, *asked)
         for name, before in inherited.items():
             if (now := getattr(config, name)) != before and name not in config.RESUMABLE:
                 raise InputError(f"{name} was {before!r} in the checkpoint and cannot be {now!r}")
@@ -104,13 +114,15 @@ class TrainArgs:
         names = TRAIN_SETTINGS if self.resume else NETWORK_SETTINGS
         return {name: value for name, value in start.config.as_dict().items() if name in names}
 
-    def _defaults(self) -> Mapping[str, Any]:
-        """Return the task's defaults. An env that exists brings its seed, device and threads."""
-        if isinstance(self.env, str):
-            return registry.task(self.env).training
+    def _defaults_of_env(self) -> Mapping[str, Any]:
+        """Return the defaults of its task, with its own seed, device and threads."""
         base = getattr(self.env, "unwrapped", None)
         if not isinstance(base, BatchEnv):
             return {}
         task = registry.task_of(base)
         shared = {name: getattr(base.options, name) for name in SHARED_WITH_ENV}
-        return {**(task.training if task else {}), **shared}
+        return {
+            **(task.training if task else {}),
+            **base.training_for(base.given_options),
+            **shared,
+        }

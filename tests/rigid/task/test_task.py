@@ -233,6 +233,22 @@ def test_a_free_robot_starts_on_the_terrain_and_is_truncated_at_its_edge():
     assert left.all()
 
 
+def test_a_snapshot_holds_the_clock_and_warm_start_of_mujoco():
+    text = PUCK.replace('timestep="0.005"', 'timestep="0.005" iterations="1"')
+    text = text.replace("</mujoco>", "<sensor><clock/></sensor></mujoco>")
+    task = subclass(
+        Plain, observations={name: Observation(name) for name in ("sensordata", "qvel")}
+    )
+    env, other = (
+        started(task, model=mujoco.MjSpec.from_string(text), engine="mujoco") for _ in range(2)
+    )
+    act(env, 1, steps=10)
+    other.restore(env.snapshot())
+    obs = act(env, 1)[0]
+    assert obs[0, 0] == pytest.approx(0.22)
+    np.testing.assert_array_equal(act(other, 1)[0], obs)
+
+
 def test_mujoco_runs_a_task_on_a_model_that_the_engine_refuses():
     model = mujoco.MjSpec.from_string(PUCK.replace("</worldbody>", ROPE))
     task = subclass(Plain, observations={"xpos": Observation("xpos")})

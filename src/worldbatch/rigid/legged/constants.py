@@ -5,10 +5,13 @@ import numpy as np
 from worldbatch.rigid.io.arrays import rotated, starts
 from worldbatch.rigid.io.source import Fields
 from worldbatch.rigid.legged.observations import frame_noise
+from worldbatch.rigid.legged.pattern import pattern
 from worldbatch.rigid.legged.scene import LeggedScene
 from worldbatch.rigid.task.terrain import fixed_geoms
 
 _JOINT_SPREAD = 0.2  # of an action
+_FALLEN = 0.5
+_FALLEN_WITH_MUSCLES = 0.75  # which do not recover from lower down
 
 
 def constants(scene: LeggedScene) -> Fields:
@@ -19,11 +22,12 @@ def constants(scene: LeggedScene) -> Fields:
         "gait_rate": scene.gait_rate,
         "swing_height": scene.swing_height,
         "command_steps": max(round(options.command_seconds * options.control_rate), 1),
+        "fastest_command": np.add(options.command_range, np.abs(options.command_centre))[:2].max(),
         "frame_noise": noise,
         "remembered": len(noise) * options.history,
         "ground_half": scene.ground.half - scene.robot.height,
     }
-    return settings | _robot(scene) | _randomisation(scene)
+    return settings | _robot(scene) | pattern(scene) | _randomisation(scene)
 
 
 def _robot(scene: LeggedScene) -> Fields:
@@ -35,6 +39,7 @@ def _robot(scene: LeggedScene) -> Fields:
         "upright": robot.upright[None],
         "home_height": robot.height,
         "has_muscles": robot.has_muscles,
+        "fallen_share": _FALLEN_WITH_MUSCLES if robot.has_muscles else _FALLEN,
         "driven_qpos": mj.jnt_qposadr[robot.joints],
         "driven_dof": mj.jnt_dofadr[robot.joints],
         "driven_is_tied": robot.is_tied,

@@ -37,5 +37,6 @@ def describe(scene: LeggedScene) -> dict[str, Any]:
         "gait_rate": scene.gait_rate,
         "history": options.history,
         "command_range": options.command_range,
+        "command_centre": options.command_centre,
         "scan_spacing": SCAN_SPACING * robot.height,
     }

@@ -14,14 +14,16 @@ from worldbatch.rigid.legged.constants import constants
 from worldbatch.rigid.legged.observations import measure_state, parts, update_history
 from worldbatch.rigid.legged.options import MAX_COMMAND, LeggedOptions
 from worldbatch.rigid.legged.rewards import REWARDS, TERMINATIONS
-from worldbatch.rigid.legged.scene import LeggedScene, build
+from worldbatch.rigid.legged.robot import inspect_robot
+from worldbatch.rigid.legged.scene import BUNDLED, LeggedScene, build
 from worldbatch.rigid.legged.scoring import TRACKING, LeggedScorer
 from worldbatch.rigid.legged.tables import Model, State
-from worldbatch.rigid.legged.training import TRAINING
+from worldbatch.rigid.legged.training import FOR_MUSCLES, TRAINING
 from worldbatch.rigid.task.drawing import Renderer
 from worldbatch.rigid.task.env import Task
 from worldbatch.rigid.task.observations import Observation
 from worldbatch.rigid.task.physics import CONTACTS
+from worldbatch.rigid.task.scene import open_model
 from worldbatch.util import checks
 from worldbatch.view import Picture
 
@@ -57,6 +59,11 @@ class LeggedEnv(Task):
     )
     drawn = ("command", "linear_velocity")
     training = TRAINING
+
+    @classmethod
+    def training_for(cls, options: LeggedOptions) -> Mapping[str, Any]:
+        _, _, mj = open_model(options, BUNDLED)
+        return FOR_MUSCLES if inspect_robot(mj, options).has_muscles else {}
 
     @classmethod
     def load(cls, options: LeggedOptions) -> LeggedScene:

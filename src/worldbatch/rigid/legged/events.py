@@ -44,7 +44,7 @@ def sample_command(model: Model, state: State, row: int) -> None:
     for axis in range(3):
         drawn = random.between(state, row, -ONE, ONE) * model.command_range[axis]
         if not state.steered[row]:
-            state.command[row, axis] = ZERO if stands else drawn
+            state.command[row, axis] = ZERO if stands else model.command_centre[axis] + drawn
 
 
 @stage
@@ -55,7 +55,7 @@ def _choose_terrain_level(model: Model, state: State, row: int) -> None:
     """
     levels = len(model.start_spot)
     level = state.terrain_level[row]
-    scale = state.error_steps[row] * max(model.command_range[0], model.command_range[1])
+    scale = state.error_steps[row] * model.fastest_command
     if state.episode[row] == 0:
         level = 0
     elif state.has_fallen[row] or state.error_sum[row] > _BAD * scale:

@@ -20,6 +20,7 @@ from worldbatch.util.settings import Probability
 MAX_COMMAND = 100
 
 Speed: TypeAlias = Annotated[float, Meta(ge=0, le=MAX_COMMAND)]
+Velocity: TypeAlias = Annotated[float, Meta(ge=-MAX_COMMAND, le=MAX_COMMAND)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +49,8 @@ class LeggedOptions(TaskOptions):
 
     command_range: tuple[Speed, Speed, Speed] = (1.0, 0.5, 1.0)
     """Velocity commands are uniform within ± this: forward and sideways in m/s, yaw in rad/s."""
+    command_centre: tuple[Velocity, Velocity, Velocity] = (0.0, 0.0, 0.0)
+    """The middle of those ranges."""
     command_seconds: Amount = 5.0
     """Command resampling interval, in seconds."""
     standing_share: Probability = 0.1
@@ -64,6 +67,9 @@ class LeggedOptions(TaskOptions):
     """Replaces the passive damping of the actuated joints, in N m s/rad. By default the file's."""
     action_scale: ActionScale | None = None
     """Offset of the PD target from the home pose for an action of 1, in radians."""
+    synergies: bool = False
+    """With muscles: actions are joint targets, which fixed muscle synergies follow, and not the
+    excitations themselves."""
     gait_rate: Annotated[float, Meta(gt=0, le=100)] | None = None
     """Frequency of the gait clock, in Hz."""
     swing_height: Annotated[float, Meta(gt=0, le=10)] | None = None

@@ -58,6 +58,22 @@ def gait(model: Model, state: State, row: int) -> float:
 
 
 @stage
+def pattern(model: Model, state: State, row: int) -> float:
+    """Return the mean distance of the joints from those of a plain walk at the clock's phase."""
+    reach = state.command[row, 0] / (f32(4) * model.gait_rate)  # half of the way in a stance
+    total = ZERO
+    for joint in range(len(model.driven_qpos)):
+        place = model.driven_qpos[joint]
+        error = state.qpos[row, place] - model.home[place]
+        for foot in range(len(model.foot_body)):
+            lifted = state.wanted_height[row, foot] / model.swing_height
+            error -= lifted * model.pattern_lift[foot, joint]
+            error -= reach * state.wanted_reach[row, foot] * model.pattern_sweep[foot, joint]
+        total += abs(error)
+    return total / f32(len(model.driven_qpos))
+
+
+@stage
 def pose(model: Model, state: State, row: int) -> float:
     """Return exp(-|q - home|²) over the driven joints."""
     total = ZERO
@@ -104,7 +120,7 @@ def action_change(model: Model, state: State, row: int) -> float:
     The many muscles of a joint together count as much as one servo.
     """
     change = distance(state.applied_action[row], state.previous_action[row])
-    share = ONE * f32(len(model.driven_qpos)) / f32(len(model.driven_actuator))
+    share = ONE * f32(len(model.driven_qpos)) / f32(len(state.applied_action[row]))
     return change * change * share
 
 
@@ -136,6 +152,7 @@ REWARDS = {
     "yaw": (yaw, 1.0),
     "yaw_error": (yaw_error, -0.4),
     "gait": (gait, 3.0),
+    "pattern": (pattern, 0.0),
     "pose": (pose, 0.5),
     "height": (height, -10.0),
     "tilt": (tilt, -3.0),

@@ -15,10 +15,11 @@ from worldbatch.rigid.io.support import check_support
 from worldbatch.rigid.legged.options import LeggedOptions
 from worldbatch.rigid.legged.robot import RobotInfo, inspect_robot
 from worldbatch.rigid.task import terrain
-from worldbatch.rigid.task.actions import action_map
+from worldbatch.rigid.task.actions import ActionMap, action_map
 from worldbatch.rigid.task.options import MAX_SUBSTEPS
 from worldbatch.rigid.task.scene import Scene, open_model, set_timestep, terrain_files
 from worldbatch.rigid.task.servos import make_servos, span, usual_damping, usual_stiffness
+from worldbatch.rigid.task.synergies import synergy_map
 from worldbatch.rigid.task.terrain import GroundMap, fixed_geoms, map_ground, replace_floor
 from worldbatch.util.errors import InputError
 
@@ -32,6 +33,7 @@ _GAIT_RATE = 3.0
 _SWING_HEIGHT = 0.06
 _PUSH = 0.5
 _FOR_HIGH_STEPS = 1.5  # a joint that lags behind its target needs farther ones to clear a step
+_FOR_MUSCLES = 2 / 3  # of the gait's rate and swing, since muscles are slower than servos
 _HOLDING = 3  # how much stiffer a joint is that the policy does not drive
 
 
@@ -71,6 +73,8 @@ def build(options: LeggedOptions) -> LeggedScene:
     for name in ("stiffness", "damping", "joint_damping") * robot.has_muscles:
         if getattr(options, name) is not None:
             raise InputError(f"{name} is for a robot with servos, and this one has muscles")
+    if options.synergies and not robot.has_muscles:
+        raise InputError("synergies is for a robot with muscles, and this one has servos")
     land = terrain.chosen(options, options.curriculum)
     if options.terrain is not None or not len(fixed_geoms(original)):
         replace_floor(spec, original, land)
@@ -81,7 +85,8 @@ def build(options: LeggedOptions) -> LeggedScene:
         mj = spec.compile()
     check_support(mj, remedy="Remove these")
     check_solvable(mj, remedy="")
-    usual_swing = _SWING_HEIGHT * math.sqrt(size)
+    vigour = _FOR_MUSCLES if robot.has_muscles else 1
+    usual_swing = vigour * _SWING_HEIGHT * math.sqrt(size)
     action_scale = _ACTION_SCALE / math.sqrt(size)
     if step_height > usual_swing and _is_overdamped(mj, robot):
         action_scale *= _FOR_HIGH_STEPS
@@ -89,7 +94,7 @@ def build(options: LeggedOptions) -> LeggedScene:
     ctrl = _home_ctrl(mj, robot)
     if robot.has_muscles:
         substeps = options.decimation(mj.opt.timestep)
-        actions = action_map(mj, "muscle", robot.driven, ctrl, options.action_scale, 1)
+        actions = _muscle_actions(mj, robot, options)
     else:
         substeps = stable_substeps(mj, robot, action_scale, options)
         actions = action_map(mj, "position", robot.driven, ctrl, action_scale, _ACTION_BOUND)
@@ -115,11 +120,20 @@ def build(options: LeggedOptions) -> LeggedScene:
         starts=land.starts if land else None,
         substeps=substeps,
         action_scale=action_scale,
-        gait_rate=options.gait_rate or _GAIT_RATE / math.sqrt(size),
+        gait_rate=options.gait_rate or vigour * _GAIT_RATE / math.sqrt(size),
         swing_height=options.swing_height or max(usual_swing, step_height),
         push=_PUSH if options.push is None else options.push,
         changes=[*set_timestep(spec, mj, 1 / options.control_rate / substeps), *changes],
     )
+
+
+def _muscle_actions(mj: MjModel, robot: RobotInfo, options: LeggedOptions) -> ActionMap:
+    if not options.synergies:
+        return action_map(
+            mj, "muscle", robot.driven, _home_ctrl(mj, robot), options.action_scale, 1
+        )
+    scale = options.action_scale or _ACTION_SCALE
+    return synergy_map(mj, robot.driven, robot.joints, robot.home, scale, _ACTION_BOUND)
 
 
 def _home_ctrl(mj: MjModel, robot: RobotInfo) -> Numbers:

@@ -8,7 +8,7 @@ from worldbatch.jit.stage import stage
 from worldbatch.jit.trig import PI, TWO_PI, cos_sin
 from worldbatch.rigid.legged.events import sample_command
 from worldbatch.rigid.legged.tables import Model, State
-from worldbatch.rigid.math import HALF, ONE, ZERO
+from worldbatch.rigid.math import ONE, ZERO
 
 _TOUCHING = f32(0.002)  # metres
 
@@ -67,8 +67,8 @@ def evaluate_step(model: Model, state: State, row: int) -> None:
     state.error_sum[row] += math.sqrt(ahead * ahead + aside * aside)
     state.error_steps[row] += ONE
     state.standing[row] = not is_moving(state, row)
-    is_low = state.base_height[row] < HALF * model.home_height
-    state.fallen[row] = state.has_fallen[row] = is_low or state.up[row, 2] < HALF
+    is_low = state.base_height[row] < model.fallen_share * model.home_height
+    state.fallen[row] = state.has_fallen[row] = is_low or state.up[row, 2] < model.fallen_share
     for axis in range(2):
         offset = state.base_position[row, axis] - model.ground_centre[axis]
         state.cut_short[row] |= abs(offset) > model.ground_half[axis]
@@ -84,7 +84,7 @@ def _follow_gait(model: Model, state: State, row: int) -> None:
     if moving:
         state.gait_phase[row] = (state.gait_phase[row] + model.gait_rate * model.period) % ONE
     for foot in range(len(model.foot_body)):
-        _, sin = clock_signal((state.gait_phase[row] + model.foot_phase[foot]) % ONE)
+        cos, sin = clock_signal((state.gait_phase[row] + model.foot_phase[foot]) % ONE)
         wanted = max(sin, ZERO) * model.swing_height if moving else ZERO
         if wanted:
             state.swing_peak[row, foot] = max(
@@ -96,6 +96,7 @@ def _follow_gait(model: Model, state: State, row: int) -> None:
             state.mean_swing[row] += change / f32(state.swings[row])
             state.swing_peak[row, foot] = ZERO
         state.wanted_height[row, foot] = wanted
+        state.wanted_reach[row, foot] = -cos
         if is_touching(state, row, foot):
             state.footfalls[row] += 1
             change = state.foot_speed[row, foot] - state.mean_slip[row]

@@ -28,14 +28,19 @@ class Model(task_tables.Model):
 
     foot_body: Ints = array("feet")
     foot_phase: Floats = array("feet")  # its lag in the gait, in cycles
+    pattern_lift: Floats = array("feet", "driven_joints")  # radians, for the swing height
+    pattern_sweep: Floats = array("feet", "driven_joints")  # radians, for a metre forward
     sole_start: Ints = array("foot_bounds")
     sole_centre: BlockArray[Vec3] = array("soles")  # of a sphere, in its foot's frame
     sole_radius: Floats = array("soles")
     geom_is_foot: Bools = array("geoms")
 
+    fallen_share: float  # of the home height and of the upright's z, below which it has fallen
     gait_rate: float
     swing_height: float
     command_range: Floats = array(3)
+    command_centre: Floats = array(3)
+    fastest_command: float
     command_steps: int
     standing_share: float
     frame_noise: Floats = array("frame")  # the amplitude, for each number of a frame
@@ -46,6 +51,7 @@ class State(task_tables.State):
     steered: Bools = array("rows")  # whether the user sets the command
     gait_phase: Floats = array("rows")  # in cycles
     wanted_height: Floats = array("rows", "feet")  # by the gait clock; 0 in stance
+    wanted_reach: Floats = array("rows", "feet")  # by the same, from -1 behind to 1 ahead
     frames: Floats = array("rows", "remembered")  # what the sensors read, newest first
     terrain_level: Ints = array("rows")  # of the curriculum
 

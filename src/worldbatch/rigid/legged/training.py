@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from worldbatch.rigid.task.options import TaskOptions
+
 TRAINING: dict[str, Any] = {
     "env": {"num_envs": 256},
     "hidden": (128, 64),
@@ -19,4 +21,23 @@ TRAINING: dict[str, Any] = {
     "learning_rate": 0.001,
     "muon_rate": 0.008,
     "anneal": 1.0,
+}
+
+# A body with muscles learns to walk forward. No hardware awaits its policy, so nothing is hidden
+# from it or randomised.
+FOR_MUSCLES: dict[str, Any] = {
+    "env": {
+        "command_centre": (0.7, 0.0, 0.0),
+        "command_range": (0.5, 0.1, 0.3),
+        "standing_share": 0.0,
+        "synergies": True,
+        "rewards": {"pattern": -15.0, "pose": 0.0, "fall": -100.0},
+        "history": 1,
+        "actor_sees": ("velocity",),
+        **TaskOptions.WITHOUT_AIDS,
+    },
+    "gamma": 0.985,
+    "gae_lambda": 0.9,
+    "final_action_std": 0.05,
+    "muon_rate": 0.005,
 }

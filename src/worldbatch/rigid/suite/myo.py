@@ -9,7 +9,7 @@ from worldbatch.rigid import Observation, Scene, Task, TaskOptions
 from worldbatch.rigid.io.arrays import Numbers
 from worldbatch.rigid.io.source import MjModel
 from worldbatch.rigid.task.options import Size
-from worldbatch.rigid.task.scene import couplings
+from worldbatch.rigid.task.scene import couplings, follow_couplings
 from worldbatch.rigid.types import SCALAR_JOINTS
 from worldbatch.util.settings import Steps
 
@@ -51,8 +51,5 @@ def random_poses(scene: Scene, joints: Numbers, bounds: Numbers, count: int) -> 
     poses = np.tile(scene.home, (count, 1))
     rng = np.random.default_rng(scene.options.seed)
     poses[:, mj.jnt_qposadr[joints]] = rng.uniform(bounds[:, 0], bounds[:, 1], (count, len(joints)))
-    for equality in couplings(mj):
-        follower, leader = mj.jnt_qposadr[[mj.eq_obj1id[equality], mj.eq_obj2id[equality]]]
-        moved = (poses[:, leader] - mj.qpos0[leader]) * (mj.eq_obj2id[equality] >= 0)
-        poses[:, follower] = mj.qpos0[follower] + np.polyval(mj.eq_data[equality, 4::-1], moved)
+    follow_couplings(mj, poses)
     return poses

@@ -30,7 +30,7 @@ from worldbatch.rigid import (
     vec3,
 )
 from worldbatch.rigid.io.source import Fields
-from worldbatch.rigid.math import ONE, TWO, ZERO
+from worldbatch.rigid.math import HALF, ONE, TWO, ZERO, dot
 from worldbatch.rigid.task.drawing import Renderer, picture_with
 from worldbatch.rigid.task.options import Amount, Size
 from worldbatch.rigid.types import JointType
@@ -40,6 +40,7 @@ from worldbatch.view import Picture
 
 _GRASPED = f32(0.012)  # metres between the gripper and the cube's centre
 _HELD = f32(0.03)  # and within which fingers on the cube count as a grip
+_LIFTED = f32(0.08)  # metres
 _SHARPNESS: Any = f32(5)  # per metre
 _TURN_SHARE = f32(0.1)  # of the error at the target
 
@@ -66,6 +67,7 @@ class PickOptions(TaskOptions):
 
 class PickState(State):
     goal: Floats = array("rows", 3)
+    first_error: Floats = array("rows")
     has_reached: Bools = array("rows")
 
 
@@ -76,6 +78,7 @@ def place(model: Model, state: PickState, row: int) -> None:
         state.goal[row, axis] = cube[axis] + random.between(state, row, -model.spread, model.spread)
         cube[axis] += random.between(state, row, -model.spread, model.spread)
     state.goal[row, 2] = cube[2] + random.between(state, row, model.lift[0], model.lift[1])
+    state.first_error[row] = distance(cube[:3], state.goal[row])
     state.has_reached[row] = False
 
 
@@ -150,10 +153,37 @@ def is_gripped(model: Model, state: State, row: int) -> bool:
 
 @stage
 def lift(model: Model, state: State, row: int) -> float:
-    """Return how far a gripped cube has risen, as a share of the lowest target's height."""
+    """Return how far a cube at the gripper has risen, as a share of the height that counts."""
     rise = state.xpos[row, model.cube, 2] - model.home[model.cube_qpos + 2]
-    share = min(max(rise, ZERO) / max(model.lift[0], _HELD), ONE)
-    return share if is_gripped(model, state, row) else ZERO
+    return min(max(rise, ZERO) / _LIFTED, ONE) if _gap(model, state, row) < _HELD else ZERO
+
+
+@stage
+def progress(model: Model, state: PickState, row: int) -> float:
+    """Return how much nearer the cube is to the target than it started, in metres."""
+    return float(state.first_error[row] - cube_error(model, state, row))
+
+
+@stage
+def alignment(model: Model, state: State, row: int) -> float:
+    """Return the cosine between the gripper's vertical and what it is at home."""
+    return dot(vec3(state.site_xmat[row, model.gripper, 6:]), vec3(model.home_vertical))
+
+
+@stage
+def _lead(model: Model, state: State, row: int, servo: int) -> Any:
+    """Return how far a servo's target is ahead of it."""
+    length = state.actuator_length[row, servo] * model.per_length[servo]
+    return state.ctrl_base[row, servo] - length
+
+
+@stage
+def windup(model: Model, state: State, row: int) -> float:
+    """Return the norm of the leads, which grow while the arm presses on the floor."""
+    total = ZERO
+    for servo in range(len(model.per_length)):
+        total += _lead(model, state, row, servo) * _lead(model, state, row, servo)
+    return min(math.sqrt(total), HALF)
 
 
 @stage
@@ -192,12 +222,8 @@ def show_grasp(model: Model, state: PickState, row: int, out: Floats) -> None:
 
 @stage
 def show_lead(model: Model, state: State, row: int, out: Floats) -> None:
-    """How far each servo's target is ahead of it."""
-    for index in range(len(out)):
-        out[index] = (
-            state.ctrl_base[row, index]
-            - state.actuator_length[row, index] * model.per_length[index]
-        )
+    for servo in range(len(out)):
+        out[servo] = _lead(model, state, row, servo)
 
 
 class Pick(Task):
@@ -216,17 +242,20 @@ class Pick(Task):
     rewards = {
         "approach": (approach, 4.0),
         "carry": (carry, 8.0),
-        "clear_of_floor": (is_clear_of_floor, 0.25),
+        "clear_of_floor": (is_clear_of_floor, 1.0),
         "posture": (posture, 0.3),
         "grip": (is_gripped, 1.0),
-        "lift": (lift, 2.0),
+        "lift": (lift, 3.0),
+        "progress": (progress, 20.0),
+        "alignment": (alignment, 2.0),
+        "windup": (windup, -6.0),
     }
     terminations = {"lost": is_lost}
     success = is_at_goal
     info = {"cube_error": cube_error}
     metrics = (Metric("cube_error", "cube_error", "last"),)
     drawn = ("goal",)
-    training = {**Task.training, "gamma": 0.97, "reward_scale": 0.01, "action_std": 0.5}
+    training = {**Task.training, "gamma": 0.97, "reward_scale": 0.01, "action_std": 0.4}
 
     @classmethod
     def constants(cls, scene: Scene) -> Fields:
@@ -242,6 +271,7 @@ class Pick(Task):
             "cube_qpos": mj.jnt_qposadr[cube.jntadr[0]],
             "arm_qpos": mj.jnt_qposadr[is_hinge],
             "arm_base": data.xpos[arm],
+            "home_vertical": data.site(scene.options.gripper).xmat[6:],
             "lowest": data.xpos[cube.id, 2]
             - mj.geom_rbound[mj.geom_bodyid == cube.id].max(initial=0),
             "geom_role": np.where(

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy import float32 as f32
@@ -21,6 +21,7 @@ from worldbatch.rigid import (
     State,
     squared_norm,
 )
+from worldbatch.rigid.io.arrays import Numbers
 from worldbatch.rigid.io.source import Fields
 from worldbatch.rigid.math import TWO, ZERO
 from worldbatch.rigid.suite import myo
@@ -32,7 +33,8 @@ from worldbatch.view import Picture
 
 _FAR = 0.35  # metres, for one tip
 _GRACE = 2  # steps in which a tip may be far
-_GOALS = 4096
+_POSES = 32_768
+_FEWEST_GOALS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +46,8 @@ class ReachOptions(myo.MyoOptions):
     target_range: tuple[tuple[Weight, Weight], ...] | None = None
     """The lowest and the highest x, then y and z, of each tip's target, in the world. By default
     the targets are where the tips lie in random poses, so each can be reached."""
+    target_sampling: Literal["workspace", "box"] = "workspace"
+    """With a target_range: only the targets in it that random poses reach, or the whole box."""
     threshold: Amount = 0.0125
     """Success is a distance below this times the number of tips, in metres."""
     far: Amount | None = None
@@ -100,6 +104,30 @@ def is_far(model: Model, state: ReachState, row: int) -> bool:
     return bool(state.miss[row] > model.too_far and state.clock[row] > _GRACE)
 
 
+def _goals(scene: Scene, tips: Numbers) -> tuple[Numbers, Numbers]:
+    """Return the low corners `[boxes, tips, 3]` and the size of the boxes that targets lie in."""
+    given = scene.options.target_range
+    if given is not None and len(given) != 3 * len(tips):
+        raise InputError(f"target_range needs 3 lows and highs for each of {len(tips)} tips")
+    bounds = np.reshape(given or [(-np.inf, np.inf)] * 3 * len(tips), (len(tips), 3, 2))
+    low = bounds[..., 0]
+    high = bounds[..., 1]
+    if given and scene.options.target_sampling == "box":
+        return low[None], high - low
+    remedy = "set target_range, and target_sampling='box'"
+    joints = myo.free_joints(scene.mj)
+    if not len(joints):
+        raise InputError(f"the model has no joint with a range; {remedy}")
+    poses = myo.random_poses(scene, joints, scene.mj.jnt_range[joints], _POSES)
+    points = np.array([data.site_xpos[tips] for data in scene.each_posed(poses)])
+    points = points[((low <= points) & (points <= high)).all(axis=(1, 2))]
+    if len(points) < _FEWEST_GOALS:
+        raise InputError(
+            f"only {len(points)} of {_POSES} random poses reach target_range; {remedy}"
+        )
+    return points, np.zeros_like(low)
+
+
 class Reach(myo.MyoTask):
     options_type = ReachOptions
     state_type = ReachState
@@ -124,19 +152,7 @@ class Reach(myo.MyoTask):
         if not names:
             raise InputError("the model has no site with tip in its name; set tips")
         tips = np.array([sites.index(name) for name in names])
-        if options.target_range is None:
-            joints = myo.free_joints(mj)
-            if not len(joints):
-                raise InputError("the model has no joint with a range; set target_range")
-            poses = myo.random_poses(scene, joints, mj.jnt_range[joints], _GOALS)
-            low = np.array([data.site_xpos[tips] for data in scene.each_posed(poses)])
-            size = np.zeros((len(tips), 3))
-        elif len(options.target_range) == 3 * len(tips):
-            bounds = np.reshape(options.target_range, (1, len(tips), 3, 2))
-            low = bounds[..., 0]
-            size = bounds[0, ..., 1] - low[0]
-        else:
-            raise InputError(f"target_range needs 3 lows and highs for each of {len(tips)} tips")
+        low, size = _goals(scene, tips)
         offset = low - scene.posed().site_xpos[tips]
         furthest = np.linalg.norm(np.maximum(abs(offset), abs(offset + size)), axis=(1, 2)).max()
         return {

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -32,7 +32,7 @@ class ActionMap:
         bounds: `[actions, 2]`, of the action space.
     """
 
-    mode: Mode
+    mode: Mode | Literal["synergy"]
     actuators: Numbers
     bounds: Numbers
     base: Numbers
@@ -53,6 +53,21 @@ class ActionMap:
             "target_range": self.target_range,
             "is_excitation": self.is_excitation,
             "accumulates": self.mode == "delta",
+            "synergy_qpos": np.zeros(0, int),
+            "synergy_dof": np.zeros(0, int),
+            "synergy_weight": np.zeros((0, 2, len(self.actuators))),
+            "synergy_scale": 0.0,
+        }
+
+    def facts(self, mj: MjModel) -> dict[str, Any]:
+        """Return the map for JSON."""
+        return {
+            "action_mode": self.mode,
+            "actuators": [name_of(mj, "actuator", each) for each in self.actuators],
+            "action_base": self.base.tolist(),
+            "action_gain": self.gain.tolist(),
+            "target_range": self.target_range.tolist(),
+            "is_excitation": self.is_excitation.tolist(),
         }
 
 
@@ -108,20 +123,32 @@ def _check_servos(mj: MjModel, driven: Numbers, mode: str) -> None:
 @stage
 def apply_action(model: Model, state: State, row: int) -> None:
     """Store the action and the one before it, and compute its controls."""
+    keep_action(model, state, row)
     for index in range(len(model.driven_actuator)):
         action = state.action[row, index]
-        state.previous_action[row, index] = state.applied_action[row, index]
-        state.applied_action[row, index] = action
         if model.is_excitation[index]:
             action = ONE / (ONE + math.exp(_STEEPNESS * (HALF - action)))
         target = state.ctrl_base[row, index] + action * model.action_gain[index]
         target = min(max(target, model.target_range[index, 0]), model.target_range[index, 1])
         if model.accumulates:
             state.ctrl_base[row, index] = target
-        held = state.next_ctrl[row, index] if state.delay[row] else target
-        state.ctrl[row, model.driven_actuator[index]] = held
-        state.next_ctrl[row, index] = target
+        set_control(model, state, row, index, target)
+
+
+@stage
+def keep_action(model: Model, state: State, row: int) -> None:
+    for index in range(len(state.action[row])):
+        state.previous_action[row, index] = state.applied_action[row, index]
+        state.applied_action[row, index] = state.action[row, index]
     state.substep[row] = 0
+
+
+@stage
+def set_control(model: Model, state: State, row: int, index: int, control: float) -> None:
+    """Give a driven actuator its control, now or once the episode's delay has passed."""
+    held = state.next_ctrl[row, index] if state.delay[row] else control
+    state.ctrl[row, model.driven_actuator[index]] = held
+    state.next_ctrl[row, index] = control
 
 
 @stage

@@ -20,9 +20,11 @@ from worldbatch.rigid.io import compiled
 from worldbatch.rigid.io.source import Fields
 from worldbatch.rigid.settings import SETTINGS, SOURCES
 from worldbatch.rigid.task import actions, events, observations, parameters, physics
+from worldbatch.rigid.task.mujoco_runner import state_fields
 from worldbatch.rigid.task.observations import Observation
 from worldbatch.rigid.task.physics import CONTACTS, OUTPUTS, Names
 from worldbatch.rigid.task.scene import Scene
+from worldbatch.rigid.task.synergies import apply_synergies
 from worldbatch.rigid.task.tables import Model, State
 from worldbatch.util.errors import InputError
 
@@ -64,7 +66,7 @@ class _Assembly:
         shared = self._shared_fields()
         self.fields = shared | {name: np.asarray(content)[()] for name, content in own.items()}
         state: Any = task.state_type
-        self.state = parameters.with_fields(state, self._info_fields())
+        self.state = parameters.with_fields(state, self._info_fields() + state_fields(scene))
 
         in_step = self._names(*task.on_step, *task.intervals, *self._terms())
         in_step |= {each.source for each in self.observed.values() if isinstance(each.source, str)}
@@ -88,10 +90,11 @@ class _Assembly:
         self.rows = options.num_envs or _DEFAULT_ROWS
         self.values = self.physics.values(self.rows, None if options.on_gpu else WIDTH)
         added = self.parameters.keys() | (own.keys() - shared.keys())
-        numbers = {
-            name for name in added if not np.ndim(own[name])
-        }  # which are values, as sizes are
-        taken = added & Model.fields.keys() | numbers & {*self.values, *episodes.bare_values(1, 1)}
+        # A number becomes one of the tables' values, as their sizes are.
+        numbers = {name for name in added if not np.ndim(own[name])}
+        sizes = {dim for each in Model.fields.values() for dim in each.dims}
+        sizes.update(self.values, episodes.bare_values(1, 1))
+        taken = added & Model.fields.keys() | numbers & sizes
         for name in sorted(taken - {"episode_length"}):
             raise InputError(f"{task.__name__}: the engine keeps the name {name} for itself")
 
@@ -100,6 +103,7 @@ class _Assembly:
         model = parameters.table_with(task.model_type, self.fields)
         values = {**self.values, **compiled.values_of(self.fields, model)}
         sizes = {"rows": self.rows, "worlds": self.rows, **values}
+        sizes["action_width"] = len(self.scene.actions.bounds)
         conditioning = observations.needs_conditioning(self.fields)
         report = self.physics.forward(self.on_request | self.fresh)
         return TaskBlueprint(
@@ -158,11 +162,12 @@ class _Assembly:
 
     def _advance(self) -> Steps:
         task = self.task
+        has_synergies = self.scene.actions.mode == "synergy"
         release = _if(self.fields["max_delay"], actions.release_controls)
         return [
             *self._clearing(always),
             *task.before_physics,
-            _shared(actions.apply_action),
+            _shared(apply_synergies if has_synergies else actions.apply_action),
             *_if(self.fields["push"], events.push),
             *self._derived_after(*task.before_physics),
             *[*self.physics.step(), *release] * (self.scene.substeps - 1),

@@ -14,7 +14,7 @@ from worldbatch.core.env import BatchEnv
 from worldbatch.core.metrics import Metric
 from worldbatch.jit.stage import Launch, Stage
 from worldbatch.rigid.engine import WARNINGS, SolverWarnings
-from worldbatch.rigid.io.source import Fields, MjSpec, name_of
+from worldbatch.rigid.io.source import Fields, MjSpec
 from worldbatch.rigid.task import archive, blueprint, scene
 from worldbatch.rigid.task.actions import Mode
 from worldbatch.rigid.task.blueprint import TaskBlueprint
@@ -204,18 +204,12 @@ class Task(BatchEnv):
 
     def deployment(self) -> tuple[dict[str, Any], dict[str, bytes]]:
         scene = self.scene
-        actions = scene.actions
         facts = {
             "model": MODEL_FILE,
             "home_qpos": scene.home.tolist(),
             "control_rate": scene.options.control_rate,
             "substeps": scene.substeps,
-            "action_mode": actions.mode,
-            "actuators": [name_of(scene.mj, "actuator", each) for each in actions.actuators],
-            "action_base": actions.base.tolist(),
-            "action_gain": actions.gain.tolist(),
-            "target_range": actions.target_range.tolist(),
-            "is_excitation": actions.is_excitation.tolist(),
+            **scene.actions.facts(scene.mj),
             "parameters": {
                 name: np.asarray(value).tolist()
                 for name, value in self._blueprint.parameters.items()

@@ -98,8 +98,9 @@ def randomised(fields: Fields) -> set[str]:
 def start_episode(model: Model, state: State, row: int) -> None:
     """Put a world at home, and draw its randomised dynamics."""
     _go_home(model, state, row)
-    for index in range(len(model.driven_actuator)):
+    for index in range(len(state.applied_action[row])):
         state.applied_action[row, index] = state.previous_action[row, index] = ZERO
+    for index in range(len(model.driven_actuator)):
         state.ctrl_base[row, index] = model.action_base[index]
     _randomise_domain(model, state, row)
 

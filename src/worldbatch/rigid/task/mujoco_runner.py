@@ -6,9 +6,11 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from worldbatch.jit.stage import Launch, Stage, per_world, stage
-from worldbatch.rigid.io.source import MjModel
+from worldbatch.jit.tables import Field
+from worldbatch.rigid.io.source import MjModel, mujoco
 from worldbatch.rigid.settings import SETTINGS
 from worldbatch.rigid.simulation import Simulation
+from worldbatch.rigid.task.scene import Scene
 from worldbatch.rigid.task.tables import Model, State
 from worldbatch.runtime.cpu import CpuRunner
 from worldbatch.runtime.runner import Programs
@@ -43,6 +45,17 @@ def in_mujoco(
     return per_world(call_mujoco)
 
 
+def state_fields(scene: Scene) -> tuple[tuple[str, Field], ...]:
+    """Return the array that holds MuJoCo's own state between steps, so that snapshots have it.
+
+    That is its float64 integration state, with the time, the warm start and that of the plugins.
+    """
+    if scene.options.engine != "mujoco":
+        return ()
+    size = mujoco.mj_stateSize(scene.mj, mujoco.mjtState.mjSTATE_INTEGRATION)
+    return (("mujoco_state", Field("float64", ("rows", size))),)
+
+
 def _is_call(launch: Launch) -> bool:
     return launch.stage in _calls
 
@@ -71,8 +84,10 @@ class MujocoRunner(CpuRunner):
             name for name in SETTINGS if not state.fields[name].is_common(state.values)
         ]
         self._simulation = Simulation(mj, state.count_worlds(), threads=threads, engine="mujoco")
+        self._mujoco_state = self._simulation._engine.contents()["state"]
 
     def run(self, program: str, repeats: int = 1) -> None:
+        self._mujoco_state[...] = self._arrays["mujoco_state"]
         for part in self._plans[program] * repeats:
             if isinstance(part, str):
                 super().run(part)
@@ -83,9 +98,11 @@ class MujocoRunner(CpuRunner):
                 getattr(self._simulation, part.method)(chosen)
                 for name in part.outputs:
                     self._arrays[name][chosen] = getattr(self._simulation, name)[chosen]
+        self._arrays["mujoco_state"][...] = self._mujoco_state
 
     def close(self) -> None:
         super().close()
+        del self._mujoco_state
         self._simulation.close()
 
     def _hand_over(self) -> None:

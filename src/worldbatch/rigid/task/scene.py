@@ -200,3 +200,11 @@ def couplings(mj: MjModel) -> Numbers:
     """Return the active equalities that make one joint follow another."""
     is_coupling = mj.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)
     return np.flatnonzero(is_coupling & mj.eq_active0.astype(bool))
+
+
+def follow_couplings(mj: MjModel, qpos: Numbers) -> None:
+    """Put each joint that follows another on its polynomial, in `qpos` of any batch shape."""
+    for equality in couplings(mj):
+        follower, leader = mj.jnt_qposadr[[mj.eq_obj1id[equality], mj.eq_obj2id[equality]]]
+        moved = (qpos[..., leader] - mj.qpos0[leader]) * (mj.eq_obj2id[equality] >= 0)
+        qpos[..., follower] = mj.qpos0[follower] + np.polyval(mj.eq_data[equality, 4::-1], moved)

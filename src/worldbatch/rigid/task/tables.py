@@ -33,6 +33,12 @@ class Model(episodes.Model, rigid.Model):
     is_excitation: Bools = array("driven")  # whether f is a sigmoid, and not the identity
     accumulates: bool  # whether the target becomes the next step's ctrl_base
 
+    # With muscle synergies, an action is the target of a joint.
+    synergy_qpos: Ints = array("synergy_joints")
+    synergy_dof: Ints = array("synergy_joints")
+    synergy_weight: Floats = array("synergy_joints", 2, "driven")
+    synergy_scale: float
+
     # For each part of the observation.
     part_first: Ints = array("own_parts")  # the first entry of the field that it shows
     part_scale: Floats = array("own_parts")
@@ -71,9 +77,10 @@ class Model(episodes.Model, rigid.Model):
 
 
 class State(episodes.State, rigid.Data):
-    applied_action: Floats = array("rows", "driven")
-    previous_action: Floats = array("rows", "driven")
+    applied_action: Floats = array("rows", "action_width")
+    previous_action: Floats = array("rows", "action_width")
     ctrl_base: Floats = array("rows", "driven")  # what a position target or a delta is added to
     next_ctrl: Floats = array("rows", "driven")  # which takes over once the delay has passed
+    excitation: Floats = array("rows", "driven", scratch=True)  # that synergies add up to
     substep: Ints = array("rows")
     delay: Ints = array("rows")  # action latency, in substeps
