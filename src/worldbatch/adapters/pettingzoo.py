@@ -48,9 +48,10 @@ class DriveParallelEnv(ParallelEnv):  # type: ignore[misc]
         given = DriveOptions.parse(rows.fixed_options("a ParallelEnv", options, **fixed))
         every = list(each_scene(given))
         wanted = prepare_options(given)
-        cars = [prepare(scene, wanted).rows(given.added_cars) for scene in every]
+        prepared = [prepare(scene, wanted) for scene in every]
+        cars = [each.rows(given.added_cars) for each in prepared]
         if not any(cars):
-            raise nobody_to_control(given, len(every))
+            raise nobody_to_control(given, prepared)
         self.scenes = [scene for scene, count in zip(every, cars, strict=True) if count]
         self._options = given.as_dict() | {"max_scenes": None, "shard": None, "copy": True}
         del self._options["scenes"]

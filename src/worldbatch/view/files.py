@@ -163,7 +163,7 @@ def _checked(frame: Frame) -> Frame:
 
 
 def require_browser() -> None:
-    for module in "viser", "mapbox_earcut", "shapely":
+    for module in "viser", "mapbox_earcut":
         require(module, "view")
 
 

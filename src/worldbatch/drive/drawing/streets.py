@@ -18,6 +18,7 @@ LANE = (255, 255, 255, 18)
 PAINT = (255, 255, 255, 150)
 SPEED_BUMP = (240, 205, 110, 110)
 STOP_SIGN = (176, 72, 72)
+_TRIANGLE = np.array([(0, -1), (0.87, 0.5), (-0.87, 0.5)])
 
 LANE_WIDTH = 4.4  # metres
 SIDEWALK_WIDTH = 1.8  # metres
@@ -31,6 +32,7 @@ def shapes(scene: Scene) -> list[Shape]:
     lanes = roads[RoadType.LANE]
     edges = [_resampled(edge, 0.5) for edge in roads[RoadType.EDGE]]
     signs = [points[0] for points in roads[RoadType.STOP_SIGN]]
+    yields = [points[0] for points in roads[RoadType.YIELD_SIGN]]
     stripes = [stripe for outline in roads[RoadType.CROSSWALK] for stripe in _zebra(outline)]
     return [
         Polygons(roads[RoadType.DRIVEWAY], DRIVEWAY),
@@ -45,6 +47,8 @@ def shapes(scene: Scene) -> list[Shape]:
         Lines(edges, 0.3, KERB),
         Discs(signs, 0.55, (255, 255, 255)),
         Discs(signs, 0.42, STOP_SIGN),
+        Polygons([point + 0.8 * _TRIANGLE for point in yields], STOP_SIGN),
+        Polygons([point + 0.45 * _TRIANGLE for point in yields], (255, 255, 255)),
     ]
 
 

@@ -16,6 +16,7 @@ from worldbatch.drive.formats import (
     argoverse_map,
     files,
     gpudrive,
+    opendrive,
     pufferdrive,
     tfrecord,
     waymo_example,
@@ -27,7 +28,7 @@ from worldbatch.util.errors import InputError
 
 __all__ = ["ForeignFileError", "Record", "list_records", "read_record"]
 
-KNOWN_FORMATS = "GPUDrive's JSON, Waymo's TFRecords, PufferDrive's .bin and Argoverse 2"
+KNOWN_FORMATS = "GPUDrive's JSON, Waymo's TFRecords, PufferDrive's .bin, Argoverse 2 and OpenDRIVE"
 
 _Other = TypeVar("_Other")
 
@@ -35,6 +36,10 @@ _Other = TypeVar("_Other")
 _UNFINISHED = {".crdownload", ".download", ".gstmp", ".incomplete", ".part", ".partial"}
 _ARCHIVES = {".7z", ".tar", ".tgz", ".zip"}
 _LFS_POINTER = b"version https://git-lfs"
+_NEWER_PUFFERDRIVE = (
+    "is in PufferDrive's newer 123DRIVE format, which is not read; "
+    "pass the OpenDRIVE map or the dataset's file that it was converted from"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +48,7 @@ class Record:
 
     path: Path
     number: int  # within the file, from 0
-    format: str  # "gpudrive", "tfrecord", "pufferdrive", "argoverse", "argoverse map" or "stray"
+    format: str  # a key of `_FORMATS`, or "stray"
     offset: int = 0  # this and the size place a shard's payload, after decompression
     size: int = 0
     problem: str | None = None  # what the listing found wrong, which reading raises
@@ -89,6 +94,7 @@ _FORMATS = {
     _MAP: _Format(
         argoverse_map.recognises, r"log_map_archive_.*\.json", _whole_file(argoverse.read_beside)
     ),
+    "opendrive": _Format(opendrive.recognises, r".*\.xodr", _whole_file(opendrive.read)),
     "pufferdrive": _Format(pufferdrive.recognises, r".*\.bin", _whole_file(pufferdrive.read)),
     "gpudrive": _Format(gpudrive.recognises, r".*\.json", _whole_file(gpudrive.read)),
 }
@@ -111,6 +117,8 @@ def list_records(path: Path, folder: Path | None = None) -> list[Record]:
     if not path.exists():
         return only(_STRAY, "is a link that leads nowhere")
     head = files.read_head(path)
+    if head.startswith(pufferdrive.NEWER_MAGIC):
+        return only("pufferdrive", _NEWER_PUFFERDRIVE)
     found = next((key for key, each in _FORMATS.items() if each.recognises(head)), None) or next(
         (key for key, each in _FORMATS.items() if re.fullmatch(each.usual_name, name)), None
     )

@@ -2,19 +2,28 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+import shapely
 
 from worldbatch.drive.formats import json_text
 from worldbatch.drive.formats.drivable_area import outline
 from worldbatch.drive.formats.files import read_bytes
 from worldbatch.drive.formats.json_text import Id, Point
 from worldbatch.drive.scene.fields import MAX_COORDINATE, Floats, check_limit
-from worldbatch.drive.scene.roads import BIKE_LANE, Road, RoadFields, RoadType, split_roads
+from worldbatch.drive.scene.lane_graph import LaneTable, group_junctions, link_lanes
+from worldbatch.drive.scene.roads import (
+    BIKE_LANE,
+    Road,
+    RoadFields,
+    RoadType,
+    lane_widths,
+    split_roads,
+)
 from worldbatch.util.checks import check_magnitude
 from worldbatch.util.errors import InputError
 
@@ -42,6 +51,7 @@ class _Lane(msgspec.Struct):
     right_lane_boundary: list[Point]
     centerline: list[Point] = []
     lane_type: str = "VEHICLE"
+    is_intersection: bool | None = None
     left_lane_mark_type: str = "NONE"
     right_lane_mark_type: str = "NONE"
     successors: list[Id] = []
@@ -135,17 +145,45 @@ def _lanes(lanes: list[_Lane]) -> Iterator[_Feature]:
     headings = {
         lane.id: line[-1, :2] - line[0, :2] for lane, line in zip(lanes, centres, strict=True)
     }
-    for lane, line in zip(lanes, centres, strict=True):
+    junctions = _junctions(lanes, centres)
+    for lane, line, junction in zip(lanes, centres, junctions, strict=True):
         own = headings[lane.id]
         # Argoverse counts oncoming lanes as neighbours too, which Waymo does not.
-        neighbours = tuple(
-            other
+        left, right = (
+            (other,) if other is not None and headings.get(other, own) @ own >= 0 else ()
             for other in (lane.left_neighbor_id, lane.right_neighbor_id)
-            if other is not None and headings.get(other, own) @ own >= 0
         )
         subtype = BIKE_LANE if lane.lane_type.upper() == "BIKE" else _STREET
-        links = tuple(lane.successors)
-        yield line, RoadFields(RoadType.LANE, lane.id, subtype, None, links, neighbours)
+        fields = RoadFields(
+            RoadType.LANE, lane.id, subtype, None, tuple(lane.successors), left + right
+        )
+        yield (
+            line,
+            fields._replace(width=_widths(lane, line), junction=junction, left=left, right=right),
+        )
+
+
+def _junctions(lanes: list[_Lane], centres: list[Floats]) -> Sequence[int | None]:
+    """Number the junctions. The file says only whether a lane is in one."""
+    if not lanes or any(lane.is_intersection is None for lane in lanes):
+        return [None] * len(lanes)
+    roads = [
+        Road(RoadType.LANE, line[:, :2], z=line[:, 2], id=lane.id, successors=lane.successors)
+        for lane, line in zip(lanes, centres, strict=True)
+    ]
+    inside = np.array([lane.is_intersection for lane in lanes])
+    labels: list[int] = group_junctions(LaneTable(roads), link_lanes(roads), inside).tolist()
+    return labels
+
+
+def _widths(lane: _Lane, centre: Floats) -> Floats:
+    """Return the sum of each point's distances from the two boundaries."""
+    points = shapely.points(centre[:, :2])
+    sides = (_array(side)[:, :2] for side in (lane.left_lane_boundary, lane.right_lane_boundary))
+    # A boundary may have a single point, and a line needs two.
+    left, right = (shapely.linestrings(np.vstack([side, side[-1]])) for side in sides)
+    widths = shapely.distance(points, left) + shapely.distance(points, right)
+    return lane_widths(f"the width of lane {lane.id}", widths, len(centre))
 
 
 def _centre(lane: _Lane) -> Floats:

@@ -108,4 +108,6 @@ def _readable() -> Iterator[None]:
 
 def stem(path: Path) -> str:
     """Return a file's name without the endings of its format."""
-    return re.sub(r"(?i)(\.(json|bin|parquet|tfrecords?))?(\.gz)?$", "", path.name) or path.name
+    return (
+        re.sub(r"(?i)(\.(json|bin|parquet|tfrecords?|xodr))?(\.gz)?$", "", path.name) or path.name
+    )

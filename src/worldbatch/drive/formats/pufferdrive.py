@@ -24,10 +24,19 @@ from worldbatch.drive.scene.fields import (
     MAX_STATES,
     check_logs,
 )
-from worldbatch.drive.scene.roads import Light, LightState, RoadFields, RoadType, split_roads
+from worldbatch.drive.scene.roads import (
+    Light,
+    LightState,
+    RoadFields,
+    RoadType,
+    lane_widths,
+    split_roads,
+)
 from worldbatch.util.errors import InputError
 
 Singles = NDArray[np.float32]
+
+NEWER_MAGIC = b"123DRIVE"  # starts the files of the 123Drive converter that have sections
 
 _SCENARIO_ID_BYTES = 16
 _USUAL_NAME = re.compile(r"map_\d+")
@@ -99,7 +108,8 @@ class Parts:
         )
 
 
-_ROAD_TYPES = {4 + kind: kind for kind in RoadType}  # lane, line, edge, stop sign and so on
+# Lane, line, edge, stop sign and so on.
+_ROAD_TYPES = {4 + kind: kind for kind in RoadType if kind != RoadType.YIELD_SIGN}
 
 
 def recognises(head: bytes) -> bool:
@@ -242,7 +252,7 @@ def _read_v3(reader: BinaryReader) -> Parts:
         reader.integers(f"objects[{index}]", 10 * steps)
     reader.floats("lane_graph", len(reader.listed("lane_graph", MAX_ROADS)) ** 2)
     _read_metadata(reader, parts)
-    _skip_tails(reader, parts, control_count)
+    _read_tails(reader, parts, control_count)
     _add_controls(parts, controls)
     return parts
 
@@ -303,16 +313,20 @@ def _read_metadata(reader: BinaryReader, parts: Parts) -> None:
     parts.others["sdc"] = 0 if parts.tracks else -1
 
 
-def _skip_tails(reader: BinaryReader, parts: Parts, controls: int) -> None:
-    """Pass over the optional sections: phases of lights, widths of lanes and speed zones."""
-    roads = zip(parts.lines, parts.roads, strict=True)
-    lanes = [line.shape[1] for line, road in roads if road.type == RoadType.LANE]
-    sizes = {"TLPHASE1": 2 * controls, "LANEWID1": sum(lanes), "SPDZONE1": len(lanes)}
+def _read_tails(reader: BinaryReader, parts: Parts, controls: int) -> None:
+    """Read the optional widths of lanes, and pass over phases of lights and speed zones."""
+    lanes = [index for index, road in enumerate(parts.roads) if road.type == RoadType.LANE]
+    sizes = {"TLPHASE1": 2 * controls, "LANEWID1": 0, "SPDZONE1": len(lanes)}
     while reader.bytes_left:
         tag = reader.text("the tag of an optional section", 8)
         if tag not in sizes:
             raise InputError(f"has an unknown or repeated section {tag!r}")
         reader.integers(tag, sizes.pop(tag))
+        if tag == "LANEWID1":
+            for index in lanes:
+                points = parts.lines[index].shape[1]
+                width = lane_widths(f"roads[{index}].width", reader.floats(tag, points), points)
+                parts.roads[index] = parts.roads[index]._replace(width=width)
 
 
 def _add_controls(parts: Parts, controls: list[_Control]) -> None:

@@ -198,9 +198,12 @@ def _road_fields(label: str, kind: RoadType, id: int, road: Any) -> RoadFields:
     if not limit <= MAX_SPEED:
         raise InputError(f"{label}.lane.speed_limit_mph is {road.speed_limit_mph:g}")
     # A lane that leaves another's side and comes back is listed twice.
-    beside = dict.fromkeys(it.feature_id for it in (*road.left_neighbors, *road.right_neighbors))
+    left = tuple(dict.fromkeys(it.feature_id for it in road.left_neighbors))
+    right = tuple(dict.fromkeys(it.feature_id for it in road.right_neighbors))
+    beside = tuple(dict.fromkeys(left + right))
     successors = tuple(entries(road, "exit_lanes", MAX_POINTS))
-    return RoadFields(kind, id, road.type, limit if limit > 0 else None, successors, tuple(beside))
+    known_limit = limit if limit > 0 else None
+    return RoadFields(kind, id, road.type, known_limit, successors, beside, left=left, right=right)
 
 
 def _lights(map_states: Sequence[Any], steps: int, roads: list[Road]) -> list[Light]:

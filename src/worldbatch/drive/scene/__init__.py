@@ -3,7 +3,6 @@
 The map's `roads` are beside it, and what follows from them: the `lane_graph` and the `signals`.
 """
 
-import dataclasses
 import reprlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -30,7 +29,13 @@ from worldbatch.util.checks import check_magnitude, flags, integers, member, num
 from worldbatch.util.errors import InputError
 
 _NOT_DIGESTED = frozenset({"name", "scenario_id", "unsized", "roads", "lights"})
+# Of roads and lights. Checkpoints hold digests, so the list must not grow.
+_DIGESTED = (
+    *("type", "points", "z", "id", "subtype", "speed_limit", "successors", "neighbours", "lanes"),
+    *("point", "states", "lane"),
+)
 TIME_STEP = 0.1  # seconds between two entries of a log
+_MAP_STEPS = 91  # of a bare map's empty log, which is how long its episodes last by default
 
 
 class ObjectType(IntEnum):
@@ -149,16 +154,18 @@ class Scene(ReadOnly):
         """The memory that the scene takes, with about 600 bytes for each road's objects."""
         arrays = (value.nbytes for value in vars(self).values() if isinstance(value, np.ndarray))
         return sum(arrays) + sum(
-            road.points.nbytes + (0 if road.z is None else road.z.nbytes) + 600
+            sum(each.nbytes for each in (road.points, road.z, road.width) if each is not None) + 600
             for road in self.roads
         )
 
     def digest(self) -> int:
-        """Return a digest of all but the names, which may be those of a file."""
+        """Return a digest of the logs and the lines, without the names, which may be a file's."""
         content = xxh3_64()
         own = [value for key, value in sorted(vars(self).items()) if key not in _NOT_DIGESTED]
         parts: tuple[Any, ...] = (*self.roads, *(self.lights or ()))
-        of_parts = (getattr(part, each.name) for part in parts for each in dataclasses.fields(part))
+        of_parts = (
+            getattr(part, name) for part in parts for name in _DIGESTED if hasattr(part, name)
+        )
         for value in (*own, *of_parts):
             content.update(
                 value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode()
@@ -167,12 +174,20 @@ class Scene(ReadOnly):
 
     def key(self) -> int:
         """Return 32 bits that tell scenes apart, and outlast the rounding of a store."""
-        facts = self.id, self.valid, np.rint(self.goal).astype(np.int64)
+        facts = [self.id, self.valid, np.rint(self.goal).astype(np.int64)]
+        if not len(self.id):
+            facts.append(np.array([len(road.points) for road in self.roads], np.int64))
         return xxh3_64(b"".join(each.tobytes() for each in facts)).intdigest() >> 32
 
     def __repr__(self) -> str:
         objects, steps = self.valid.shape
         return f"<Scene {self.name!r}: {objects} objects, {steps} steps, {len(self.roads)} roads>"
+
+
+def bare_map(name: str, roads: Iterable[Road], lights: Iterable[Light]) -> Scene:
+    """Return a scene with heights and no objects."""
+    z = np.zeros((0, _MAP_STEPS))
+    return Scene(name=name, position=np.zeros((*z.shape, 2)), z=z, roads=roads, lights=lights)
 
 
 def _logs(
@@ -270,6 +285,6 @@ def _items(field: str, value: object, kind: type[_Item]) -> tuple[_Item, ...]:
 def _lights(value: object, steps: int) -> tuple[Light, ...]:
     lights = _items("lights", value, Light)
     for index, light in enumerate(lights):
-        if len(light.states) != steps:
+        if len(light.states) not in (0, steps):
             raise InputError(f"lights[{index}] has {len(light.states)} states for {steps} steps")
     return lights

@@ -17,22 +17,23 @@ _WAYMO = "Waymo's Scenario and tf.Example records"
 _FEATURES = {
     "lane_links": _Feature(
         "links between lanes",
-        "Waymo's Scenario records, Argoverse 2 and PufferDrive's v3 .bin",
+        "Waymo's Scenario records, Argoverse 2, OpenDRIVE and PufferDrive's v3 .bin",
         lambda scene: any(road.successors is not None for road in scene.roads),
     ),
     "speed_limits": _Feature(
         "speed limits",
-        "Waymo's Scenario records and PufferDrive's v3 .bin",
+        "Waymo's Scenario records, OpenDRIVE and PufferDrive's v3 .bin",
         lambda scene: any(road.speed_limit is not None for road in scene.roads),
     ),
     "lights": _Feature(
         "traffic lights",
-        f"{_WAYMO}, GPUDrive's JSON and PufferDrive's v3 .bin",
+        f"{_WAYMO}, GPUDrive's JSON, OpenDRIVE and PufferDrive's v3 .bin",
         lambda scene: scene.lights is not None,
     ),
     "heights": _Feature(
         "heights",
-        f"{_WAYMO}, Argoverse 2, GPUDrive's current JSON and PufferDrive's .bin made from it",
+        f"{_WAYMO}, Argoverse 2, OpenDRIVE, "
+        "GPUDrive's current JSON and PufferDrive's .bin made from it",
         lambda scene: scene.z is not None,
     ),
     "tracks_to_predict": _Feature(

@@ -82,11 +82,7 @@ class LaneTable:
         moves = self.moves[segments]
         shares = np.minimum(np.maximum((offsets / moves).real, 0), 1)
         best = cheapest(owners, np.abs(offsets - shares * moves), reach)
-        segments = segments[best]
-        shares = shares[best]
-        moves = moves[best]
-        z = self.z[segments] + shares * (self.z[segments + 1] - self.z[segments])
-        return owners[best], Poses(self.points[segments] + shares * moves, _unit(moves), z)
+        return owners[best], self._between(segments[best], shares[best])
 
     def nearest(self, points: Points, reach: float) -> tuple[Indices, Poses]:
         """Return which points are within `reach` of any lane, and the nearest places."""
@@ -103,6 +99,21 @@ class LaneTable:
         _check_pairs(sum(map(len, near)))
         owners = np.arange(len(points)).repeat([len(lanes) for lanes in near])
         return self.project(points, owners, np.concatenate(near), reach)
+
+    def along(self, lanes: Indices, metres: Floats) -> Poses:
+        """Return the places that are so far along these lanes, which need a length."""
+        lengths = np.abs(self.moves)
+        before = lengths.cumsum() - lengths
+        wanted = before[self.first[lanes]] + metres
+        segments = before.searchsorted(wanted, side="right") - 1
+        segments = segments.clip(self.first[lanes], self.last[lanes] - 1)
+        shares = (wanted - before[segments]) / np.maximum(lengths[segments], _LEAST_SEGMENT)
+        return self._between(segments, shares.clip(0, 1))
+
+    def _between(self, segments: Indices, shares: Floats) -> Poses:
+        moves = self.moves[segments]
+        z = self.z[segments] + shares * (self.z[segments + 1] - self.z[segments])
+        return Poses(self.points[segments] + shares * moves, _unit(moves), z)
 
     def _poses(self, points: Indices, segments: Indices) -> Poses:
         return Poses(self.points[points], _unit(self.moves[segments]), self.z[points])
@@ -147,7 +158,20 @@ def label_junctions(table: LaneTable, links: Indices) -> Indices:
     feeds = np.zeros(count, dtype=bool)
     feeds[source[inside[target]]] = True
     inside[target[feeds[source] & (table.lengths[target] < _JUNCTION_WIDTH)]] = True
+    return _group_lanes(inside, one, other, links)
 
+
+def group_junctions(table: LaneTable, links: Indices, inside: Flags) -> Indices:
+    """Return labels like those of `label_junctions`, given which lanes are in any junction."""
+    pairs = np.concatenate([np.column_stack(_crossings(table)), links])
+    one, other = pairs[inside[pairs].all(axis=1)].T
+    return _group_lanes(inside, one, other, links)
+
+
+def _group_lanes(inside: Flags, one: Indices, other: Indices, links: Indices) -> Indices:
+    """Label the lanes inside junctions, joining these pairs and those that fork or merge."""
+    count = len(inside)
+    source, target = links.T
     # A lane's two ends are nodes of their own, or a street would join the junctions at both.
     forks = inside[target]
     merges = inside[source]

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from worldbatch.drive.scene.fields import MAX_COORDINATE, MAX_SPEED, Floats, ReadOnly
+from worldbatch.drive.scene.fields import MAX_COORDINATE, MAX_SIZE, MAX_SPEED, Floats, ReadOnly
 from worldbatch.util.checks import check_magnitude, integers, is_within, member, numbers
 from worldbatch.util.errors import InputError
 
 BIKE_LANE = 3  # the `subtype` of a lane that is not for cars
+NO_JUNCTION = -1
 
 
 class RoadType(IntEnum):
@@ -27,6 +28,7 @@ class RoadType(IntEnum):
     CROSSWALK = 4  # this and the next two are polygons
     SPEED_BUMP = 5
     DRIVEWAY = 6
+    YIELD_SIGN = 7  # one point
 
 
 class LightState(IntEnum):
@@ -56,7 +58,13 @@ class Road(ReadOnly):
     # The ids of other lanes. A map crops them, so some may be missing from the scene.
     successors: tuple[int, ...] | None  # None where the format has no links
     neighbours: tuple[int, ...]  # alongside a lane
-    lanes: tuple[int, ...]  # that a stop sign rules
+    lanes: tuple[int, ...]  # that a sign rules
+    stops: tuple[float, ...] | None  # metres along each of `lanes` to the sign's line
+    # A lane's layout. `lane_layout.with_layout` infers what is None.
+    width: Floats | None  # [points], metres
+    junction: int | None  # an id that the lanes through one junction share, or `NO_JUNCTION`
+    left: tuple[int, ...] | None  # the neighbours on that side, as the driver sees it
+    right: tuple[int, ...] | None
 
     def __init__(
         self,
@@ -70,6 +78,11 @@ class Road(ReadOnly):
         successors: Iterable[int] | None = None,
         neighbours: Iterable[int] = (),
         lanes: Iterable[int] = (),
+        stops: ArrayLike | None = None,
+        width: ArrayLike | None = None,
+        junction: int | None = None,
+        left: Iterable[int] | None = None,
+        right: Iterable[int] | None = None,
     ) -> None:
         line = numbers("road points", points, (None, 2))
         if not len(line):
@@ -78,6 +91,9 @@ class Road(ReadOnly):
         if z is not None:
             z = numbers("road z", z, (len(line),))
             check_magnitude("road z", z, MAX_COORDINATE)
+        ruled = _ids("lanes", lanes)
+        left = None if left is None else _ids("left", left)
+        right = None if right is None else _ids("right", right)
         state = {
             "type": member(RoadType, "road type", type),
             "points": line,
@@ -86,8 +102,13 @@ class Road(ReadOnly):
             "subtype": _whole("subtype", subtype),
             "speed_limit": _speed_limit(speed_limit),
             "successors": None if successors is None else _ids("successors", successors),
-            "neighbours": _ids("neighbours", neighbours),
-            "lanes": _ids("lanes", lanes),
+            "neighbours": _ids("neighbours", neighbours) or (*(left or ()), *(right or ())),
+            "lanes": ruled,
+            "stops": None if stops is None else _stops(stops, len(ruled)),
+            "width": None if width is None else lane_widths("width", width, len(line)),
+            "junction": None if junction is None else _whole("junction", junction),
+            "left": left,
+            "right": right,
         }
         self.__setstate__(state)
 
@@ -102,6 +123,21 @@ class RoadFields(NamedTuple):
     successors: tuple[int, ...] | None = None
     neighbours: tuple[int, ...] = ()
     lanes: tuple[int, ...] = ()
+    stops: tuple[float, ...] | None = None
+    width: Floats | None = None  # from `lane_widths`
+    junction: int | None = None
+    left: tuple[int, ...] | None = None
+    right: tuple[int, ...] | None = None
+
+
+def lane_widths(field: str, value: ArrayLike, points: int) -> Floats:
+    """Return a checked, read-only width for each of a lane's points."""
+    widths = numbers(field, value, (points,))
+    check_magnitude(field, widths, MAX_SIZE)
+    if (widths < 0).any():
+        raise InputError(f"{field}[{widths.argmin()}] is {widths.min():g}; it cannot be negative")
+    widths.setflags(write=False)
+    return widths
 
 
 def split_roads(
@@ -128,7 +164,7 @@ def split_roads(
     end = 0
     for count, own in zip(counts, fields, strict=True):
         if count:
-            kind, id, subtype, limit, successors, neighbours, lanes = own
+            kind, id, subtype, limit, successors, neighbours, lanes = own[:7]
             start = end
             end = end + count
             state = {
@@ -141,6 +177,11 @@ def split_roads(
                 "successors": successors,
                 "neighbours": neighbours,
                 "lanes": lanes,
+                "stops": own.stops,
+                "width": own.width,
+                "junction": own.junction,
+                "left": own.left,
+                "right": own.right,
             }
             road = object.__new__(Road)
             object.__setattr__(road, "__dict__", state)
@@ -150,17 +191,36 @@ def split_roads(
 
 @dataclass(frozen=True, eq=False, init=False)
 class Light(ReadOnly):
-    """The traffic light of one lane, as in `Light((40, -2), ["stop"] * 30 + ["go"] * 61)`."""
+    """The traffic light of one lane, as in `Light((40, -2), ["stop"] * 30 + ["go"] * 61)`.
+
+    One with no states has no log, and always cycles.
+    """
 
     point: Floats  # [2], metres, where traffic stops
     states: NDArray[np.uint8]  # [steps], values of `LightState`
     lane: int  # the id of the lane, or -1 for the one nearest to `point`
+    junction: int | None  # an id that the lights which take turns share
+    phase: int | None  # they turn green in its order, and together where it is the same
 
-    def __init__(self, point: ArrayLike, states: ArrayLike, lane: int = -1) -> None:
+    def __init__(
+        self,
+        point: ArrayLike,
+        states: ArrayLike,
+        lane: int = -1,
+        *,
+        junction: int | None = None,
+        phase: int | None = None,
+    ) -> None:
         place = numbers("light point", point, (2,))
         check_magnitude("light point", place, MAX_COORDINATE)
-        codes = _light_states(states)
-        self.__setstate__({"point": place, "states": codes, "lane": _whole("light lane", lane)})
+        state = {
+            "point": place,
+            "states": _light_states(states),
+            "lane": _whole("light lane", lane),
+            "junction": None if junction is None else _whole("light junction", junction),
+            "phase": None if phase is None else _whole("light phase", phase),
+        }
+        self.__setstate__(state)
 
 
 def split_lights(points: Floats, states: NDArray[np.uint8], lanes: Sequence[int]) -> list[Light]:
@@ -168,7 +228,9 @@ def split_lights(points: Floats, states: NDArray[np.uint8], lanes: Sequence[int]
     check_magnitude("light point", points, MAX_COORDINATE)
     lights = [object.__new__(Light) for _ in lanes]
     for light, point, own, lane in zip(lights, points.copy(), states.copy(), lanes, strict=True):
-        light.__setstate__({"point": point, "states": own, "lane": lane})
+        light.__setstate__(
+            {"point": point, "states": own, "lane": lane, "junction": None, "phase": None}
+        )
     return lights
 
 
@@ -191,6 +253,12 @@ def _ids(field: str, value: object) -> tuple[int, ...]:
     if not isinstance(value, Iterable):
         raise InputError(f"{field} is {value!r:.80}; it must be a list of ids")
     return tuple(_whole(f"an id in {field}", each) for each in value)
+
+
+def _stops(value: ArrayLike, lanes: int) -> tuple[float, ...]:
+    stops = numbers("stops", value, (lanes,))
+    check_magnitude("stops", stops, MAX_COORDINATE)
+    return tuple(stops.tolist())
 
 
 def _speed_limit(value: object) -> float | None:

@@ -1,6 +1,6 @@
 """The stop lines of a scene: where traffic halts for a light or a stop sign."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ class SignalKind(IntEnum):
     LIGHT = 0
     STOP_SIGN = 1
     PLANNED_LIGHT = 2  # at a junction without logged lights; dark unless lights are cycled
+    CYCLED_LIGHT = 3  # a map's own light, which has no log
 
 
 class LightColour(IntEnum):
@@ -44,7 +45,7 @@ class LightColour(IntEnum):
     GREEN = 3
 
 
-MAX_PHASES = 4
+MAX_PHASES = 4  # of a junction whose lights state none
 
 # Flashing red stays dark: traffic may go on after a halt, which it may not on red.
 _COLOURS = np.full(len(LightState), LightColour.DARK, dtype=np.uint8)
@@ -74,7 +75,7 @@ class Signals(NamedTuple):
     colours: NDArray[np.uint8]  # [steps, lines], as logged; DARK unless the kind is LIGHT
     junctions: Indices  # [lines], numbered from 0 without gaps
     phases: Indices  # [lines], the turn in which a cycled light is green; 0 for a stop sign
-    phase_counts: Indices  # [lines], the turns of the line's junction, from 2 to MAX_PHASES
+    phase_counts: Indices  # [lines], the turns of the line's junction, at least 2
 
 
 def find_signals(scene: Scene, lanes: Sequence[Road], links: Indices) -> Signals:
@@ -90,7 +91,7 @@ def find_signals(scene: Scene, lanes: Sequence[Road], links: Indices) -> Signals
     labels = np.empty(0, np.intp)
     at_signs = NOWHERE
     lit = NOWHERE
-    states = np.empty((0, steps), np.uint8)
+    lights: list[Light] = []
     if len(lanes):
         finder = _LineFinder(lanes, links)
         entries = finder.entries
@@ -98,15 +99,20 @@ def find_signals(scene: Scene, lanes: Sequence[Road], links: Indices) -> Signals
         at_signs = finder.at_signs(signs)
         if scene.lights:
             placed, lit = finder.at_lights(scene.lights)
-            states = np.array([light.states for light in scene.lights])[placed]
+            lights = [scene.lights[index] for index in placed]
 
-    poses, kinds, colours = _merge(lit, states, at_signs, NOWHERE if scene.lights else entries)
-    junctions = _group(poses, kinds, entries, labels)
+    planned = NOWHERE if scene.lights else entries
+    poses, kinds, colours, lines = _merge(lit, lights, steps, at_signs, planned)
+    # A line with several lights, one for each way out of its lane, follows the first to turn green.
+    leaders = dict(sorted(zip(lines.tolist(), lights, strict=True), key=_latest_first))
+    junctions = _with_stated_junctions(_group(poses, kinds, entries, labels), leaders)
     kept = (kinds != SignalKind.PLANNED_LIGHT) | _needs_lights(poses, kinds, junctions)
     poses = poses.take(kept)
     kinds = kinds[kept]
     junctions = _renumber(junctions[kept])[1]
     headings = np.angle(poses.direction)
+    phases, phase_counts = _phases(headings, kinds, junctions)
+    _apply_stated_phases(phases, phase_counts, junctions, leaders)
     return Signals(
         np.column_stack([poses.point.real, poses.point.imag]),
         headings,
@@ -114,7 +120,8 @@ def find_signals(scene: Scene, lanes: Sequence[Road], links: Indices) -> Signals
         kinds,
         np.ascontiguousarray(colours[kept].T),
         junctions,
-        *_phases(headings, kinds, junctions),
+        phases,
+        phase_counts,
     )
 
 
@@ -152,6 +159,17 @@ class _LineFinder:
 
     def at_signs(self, signs: Sequence[Road]) -> Poses:
         """Return the places on all the lanes that these signs rule, some more than once."""
+        stated = self._stated([sign for sign in signs if sign.stops is not None])
+        return _joined([stated, self._unstated([sign for sign in signs if sign.stops is None])])
+
+    def _stated(self, signs: Sequence[Road]) -> Poses:
+        stops = [pair for sign in signs for pair in zip(sign.lanes, sign.stops or (), strict=True)]
+        owners, lanes = self._named([(lane,) for lane, _ in stops])
+        metres = np.array([metres for _, metres in stops])[owners]
+        has_length = self._table.lengths[lanes] > 0
+        return self._table.along(lanes[has_length], metres[has_length]) if stops else NOWHERE
+
+    def _unstated(self, signs: Sequence[Road]) -> Poses:
         if not signs:
             return NOWHERE
         points = np.array([sign.points[0] for sign in signs]) @ (1, 1j)
@@ -246,9 +264,16 @@ def _coincident(these: Poses, those: Poses) -> tuple[Indices, Indices]:
 
 
 def _merge(
-    lit: Poses, states: NDArray[np.uint8], at_signs: Poses, planned: Poses
-) -> tuple[Poses, Indices, NDArray[np.uint8]]:
-    """Make one line of all those in one place, and return the poses, kinds and colours."""
+    lit: Poses, lights: Sequence[Light], steps: int, at_signs: Poses, planned: Poses
+) -> tuple[Poses, Indices, NDArray[np.uint8], Indices]:
+    """Make one line of all those in one place.
+
+    Return the lines' poses, kinds and colours, and the line of each light.
+    """
+    is_logged = np.array([len(light.states) > 0 for light in lights], bool)
+    states = np.zeros((len(lights), steps), np.uint8)
+    for index in np.flatnonzero(is_logged):
+        states[index] = lights[index].states
     parts = [lit, at_signs, planned]
     poses = _joined(parts)
     kinds = np.array([SignalKind.LIGHT, SignalKind.STOP_SIGN, SignalKind.PLANNED_LIGHT]).repeat(
@@ -266,13 +291,15 @@ def _merge(
     # A light that shows a colour overrules a sign or flashing red, and those one that never does.
     merged = kinds[first]
     merged[groups[kinds == SignalKind.STOP_SIGN]] = SignalKind.STOP_SIGN
+    lines = groups[: len(lights)]
+    merged[lines[~is_logged]] = SignalKind.CYCLED_LIGHT
     merged[colours.any(axis=1)] = SignalKind.LIGHT
 
     # Turns bend away from their first metre on, to both sides.
     directions = np.zeros(len(first), dtype=np.complex128)
     np.add.at(directions, groups, poses.direction)
     unit = np.exp(1j * np.angle(directions))
-    return poses.take(first)._replace(direction=unit), merged, colours
+    return poses.take(first)._replace(direction=unit), merged, colours, lines
 
 
 def _renumber(labels: Indices) -> tuple[Indices, Indices]:
@@ -292,7 +319,8 @@ def _group(poses: Poses, kinds: Indices, entries: Poses, labels: Indices) -> Ind
     one, other = near_pairs(middles[posted], middles, 1.8 * _TO_THE_MIDDLE)
     one = posted[one]
     off_entry = np.bincount(line, minlength=count) == 0
-    lit = (kinds[one] == SignalKind.LIGHT) & (kinds[other] == SignalKind.LIGHT)
+    is_light = (kinds == SignalKind.LIGHT) | (kinds == SignalKind.CYCLED_LIGHT)
+    lit = is_light[one] & is_light[other]
     together = (lit | off_entry[one]) & is_same_level(poses.z[one], poses.z[other])
     roots = components(
         count + labels.max(initial=0) + 1,
@@ -300,6 +328,39 @@ def _group(poses: Poses, kinds: Indices, entries: Poses, labels: Indices) -> Ind
         np.concatenate([count + labels[entry], other[together]]),
     )
     return roots[:count]
+
+
+def _latest_first(line: tuple[int, Light]) -> float:
+    phase = line[1].phase
+    return -np.inf if phase is None else -phase
+
+
+def _with_stated_junctions(junctions: Indices, lights: Mapping[int, Light]) -> Indices:
+    """Regroup the lines whose lights state a junction, given the light of each line.
+
+    Near a light that states none, the geometry stands, or that one would take no turns with them.
+    """
+    unstated = {junctions[line] for line, light in lights.items() if light.junction is None}
+    numbers: dict[int | None, int] = {}
+    regrouped = junctions.copy()
+    for line, light in sorted(lights.items()):
+        if junctions[line] not in unstated:
+            regrouped[line] = numbers.setdefault(light.junction, len(junctions) + len(numbers))
+    return _renumber(regrouped)[1]
+
+
+def _apply_stated_phases(
+    phases: Indices, counts: Indices, junctions: Indices, lights: Mapping[int, Light]
+) -> None:
+    """Overwrite the phases of each junction at which every light states one."""
+    members: dict[int, list[int]] = {}
+    for line in lights:
+        members.setdefault(junctions[line], []).append(line)
+    for lines in members.values():
+        stated = [phase for line in lines if (phase := lights[line].phase) is not None]
+        if len(stated) == len(lines):
+            distinct, phases[lines] = np.unique(stated, return_inverse=True)
+            counts[lines] = max(len(distinct), 2)
 
 
 def _needs_lights(poses: Poses, kinds: Indices, junctions: Indices) -> Flags:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from worldbatch.drive.options import DriveOptions
+from worldbatch.drive.prepare import Prepared
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.tables import SIZES, STARTS, Longs, Model, SceneTables
 from worldbatch.jit import simd
@@ -102,8 +103,13 @@ class SceneSource:
             logger.warning("%d objects of size zero got their type's usual size", unsized)
 
 
-def nobody_to_control(options: DriveOptions, scenes: int) -> InputError:
+def nobody_to_control(options: DriveOptions, scenes: Sequence[Prepared]) -> InputError:
+    if all(each.has_lanes and not each.tables.object_count[0] for each in scenes):
+        return InputError(
+            f"scenes: none of the {len(scenes)} has a logged object, as a bare map has only roads; "
+            "set added_cars to place cars on the lanes"
+        )
     return InputError(
-        f"scenes: none of the {scenes} has {_WANTED[options.controlled]} valid at entry "
+        f"scenes: none of the {len(scenes)} has {_WANTED[options.controlled]} valid at entry "
         f"{options.init_steps} of its log, and clear of others and of road edges"
     )

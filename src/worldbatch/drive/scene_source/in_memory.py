@@ -69,7 +69,7 @@ class InMemoryScenes(SceneSource):
         sizes = np.array([each.rows(options.added_cars) for each in every], np.int64)
         self.numbers = np.flatnonzero(sizes)
         if not len(self.numbers):
-            raise nobody_to_control(options, len(every))
+            raise nobody_to_control(options, every)
         self.prepared = [every[number] for number in self.numbers]
         self._assignment = WorldAssignment(sizes[self.numbers], options.num_envs)
         self.rows = self._assignment.rows

@@ -35,7 +35,7 @@ def colour_of(model: Model, state: State, world: int, signal: int) -> int:
     at = model.first_signal[scene] + signal
     if model.light_mode == LightMode.OFF or model.signal_kinds[at] == SignalKind.STOP_SIGN:
         return LightColour.DARK.value
-    if not state.cycles[world]:
+    if not (state.cycles[world] or model.signal_kinds[at] == SignalKind.CYCLED_LIGHT):
         if model.signal_kinds[at] == SignalKind.PLANNED_LIGHT:
             return LightColour.DARK.value
         frame = state.start_frame[world] + clock

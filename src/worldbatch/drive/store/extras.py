@@ -9,6 +9,7 @@ import numpy as np
 from worldbatch.drive.prepare.objects import SceneFrame
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.scene.fields import Floats
+from worldbatch.drive.scene.lane_layout import with_layout
 from worldbatch.drive.scene.roads import Light, Road
 from worldbatch.drive.tables import GROUND_Z_UNIT, ObjectFlag, SceneTables
 
@@ -27,6 +28,17 @@ class _Road(msgspec.Struct, array_like=True, gc=False):
     lanes: tuple[int, ...]
 
 
+class _Layout(msgspec.Struct, array_like=True, gc=False):
+    """The rest of a road. Most have none of it, so it is listed apart."""
+
+    road: int  # its index
+    stops: tuple[float, ...] | None
+    width: list[int] | None  # see `_delta_encode`
+    junction: int | None
+    left: tuple[int, ...] | None
+    right: tuple[int, ...] | None
+
+
 class _Extras(msgspec.Struct, array_like=True):
     name: bytes  # a file's name need not be valid text
     scenario_id: bytes
@@ -38,6 +50,9 @@ class _Extras(msgspec.Struct, array_like=True):
     y: list[int]
     z: list[int]
     lights: list[tuple[tuple[float, float], bytes, int]] | None
+    # A record of version 1 ends here.
+    layouts: list[_Layout] | None = None
+    cycles: list[tuple[int | None, int | None]] = []  # each light's junction and phase
 
 
 def pack_extras(scene: Scene) -> bytes:
@@ -58,6 +73,8 @@ def pack_extras(scene: Scene) -> bytes:
         _delta_encode(y),
         _delta_encode(z),
         None if scene.lights is None else lights,
+        _layouts(scene.roads),
+        [(light.junction, light.phase) for light in scene.lights or ()],
     )
     packer = zlib.compressobj(strategy=zlib.Z_RLE)  # smaller than the default here, and far faster
     return packer.compress(msgspec.msgpack.encode(extras)) + packer.flush()
@@ -67,6 +84,16 @@ def _describe(road: Road) -> _Road:
     shape = int(road.type), len(road.points), road.z is not None
     links = road.successors, road.neighbours, road.lanes
     return _Road(*shape, road.id, road.subtype, road.speed_limit, *links)
+
+
+def _layouts(roads: Sequence[Road]) -> list[_Layout]:
+    layouts = []
+    for index, road in enumerate(roads):
+        width = None if road.width is None else _delta_encode(road.width)
+        fields = road.stops, width, road.junction, road.left, road.right
+        if fields.count(None) < len(fields):
+            layouts.append(_Layout(index, *fields))
+    return layouts
 
 
 def _delta_encode(values: Floats) -> list[int]:
@@ -106,7 +133,6 @@ def unpack_scene(tables: SceneTables, content: bytes) -> Scene:
         return result
 
     z = spread(tables.log_ground_z[logged] * GROUND_Z_UNIT + sizes[objects, 2] / 2 + frame.z)
-    lights = [Light(point, list(states), lane) for point, states, lane in extras.lights or ()]
     return Scene(
         name=extras.name.decode(errors="surrogatepass"),
         scenario_id=extras.scenario_id.decode(errors="surrogatepass"),
@@ -126,16 +152,27 @@ def unpack_scene(tables: SceneTables, content: bytes) -> Scene:
         sdc=int(np.flatnonzero(tables.flags & ObjectFlag.SELF_DRIVING).max(initial=-1)),
         to_predict=tables.flags & ObjectFlag.TO_PREDICT > 0 if extras.has_to_predict else None,
         of_interest=np.isin(np.arange(count), extras.of_interest),
-        roads=_roads(extras),
-        lights=None if extras.lights is None else lights,
+        roads=with_layout(_roads(extras)) if extras.layouts is None else _roads(extras),
+        lights=None if extras.lights is None else _lights(extras),
     )
+
+
+def _lights(extras: _Extras) -> list[Light]:
+    lights = extras.lights or []
+    pairs = zip(lights, extras.cycles or [(None, None)] * len(lights), strict=True)
+    return [
+        Light(point, list(states), lane, junction=junction, phase=phase)
+        for (point, states, lane), (junction, phase) in pairs
+    ]
 
 
 def _roads(extras: _Extras) -> list[Road]:
     points = np.column_stack([_delta_decode(extras.x), _delta_decode(extras.y)])
     z = _delta_decode(extras.z)
     roads = []
-    for each in extras.roads:
+    layouts = {layout.road: layout for layout in extras.layouts or ()}
+    for index, each in enumerate(extras.roads):
+        layout = layouts.get(index) or _Layout(index, None, None, None, None, None)
         road = Road(
             each.type,
             points[: each.points],
@@ -146,6 +183,11 @@ def _roads(extras: _Extras) -> list[Road]:
             successors=each.successors,
             neighbours=each.neighbours,
             lanes=each.lanes,
+            stops=layout.stops,
+            width=None if layout.width is None else _delta_decode(layout.width),
+            junction=layout.junction,
+            left=layout.left,
+            right=layout.right,
         )
         points = points[each.points :]
         if each.has_z:

@@ -24,7 +24,7 @@ from worldbatch.drive.prepare.road_grid import GridSpec
 from worldbatch.util.errors import InputError
 
 FORMAT = "worldbatch-store"
-VERSION = 1
+VERSION = 2  # adds fields to the extras, and kinds of road and of stop line
 MANIFEST = "worldbatch-store.json"
 INDEX = "index"
 RECORDS = "records"
@@ -112,7 +112,7 @@ class Section(NamedTuple):
         return np.dtype(self.dtype).itemsize * prod(self.entry_shape)
 
 
-# From here on is version 1, of which stores exist, so none of it may ever change. It repeats parts
+# From here on is as in version 1, of which stores exist, so none of it may change. It repeats parts
 # of the kernels' tables and of the options' defaults, which are free to change.
 
 # The widest types come first, so that every array is aligned without any gaps.

@@ -1,0 +1,178 @@
+"""Joins lanes from section to section, from road to road, and through junctions.
+
+The file says which ends touch. Which lane follows which comes from their directions of travel.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from worldbatch.drive.formats.opendrive.network import Network, RoadRecord
+from worldbatch.drive.formats.opendrive.sections import (
+    NO_WIDTH,
+    Lane,
+    Section,
+    Sections,
+    all_lanes,
+    wider_neighbour,
+)
+from worldbatch.drive.formats.opendrive.xml import Element, within
+
+_GAP = 5.0  # metres between two ends that are said to touch, at most
+
+# An end of a section, as the direction of s in which traffic leaves by it.
+_START = -1
+_END = 1
+_CONTACT_POINTS = {"start": _START, "end": _END}
+_TAGS = {_START: "predecessor", _END: "successor"}
+
+
+class _End(NamedTuple):
+    section: Section
+    side: int  # `_START` or `_END`
+
+    def lanes(self, id: int, leaving: bool) -> list[Lane]:
+        direction = self.side if leaving else -self.side
+        lanes = self.section.lanes
+        return [lane for lane in lanes if lane.record.id == id and lane.direction == direction]
+
+    def distance(self, other: "_End") -> float:
+        """Return how near the two come to each other."""
+        these, those = (
+            [border[-1 if end.side == _END else 0] for border in end.section.borders.values()]
+            for end in (self, other)
+        )
+        return min(itertools.starmap(math.dist, itertools.product(these, those)))
+
+
+class _Contact(NamedTuple):
+    """Two lanes whose ends touch, as an element of the file states."""
+
+    element: Element
+    one: _End
+    one_id: int
+    other: _End
+    other_id: int
+
+
+def link_lanes(network: Network, sections: Sections) -> None:
+    """Fill in the lanes' successors and predecessors."""
+    contacts: list[_Contact] = []
+    for id, road in network.roads.items():
+        with within(f"road {id}"):
+            contacts += _within_road(sections[id])
+            contacts += _between_roads(network, sections, road)
+    for id, junction in network.junctions.items():
+        with within(f"junction {id}"):
+            for connection in junction.find_all("connection"):
+                contacts += _through_junction(sections, id, connection)
+    for contact in contacts:
+        network.omissions.extend(_join(contact))
+    _join_tapers(all_lanes(sections))
+
+
+def _lane_links(end: _End, other: _End) -> Iterator[_Contact]:
+    for id, record in end.section.records.items():
+        if not id:
+            continue
+        if other.section is not end.section and other.section.records.get(id) is record:
+            yield _Contact(record.element, end, id, other, id)
+        else:
+            for link in record.element.find_all("link", _TAGS[end.side]):
+                yield _Contact(link, end, id, other, link.integer("id"))
+
+
+def _within_road(sections: Sequence[Section]) -> Iterator[_Contact]:
+    for before, after in itertools.pairwise(sections):
+        yield from _lane_links(_End(before, _END), _End(after, _START))
+        yield from _lane_links(_End(after, _START), _End(before, _END))
+
+
+def _between_roads(network: Network, sections: Sections, road: RoadRecord) -> Iterator[_Contact]:
+    for side, tag in _TAGS.items():
+        for link in road.element.find_all("link", tag):
+            if "elementS" in link.attributes:
+                raise link.error("elementS, a link to the middle of a road, is not supported")
+            if link.choice("elementType", ("road", "junction"), "road") == "road":
+                own = _end(sections[road.id], side)
+                others = _stated_ends(sections, link, "elementId")
+                yield from _lane_links(own, min(others, key=own.distance))
+            elif link.text("elementId") not in network.junctions:
+                raise link.error(f"junction {link.text('elementId'):.40} is not in the file")
+
+
+def _through_junction(sections: Sections, junction: str, connection: Element) -> Iterator[_Contact]:
+    if connection.text("type", "default") == "virtual":
+        raise connection.error("a virtual connection is not supported")
+    is_direct = "linkedRoad" in connection.attributes
+    targets = _stated_ends(sections, connection, "linkedRoad" if is_direct else "connectingRoad")
+    if connection.text("incomingRoad", "-1") == "-1":
+        return  # the connecting road's own links say it all
+    incoming = _sections_of(sections, connection, "incomingRoad")
+    ends = [_end(incoming, side) for side in _TAGS]
+    sources = [end for end in ends if _leads_to(end, junction)] or ends
+    pairs = itertools.product(sources, targets)
+    source, target = min(pairs, key=lambda pair: pair[0].distance(pair[1]))
+    for link in connection.find_all("laneLink"):
+        yield _Contact(link, source, link.integer("from"), target, link.integer("to"))
+
+
+def _leads_to(end: _End, junction: str) -> bool:
+    return any(
+        link.text("elementType", "road") == "junction" and link.text("elementId") == junction
+        for link in end.section.road.element.find_all("link", _TAGS[end.side])
+    )
+
+
+def _sections_of(sections: Sections, element: Element, attribute: str) -> list[Section]:
+    id = element.text(attribute)
+    if id not in sections:
+        raise element.error(f"{attribute} names road {id:.40}, which is not in the file")
+    return sections[id]
+
+
+def _stated_ends(sections: Sections, element: Element, attribute: str) -> list[_End]:
+    """Return the end of a road that `contactPoint` names, or both where it is left out."""
+    own = _sections_of(sections, element, attribute)
+    if element.text("contactPoint", ""):
+        return [_end(own, _CONTACT_POINTS[element.choice("contactPoint", _CONTACT_POINTS)])]
+    return [_end(own, side) for side in _TAGS]
+
+
+def _end(sections: Sequence[Section], side: int) -> _End:
+    return _End(sections[-1 if side == _END else 0], side)
+
+
+def _join(contact: _Contact) -> Iterator[str]:
+    """Link the lanes of a contact in either direction, and yield what stands in the way."""
+    place = f"road {contact.one.section.road.id:.40}: {contact.element}"
+    ends = (contact.one, contact.one_id), (contact.other, contact.other_id)
+    for (end, id), (other, other_id) in itertools.permutations(ends):
+        if other_id not in other.section.records and end.lanes(id, True) + end.lanes(id, False):
+            yield f"{place}: road {other.section.road.id:.40} has no lane {other_id} there"
+        for source in end.lanes(id, leaving=True):
+            for target in other.lanes(other_id, leaving=False):
+                gap = math.dist(source.centre[-1], target.centre[0])
+                if gap > _GAP:
+                    yield f"{place}: the lanes are {gap:.1f} m apart"
+                else:
+                    _link(source, target)
+
+
+def _link(source: Lane, target: Lane) -> None:
+    if target not in source.successors:
+        source.successors.append(target)
+        target.predecessors.append(source)
+
+
+def _join_tapers(lanes: Sequence[Lane]) -> None:
+    """A lane that narrows to nothing ends on its neighbour's centre line, and so shares its links."""
+    for lane in lanes:
+        if lane.width[-1] <= NO_WIDTH and (neighbour := wider_neighbour(lane, -1)):
+            for target in neighbour.successors:
+                _link(lane, target)
+    for lane in lanes:
+        if lane.width[0] <= NO_WIDTH and (neighbour := wider_neighbour(lane, 0)):
+            for source in neighbour.predecessors:
+                _link(source, lane)

@@ -1,0 +1,191 @@
+"""Road edges from strips of pavement, and the centre line of a lane that tapers.
+
+A point of a line is x, y and z here, in metres.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from worldbatch.drive.scene.fields import Floats, check_limit
+from worldbatch.drive.scene.roads import NO_JUNCTION, Road, RoadType
+
+Shapes = NDArray[Any]  # of shapely's geometries
+
+CAR_ROOM = 2.5  # metres; a lane that tapers below this width merges into its neighbour
+MAX_RELIEF = 5000  # metres from a map's lowest road to its highest
+
+_BOUNDARY = 1  # Waymo's subtype of an edge
+_CRACK = 0.2  # metres; a gap under twice this is paved over
+_SLIVER = 0.7  # metres; pavement under twice this wide is of no use to a car
+_ISLAND = 3.0  # metres; a gap in a junction is an island if a circle of this radius fits in it
+_PIECE = 32  # cross-sections in a polygon, few enough that none laps itself
+_LONGEST_SEGMENT = 5.0  # metres
+_LONGEST_EDGE = 200  # segments
+
+# The map is outlined a band of heights at a time, so that a bridge never meets the road below.
+_BAND = 2.0  # metres
+_BAND_FLOOR = -0.937  # where one starts; no flat road is likely to lie just there
+_BAND_MARGIN = 0.5  # metres beyond a band in which pavement still counts
+
+
+class Strip(NamedTuple):
+    """Pavement between two lines of as many points, each [points, 3]."""
+
+    left: Floats
+    right: Floats
+    junction: int = NO_JUNCTION
+    is_driven: bool = True  # false for a shoulder, which counts only where it joins a lane
+    is_raised: bool = False  # true for a sidewalk or a median, which keeps a gap from being paved
+
+
+class _Patch(NamedTuple):
+    area: shapely.Geometry
+    low: float  # this and the next are heights
+    high: float
+    strip: Strip | None = None  # None for a gap in a junction
+
+
+def merged_centre(centre: Floats, width: Floats, neighbour: Floats) -> Floats:
+    """Bend a centre line onto its neighbour's as the lane's width goes from `CAR_ROOM` to 0.
+
+    The true middle of such a lane runs into the kerb, where no car could follow it.
+    """
+    share = np.clip(1 - width / CAR_ROOM, 0, 1)
+    return centre + share[:, None] * (neighbour - centre)
+
+
+def road_edges(strips: Sequence[Strip], open_ends: Sequence[Floats] = ()) -> list[Road]:
+    """Return the outline of the pavement, but for these lines [2, 3] where roads leave the map."""
+    pieces = [piece for strip in strips for piece in _pieces(strip)]
+    patches = [
+        _Patch(area, *_heights([piece]), piece)
+        for piece, area in zip(pieces, _areas(pieces), strict=True)
+    ]
+    paved = [patch for patch in patches if patch.strip and not patch.strip.is_raised]
+    raised = [patch.area for patch in patches if patch.strip and patch.strip.is_raised]
+    paved += list(_junction_gaps(paved, shapely.STRtree(raised)))
+    low, high = np.array([(patch.low, patch.high) for patch in paved]).T
+    check_limit("metres of relief", int(high.max() - low.min()), MAX_RELIEF)
+    ends = np.reshape(open_ends, (-1, 2, 3))
+    edges = []
+    for band in range(
+        int((low.min() - _BAND_FLOOR) // _BAND), int((high.max() - _BAND_FLOOR) // _BAND) + 1
+    ):
+        floor = _BAND_FLOOR + band * _BAND
+        is_near = (high >= floor - _BAND_MARGIN) & (low <= floor + _BAND + _BAND_MARGIN)
+        near = [paved[index] for index in np.flatnonzero(is_near)]
+        on_level = np.abs(ends[..., 2].mean(axis=1) - floor - _BAND / 2) < _BAND
+        edges += _band_edges(near, ends[on_level], floor)
+    return edges
+
+
+def _pieces(strip: Strip) -> Iterator[Strip]:
+    """Cut a strip into pieces that are short, and about level."""
+    level = (strip.left[:, 2] + strip.right[:, 2]) / 2 // _BAND_MARGIN
+    last = len(level) - 1
+    cuts = np.unique([*range(0, last, _PIECE), *np.flatnonzero(np.diff(level)), last])
+    for start, end in itertools.pairwise(cuts):
+        yield strip._replace(left=strip.left[start : end + 1], right=strip.right[start : end + 1])
+
+
+def _heights(strips: Sequence[Strip]) -> tuple[float, float]:
+    z = np.concatenate([side[:, 2] for strip in strips for side in (strip.left, strip.right)])
+    return z.min(), z.max()
+
+
+def _areas(strips: Sequence[Strip]) -> Shapes:
+    """Return a valid polygon of each strip, whose inner side may fold over in a tight bend."""
+    outlines = [np.concatenate([strip.right, strip.left[::-1]])[:, :2] for strip in strips]
+    owners = np.arange(len(strips)).repeat([len(outline) for outline in outlines])
+    polygons = shapely.polygons(shapely.linearrings(np.concatenate(outlines), indices=owners))
+    return np.asarray(shapely.make_valid(polygons, method="structure", keep_collapsed=False))
+
+
+def _grown(area: shapely.Geometry, *distances: float) -> Shapes:
+    """Return the polygons that are left after dilating or eroding by each distance in turn."""
+    for distance in distances:
+        area = shapely.buffer(area, distance, join_style="mitre", mitre_limit=2)
+    parts: Shapes = shapely.get_parts(area)
+    return parts[~shapely.is_empty(parts)]
+
+
+def _junction_gaps(patches: Sequence[_Patch], raised: shapely.STRtree) -> Iterator[_Patch]:
+    """Yield the ground between a junction's lanes, which a map leaves out but which is paved."""
+    members = defaultdict(list)
+    for patch in patches:
+        if patch.strip and patch.strip.junction != NO_JUNCTION:
+            members[patch.strip.junction].append(patch)
+    for own in members.values():
+        around = shapely.STRtree([patch.area for patch in own])
+        for part in _grown(shapely.union_all(around.geometries), _CRACK):
+            for gap in shapely.polygons(shapely.get_rings(part)[1:]):
+                if shapely.buffer(gap, -_ISLAND).is_empty and not len(
+                    raised.query(gap, "intersects")
+                ):
+                    rim = [own[index] for index in around.query(gap, "dwithin", 3 * _CRACK)]
+                    low = min(patch.low for patch in rim)
+                    high = max(patch.high for patch in rim)
+                    yield _Patch(shapely.buffer(gap, 1.5 * _CRACK, join_style="bevel"), low, high)
+
+
+def _band_edges(patches: Sequence[_Patch], open_ends: Floats, floor: float) -> Iterator[Road]:
+    driven = [patch.area for patch in patches if patch.strip and patch.strip.is_driven]
+    if not driven:
+        return
+    whole = shapely.union_all([patch.area for patch in patches])
+    parts = _grown(whole, _CRACK, -_CRACK - _SLIVER, _SLIVER)
+    parts = parts[np.unique(shapely.STRtree(driven).query(parts, "intersects")[0])]
+    rings = shapely.get_rings(shapely.orient_polygons(parts))
+    ground = _Ground([patch.strip for patch in patches if patch.strip])
+    ends = shapely.STRtree(shapely.buffer(shapely.linestrings(open_ends[..., :2]), 2 * _CRACK))
+    for ring in shapely.segmentize(rings, _LONGEST_SEGMENT):
+        points = ground.under(shapely.get_coordinates(ring))
+        segments = np.stack([points[:-1], points[1:]], axis=1)
+        is_open = ends.query(shapely.linestrings(segments[..., :2]), "within")[0]
+        for line in _chained(_clipped(np.delete(segments, is_open, axis=0), floor)):
+            yield Road(RoadType.EDGE, line[:, :2], z=line[:, 2], subtype=_BOUNDARY)
+
+
+class _Ground:
+    """The height of the nearest side of a strip."""
+
+    def __init__(self, strips: Sequence[Strip]) -> None:
+        sides = [side for strip in strips for side in (strip.left, strip.right)]
+        self._starts = np.concatenate([side[:-1] for side in sides])
+        self._ends = np.concatenate([side[1:] for side in sides])
+        segments = np.stack([self._starts[:, :2], self._ends[:, :2]], axis=1)
+        self._tree = shapely.STRtree(shapely.linestrings(segments))
+
+    def under(self, points: Floats) -> Floats:
+        """Return points [n, 2] with their heights."""
+        nearest = self._tree.nearest(shapely.points(points))
+        start = self._starts[nearest]
+        move = self._ends[nearest] - start
+        along = np.vecdot(points - start[:, :2], move[:, :2])
+        share = along / np.maximum(np.vecdot(move[:, :2], move[:, :2]), 1e-12)
+        return np.column_stack([points, start[:, 2] + share.clip(0, 1) * move[:, 2]])
+
+
+def _clipped(segments: Floats, floor: float) -> Floats:
+    """Return the parts of segments [n, 2, 3] that lie in the band above this floor."""
+    z = segments[..., 2]
+    segments = segments[(z.max(axis=1) >= floor) & (z.min(axis=1) < floor + _BAND)]
+    z = segments[..., 2:]
+    move = segments[:, 1:] - segments[:, :1]
+    rise = move[..., 2:]
+    shift = (z.clip(floor, floor + _BAND) - z) / np.where(rise == 0, 1, rise)
+    return segments + shift * move
+
+
+def _chained(segments: Floats) -> Iterator[Floats]:
+    """Yield polylines of the segments that follow one another."""
+    is_first = np.arange(len(segments)) % _LONGEST_EDGE == 0
+    is_first[1:] |= (segments[1:, 0] != segments[:-1, 1]).any(axis=1)
+    for run in np.split(segments, np.flatnonzero(is_first))[1:]:
+        yield np.vstack([run[:, 0], run[-1, 1]])
