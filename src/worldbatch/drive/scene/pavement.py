@@ -99,9 +99,13 @@ def _heights(strips: Sequence[Strip]) -> tuple[float, float]:
     return z.min(), z.max()
 
 
+def _outline(strip: Strip) -> Floats:
+    return np.concatenate([strip.right, strip.left[::-1], strip.right[:1]])
+
+
 def _areas(strips: Sequence[Strip]) -> Shapes:
     """Return a valid polygon of each strip, whose inner side may fold over in a tight bend."""
-    outlines = [np.concatenate([strip.right, strip.left[::-1]])[:, :2] for strip in strips]
+    outlines = [_outline(strip)[:, :2] for strip in strips]
     owners = np.arange(len(strips)).repeat([len(outline) for outline in outlines])
     polygons = shapely.polygons(shapely.linearrings(np.concatenate(outlines), indices=owners))
     return np.asarray(shapely.make_valid(polygons, method="structure", keep_collapsed=False))
@@ -117,21 +121,32 @@ def _grown(area: shapely.Geometry, *distances: float) -> Shapes:
 
 def _junction_gaps(patches: Sequence[_Patch], raised: shapely.STRtree) -> Iterator[_Patch]:
     """Yield the ground between a junction's lanes, which a map leaves out but which is paved."""
+    every = shapely.STRtree([patch.area for patch in patches])
     members = defaultdict(list)
     for patch in patches:
         if patch.strip and patch.strip.junction != NO_JUNCTION:
             members[patch.strip.junction].append(patch)
     for own in members.values():
-        around = shapely.STRtree([patch.area for patch in own])
-        for part in _grown(shapely.union_all(around.geometries), _CRACK):
-            for gap in shapely.polygons(shapely.get_rings(part)[1:]):
-                if shapely.buffer(gap, -_ISLAND).is_empty and not len(
-                    raised.query(gap, "intersects")
-                ):
-                    rim = [own[index] for index in around.query(gap, "dwithin", 3 * _CRACK)]
-                    low = min(patch.low for patch in rim)
-                    high = max(patch.high for patch in rim)
-                    yield _Patch(shapely.buffer(gap, 1.5 * _CRACK, join_style="bevel"), low, high)
+        # The ends of the roads that meet there close the gaps at the corners.
+        pairs = every.query([patch.area for patch in own], "dwithin", _CRACK).T.tolist()
+        near = {other for one, other in pairs if _are_level(own[one], patches[other])}
+        for gap in _small_gaps([patches[index] for index in sorted(near)]):
+            if not len(raised.query(shapely.buffer(gap.area, -2 * _CRACK), "intersects")):
+                yield gap
+
+
+def _are_level(one: _Patch, other: _Patch) -> bool:
+    return max(one.low - other.high, other.low - one.high) < _BAND_MARGIN
+
+
+def _small_gaps(patches: Sequence[_Patch]) -> Iterator[_Patch]:
+    around = shapely.STRtree([patch.area for patch in patches])
+    for part in _grown(shapely.union_all(around.geometries), _CRACK):
+        for hole in shapely.polygons(shapely.get_rings(part)[1:]):
+            if shapely.buffer(hole, -_ISLAND).is_empty:
+                area = shapely.buffer(hole, 1.5 * _CRACK, join_style="bevel")
+                rim = [patches[index] for index in around.query(area, "dwithin", _CRACK)]
+                yield _Patch(area, min(it.low for it in rim), max(it.high for it in rim))
 
 
 def _band_edges(patches: Sequence[_Patch], open_ends: Floats, floor: float) -> Iterator[Road]:
@@ -153,12 +168,12 @@ def _band_edges(patches: Sequence[_Patch], open_ends: Floats, floor: float) -> I
 
 
 class _Ground:
-    """The height of the nearest side of a strip."""
+    """The height of the nearest outline of a strip."""
 
     def __init__(self, strips: Sequence[Strip]) -> None:
-        sides = [side for strip in strips for side in (strip.left, strip.right)]
-        self._starts = np.concatenate([side[:-1] for side in sides])
-        self._ends = np.concatenate([side[1:] for side in sides])
+        outlines = [_outline(strip) for strip in strips]
+        self._starts = np.concatenate([outline[:-1] for outline in outlines])
+        self._ends = np.concatenate([outline[1:] for outline in outlines])
         segments = np.stack([self._starts[:, :2], self._ends[:, :2]], axis=1)
         self._tree = shapely.STRtree(shapely.linestrings(segments))
 

@@ -42,7 +42,7 @@ def read(path: Path, name: str) -> Scene:
         logger.warning("%s: left out %d broken reference(s), such as %s", path, len(lost), lost[0])
     roads = [
         *lane_roads(lanes),
-        *(line for section in every for line in paint(section)),
+        *(line for section in every if section.lanes for line in paint(section)),
         *road_edges([strip for section in every for strip in strips(section)], open_ends(sections)),
         *signs,
     ]
