@@ -11,7 +11,7 @@ from worldbatch.drive.readout import Agents, StopLines
 from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.drive.scene.roads import Light, LightState, Road, RoadType
 from worldbatch.drive.tables import Model, State
-from worldbatch.drive.towns import generate_towns
+from worldbatch.drive.towns import generate_closed_towns, generate_towns
 
 Scene._repr_png_ = scene_png
 
@@ -32,6 +32,7 @@ __all__ = [
     "StopLines",
     "convert",
     "demonstrations",
+    "generate_closed_towns",
     "generate_towns",
     "lane",
     "load_scenes",

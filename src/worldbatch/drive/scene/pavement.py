@@ -21,6 +21,7 @@ CAR_ROOM = 2.5  # metres; a lane that tapers below this width merges into its ne
 MAX_RELIEF = 5000  # metres from a map's lowest road to its highest
 
 _BOUNDARY = 1  # Waymo's subtype of an edge
+_GRID = 0.001  # metres
 _CRACK = 0.2  # metres; a gap under twice this is paved over
 _SLIVER = 0.7  # metres; pavement under twice this wide is of no use to a car
 _ISLAND = 3.0  # metres; a gap in a junction is an island if a circle of this radius fits in it
@@ -111,6 +112,11 @@ def _areas(strips: Sequence[Strip]) -> Shapes:
     return np.asarray(shapely.make_valid(polygons, method="structure", keep_collapsed=False))
 
 
+def _union(patches: Sequence[_Patch]) -> shapely.Geometry:
+    """Snap to a grid, for in floating point GEOS can lose a polygon that nearly shares a side."""
+    return shapely.union_all([patch.area for patch in patches], grid_size=_GRID)
+
+
 def _grown(area: shapely.Geometry, *distances: float) -> Shapes:
     """Return the polygons that are left after dilating or eroding by each distance in turn."""
     for distance in distances:
@@ -141,7 +147,7 @@ def _are_level(one: _Patch, other: _Patch) -> bool:
 
 def _small_gaps(patches: Sequence[_Patch]) -> Iterator[_Patch]:
     around = shapely.STRtree([patch.area for patch in patches])
-    for part in _grown(shapely.union_all(around.geometries), _CRACK):
+    for part in _grown(_union(patches), _CRACK):
         for hole in shapely.polygons(shapely.get_rings(part)[1:]):
             if shapely.buffer(hole, -_ISLAND).is_empty:
                 area = shapely.buffer(hole, 1.5 * _CRACK, join_style="bevel")
@@ -153,8 +159,7 @@ def _band_edges(patches: Sequence[_Patch], open_ends: Floats, floor: float) -> I
     driven = [patch.area for patch in patches if patch.strip and patch.strip.is_driven]
     if not driven:
         return
-    whole = shapely.union_all([patch.area for patch in patches])
-    parts = _grown(whole, _CRACK, -_CRACK - _SLIVER, _SLIVER)
+    parts = _grown(_union(patches), _CRACK, -_CRACK - _SLIVER, _SLIVER)
     parts = parts[np.unique(shapely.STRtree(driven).query(parts, "intersects")[0])]
     rings = shapely.get_rings(shapely.orient_polygons(parts))
     ground = _Ground([patch.strip for patch in patches if patch.strip])

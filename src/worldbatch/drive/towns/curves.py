@@ -1,6 +1,7 @@
 """Plane curves. Multiplying by a direction turns a point, and `1j` turns it to the left."""
 
 import cmath
+import functools
 import math
 from typing import NamedTuple
 
@@ -79,17 +80,14 @@ def smoothstep(share: Floats) -> Floats:
     return share * share * (3 - 2 * share)
 
 
+@functools.cache
 def _bezier_weights(count: int) -> Points:
     share = np.linspace(0.0, 1.0, count)
     columns = [math.comb(3, k) * share**k * (1 - share) ** (3 - k) for k in range(4)]
     return np.stack(columns, axis=1).astype(np.complex128)
 
 
-_SHORT_BEZIER = _bezier_weights(7)
-_LONG_BEZIER = _bezier_weights(21)
-
-
-def join(start: Pose, end: Pose) -> Points:
+def join(start: Pose, end: Pose, count: int | None = None) -> Points:
     """Return a cubic Bézier curve between two poses: as nearly a circular arc as they allow."""
     chord = end.point - start.point
     turn = end.direction / start.direction
@@ -105,7 +103,7 @@ def join(start: Pose, end: Pose) -> Points:
             first = scale * first_leg
             last = scale * last_leg
     handles = start.point + first * start.direction, end.point - last * end.direction
-    weights = _SHORT_BEZIER if abs(chord) < 5 else _LONG_BEZIER
+    weights = _bezier_weights(count or (7 if abs(chord) < 5 else 21))
     curve: Points = weights @ np.array([start.point, *handles, end.point])
     return curve
 

@@ -1,16 +1,18 @@
 """Assembles a town into a `Scene`."""
 
+from typing import Any
+
 import numpy as np
 
 from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.drive.scene.fields import Flags, Floats
-from worldbatch.drive.scene.roads import Light, Road, RoadType
+from worldbatch.drive.scene.roads import NO_JUNCTION, Light, Road, RoadType
 from worldbatch.drive.towns.agents import add_background_agents, add_trips
 from worldbatch.drive.towns.controls import RedLights, add_lights, add_paint, light_states
 from worldbatch.drive.towns.curves import Points
 from worldbatch.drive.towns.kerbs import add_kerbs
 from worldbatch.drive.towns.layout import AISLE_SPEED, connect_lanes, grow_streets
-from worldbatch.drive.towns.streets import Lane, Occupancy, Rng, TownMap
+from worldbatch.drive.towns.streets import Carriageway, Lane, Occupancy, Rng, TownMap
 from worldbatch.drive.towns.traffic import Traffic
 from worldbatch.util.checks import check_whole
 
@@ -93,9 +95,15 @@ def _to_roads(town: TownMap, ids: dict[Lane, int]) -> list[Road]:
     def plain(kind: RoadType, group: list[Points]) -> list[Road]:
         return [Road(kind, _to_xy(points)) for points in group]
 
+    layouts = _layouts(town, ids)
     lanes = [
         Road(
-            RoadType.LANE, _to_xy(it.points), id=ids[it], speed_limit=it.speed, successors=after(it)
+            RoadType.LANE,
+            _to_xy(it.points),
+            id=ids[it],
+            speed_limit=it.speed,
+            successors=after(it),
+            **layouts[it],
         )
         for it in ids
     ]
@@ -112,6 +120,31 @@ def _to_roads(town: TownMap, ids: dict[Lane, int]) -> list[Road]:
         *plain(RoadType.SPEED_BUMP, town.speed_bumps),
         *plain(RoadType.DRIVEWAY, town.driveways),
     ]
+
+
+def _layouts(town: TownMap, ids: dict[Lane, int]) -> dict[Lane, dict[str, Any]]:
+    """Return each lane's width, junction and neighbours."""
+
+    def layout(
+        way: Carriageway, junction: int, left: list[Lane], right: list[Lane]
+    ) -> dict[str, Any]:
+        return {
+            "width": way.section.lane_width,
+            "junction": junction,
+            "left": [ids[lane] for lane in left[-1:] if lane in ids],
+            "right": [ids[lane] for lane in right[:1] if lane in ids],
+        }
+
+    layouts = {
+        lane: layout(way, NO_JUNCTION, way.lanes[:index], way.lanes[index + 1 :])
+        for way in town.ways
+        for index, lane in enumerate(way.lanes)
+    }
+    for number, junction in enumerate(town.junctions):
+        for arm in junction.arms:
+            turns = (turn for lane in arm.lanes for turn in lane.successors)
+            layouts |= dict.fromkeys(turns, layout(arm, number, [], []))
+    return layouts
 
 
 def _to_lights(ids: dict[Lane, int]) -> list[Light]:
