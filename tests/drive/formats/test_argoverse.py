@@ -1,4 +1,5 @@
 import gzip
+import json
 import math
 
 import numpy as np
@@ -34,10 +35,24 @@ def test_every_field_of_a_scenario_arrives(tmp_path):
     np.testing.assert_allclose(scene.z[1], np.array([20.2, 20.3, 20.4]) + 1.6 / 2)
     lane, bike, _, paint, edge, crossing = scene.roads
     assert (lane.successors, lane.neighbours, lane.z.tolist()) == ((4,), (2,), [20, 20.5, 22])
+    assert (lane.left, lane.right, lane.junction) == ((), (2,), None)
+    assert (lane.width.tolist(), bike.width.tolist()) == ([3, 3, 3], [1, 1])
     assert (bike.subtype, bike.points.tolist()) == (3, [[0, -0.5], [20, -0.5]])
     assert (paint.type, paint.subtype, scene.lights) == (RoadType.LINE, 6, None)
     assert length_and_area([edge.points]) == pytest.approx((54, 140))
     assert crossing.points.tolist() == [[1, 0], [1, 6], [3, 6], [3, 0]]
+
+
+def test_lanes_of_an_intersection_share_a_junction_where_they_are_linked(tmp_path):
+    table, path = write_argoverse(tmp_path)
+    document = argoverse_map()
+    lanes = document["lane_segments"]
+    lanes["4"] = lanes["3"] | {"id": 4}
+    for key, lane in lanes.items():
+        lane["is_intersection"] = key != "2"
+    path.write_text(json.dumps(document))
+    first, outside, apart, linked = (road.junction for road in load_scenes(table)[0].roads[:4])
+    assert outside == -1 < first == linked != apart > -1
 
 
 @pytest.mark.parametrize(

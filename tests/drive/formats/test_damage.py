@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import json
 import math
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import worldbatch as wb
-from tests.drive.formats import writers
+from tests.drive.formats import writers, xodr
 from tests.drive.formats.writers import encode, puffer_map, scenario, shard
 from tests.drive.scene_files import make_document
 from tests.fuzzing import damaged_bytes, damaged_tree
@@ -52,10 +53,15 @@ ARRAYS = {
         road("lane", (-9, 0), (6, 0), id=1, successors=[2]),
         road("lane", (6, 0), (30, 0), z=[0.0, 1.0], id=2, speed_limit=9.0),
         road("lane", (9, 20), (9, -20), z=6.0, subtype=2, neighbours=[1]),
+        road("lane", (6, 3), (30, 3), id=3, width=[3.0, 0.0], junction=4, left=[], right=[2]),
+        road("stop_sign", (20, 6), lanes=[3], stops=[14.0]),
         road("edge", (-9, -3), (9, -3), (30, -4)),
         road("stop_sign", (5, -3), lanes=[2]),
     ],
-    "lights": [{"point": [9.0, 15.0], "states": ["stop", 6, 6], "lane": -1}],
+    "lights": [
+        {"point": [9.0, 15.0], "states": ["stop", 6, 6], "lane": -1},
+        {"point": [20.0, 0.0], "states": [], "lane": 2, "junction": 4, "phase": 1},
+    ],
 }
 NUMBERS = st.sampled_from([0.0, -1.0, 1e-30, 999.0, 1e5, -9e7, 9e7, math.inf, math.nan])
 
@@ -102,6 +108,22 @@ def texts(good):
     return damaged_bytes(json.dumps(good).encode()) | trees(good).map(json.dumps).map(str.encode)
 
 
+@st.composite
+def damaged_elements(draw, good):
+    """Change or drop a few attributes and elements, and keep the XML well formed."""
+    root = ElementTree.fromstring(good)
+    chance = draw(st.randoms(use_true_random=True))
+    for _ in range(draw(st.integers(1, 3))):
+        element = chance.choice(list(root.iter()))
+        if len(element) and chance.random() < 0.3:
+            child = chance.choice(list(element))
+            chance.choice([element.remove, element.append])(child)
+        elif element.attrib:
+            value = draw(NUMBERS | st.sampled_from(["", "x", 1, 2, -2, 0.01, 30, 1e99]))
+            element.set(chance.choice(list(element.attrib)), str(value))
+    return ElementTree.tostring(root)
+
+
 FILES = {
     "framing.tfrecord": damaged_bytes(shard(*[encode(scenario())] * 3)),
     "gzipped.tfrecord": damaged_bytes(gzip.compress(shard(*[encode(scenario())] * 3), mtime=0)),
@@ -109,6 +131,8 @@ FILES = {
     "example.tfrecord": records(EXAMPLE, packed=True),
     "gpudrive.json": texts(DOCUMENT),
     **{f"{layout}.bin": damaged_bytes(puffer_map(layout)) for layout in ("v1", "v2b", "v3")},
+    "bytes.xodr": damaged_bytes(xodr.EVERYTHING.encode()),
+    "elements.xodr": damaged_elements(xodr.EVERYTHING),
 }
 
 

@@ -38,6 +38,7 @@ def test_v3_keeps_links_limits_and_controls(load, tails):
     scene = load(puffer_map("v3") + tails)
     lane, edge, sign = scene.roads
     assert (lane.successors, lane.speed_limit, lane.subtype, edge.subtype) == ((3, 4), 12.5, 2, 1)
+    assert lane.width.tolist() == [3, 3] if tails else lane.width is None
     assert (sign.type, sign.points.tolist(), sign.lanes) == (RoadType.STOP_SIGN, [[8, 2]], (0,))
     assert [light.lane for light in scene.lights] == [0, 3]
     assert scene.lights[1].states.tolist() == [LightState.STOP, LightState.GO]
@@ -66,3 +67,9 @@ def test_real_maps_match_the_json_that_they_were_made_from(data):
         for field in ("valid", "id", "type", "expert", "sdc", "to_predict"):
             np.testing.assert_array_equal(getattr(made, field), getattr(source, field))
         assert [(r.id, r.type) for r in made.roads] == [(r.id, r.type) for r in source.roads]
+
+
+@pytest.mark.parametrize("name", ["map_000.bin", "town"])
+def test_a_123drive_file_is_refused_by_that_name(load, name):
+    with pytest.raises(InputError, match=f"{name}: is in PufferDrive's newer 123DRIVE format"):
+        load(b"123DRIVE" + words(2, 0), name)

@@ -41,6 +41,7 @@ def test_every_field_of_a_scenario_arrives_in_any_encoding(load, encoding):
     assert (edge.type, edge.id, edge.subtype, edge.z.tolist()) == (RoadType.EDGE, 20, 2, [10, 10.5])
     assert lane.points.tolist() == [[0, 2], [9, 2]]
     assert (lane.successors, lane.neighbours) == ((2**40, 22), (23, 24))
+    assert (lane.left, lane.right) == ((23,), (24,))
     assert lane.speed_limit == pytest.approx(11.176)
     assert (sign.lanes, crossing.type, len(crossing.points)) == ((21, 22), RoadType.CROSSWALK, 3)
     (light,) = scene.lights
@@ -53,7 +54,9 @@ def test_every_field_of_a_scenario_arrives_in_any_encoding(load, encoding):
 def test_an_example_is_its_scenario_without_links_and_limits(load, encoding, samples):
     expected = plain(load(shard(encode(scenario()))))
     for road in expected["roads"]:
-        road.update(speed_limit=None, successors=None, neighbours=[], lanes=[])
+        road.update(
+            speed_limit=None, successors=None, neighbours=[], lanes=[], left=None, right=None
+        )
     assert plain(load(shard(encode(example(example_arrays(samples)), **encoding)))) == expected
 
 

@@ -212,7 +212,7 @@ def flip(path, at=200):
 
 
 def newer(path):
-    path.write_text(path.read_text().replace('"version": 1', '"version": 2'))
+    path.write_text(path.read_text().replace('"version": 2', '"version": 3'))
 
 
 @pytest.mark.parametrize(
@@ -224,7 +224,7 @@ def newer(path):
         ("records", flip, "scene 0 is damaged"),
         ("index", flip, "index is damaged"),
         ("records", os.remove, "No such file"),
-        ("worldbatch-store.json", newer, "format version 2, and this worldbatch reads up to 1"),
+        ("worldbatch-store.json", newer, "format version 3, and this worldbatch reads up to 2"),
     ],
 )
 def test_a_harmed_store_is_refused_with_the_reason(tmp_path, name, harm, reason):

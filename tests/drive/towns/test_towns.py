@@ -147,7 +147,8 @@ def test_towns_hold_every_kind_of_road_object_and_trip(towns):
     def gather(measure):
         return np.concatenate([measure(town)[movers(town)] for town in towns])
 
-    assert {road.type for town in towns for road in town.roads} == set(RoadType)
+    kinds = set(RoadType) - {RoadType.YIELD_SIGN}  # which only closed towns have
+    assert {road.type for town in towns for road in town.roads} == kinds
     assert {kind for town in towns for kind in town.type} == {1, 2, 3}
     assert any((~town.valid[:, 0]).any() for town in towns)
     assert gather(lambda town: town.length).max() > 9

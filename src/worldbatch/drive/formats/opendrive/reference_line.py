@@ -17,6 +17,7 @@ from worldbatch.drive.scene.lane_graph import Points
 MAX_ROAD_LENGTH = 100_000.0  # metres
 
 _MISFIT = 1.0  # metres by which a geometry may miss the next, or the end of its road
+_MOST_TURN = 100.0  # radians, of one arc or spiral
 _TABLE_STEP = 0.25  # metres between the entries of a table of arc lengths
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
 
@@ -124,8 +125,15 @@ def _geometry(element: Element) -> _Geometry:
     start = complex(element.number("x"), element.number("y"))
     if abs(start) > MAX_COORDINATE:
         raise element.error(f"x and y must be within {MAX_COORDINATE:g} m")
-    curve = _CURVES[shapes[0].tag](shapes[0], length or 1.0)
+    curve = _CURVES[shapes[0].tag](shapes[0], max(length, 1e-12))
     return _Geometry(element, element.number("s"), length, start, element.number("hdg"), curve)
+
+
+def _curvature(element: Element, name: str, length: float) -> float:
+    curvature = element.number(name)
+    if abs(curvature) * length > _MOST_TURN:
+        raise element.error(f"{name} is {curvature:g}, which winds by over {_MOST_TURN:g} radians")
+    return curvature
 
 
 def _arc(curvature: float, ds: Floats) -> tuple[Points, Floats]:
@@ -136,8 +144,8 @@ def _arc(curvature: float, ds: Floats) -> tuple[Points, Floats]:
 
 def _spiral(element: Element, length: float) -> _Curve:
     """Return a clothoid, whose Fresnel integrals are taken by Gauss-Legendre quadrature."""
-    first = element.number("curvStart")
-    rate = (element.number("curvEnd") - first) / length
+    first = _curvature(element, "curvStart", length)
+    rate = (_curvature(element, "curvEnd", length) - first) / length
 
     def heading(ds: Floats) -> Floats:
         return ds * (first + rate * ds / 2)
@@ -189,7 +197,9 @@ def _param_poly3(element: Element, length: float) -> _Curve:
 
 _CURVES: dict[str, Callable[[Element, float], _Curve]] = {
     "line": lambda element, _: functools.partial(_arc, 0.0),
-    "arc": lambda element, _: functools.partial(_arc, element.number("curvature")),
+    "arc": lambda element, length: functools.partial(
+        _arc, _curvature(element, "curvature", length)
+    ),
     "spiral": _spiral,
     "poly3": _poly3,
     "paramPoly3": _param_poly3,
