@@ -25,6 +25,8 @@ class Inputs:
     """Driving scenes. By default four generated towns."""
     record: str | None = None
     """A Waymo record, to time conversion."""
+    maps: tuple[Path, ...] = ()
+    """OpenDRIVE maps, to time loading."""
     robots: tuple[Path, ...] = ()
     """MJCF scenes. By default the legged task's own."""
     pufferdrive: str | None = None

@@ -1,4 +1,4 @@
-"""The speed of conversion, and what streaming a store costs."""
+"""The speed of conversion and of loading a map, and what streaming a store costs."""
 
 import itertools
 import statistics
@@ -12,7 +12,9 @@ import numpy as np
 
 from benchmarks.drive import USUAL
 from benchmarks.figure import Figure, Inputs, Rounds
-from worldbatch.drive import DriveEnv, Scene, convert
+from worldbatch.drive import DriveEnv, Scene, convert, load_scenes
+from worldbatch.drive.prepare import prepare
+from worldbatch.drive.store.format import STORED_OPTIONS
 from worldbatch.drive.store.writer import Writer, pack
 
 ROUNDS = 15
@@ -23,6 +25,7 @@ CACHED = 2000  # scenes, few enough to stay in the system's cache
 def figures(inputs: Inputs) -> Iterator[Figure]:
     if inputs.record:
         yield conversion(inputs.record)
+    yield from map(loading, inputs.maps)
     with tempfile.TemporaryDirectory() as folder:
         write_copies(inputs.load_scenes(), Path(folder), inputs.stored_scenes)
         start = time.perf_counter()
@@ -47,6 +50,17 @@ def conversion(source: str) -> Figure:
             rates.append(done.scenes / (time.perf_counter() - start))
     size = f"{done.nbytes / done.scenes / 1e3:.0f} kB a scene"
     return Figure("converting a Waymo record", f"{statistics.median(rates):.0f} scenes/s", size)
+
+
+def loading(path: Path) -> Figure:
+    """Time reading a map and preparing it for stepping, in CPU seconds."""
+
+    def seconds() -> float:
+        start = time.process_time()
+        prepare(load_scenes(path)[0], STORED_OPTIONS)
+        return time.process_time() - start
+
+    return Figure(f"loading {path.name}", f"{Rounds({'load': seconds}, 3).median('load'):.2f} s")
 
 
 def write_copies(scenes: list[Scene], folder: Path, count: int) -> None:

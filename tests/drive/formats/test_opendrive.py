@@ -515,7 +515,14 @@ def test_real_maps_are_whole_and_leave_a_car_room(data, caplog, name):
         for side in ("left", "right")
         for _ in each.findall(f"lanes/laneSection/{side}/lane[@type='driving']")
     ]
-    lit = {int(each.get("id")) for each in root.findall("junction[controller]")}
+    lights = {each.get("id") for each in root.findall(".//signal[@type='1000001']")}
+    lit = {
+        int(junction.get("id"))
+        for junction in root.iter("junction")
+        for entry in junction.iter("controller")
+        for control in root.findall(f"controller[@id='{entry.get('id')}']/control")
+        if control.get("signalId") in lights
+    }
     (scene,) = load_scenes(path)
     found = lanes_of(scene)
     assert sorted(each.junction for each in found) == sorted(driving)

@@ -58,7 +58,7 @@ def document(*children, minor=6):
 
 
 def crossroads(signals=lambda arm: "", extra="", rule="RHT"):
-    """Return roads 0 to 3, which run 50 m inwards to junction 9, and a road for each way through."""
+    """Return roads 0 to 3, which run 50 m inwards to junction 9, and the roads through it."""
     inward = -1 if rule == "RHT" else 1
     roads = []
     connections = []

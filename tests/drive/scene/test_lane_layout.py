@@ -34,6 +34,12 @@ def test_what_a_lane_records_is_kept():
     assert (lane.width.tolist(), lane.junction, lane.left) == ([2.8, 2.8], 7, ())
 
 
+def test_recorded_neighbours_only_get_their_sides():
+    lanes = [straight(1, 0, neighbours=[2, 3, 99]), straight(2, -3, 90, 200), straight(3, 7)]
+    lane, *_ = with_layout([*lanes, straight(4, 3)])
+    assert (lane.left, lane.right, lane.neighbours) == ((3,), (2,), (2, 3, 99))
+
+
 def test_the_geometry_of_generated_towns_gives_their_own_layout():
     for town in generate_towns(4):
         lanes = of_type(town, RoadType.LANE)

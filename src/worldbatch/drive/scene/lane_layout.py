@@ -17,6 +17,7 @@ from worldbatch.drive.scene.lane_graph import (
     is_same_level,
     label_junctions,
     link_lanes,
+    places_by_id,
 )
 from worldbatch.drive.scene.roads import Road, RoadType
 
@@ -44,8 +45,8 @@ class _Hits(NamedTuple):
 def with_layout(roads: Sequence[Road]) -> list[Road]:
     """Return the roads with a `width`, `junction`, `left` and `right` on every lane.
 
-    What a lane records is kept. A width is the median distance to the lanes alongside. A lane
-    without an id is nobody's neighbour.
+    What a lane records is kept, and where the map has `neighbours`, only their sides are inferred.
+    A width is the median distance to the lanes alongside. A lane with no id is nobody's neighbour.
     """
     lanes = [road for road in roads if road.type is RoadType.LANE]
     if not lanes:
@@ -54,14 +55,15 @@ def with_layout(roads: Sequence[Road]) -> list[Road]:
     hits = _probe(table)
     widths = _widths(hits, len(lanes))
     junctions = label_junctions(table, link_lanes(lanes)).tolist()
-    beside = _neighbours(hits, lanes)
+    has_neighbours = any(lane.neighbours for lane in lanes)
+    beside = _sides(table, lanes) if has_neighbours else _neighbours(hits, lanes)
     completed = (
         replace(
             lane,
-            width=widths[place] if lane.width is None else lane.width,
+            width=np.full(len(lane.points), widths[place]) if lane.width is None else lane.width,
             junction=junctions[place] if lane.junction is None else lane.junction,
-            left=beside[place, _LEFT] if lane.left is None else lane.left,
-            right=beside[place, _RIGHT] if lane.right is None else lane.right,
+            left=tuple(beside[place, _LEFT]) if lane.left is None else lane.left,
+            right=tuple(beside[place, _RIGHT]) if lane.right is None else lane.right,
         )
         for place, lane in enumerate(lanes)
     )
@@ -98,6 +100,26 @@ def _lines(starts: Points, ends: Points) -> np.ndarray:
 def _widths(hits: _Hits, lanes: int) -> list[float]:
     parts = np.split(hits.distance, hits.lane.searchsorted(np.arange(1, lanes)))
     return [float(np.median(part)) if len(part) >= _LEAST_HITS else USUAL_WIDTH for part in parts]
+
+
+def _sides(table: LaneTable, lanes: Sequence[Road]) -> dict[tuple[int, int], list[int]]:
+    """Sort each lane's `neighbours` into its two sides, by where they lie while they are near."""
+    places = places_by_id(lanes)
+    shares = np.linspace(0, 1, 4 * _PROBES)
+    beside = defaultdict(list)
+    for place, lane in enumerate(lanes):
+        ids = [id for id in lane.neighbours if id in places and table.lengths[places[id]]]
+        if not (ids and table.lengths[place]):
+            continue
+        poses = table.along(np.full(len(shares), place), shares * table.lengths[place])
+        probes = shapely.points(poses.point.real, poses.point.imag)
+        for id in ids:
+            joins = shapely.shortest_line(probes, shapely.LineString(lanes[places[id]].points))
+            nearest = shapely.get_coordinates(joins)[1::2] @ np.array([1, 1j])
+            offsets = (nearest - poses.point) * poses.direction.conj()
+            leftward = (offsets.imag / (_NEAREST**2 + np.abs(offsets) ** 2) ** 2).sum()
+            beside[place, _LEFT if leftward > 0 else _RIGHT].append(id)
+    return beside
 
 
 def _neighbours(hits: _Hits, lanes: Sequence[Road]) -> dict[tuple[int, int], list[int]]:

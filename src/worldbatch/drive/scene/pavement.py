@@ -74,7 +74,7 @@ def road_edges(strips: Sequence[Strip], open_ends: Sequence[Floats] = ()) -> lis
     low, high = np.array([(patch.low, patch.high) for patch in paved]).T
     check_limit("metres of relief", int(high.max() - low.min()), MAX_RELIEF)
     ends = np.reshape(open_ends, (-1, 2, 3))
-    edges = []
+    edges: list[Road] = []
     for band in range(
         int((low.min() - _BAND_FLOOR) // _BAND), int((high.max() - _BAND_FLOOR) // _BAND) + 1
     ):
@@ -148,7 +148,7 @@ def _are_level(one: _Patch, other: _Patch) -> bool:
 def _small_gaps(patches: Sequence[_Patch]) -> Iterator[_Patch]:
     around = shapely.STRtree([patch.area for patch in patches])
     for part in _grown(_union(patches), _CRACK):
-        for hole in shapely.polygons(shapely.get_rings(part)[1:]):
+        for hole in map(shapely.Polygon, part.interiors):
             if shapely.buffer(hole, -_ISLAND).is_empty:
                 area = shapely.buffer(hole, 1.5 * _CRACK, join_style="bevel")
                 rim = [patches[index] for index in around.query(area, "dwithin", _CRACK)]
@@ -163,13 +163,17 @@ def _band_edges(patches: Sequence[_Patch], open_ends: Floats, floor: float) -> I
     parts = parts[np.unique(shapely.STRtree(driven).query(parts, "intersects")[0])]
     rings = shapely.get_rings(shapely.orient_polygons(parts))
     ground = _Ground([patch.strip for patch in patches if patch.strip])
-    ends = shapely.STRtree(shapely.buffer(shapely.linestrings(open_ends[..., :2]), 2 * _CRACK))
+    ends = shapely.STRtree(shapely.buffer(_lines(open_ends), 2 * _CRACK))
     for ring in shapely.segmentize(rings, _LONGEST_SEGMENT):
         points = ground.under(shapely.get_coordinates(ring))
         segments = np.stack([points[:-1], points[1:]], axis=1)
-        is_open = ends.query(shapely.linestrings(segments[..., :2]), "within")[0]
+        is_open = ends.query(_lines(segments), "within")[0]
         for line in _chained(_clipped(np.delete(segments, is_open, axis=0), floor)):
             yield Road(RoadType.EDGE, line[:, :2], z=line[:, 2], subtype=_BOUNDARY)
+
+
+def _lines(segments: Floats) -> Shapes:
+    return np.asarray(shapely.linestrings(segments[..., :2]))
 
 
 class _Ground:
@@ -179,8 +183,7 @@ class _Ground:
         outlines = [_outline(strip) for strip in strips]
         self._starts = np.concatenate([outline[:-1] for outline in outlines])
         self._ends = np.concatenate([outline[1:] for outline in outlines])
-        segments = np.stack([self._starts[:, :2], self._ends[:, :2]], axis=1)
-        self._tree = shapely.STRtree(shapely.linestrings(segments))
+        self._tree = shapely.STRtree(_lines(np.stack([self._starts, self._ends], axis=1)))
 
     def under(self, points: Floats) -> Floats:
         """Return points [n, 2] with their heights."""
@@ -200,7 +203,7 @@ def _clipped(segments: Floats, floor: float) -> Floats:
     move = segments[:, 1:] - segments[:, :1]
     rise = move[..., 2:]
     shift = (z.clip(floor, floor + _BAND) - z) / np.where(rise == 0, 1, rise)
-    return segments + shift * move
+    return np.asarray(segments + shift * move)
 
 
 def _chained(segments: Floats) -> Iterator[Floats]:

@@ -272,7 +272,7 @@ def _merge(
     """
     is_logged = np.array([len(light.states) > 0 for light in lights], bool)
     states = np.zeros((len(lights), steps), np.uint8)
-    for index in np.flatnonzero(is_logged):
+    for index in np.flatnonzero(is_logged).tolist():
         states[index] = lights[index].states
     parts = [lit, at_signs, planned]
     poses = _joined(parts)

@@ -167,7 +167,7 @@ def _link(source: Lane, target: Lane) -> None:
 
 
 def _join_tapers(lanes: Sequence[Lane]) -> None:
-    """A lane that narrows to nothing ends on its neighbour's centre line, and so shares its links."""
+    """A lane that narrows to nothing ends on its neighbour, and so shares its links."""
     for lane in lanes:
         if lane.width[-1] <= NO_WIDTH and (neighbour := wider_neighbour(lane, -1)):
             for target in neighbour.successors:

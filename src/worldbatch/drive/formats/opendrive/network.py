@@ -173,10 +173,14 @@ def _sections(road: Element, length: float, keeps_right: bool) -> Iterator[Secti
         if not -1 <= s <= length + 1:
             raise element.error(f"s is {s:g}, on a road of {length:g} m")
         before = lanes
-        lanes = {0: _lane(each, s, keeps_right) for each in element.find_all("center", "lane")}
+        centre = element.find("center", "lane")
+        lanes = {0: _lane(centre, 0, s, keeps_right)} if centre else {}
         for tag, sign in ("left", 1), ("right", -1):
             if element.find(tag) or element.text("singleSide", "false") != "true":
-                side = [_lane(each, s, keeps_right) for each in element.find_all(tag, "lane")]
+                side = [
+                    _lane(each, each.integer("id"), s, keeps_right)
+                    for each in element.find_all(tag, "lane")
+                ]
                 _check_ids(element, tag, sign, side)
             else:  # the section is for the other side, and this one goes on
                 side = [lane for lane in before.values() if lane.id * sign > 0]
@@ -194,8 +198,7 @@ def _check_ids(section: Element, tag: str, sign: int, lanes: list[LaneRecord]) -
             raise lane.element.error("has neither a <width> nor a <border>")
 
 
-def _lane(element: Element, s: float, keeps_right: bool) -> LaneRecord:
-    id = element.integer("id")
+def _lane(element: Element, id: int, s: float, keeps_right: bool) -> LaneRecord:
     kind = element.choice("type", _SURFACES, "none") if id else "none"
     surface = _SURFACES[kind]
     if surface is Surface.PAVED and any(_is_raised(each) for each in element.find_all("height")):

@@ -174,7 +174,9 @@ def _cubic(coefficients: Points, last: float, length: float, stretch: bool) -> _
         p = np.interp(ds * (arcs[-1] / length if stretch else 1), arcs, table)
         # A curve may have no speed at its very ends, and so no direction.
         tangent = np.polyval(slope[::-1], p.clip(1e-9 * last, (1 - 1e-9) * last))
-        return np.polyval(coefficients[::-1], p).astype(np.complex128), np.angle(tangent)
+        return np.polyval(coefficients[::-1], p).astype(np.complex128), np.asarray(
+            np.angle(tangent)
+        )
 
     return curve
 

@@ -121,7 +121,7 @@ def _spans(road: RoadRecord) -> Iterator[tuple[float, float, dict[int, LaneRecor
     ends = [*(section.s for section in road.sections[1:]), road.line.length]
     for (start, records), end in zip(road.sections, ends, strict=True):
         driven = [lane for lane in records.values() if lane.surface is Surface.DRIVING]
-        changes = {limit.s for owner in (road, *driven) for limit in owner.limits}
+        changes = {limit.s for limit in itertools.chain(road.limits, *(it.limits for it in driven))}
         cuts = [start]
         for s in sorted(changes):
             if cuts[-1] + _STEP < s < end - _STEP and any(
@@ -215,7 +215,7 @@ def _driving_lanes(section: Section, widths: dict[int, Floats]) -> list[Lane]:
             widths[record.id].clip(0)[::direction],
             section.road.junction,
             _limit(section.road, record, middle),
-            has_length=np.ptp(section.s) > _SHORTEST_SECTION,
+            has_length=float(np.ptp(section.s)) > _SHORTEST_SECTION,
         )
         for direction in (1, -1)
         for record in driven[::direction]

@@ -1,6 +1,6 @@
 """Closed towns: bare maps on which a car can drive for ever.
 
-A warped `grid` of streets meets in `junctions`, and half of the towns have a `ring_road` on a viaduct.
+A warped `grid` of streets meets in `junctions`, and half have a `ring_road` on a viaduct.
 All are built of the one-way pieces of `network`. Traffic keeps right.
 """
 
