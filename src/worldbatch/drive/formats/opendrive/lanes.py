@@ -64,7 +64,8 @@ def paint(section: Section) -> Iterator[Road]:
             marks = _marks(record)
         ends = [*(s for s, _ in marks[1:]), np.inf]
         for (start, subtype), end in zip(marks, ends, strict=False):
-            start, end = np.clip([start, end], section.s[0], section.s[-1])
+            start = max(start, section.s[0])
+            end = min(end, section.s[-1])
             if subtype is not None and end - start > _SHORTEST_LINE:
                 s = [start, *section.s[(start < section.s) & (section.s < end)], end]
                 x, y, z = (np.interp(s, section.s, column) for column in section.borders[id].T)
@@ -74,10 +75,11 @@ def paint(section: Section) -> Iterator[Road]:
 def _marks(lane: LaneRecord) -> list[tuple[float, int | None]]:
     """Return the s at which each kind of paint starts, and its subtype, or None for no paint."""
     marks = []
-    for mark in sorted(lane.element.find_all("roadMark"), key=lambda mark: mark.number("sOffset")):
+    for mark in lane.element.find_all("roadMark"):
         white, yellow = _PAINT.get(mark.text("type", "none"), (None, None))
         is_yellow = mark.text("color", "white") == "yellow"
         marks.append((lane.s + mark.number("sOffset"), yellow if is_yellow else white))
+    marks.sort(key=lambda mark: mark[0])
     return [next(run) for _, run in itertools.groupby(marks, key=lambda mark: mark[1])]
 
 
