@@ -1,4 +1,4 @@
-"""`pose`, `reach`, `pick`, `track` and `legged` with muscles, against their definitions."""
+"""`pose`, `reach`, `pick` and `track`, against their definitions."""
 
 import mujoco
 import numpy as np
@@ -6,9 +6,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import worldbatch as wb
-from tests.rigid.task.models import GANTRY, biped, gantry, sway
-from worldbatch.rigid.legged.rewards import REWARDS
+from tests.rigid.task.models import GANTRY, gantry, sway
 from worldbatch.rigid.legged.scene import BUNDLED
+from worldbatch.rigid.suite.pick import Pick
 
 HELD = {"model": BUNDLED, "motion": sway(), "random_start": False, "noise": 0}
 
@@ -49,7 +49,8 @@ def test_pose_ends_no_episode_for_a_target_that_it_drew_itself():
 
 def test_reach_has_myosuites_reward_and_ends_when_the_tip_is_far():
     box = [(-0.1, 0.3), (0, 0), (0.35, 0.5)]
-    env, (obs, reward, ended, _, info) = stepped("reach", 3, 2000, target_range=box, far=0.25)
+    options = {"target_range": box, "target_sampling": "box", "far": 0.25}
+    env, (obs, reward, ended, _, info) = stepped("reach", 3, 2000, **options)
     sites, goal = env.read("site_xpos", "goal")
     tip = sites[:, env.scene.mj.site("tip").id]
     error = np.linalg.norm(goal[:, 0] - tip, axis=1)
@@ -61,8 +62,19 @@ def test_reach_has_myosuites_reward_and_ends_when_the_tip_is_far():
     assert set(bonus) == {0, 4, 8}
 
 
+def test_reach_draws_only_the_part_of_a_box_that_the_tip_can_reach():
+    box = np.array([(0, 0.9), (-0.3, 0.3), (0.3, 0.9)])
+    env, _ = stepped("reach", 1, 500, target_range=box.tolist())
+    goal = env.read("goal")[0][:, 0]
+    assert ((box[:, 0] <= goal) & (goal <= box[:, 1])).all()
+    radius = np.linalg.norm(goal - (0, 0, 1), axis=1)  # of two links of 0.3 m, bent by 0 to 2.2
+    assert (radius.min(), radius.max()) == pytest.approx((0.6 * np.cos(1.1), 0.6), abs=0.02)
+    assert not goal[:, 1].any()
+
+
 def test_a_scripted_gantry_picks_the_cube_and_earns_playgrounds_reward():
-    env = wb.make("pick", model=gantry(), num_envs=16)
+    playground = {"clear_of_floor": 0.25, "alignment": 0, "windup": 0, "progress": 0, "lift": 2}
+    env = wb.make("pick", model=gantry(), num_envs=16, rewards=playground)
     obs, _ = env.reset(seed=0)
     for step in range(150):
         grasp, lead = (env.layout.split(obs)[name] for name in ("grasp", "lead"))
@@ -82,12 +94,25 @@ def test_a_scripted_gantry_picks_the_cube_and_earns_playgrounds_reward():
 
 
 def test_pick_loses_its_bonus_on_the_floor():
-    env = wb.make(
-        "pick", model=gantry(), num_envs=1, spread=0.4, rewards={"approach": 0, "posture": 0}
-    )
+    only = dict.fromkeys(Pick.rewards, 0) | {"clear_of_floor": 0.25}
+    env = wb.make("pick", model=gantry(), num_envs=1, spread=0.4, rewards=only)
     env.reset(seed=0)
     rewards = [env.step([[0, 0, -0.5, 0]])[1][0] for _ in range(40)]
     assert (rewards[0], rewards[-1]) == (0.25, 0)
+
+
+def test_pick_pays_for_progress_and_charges_for_leaning_on_the_floor():
+    only = dict.fromkeys(Pick.rewards, 0) | {"progress": 1, "windup": 10, "alignment": 100}
+    env = wb.make("pick", model=gantry(), num_envs=64, spread=0.1, rewards=only)
+    obs, _ = env.reset(seed=0)
+    first = np.linalg.norm(env.layout.split(obs)["grasp"][:, 18:21], axis=1)
+    for _ in range(25):
+        obs, reward, *_, info = env.step(np.tile([0, 0, -0.5, 0], (64, 1)))
+    progress = first - info["cube_error"]
+    windup = np.linalg.norm(env.layout.split(obs)["lead"], axis=1)
+    np.testing.assert_allclose(reward, progress + 10 * windup + 100, atol=1e-4)
+    assert np.abs(progress).max() > 1e-3
+    assert windup.min() > 0.01
 
 
 def motion(model, qpos, qvel, bodies):
@@ -230,7 +255,7 @@ def test_a_checkpoint_holds_its_clip(tmp_path):
             {"model": mujoco.MjSpec.from_string(GANTRY.replace("gripper", "target_tip"))},
             "set tips",
         ),
-        ("legged", {"model": biped(), "stiffness": 9}, "this one has muscles"),
+        ("reach", {"target_range": [(5, 6)] * 3}, "only 0 of .* target_sampling='box'"),
         ("reach", {"target_range": [(0, 1)]}, "3 lows and highs"),
         ("pose", {"joints": ["elbo"]}, "joints: unknown joint 'elbo'; did you mean 'elbow'"),
         ("pose", {"target_range": [(0, 1)]}, "each of 2 joints"),
@@ -245,25 +270,6 @@ def test_a_checkpoint_holds_its_clip(tmp_path):
 def test_a_model_without_what_the_task_needs_says_what_to_set(task, options, cause):
     with pytest.raises(wb.InputError, match=cause):
         wb.make(task, **options)
-
-
-def test_legged_drives_muscles_and_faces_as_the_pelvis_does():
-    env, (obs, *_) = stepped("legged", 3, 8, model=biped(), terrain="rough", delay=0, noise=0)
-    scene, parts = env.scene, env.layout.split(obs)
-    assert env.single_action_space.shape == (16,)
-    assert (len(scene.joints), scene.substeps) == (8, 5)
-    np.testing.assert_allclose(scene.robot.footprints[:, 1], [0.1, -0.1], atol=1e-6)
-    assert scene.foot_geoms.sum() == 4
-    ctrl, action, act = env.read("ctrl", "applied_action", "act")
-    np.testing.assert_allclose(ctrl, 1 / (1 + np.exp(2.5 - 5 * action)), rtol=1e-5)
-    np.testing.assert_array_equal(parts["activations"], act)
-    assert act.min() > 0
-
-
-def test_muscles_pay_for_their_activation():
-    only = dict.fromkeys(REWARDS, 0) | {"effort": 1}
-    env, (_, reward, *_) = stepped("legged", 3, 8, model=biped(), rewards=only)
-    np.testing.assert_allclose(reward, np.square(env.read("act")[0]).mean(axis=1), rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -285,6 +285,7 @@ class Clashing(wb.rigid.TaskOptions):
         ({}, {"tolerance": math.nan}, "tolerance"),
         ({}, {"damping": 1}, "damping needs stiffness"),
         ({}, {"engine": "mujoco", "rewards": {"a": (first_pair, 1)}}, "read model.pair_geom"),
+        ({"constants": classmethod(lambda *_: {"driven": 2})}, {}, "keeps the name driven"),
         ({"on_reset": (first_pair,)}, {"engine": "mujoco"}, "read model.pair_geom"),
         ({}, {"terrain": "stairs"}, "take rough"),
         (

@@ -37,6 +37,7 @@ def _robot(scene: LeggedScene) -> Fields:
     return {
         "base": robot.base,
         "upright": robot.upright[None],
+        "home_forward": rotated(robot.heading, np.eye(3))[0],
         "home_height": robot.height,
         "has_muscles": robot.has_muscles,
         "fallen_share": _FALLEN_WITH_MUSCLES if robot.has_muscles else _FALLEN,
@@ -46,6 +47,7 @@ def _robot(scene: LeggedScene) -> Fields:
         "foot_body": np.array(robot.feet),
         "foot_phase": robot.phases,
         "sole_start": starts(map(len, robot.soles)),
+        "sole_body": np.concatenate(robot.sole_bodies),
         "sole_centre": soles[:, :3],
         "sole_radius": soles[:, 3],
         "footprint": rotated(robot.heading, np.pad(robot.footprints, ((0, 0), (0, 1))))[:, :2],

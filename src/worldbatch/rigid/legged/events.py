@@ -1,10 +1,12 @@
 """Resets: the terrain curriculum, the start pose and commands."""
 
+from typing import Any
+
 from numpy import float32 as f32
 
 from worldbatch.core import random
 from worldbatch.jit.stage import stage
-from worldbatch.jit.trig import PI, cos_sin
+from worldbatch.jit.trig import PI, TWO_PI, cos_sin
 from worldbatch.rigid.legged.tables import Model, State
 from worldbatch.rigid.math import ALONG_Z, ONE, ZERO, Quat, axis_angle_to_quat
 from worldbatch.rigid.task.events import highest_ground, move_to_spot
@@ -20,7 +22,7 @@ _BAD = f32(0.45)
 def start_episode(model: Model, state: State, row: int) -> None:
     """Reset a robot: its terrain level, its pose and its command."""
     _choose_terrain_level(model, state, row)
-    _place(model, state, row)
+    heading = _place(model, state, row)
     for joint in range(len(model.driven_qpos)):
         shift = random.between(state, row, -ONE, ONE) * model.joint_spread
         if not model.driven_is_tied[joint]:
@@ -35,6 +37,32 @@ def start_episode(model: Model, state: State, row: int) -> None:
     state.power[row] = ZERO
     state.unsensed[row] = 1
     sample_command(model, state, row)
+    if model.moving_starts and random.uniform(state, row) < model.moving_starts:
+        _set_off(model, state, row, heading)
+
+
+@stage
+def _set_off(model: Model, state: State, row: int, heading: float) -> None:
+    """Spread the feet as the walking pattern has them now, and move at the commanded speed."""
+    speed = state.command[row, 0]
+    reach = stance_reach(model, state, row)
+    for foot in range(len(model.foot_body)):
+        cos, _ = cos_sin(PI - TWO_PI * ((state.gait_phase[row] + model.foot_phase[foot]) % ONE))
+        for joint in range(len(model.driven_qpos)):
+            if not model.driven_is_tied[joint]:
+                turn = reach * cos * model.pattern_sweep[foot, joint]
+                state.qpos[row, model.driven_qpos[joint]] += turn
+    cos, sin = cos_sin(heading)
+    x = speed * model.home_forward[0]
+    y = speed * model.home_forward[1]
+    state.qvel[row, model.free_dof] = cos * x - sin * y
+    state.qvel[row, model.free_dof + 1] = sin * x + cos * y
+
+
+@stage
+def stance_reach(model: Model, state: State, row: int) -> Any:
+    """Return half of the way that the base goes in a foot's stance, at the commanded speed."""
+    return state.command[row, 0] / (f32(4) * model.gait_rate)
 
 
 @stage
@@ -66,8 +94,8 @@ def _choose_terrain_level(model: Model, state: State, row: int) -> None:
 
 
 @stage
-def _place(model: Model, state: State, row: int) -> None:
-    """Put a robot on a start spot of its level, with a random heading, just above the ground."""
+def _place(model: Model, state: State, row: int) -> float:
+    """Put a robot just above a start spot of its level, and return its random heading."""
     first = model.free_qpos
     move_to_spot(model, state, row, state.terrain_level[row])
     heading = random.between(state, row, -PI, PI)
@@ -78,3 +106,4 @@ def _place(model: Model, state: State, row: int) -> None:
     turned = axis_angle_to_quat(ALONG_Z, heading) @ Quat(home[0], home[1], home[2], home[3])
     for index in range(4):
         state.qpos[row, first + 3 + index] = turned[index]
+    return heading

@@ -205,6 +205,9 @@ def _measure_foot(model: Model, state: State, foot: int) -> Vec:
     square = simd.full(ZERO)
     below = simd.full(ZERO)
     for sole in range(model.sole_start[foot], model.sole_start[foot + 1]):
+        if model.sole_body[sole] != body:
+            body = model.sole_body[sole]
+            velocity = _velocity(model, state, body)
         point = state.pose[body].position + state.step_xmat[body] @ model.sole_centre[sole]
         point -= ALONG_Z * model.sole_radius[sole]
         x, y, z = point + state.origin[0]

@@ -53,6 +53,8 @@ class LeggedOptions(TaskOptions):
     """The middle of those ranges."""
     command_seconds: Amount = 5.0
     """Command resampling interval, in seconds."""
+    moving_starts: Probability = 0.0
+    """Probability that an episode starts in mid-stride, at its commanded forward velocity."""
     standing_share: Probability = 0.1
     """Probability that a command is zero."""
 
@@ -95,4 +97,8 @@ class LeggedOptions(TaskOptions):
     """Domain randomisation: PD gains, or muscles' peak forces, ± this fraction."""
 
     FORMER_DEFAULTS = ({"joint_damping": 0.0, "linkages": False},)
-    WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {"curriculum": False, **TaskOptions.WITHOUT_AIDS}
+    WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {
+        "curriculum": False,
+        "moving_starts": 0.0,
+        **TaskOptions.WITHOUT_AIDS,
+    }

@@ -24,10 +24,9 @@ def pattern(scene: LeggedScene) -> Fields:
     reach = _REACH * robot.height
     ahead = rotated(robot.heading, np.array([[reach, 0, 0]]))[0]
     up = np.array([0, 0, scene.swing_height])
-    lifts = [_turns(scene, foot, up) for foot in robot.feet]
-    sweeps = [
-        _turns(scene, foot, up + ahead) - _turns(scene, foot, up - ahead) for foot in robot.feet
-    ]
+    feet = range(len(robot.feet))
+    lifts = [_turns(scene, foot, up) for foot in feet]
+    sweeps = [_turns(scene, foot, up + ahead) - _turns(scene, foot, up - ahead) for foot in feet]
     return {"pattern_lift": np.array(lifts), "pattern_sweep": np.array(sweeps) / (2 * reach)}
 
 
@@ -39,20 +38,21 @@ def _turns(scene: LeggedScene, foot: int, shift: Numbers) -> Numbers:
     home = scene.home[places]
     low, high = ranges(mj.jnt_limited, mj.jnt_range)[scene.joints].T
 
-    heel = mj.body_parentid[foot]
-    level = [foot, heel if scene.robot.foot_bodies[heel] else foot]
+    level = np.unique(scene.robot.sole_bodies[foot])
 
     def pose(angles: Numbers) -> Numbers:
         data.qpos = scene.home
         data.qpos[places] = angles
         mujoco.mj_kinematics(mj, data)
-        return np.append(data.xpos[foot] / scene.robot.height, _LEVEL * data.xmat[level])
+        return np.append(
+            data.xpos[scene.robot.feet[foot]] / scene.robot.height, _LEVEL * data.xmat[level]
+        )
 
     def jacobian(angles: Numbers) -> Numbers:
         probes = angles + _PROBE * np.eye(len(places))
         return np.asarray((np.array([pose(each) for each in probes]) - pose(angles)) / _PROBE)
 
-    wanted = pose(home) + np.pad(shift / scene.robot.height, (0, 18))
+    wanted = pose(home) + np.pad(shift / scene.robot.height, (0, 9 * len(level)))
     angles = np.where(jacobian(home).any(axis=1), home.clip(low + _BEND, high - _BEND), home)
     for _ in range(_ITERATIONS):
         rows = jacobian(angles)

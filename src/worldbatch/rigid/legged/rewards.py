@@ -5,6 +5,7 @@ import math
 from numpy import float32 as f32
 
 from worldbatch.jit.stage import stage
+from worldbatch.rigid.legged.events import stance_reach
 from worldbatch.rigid.legged.step import is_touching
 from worldbatch.rigid.legged.tables import Model, State
 from worldbatch.rigid.math import HALF, ONE, TWO, ZERO
@@ -60,7 +61,7 @@ def gait(model: Model, state: State, row: int) -> float:
 @stage
 def pattern(model: Model, state: State, row: int) -> float:
     """Return the mean distance of the joints from those of a plain walk at the clock's phase."""
-    reach = state.command[row, 0] / (f32(4) * model.gait_rate)  # half of the way in a stance
+    reach = stance_reach(model, state, row)
     total = ZERO
     for joint in range(len(model.driven_qpos)):
         place = model.driven_qpos[joint]

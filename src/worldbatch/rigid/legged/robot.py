@@ -58,7 +58,8 @@ class RobotInfo:
         height: Of the base at home.
         heading: The quaternion of level axes that look the way the robot does at home.
         upright: Those axes in the base's frame.
-        soles: For each foot, the spheres `[n, 4]` that it stands on, in its own frame.
+        soles: For each foot, the spheres `[n, 4]` that it stands on, each in its body's frame.
+        sole_bodies: Those bodies: the foot, and with muscles its heel too.
         footprints: Where each foot stands, from the base and along those axes.
         foot_bodies: Whether each body is part of a foot.
         is_tied: Whether each of `joints` is in an equality, and so cannot be moved alone.
@@ -76,6 +77,7 @@ class RobotInfo:
     heading: Numbers
     upright: Numbers
     soles: list[Numbers]
+    sole_bodies: list[Numbers]
     footprints: Numbers
     foot_bodies: Numbers
     is_tied: Numbers
@@ -132,6 +134,12 @@ def inspect_robot(mj: MjModel, options: LeggedOptions) -> RobotInfo:
     if has_muscles:  # whose heels and toes are bodies of their own
         lows = [_heights(mj, data, body).min(initial=np.inf) for body in range(mj.nbody)]
         foot_bodies |= (np.array(lows) < floor + _ON_SOLE * height) & (mj.body_rootid == root)
+    sole_bodies = [np.full(len(sole), foot) for foot, sole in zip(feet, soles, strict=True)]
+    for index, heel in enumerate(mj.body_parentid[feet]):
+        if has_muscles and foot_bodies[heel]:
+            sole = _sole(mj, data, heel, height)
+            soles[index] = np.vstack([soles[index], sole])
+            sole_bodies[index] = np.append(sole_bodies[index], [heel] * len(sole))
     is_driven = carries[foot_bodies].any(axis=0) | (options.joints == "all")
     joints = joints[is_driven]
     driven = (
@@ -151,6 +159,7 @@ def inspect_robot(mj: MjModel, options: LeggedOptions) -> RobotInfo:
         heading=heading,
         upright=upright,
         soles=soles,
+        sole_bodies=sole_bodies,
         footprints=footprints,
         foot_bodies=foot_bodies,
         is_tied=np.asarray(ties[:, mj.jnt_dofadr[joints]].any(axis=0)),

@@ -20,6 +20,7 @@ class Model(task_tables.Model):
     base: int
     upright: BlockArray[Quat] = array(1)  # the body axes in the base's frame
     home_height: float
+    home_forward: Floats = array(3)  # in the world
     joint_spread: float  # radians by which a reset may move a joint
     has_muscles: bool  # which the actions then drive, and not servos of the joints
     driven_qpos: Ints = array("driven_joints")
@@ -31,7 +32,8 @@ class Model(task_tables.Model):
     pattern_lift: Floats = array("feet", "driven_joints")  # radians, for the swing height
     pattern_sweep: Floats = array("feet", "driven_joints")  # radians, for a metre forward
     sole_start: Ints = array("foot_bounds")
-    sole_centre: BlockArray[Vec3] = array("soles")  # of a sphere, in its foot's frame
+    sole_body: Ints = array("soles")  # the foot, or its heel
+    sole_centre: BlockArray[Vec3] = array("soles")  # of a sphere, in that body's frame
     sole_radius: Floats = array("soles")
     geom_is_foot: Bools = array("geoms")
 
@@ -43,6 +45,7 @@ class Model(task_tables.Model):
     fastest_command: float
     command_steps: int
     standing_share: float
+    moving_starts: float
     frame_noise: Floats = array("frame")  # the amplitude, for each number of a frame
 
 

@@ -27,11 +27,19 @@ TRAINING: dict[str, Any] = {
 # from it or randomised.
 FOR_MUSCLES: dict[str, Any] = {
     "env": {
-        "command_centre": (0.7, 0.0, 0.0),
-        "command_range": (0.5, 0.1, 0.3),
+        "command_centre": (0.8, 0.0, 0.0),
+        "command_range": (0.4, 0.1, 0.3),
         "standing_share": 0.0,
         "synergies": True,
-        "rewards": {"pattern": -15.0, "pose": 0.0, "fall": -100.0},
+        "rewards": {
+            "pattern": -15.0,
+            "pose": 0.0,
+            "velocity": 4.0,
+            "velocity_error": -2.0,
+            "fall": -50.0,
+        },
+        "moving_starts": 0.8,
+        "episode_length": 250,
         "history": 1,
         "actor_sees": ("velocity",),
         **TaskOptions.WITHOUT_AIDS,

@@ -1,7 +1,8 @@
 """`pick`: an arm lifts a cube to a target.
 
-It is MuJoCo Playground's PandaPickCube with two more rewards, `grip` and `lift`. Without those a
-policy hovers at the cube for millions of steps before it happens to close its fingers.
+It is MuJoCo Playground's PandaPickCube with more shaping. Without `grip`, `lift` and `progress`, a
+policy hovers at the cube for millions of steps. Without `alignment` it scoops with its wrist at a
+limit, and without `windup` it leans on the floor, where its exploration moves nothing.
 """
 
 import math
@@ -29,7 +30,7 @@ from worldbatch.rigid import (
     distance,
     vec3,
 )
-from worldbatch.rigid.io.source import Fields
+from worldbatch.rigid.io.source import Fields, MjSpec
 from worldbatch.rigid.math import HALF, ONE, TWO, ZERO, dot
 from worldbatch.rigid.task.drawing import Renderer, picture_with
 from worldbatch.rigid.task.options import Amount, Size
@@ -279,6 +280,13 @@ class Pick(Task):
             ),  # the arm is 1
             "per_length": -mj.actuator_biasprm[:, 1] / mj.actuator_gainprm[:, 0],
         }
+
+    @classmethod
+    def edit(cls, spec: MjSpec, options: PickOptions) -> None:
+        """Hide the markers on mocap bodies, which would pass for the target."""
+        for geom in spec.geoms:
+            if geom.parent.mocap and not (geom.contype or geom.conaffinity):
+                geom.rgba[3] = 0
 
     @classmethod
     def decorate(cls, renderer: Renderer, picture: Picture, row: Mapping[str, Any]) -> Picture:

@@ -22,6 +22,8 @@ _MARGIN = 1.5  # the frame's height in the robot's greatest width
 _GOAL = (40, 180, 90)
 _TENDONS = np.linspace((110, 130, 190), (235, 40, 40), 4)  # from at rest to fully active
 _TENDON_WIDTH = 0.004  # of the frame's height
+_LINK = (235, 235, 240)
+_LINK_WIDTH = 0.02
 _PULLEY = -2  # in `wrap_obj`
 
 
@@ -80,6 +82,7 @@ class Renderer:
         shapes: list[Shape] = [
             *self._ground(centre),
             *self._bodies(data, self._meshes),
+            *self._links(data),
             *self._tendons(data),
         ]
         return Picture(shapes, camera=camera)
@@ -109,6 +112,14 @@ class Renderer:
 
     def _bodies(self, data: Any, meshes: Mapping[int, Mesh]) -> list[Solid]:
         return [Solid(mesh, data.xpos[body], data.xquat[body]) for body, mesh in meshes.items()]
+
+    def _links(self, data: Any) -> list[Lines]:
+        """Return a rod to each child of a moving body that has no shape, as in a bare arm."""
+        mj = self.scene.mj
+        parents = mj.body_parentid
+        is_bare = (mj.body_weldid > 0) & ~np.isin(mj.body_weldid, mj.body_weldid[[*self._meshes]])
+        rods = [data.xpos[[parents[body], body]] for body in np.flatnonzero(is_bare[parents])]
+        return [Lines(rods, _LINK_WIDTH * self._view, _LINK)] if rods else []
 
     def _tendons(self, data: Any) -> Iterator[Lines]:
         """Yield the spatial tendons, which are the redder the more active their muscles are."""
