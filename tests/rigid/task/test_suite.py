@@ -72,9 +72,9 @@ def test_reach_draws_only_the_part_of_a_box_that_the_tip_can_reach():
     assert not goal[:, 1].any()
 
 
-def test_a_scripted_gantry_picks_the_cube_and_earns_playgrounds_reward():
-    playground = {"clear_of_floor": 0.25, "alignment": 0, "windup": 0, "progress": 0, "lift": 2}
-    env = wb.make("pick", model=gantry(), num_envs=16, rewards=playground)
+def test_a_scripted_gantry_picks_the_cube_and_earns_its_rewards():
+    weights = {"clear_of_floor": 0.25, "alignment": 0, "windup": 0, "progress": 0, "lift": 2}
+    env = wb.make("pick", model=gantry(), num_envs=16, rewards=weights)
     obs, _ = env.reset(seed=0)
     for step in range(150):
         grasp, lead = (env.layout.split(obs)[name] for name in ("grasp", "lead"))

@@ -2,7 +2,8 @@
 
 It is MuJoCo Playground's PandaPickCube with more shaping. Without `grip`, `lift` and `progress`, a
 policy hovers at the cube for millions of steps. Without `alignment` it scoops with its wrist at a
-limit, and without `windup` it leans on the floor, where its exploration moves nothing.
+limit, and without `windup` it leans on the floor, where its exploration moves nothing. The cube
+may end turned in any way, since a Panda reaches the far targets only with its hand tilted.
 """
 
 import math
@@ -43,7 +44,6 @@ _GRASPED = f32(0.012)  # metres between the gripper and the cube's centre
 _HELD = f32(0.03)  # and within which fingers on the cube count as a grip
 _LIFTED = f32(0.08)  # metres
 _SHARPNESS: Any = f32(5)  # per metre
-_TURN_SHARE = f32(0.1)  # of the error at the target
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,10 +117,7 @@ def approach(model: Model, state: State, row: int) -> float:
 
 @stage
 def carry(model: Model, state: PickState, row: int) -> float:
-    turned = ZERO
-    for entry in range(6):
-        turned += _turn(model, state, row, entry) * _turn(model, state, row, entry)
-    error = (ONE - _TURN_SHARE) * cube_error(model, state, row) + _TURN_SHARE * math.sqrt(turned)
+    error = cube_error(model, state, row)
     return _closeness(_SHARPNESS * error) if state.has_reached[row] else ZERO
 
 
@@ -167,8 +164,9 @@ def progress(model: Model, state: PickState, row: int) -> float:
 
 @stage
 def alignment(model: Model, state: State, row: int) -> float:
-    """Return the cosine between the gripper's vertical and what it is at home."""
-    return dot(vec3(state.site_xmat[row, model.gripper, 6:]), vec3(model.home_vertical))
+    """Return the cosine of the gripper's tilt from home, which fades to 1 as it lifts the cube."""
+    cos = dot(vec3(state.site_xmat[row, model.gripper, 6:]), vec3(model.home_vertical))
+    return cos + (ONE - cos) * lift(model, state, row)
 
 
 @stage
@@ -256,7 +254,7 @@ class Pick(Task):
     info = {"cube_error": cube_error}
     metrics = (Metric("cube_error", "cube_error", "last"),)
     drawn = ("goal",)
-    training = {**Task.training, "gamma": 0.97, "reward_scale": 0.01, "action_std": 0.4}
+    training = {**Task.training, "gamma": 0.97, "reward_scale": 0.01, "final_action_std": 0.05}
 
     @classmethod
     def constants(cls, scene: Scene) -> Fields:
