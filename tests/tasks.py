@@ -7,6 +7,7 @@ import numpy as np
 import examples.new_family  # noqa: F401  (registers "puck")
 import worldbatch as wb
 from tests.drive.scenes import clutter, crossing
+from worldbatch.core import registry
 from worldbatch.drive.stages.rewards import built_in
 from worldbatch.evaluate import RandomPolicy
 
@@ -37,7 +38,12 @@ SUITE = {
     "track": RANDOMISED | {"model": PUP, "motion": STANDING, "random_start": False},
 }
 
-EVERY = SMALL | SUITE
+# Gymnasium's other tasks, which only the slow tests hold to the contract.
+OTHER_GYMNASIUM = {
+    name: RANDOMISED for name in registry.names() if name.endswith("-v5") and name not in SUITE
+}
+
+EVERY = SMALL | SUITE | OTHER_GYMNASIUM
 
 # Options that between them reach every stage of the task.
 CODE_PATHS = {

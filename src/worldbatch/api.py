@@ -70,7 +70,9 @@ def plan(task: str, *, train: bool = False, **options: Any) -> MemoryPlan:
     if not train:
         return found.env.plan(**options)
     asked = as_layer(options, found.env.options_type)
-    config, options = merge_layers(found.training_for(asked["env"]), asked)
+    _, options = merge_layers(found.training, asked)
+    defaults = found.training_for(found.env.options_type.parse(options))
+    config, options = merge_layers(defaults, asked)
     from worldbatch.learn import memory
 
     return memory.plan(found.env, config.env_options(options), config)

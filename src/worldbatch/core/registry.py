@@ -28,10 +28,13 @@ class Task:
         training = self.env.training if self._training is None else self._training
         return pkgutil.resolve_name(training) if isinstance(training, str) else training
 
-    def training_for(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Return those settings as they suit an env with these options."""
+    def training_for(self, options: Any) -> Mapping[str, Any]:
+        """Return those settings as they suit an env with these parsed options.
+
+        Settings that came with the registration stay as they are.
+        """
         usual = self.training
-        changes = self.env.training_for(self.env.options_type.parse(options))
+        changes = self.env.training_for(options) if self._training is None else {}
         return {**usual, **changes, "env": {**usual.get("env", {}), **changes.get("env", {})}}
 
 

@@ -50,10 +50,12 @@ def test_a_synergy_excites_the_muscle_that_pulls_toward_the_target():
     wanted = (0.03 + np.stack([-error, error], axis=-1) / 0.8).clip(0, 1).reshape(8, 16)
     np.testing.assert_allclose(env.read("ctrl")[0], wanted, atol=1e-5)
     assert env.deployment()[0]["synergies"]["joints"][:2] == ["hipL", "kneeL"]
+    assert env.deployment()[0]["action_scale"] == 0.5
 
 
-def test_a_foot_on_its_heel_has_not_left_the_ground():
-    env, _ = stepped("legged", 12, 64, model=biped(), terrain="flat")
+@pytest.mark.parametrize("feet", [None, ("toesL", "toesR")])
+def test_a_foot_on_its_heel_or_its_toes_has_not_left_the_ground(feet):
+    env, _ = stepped("legged", 12, 64, model=biped(), terrain="flat", feet=feet)
     mj = env.scene.mj
     data = mujoco.MjData(mj)
     lowest = []
@@ -62,7 +64,7 @@ def test_a_foot_on_its_heel_has_not_left_the_ground():
         bottoms = data.geom_xpos[:, 2] - np.abs(data.geom_xmat[:, 8]) * mj.geom_size[:, 1] - 0.04
         lowest.append([bottoms[mj.body(name).geomadr[0]] for name in ("heelL", "toesL")])
     np.testing.assert_allclose(env.read("foot_height")[0][:, 0], np.min(lowest, axis=1), atol=1e-4)
-    assert np.diff(lowest).max() > 0.01
+    assert np.diff(lowest).min() < -0.005 < 0.005 < np.diff(lowest).max()
 
 
 def test_the_pattern_lifts_and_sweeps_one_level_foot():

@@ -33,7 +33,7 @@ def describe(scene: LeggedScene) -> dict[str, Any]:
         "driven": [servo(each) for each in driven if each in robot.servos],
         "joints": scene.joint_names,
         "held": [servo(each) for each in robot.servos.tolist() if each not in driven],
-        "action_scale": scene.action_scale,
+        "action_scale": getattr(scene.actions, "scale", scene.action_scale),  # that of synergies
         "gait_rate": scene.gait_rate,
         "history": options.history,
         "command_range": options.command_range,

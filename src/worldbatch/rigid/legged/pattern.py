@@ -1,7 +1,7 @@
 """A walking pattern in joint space, from inverse kinematics, for the reward `pattern`.
 
 A straight leg does not lift its foot to first order, so the feet's heights alone are slow to teach
-a step.
+a step. The legs are taken as open chains.
 """
 
 import numpy as np
@@ -12,10 +12,12 @@ from worldbatch.rigid.legged.scene import LeggedScene
 
 _REACH = 0.1  # of the home height, by which a foot is moved fore and aft
 _LEVEL = 0.3  # the weight of a foot's tilt in radians, beside its place in home heights
-_BEND = 0.2  # radians from its limits at which a joint starts, so that a knee is not singular
+# A straight knee is singular, so joints start this far from home and from their limits, in radians.
+_NUDGE = 0.02
+_BEND = 0.2  # also the most that an iteration turns them
 _PROBE = 1e-4
 _DAMPING = 1e-3
-_ITERATIONS = 10
+_ITERATIONS = 15
 
 
 def pattern(scene: LeggedScene) -> Fields:
@@ -24,13 +26,17 @@ def pattern(scene: LeggedScene) -> Fields:
     reach = _REACH * robot.height
     ahead = rotated(robot.heading, np.array([[reach, 0, 0]]))[0]
     up = np.array([0, 0, scene.swing_height])
-    feet = range(len(robot.feet))
-    lifts = [_turns(scene, foot, up) for foot in feet]
-    sweeps = [_turns(scene, foot, up + ahead) - _turns(scene, foot, up - ahead) for foot in feet]
+    lifts = []
+    sweeps = []
+    for foot in range(len(robot.feet)):
+        lift = _turns(scene, foot, up)
+        lifts.append(lift)
+        # Both start from the lift, so that the knee bends the same way in each.
+        sweeps.append(_turns(scene, foot, up + ahead, lift) - _turns(scene, foot, up - ahead, lift))
     return {"pattern_lift": np.array(lifts), "pattern_sweep": np.array(sweeps) / (2 * reach)}
 
 
-def _turns(scene: LeggedScene, foot: int, shift: Numbers) -> Numbers:
+def _turns(scene: LeggedScene, foot: int, shift: Numbers, start: Numbers | None = None) -> Numbers:
     """Return the turns of the driven joints that shift a level foot, by damped least squares."""
     mj = scene.mj
     data = mujoco.MjData(mj)
@@ -53,9 +59,13 @@ def _turns(scene: LeggedScene, foot: int, shift: Numbers) -> Numbers:
         return np.asarray((np.array([pose(each) for each in probes]) - pose(angles)) / _PROBE)
 
     wanted = pose(home) + np.pad(shift / scene.robot.height, (0, 9 * len(level)))
-    angles = np.where(jacobian(home).any(axis=1), home.clip(low + _BEND, high - _BEND), home)
+    if start is None:
+        bent = (home + _NUDGE).clip(low + _BEND, high - _BEND)
+        start = np.where(jacobian(home).any(axis=1), bent - home, 0)
+    angles = home + start
     for _ in range(_ITERATIONS):
         rows = jacobian(angles)
         normal = rows @ rows.T + _DAMPING * np.eye(len(places))
-        angles = (angles + np.linalg.solve(normal, rows @ (wanted - pose(angles)))).clip(low, high)
+        change = np.linalg.solve(normal, rows @ (wanted - pose(angles)))
+        angles = (angles + change / max(np.abs(change).max() / _BEND, 1)).clip(low, high)
     return np.asarray(angles - home)

@@ -59,7 +59,7 @@ class RobotInfo:
         heading: The quaternion of level axes that look the way the robot does at home.
         upright: Those axes in the base's frame.
         soles: For each foot, the spheres `[n, 4]` that it stands on, each in its body's frame.
-        sole_bodies: Those bodies: the foot, and with muscles its heel too.
+        sole_bodies: Those bodies: the foot, and with muscles its heel and toes.
         footprints: Where each foot stands, from the base and along those axes.
         foot_bodies: Whether each body is part of a foot.
         is_tied: Whether each of `joints` is in an equality, and so cannot be moved alone.
@@ -134,12 +134,8 @@ def inspect_robot(mj: MjModel, options: LeggedOptions) -> RobotInfo:
     if has_muscles:  # whose heels and toes are bodies of their own
         lows = [_heights(mj, data, body).min(initial=np.inf) for body in range(mj.nbody)]
         foot_bodies |= (np.array(lows) < floor + _ON_SOLE * height) & (mj.body_rootid == root)
-    sole_bodies = [np.full(len(sole), foot) for foot, sole in zip(feet, soles, strict=True)]
-    for index, heel in enumerate(mj.body_parentid[feet]):
-        if has_muscles and foot_bodies[heel]:
-            sole = _sole(mj, data, heel, height)
-            soles[index] = np.vstack([soles[index], sole])
-            sole_bodies[index] = np.append(sole_bodies[index], [heel] * len(sole))
+    parts = [_foot_parts(mj, foot, foot_bodies & has_muscles) for foot in feet]
+    spheres = [[_sole(mj, data, body, height) for body in bodies] for bodies in parts]
     is_driven = carries[foot_bodies].any(axis=0) | (options.joints == "all")
     joints = joints[is_driven]
     driven = (
@@ -158,8 +154,8 @@ def inspect_robot(mj: MjModel, options: LeggedOptions) -> RobotInfo:
         height=float(height),
         heading=heading,
         upright=upright,
-        soles=soles,
-        sole_bodies=sole_bodies,
+        soles=[np.vstack(each) for each in spheres],
+        sole_bodies=[np.repeat(p, [*map(len, s)]) for p, s in zip(parts, spheres, strict=True)],
         footprints=footprints,
         foot_bodies=foot_bodies,
         is_tied=np.asarray(ties[:, mj.jnt_dofadr[joints]].any(axis=0)),
@@ -317,6 +313,12 @@ def _heights(mj: MjModel, data: Any, body: int) -> Numbers:
 def _lowest(mj: MjModel, data: Any, feet: list[int]) -> dict[int, Numbers]:
     """Return the centre of each foot's lowest sphere, in its own frame."""
     return {foot: _spheres(mj, foot)[_heights(mj, data, foot).argmin(), :3] for foot in feet}
+
+
+def _foot_parts(mj: MjModel, foot: int, is_part: Numbers) -> list[int]:
+    """Return a foot, and those of its parent and children that are its heel or its toes."""
+    near = mj.body_parentid[foot], *np.flatnonzero(mj.body_parentid == foot)
+    return [foot, *(int(body) for body in near if is_part[body] and len(_spheres(mj, body)))]
 
 
 def _sole(mj: MjModel, data: Any, foot: int, height: float) -> Numbers:

@@ -32,7 +32,7 @@ class Model(task_tables.Model):
     pattern_lift: Floats = array("feet", "driven_joints")  # radians, for the swing height
     pattern_sweep: Floats = array("feet", "driven_joints")  # radians, for a metre forward
     sole_start: Ints = array("foot_bounds")
-    sole_body: Ints = array("soles")  # the foot, or its heel
+    sole_body: Ints = array("soles")  # the foot, or its heel or toes
     sole_centre: BlockArray[Vec3] = array("soles")  # of a sphere, in that body's frame
     sole_radius: Floats = array("soles")
     geom_is_foot: Bools = array("geoms")

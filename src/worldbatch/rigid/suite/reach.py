@@ -112,9 +112,11 @@ def _goals(scene: Scene, tips: Numbers) -> tuple[Numbers, Numbers]:
     bounds = np.reshape(given or [(-np.inf, np.inf)] * 3 * len(tips), (len(tips), 3, 2))
     low = bounds[..., 0]
     high = bounds[..., 1]
-    if given and scene.options.target_sampling == "box":
+    if scene.options.target_sampling == "box" or (low == high).all():
+        if given is None:
+            raise InputError("target_sampling='box' needs a target_range")
         return low[None], high - low
-    remedy = "set target_range, and target_sampling='box'"
+    remedy = "target_sampling='box' takes the whole of a target_range"
     joints = myo.free_joints(scene.mj)
     if not len(joints):
         raise InputError(f"the model has no joint with a range; {remedy}")
