@@ -39,6 +39,11 @@ def register(
 
 
 register("drive", "worldbatch.drive.env:DriveEnv", "worldbatch.drive.training:TRAINING")
+register(
+    "selfplay",
+    "worldbatch.drive.selfplay.env:SelfPlayEnv",
+    "worldbatch.drive.selfplay.training:TRAINING",
+)
 register("legged", "worldbatch.rigid.legged.env:LeggedEnv")
 register("pack", "worldbatch.pack.env:PackEnv", "worldbatch.pack.training:TRAINING")
 

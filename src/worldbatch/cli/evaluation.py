@@ -26,7 +26,10 @@ Values: TypeAlias = Mapping[str, Any]
 PolicyMaker: TypeAlias = Callable[[BatchEnv], Policy]
 
 # The `run` of each task that has flags and reports of its own.
-_OWN_COMMANDS = {"drive": "worldbatch.cli.evaluation_drive:run"}
+_OWN_COMMANDS = {
+    "drive": "worldbatch.cli.evaluation_drive:run",
+    "selfplay": "worldbatch.cli.evaluation_selfplay:run",
+}
 
 
 class EvalProtocol:
@@ -66,6 +69,11 @@ class _Drive(EvalProtocol):
         return {"towns": usual.towns, "seed": usual.seed + (trained["seed"] == usual.seed)}
 
 
+class _SelfPlay(_Drive):
+    built_in_policies: ClassVar[Mapping[str, Values]] = {"idm": {"dynamics": "idm"}}
+    deterministic = True
+
+
 class _Rigid(EvalProtocol):
     deterministic = True
 
@@ -78,7 +86,7 @@ class _Pack(EvalProtocol):
 
 
 # By name, since to import one family must not import the others.
-_PROTOCOLS = {"DriveEnv": _Drive, "Task": _Rigid, "PackEnv": _Pack}
+_PROTOCOLS = {"DriveEnv": _Drive, "SelfPlayEnv": _SelfPlay, "Task": _Rigid, "PackEnv": _Pack}
 
 
 def protocol_of(task: Task) -> EvalProtocol:
@@ -94,10 +102,10 @@ class EvalFlags(TaskFlags):
     """Evaluate a policy. By default without domain randomisation, curricula or other aids."""
 
     policy: Annotated[str, Meta(min_length=1)] = "random"
-    """A run, a checkpoint, a peer's weights, shipped, random, log (drive), planner (pack), or
-    FILE.py:function, your own function(obs, info, env) that returns the actions."""
+    """A run, a checkpoint, a peer's weights, shipped, random, log (drive), idm (selfplay), planner
+    (pack), or FILE.py:function, your own function(obs, info, env) that returns the actions."""
     deterministic: bool | None = None
-    """Take the mode of a policy's distribution, not a sample. The default for MuJoCo models."""
+    """Take the mode of a policy's distribution, not a sample. Default: MuJoCo models, selfplay."""
     budget: Annotated[int, Meta(ge=0, le=10**6)] | None = None
     """The planner's Monte Carlo rollouts per step."""
     expect: str | None = None

@@ -20,13 +20,13 @@ class Dynamics:
     """A dynamics model.
 
     Attributes:
-        expert: Its inverse dynamics, which finds the action that follows the log.
+        expert: Its inverse dynamics, which finds the action that follows the log, if any.
         grids: The option that holds the grid of each number in an action. Without any, an action
             is a state.
     """
 
     move: Stage
-    expert: Stage
+    expert: Stage | None
     grids: tuple[str, ...] = ()
 
     def space(self, options: DriveOptions) -> Space[Any]:

@@ -1,6 +1,6 @@
 """Puts a driving batch together from its options: the order of the stages, and the model.
 
-The default rules and every preset share the one order below. `StepStages` is where they differ.
+The default rules, every preset and `selfplay` share the one order below, and differ in `Rules`.
 """
 
 import functools
@@ -12,11 +12,12 @@ import numpy as np
 from worldbatch.core.blueprint import Blueprint, unreadable_scratch
 from worldbatch.core.episodes import is_live, is_shown
 from worldbatch.drive import observations, tables
-from worldbatch.drive.actions import DYNAMICS
+from worldbatch.drive.actions import DYNAMICS, Dynamics
 from worldbatch.drive.options import DriveOptions, prepare_options
 from worldbatch.drive.presets import PRESETS, Preset
 from worldbatch.drive.presets import tables as preset_tables
 from worldbatch.drive.presets.maps import PresetMaps
+from worldbatch.drive.scene import TIME_STEP
 from worldbatch.drive.scene_source import InMemoryScenes, SceneSource, StreamedScenes, open_source
 from worldbatch.drive.stages import (
     StepStages,
@@ -27,11 +28,11 @@ from worldbatch.drive.stages import (
     mirror,
     queries,
     rewards,
-    roads,
     starts,
 )
 from worldbatch.drive.stages.gathering import has_stale_boxes
-from worldbatch.drive.stages.traffic import arrivals, idm, slots
+from worldbatch.drive.stages.sensors.observing import Encoding
+from worldbatch.drive.stages.traffic import arrivals, slots
 from worldbatch.drive.tables import GoalResponse, InfractionResponse, LightMode
 from worldbatch.jit import simd
 from worldbatch.jit.stage import Launch, Stage, per_row, per_world
@@ -56,12 +57,13 @@ class DriveBlueprint(Blueprint):
     source: SceneSource
 
 
-class _Traffic(NamedTuple):
+class Traffic(NamedTuple):
     """Which cars IDM drives in a batch. With none, it has no launches and no memory."""
 
     after_log: bool  # replayed vehicles, once their log ends
     logged: bool  # objects of the scene, from their start
     added: bool
+    rows: bool = False  # the cars of rows, in place of a policy
 
     @classmethod
     def of(cls, options: DriveOptions, source: SceneSource) -> Self:
@@ -78,15 +80,33 @@ class _Traffic(NamedTuple):
         return any(self)
 
 
+class Rules(NamedTuple):
+    """What fills the places in the order of the stages."""
+
+    stages: StepStages
+    dynamics: Dynamics
+    encoding: Encoding
+    traffic: Traffic
+
+
 def describe(options: DriveOptions) -> DriveBlueprint:
     source = open_source(options)
     preset = PRESETS[options.preset] if options.preset else None
-    stages = preset.stages if preset else _DEFAULT_STAGES
-    layers = source.is_layered and not preset  # neither peer knows a bridge from a crossing
-    dynamics = DYNAMICS[options.dynamics]
-    parts, observers = observations.parts_and_stages(options, layers)
-    traffic = _Traffic.of(options, source)
-    blueprint = DriveBlueprint(
+    rules = Rules(
+        preset.stages if preset else _DEFAULT_STAGES,
+        DYNAMICS[options.dynamics],
+        observations.ENCODINGS[options.encoding],
+        Traffic.of(options, source),
+    )
+    blueprint = assemble(options, source, rules)
+    return _with_preset(blueprint, preset, options) if preset else blueprint
+
+
+def assemble(options: DriveOptions, source: SceneSource, rules: Rules) -> DriveBlueprint:
+    stages, dynamics, encoding, traffic = rules
+    layers = source.is_layered and not options.preset  # neither peer knows a bridge from a crossing
+    parts, observers = observations.parts_and_stages(options, encoding, layers)
+    return DriveBlueprint(
         source=source,
         model=tables.Model,
         state=tables.State,
@@ -95,31 +115,36 @@ def describe(options: DriveOptions) -> DriveBlueprint:
         parts=parts,
         action_space=dynamics.space(options),
         start=_start(stages, traffic),
-        advance=_advance(options, stages, traffic, layers),
+        advance=_advance(options, rules, layers),
         observe=observers,
         rewards=rewards.built_in(sees_signals=options.signal_slots > 0),
         terminations=events.TERMINATIONS,
-        values=_values(options, source, traffic),
-        fill=functools.partial(_fill, options, source),
+        values=_values(options, source, rules),
+        fill=functools.partial(_fill, options, source, dynamics),
         # A log runs by its world's clock, so a car that follows one cannot start over alone.
         respawn=options.on_finish == "respawn" and options.dynamics != "log",
         info=_EVENTS,
         extra_programs={
             "inspect": [per_world(queries.inspect_world), *stages.after_inspection],
             "time_to_collision": [per_row(queries.find_time_to_collision, is_shown)],
-            "expert": [per_row(experts.mark_experts), per_row(dynamics.expert, is_live)],
+            **_expert_program(dynamics),
         },
         swapped=tables.SceneTables.fields if isinstance(source, StreamedScenes) else (),
-        refresh=[per_row(starts.reset_caches, is_live), *_gather(stages.gather, traffic)],
+        refresh=[per_row(starts.reset_caches, is_live), *_gather(stages.gather, stages, traffic)],
         around_users=[per_world(mirror.reflect, mirror.is_mirrored)] if options.mirroring else [],
         unreadable=unreadable_scratch(tables.State) | _unmirrored(options),
         counts=source.counts,
         held_bytes=source.held_bytes(),
     )
-    return _with_preset(blueprint, preset, options) if preset else blueprint
 
 
-def _start(stages: StepStages, traffic: _Traffic) -> list[Launch]:
+def _expert_program(dynamics: Dynamics) -> dict[str, list[Launch]]:
+    if dynamics.expert is None:
+        return {}
+    return {"expert": [per_row(experts.mark_experts), per_row(dynamics.expert, is_live)]}
+
+
+def _start(stages: StepStages, traffic: Traffic) -> list[Launch]:
     """IDM's logged cars start before the rows, as replayed ones do, and added ones after them."""
     launches = [per_world(starts.start_world), *stages.after_world_start]
     if traffic.is_on:
@@ -128,24 +153,23 @@ def _start(stages: StepStages, traffic: _Traffic) -> list[Launch]:
     if traffic.after_log:
         launches.append(per_world(arrivals.take_over, arrivals.starts_after_log))
     if traffic.is_on:
-        launches.append(per_world(slots.gather_traffic, has_stale_boxes))
+        launches.append(per_world(stages.gather_traffic, has_stale_boxes))
     if traffic.logged:
         launches.append(per_world(arrivals.admit_logged))
     launches.append(per_world(stages.start_cars, starts.has_starters))
     if traffic.added:
         launches.append(per_world(arrivals.scatter_traffic))
     if stages.gather_with_starters:
-        launches += _gather(stages.gather_with_starters, traffic, starts.has_starters)
+        launches += _gather(stages.gather_with_starters, stages, traffic, starts.has_starters)
     return [*launches, *stages.after_starts]
 
 
-def _advance(
-    options: DriveOptions, stages: StepStages, traffic: _Traffic, layers: bool
-) -> list[Launch]:
+def _advance(options: DriveOptions, rules: Rules, layers: bool) -> list[Launch]:
     """Move the cars, list the boxes, and find the events. What is switched off has no launch."""
-    launches = [*stages.before_moving, per_row(DYNAMICS[options.dynamics].move, stages.is_moving)]
+    stages, dynamics, _, traffic = rules
+    launches = [*stages.before_moving, per_row(dynamics.move, stages.is_moving)]
     if layers and options.dynamics != "log":
-        launches.append(per_row(roads.follow_ground))
+        launches += stages.follow_ground
     # The other dynamics move a car as its velocity says.
     if stages.is_continuous and options.dynamics in ("delta", "state", "log"):
         launches.append(per_world(boxes.find_teleports))
@@ -154,8 +178,8 @@ def _advance(
     if traffic.after_log:
         launches.append(per_world(arrivals.take_over, arrivals.has_log_just_ended))
     if traffic.is_on:
-        launches.append(per_world(idm.drive_traffic))
-    launches += _gather(stages.gather, traffic)
+        launches += stages.drive_traffic
+    launches += _gather(stages.gather, stages, traffic)
     if traffic.logged:
         launches.append(per_world(arrivals.admit_logged))
     if traffic.is_on:
@@ -165,16 +189,18 @@ def _advance(
     if "stop" in options.responses.values():
         launches.append(per_row(events.stop_offender, stages.is_moving))
     if options.on_goal == "renew":
-        launches.append(per_world(starts.renew_goals))
+        launches += stages.renewal
     if options.on_goal == "ghost":
         launches += stages.ghosts
     return launches
 
 
-def _gather(gather: Stage, traffic: _Traffic, when: Stage | None = None) -> list[Launch]:
+def _gather(
+    gather: Stage, stages: StepStages, traffic: Traffic, when: Stage | None = None
+) -> list[Launch]:
     launches = [per_world(gather, when)]
     if traffic.is_on:
-        launches.append(per_world(slots.gather_traffic, when))
+        launches.append(per_world(stages.gather_traffic, when))
     return launches
 
 
@@ -183,9 +209,8 @@ def _unmirrored(options: DriveOptions) -> dict[str, str]:
     return dict.fromkeys(mirror.UNREFLECTED if options.mirroring else (), reason)
 
 
-def _values(
-    options: DriveOptions, source: SceneSource, traffic: _Traffic
-) -> dict[str, int | float]:
+def _values(options: DriveOptions, source: SceneSource, rules: Rules) -> dict[str, int | float]:
+    traffic = rules.traffic
     same = {name: value for name, value in options.as_dict().items() if name in tables.Model.fields}
     objects = source.buffer.most("objects") + options.added_traffic
     capacity = objects + (source.most_rows if options.added_cars else 0) + simd.PADDING
@@ -194,9 +219,12 @@ def _values(
     longest = max(source.longest_log - options.init_steps, 1)
     responses = options.responses.items()
     return {
+        **step_values(TIME_STEP),
+        "has_logs": True,
+        "dark_lights": 0.0,
         **{name: value for name, value in same.items() if isinstance(value, int | float)},
         **source.values(),
-        **DYNAMICS[options.dynamics].values(options),
+        **rules.dynamics.values(options),
         **observations.values(options, capacity, source.buffer.most("segments") + simd.PADDING),
         "episode_length": options.episode_length or longest,
         "lasts_as_log": options.episode_length is None,
@@ -216,9 +244,19 @@ def _values(
     }
 
 
-def _fill(options: DriveOptions, source: SceneSource, model: tables.Model) -> None:
+def step_values(seconds: float) -> dict[str, int | float]:
+    return {
+        "time_step": seconds,
+        "step_rate": 1 / seconds,
+        "step_microseconds": round(seconds * 1e6),
+    }
+
+
+def _fill(
+    options: DriveOptions, source: SceneSource, dynamics: Dynamics, model: tables.Model
+) -> None:
     source.fill(model)
-    DYNAMICS[options.dynamics].fill(options, model)
+    dynamics.fill(options, model)
     observations.fill(options, model)
     model.noise[:] = np.random.default_rng(0).random(len(model.noise), np.float32)
 
@@ -239,7 +277,7 @@ def _with_preset(default: DriveBlueprint, preset: Preset, options: DriveOptions)
     }
 
     def fill(model: Any) -> None:
-        _fill(options, source, model)
+        _fill(options, source, DYNAMICS[options.dynamics], model)
         model.is_layered[:] = False
         maps.fill(model)
 

@@ -16,7 +16,7 @@ from worldbatch.drive.drawing import observation
 from worldbatch.drive.options import DriveOptions, prepare_options
 from worldbatch.drive.prepare import prepare
 from worldbatch.drive.readout import Agents, StopLines
-from worldbatch.drive.scene import TIME_STEP, Scene
+from worldbatch.drive.scene import Scene
 from worldbatch.drive.scene_source import SceneSource, StreamedScenes, each_scene, shard_of
 from worldbatch.drive.scoring import DriveScorer
 from worldbatch.drive.stages.starts import TRIP_STEPS
@@ -187,11 +187,12 @@ class DriveEnv(BatchEnv):
             seen = self.read("obs", "mirror_sign") if observations else None
         layout = self.layout
         options = self.options
+        seconds = self._values["time_step"]
 
         def picture(row: int) -> Picture:
             world = worlds[row]
             scene = scenes[numbers[world]]
-            caption = f"{scene.name}   {clocks[world] * TIME_STEP:.1f} s"
+            caption = f"{scene.name}   {clocks[world] * seconds:.1f} s"
             here = agents[agents.world == world]
             drawn = drawing.picture(scene, here, caption, lines[lines.world == world], ran)
             car = here[(here.row == row) & here.present]

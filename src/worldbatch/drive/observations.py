@@ -21,18 +21,20 @@ ENCODINGS: dict[str, Encoding] = {
 }
 
 
-def encoded_parts(options: DriveOptions) -> list[Part]:
-    """Return the parts that the option `encoding` lays out, with which every row starts."""
+def encoded_parts(options: DriveOptions, encoding: Encoding) -> list[Part]:
+    """Return the parts that an encoding lays out, with which every row starts."""
     slots = SlotCounts(
         options.partner_slots, options.lane_slots, options.edge_slots, options.road_slots
     )
-    return ENCODINGS[options.encoding].parts(slots, parts_for_ranges(options.reward_ranges))
+    return encoding.parts(slots, parts_for_ranges(options.reward_ranges))
 
 
-def parts_and_stages(options: DriveOptions, layers: bool) -> tuple[tuple[Part, ...], list[Stage]]:
-    parts = encoded_parts(options)
+def parts_and_stages(
+    options: DriveOptions, encoding: Encoding, layers: bool
+) -> tuple[tuple[Part, ...], list[Stage]]:
+    parts = encoded_parts(options, encoding)
     partners = [part.name for part in parts].index("partners")
-    stages = [observing.observer(ENCODINGS[options.encoding], partners, options.occlusion, layers)]
+    stages = [observing.observer(encoding, partners, options.occlusion, layers)]
     for part, write in _optional_parts(options):
         is_first = write is occlusion.observe_sight  # it tells the others what is hidden
         stages.insert(0 if is_first else len(stages), observing.part_observer(write, len(parts)))

@@ -38,7 +38,7 @@ def _even(largest: float, steps: int) -> tuple[float, ...]:
     return tuple(largest * step / steps for step in range(-steps, steps + 1))
 
 
-def _fine_near_zero(largest: float, steps: int) -> tuple[float, ...]:
+def fine_near_zero(largest: float, steps: int) -> tuple[float, ...]:
     return tuple(
         round(largest * step * abs(step) / steps**2, 12) for step in range(-steps, steps + 1)
     )
@@ -47,11 +47,11 @@ def _fine_near_zero(largest: float, steps: int) -> tuple[float, ...]:
 _MAX_STEERING = 1.5  # radians; the tangent has a pole at a right angle
 _ACCELERATIONS = _even(4, 3)
 _ADVANCES = _even(4, 20)
-_STEERING_ANGLES = _fine_near_zero(0.9, 6)
-_CURVATURES = _fine_near_zero(0.3, 10)
-_JERKS = _fine_near_zero(9, 3)
-_SIDESTEPS = _fine_near_zero(2, 8)
-_TURNS = _fine_near_zero(3.2, 16)
+_STEERING_ANGLES = fine_near_zero(0.9, 6)
+_CURVATURES = fine_near_zero(0.3, 10)
+_JERKS = fine_near_zero(9, 3)
+_SIDESTEPS = fine_near_zero(2, 8)
+_TURNS = fine_near_zero(3.2, 16)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -238,6 +238,8 @@ class DriveOptions(Options):
             "collision": self.on_collision or self.on_infraction,
             "off_road": self.on_off_road or self.on_infraction,
             "red_light": self.on_red_light,
+            "stop_sign": "ignore",
+            "wrong_way": "ignore",
         }
 
     @classmethod

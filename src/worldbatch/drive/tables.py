@@ -23,8 +23,8 @@ Longs: TypeAlias = NDArray[np.int64]
 CELL_HEADER = 3  # counts at the start of a cell's list; see `stages.roads.Cell`
 WAYPOINTS = 32  # of a path; a whole number of SIMD vectors
 SHORTEST_LANES = np.float32(10)  # metres in all, on which cars can be added
-STEP = np.float32(TIME_STEP)
-RATE = np.float32(1 / TIME_STEP)
+STEP = np.float32(TIME_STEP)  # of logs, and of whatever follows them
+FRAME_MICROSECONDS = round(TIME_STEP * 1e6)
 NOISE_OFFSETS = 4096
 FAR = np.float32(1e30)  # stands for infinity among distances and their squares
 GRID_REACH = np.float32(3)  # the grid lists the edges that a box can touch within this radius
@@ -88,6 +88,7 @@ class PathSource(IntEnum):
     LANES = 1
     LEAVES = 2
     PARKS = 3
+    ROUTE = 4  # which `selfplay` lays
 
 
 class PathColumn(IntEnum):
@@ -188,6 +189,10 @@ SIZES = (*STARTS, "scenes")
 class Model(SceneTables, episodes.Model):
     """The scenes, which worlds share, and the settings."""
 
+    time_step: float  # seconds
+    step_rate: float  # steps a second
+    step_microseconds: int
+    has_logs: bool  # without them, every object of a scene moves as its velocity says
     collision_scale: float
     edge_ratio: float  # of the box that is tested against road edges, to that for collisions
     core_ratio: float  # likewise of the box that counts where two overlap from their start
@@ -197,9 +202,11 @@ class Model(SceneTables, episodes.Model):
     safety_margin: float
     goal_radius: float
     radius: float
-    collision_response: int  # this and the next two are an `InfractionResponse`
+    collision_response: int  # this and the next four are an `InfractionResponse`
     off_road_response: int
     red_light_response: int
+    stop_sign_response: int
+    wrong_way_response: int
     goal_response: int  # a `GoalResponse`
     light_mode: int  # a `LightMode`
     partner_slots: int
@@ -210,6 +217,7 @@ class Model(SceneTables, episodes.Model):
     edge_dropout: float
     mirroring: float
     cycling: float
+    dark_lights: float  # the share of junctions whose cycled lights are off for an episode
     init_steps: int
     latest_start: int
     jitter: float

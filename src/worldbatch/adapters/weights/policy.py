@@ -13,7 +13,7 @@ from gymnasium.vector import VectorEnv
 from worldbatch.adapters.weights.networks import ACTIONS, PeerNetwork
 from worldbatch.core.layout import Layout
 from worldbatch.drive import DriveEnv, DriveOptions
-from worldbatch.drive.observations import encoded_parts
+from worldbatch.drive.observations import ENCODINGS, encoded_parts
 from worldbatch.learn.checkpoint import Manifest
 from worldbatch.learn.policy import attach_or_close
 from worldbatch.learn.pytorch.arrays import as_tensor, like
@@ -44,7 +44,7 @@ class PeerPolicy:
         self.deterministic = deterministic
         options = {"preset": network.preset, **network.options}
         self._usual = usual = DriveOptions.parse(options)
-        parts = encoded_parts(usual)
+        parts = encoded_parts(usual, ENCODINGS[usual.encoding])
         layout = Layout(tuple(parts))
         actions = ActionSpec.of(Discrete(ACTIONS))
         revision = len(DriveOptions.FORMER_DEFAULTS)

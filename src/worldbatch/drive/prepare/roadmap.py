@@ -109,7 +109,7 @@ def has_heights(scene: Scene) -> bool:
 
 def road_tables(scene: Scene, frame: SceneFrame, heights: bool) -> dict[str, Any]:
     roads = [road for kind in _TOLERANCES for road in scene.roads if road.type is kind]
-    segments, segment_attrs, owners = _segments(roads, frame, heights)
+    segments, segment_attrs, owners = road_segments(roads, frame, heights)
     lane_count, edge_count = (
         np.count_nonzero(SegmentAttrs(*segment_attrs.T).road_type == kind)
         for kind in (RoadType.LANE, RoadType.EDGE)
@@ -128,7 +128,7 @@ def road_tables(scene: Scene, frame: SceneFrame, heights: bool) -> dict[str, Any
     }
 
 
-def _segments(
+def road_segments(
     roads: Sequence[Road], frame: SceneFrame, heights: bool
 ) -> tuple[Floats, Floats, Indices]:
     """Return the thinned roads' `Segment` and `SegmentAttrs` records, and the road of each."""

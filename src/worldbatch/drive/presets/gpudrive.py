@@ -129,7 +129,7 @@ def drive_gpudrive(model: Model, state: State, row: int) -> None:
     gain = acceleration * STEP
     travel = (before + gain * f32(0.5)) * STEP
     turn *= travel / dynamics.wheelbase(model, state, row)
-    dynamics.move(state, row, travel * cos, travel * sin, turn, before + gain)
+    dynamics.move(model, state, row, travel * cos, travel * sin, turn, before + gain)
 
 
 # Collisions

@@ -137,7 +137,9 @@ def drive_pufferdrive(model: Model, state: State, row: int) -> None:
     acceleration, (cos, sin, turn) = _read_action(model, state, row)
     speed = simd.clip(abs(state.speed[row]) + acceleration * STEP, -FASTEST, FASTEST)
     travel = speed * STEP
-    dynamics.move(state, row, travel * cos, travel * sin, turn * travel / state.length[row], speed)
+    dynamics.move(
+        model, state, row, travel * cos, travel * sin, turn * travel / state.length[row], speed
+    )
 
 
 # Collisions and ghosts
@@ -223,7 +225,7 @@ def respawn(model: Model, state: State, row: int) -> None:
     take_logged_speed(model, state, row, entry)
     reset_caches(model, state, row)
     at = first_box(model, world) + state.box_index[row]
-    put_box(state, at, object_index, pose, box_of(state, row), state.ground_z[row])
+    put_box(model, state, at, object_index, pose, box_of(state, row), state.ground_z[row])
     hide(state, at)
 
 

@@ -149,7 +149,13 @@ def _add_logged(model: Model, state: State, world: int, index: int) -> None:
     if is_frozen or model.hides_logged_speed:
         box = Box(box.half_length, box.half_width, f32(0), f32(0))
     put_box(
-        state, place, index, pose_at(model.log_poses, entry), box, logged_ground_z(model, entry)
+        model,
+        state,
+        place,
+        index,
+        pose_at(model.log_poses, entry),
+        box,
+        logged_ground_z(model, entry),
     )
     if not is_solid:
         state.circle_radius[place] = -NOWHERE

@@ -125,6 +125,12 @@ def find_signals(scene: Scene, lanes: Sequence[Road], links: Indices) -> Signals
     )
 
 
+def find_yield_lines(scene: Scene, lanes: Sequence[Road], links: Indices) -> Poses:
+    """Return the places on `lanes` at which traffic gives way, some more than once."""
+    signs = [road for road in scene.roads if road.type is RoadType.YIELD_SIGN]
+    return _LineFinder(lanes, links).at_signs(signs) if signs and lanes else NOWHERE
+
+
 # Lights and signs
 
 

@@ -14,18 +14,24 @@ boxes, logs, roads, signals, mirror   look-ups and tables that the others share
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from worldbatch.jit.stage import Launch, Stage
+from worldbatch.drive.stages import roads, starts
+from worldbatch.drive.stages.traffic import idm, slots
+from worldbatch.jit.stage import Launch, Stage, per_row, per_world
 
 
 @dataclass(frozen=True, kw_only=True)
 class StepStages:
-    """The places in the step's order at which the default rules and a preset's differ.
+    """The places in the step's order at which `drive`, a preset and `selfplay` differ.
 
     Attributes:
         gather: Lists a world's boxes.
         gather_with_starters: Lists them again once cars have started, if their order matters.
         is_moving: Whether a row's car moves in this step.
         is_continuous: Whether `events` does continuous collision detection.
+        follow_ground: Keeps a car's height in layered scenes, unless another stage does.
+        drive_traffic: Moves IDM's cars.
+        gather_traffic: Lists them after the other boxes.
+        renewal: What `on_goal="renew"` adds to a step.
         ghosts: What `on_goal="ghost"` adds to a step. Without any, that option is refused.
         after_inspection: Amends what `agents()` reports.
     """
@@ -38,6 +44,10 @@ class StepStages:
     before_moving: Sequence[Launch] = ()
     is_moving: Stage
     is_continuous: bool
+    follow_ground: Sequence[Launch] = (per_row(roads.follow_ground),)
+    drive_traffic: Sequence[Launch] = (per_world(idm.drive_traffic),)
+    gather_traffic: Stage = slots.gather_traffic
     events: Sequence[Launch]
+    renewal: Sequence[Launch] = (per_world(starts.renew_goals),)
     ghosts: Sequence[Launch] = ()
     after_inspection: Sequence[Launch] = ()

@@ -5,7 +5,7 @@ from numpy import float32 as f32
 from worldbatch.core.episodes import LIVE, rows_of
 from worldbatch.drive.geometry import Box, Pose
 from worldbatch.drive.scene import ObjectType
-from worldbatch.drive.tables import LEVEL_GAP, STEP, Model, State
+from worldbatch.drive.tables import LEVEL_GAP, Model, State
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
@@ -73,7 +73,7 @@ def row_of_box(model: Model, state: State, world: int, at: int) -> int:
 
 
 @stage
-def _bound(box: Box) -> Vec:
+def _bound(model: Model, box: Box) -> Vec:
     """Return a bounding circle's radius for a box and its last move.
 
     It takes no square root, by the alpha max plus beta min bound |(a, b)| <= max + 0.42 min.
@@ -81,15 +81,17 @@ def _bound(box: Box) -> Vec:
     radius = simd.maximum(box.half_length, box.half_width) + f32(0.42) * simd.minimum(
         box.half_length, box.half_width
     )
-    return radius + (abs(box.velocity_x) + abs(box.velocity_y)) * STEP
+    return radius + (abs(box.velocity_x) + abs(box.velocity_y)) * model.time_step
 
 
 @stage
-def put_box(state: State, at: int, owner: int, pose: Pose, box: Box, ground_z: Vec) -> None:
+def put_box(
+    model: Model, state: State, at: int, owner: int, pose: Pose, box: Box, ground_z: Vec
+) -> None:
     state.owners[at] = owner
     state.circle_x[at] = pose.x
     state.circle_y[at] = pose.y
-    state.circle_radius[at] = _bound(box)
+    state.circle_radius[at] = _bound(model, box)
     state.box_ground_z[at] = ground_z
     state.poses[at, 0], state.poses[at, 1], state.poses[at, 2], state.poses[at, 3] = pose
     state.boxes[at, 0], state.boxes[at, 1], state.boxes[at, 2], state.boxes[at, 3] = box
@@ -102,7 +104,7 @@ def add_car(model: Model, state: State, world: int, row: int) -> None:
     place = state.box_count[world]
     at = first_box(model, world) + max(place, 0)
     owner = object_index if object_index >= 0 else ~row
-    put_box(state, at, owner, pose_of(state, row), box_of(state, row), state.ground_z[row])
+    put_box(model, state, at, owner, pose_of(state, row), box_of(state, row), state.ground_z[row])
     state.box_index[row] = place
     state.box_count[world] = place + 1
 
@@ -113,8 +115,8 @@ def find_teleports(model: Model, state: State, world: int) -> None:
     jump = f32(0)
     for row in rows_of(model, world):
         _, _, velocity_x, velocity_y = box_of(state, row)
-        off_x = abs(state.moved_x[row] - velocity_x * STEP)
-        off_y = abs(state.moved_y[row] - velocity_y * STEP)
+        off_x = abs(state.moved_x[row] - velocity_x * model.time_step)
+        off_y = abs(state.moved_y[row] - velocity_y * model.time_step)
         jump = simd.maximum(jump, off_x + off_y if state.status[row] == LIVE else f32(0))
     state.has_teleport[world] = jump > _TELEPORT
 

@@ -40,14 +40,14 @@ from worldbatch.drive.stages.boxes import (
 from worldbatch.drive.stages.logs import find_entry, frame_of
 from worldbatch.drive.stages.roads import cell_at, lane_of
 from worldbatch.drive.stages.traffic.slots import is_driven
-from worldbatch.drive.tables import GRID_REACH, LEVEL_GAP, RATE, STEP, Model, State
+from worldbatch.drive.tables import GRID_REACH, LEVEL_GAP, Model, State
 from worldbatch.jit import simd, trig
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 
 _MOST_EDGE_SUBSTEPS = f32(1024)
 
-_SLACK = f32(0.15)  # metres, for what a constant velocity misses of a step
+_SLACK = f32(1.5)  # m/s, for what a constant velocity misses of a step
 _SUBSTEP = f32(0.1)  # metres between the tests along a step
 _MOST_SUBSTEPS = f32(8192)
 # PufferDrive's rules of fault, which follow nuPlan's.
@@ -198,7 +198,7 @@ def sweeps_edge(model: Model, state: State, scene: int, row: int) -> bool:
     for substep in range(substeps):
         back = f32(substep) / f32(substeps)
         pose = Pose(end.x - back * moved_x, end.y - back * moved_y, end.cos, end.sin)
-        if _touches_any_edge(model, scene, pose, box, state.ground_z[row]):
+        if touches_edge(model, scene, pose, box, state.ground_z[row]):
             return True
     return False
 
@@ -231,7 +231,8 @@ def _broadphase(model: Model, state: State, row: int, first: int) -> int:
     length, width, _, _ = collision_box(model, state, row)
     moved_x = state.moved_x[row]
     moved_y = state.moved_y[row]
-    box = Box(length + _SLACK, width + _SLACK, moved_x * RATE, moved_y * RATE)
+    slack = _SLACK * model.time_step
+    box = Box(length + slack, width + slack, moved_x * model.step_rate, moved_y * model.step_rate)
     ahead, aside = rotate_into(pose, moved_x, moved_y)
     at = first_box(model, world) + first
     x, y, radius = load_circles(state, at)
@@ -247,7 +248,7 @@ def _broadphase(model: Model, state: State, row: int, first: int) -> int:
         near &= abs(load_ground_z(state, at) - state.ground_z[row]) < LEVEL_GAP
     poses = Pose(*simd.load_records(state.poses, at))
     boxes = Box(*simd.load_records(state.boxes, at))
-    return simd.bits(near & swept_boxes_touch(pose, box, poses, boxes, -STEP))
+    return simd.bits(near & swept_boxes_touch(pose, box, poses, boxes, -model.time_step))
 
 
 @stage
@@ -305,7 +306,7 @@ def _collide_pair(model: Model, state: State, row: int, at: int) -> tuple[bool, 
     """The narrowphase for one pair. It returns the fields of a `Contact`."""
     pose = pose_of(state, row)
     box = collision_box(model, state, row)
-    move = _move_of_row(state, row)
+    move = _move_of_row(model, state, row)
     other_pose = pose_at(state.poses, at)
     other_box = box_at(state.boxes, at)
     other_move = _move_of_box(model, state, model.world[row], at)
@@ -334,10 +335,10 @@ def _collide_pair(model: Model, state: State, row: int, at: int) -> tuple[bool, 
 
 
 @stage
-def _move_of_row(state: State, row: int) -> Move:
+def _move_of_row(model: Model, state: State, row: int) -> Move:
     if state.status[row] != LIVE:
         return Move(f32(0), f32(0), f32(0))
-    return Move(state.moved_x[row], state.moved_y[row], state.yaw_rate[row] * STEP)
+    return Move(state.moved_x[row], state.moved_y[row], state.yaw_rate[row] * model.time_step)
 
 
 @stage
@@ -345,10 +346,10 @@ def _move_of_box(model: Model, state: State, world: int, at: int) -> Move:
     row = row_of_box(model, state, world, at)
     owner = state.owners[at]
     if row >= 0:
-        return _move_of_row(state, row)
-    if is_driven(model, state, world, owner):
+        return _move_of_row(model, state, row)
+    if is_driven(model, state, world, owner) or not model.has_logs:
         box = box_at(state.boxes, at)
-        return Move(box.velocity_x * STEP, box.velocity_y * STEP, f32(0))
+        return Move(box.velocity_x * model.time_step, box.velocity_y * model.time_step, f32(0))
     entry = find_entry(model, state.scene[world], max(frame_of(state, world) - 1, 0), owner)
     if entry < 0:
         return Move(f32(0), f32(0), f32(0))
@@ -397,9 +398,9 @@ def _is_at_fault(model: Model, state: State, row: int, own: MovingBox, other: Mo
     """Apply PufferDrive's rules of fault to two boxes at their time of impact."""
     pose, box, move = own
     other_pose, other_box, other_move = other
-    if magnitude(move.x, move.y) * RATE <= _STANDING:
+    if magnitude(move.x, move.y) * model.step_rate <= _STANDING:
         return False
-    if magnitude(other_move.x, other_move.y) * RATE <= _STANDING:
+    if magnitude(other_move.x, other_move.y) * model.step_rate <= _STANDING:
         return True
     x, y, cos, sin = pose
     ahead, aside = rotate_into(pose, other_pose.x - x, other_pose.y - y)

@@ -1,6 +1,6 @@
 """The dynamics models, which move the controlled cars.
 
-Below, v is the speed, θ the heading, Δt 0.1 s, and d = (v + v') Δt / 2 the distance of a step.
+Below, v is the speed, θ the heading, Δt the time step, and d = (v + v') Δt / 2 its distance.
 """
 
 import math
@@ -10,7 +10,7 @@ from numpy import float32 as f32
 from worldbatch.core.layout import Feature
 from worldbatch.drive.geometry import Pose, magnitude, pose_at, relative_pose, rotate_into
 from worldbatch.drive.stages.logs import find_entry, frame_of, logged_ground_z
-from worldbatch.drive.tables import RATE, STEP, Model, State
+from worldbatch.drive.tables import Model, State
 from worldbatch.jit import simd, trig
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
@@ -41,19 +41,21 @@ def leftward_control(model: Model, state: State, row: int, which: int) -> Vec:
 
 
 @stage
-def _note_motion(state: State, row: int, turn: Vec, speed: Vec) -> None:
-    acceleration = (speed - state.speed[row]) * RATE
-    sideways = speed * turn * RATE
-    state.jerk[row] = (acceleration - state.acceleration[row]) * RATE
-    state.sideways_jerk[row] = (sideways - state.sideways[row]) * RATE
+def _note_motion(model: Model, state: State, row: int, turn: Vec, speed: Vec) -> None:
+    acceleration = (speed - state.speed[row]) * model.step_rate
+    sideways = speed * turn * model.step_rate
+    state.jerk[row] = (acceleration - state.acceleration[row]) * model.step_rate
+    state.sideways_jerk[row] = (sideways - state.sideways[row]) * model.step_rate
     state.acceleration[row] = acceleration
     state.sideways[row] = sideways
-    state.yaw_rate[row] = turn * RATE
+    state.yaw_rate[row] = turn * model.step_rate
     state.speed[row] = speed
 
 
 @stage
-def move(state: State, row: int, ahead: Vec, aside: Vec, turn: Vec, speed: Vec) -> None:
+def move(
+    model: Model, state: State, row: int, ahead: Vec, aside: Vec, turn: Vec, speed: Vec
+) -> None:
     """Move a car within its own frame, and give it a new speed."""
     cos = state.cos[row]
     sin = state.sin[row]
@@ -66,14 +68,14 @@ def move(state: State, row: int, ahead: Vec, aside: Vec, turn: Vec, speed: Vec) 
     state.moved_y[row] = moved_y
     state.heading[row] = heading
     state.cos[row], state.sin[row] = trig.cos_sin(heading)
-    _note_motion(state, row, turn, speed)
+    _note_motion(model, state, row, turn, speed)
 
 
 @stage
-def _jump(state: State, row: int, x: Vec, y: Vec, heading: Vec, speed: Vec) -> None:
+def _jump(model: Model, state: State, row: int, x: Vec, y: Vec, heading: Vec, speed: Vec) -> None:
     state.moved_x[row] = x - state.x[row]
     state.moved_y[row] = y - state.y[row]
-    _note_motion(state, row, trig.wrap_angle(heading - state.heading[row]), speed)
+    _note_motion(model, state, row, trig.wrap_angle(heading - state.heading[row]), speed)
     state.x[row] = x
     state.y[row] = y
     state.heading[row] = heading
@@ -84,8 +86,10 @@ def _jump(state: State, row: int, x: Vec, y: Vec, heading: Vec, speed: Vec) -> N
 def _accelerate(model: Model, state: State, row: int) -> tuple[Vec, Vec]:
     """Return the speed after the step, and the distance that it covers."""
     before = state.speed[row]
-    after = simd.clip(before + control(model, state, row, 0) * STEP, FASTEST_REVERSE, FASTEST)
-    return after, (before + after) * f32(0.5) * STEP
+    after = simd.clip(
+        before + control(model, state, row, 0) * model.time_step, FASTEST_REVERSE, FASTEST
+    )
+    return after, (before + after) * f32(0.5) * model.time_step
 
 
 @stage
@@ -119,7 +123,7 @@ def drive_bicycle(model: Model, state: State, row: int) -> None:
     ahead = travel * slip_cos
     aside = travel * slip_sin * state.mirror_sign[max(model.world[row], 0)]
     turn = f32(2) * aside * model.collision_scale / state.length[row]
-    move(state, row, ahead, aside, turn, speed)
+    move(model, state, row, ahead, aside, turn, speed)
 
 
 @stage
@@ -129,7 +133,7 @@ def drive_invertible(model: Model, state: State, row: int) -> None:
     v' = v + a Δt, p' = p + d (cos, sin)(θ), θ' = θ + κ d.
     """
     speed, travel = _accelerate(model, state, row)
-    move(state, row, travel, f32(0), travel * leftward_control(model, state, row, 1), speed)
+    move(model, state, row, travel, f32(0), travel * leftward_control(model, state, row, 1), speed)
 
 
 @stage
@@ -153,20 +157,22 @@ def drive_jerk(model: Model, state: State, row: int) -> None:
     before = state.speed[row]
     last_ahead = state.commanded_acceleration[row]
     last_aside = state.commanded_sideways[row]
-    ahead = _through_zero(last_ahead, last_ahead + control(model, state, row, 0) * STEP)
+    ahead = _through_zero(last_ahead, last_ahead + control(model, state, row, 0) * model.time_step)
     ahead = simd.clip(ahead, HARDEST_BRAKING, HARDEST_ACCELERATION)
-    after = _through_zero(before, before + (last_ahead + ahead) * f32(0.5) * STEP)
+    after = _through_zero(before, before + (last_ahead + ahead) * f32(0.5) * model.time_step)
     after = simd.clip(after, FASTEST_REVERSE, FASTEST)
     tightest = simd.minimum(HARDEST_TURN, TIGHTEST_CURVE * steering_speed(after))
-    aside = _through_zero(last_aside, last_aside + leftward_control(model, state, row, 1) * STEP)
+    aside = _through_zero(
+        last_aside, last_aside + leftward_control(model, state, row, 1) * model.time_step
+    )
     aside = simd.clip(aside, -tightest, tightest)
     state.commanded_acceleration[row] = ahead
     state.commanded_sideways[row] = aside
 
-    travel = (before + after) * f32(0.5) * STEP
+    travel = (before + after) * f32(0.5) * model.time_step
     turn = travel * aside / steering_speed(after)
     cos, sin = trig.cos_sin(turn * f32(0.5))
-    move(state, row, travel * cos, travel * sin, turn, after)
+    move(model, state, row, travel * cos, travel * sin, turn, after)
 
 
 COMMANDED = (
@@ -186,7 +192,15 @@ def drive_delta(model: Model, state: State, row: int) -> None:
     """Displace a car by (dx, dy, dyaw) in its own frame."""
     ahead = control(model, state, row, 0)
     aside = leftward_control(model, state, row, 1)
-    move(state, row, ahead, aside, leftward_control(model, state, row, 2), ahead * RATE)
+    move(
+        model,
+        state,
+        row,
+        ahead,
+        aside,
+        leftward_control(model, state, row, 2),
+        ahead * model.step_rate,
+    )
 
 
 @stage
@@ -196,7 +210,7 @@ def drive_state(model: Model, state: State, row: int) -> None:
     action = state.action
     cos, sin = trig.cos_sin(trig.wrap_angle(action[row, 2]))
     x, y, cos, sin = relative_pose(origin, Pose(action[row, 0], action[row, 1], cos, sin))
-    _jump(state, row, x, y, f32(math.atan2(sin, cos)), action[row, 3])
+    _jump(model, state, row, x, y, f32(math.atan2(sin, cos)), action[row, 3])
 
 
 @stage
@@ -211,7 +225,7 @@ def follow_log(model: Model, state: State, row: int) -> None:
         speed = rotate_into(
             pose, model.log_velocities[entry, 0], model.log_velocities[entry, 1]
         ).ahead
-        _jump(state, row, pose.x, pose.y, f32(math.atan2(pose.sin, pose.cos)), speed)
+        _jump(model, state, row, pose.x, pose.y, f32(math.atan2(pose.sin, pose.cos)), speed)
         state.ground_z[row] = logged_ground_z(model, entry)
         if after_gap:  # nobody knows which way the car went
             state.moved_x[row] = state.moved_y[row] = state.signal_clearance[row] = 0

@@ -133,6 +133,8 @@ def _calls_for(model: Model, state: State, row: int, response: InfractionRespons
         (state.collided[row] & (model.collision_response == response))
         | (state.off_road[row] & (model.off_road_response == response))
         | (state.ran_red_light[row] & (model.red_light_response == response))
+        | (state.ran_stop_sign[row] & (model.stop_sign_response == response))
+        | (state.wrong_way[row] & (model.wrong_way_response == response))
     )
 
 

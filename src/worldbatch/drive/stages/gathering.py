@@ -22,7 +22,9 @@ def gather_boxes(model: Model, state: State, world: int) -> None:
         pose = pose_at(model.log_poses, entry)
         box = logged_box(model, objects + index, entry)
         # The next object overwrites one that does not replay. That is cheaper than a branch.
-        put_box(state, first + max(count, 0), index, pose, box, logged_ground_z(model, entry))
+        put_box(
+            model, state, first + max(count, 0), index, pose, box, logged_ground_z(model, entry)
+        )
         count += model.row_of_object[objects + index] >= rows
     state.box_count[world] = count
     if model.safe_spawning and not model.follows_log:
@@ -53,7 +55,7 @@ def _admit(model: Model, state: State, world: int, at: int) -> bool:
     last = first_box(model, world) + state.box_count[world]
     pose = pose_at(state.poses, last)
     box = box_at(state.boxes, last)
-    put_box(state, at, state.owners[last], pose, box, state.box_ground_z[last])
+    put_box(model, state, at, state.owners[last], pose, box, state.box_ground_z[last])
     return False
 
 

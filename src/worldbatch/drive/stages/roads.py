@@ -91,6 +91,11 @@ def follow_ground(model: Model, state: State, row: int) -> None:
 
 
 @stage
+def misfit_of(squared_distance: Vec, cos: Vec) -> Vec:
+    return squared_distance / (_LANE_WIDTH * _LANE_WIDTH) + f32(1) - cos
+
+
+@stage
 def nearest_lane(model: Model, scene: int, pose: Pose, ground_z: Vec) -> tuple[int, Vec]:
     """Return the listed segment of a lane that fits a pose best, or -1, and how badly it does.
 
@@ -105,14 +110,14 @@ def nearest_lane(model: Model, scene: int, pose: Pose, ground_z: Vec) -> tuple[i
         index = int(model.cell_lists[place])
         lane = segment_at(model.segments, base + index)
         along = (lane.half_x * cos + lane.half_y * sin) / magnitude(lane.half_x, lane.half_y)
-        aside = squared_distance_to_segment(x, y, lane) / (_LANE_WIDTH * _LANE_WIDTH)
-        if aside + f32(1) - along < least and (
+        misfit = misfit_of(squared_distance_to_segment(x, y, lane), along)
+        if misfit < least and (
             not model.is_layered[scene]
             or abs(ground_z_at(x, y, lane, attrs_at(model.segment_attrs, base + index)) - ground_z)
             < LEVEL_GAP
         ):
             best = index
-            least = aside + f32(1) - along
+            least = misfit
     return best, least
 
 
@@ -145,6 +150,13 @@ def has_lanes(model: Model, scene: int) -> bool:
 
 
 @stage
+def is_for_cars(model: Model, scene: int, lane: int) -> bool:
+    """Tell a lane of the graph from a bike lane, which adds nothing to the arc lengths."""
+    at = model.first_lane[scene] + lane
+    return bool(model.arc_lengths[at] > (model.arc_lengths[at - 1] if lane > 0 else f32(0)))
+
+
+@stage
 def lane_length(model: Model, scene: int, lane: int) -> Vec:
     segment = segment_at(model.segments, model.first_segment[scene] + lane)
     return f32(2) * magnitude(segment.half_x, segment.half_y)
@@ -171,20 +183,26 @@ def along_lane(model: Model, scene: int, lane: int, x: Vec, y: Vec) -> Vec:
 
 @stage
 def random_place(model: Model, state: State, world: int) -> tuple[int, Vec]:
-    """Sample a place uniformly from a scene's lanes, by binary search in their arc lengths."""
+    """Sample a place uniformly from a scene's lanes."""
+    lane, left = random_lane(model, state, world, model.arc_lengths)
+    return lane, simd.maximum(lane_length(model, state.scene[world], lane) - left, f32(0))
+
+
+@stage
+def random_lane(model: Model, state: State, world: int, cumulative: Floats) -> tuple[int, Vec]:
+    """Sample a segment by binary search in cumulative weights. Return the weight left over too."""
     scene = state.scene[world]
     first = model.first_lane[scene]
     low = 0
     high = int(model.lane_count[scene]) - 1
-    arc_length = (f32(1) - random.uniform(state, world)) * model.arc_lengths[first + high]
+    drawn = (f32(1) - random.uniform(state, world)) * cumulative[first + high]
     while low < high:
         middle = (low + high) >> 1
-        if model.arc_lengths[first + middle] < arc_length:
+        if cumulative[first + middle] < drawn:
             low = middle + 1
         else:
             high = middle
-    left = model.arc_lengths[first + low] - arc_length
-    return low, simd.maximum(lane_length(model, scene, low) - left, f32(0))
+    return low, cumulative[first + low] - drawn
 
 
 @stage(inline=False)

@@ -9,13 +9,13 @@ from worldbatch.drive.geometry import pose_at, relative_pose
 from worldbatch.drive.scene.signals import LightColour, SignalKind
 from worldbatch.drive.stages.boxes import pose_of
 from worldbatch.drive.stages.roads import is_on_visible_level
-from worldbatch.drive.tables import FAR, LightMode, Model, State
+from worldbatch.drive.tables import FAR, FRAME_MICROSECONDS, NOISE_OFFSETS, LightMode, Model, State
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import Floats
 
-# A phase of a cycle, in steps. It ends with red for everyone, while the junction clears.
+# A phase of a cycle, in steps of 0.1 s. It ends with red for everyone, while the junction clears.
 GREEN_STEPS = 80
 AMBER_STEPS = 30
 PHASE_STEPS = 130
@@ -25,6 +25,14 @@ HALT_SPEED = f32(0.5)  # m/s
 HALT_ZONE = f32(8)  # metres before a stop sign in which a halt counts
 LEEWAY = f32(1e-3)  # metres; or rounding would decide for a nose that is exactly on the line
 RULED_WAY = f32(0.5)  # the cosine from which a line rules a car's direction
+
+
+@stage
+def cycle_time(model: Model, state: State, world: int, at: int) -> tuple[int, int]:
+    """Return how many phases a light's junction has been through, and the steps of this one."""
+    frames = int(state.clock[world]) * model.step_microseconds // FRAME_MICROSECONDS
+    shift = state.cycle_start[world] + model.signal_cycles[at, 0] * _JUNCTION_SHIFT
+    return divmod(frames + shift, PHASE_STEPS)
 
 
 @stage
@@ -47,11 +55,12 @@ def colour_of(model: Model, state: State, world: int, signal: int) -> int:
             return (
                 LightColour.AMBER.value if logged == LightColour.GREEN and frame > last else logged
             )
-    junction = model.signal_cycles[at, 0]
+    draw = (state.cycle_start[world] + model.signal_cycles[at, 0] * _JUNCTION_SHIFT) % NOISE_OFFSETS
+    if model.dark_lights > 0 and model.noise[draw] < model.dark_lights:
+        return LightColour.DARK.value
     own_phase = model.signal_cycles[at, 1]
     phase_count = model.signal_cycles[at, 2]
-    time = clock + state.cycle_start[world] + junction * _JUNCTION_SHIFT
-    phase, time = divmod(time, PHASE_STEPS)
+    phase, time = cycle_time(model, state, world, at)
     if phase % phase_count != own_phase or time >= GREEN_STEPS + AMBER_STEPS:
         return LightColour.RED.value
     return LightColour.GREEN.value if time < GREEN_STEPS else LightColour.AMBER.value

@@ -1,5 +1,6 @@
 """Starts worlds on a scene, and gives cars their starts and goals: logged, or along the lanes."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ from worldbatch.drive.stages.spawning import has_room_for_car
 from worldbatch.drive.tables import FAR, LightMode, Model, State
 from worldbatch.jit import simd, trig
 from worldbatch.jit.simd import Vec
-from worldbatch.jit.stage import stage
+from worldbatch.jit.stage import Stage, stage
 
 TRIP_STEPS = 90  # within which a trip along the lanes is due
 _SHORTEST_TRIP = f32(3)  # metres beyond the goal's radius
@@ -57,7 +58,7 @@ def turn_to(state: State, row: int, heading: Vec) -> None:
 
 
 @stage
-def _place(state: State, row: int, pose: Pose, ground_z: Vec) -> None:
+def place(state: State, row: int, pose: Pose, ground_z: Vec) -> None:
     state.x[row], state.y[row], state.cos[row], state.sin[row] = pose
     state.heading[row] = math.atan2(pose.sin, pose.cos)
     state.ground_z[row] = ground_z
@@ -79,7 +80,7 @@ def take_logged_trip(model: Model, state: State, world: int, row: int) -> bool:
         return False
     pose = pose_at(model.log_poses, entry)
     box = logged_box(model, at, entry)
-    _place(state, row, pose, logged_ground_z(model, entry))
+    place(state, row, pose, logged_ground_z(model, entry))
     state.length[row] = f32(2) * box.half_length
     state.width[row] = f32(2) * box.half_width
     state.speed[row] = rotate_into(pose, box.velocity_x, box.velocity_y).ahead
@@ -128,7 +129,7 @@ def take_random_trip(model: Model, state: State, world: int, row: int) -> bool:
     """Start anywhere on a lane. Some starts are awkward: short, slow, and facing any way."""
     lane, along = roads.random_place(model, state, world)
     pose, ground_z = roads.pose_on(model, state.scene[world], lane, along)
-    _place(state, row, pose, ground_z)
+    place(state, row, pose, ground_z)
     awkward = random.uniform(state, world) < _AWKWARD_SHARE
     truck = random.uniform(state, world) < _TRUCK_SHARE
     length = _Range(f32(6), f32(12)) if truck else _Range(f32(3.8), f32(5.8))
@@ -212,7 +213,7 @@ def clear_events(model: Model, state: State, row: int) -> None:
 
 
 @stage
-def _jitter(state: State, world: int, row: int, amount: simd.Vec) -> None:
+def jitter(state: State, world: int, row: int, amount: simd.Vec) -> None:
     """Domain randomisation of a start's position, speed and heading."""
     state.x[row] += random.between(state, world, -amount, amount)
     state.y[row] += random.between(state, world, -amount, amount)
@@ -233,8 +234,8 @@ def find_start(model: Model, state: State, world: int, row: int) -> int:
             continue
         is_jittered = model.jitter > 0 and tries_left > 0
         if is_jittered:
-            _jitter(state, world, row, model.jitter)
-        if _may_start(model, state, row, logged and state.clock[world] == 0, is_jittered):
+            jitter(state, world, row, model.jitter)
+        if may_start(model, state, row, logged and state.clock[world] == 0, is_jittered):
             return STARTING
         if logged and model.jitter == 0:
             break
@@ -242,7 +243,7 @@ def find_start(model: Model, state: State, world: int, row: int) -> int:
 
 
 @stage
-def _may_start(model: Model, state: State, row: int, with_log: bool, is_jittered: bool) -> bool:
+def may_start(model: Model, state: State, row: int, with_log: bool, is_jittered: bool) -> bool:
     """A car that starts with its log is where the others' logs expect it, however tight that is."""
     world = model.world[row]
     pose = pose_of(state, row)
@@ -288,21 +289,30 @@ def begin_episode(model: Model, state: State, world: int, row: int) -> None:
     add_car(model, state, world, row)
 
 
-@stage
-def start_cars(model: Model, state: State, world: int) -> None:
-    """Start the rows that may, one after another, so that none starts on top of another."""
-    for row in rows_of(model, world):
-        if state.status[row] == STARTING and state.stopped[row]:
-            state.status[row] = IDLE
-        if state.status[row] == STARTING and state.clock[world] < state.next_try[row]:
-            state.status[row] = WAITING
-        if state.status[row] == STARTING:
-            state.arrived[row] = state.unseen[row] = False
-            state.status[row] = find_start(model, state, world, row)
+@functools.cache
+def starter(find: Stage) -> Stage:
+    """Return the stage that starts a world's rows, given one like `find_start`."""
+
+    @stage
+    def start_cars(model: Model, state: State, world: int) -> None:
+        """Start the rows that may, one after another, so that none starts on top of another."""
+        for row in rows_of(model, world):
+            if state.status[row] == STARTING and state.stopped[row]:
+                state.status[row] = IDLE
+            if state.status[row] == STARTING and state.clock[world] < state.next_try[row]:
+                state.status[row] = WAITING
             if state.status[row] == STARTING:
-                begin_episode(model, state, world, row)
-            elif model.safe_spawning:
-                state.next_try[row] = state.clock[world] + _BETWEEN_TRIES
+                state.arrived[row] = state.unseen[row] = False
+                state.status[row] = find(model, state, world, row)
+                if state.status[row] == STARTING:
+                    begin_episode(model, state, world, row)
+                elif model.safe_spawning:
+                    state.next_try[row] = state.clock[world] + _BETWEEN_TRIES
+
+    return start_cars
+
+
+start_cars = starter(find_start)
 
 
 @stage

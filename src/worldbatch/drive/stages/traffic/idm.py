@@ -11,7 +11,7 @@ from worldbatch.drive.stages.boxes import logged_rows
 from worldbatch.drive.stages.logs import frame_of
 from worldbatch.drive.stages.traffic import paths
 from worldbatch.drive.stages.traffic.junctions import HARDEST_BRAKING, gap_to_stop, reserve_path
-from worldbatch.drive.stages.traffic.leaders import find_leader
+from worldbatch.drive.stages.traffic.leaders import Leader, find_leader
 from worldbatch.drive.stages.traffic.paths import distance_to, last_index
 from worldbatch.drive.stages.traffic.slots import (
     first_slot,
@@ -75,21 +75,21 @@ def drive_traffic(model: Model, state: State, world: int) -> None:
     """All cars decide before any moves, so that they see each other at the same time."""
     for slot in slots_of(model, state, world):
         if state.traffic_modes[slot] == TrafficMode.DRIVING:
-            _decide(model, state, world, slot)
+            leader = find_leader(model, state, world, slot)
+            decide(model, state, world, slot, leader, gap_to_stop(model, state, world, slot))
     for slot in slots_of(model, state, world):
         if state.traffic_modes[slot] == TrafficMode.DRIVING:
-            _pure_pursuit(state, slot)
+            pure_pursuit(state, slot)
             paths.catch_up(state, slot)
             if state.path_counts[slot] < WAYPOINTS:
                 paths.extend(model, state, world, slot)
-            if _is_out_of_path(state, slot) or is_stuck(state, slot):
+            if is_out_of_path(state, slot) or is_stuck(state, slot):
                 send_away(model, state, world, slot)
 
 
 @stage
-def _decide(model: Model, state: State, world: int, slot: int) -> None:
-    leader = find_leader(model, state, world, slot)
-    stop = gap_to_stop(model, state, world, slot)
+def decide(model: Model, state: State, world: int, slot: int, leader: Leader, stop: Vec) -> None:
+    """Set a car's acceleration, given its leader and the gap to where it must stop."""
     turn = slot - slots_of(model, state, world).start + state.clock[world]
     if turn % _RESERVATION_STEPS == 0 or state.requested_dist[slot] == 0:
         reserve_path(model, state, world, slot, stop, leader)
@@ -105,7 +105,7 @@ def _decide(model: Model, state: State, world: int, slot: int) -> None:
 
 
 @stage
-def _pure_pursuit(state: State, slot: int) -> None:
+def pure_pursuit(state: State, slot: int) -> None:
     """Move along the arc to a point of the path ahead, by pure pursuit (Coulter, 1992).
 
     The curvature is 2 y / (x² + y²), for the point (x, y) in the car's frame at a lookahead
@@ -131,7 +131,7 @@ def _pure_pursuit(state: State, slot: int) -> None:
 
 
 @stage
-def _is_out_of_path(state: State, slot: int) -> bool:
+def is_out_of_path(state: State, slot: int) -> bool:
     last = paths.last_index(state, slot)
     pose = pose_at(state.traffic_poses, slot)
     # Maps close some dead ends with a road edge, so a car leaves before its nose gets there.

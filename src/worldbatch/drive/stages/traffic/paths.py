@@ -32,7 +32,7 @@ _BEND_SPANS = 5  # over which curvature is measured, since thinned lanes turn in
 
 _AT_REST = f32(0.5)  # m/s
 _SLOWEST = f32(1)  # m/s that a car wants at least
-_LEAST_SPAN = f32(0.3)  # metres
+LEAST_SPAN = f32(0.3)  # metres
 _AHEAD = f32(0.5)  # the cosine within which a logged position lies ahead
 _JOINING = f32(0.12)  # metres toward a lane's centre for each metre along it
 # The misfits (see `nearest_lane`) up to which a car is on a lane. One that rests within 1.6 m of
@@ -47,6 +47,7 @@ class PathMark(IntEnum):
     NONE = -1
     FORK = -2
     SERVED = -3  # a stop sign at which the car has halted
+    YIELD = -4  # the last waypoint before a yield line; only `selfplay` marks these
 
 
 @stage
@@ -238,7 +239,7 @@ def point_ahead(state: State, slot: int, distance: Vec) -> tuple[Vec, Vec]:
 
 
 @stage
-def _spacing(speed: Vec) -> Vec:
+def spacing_at(speed: Vec) -> Vec:
     """Return the metres between waypoints. A fast car must see further."""
     return simd.clip(speed * f32(0.16), f32(2), f32(4))
 
@@ -300,7 +301,7 @@ def _extend_along_log(model: Model, state: State, world: int, slot: int) -> bool
     """Go toward the next logged position that lies far enough ahead, if there is one."""
     scene = state.scene[world]
     index = slot - first_slot(model, world)
-    spacing = _spacing(state.cruising_speeds[slot])
+    spacing = spacing_at(state.cruising_speeds[slot])
     for frame in range(state.path_cursors[slot], model.last_frame[scene]):
         entry = find_entry(model, scene, frame, index)
         if entry >= 0:
@@ -322,7 +323,7 @@ def _go_toward(model: Model, state: State, world: int, slot: int, entry: int, le
     distance = magnitude(to_x, to_y)
     if distance < least or rotate_into(start, to_x, to_y).ahead < _AHEAD * distance:
         return False
-    share = simd.minimum(_spacing(speed) / distance, f32(1))
+    share = simd.minimum(spacing_at(speed) / distance, f32(1))
     ground_z += share * (logged_ground_z(model, entry) - ground_z)
     point = start.x + share * to_x, start.y + share * to_y, ground_z
     append(model, state, world, slot, point, speed, False)
@@ -339,22 +340,16 @@ def _end_log(model: Model, state: State, world: int, slot: int) -> None:
     pose = pose_at(model.log_poses, entry)
     lane, misfit = nearest_lane(model, scene, pose, logged_ground_z(model, entry))
     fits = misfit < (_RESTING_MISFIT if rests else _MOVING_MISFIT)
-    if fits and _is_for_cars(model, scene, lane) and is_vehicle(model, state, world, slot):
-        _join(model, state, scene, slot, lane)
+    if fits and roads.is_for_cars(model, scene, lane) and is_vehicle(model, state, world, slot):
+        join(model, state, scene, slot, lane)
     else:
-        _go_toward(model, state, world, slot, entry, _LEAST_SPAN)
+        _go_toward(model, state, world, slot, entry, LEAST_SPAN)
         state.path_sources[slot] = PathSource.PARKS if rests else PathSource.LEAVES
 
 
 @stage
-def _is_for_cars(model: Model, scene: int, lane: int) -> bool:
-    """Tell a lane of the graph from a bike lane, which adds nothing to the arc lengths."""
-    at = model.first_lane[scene] + lane
-    return bool(model.arc_lengths[at] > (model.arc_lengths[at - 1] if lane > 0 else f32(0)))
-
-
-@stage
-def _join(model: Model, state: State, scene: int, slot: int, lane: int) -> None:
+def join(model: Model, state: State, scene: int, slot: int, lane: int) -> None:
+    """Let a path go on along a lane, from as far beside it as its last waypoint is."""
     x, y, _, _ = waypoint(state, slot, last_index(state, slot))
     along = roads.along_lane(model, scene, lane, x, y)
     centre, _ = roads.pose_on(model, scene, lane, along)
@@ -366,7 +361,7 @@ def _join(model: Model, state: State, scene: int, slot: int, lane: int) -> None:
 
 
 @stage
-def _speed_limit(model: Model, state: State, scene: int, slot: int, lane: int) -> Vec:
+def speed_limit_on(model: Model, state: State, scene: int, slot: int, lane: int) -> Vec:
     """Where the map has no limit, a car that was logged on a fast road keeps its pace."""
     limit = attrs_at(model.segment_attrs, model.first_segment[scene] + lane).speed_limit
     return limit if limit > 0 else simd.maximum(model.idm_speed, state.cruising_speeds[slot])
@@ -376,22 +371,32 @@ def _speed_limit(model: Model, state: State, scene: int, slot: int, lane: int) -
 def _extend_along_lanes(model: Model, state: State, world: int, slot: int) -> None:
     scene = state.scene[world]
     before = int(state.path_cursors[slot])
-    spacing = _spacing(_speed_limit(model, state, scene, slot, before))
+    spacing = spacing_at(speed_limit_on(model, state, scene, slot, before))
     lane, along, left = roads.walk(model, state, world, before, state.path_alongs[slot] + spacing)
     state.path_cursors[slot] = lane
     state.path_alongs[slot] = along
     if left > 0:
         state.path_sources[slot] = PathSource.LEAVES
-    if spacing - left < _LEAST_SPAN:
+    if spacing - left < LEAST_SPAN:
         return
-    offsets = state.path_offsets
     at = model.first_lane[scene] + before
+    forks = lane != before and model.link_ranges[at, 1] - model.link_ranges[at, 0] > 1
+    append_cursor(model, state, world, slot, _JOINING * spacing, forks)
+
+
+@stage
+def append_cursor(
+    model: Model, state: State, world: int, slot: int, closer: Vec, forks: bool
+) -> None:
+    """Add a waypoint at a path's place on the lanes, with an offset that is `closer` by metres."""
+    scene = state.scene[world]
+    lane = int(state.path_cursors[slot])
+    offsets = state.path_offsets
     offset = magnitude(offsets[slot, 0], offsets[slot, 1])
-    kept = simd.maximum(f32(1) - _JOINING * spacing / (offset + f32(1e-6)), f32(0))
+    kept = simd.maximum(f32(1) - closer / (offset + f32(1e-6)), f32(0))
     offsets[slot, 0] *= kept
     offsets[slot, 1] *= kept
-    (x, y, _, _), ground_z = roads.pose_on(model, scene, lane, along)
-    forks = lane != before and model.link_ranges[at, 1] - model.link_ranges[at, 0] > 1
+    (x, y, _, _), ground_z = roads.pose_on(model, scene, lane, state.path_alongs[slot])
     point = x + offsets[slot, 0], y + offsets[slot, 1], ground_z
-    speed = _speed_limit(model, state, scene, slot, lane)
+    speed = speed_limit_on(model, state, scene, slot, lane)
     append(model, state, world, slot, point, speed, forks)

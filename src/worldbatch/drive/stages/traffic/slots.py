@@ -78,7 +78,7 @@ def show(model: Model, state: State, world: int, slot: int) -> None:
     at = first_box(model, world) + state.box_count[world]
     owner = slot - first_slot(model, world)
     pose = pose_at(state.traffic_poses, slot)
-    put_box(state, at, owner, pose, traffic_box(state, slot), state.traffic_ground_z[slot])
+    put_box(model, state, at, owner, pose, traffic_box(state, slot), state.traffic_ground_z[slot])
     state.box_count[world] += 1
 
 
@@ -118,7 +118,7 @@ def _drop_taken_over(model: Model, state: State, world: int) -> None:
             pose = pose_at(state.poses, at)
             box = box_at(state.boxes, at)
             if first + kept < at:  # a preset's boxes, with circles of their own, never move
-                put_box(state, first + kept, owner, pose, box, state.box_ground_z[at])
+                put_box(model, state, first + kept, owner, pose, box, state.box_ground_z[at])
             kept += 1
     dropped = state.box_count[world] - kept
     state.box_count[world] = kept

@@ -1,0 +1,65 @@
+"""The dynamics of self-play, and the drivers who brake at random."""
+
+from numpy import float32 as f32
+
+from worldbatch.core import random
+from worldbatch.core.episodes import LIVE, rows_of
+from worldbatch.drive.selfplay.tables import Model, State
+from worldbatch.drive.stages import dynamics
+from worldbatch.jit import simd, trig
+from worldbatch.jit.stage import stage
+
+_FASTEST = f32(45)  # m/s
+_SHARPEST = f32(0.25)  # curvature, in 1/m
+_REAR_AXLE = f32(0.3)  # of a car's length, behind its centre
+_MOST_SLIP = f32(0.9)  # its sine
+_FIT_SECONDS = f32(20)  # from one fit of braking to the next, on average
+_SHORTEST_FIT = f32(1)  # seconds
+_LONGEST_FIT = f32(5)
+
+
+@stage
+def drive_scaled_bicycle(model: Model, state: State, row: int) -> None:
+    """Advance a kinematic bicycle about its centre, along an arc. It never reverses.
+
+    With steering u and mean speed v, the curvature is κ = u min(0.25 / m, 5 m/s² / v²), so that
+    one grid of actions serves at every speed. The slip angle is β = asin(κ l), with the rear axle
+    l behind the centre. Nothing carries over but the speed, so a policy suits any time step.
+    """
+    wanted = dynamics.control(model, state, row, 0)
+    if state.braking_left[row] > 0:
+        wanted = dynamics.HARDEST_BRAKING
+    gain = state.throttle_gain[row] if wanted > 0 else state.brake_gain[row]
+    acceleration = simd.minimum(wanted, dynamics.HARDEST_ACCELERATION) * gain
+    before = simd.maximum(state.speed[row], f32(0))
+    after = simd.clip(before + acceleration * model.time_step, f32(0), _FASTEST)
+    speed = (before + after) * f32(0.5)
+    travel = speed * model.time_step
+    if after == 0 and acceleration < 0:  # it comes to rest within the step
+        travel = before * before / (f32(-2) * acceleration)
+
+    sharpest = simd.minimum(_SHARPEST, dynamics.HARDEST_TURN / dynamics.steering_speed(speed))
+    curvature = (
+        dynamics.leftward_control(model, state, row, 1) * state.steering_gain[row] * sharpest
+    )
+    rear = _REAR_AXLE * dynamics.wheelbase(model, state, row)
+    slip_sin = simd.clip(curvature * rear, -_MOST_SLIP, _MOST_SLIP)
+    slip_cos = simd.sqrt(f32(1) - slip_sin * slip_sin)
+    turn = curvature * travel
+    cos, sin = trig.cos_sin(turn * f32(0.5))
+    chord = travel * (f32(1) - turn * turn * f32(1 / 24))
+    ahead = chord * (cos * slip_cos - sin * slip_sin)
+    aside = chord * (sin * slip_cos + cos * slip_sin)
+    dynamics.move(model, state, row, ahead, aside, turn, after)
+
+
+@stage
+def brake_at_random(model: Model, state: State, world: int) -> None:
+    """Count down the erratic drivers' fits of braking, and start new ones as a Poisson process."""
+    for row in rows_of(model, world):
+        if state.is_erratic[row] and state.status[row] == LIVE:
+            state.braking_left[row] = simd.maximum(
+                state.braking_left[row] - model.time_step, f32(0)
+            )
+            if random.uniform(state, world) * _FIT_SECONDS < model.time_step:
+                state.braking_left[row] = random.between(state, world, _SHORTEST_FIT, _LONGEST_FIT)
