@@ -80,7 +80,7 @@ def _stages(options: SelfPlayOptions, idm: Traffic) -> StepStages:
         before_moving.append(per_world(traffic.drive_traffic))
     hand_over = [per_world(traffic.hand_rows_to_idm, has_starters)] if idm.rows else []
     return StepStages(
-        after_world_start=[per_world(pedestrians.clear_pedestrians)],
+        after_world_start=[per_world(starts.draw_limits), per_world(pedestrians.clear_pedestrians)],
         gather=pedestrians.gather_with_pedestrians,
         start_cars=starts.start_cars,
         after_starts=[*hand_over, *looking],
@@ -112,6 +112,7 @@ def _values(options: SelfPlayOptions, source: MapSource) -> dict[str, int | floa
         "narrowest_car": options.car_widths[0],
         "widest_car": options.car_widths[1],
         "dynamics_spread": options.dynamics_spread,
+        "limit_spread": options.limit_spread,
         "blind_share": options.blind_share,
         "erratic_share": options.erratic_share,
         "lane_lines": sum(len(each.line_lanes) for each in source.lanes),

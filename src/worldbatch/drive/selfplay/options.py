@@ -41,6 +41,7 @@ _NOT_TAKEN = {
         *("advances", "sidesteps", "turns"),
     ),
     "has the closeness encoding alone": ("encoding", "road_slots", "road_thinning"),
+    "always observes the speed limit": ("observe_speed_limit",),
     "renews every goal": ("on_goal",),
     "takes cars instead": ("added_cars",),
 }
@@ -98,6 +99,8 @@ class SelfPlayOptions(DriveOptions):
 
     dynamics_spread: Annotated[float, Meta(ge=0, le=0.5)] = 0.2
     """Domain randomisation: each car draws gains within 1 ± this for throttle, brakes, steering."""
+    limit_spread: Annotated[float, Meta(ge=0, le=3)] = 1.0
+    """Domain randomisation: each episode raises a world's speed limits by up to this share."""
     mirroring: Probability = 0.5
     warps: Annotated[int, Meta(ge=0, le=64)] = 1
     """Data augmentation: copies of each map that are stretched and sheared by up to 10%."""
@@ -119,6 +122,7 @@ class SelfPlayOptions(DriveOptions):
     WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {
         **DriveOptions.WITHOUT_AIDS,
         "dynamics_spread": 0.0,
+        "limit_spread": 0.0,
         "warps": 0,
         "dark_lights": 0.0,
         "blind_share": 0.0,

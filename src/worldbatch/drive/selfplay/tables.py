@@ -38,6 +38,7 @@ class Model(tables.Model):
     narrowest_car: float
     widest_car: float
     dynamics_spread: float
+    limit_spread: float
     blind_share: float
     erratic_share: float
 
@@ -57,6 +58,7 @@ class Model(tables.Model):
 
 
 class State(tables.State):
+    limit_scale: Floats = array("worlds")  # of the speed limits
     throttle_gain: Floats = array("rows")
     brake_gain: Floats = array("rows")
     steering_gain: Floats = array("rows")
@@ -79,6 +81,7 @@ class State(tables.State):
     # What lies ahead on the route.
     route_poses: Floats = array("rows", len(ROUTE_POINTS), 4)
     limit_ahead: Floats = array("rows")  # the lowest speed limit, m/s
+    bend_speed: Floats = array("rows")  # m/s from which gentle braking makes every bend
     junction_gap: Floats = array("rows")  # metres from the centre to the next junction, or FAR
     line_signal: Ints = array("rows")  # the next line: a signal, `YIELD_LINE` or `NO_LINE`
     line_colour: Ints = array("rows")  # a `LightColour`

@@ -36,7 +36,7 @@ from worldbatch.jit.tables import Floats
 _PER_SPEED = f32(1 / 10)
 _PER_BRAKING = f32(1 / 4)
 _HARDEST_BRAKING = f32(8)  # m/s²
-_STANDOFF = f32(1.5)  # metres before a line or a leader at which a car should come to rest
+STANDOFF = f32(1.5)  # metres before a line or a leader at which a car should come to rest
 _PARTNERS = 1  # the number of that part
 
 _EGO = (
@@ -99,6 +99,9 @@ _LANE = (
     Feature("speed_limit", "10 m/s", "of the lane, or `idm_speed` where none is known"),
     Feature("over_limit", "5 m/s", "the speed less that, at least -5 m/s"),
     Feature("limit_ahead", "10 m/s", "the lowest within 80 m"),
+    Feature(
+        "over_bend", "5 m/s", "the speed less that which suits the bends ahead, within ±10 m/s"
+    ),
     Feature("junction", "", "8 / (d + 8), d metres before one, so 1 inside; 0 with none in 80 m"),
     Feature("left_lane", "", "1 if the car may change to a lane on the left"),
     Feature("right_lane", "", "likewise"),
@@ -116,7 +119,7 @@ def observe_lane(model: Model, state: State, row: int, out: Floats) -> None:
     destination = state.destination[row]
     left = Side.LEFT.value if mirror_sign > 0 else Side.RIGHT.value
     right = 1 - left
-    limit = speed_limit(model, scene, lane)
+    limit = speed_limit(model, state, world, lane)
     features = (
         simd.clip(state.lane_offset[row] * f32(1 / 2), f32(-3), f32(3)) * mirror_sign,
         state.lane_cos[row],
@@ -124,6 +127,7 @@ def observe_lane(model: Model, state: State, row: int, out: Floats) -> None:
         limit * _PER_SPEED,
         simd.maximum((state.speed[row] - limit) * f32(1 / 5), f32(-1)),
         state.limit_ahead[row] * _PER_SPEED,
+        simd.clip((state.speed[row] - state.bend_speed[row]) * f32(1 / 5), f32(-2), f32(2)),
         _closeness(state.junction_gap[row]),
         f32(beside(model, scene, lane, left).lane != NO_LANE),
         f32(beside(model, scene, lane, right).lane != NO_LANE),
@@ -169,9 +173,7 @@ def observe_route(model: Model, state: State, row: int, out: Floats) -> None:
 
 
 _AHEAD = (
-    Feature(
-        "red", "", "c = 8 / (g + 8) if the next line on the route is red, g metres from the nose"
-    ),
+    Feature("red", "", "c = 8 / (g + 8) if the route's next line is red, g m from the nose"),
     Feature("amber", "", "c if it is amber"),
     Feature("green", "", "c if it is green"),
     Feature("stop_sign", "", "c for a stop sign, until the car has halted for it"),
@@ -179,13 +181,13 @@ _AHEAD = (
     Feature("red_braking", "4 m/s²", "what stops the car 1.5 m before a red line, up to 8"),
     Feature("amber_braking", "4 m/s²", "the same, if amber"),
     Feature("sign_braking", "4 m/s²", "the same for a stop sign, until the car has halted"),
+    Feature("line_contact", "", "1 / (1 + g) if it is red or amber, or a sign not halted for"),
     Feature("amber_margin", "10 m", "how far past the line red would find it, within ±10 m"),
     Feature("leader", "", "c for the first box on the route, and 0 with none in 80 m"),
+    Feature("leader_contact", "", "1 / (1 + g) for that box"),
     Feature("leader_closing", "10 m/s", "the car's speed less that box's along the route"),
     Feature("leader_braking", "4 m/s²", "what matches that speed 1.5 m behind it, up to 8"),
-    Feature(
-        "leader_headway", "", "1 / (1 + t), with t the seconds in which the car covers the gap"
-    ),
+    Feature("leader_headway", "", "1 / (1 + t), with t the gap over the car's speed"),
 )
 
 
@@ -193,7 +195,7 @@ _AHEAD = (
 def braking_for(closing_speed: Vec, gap: Vec) -> Vec:
     """Return the deceleration that takes a closing speed to zero just short of a gap's end."""
     closing_speed = simd.maximum(closing_speed, f32(0))
-    room = simd.maximum(gap - _STANDOFF, f32(0.2))
+    room = simd.maximum(gap - STANDOFF, f32(0.2))
     return simd.minimum(closing_speed * closing_speed / (f32(2) * room), _HARDEST_BRAKING)
 
 
@@ -237,8 +239,10 @@ def observe_ahead(model: Model, state: State, row: int, out: Floats) -> None:
         red * braking,
         amber * braking,
         halt * braking,
+        (red + amber + halt) / (f32(1) + state.line_gap[row]),
         simd.clip(margin * f32(1 / 10), f32(-1), f32(1)),
         _closeness(gap),
+        leads / (f32(1) + gap),
         closing_speed * _PER_SPEED,
         braking_for(closing_speed, gap) * _PER_BRAKING,
         leads * abs(speed) / (abs(speed) + gap + f32(1e-3)),

@@ -164,7 +164,10 @@ def _appear(model: Model, state: State, world: int, slot: int) -> None:
     scene = state.scene[world]
     first = model.first_row[world]
     row = first + random.below(state, world, model.first_row[world + 1] - first)
-    if state.status[row] != LIVE or speed_limit(model, scene, state.lane[row]) > _FASTEST_ROAD:
+    if (
+        state.status[row] != LIVE
+        or speed_limit(model, state, world, state.lane[row]) > _FASTEST_ROAD
+    ):
         return
     point = _NEAREST_POINT + random.below(state, world, _POINTS)
     poses = state.route_poses

@@ -3,15 +3,24 @@
 from numpy import float32 as f32
 
 from worldbatch.drive.scene.signals import LightColour
-from worldbatch.drive.selfplay.stages.observing import amber_margin, braking_for, must_halt
+from worldbatch.drive.selfplay.stages.observing import (
+    STANDOFF,
+    amber_margin,
+    braking_for,
+    must_halt,
+)
 from worldbatch.drive.selfplay.stages.routes import speed_limit
 from worldbatch.drive.selfplay.tables import Model, State
 from worldbatch.drive.stages import rewards
+from worldbatch.drive.tables import FAR
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import Stage, stage
 
 _GENTLE_BRAKING = f32(1.5)  # m/s²
+_CREEPING = f32(4)  # m/s² of braking that count as much as 1 m/s at the line
+_WALKING = f32(2)  # m/s
+_QUEUE_GAP = f32(8)  # metres
 _HEADWAY = f32(1)  # seconds
 _LEAST_GAP = f32(1.5)  # metres
 _AMBER_MARGIN = f32(4)  # metres past the line at red, with which a car may go on at amber
@@ -30,9 +39,14 @@ def collision(model: Model, state: State, row: int) -> bool:
 
 
 @stage
+def wrong_way(model: Model, state: State, row: int) -> Vec:
+    return state.wrong_way[row]
+
+
+@stage
 def over_limit(model: Model, state: State, row: int) -> Vec:
     """Return the metres driven beyond what the speed limit allows."""
-    limit = speed_limit(model, state.scene[model.world[row]], state.lane[row])
+    limit = speed_limit(model, state, model.world[row], state.lane[row])
     return simd.maximum(state.speed[row] - limit, f32(0)) * model.time_step
 
 
@@ -51,13 +65,30 @@ def discomfort(model: Model, state: State, row: int) -> Vec:
 
 @stage
 def rushing(model: Model, state: State, row: int) -> Vec:
-    """Return how much harder than gently the car must brake for its line, times the seconds."""
+    """Return how much harder than gently the car must brake for its line, times the seconds.
+
+    Creeping up to the line counts too, as no braking is needed for it.
+    """
     colour = state.line_colour[row]
     must_stop = colour == LightColour.RED or must_halt(model, state, row)
     if colour == LightColour.AMBER:
         must_stop = amber_margin(model, state, row) < _AMBER_MARGIN
-    braking = braking_for(state.speed[row], state.line_gap[row]) if must_stop else f32(0)
-    return simd.maximum(braking - _GENTLE_BRAKING, f32(0)) * model.time_step
+    if not must_stop:
+        return f32(0)
+    braking = braking_for(state.speed[row], state.line_gap[row])
+    creeping = _CREEPING * state.speed[row] if state.line_gap[row] < STANDOFF else f32(0)
+    return (simd.maximum(braking - _GENTLE_BRAKING, f32(0)) + creeping) * model.time_step
+
+
+@stage
+def idling(model: Model, state: State, row: int) -> Vec:
+    """Return the seconds spent below a walking pace with no leader, red or amber close ahead."""
+    colour = state.line_colour[row]
+    is_held = colour in (LightColour.RED.value, LightColour.AMBER.value)
+    gap = simd.minimum(state.leader_gap[row], state.line_gap[row] if is_held else FAR)
+    if gap < _QUEUE_GAP or state.braking_left[row] > 0:
+        return f32(0)
+    return simd.maximum(f32(1) - state.speed[row] / _WALKING, f32(0)) * model.time_step
 
 
 @stage
@@ -80,8 +111,9 @@ _WEIGHTS = {
     rewards.off_road: -3.0,
     rewards.red_light: -3.0,
     rewards.stop_sign: -3.0,
-    rewards.wrong_way: -2.0,
+    wrong_way: -3.0,
     rushing: -0.15,
+    idling: -0.08,
     tailgating: -0.05,
     over_limit: -0.04,
     off_centre: -0.03,

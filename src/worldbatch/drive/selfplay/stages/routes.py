@@ -43,6 +43,10 @@ _ON_LANE = f32(0.36)  # the misfit (see `nearest_lane`) of a car that is 1.8 m b
 _BETTER = f32(0.02)  # by which another lane must fit better
 _DETOUR = f32(30)  # metres by which a route grows when a car has missed its way
 _MOST_PROGRESS = f32(20)  # metres in a step, to either side, beyond those driven
+_HIGHEST_LIMIT = f32(33)  # m/s to which one is raised
+_SIDEWAYS = f32(3)  # m/s² in a bend
+_EASING = f32(2)  # m/s² before one
+_SHORTEST_CHORD = f32(3)  # metres over which a kink between two lanes is spread
 _CORRIDOR = f32(0.3)  # metres beside a car within which a box on its route is its leader
 
 
@@ -79,10 +83,12 @@ def lane_frame(model: Model, scene: int, lane: int) -> Pose:
 
 
 @stage
-def speed_limit(model: Model, scene: int, lane: int) -> Vec:
-    """Return a lane's speed limit, or `idm_speed` where none is known."""
-    limit = attrs_at(model.segment_attrs, max(model.first_segment[scene] + lane, 0)).speed_limit
-    return limit if limit > 0 else model.idm_speed
+def speed_limit(model: Model, state: State, world: int, lane: int) -> Vec:
+    """Return a lane's speed limit in a world. Where none is known it is `idm_speed`."""
+    at = max(model.first_segment[state.scene[world]] + lane, 0)
+    known = attrs_at(model.segment_attrs, at).speed_limit
+    limit = known if known > 0 else model.idm_speed
+    return simd.minimum(limit * state.limit_scale[world], simd.maximum(limit, _HIGHEST_LIMIT))
 
 
 @stage
@@ -208,16 +214,30 @@ def is_lost(state: State, row: int) -> bool:
 
 
 @stage
+def _squared_bend_speed(model: Model, scene: int, lane: int, following: int, gap: Vec) -> Vec:
+    """Return the squared speed from which a car can ease into the bend between two lanes."""
+    _, _, cos, sin = lane_frame(model, scene, lane)
+    _, _, next_cos, next_sin = lane_frame(model, scene, following)
+    turn = magnitude(next_cos - cos, next_sin - sin)
+    length = model.lane_lengths[lane_at(model, scene, lane)]
+    chord = simd.minimum(length, model.lane_lengths[lane_at(model, scene, following)])
+    radius = simd.maximum(chord, _SHORTEST_CHORD) / (turn + f32(1e-4))
+    return _SIDEWAYS * radius + f32(2) * _EASING * simd.maximum(gap - chord, f32(0))
+
+
+@stage
 def look_ahead(model: Model, state: State, row: int) -> None:
-    """Walk a car's route, without lane changes, for its points, limits, junction and next line.
+    """Walk a car's route, without lane changes, for its points, speeds, junction and next line.
 
     Beyond a dead end the route goes straight on.
     """
-    scene = state.scene[model.world[row]]
+    world = model.world[row]
+    scene = state.scene[world]
     lane = widened(state.lane[row])
     itinerary = itinerary_of(state, row)
     start = -state.along[row]  # metres from the car to the lane's start
     limit = FAR
+    bend = _HIGHEST_LIMIT * _HIGHEST_LIMIT
     junction_gap = FAR
     point = 0
     state.line_signal[row] = NO_LINE
@@ -225,7 +245,7 @@ def look_ahead(model: Model, state: State, row: int) -> None:
     state.line_gap[row] = FAR
     for walked in range(1, MOST_LINKS + 1):
         at = lane_at(model, scene, lane)
-        limit = simd.minimum(limit, speed_limit(model, scene, lane))
+        limit = simd.minimum(limit, speed_limit(model, state, world, lane))
         if model.in_junction[at]:
             junction_gap = simd.minimum(junction_gap, simd.maximum(start, f32(0)))
         for line in range(model.line_ranges[at, 0], model.line_ranges[at, 1]):
@@ -244,8 +264,10 @@ def look_ahead(model: Model, state: State, row: int) -> None:
             point += 1
         if end >= SIGHT:
             break
+        bend = simd.minimum(bend, _squared_bend_speed(model, scene, lane, following, end))
         lane = following
         start = end
+    state.bend_speed[row] = simd.sqrt(bend)
     state.limit_ahead[row] = limit
     state.junction_gap[row] = junction_gap
 

@@ -14,6 +14,13 @@ _LATER_TRIES = 4
 
 
 @stage
+def draw_limits(model: Model, state: State, world: int) -> None:
+    """Raise a world's speed limits, mostly by little."""
+    share = random.uniform(state, world)
+    state.limit_scale[world] = f32(1) + model.limit_spread * share * share
+
+
+@stage
 def _draw_car(model: Model, state: State, world: int, row: int) -> None:
     scale = model.collision_scale
     low = f32(1) - model.dynamics_spread
