@@ -59,6 +59,7 @@ def describe(options: SelfPlayOptions) -> DriveBlueprint:
         parts=(*usual.parts, *observing.PARTS),
         observe=observe,
         rewards=rewards.BUILT_IN,
+        terminations={**usual.terminations, "stalled": drivers.stalled},
         values={**usual.values, **_values(options, source)},
         fill=fill,
         refresh=[
@@ -91,7 +92,7 @@ def _stages(options: SelfPlayOptions, idm: Traffic) -> StepStages:
         drive_traffic=(),
         gather_traffic=traffic.gather_added,
         events=[per_row(routes.track_lane), *events.LAUNCHES],
-        renewal=[per_world(goals.renew_goals), *looking],
+        renewal=[per_world(goals.renew_goals), *looking, per_row(drivers.time_stall)],
     )
 
 
@@ -113,6 +114,7 @@ def _values(options: SelfPlayOptions, source: MapSource) -> dict[str, int | floa
         "widest_car": options.car_widths[1],
         "dynamics_spread": options.dynamics_spread,
         "limit_spread": options.limit_spread,
+        "ends_stalls": options.end_stalls,
         "blind_share": options.blind_share,
         "erratic_share": options.erratic_share,
         "lane_lines": sum(len(each.line_lanes) for each in source.lanes),

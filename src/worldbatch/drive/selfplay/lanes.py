@@ -20,7 +20,14 @@ from worldbatch.drive.scene.lane_graph import link_lanes, places_by_id
 from worldbatch.drive.scene.lane_layout import with_layout
 from worldbatch.drive.scene.roads import BIKE_LANE, NO_JUNCTION, Road, RoadType
 from worldbatch.drive.scene.signals import find_yield_lines
-from worldbatch.drive.selfplay.tables import LANE_CHANGE, NO_LANE, UNREACHABLE, YIELD_LINE, Model
+from worldbatch.drive.selfplay.tables import (
+    FORK,
+    LANE_CHANGE,
+    NO_LANE,
+    UNREACHABLE,
+    YIELD_LINE,
+    Model,
+)
 from worldbatch.drive.stages.signals import RULED_WAY
 from worldbatch.drive.tables import LEVEL_GAP, SceneTables
 from worldbatch.jit.compiler import host_kernel
@@ -37,6 +44,7 @@ class LaneTables(NamedTuple):
     """One scene's share of the `Model`'s tables of like names."""
 
     lengths: Floats
+    starts: Floats
     in_junction: Bools
     spawn_weights: Floats  # not cumulative
     beside_lanes: Indices
@@ -73,6 +81,7 @@ def _lane_tables(scene: Scene, tables: SceneTables) -> LaneTables:
     is_street = for_cars & ~in_junction
     return LaneTables(
         lengths,
+        np.hstack([segments[:, :2] - segments[:, 2:], 2 * segments[:, 2:] / lengths[:, None]]),
         in_junction,
         lengths * is_street * (_STREET_SPEED / limits) ** 2,
         *_neighbours(lanes, segments, owners, is_street),
@@ -151,14 +160,15 @@ def _lines(
 
 
 def fill_lanes(model: Model, every: Sequence[LaneTables], seed: int) -> None:
-    """Write the tables of each scene, choose its destinations, and find the routes to them."""
+    """Write the tables of each scene, and those of its routes."""
     first_line = 0
     for scene, lanes in enumerate(every):
         count = len(lanes.lengths)
         own = slice(model.first_lane[scene], model.first_lane[scene] + count)
         model.lane_lengths[own] = lanes.lengths
+        model.lane_starts[own] = lanes.starts
         model.in_junction[own] = lanes.in_junction
-        model.spawn_weights[own] = weights = lanes.spawn_weights.cumsum(dtype=float)
+        model.spawn_weights[own] = lanes.spawn_weights.cumsum(dtype=float)
         model.beside_lanes[own] = lanes.beside_lanes
         model.beside_alongs[own] = lanes.beside_alongs
         bounds = first_line + lanes.line_lanes.searchsorted(np.arange(count + 1))
@@ -166,16 +176,26 @@ def fill_lanes(model: Model, every: Sequence[LaneTables], seed: int) -> None:
         model.line_signals[first_line : bounds[-1]] = lanes.line_signals
         model.line_alongs[first_line : bounds[-1]] = lanes.line_alongs
         first_line = bounds[-1]
+        _fill_routes(model, scene, own, lanes, np.random.default_rng([seed, scene]))
 
-        # Stratified sampling spreads the destinations over the whole map.
-        shifts = 1 - np.random.default_rng([seed, scene]).random(model.destinations)
-        shares = (np.arange(model.destinations) + shifts) / model.destinations
-        model.destination_lanes[scene] = targets = weights.searchsorted(shares * weights[-1])
-        ranges = model.link_ranges[own]
-        successors = model.links[model.first_link[scene] :][: ranges[-1, 1]]
-        graph = _reversed_graph(lanes, np.diff(ranges)[:, 0], successors)
-        for number, target in enumerate(targets):
-            model.route_lengths[number, own] = _dijkstra(*graph, target)
+
+def _fill_routes(
+    model: Model, scene: int, own: slice, lanes: LaneTables, rng: np.random.Generator
+) -> None:
+    """Spread a scene's destinations by stratified sampling, and find the routes to them."""
+    first, end = model.link_ranges[own].T
+    links = model.links[model.first_link[scene] :]  # which ends in padding
+    sole = np.where(end - first == 1, links[first].astype(int), FORK)
+    model.sole_successors[own] = np.where(end == first, NO_LANE, sole)
+
+    weights = model.spawn_weights[own]
+    shares = (
+        np.arange(model.destinations) + 1 - rng.random(model.destinations)
+    ) / model.destinations
+    model.destination_lanes[scene] = targets = weights.searchsorted(shares * weights[-1])
+    graph = _reversed_graph(lanes, end - first, links[: end[-1]])
+    for number, target in enumerate(targets):
+        model.route_lengths[number, own] = _dijkstra(*graph, target)
 
 
 def _reversed_graph(

@@ -114,6 +114,8 @@ class SelfPlayOptions(DriveOptions):
     """Domain randomisation: the share of drivers who brake hard at random."""
     pedestrians: Annotated[int, Meta(ge=0, le=1000)] = 4
     """Domain randomisation: pedestrians in each world, who cross the road ahead of cars."""
+    end_stalls: bool = True
+    """Training only: end the episode of a car that stands for 20 s with no cause."""
 
     after_log: Literal["idm", "leave"] = "leave"
     on_goal: Literal["finish", "renew", "ignore", "ghost"] = "renew"
@@ -128,6 +130,7 @@ class SelfPlayOptions(DriveOptions):
         "blind_share": 0.0,
         "erratic_share": 0.0,
         "pedestrians": 0,
+        "end_stalls": False,
     }
     FOR_EVALUATION: ClassVar[Mapping[str, Any]] = {
         "cars": 50,

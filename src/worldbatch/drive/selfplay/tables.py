@@ -15,6 +15,7 @@ from worldbatch.jit.tables import Bools, Floats, Ints, array
 LANE_CHANGE = np.float32(10)  # metres
 UNREACHABLE = np.float32(1e9)  # metres; a route is at least this long where there is none
 NO_LANE = -1
+FORK = -2  # in place of a lane's sole successor
 NO_DESTINATION = -1
 YIELD_LINE = -1  # in place of a signal's number
 NO_LINE = -2
@@ -39,11 +40,14 @@ class Model(tables.Model):
     widest_car: float
     dynamics_spread: float
     limit_spread: float
+    ends_stalls: bool
     blind_share: float
     erratic_share: float
 
     route_points: Floats = array(len(ROUTE_POINTS))  # those, since a GPU indexes no tuple cheaply
     lane_lengths: Floats = array("lane_segments")
+    lane_starts: Floats = array("lane_segments", 4)  # poses
+    sole_successors: Ints = array("lane_segments")  # or `NO_LANE`, or `FORK`
     in_junction: Bools = array("lane_segments")
     spawn_weights: Floats = array("lane_segments")  # cumulative within each scene
     # By `Side`, the place abreast of a lane's end to which a car may change, or `NO_LANE`.
@@ -65,6 +69,7 @@ class State(tables.State):
     is_blind: Bools = array("rows")
     is_erratic: Bools = array("rows")
     braking_left: Floats = array("rows")  # seconds for which the car brakes, whatever its action
+    stall_time: Floats = array("rows")  # seconds that it has stood with no cause, or in a junction
 
     lane: Ints = array("rows")  # this and the next are the car's place
     along: Floats = array("rows")

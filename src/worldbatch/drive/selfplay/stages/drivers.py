@@ -1,14 +1,18 @@
-"""The dynamics of self-play, and the drivers who brake at random."""
+"""The dynamics of self-play, the drivers who brake at random, and those who stall."""
 
 from numpy import float32 as f32
 
 from worldbatch.core import random
 from worldbatch.core.episodes import LIVE, rows_of
+from worldbatch.drive.scene.signals import LightColour
 from worldbatch.drive.selfplay.tables import Model, State
 from worldbatch.drive.stages import dynamics
 from worldbatch.jit import simd, trig
 from worldbatch.jit.stage import stage
 
+LONGEST_STALL = f32(20)  # seconds
+_STANDING = f32(1)  # m/s
+_QUEUE_GAP = f32(8)  # metres
 _FASTEST = f32(45)  # m/s
 _SHARPEST = f32(0.25)  # curvature, in 1/m
 _REAR_AXLE = f32(0.3)  # of a car's length, behind its centre
@@ -63,3 +67,32 @@ def brake_at_random(model: Model, state: State, world: int) -> None:
             )
             if random.uniform(state, world) * _FIT_SECONDS < model.time_step:
                 state.braking_left[row] = random.between(state, world, _SHORTEST_FIT, _LONGEST_FIT)
+
+
+@stage
+def _is_at_light(state: State, row: int) -> bool:
+    colour = state.line_colour[row]
+    is_held = colour in (LightColour.RED.value, LightColour.AMBER.value)
+    return bool(is_held and state.line_gap[row] < _QUEUE_GAP)
+
+
+@stage
+def has_cause_to_stand(state: State, row: int) -> bool:
+    is_queueing = state.leader_gap[row] < _QUEUE_GAP
+    return bool(is_queueing or _is_at_light(state, row) or state.braking_left[row] > 0)
+
+
+@stage
+def time_stall(model: Model, state: State, row: int) -> None:
+    """Count how long a car has stood with no cause, or blocked a junction behind another."""
+    blocks_junction = state.junction_gap[row] == 0 and not _is_at_light(state, row)
+    if state.speed[row] >= _STANDING:
+        state.stall_time[row] = 0
+    elif blocks_junction or not has_cause_to_stand(state, row):
+        state.stall_time[row] += model.time_step
+
+
+@stage
+def stalled(model: Model, state: State, row: int) -> bool:
+    """A car that stands for good would jam its world, and teach nobody anything."""
+    return bool(model.ends_stalls and state.stall_time[row] > LONGEST_STALL)

@@ -12,6 +12,7 @@ from worldbatch.core.layout import Feature, Part
 from worldbatch.drive.geometry import Pose, relative_pose
 from worldbatch.drive.scene import TIME_STEP
 from worldbatch.drive.scene.signals import LightColour
+from worldbatch.drive.selfplay.stages.drivers import LONGEST_STALL
 from worldbatch.drive.selfplay.stages.goals import route_to_goal
 from worldbatch.drive.selfplay.stages.routes import SIGHT, beside, change_gain, speed_limit
 from worldbatch.drive.selfplay.tables import (
@@ -49,6 +50,7 @@ _EGO = (
     Feature("steering_gain", "", "likewise the steering"),
     Feature("blind", "", "1 if the driver observes no partners and no leader"),
     Feature("braking", "", "1 while it brakes at random, whatever its action"),
+    Feature("stall_time", "20 s", "stood with no cause or in a junction, up to 20 s"),
     Feature("goal_cos", "", "of the goal's bearing"),
     Feature("goal_sin", "", "of the same"),
     Feature("goal_closeness", "", "10 / (d + 5), with d the metres in a straight line"),
@@ -70,6 +72,7 @@ def _ego(model: Model, state: State, row: int, goal_x: Vec, goal_y: Vec) -> tupl
         state.steering_gain[row],
         f32(state.is_blind[row]),
         f32(state.braking_left[row] > 0),
+        simd.minimum(state.stall_time[row] / LONGEST_STALL, f32(1)),
         goal_x / (distance + f32(1e-3)),
         goal_y / (distance + f32(1e-3)),
         f32(10) / (distance + f32(5)),
@@ -98,7 +101,7 @@ _LANE = (
     Feature("sin", "", "of the same"),
     Feature("speed_limit", "10 m/s", "of the lane, or `idm_speed` where none is known"),
     Feature("over_limit", "5 m/s", "the speed less that, at least -5 m/s"),
-    Feature("limit_ahead", "10 m/s", "the lowest within 80 m"),
+    Feature("limit_ahead", "10 m/s", "the lowest in sight"),
     Feature(
         "over_bend", "5 m/s", "the speed less that which suits the bends ahead, within ±10 m/s"
     ),

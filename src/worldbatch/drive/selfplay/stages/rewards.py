@@ -3,6 +3,7 @@
 from numpy import float32 as f32
 
 from worldbatch.drive.scene.signals import LightColour
+from worldbatch.drive.selfplay.stages.drivers import has_cause_to_stand, stalled
 from worldbatch.drive.selfplay.stages.observing import (
     STANDOFF,
     amber_margin,
@@ -12,7 +13,6 @@ from worldbatch.drive.selfplay.stages.observing import (
 from worldbatch.drive.selfplay.stages.routes import speed_limit
 from worldbatch.drive.selfplay.tables import Model, State
 from worldbatch.drive.stages import rewards
-from worldbatch.drive.tables import FAR
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import Stage, stage
@@ -20,7 +20,6 @@ from worldbatch.jit.stage import Stage, stage
 _GENTLE_BRAKING = f32(1.5)  # m/s²
 _CREEPING = f32(4)  # m/s² of braking that count as much as 1 m/s at the line
 _WALKING = f32(2)  # m/s
-_QUEUE_GAP = f32(8)  # metres
 _HEADWAY = f32(1)  # seconds
 _LEAST_GAP = f32(1.5)  # metres
 _AMBER_MARGIN = f32(4)  # metres past the line at red, with which a car may go on at amber
@@ -82,11 +81,8 @@ def rushing(model: Model, state: State, row: int) -> Vec:
 
 @stage
 def idling(model: Model, state: State, row: int) -> Vec:
-    """Return the seconds spent below a walking pace with no leader, red or amber close ahead."""
-    colour = state.line_colour[row]
-    is_held = colour in (LightColour.RED.value, LightColour.AMBER.value)
-    gap = simd.minimum(state.leader_gap[row], state.line_gap[row] if is_held else FAR)
-    if gap < _QUEUE_GAP or state.braking_left[row] > 0:
+    """Return the seconds spent below a walking pace with no cause."""
+    if has_cause_to_stand(state, row):
         return f32(0)
     return simd.maximum(f32(1) - state.speed[row] / _WALKING, f32(0)) * model.time_step
 
@@ -112,6 +108,7 @@ _WEIGHTS = {
     rewards.red_light: -3.0,
     rewards.stop_sign: -3.0,
     wrong_way: -3.0,
+    stalled: -4.0,
     rushing: -0.15,
     idling: -0.08,
     tailgating: -0.05,

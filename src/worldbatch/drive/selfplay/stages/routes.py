@@ -19,6 +19,7 @@ from worldbatch.drive.geometry import (
 )
 from worldbatch.drive.scene.signals import LightColour
 from worldbatch.drive.selfplay.tables import (
+    FORK,
     NO_DESTINATION,
     NO_LANE,
     NO_LINE,
@@ -37,7 +38,8 @@ from worldbatch.jit.blocks import scratch_slot
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 
-SIGHT = ROUTE_POINTS[-1]  # metres
+SIGHT = ROUTE_POINTS[-1]  # metres, at least
+_SIGHT_SECONDS = f32(5)
 MOST_LINKS = 256  # in one walk, since a map may hold a loop of tiny segments
 _ON_LANE = f32(0.36)  # the misfit (see `nearest_lane`) of a car that is 1.8 m beside its lane
 _BETTER = f32(0.02)  # by which another lane must fit better
@@ -77,9 +79,7 @@ def lane_at(model: Model, scene: int, lane: int) -> int:
 @stage
 def lane_frame(model: Model, scene: int, lane: int) -> Pose:
     """Return the pose at a lane's start."""
-    x, y, half_x, half_y = segment_at(model.segments, max(model.first_segment[scene] + lane, 0))
-    per_half = f32(2) / model.lane_lengths[lane_at(model, scene, lane)]
-    return Pose(x - half_x, y - half_y, half_x * per_half, half_y * per_half)
+    return pose_at(model.lane_starts, lane_at(model, scene, lane))
 
 
 @stage
@@ -118,10 +118,10 @@ def change_gain(model: Model, scene: int, destination: int, lane: int, side: int
 def successor(model: Model, scene: int, lane: int, destination: int) -> int:
     """Return the lane that follows on the shortest route, or `NO_LANE` at a dead end."""
     at = lane_at(model, scene, lane)
+    if model.sole_successors[at] != FORK:
+        return widened(model.sole_successors[at])
     first = max(model.first_link[scene] + model.link_ranges[at, 0], 0)
     count = model.link_ranges[at, 1] - model.link_ranges[at, 0]
-    if count == 1:
-        return widened(model.links[first])
     best = NO_LANE
     least = FAR
     for link in range(first, first + count):
@@ -214,11 +214,17 @@ def is_lost(state: State, row: int) -> bool:
 
 
 @stage
+def _sight(speed: Vec) -> Vec:
+    """Return the metres of its route that a car looks ahead."""
+    return simd.maximum(speed * _SIGHT_SECONDS, SIGHT)
+
+
+@stage
 def _squared_bend_speed(model: Model, scene: int, lane: int, following: int, gap: Vec) -> Vec:
     """Return the squared speed from which a car can ease into the bend between two lanes."""
     _, _, cos, sin = lane_frame(model, scene, lane)
     _, _, next_cos, next_sin = lane_frame(model, scene, following)
-    turn = magnitude(next_cos - cos, next_sin - sin)
+    turn = abs(next_sin * cos - next_cos * sin) + f32(1) - (next_cos * cos + next_sin * sin)
     length = model.lane_lengths[lane_at(model, scene, lane)]
     chord = simd.minimum(length, model.lane_lengths[lane_at(model, scene, following)])
     radius = simd.maximum(chord, _SHORTEST_CHORD) / (turn + f32(1e-4))
@@ -240,6 +246,7 @@ def look_ahead(model: Model, state: State, row: int) -> None:
     bend = _HIGHEST_LIMIT * _HIGHEST_LIMIT
     junction_gap = FAR
     point = 0
+    sight = _sight(state.speed[row])
     state.line_signal[row] = NO_LINE
     state.line_colour[row] = LightColour.DARK.value
     state.line_gap[row] = FAR
@@ -262,7 +269,7 @@ def look_ahead(model: Model, state: State, row: int) -> None:
             state.route_poses[row, point, 2] = cos
             state.route_poses[row, point, 3] = sin
             point += 1
-        if end >= SIGHT:
+        if end >= sight:
             break
         bend = simd.minimum(bend, _squared_bend_speed(model, scene, lane, following, end))
         lane = following
@@ -276,7 +283,7 @@ def look_ahead(model: Model, state: State, row: int) -> None:
 def _note_line(model: Model, state: State, row: int, line: int, start: Vec) -> None:
     """Keep the first line that the car's nose has not crossed, unless it is a dark light."""
     gap = start + model.line_alongs[line] - state.length[row] * f32(0.5)
-    if state.line_signal[row] != NO_LINE or not 0 <= gap < SIGHT:
+    if state.line_signal[row] != NO_LINE or gap < 0:
         return
     world = model.world[row]
     signal = widened(model.line_signals[line])
@@ -298,13 +305,14 @@ def _list_boxes_in_sight(
     base = first_box(model, world)
     count = state.box_count[world]
     listed = 0
+    sight = _sight(magnitude(car.box.velocity_x, car.box.velocity_y))
     for first in range(0, count, simd.width()):
         x, y, _ = load_circles(state, base + first)
         ahead, left = rotate_into(car.pose, x - car.pose.x, y - car.pose.y)
         distance_sq = ahead * ahead + left * left
         index = simd.indices(first)
         near = (
-            (distance_sq < SIGHT * SIGHT) & (ahead > f32(0)) & (index < count) & (index != itself)
+            (distance_sq < sight * sight) & (ahead > f32(0)) & (index < count) & (index != itself)
         )
         if model.is_layered[state.scene[world]]:
             rise = load_ground_z(state, base + first) - car.ground_z
@@ -345,6 +353,7 @@ def leader_on_route(
     count = _list_boxes_in_sight(model, state, world, scratch, car, itself)
     lane = place.lane
     start = -place.along
+    sight = _sight(magnitude(car.box.velocity_x, car.box.velocity_y))
     gap = FAR
     speed = f32(0)
     for _ in range(MOST_LINKS if count else 0):
@@ -371,7 +380,7 @@ def leader_on_route(
                 index += 1
         start += length
         lane, itinerary = go_on(model, scene, lane, itinerary)
-        if gap < FAR or start >= SIGHT or lane == NO_LANE:
+        if gap < FAR or start >= sight or lane == NO_LANE:
             break
     return gap, speed
 

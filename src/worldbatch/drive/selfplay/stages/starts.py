@@ -35,6 +35,7 @@ def _draw_car(model: Model, state: State, world: int, row: int) -> None:
     state.is_blind[row] = random.uniform(state, world) < model.blind_share
     state.is_erratic[row] = random.uniform(state, world) < model.erratic_share
     state.speed[row] = state.braking_left[row] = state.route_progress[row] = 0
+    state.stall_time[row] = 0
     state.passed_destination[row] = False
 
 
