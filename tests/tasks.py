@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from tests.drive.selfplay.maps import ring
 
 import examples.new_family  # noqa: F401  (registers "puck")
 import worldbatch as wb
@@ -24,6 +25,7 @@ RANDOMISED = {
 # Options for a small batch with everything random switched on.
 SMALL = {
     "drive": {"towns": 3, "lane_dropout": 0.2, "mirroring": 0.5, "jitter": 0.3, "latest_start": 9},
+    "selfplay": {"towns": 2, "cars": 6, "blind_share": 0.2, "erratic_share": 0.3, "pedestrians": 2},
     "legged": {"terrain": HEIGHTS, "terrain_cell": 0.5},
     "pack": {"items": "mixed", "rotation": True, "preview": 2, "placement_slots": 6},
     "puck": {},
@@ -52,6 +54,10 @@ CODE_PATHS = {
         {"towns": 1, "dynamics": "invertible", "rewards": dict.fromkeys(built_in(False), 0.1)},
         {"towns": 1, "preset": "gpudrive", "lane_dropout": 0},
         {"towns": 1, "preset": "pufferdrive", "lane_dropout": 0},
+    ],
+    "selfplay": [
+        {"scenes": ring(), "cars": 5, "destinations": 4, "autoreset_mode": "same_step"},
+        {"towns": 1, "dynamics": "idm", "added_traffic": 3, "on_infraction": "stop"},
     ],
     "legged": [{"timestep": 0.01, "autoreset_mode": "same_step"}],
     "pack": [

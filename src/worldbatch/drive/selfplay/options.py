@@ -27,7 +27,7 @@ _REWARD_RANGES = {
     "off_road": (-4.0, -2.0),
     "tailgating": (-0.1, -0.02),
     "over_limit": (-0.08, -0.02),
-    "off_centre": (-0.06, -0.01),
+    "off_centre": (-0.12, -0.04),
     "discomfort": (-0.006, -0.001),
 }
 _STEERING = fine_near_zero(1, 7)

@@ -103,4 +103,5 @@ class State(tables.State):
 
     path_destinations: Ints = array("traffic")  # toward which the path's end is being laid
     joining_rates: Floats = array("traffic")  # metres toward a lane's centre for each along it
+    detours: Bools = array("traffic")  # whether the path leaves its route at its next fork
     change_dist: Floats = array("traffic")  # metres until the car's lane change is over

@@ -14,6 +14,6 @@ TRAINING: dict[str, Any] = training.TRAINING | {
         "towns": 32,
         "time_step": 0.3,
         "episode_length": 600,
-        "safety_margin": 0.2,
+        "safety_margin": 0.4,
     },
 }

@@ -24,7 +24,7 @@ from worldbatch.drive.geometry import (
     rotate_into,
 )
 from worldbatch.drive.selfplay.stages import routes
-from worldbatch.drive.selfplay.stages.paths import lay, row_of_slot, start_route
+from worldbatch.drive.selfplay.stages.paths import lay, row_of_slot
 from worldbatch.drive.selfplay.stages.routes import MOST_LINKS, Itinerary, Place, lane_at, widened
 from worldbatch.drive.selfplay.tables import (
     LANE_CHANGE,
@@ -80,18 +80,6 @@ class _Lane(NamedTuple):
 
 
 @stage(inline=False)
-def lay_anew(model: Model, state: State, world: int, slot: int) -> None:
-    """Replace the random path with which a car was added by one along a route."""
-    pose = pose_at(state.traffic_poses, slot)
-    lane, _ = roads.nearest_lane(model, state.scene[world], pose, state.traffic_ground_z[slot])
-    if lane >= 0:
-        paths.begin(state, slot, pose, state.traffic_ground_z[slot], state.traffic_speeds[slot])
-        start_route(model, state, world, slot, lane)
-    else:
-        slots.send_away(model, state, world, slot)
-
-
-@stage(inline=False)
 def consider_change(model: Model, state: State, world: int, slot: int) -> None:
     """Lay a car's path onto the neighbouring lane that MOBIL prefers, if any."""
     scene = state.scene[world]
@@ -102,20 +90,20 @@ def consider_change(model: Model, state: State, world: int, slot: int) -> None:
     own = _place_under(model, state, scene, slot, pose)
     if state.change_dist[slot] > 0 or own.lane == NO_LANE:
         return
-    itinerary = _itinerary(model, state, world, slot)
+    destination = _itinerary(model, state, world, slot).destination
     best = NO_LANE
     most = _THRESHOLD
     for side in range(2):
         place = _neighbour(model, state, scene, slot, own.lane, side)
-        if place.lane == NO_LANE or not _is_open_road(model, scene, place, itinerary, room):
+        if place.lane == NO_LANE or not _can_change(model, scene, own, place, room):
             continue
-        gain = routes.change_gain(model, scene, itinerary.destination, own.lane, side)
+        gain = routes.change_gain(model, scene, destination, own.lane, side)
         bias = _ROUTE_BIAS * simd.clip(gain / LANE_CHANGE, f32(-1), f32(1))
         incentive = _incentive(model, state, world, slot, own, place, length) + bias
         if incentive > most:
             best = place.lane
             most = incentive
-    if best != NO_LANE and _is_open_road(model, scene, own, itinerary, room):
+    if best != NO_LANE:
         _change(model, state, world, slot, best, length)
 
 
@@ -149,27 +137,34 @@ def _neighbour(model: Model, state: State, scene: int, slot: int, lane: int, sid
     return place if abs(offset) > _NEAREST else Place(NO_LANE, f32(0))
 
 
+@stage
+def _can_change(model: Model, scene: int, own: Place, other: Place, metres: Vec) -> bool:
+    """Tell whether two lanes are open road for these metres, and one does not merge by then."""
+    own = _after_open_road(model, scene, own, metres)
+    other = _after_open_road(model, scene, other, metres)
+    if own.lane == NO_LANE or other.lane == NO_LANE:
+        return False
+    end, _ = roads.pose_on(model, scene, own.lane, own.along)
+    return bool(abs(relative_pose(routes.lane_frame(model, scene, other.lane), end).y) > _NEAREST)
+
+
 @stage(inline=False)
-def _is_open_road(
-    model: Model, scene: int, place: Place, itinerary: Itinerary, metres: Vec
-) -> bool:
-    """Tell whether a route has no junction, line, fork or dead end within these metres."""
+def _after_open_road(model: Model, scene: int, place: Place, metres: Vec) -> Place:
+    """Return the place so far on, or none if a junction, line, fork or dead end comes first."""
     lane = place.lane
-    start = -place.along
+    along = place.along + metres
     for _ in range(MOST_LINKS):
         at = lane_at(model, scene, lane)
-        if model.in_junction[at]:
-            return False
+        is_open = not model.in_junction[at]
         for line in range(model.line_ranges[at, 0], model.line_ranges[at, 1]):
-            if 0 <= start + model.line_alongs[line] < metres:
-                return False
-        start += model.lane_lengths[at]
-        if start >= metres:
-            return True
-        if model.link_ranges[at, 1] - model.link_ranges[at, 0] != 1:
-            return False
-        lane, itinerary = routes.go_on(model, scene, lane, itinerary)
-    return False
+            is_open &= not along - metres <= model.line_alongs[line] < along
+        if is_open and along <= model.lane_lengths[at]:
+            return Place(lane, along)
+        if not is_open or model.sole_successors[at] < 0:
+            break
+        along -= model.lane_lengths[at]
+        lane = widened(model.sole_successors[at])
+    return Place(NO_LANE, f32(0))
 
 
 @stage

@@ -2,9 +2,12 @@
 
 from numpy import float32 as f32
 
+from worldbatch.core import random
+from worldbatch.drive.geometry import pose_at
 from worldbatch.drive.selfplay.stages.goals import draw_destination
 from worldbatch.drive.selfplay.stages.routes import MOST_LINKS, Place, lane_at, successor, widened
 from worldbatch.drive.selfplay.tables import NO_DESTINATION, NO_LANE, YIELD_LINE, Model, State
+from worldbatch.drive.stages.roads import nearest_lane
 from worldbatch.drive.stages.traffic import paths
 from worldbatch.drive.stages.traffic.paths import PathMark
 from worldbatch.drive.stages.traffic.slots import first_slot
@@ -24,7 +27,9 @@ def row_of_slot(model: Model, world: int, slot: int) -> int:
 
 
 @stage
-def start_route(model: Model, state: State, world: int, slot: int, lane: int) -> None:
+def start_route(
+    model: Model, state: State, world: int, slot: int, lane: int, detours: bool
+) -> None:
     """Lay a path of one waypoint onward along a lane, toward the car's destination."""
     paths.join(model, state, state.scene[world], slot, lane)
     row = row_of_slot(model, world, slot)
@@ -34,7 +39,19 @@ def start_route(model: Model, state: State, world: int, slot: int, lane: int) ->
         place = Place(widened(lane), state.path_alongs[slot])
         state.path_destinations[slot] = max(draw_destination(model, state, world, place), 0)
     state.change_dist[slot] = 0
+    state.detours[slot] = detours
     lay(model, state, world, slot, _JOINING)
+    state.detours[slot] = False
+
+
+@stage(inline=False)
+def lay_anew(model: Model, state: State, world: int, slot: int, detours: bool) -> None:
+    """Replace a car's path by one along its route, from the lane that it is on."""
+    pose = pose_at(state.traffic_poses, slot)
+    lane, _ = nearest_lane(model, state.scene[world], pose, state.traffic_ground_z[slot])
+    if lane >= 0:
+        paths.begin(state, slot, pose, state.traffic_ground_z[slot], state.traffic_speeds[slot])
+        start_route(model, state, world, slot, lane, detours)
 
 
 @stage
@@ -106,4 +123,19 @@ def _next_lane(model: Model, state: State, world: int, slot: int, lane: int) -> 
             following = draw_destination(model, state, world, end)
         destination = destination if following == NO_DESTINATION else following
     state.path_destinations[slot] = destination
-    return successor(model, scene, lane, destination)
+    following = successor(model, scene, lane, destination)
+    return _detour(model, state, world, slot, lane, following) if state.detours[slot] else following
+
+
+@stage
+def _detour(model: Model, state: State, world: int, slot: int, lane: int, usual: int) -> int:
+    """Return a random other lane than the usual one at a fork, and else that one."""
+    scene = state.scene[world]
+    at = lane_at(model, scene, lane)
+    first = model.first_link[scene] + model.link_ranges[at, 0]
+    count = model.link_ranges[at, 1] - model.link_ranges[at, 0]
+    if count < 2:
+        return usual
+    state.detours[slot] = False
+    drawn = widened(model.links[first + random.below(state, world, count - 1)])
+    return widened(model.links[first + count - 1]) if drawn == usual else drawn

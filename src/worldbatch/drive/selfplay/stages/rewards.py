@@ -113,7 +113,7 @@ _WEIGHTS = {
     idling: -0.08,
     tailgating: -0.05,
     over_limit: -0.04,
-    off_centre: -0.03,
+    off_centre: -0.08,
     discomfort: -0.003,
 }
 BUILT_IN: dict[str, tuple[Stage, float]] = {

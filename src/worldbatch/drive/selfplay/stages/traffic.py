@@ -1,7 +1,7 @@
 """IDM on bare maps: it follows routes, gives way by the signs, and changes lanes by `mobil`.
 
 It drives the added traffic and, under `dynamics="idm"`, the cars of rows. A row's car has the slot
-of its object, and is never taken out of a jam.
+of its object, and is never taken out of a jam; a car that finds its street full takes a detour.
 """
 
 from numpy import float32 as f32
@@ -9,12 +9,12 @@ from numpy import float32 as f32
 from worldbatch.core.episodes import LIVE, STARTING, rows_of
 from worldbatch.drive.geometry import pose_at, relative_pose
 from worldbatch.drive.selfplay.stages import mobil
-from worldbatch.drive.selfplay.stages.paths import extend, row_of_slot, start_route
+from worldbatch.drive.selfplay.stages.paths import extend, lay_anew, row_of_slot, start_route
 from worldbatch.drive.selfplay.tables import Model, State
 from worldbatch.drive.stages import dynamics
 from worldbatch.drive.stages.boxes import pose_of
 from worldbatch.drive.stages.traffic import idm, paths, slots
-from worldbatch.drive.stages.traffic.junctions import gap_to_stop
+from worldbatch.drive.stages.traffic.junctions import JUNCTION_LENGTH, gap_to_stop
 from worldbatch.drive.stages.traffic.leaders import Leader, find_leader
 from worldbatch.drive.stages.traffic.paths import PathMark
 from worldbatch.drive.tables import FAR, WAYPOINTS, PathColumn, PathSource, TrafficMode
@@ -25,6 +25,9 @@ from worldbatch.jit.stage import stage
 _MOBIL_STEPS = 10  # between a car's looks at the other lanes
 _AT_THE_SIGN = f32(6)  # metres before a yield line from which a car asks for the junction
 _SIGN_PATIENCE = 200  # steps for which it stands there before others let it in
+_JAM_PATIENCE = 150  # steps for which it waits before a full street, until it turns elsewhere
+_STANDING = f32(0.5)  # m/s
+_QUEUE_GAP = f32(5)  # metres
 _PASSING_ROOM = f32(10)  # metres that a car keeps behind a stopped one, so as to steer round it
 
 
@@ -39,7 +42,7 @@ def hand_rows_to_idm(model: Model, state: State, world: int) -> None:
             state.traffic_half_width[slot] = state.width[row] * f32(0.5)
             state.traffic_modes[slot] = TrafficMode.DRIVING
             state.cruising_speeds[slot] = 0
-            start_route(model, state, world, slot, state.lane[row])
+            start_route(model, state, world, slot, state.lane[row], False)
 
 
 @stage
@@ -89,7 +92,7 @@ def drive_traffic(model: Model, state: State, world: int) -> None:
     for slot in slots.slots_of(model, state, world):
         if _is_under_way(model, state, world, slot):
             if state.path_sources[slot] == PathSource.LANES:  # it has just been added
-                mobil.lay_anew(model, state, world, slot)
+                lay_anew(model, state, world, slot, False)
             if (slot - first + state.clock[world]) % _MOBIL_STEPS == 0:
                 mobil.consider_change(model, state, world, slot)
             _decide(model, state, world, slot)
@@ -104,6 +107,9 @@ def _decide(model: Model, state: State, world: int, slot: int) -> None:
     stop = simd.minimum(gap_to_stop(model, state, world, slot), _give_way(model, state, slot))
     idm.decide(model, state, world, slot, _with_passing_room(model, state, world, leader), stop)
     row = row_of_slot(model, world, slot)
+    is_barred = leader.speed < _STANDING and _QUEUE_GAP < leader.gap < JUNCTION_LENGTH + _QUEUE_GAP
+    if is_barred and state.idle_steps[slot] > _JAM_PATIENCE:  # or gridlock would last for good
+        lay_anew(model, state, world, slot, True)
     if row >= 0 and state.braking_left[row] > 0:
         state.traffic_accelerations[slot] = simd.minimum(
             state.traffic_accelerations[slot], dynamics.HARDEST_BRAKING
