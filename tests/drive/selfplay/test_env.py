@@ -30,9 +30,12 @@ def test_cars_of_varied_size_and_style_start_at_rest_and_clear_of_everything():
 def test_a_motorway_gets_fewer_starts_than_its_length():
     env = make(wb.drive.generate_closed_towns(4)[3:], num_envs=500)
     model = env._model
-    is_fast = model.segment_attrs[: model.lane_count[0], 2] > 20
-    assert model.lane_lengths[: len(is_fast)][is_fast].sum() > 0.45 * model.lane_lengths.sum()
-    assert 0.05 < is_fast[env.read("lane")[0]].mean() < 0.3
+    limits = model.segment_attrs[: model.lane_count[0], 2]
+    lengths = (model.lane_lengths * ~model.in_junction)[: len(limits)]
+    is_fast = limits > 20
+    expected = np.average(is_fast, weights=lengths * np.minimum(12 / limits, 1) ** 2)
+    assert expected < np.average(is_fast, weights=lengths) / 2
+    assert is_fast[env.read("lane")[0]].mean() == pytest.approx(expected, abs=0.06)
 
 
 def test_only_the_map_of_a_logged_scene_is_used():

@@ -45,7 +45,8 @@ def test_idm_gives_way_at_a_yield_sign(yielding, minor):
     speeds = [], []
     for _ in range(1200):
         assert not drive(env, COAST)[4]["collided"].any()
-        x, y, speed, active = env.read("x", "y", "speed", "active")
+        x, y, speed, active, started = env.read("x", "y", "speed", "active", "start_clock")
+        active &= env.read("clock")[0][0] - started > 100  # those that had time to speed up
         for road, along in enumerate([x - 220, y]):  # the scene's frame starts at lane 0
             speeds[road].extend(speed[active & (-20 < along) & (along < -5)])
     assert np.mean(speeds[minor]) < 4

@@ -58,6 +58,7 @@ _CHANGE_SECONDS = f32(3)
 _SHORTEST_CHANGE = f32(12)  # metres along the lane
 _LANE_WIDTH = f32(3.5)  # metres to the side at which a neighbour is sought
 _NEAREST = f32(2.4)  # metres between the centres of two lanes
+_FARTHEST = f32(5)
 _FITS = f32(0.2)  # the misfit (see `nearest_lane`) up to which a pose is on a lane
 _NEARBY = f32(100)  # metres within which a follower is sought
 _OTHER_CHANGE = f32(40)  # metres within which two cars do not change lanes at once
@@ -139,13 +140,14 @@ def _neighbour(model: Model, state: State, scene: int, slot: int, lane: int, sid
 
 @stage
 def _can_change(model: Model, scene: int, own: Place, other: Place, metres: Vec) -> bool:
-    """Tell whether two lanes are open road for these metres, and one does not merge by then."""
+    """Tell whether two lanes are open road for these metres, and are still side by side then."""
     own = _after_open_road(model, scene, own, metres)
     other = _after_open_road(model, scene, other, metres)
     if own.lane == NO_LANE or other.lane == NO_LANE:
         return False
     end, _ = roads.pose_on(model, scene, own.lane, own.along)
-    return bool(abs(relative_pose(routes.lane_frame(model, scene, other.lane), end).y) > _NEAREST)
+    offset = relative_pose(routes.lane_frame(model, scene, other.lane), end).y
+    return bool(_NEAREST < abs(offset) < _FARTHEST)
 
 
 @stage(inline=False)
