@@ -4,8 +4,12 @@ import functools
 import shlex
 import statistics
 import subprocess
+import time
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 import worldbatch as wb
 from benchmarks.figure import (
@@ -19,6 +23,7 @@ from benchmarks.figure import (
     start_up,
 )
 from worldbatch.drive import Scene
+from worldbatch.drive.selfplay.options import SelfPlayOptions
 from worldbatch.evaluate import measure_speed
 
 ROWS = 1034
@@ -44,11 +49,15 @@ CASES = {
     '`preset="pufferdrive"`': (USUAL | {"preset": "pufferdrive"}, PEER),
     '`preset="gpudrive"`': (USUAL | {"preset": "gpudrive"}, ""),
 }
+SELFPLAY: dict[str, Any] = {"num_envs": 1200, "threads": 1, "copy": False, "time_step": 0.3}
+SELFPLAY_CARS = 50, 150
+SELFPLAY_STEPS = 30  # in a round
 
 
 def figures(inputs: Inputs) -> Iterator[Figure]:
     scenes = inputs.load_scenes()
     yield from speeds(scenes, inputs.pufferdrive)
+    yield from selfplay_speeds()
     yield in_fresh_process(memory, inputs)
     yield creation(scenes)
     yield start_up("drive")
@@ -70,6 +79,50 @@ def speeds(scenes: list[Scene], peer: str | None) -> Iterator[Figure]:
         if peer and name == "plain":
             beside += f", which makes {spell(rounds.median(PEER))}"
         yield Figure(name, f"{spell(rounds.median(name))} agent-steps/s", beside)
+
+
+def selfplay_speeds() -> Iterator[Figure]:
+    """Time cars that drive, in CPU seconds. Under random actions they would hardly move."""
+    envs = {
+        f"selfplay, {cars} cars a world": wb.make("selfplay", cars=cars, **SELFPLAY)
+        for cars in SELFPLAY_CARS
+    }
+    latest = {name: env.reset() for name, env in envs.items()}
+
+    def rate(name: str) -> float:
+        obs, info = latest[name]
+        active = 0
+        elapsed = 0.0
+        for _ in range(SELFPLAY_STEPS):
+            actions = follow_route(envs[name].layout, obs)
+            active += int(info["active"].sum())
+            start = time.process_time()
+            obs, _, _, _, info = envs[name].step(actions)
+            elapsed += time.process_time() - start
+        latest[name] = obs, info
+        return active / elapsed
+
+    rounds = Rounds({name: functools.partial(rate, name) for name in envs}, ROUNDS)
+    for name, env in envs.items():
+        pace = f"at a mean of {env.read('speed')[0].mean():.1f} m/s"
+        yield Figure(name, f"{spell(rounds.median(name))} agent-steps/s", pace)
+
+
+def follow_route(layout: wb.Layout, obs: NDArray[np.float32]) -> NDArray[np.intp]:
+    """Steer by pure pursuit, and brake for limits, bends, red lights and leaders."""
+    parts = layout.split(obs)
+
+    def seen(part: str, feature: str) -> NDArray[np.float32]:
+        return parts[part][:, layout[part].index(feature)]
+
+    speed = 10 * seen("ego", "speed")
+    curvature = np.where(speed < 10, 2 * seen("route", "y_5") / 5, 2 * seen("route", "y_14") / 14)
+    steering = curvature / np.minimum(0.25, 5 / np.maximum(speed**2, 1))
+    braking = 4 * np.maximum(seen("ahead", "red_braking"), seen("ahead", "leader_braking"))
+    too_fast = 5 * np.maximum(seen("lane", "over_limit"), seen("lane", "over_bend"))
+    acceleration = np.where(braking > 1, -1.5 * braking, -too_fast)
+    grids = (SelfPlayOptions.accelerations, acceleration), (SelfPlayOptions.steering, steering)
+    return np.column_stack([abs(wanted[:, None] - grid).argmin(axis=1) for grid, wanted in grids])
 
 
 def printed_number(command: str) -> float:

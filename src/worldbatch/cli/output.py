@@ -61,8 +61,9 @@ def warnings_once() -> Iterator[None]:
 def describe(options: Options) -> str:
     """Return the options in one line, but for default lists of numbers, which are long."""
     chosen = {name: value for name, value in options.as_dict().items() if _is_set(value)}
-    for name, default in vars(type(options)).items():
-        if isinstance(default, tuple) and len(default) > 3 and chosen.get(name) == default:
+    for name, value in list(chosen.items()):
+        default = getattr(type(options), name, None)
+        if isinstance(default, tuple) and len(default) > 3 and value == default:
             del chosen[name]
     plain = json.loads(json.dumps(chosen, default=_name), parse_float=lambda x: round(float(x), 4))
     return printable(", ".join(f"{name}={value}" for name, value in plain.items()))

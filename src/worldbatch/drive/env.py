@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -33,7 +33,7 @@ _EVALUATION_ROWS = 2048
 class DriveEnv(BatchEnv):
     """Cars that drive to their goals through logged scenes. A row is one controlled car."""
 
-    options_type = DriveOptions
+    options_type: ClassVar[type[DriveOptions]] = DriveOptions
     options: DriveOptions
     given_options: DriveOptions
     metrics = (

@@ -48,6 +48,6 @@ def test_idm_gives_way_at_a_yield_sign(yielding, minor):
         x, y, speed, active, started = env.read("x", "y", "speed", "active", "start_clock")
         active &= env.read("clock")[0][0] - started > 100  # those that had time to speed up
         for road, along in enumerate([x - 220, y]):  # the scene's frame starts at lane 0
-            speeds[road].extend(speed[active & (-20 < along) & (along < -5)])
+            speeds[road].extend(speed[active & (along > -20) & (along < -5)])
     assert np.mean(speeds[minor]) < 4
     assert np.mean(speeds[1 - minor]) > 7

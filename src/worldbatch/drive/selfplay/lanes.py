@@ -79,13 +79,16 @@ def _lane_tables(scene: Scene, tables: SceneTables) -> LaneTables:
     for_cars = np.array([lane.subtype != BIKE_LANE for lane in lanes], bool)[owners]
     limits = np.maximum(SegmentAttrs(*attrs.T).speed_limit, _STREET_SPEED)
     is_street = for_cars & ~in_junction
+    lines = _lines(segments, attrs, *_line_poses(scene, lanes, tables))
+    beside_lanes, beside_alongs = _neighbours(lanes, segments, owners, is_street)
     return LaneTables(
         lengths,
         np.hstack([segments[:, :2] - segments[:, 2:], 2 * segments[:, 2:] / lengths[:, None]]),
         in_junction,
         lengths * is_street * (_STREET_SPEED / limits) ** 2,
-        *_neighbours(lanes, segments, owners, is_street),
-        *_lines(segments, attrs, *_line_poses(scene, lanes, tables)),
+        beside_lanes,
+        beside_alongs,
+        *lines,
     )
 
 
@@ -204,7 +207,7 @@ def _reversed_graph(
     """Return, in CSR form, the lanes from whose ends each lane's end is reached, and how far."""
     changing, side = np.nonzero(lanes.beside_lanes != NO_LANE)
     sources = np.append(np.arange(len(link_counts)).repeat(link_counts), changing)
-    targets = np.append(successors, lanes.beside_lanes[changing, side])
+    targets = np.concatenate([successors, lanes.beside_lanes[changing, side]], dtype=np.intp)
     costs = lanes.lengths[targets].astype(float)
     costs[len(successors) :] += LANE_CHANGE - lanes.beside_alongs[changing, side]
     order = targets.argsort(kind="stable")

@@ -42,7 +42,6 @@ _NOT_TAKEN = {
     ),
     "has the closeness encoding alone": ("encoding", "road_slots", "road_thinning"),
     "always observes the speed limit": ("observe_speed_limit",),
-    "renews every goal": ("on_goal",),
     "takes cars instead": ("added_cars",),
 }
 
@@ -96,6 +95,7 @@ class SelfPlayOptions(DriveOptions):
     partner_slots: Slots = 12
     radius: Metres = 60.0
     reward_ranges: Mapping[str, tuple[Weight, Weight]] = field(default_factory=_REWARD_RANGES.copy)
+    """By name, (low, high): each car draws that reward's weight. By default six do."""
 
     dynamics_spread: Annotated[float, Meta(ge=0, le=0.5)] = 0.2
     """Domain randomisation: each car draws gains within 1 ± this for throttle, brakes, steering."""
@@ -117,8 +117,8 @@ class SelfPlayOptions(DriveOptions):
     end_stalls: bool = True
     """Training only: end the episode of a car that stands for 20 s with no cause."""
 
-    after_log: Literal["idm", "leave"] = "leave"
-    on_goal: Literal["finish", "renew", "ignore", "ghost"] = "renew"
+    on_goal: Literal["renew"] = "renew"
+    """Every goal is followed by the next."""
 
     FORMER_DEFAULTS = ()  # type: ignore[assignment]
     WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {

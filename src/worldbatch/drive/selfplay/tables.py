@@ -20,7 +20,7 @@ NO_DESTINATION = -1
 YIELD_LINE = -1  # in place of a signal's number
 NO_LINE = -2
 # Metres ahead of a car at which its route is observed.
-ROUTE_POINTS = tuple(np.float32([2.5, 5, 9, 14, 21, 32, 50, 80]))
+ROUTE_POINTS = tuple(map(np.float32, (2.5, 5, 9, 14, 21, 32, 50, 80)))
 
 
 class Side(IntEnum):

@@ -32,7 +32,8 @@ def cycle_time(model: Model, state: State, world: int, at: int) -> tuple[int, in
     """Return how many phases a light's junction has been through, and the steps of this one."""
     frames = int(state.clock[world]) * model.step_microseconds // FRAME_MICROSECONDS
     shift = state.cycle_start[world] + model.signal_cycles[at, 0] * _JUNCTION_SHIFT
-    return divmod(frames + shift, PHASE_STEPS)
+    phase, time = divmod(frames + shift, PHASE_STEPS)
+    return phase, time
 
 
 @stage

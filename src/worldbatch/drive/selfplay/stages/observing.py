@@ -102,9 +102,7 @@ _LANE = (
     Feature("speed_limit", "10 m/s", "of the lane, or `idm_speed` where none is known"),
     Feature("over_limit", "5 m/s", "the speed less that, at least -5 m/s"),
     Feature("limit_ahead", "10 m/s", "the lowest in sight"),
-    Feature(
-        "over_bend", "5 m/s", "the speed less that which suits the bends ahead, within ±10 m/s"
-    ),
+    Feature("over_bend", "5 m/s", "the speed less what suits the bends ahead, within ±10 m/s"),
     Feature("junction", "", "8 / (d + 8), d metres before one, so 1 inside; 0 with none in 80 m"),
     Feature("left_lane", "", "1 if the car may change to a lane on the left"),
     Feature("right_lane", "", "likewise"),

@@ -42,6 +42,7 @@ SIGHT = ROUTE_POINTS[-1]  # metres, at least
 _SIGHT_SECONDS = f32(5)
 MOST_LINKS = 256  # in one walk, since a map may hold a loop of tiny segments
 _ON_LANE = f32(0.36)  # the misfit (see `nearest_lane`) of a car that is 1.8 m beside its lane
+_FAR_OFF = f32(16)  # that of one 12 m from it
 _BETTER = f32(0.02)  # by which another lane must fit better
 _DETOUR = f32(30)  # metres by which a route grows when a car has missed its way
 _MOST_PROGRESS = f32(20)  # metres in a step, to either side, beyond those driven
@@ -169,7 +170,9 @@ def _lane_under(model: Model, state: State, scene: int, row: int) -> int:
     misfit = roads.misfit_of(squared_distance_to_segment(pose.x, pose.y, segment), cos)
     if misfit > _ON_LANE:
         other, its_misfit = roads.nearest_lane(model, scene, pose, state.ground_z[row])
-        if other >= 0 and its_misfit < misfit - _BETTER and roads.is_for_cars(model, scene, other):
+        # A car that strays into an oncoming lane keeps its own, whose route leads it back.
+        may_switch = its_misfit < 1 or misfit > _FAR_OFF
+        if may_switch and its_misfit < misfit - _BETTER and roads.is_for_cars(model, scene, other):
             return other
     return lane
 
