@@ -25,7 +25,14 @@ RANDOMISED = {
 # Options for a small batch with everything random switched on.
 SMALL = {
     "drive": {"towns": 3, "lane_dropout": 0.2, "mirroring": 0.5, "jitter": 0.3, "latest_start": 9},
-    "selfplay": {"towns": 2, "cars": 6, "blind_share": 0.2, "erratic_share": 0.3, "pedestrians": 2},
+    "selfplay": {
+        "towns": 2,
+        "cars": 6,
+        "destinations": 8,
+        "blind_share": 0.2,
+        "erratic_share": 0.3,
+        "pedestrians": 2,
+    },
     "legged": {"terrain": HEIGHTS, "terrain_cell": 0.5},
     "pack": {"items": "mixed", "rotation": True, "preview": 2, "placement_slots": 6},
     "puck": {},
