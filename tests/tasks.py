@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from tests.drive.selfplay.maps import ring
 
 import examples.new_family  # noqa: F401  (registers "puck")
 import worldbatch as wb
 from tests.drive.scenes import clutter, crossing
+from tests.drive.selfplay.maps import ring
 from worldbatch.drive.stages.rewards import built_in
 from worldbatch.evaluate import RandomPolicy
 

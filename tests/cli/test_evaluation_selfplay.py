@@ -44,6 +44,7 @@ def test_a_policy_that_stands_is_stuck_crawls_and_scores_nothing(capsys, policie
     result = result_of(capsys, *flags)
     assert (result["km_per_infraction"], result["infractions"], result["stuck_rate"]) == (0, 0, 1)
     assert result["crawls"]
+    assert result["jams"]
     assert result["episodes"] == result["idm"]["episodes"] == 100
     assert result["idm"]["km_per_infraction"] == pytest.approx(result["idm"]["km"])
     assert result["idm"]["km"] == pytest.approx(result["idm"]["mean_speed"] * 100 * 100 / 1000)
@@ -51,11 +52,13 @@ def test_a_policy_that_stands_is_stuck_crawls_and_scores_nothing(capsys, policie
     printed = capsys.readouterr().out
     assert "had no infraction" in printed
     assert "crawls" in printed
+    assert "stuck than under IDM" in printed
 
 
 def test_each_infraction_stops_its_car_and_counts_once(capsys, policies):
     result = result_of(capsys, "--policy", f"{policies}:swerve", "--episode-length", "300")
     assert result["infractions"] == 100
+    assert not result["jams"]
     assert result["km_per_infraction"] == pytest.approx(result["km"] / 100)
     assert result["km_per_infraction"] < 0.05
 

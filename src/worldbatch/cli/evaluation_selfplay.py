@@ -23,6 +23,7 @@ from worldbatch.evaluate import RandomPolicy, Report, evaluate
 from worldbatch.util.errors import InputError
 
 _LEAST_SPEED_RATIO = 0.9  # to IDM's mean speed, below which a policy crawls
+_MOST_EXTRA_STUCK = 0.05  # share of the cars beyond IDM's, above which a policy jams
 _PRINTED = (
     *("km", "infractions", "km_per_infraction", "mean_speed", "stuck_rate", "goals_per_km"),
     *(f"{kind}_rate" for kind in (*INFRACTIONS, "at_fault_collision")),
@@ -84,7 +85,11 @@ def _totals(report: Report) -> dict[str, Any]:
 def _verdict(report: Report, baseline: Report) -> dict[str, Any]:
     idm_speed = baseline.means["mean_speed"]
     ratio = report.means["mean_speed"] / idm_speed if idm_speed else None
-    return {"speed_ratio": ratio, "crawls": ratio is None or ratio < _LEAST_SPEED_RATIO}
+    return {
+        "speed_ratio": ratio,
+        "crawls": ratio is None or ratio < _LEAST_SPEED_RATIO,
+        "jams": report.means["stuck_rate"] > baseline.means["stuck_rate"] + _MOST_EXTRA_STUCK,
+    }
 
 
 def _print_result(result: dict[str, Any]) -> None:
@@ -103,6 +108,11 @@ def _print_result(result: dict[str, Any]) -> None:
         print(
             f"\nThe mean speed is under {_LEAST_SPEED_RATIO} of IDM's. A policy that crawls meets "
             "little, so its km per infraction does not count."
+        )
+    if result["jams"]:
+        print(
+            "\nFar more cars are stuck than under IDM. Fast ones can hide that in the mean speed, "
+            "so the km per infraction do not count."
         )
     if result["on_training_scenes"]:
         print(
