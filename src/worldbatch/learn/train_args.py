@@ -121,8 +121,4 @@ class TrainArgs:
             return {}
         task = registry.task_of(base)
         shared = {name: getattr(base.options, name) for name in SHARED_WITH_ENV}
-        return {
-            **(task.training if task else {}),
-            **base.training_for(base.given_options),
-            **shared,
-        }
+        return {**(task.training_for(base.given_options) if task else {}), **shared}

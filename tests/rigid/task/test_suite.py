@@ -106,8 +106,8 @@ def test_pick_pays_for_progress_and_charges_for_leaning_on_the_floor():
     env = wb.make("pick", model=gantry(), num_envs=64, spread=0.1, rewards=only)
     obs, _ = env.reset(seed=0)
     first = np.linalg.norm(env.layout.split(obs)["grasp"][:, 18:21], axis=1)
-    for _ in range(25):
-        obs, reward, *_, info = env.step(np.tile([0, 0, -0.5, 0], (64, 1)))
+    for action in [(0, 0, -0.5, 0)] * 22 + [(0, 0.1, 0, 0)] * 25:  # down, and into some cubes
+        obs, reward, *_, info = env.step(np.tile(action, (64, 1)))
     progress = first - info["cube_error"]
     windup = np.linalg.norm(env.layout.split(obs)["lead"], axis=1)
     np.testing.assert_allclose(reward, progress + 10 * windup + 100, atol=1e-4)

@@ -68,7 +68,7 @@ def evaluate_step(model: Model, state: State, row: int) -> None:
     state.error_steps[row] += ONE
     state.standing[row] = not is_moving(state, row)
     is_low = state.base_height[row] < model.fallen_share * model.home_height
-    state.fallen[row] = state.has_fallen[row] = is_low or state.up[row, 2] < model.fallen_share
+    state.fallen[row] = state.has_fallen[row] = is_low or state.up[row][2] < model.fallen_share
     for axis in range(2):
         offset = state.base_position[row, axis] - model.ground_centre[axis]
         state.cut_short[row] |= abs(offset) > model.ground_half[axis]
