@@ -114,12 +114,12 @@ class Renderer:
         return [Solid(mesh, data.xpos[body], data.xquat[body]) for body, mesh in meshes.items()]
 
     def _links(self, data: Any) -> list[Lines]:
-        """Return a rod to each child of a moving body that has no shape, as in a bare arm."""
+        """Return a rod to each child of a moving body that has no shape, if most of them have none."""
         mj = self.scene.mj
         parents = mj.body_parentid
         is_bare = (mj.body_weldid > 0) & ~np.isin(mj.body_weldid, mj.body_weldid[[*self._meshes]])
         rods = [data.xpos[[parents[body], body]] for body in np.flatnonzero(is_bare[parents])]
-        return [Lines(rods, _LINK_WIDTH * self._view, _LINK)] if rods else []
+        return [Lines(rods, _LINK_WIDTH * self._view, _LINK)] if 2 * len(rods) > len(np.unique(mj.body_weldid)) - 1 else []
 
     def _tendons(self, data: Any) -> Iterator[Lines]:
         """Yield the spatial tendons, which are the redder the more active their muscles are."""
