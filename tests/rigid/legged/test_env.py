@@ -9,6 +9,7 @@ import pytest
 
 import worldbatch as wb
 from tests.rigid.legged.robots import calm, pup, scene_of, stand
+from worldbatch.rigid.legged.pattern import pattern
 from worldbatch.rigid.legged.rewards import REWARDS
 
 
@@ -138,12 +139,17 @@ def test_each_reward_is_its_formula(name):
         (lifted.clip(0) - wanted) / scene_of().swing_height,
     )
     gait = np.where(wanted, 1 - np.maximum(-miss, 0.3 * miss), 1 - miss - speed / 2).clip(0)
+    lift, sweep = pattern(env.scene).values()
+    angle = 2 * np.pi * (env.read("gait_phase")[0][:, None] + home.phases)
+    reach = command[:, :1] / (4 * env.scene.gait_rate)
+    walk = wanted / env.scene.swing_height @ lift - reach * np.cos(angle) @ sweep
     formulas = {
         "velocity": np.exp(-4 * error**2),
         "velocity_error": error.clip(max=1),
         "yaw": np.exp(-4 * (angular - command)[:, 2] ** 2),
         "yaw_error": np.abs(angular - command)[:, 2].clip(max=2),
         "gait": gait.mean(axis=1),
+        "pattern": np.abs((qpos - home.home)[:, 7:] - walk).mean(axis=1),
         "pose": np.exp(-np.square(qpos - home.home)[:, 7:].sum(axis=1)),
         "height": (height / home.height - 1) ** 2,
         "tilt": np.square(up[:, :2]).sum(axis=1),

@@ -81,18 +81,6 @@ def test_the_pattern_lifts_and_sweeps_one_level_foot():
     np.testing.assert_allclose(swept, [(0, 0.1, 0), (0, 0, 0)], atol=5e-3)
 
 
-def test_the_pattern_reward_is_the_distance_from_that_walk():
-    only = dict.fromkeys(REWARDS, 0) | {"pattern": 1}
-    env, (_, reward, *_) = stepped("legged", 7, 8, model=biped(), rewards=only, standing_share=0)
-    scene = env.scene
-    lift, sweep = pattern(scene).values()
-    qpos, phase, command = env.read("qpos", "gait_phase", "command")
-    angle = 2 * np.pi * (phase[:, None] + scene.robot.phases)
-    reach = command[:, :1] / (4 * scene.gait_rate)
-    walk = np.sin(angle).clip(0) @ lift - reach * np.cos(angle) @ sweep
-    np.testing.assert_allclose(reward, np.abs(qpos[:, 7:] - walk).mean(axis=1), atol=1e-4)
-
-
 def test_a_moving_start_is_in_stride_at_the_commanded_speed():
     commands = {"command_centre": (0.8, 0, 0), "command_range": (0.3, 0, 0), "standing_share": 0}
     env = wb.make("legged", model=biped(), num_envs=400, moving_starts=0.75, **commands)

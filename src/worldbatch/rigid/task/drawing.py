@@ -119,7 +119,11 @@ class Renderer:
         parents = mj.body_parentid
         is_bare = (mj.body_weldid > 0) & ~np.isin(mj.body_weldid, mj.body_weldid[[*self._meshes]])
         rods = [data.xpos[[parents[body], body]] for body in np.flatnonzero(is_bare[parents])]
-        return [Lines(rods, _LINK_WIDTH * self._view, _LINK)] if 2 * len(rods) > len(np.unique(mj.body_weldid)) - 1 else []
+        return (
+            [Lines(rods, _LINK_WIDTH * self._view, _LINK)]
+            if 2 * len(rods) > len(np.unique(mj.body_weldid)) - 1
+            else []
+        )
 
     def _tendons(self, data: Any) -> Iterator[Lines]:
         """Yield the spatial tendons, which are the redder the more active their muscles are."""
