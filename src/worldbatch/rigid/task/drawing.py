@@ -114,7 +114,7 @@ class Renderer:
         return [Solid(mesh, data.xpos[body], data.xquat[body]) for body, mesh in meshes.items()]
 
     def _links(self, data: Any) -> list[Lines]:
-        """Return a rod to each child of a moving body that has no shape, if most of them have none."""
+        """Return rods for the moving bodies that have no shape, if most of them have none."""
         mj = self.scene.mj
         parents = mj.body_parentid
         is_bare = (mj.body_weldid > 0) & ~np.isin(mj.body_weldid, mj.body_weldid[[*self._meshes]])
