@@ -1,5 +1,6 @@
 """`reach`: bring one or more tips to random targets, and hold them there."""
 
+import itertools
 import math
 import re
 from collections.abc import Mapping
@@ -35,6 +36,7 @@ _FAR = 0.35  # metres, for one tip
 _GRACE = 2  # steps in which a tip may be far
 _POSES = 32_768
 _FEWEST_GOALS = 16
+_MOST_GOALS = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,8 +123,9 @@ def _goals(scene: Scene, tips: Numbers) -> tuple[Numbers, Numbers]:
     if not len(joints):
         raise InputError(f"the model has no joint with a range; {remedy}")
     poses = myo.random_poses(scene, joints, scene.mj.jnt_range[joints], _POSES)
-    points = np.array([data.site_xpos[tips] for data in scene.each_posed(poses)])
-    points = points[((low <= points) & (points <= high)).all(axis=(1, 2))]
+    reached = (data.site_xpos[tips] for data in scene.each_posed(poses))
+    within = (each for each in reached if ((low <= each) & (each <= high)).all())
+    points = np.fromiter(itertools.islice(within, _MOST_GOALS), (float, low.shape))
     if len(points) < _FEWEST_GOALS:
         raise InputError(
             f"only {len(points)} of {_POSES} random poses reach target_range; {remedy}"
