@@ -31,6 +31,8 @@ class Inputs:
     """MJCF scenes. By default the legged task's own."""
     pufferdrive: str | None = None
     """A command that steps PufferDrive on the same scenes, and prints its agent-steps a second."""
+    mjx: Path | None = None
+    """A folder into which pip has installed mujoco-mjx, to time it on the first robot."""
     checkout: Path | None = None
     """Another checkout of worldbatch, whose trainer is timed too, with this one's settings."""
     stored_scenes: int = 100_000

@@ -158,7 +158,7 @@ class Emulator:
         self.handles.remove(handle)
 
     cuInit = cuCtxPushCurrent = cuCtxPopCurrent = cuCtxSynchronize = _nothing
-    cuEventRecord = cuEventQuery = cuStreamWaitEvent = _nothing
+    cuEventRecord = cuEventQuery = cuStreamWaitEvent = cuStreamSynchronize = _nothing
     cuEventDestroy = cuGraphDestroy = cuGraphExecDestroy = _destroy
 
     def cuDriverGetVersion(self):

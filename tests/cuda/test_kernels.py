@@ -89,6 +89,7 @@ def test_so_do_the_kernels_that_take_actions_and_hand_out_results():
     takers = {t: io_kernels.action_taker(t, *kinds) for t in io_kernels.INTEGERS + io_kernels.REALS}
     assert faults_of([takers.pop("float64")], single_precision=False) == []
     movers = [make(n) for make in (io_kernels.copier, io_kernels.transposer) for n in (1, 2, 4, 8)]
+    movers += [io_kernels.transposer(n, inward=True) for n in (1, 2, 4, 8)]
     movers.append(io_kernels.negator())
     assert faults_of([*takers.values(), *movers]) == []
 

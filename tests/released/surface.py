@@ -19,7 +19,8 @@ from worldbatch.core.options import Options
 from worldbatch.jit.tables import Table
 
 MODULES = ["", ".drive", ".drive.evaluation", ".pack", ".rigid", ".view", ".evaluate"]
-MODULES += [f".adapters.{name}" for name in ("gpudrive", "pettingzoo", "pufferdrive", "sb3")]
+ADAPTERS = ["gpudrive", "jax", "pettingzoo", "pufferdrive", "rsl_rl", "sb3"]
+MODULES += [f".adapters.{name}" for name in ADAPTERS]
 TASKS = ["drive", "selfplay", "legged", "pack", "pose", "reach", "pick", "track", "Hopper-v5"]
 COMMANDS = ["demo", "export", "convert", "pack", "view drive", "imitation drive", "bench rigid"]
 COMMANDS += [f"{verb} {task}" for verb in ("train", "eval", "bench", "plan") for task in TASKS]

@@ -1,4 +1,4 @@
-"""What the interfaces that speak of single rows have in common."""
+"""What the interfaces of other libraries have in common."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,6 +22,14 @@ def fixed_options(interface: str, given: Mapping[str, Any], **fixed: Any) -> dic
                 "leave it out, or use worldbatch.make"
             )
     return {**given, **fixed}
+
+
+def native_env(interface: str, env: object) -> BatchEnv:
+    if not isinstance(env, BatchEnv):
+        raise InputError(
+            f"{interface} takes an env of worldbatch.make, without wrappers, not {env!r:.80}"
+        )
+    return env
 
 
 def start_episode(batch: BatchEnv, seed: int | None) -> tuple[Floats, Info]:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -22,7 +22,7 @@ from worldbatch.core.random import stream_starts
 from worldbatch.core.snapshot import Snapshot
 from worldbatch.core.spaces import batched
 from worldbatch.core.step_io import CudaIO, HostIO, StepIO
-from worldbatch.jit.tables import Bools, Floats
+from worldbatch.jit.tables import Bools, Floats, Ints
 from worldbatch.runtime.cuda import open_device
 from worldbatch.runtime.cuda.device import Device
 from worldbatch.runtime.cuda.runner import CudaRunner
@@ -32,6 +32,7 @@ from worldbatch.util.checks import check_seed
 from worldbatch.util.errors import Error, InputError, unknown
 
 Info: TypeAlias = dict[str, Any]
+Results: TypeAlias = tuple[Floats, Floats, Bools, Bools, Info]
 
 MOST_ROWS = 2**31 - 2
 
@@ -45,12 +46,14 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         layout: What each column of the observation means.
         memory: The plan of the env's memory.
         threads: The CPU threads in use.
+        advances: How often the worlds have been reset or stepped.
     """
 
     options_type: ClassVar[type[Options]] = Options
     metrics: ClassVar[tuple[Metric, ...]] = ()
     scorer: ClassVar[type[Scorer]] = Scorer
     training: ClassVar[Mapping[str, Any]] = {}  # the trainer's defaults, if `register` has none
+    advances = 0
     metadata: dict[str, Any] = {  # noqa: RUF012
         "render_modes": ["rgb_array"],
         "render_fps": 10,
@@ -117,7 +120,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         self._model_digest = ""
         self._stage_names = [launch.name for launch in batch.programs["step"]]
         self._has_monitor = monitor.PROGRAM in batch.programs
-        self._seeded = self._started = False
+        self._seeded = self._started = self._is_lending = False
         self.viewers: weakref.WeakSet[Any] = weakref.WeakSet()  # which close with the env
 
     def _instantiate(
@@ -157,14 +160,53 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             self._run("reset")
             return self._shown()
 
-    def step(self, actions: Any) -> tuple[Floats, Floats, Bools, Bools, Info]:
+    def step(self, actions: Any) -> Results:
         with self._lock:
             self._require(started=True)
             self._io.take(actions)
             self._run("step")
-            out = self._io.results()
-            info = _looked_up(self._info, out)
-            return out["obs"], out["reward"], out["terminated"], out["truncated"], info
+            return self._results()
+
+    @contextlib.contextmanager
+    def lending(self) -> Iterator[Callable[[], Results]]:
+        """Hold the env, and have it return the state's own arrays, for an adapter to copy once.
+
+        Yields:
+            What returns the results as they stand, even before a reset.
+        """
+        with self._lock:
+            self._require(started=False)
+            self._is_lending = True
+            try:
+                yield self._results
+            finally:
+                self._is_lending = False
+
+    def switch_autoreset(self, mode: AutoresetMode) -> None:
+        """Build the env anew for another `autoreset_mode`, with its worlds as they are."""
+        with self._lock:
+            self._require(started=False)
+            if mode == self.metadata["autoreset_mode"]:
+                return
+            names = snapshot.kept_names(self._state)
+            before = dict(zip(names, self._instance.sync(names), strict=True))
+            seeded, started = self._seeded, self._started
+            self.close_extras()
+            BatchEnv.__init__(self, **self.given_options.as_dict() | {"autoreset_mode": mode})
+            for name, array in self._state.arrays().items():
+                if name in before and before[name].shape == array.shape:
+                    self._instance.write(**{name: before[name]})
+            self._seeded, self._started = seeded, started
+            if started:
+                self.restore(self.snapshot())  # a family may have data to load for these worlds
+
+    def shorten_episodes(self, steps: Ints) -> None:
+        """Truncate each world after at most as many more steps as its first row has here."""
+        with self._lock:
+            self._require(started=True)
+            clock, horizon = self._instance.sync(("clock", "horizon"))
+            limit = clock + np.maximum(steps[self._model.first_row[:-1]], 1)
+            self._instance.write(horizon=np.minimum(horizon, limit))
 
     def monitor(self) -> Monitor | None:
         """Return a way to step that keeps the episodes' statistics on the env's own device.
@@ -298,6 +340,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             super().reset(seed=int(seed))
 
     def _run(self, program: str) -> None:
+        self.advances += program != "refresh"
         try:
             self._instance.run(program)
         except (InputError, RuntimeError):
@@ -320,9 +363,14 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         """Whether `_run` has work between two steps that their results depend on."""
         return False
 
+    def _results(self) -> Results:
+        out = self._io.own() if self._is_lending else self._io.results()
+        info = _looked_up(self._info, out)
+        return out["obs"], out["reward"], out["terminated"], out["truncated"], info
+
     def _shown(self) -> tuple[Floats, Info]:
-        out = self._io.results()
-        return out["obs"], _looked_up(self._info, out)
+        obs, *_, info = self._results()
+        return obs, info
 
     def _identity(self) -> dict[str, str]:
         if not self._model_digest:

@@ -27,6 +27,9 @@ class StepIO(Protocol):
     def results(self) -> dict[str, Any]:
         """Return the state's outputs by name, as arrays of the device."""
 
+    def own(self) -> dict[str, Any]:
+        """Return them where they lie in the state, to be read before the next step."""
+
     def counts(self) -> dict[str, int]: ...
 
 
@@ -41,6 +44,9 @@ class HostIO:
 
     def results(self) -> dict[str, Any]:
         return {name: each.copy() if self._copy else each.view() for name, each in self._outputs}
+
+    def own(self) -> dict[str, Any]:
+        return dict(self._outputs)
 
     def counts(self) -> dict[str, int]:
         return {}
@@ -90,6 +96,9 @@ class CudaIO:
         buffers.fill()
         return buffers.hand_out()
 
+    def own(self) -> dict[str, Any]:
+        return {name: self._runner.state.rows_first(name) for name in self._names}
+
     def counts(self) -> dict[str, int]:
         self._runner.download(["bad_actions"])
         return {"bad_actions": int(self._state.bad_actions.sum())}
@@ -124,7 +133,9 @@ class _OutputBuffers:
         state = runner.state
         self._arrays = allocate_like(runner.device, {n: getattr(state.host, n) for n in names})
         calls = [
-            _copy_call(each, state.stored[n]) for n, each in self._arrays.items() if each.nbytes
+            io_kernels.copy_call(each, state.rows_first(name))
+            for name, each in self._arrays.items()
+            if each.nbytes
         ]
         self.fill = runner.device.record(calls)
         self._in_use: weakref.ref[_InUse] = weakref.ref(_InUse())
@@ -135,15 +146,3 @@ class _OutputBuffers:
     def hand_out(self) -> dict[str, DeviceArray]:
         self._in_use = weakref.ref(in_use := _InUse())
         return {n: replace(each, owner=(each.owner, in_use)) for n, each in self._arrays.items()}
-
-
-def _copy_call(target: DeviceArray, source: DeviceArray) -> KernelCall:
-    """Return the call that copies an array whose rows are last to one whose rows are first."""
-    rows = len(target)
-    width = math.prod(target.shape[1:])
-    size = target.dtype.itemsize
-    if width == 1:
-        return KernelCall(io_kernels.copier(size), rows, (target.address, source.address))
-    tiles = math.ceil(rows / io_kernels.TILE) * math.ceil(width / io_kernels.TILE)
-    words = target.address, source.address, rows, width, source.shape[-1]
-    return KernelCall(io_kernels.transposer(size), tiles * io_kernels.TILE**2, words)

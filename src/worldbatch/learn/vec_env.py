@@ -74,6 +74,7 @@ class TrainingEnv:
     outputs: StepOutputs
     action: Floats
     on_gpu = False
+    _staggers = True
 
     def __init__(self, env: Env) -> None:
         self.env = env
@@ -92,11 +93,12 @@ class TrainingEnv:
         self._counted_faults = self._count_faults()
 
     @staticmethod
-    def of(env: Env, seed: int, *, may_stay_on_gpu: bool) -> "TrainingEnv":
+    def of(env: Env, seed: int, *, may_stay_on_gpu: bool, staggers: bool = True) -> "TrainingEnv":
         """Return the env after a reset, monitored by its own stages wherever it can be."""
         is_reachable = isinstance(env, BatchEnv) and (may_stay_on_gpu or not env.options.on_gpu)
         monitor = env.monitor() if isinstance(env, BatchEnv) and is_reachable else None
         made = MonitoredEnv(env, monitor) if monitor else GymnasiumEnv(env)
+        made._staggers = staggers
         made.reset(seed)
         return made
 
@@ -134,7 +136,7 @@ class TrainingEnv:
 
     def _draw_stagger_steps(self, seed: int) -> Ints:
         """Return for each world after how many steps it is truncated, or 0 for never."""
-        if self._base is None:
+        if self._base is None or not self._staggers:
             return np.zeros(self.num_worlds, np.int32)
         longest = self._base.options.episode_length
         return np.random.default_rng(seed).integers(longest, size=self.num_worlds, dtype="i4") + 1

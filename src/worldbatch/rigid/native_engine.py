@@ -177,6 +177,10 @@ class NativeEngine:
             self._instance.run("set_const")
             self._choose_solver()
 
+    def own_settings(self) -> list[str]:
+        """Name the settings of which each world has a copy."""
+        return [name for name in SETTINGS if name in self.pipeline.asked]
+
     def unread(self, sensors: Iterable[int]) -> list[str]:
         indices = np.fromiter(sensors, int)
         is_unsupported = self._arrays["sensor_type"][indices] == SensorType.UNSUPPORTED

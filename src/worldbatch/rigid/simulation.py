@@ -231,6 +231,10 @@ class Simulation:
         with self._using() as engine:
             return engine.rays(rays, body, flags)
 
+    def lending(self) -> contextlib.AbstractContextManager[Engine]:
+        """Hold the simulation, and lend its engine to an adapter."""
+        return self._using()
+
     def close(self) -> None:
         """Free the threads and the memory. Arrays already handed out stay valid."""
         with self._resource.lock:

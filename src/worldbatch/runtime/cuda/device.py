@@ -1,6 +1,8 @@
 """What the CUDA path asks of a GPU, or of the simulator that stands in for one."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -11,6 +13,18 @@ from worldbatch.runtime.cuda.dlpack import ForeignArray
 
 WORDS = 5  # integers that a kernel takes, after the index of its thread
 BLOCK = 64  # threads; small, so that a few thousand worlds still reach every multiprocessor
+
+named_stream: ContextVar[int | None] = ContextVar("named_stream", default=None)
+
+
+@contextlib.contextmanager
+def on_stream(stream: int | None) -> Iterator[None]:
+    """Queue this thread's work on a stream of a library that has no current one, such as XLA."""
+    before = named_stream.set(stream)
+    try:
+        yield
+    finally:
+        named_stream.reset(before)
 
 
 @dataclass(frozen=True)

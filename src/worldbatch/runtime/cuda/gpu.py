@@ -15,7 +15,7 @@ from cuda.bindings import driver as api
 from numpy.typing import NDArray
 
 from worldbatch.runtime.cuda import compiler, dlpack
-from worldbatch.runtime.cuda.device import BLOCK, Allocation, Kernel, KernelCall
+from worldbatch.runtime.cuda.device import BLOCK, Allocation, Kernel, KernelCall, named_stream
 from worldbatch.util.errors import Error, InputError, OutOfMemory
 
 _FORKED = "CUDA cannot be used in a forked child; start the process with spawn"
@@ -142,8 +142,12 @@ class Gpu:
 
     def wait(self) -> None:
         self._refuse_capture("copy to the host")
-        with self._context.current():  # a caller's graph may run our work on any stream
-            call("cuCtxSynchronize")
+        if named_stream.get():  # its library's other streams may be waiting for this thread
+            with self._queue() as stream:
+                call("cuStreamSynchronize", stream)
+        else:
+            with self._context.current():  # a caller's graph may run our work on any stream
+                call("cuCtxSynchronize")
         self._held.clear()
         if self.after_wait:
             self.after_wait()
@@ -187,7 +191,9 @@ class Gpu:
         return contextlib.nullcontext()
 
     def _stream(self) -> int:
-        """Return the current stream of torch or CuPy. JAX has none, and orders through DLPack."""
+        """Return the stream that `on_stream` names, or else the current one of torch or CuPy."""
+        if named := named_stream.get():
+            return named
         torch = sys.modules.get("torch")
         cupy = sys.modules.get("cupy")
         stream = 0

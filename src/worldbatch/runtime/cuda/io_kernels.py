@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,8 @@ from worldbatch.jit import simd
 from worldbatch.jit.lower_tables import TableType
 from worldbatch.jit.lowering import GLOBAL, I32, Call, lowered
 from worldbatch.jit.stage import stage
-from worldbatch.runtime.cuda.device import Kernel
+from worldbatch.runtime.cuda.arrays import DeviceArray
+from worldbatch.runtime.cuda.device import Kernel, KernelCall
 from worldbatch.runtime.cuda.runner import facts_of
 from worldbatch.runtime.cuda.tables import opener
 
@@ -88,10 +90,10 @@ def action_taker(dtype: str, model_kind: TableType, state_kind: TableType) -> Ke
 
 
 @functools.cache
-def transposer(size: int) -> Kernel:
-    """Return a kernel that copies `[width, stride]` to `[rows, width]`, a tile to each block.
+def transposer(size: int, inward: bool = False) -> Kernel:
+    """Return a kernel that copies `[width, stride]` to `[rows, width]`, or if `inward`, back.
 
-    A warp then reads and writes neighbouring entries, and needs no shared memory.
+    Each block has a tile, so a warp reads and writes neighbouring entries without shared memory.
     """
     move = _mover(size)
 
@@ -102,7 +104,12 @@ def transposer(size: int) -> Kernel:
         row = down * TILE + index // TILE % TILE
         column = (tile - down * across) * TILE + index % TILE
         if row < rows and column < width:
-            move(target + (row * width + column) * size, source + (column * stride + row) * size)
+            by_rows = (row * width + column) * size
+            by_columns = (column * stride + row) * size
+            if inward:
+                move(target + by_columns, source + by_rows)
+            else:
+                move(target + by_rows, source + by_columns)
 
     return Kernel("transpose", stage(transpose))
 
@@ -115,6 +122,20 @@ def copier(size: int) -> Kernel:
         move(target + index * size, source + index * size)
 
     return Kernel("copy", stage(copy))
+
+
+def copy_call(target: DeviceArray, source: DeviceArray) -> KernelCall:
+    """Return the call that copies a row-major array to one stored with its rows last, or back."""
+    rows = len(target)
+    width = math.prod(target.shape[1:])
+    size = target.dtype.itemsize
+    if width == 1:
+        return KernelCall(copier(size), rows, (target.address, source.address))
+    inward = target.strides[0] == size
+    stride = (target if inward else source).strides[-1] // size
+    tiles = math.ceil(rows / TILE) * math.ceil(width / TILE)
+    words = target.address, source.address, rows, width, stride
+    return KernelCall(transposer(size, inward), tiles * TILE**2, words)
 
 
 def _store_int(address: int, value: int) -> None:

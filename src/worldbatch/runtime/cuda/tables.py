@@ -22,6 +22,7 @@ from worldbatch.jit.lower_tables import (
 from worldbatch.jit.tables import Table
 from worldbatch.runtime.cuda.arrays import DeviceArray, allocate_like, to_device
 from worldbatch.runtime.cuda.device import Device
+from worldbatch.runtime.cuda.dlpack import packed_strides
 
 # The simulator runs plain Python, which needs the table itself behind a pointer table's address.
 _by_address: weakref.WeakValueDictionary[int, Table] = weakref.WeakValueDictionary()
@@ -88,6 +89,14 @@ class DeviceTable:
         return replace(
             whole, shape=view.shape, strides=view.strides, address=whole.address + offset
         )
+
+    def rows_first(self, name: str) -> DeviceArray:
+        """Return a view, in the host's shape, of a state's array that has an entry a row."""
+        stored = self.stored[name]
+        shape = getattr(self.host, name).shape
+        size = stored.dtype.itemsize
+        strides = size, *packed_strides(shape[1:], stored.shape[-1] * size)
+        return replace(stored, shape=shape, strides=strides)
 
     def upload(self, names: Iterable[str], part: slice = slice(0, None)) -> None:
         for name in names:

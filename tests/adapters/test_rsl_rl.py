@@ -1,0 +1,159 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from rsl_rl.runners import OnPolicyRunner
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import worldbatch as wb
+from examples.rsl_rl_walking import CONFIG
+from tests.tasks import SMALL, make
+from worldbatch.adapters.rsl_rl import RslRlEnv
+from worldbatch.learn.signature import ActionSpec
+
+pytestmark = pytest.mark.usefixtures("one_torch_thread")
+
+
+def scores(env, generator=None):
+    return 2 * torch.randn(env.num_envs, env.num_actions, generator=generator).to(env.device)
+
+
+def native_actions(twin, given, info):
+    """Clip, or take the legal choice with the highest score."""
+    spec = ActionSpec.of(twin.single_action_space)
+    if spec.continuous:
+        return given.clip(*spec.bounds)
+    legal = np.where(info.get("action_mask", True), given, -np.inf)
+    heads = np.split(legal, np.cumsum(spec.counts)[:-1], axis=1)
+    return np.stack([head.argmax(1) for head in heads], 1).reshape(twin.action_space.shape)
+
+
+def assert_follows(env, twin, tolerance=0):
+    def assert_groups(groups, obs):
+        parts = twin.layout.split(obs)
+        seen = [
+            parts[part.name].reshape(len(obs), -1) for part in twin.layout if not part.critic_only
+        ]
+        np.testing.assert_allclose(groups["policy"].cpu(), np.hstack(seen), atol=tolerance)
+        np.testing.assert_allclose(groups["critic"].cpu(), obs, atol=tolerance)
+
+    before, info = twin.reset(seed=0)
+    held, ends = env.get_observations(), 0
+    for _ in range(9):
+        given = scores(env, torch.Generator().manual_seed(ends))
+        groups, rewards, dones, extras = env.step(given)
+        actions = native_actions(twin, given.cpu().numpy(), info)
+        obs, reward, terminated, truncated, info = twin.step(actions)
+        assert_groups(held, before)
+        assert_groups(groups, obs)
+        assert_groups(extras["final_obs"], info["final_obs"])
+        np.testing.assert_allclose(rewards.cpu(), reward, atol=tolerance)
+        np.testing.assert_array_equal(dones.cpu(), terminated | truncated)
+        np.testing.assert_array_equal(extras["time_outs"].cpu(), truncated & ~terminated)
+        held, before, ends = groups, obs, ends + int(dones.sum())
+    assert ends
+
+
+def runner_of(env, folder=None):
+    torch.manual_seed(0)
+    return OnPolicyRunner(env, copy.deepcopy(CONFIG), folder and str(folder), str(env.device))
+
+
+@pytest.mark.parametrize("task", SMALL)
+def test_steps_are_those_of_the_native_env_with_restarts_in_the_same_step(task):
+    twin = make(task, episode_length=4, autoreset_mode="same_step")
+    assert_follows(RslRlEnv(make(task, episode_length=4)), twin)
+
+
+def test_the_actor_sees_an_added_part_behind_the_critics():
+    options = {"episode_length": 4, "reward_ranges": {"fall": (-30, -10)}}
+    env = RslRlEnv(make("legged", **options))
+    assert [part.critic_only for part in env.batch.layout][-2:] == [True, False]
+    assert_follows(env, make("legged", autoreset_mode="same_step", **options))
+
+
+@pytest.mark.parametrize("is_started", [False, True])
+def test_the_env_that_was_given_is_the_one_that_steps_and_keeps_its_commands(is_started):
+    native = make("legged")
+    if is_started:
+        native.reset()
+    native.steer([0.7, 0, 0])
+    env = RslRlEnv(native)
+    env.step(scores(env))
+    clock, command = native.read("clock", "command")
+    assert (clock == 1).all()
+    np.testing.assert_allclose(command, [[0.7, 0, 0]] * 40)
+    assert env.unwrapped.step_dt == 0.02
+
+
+def test_the_log_has_the_means_of_finished_episodes():
+    env = RslRlEnv(make("legged", episode_length=5))
+    steps = [env.step(0 * scores(env)) for _ in range(5)]
+    assert steps[3][3]["log"] == {}
+    log = steps[4][3]["log"]
+    assert (log["Episode/length"], log["Episode/fall_rate"]) == (5, 0)
+    assert log["Episode/return"] == pytest.approx(sum(each[1] for each in steps).mean(), rel=1e-4)
+
+
+def test_assigned_episode_lengths_stagger_the_first_time_outs():
+    env = RslRlEnv(make("puck", num_envs=4, episode_length=5, terminations={"home": None}))
+    env.episode_length_buf = torch.tensor([0, 2, 4, 9])
+    assert env.episode_length_buf.tolist() == [0, 2, 4, 4]
+    time_outs = torch.stack([env.step(scores(env))[3]["time_outs"] for _ in range(8)])
+    assert [row.nonzero().ravel().tolist() for row in time_outs.T] == [[4], [2, 7], [0, 5], [0, 5]]
+    assert env.episode_length_buf.tolist() == [3, 0, 2, 2]
+
+
+@wb.stage
+def broken_at_two(model, state, row, out):
+    out[0] = np.nan if row == 0 and state.clock[row] == 2 else 1
+
+
+def assert_contains_nans(episode_length, **options):
+    options |= {"observations": {"broken": (broken_at_two, 1)}, "terminations": {"home": None}}
+    env = RslRlEnv(make("puck", episode_length=episode_length, **options))
+    for step in range(1, 5):
+        obs, _, dones, extras = env.step(scores(env))
+        assert obs["critic"].isfinite().all()
+        assert extras["final_obs"]["policy"].isfinite().all()
+        assert dones[0] or step != 2
+
+
+@pytest.mark.parametrize("episode_length", [2, 9])
+def test_a_world_with_a_nan_ends_and_shows_none(episode_length):
+    assert_contains_nans(episode_length)
+
+
+@pytest.mark.parametrize(
+    ("actions", "cause"),
+    [
+        (torch.zeros(40, 3), r"shape \(40, 3\), not \(40, 2\)"),
+        (torch.zeros(40, 2, dtype=torch.bool), "type torch.bool"),
+        (torch.zeros(40, 2, device="meta"), "is on meta, and the env on cpu"),
+        (np.zeros((40, 2)), "must be a torch tensor"),
+        (torch.full((40, 2), torch.nan), "nan"),
+    ],
+)
+def test_wrong_actions_are_refused(actions, cause):
+    with pytest.raises(wb.InputError, match=cause):
+        RslRlEnv(make("puck")).step(actions)
+
+
+def test_a_name_is_not_an_env():
+    with pytest.raises(wb.InputError, match=r"takes an env of worldbatch\.make"):
+        RslRlEnv("legged")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "options", "gain"),
+    [("puck", {"episode_length": 40}, 1.5), ("pack", {"bin": (4, 4, 6)}, 0.5)],
+)
+def test_the_runner_learns_and_logs_the_episodes(task, options, gain, tmp_path):
+    env = RslRlEnv(wb.make(task, num_envs=256, **options))
+    runner_of(env, tmp_path).learn(20, init_at_random_ep_len=True)
+    events = EventAccumulator(str(tmp_path)).Reload()
+    returns = [each.value for each in events.Scalars("Episode/return")]
+    print(returns)
+    assert returns[-1] > returns[3] + gain
