@@ -11,6 +11,7 @@ import jax
 import mujoco
 import numpy as np
 import torch
+from gymnasium.spaces import flatten
 
 import worldbatch as wb
 from benchmarks.figure import Figure, Inputs, Rounds, spell
@@ -113,9 +114,11 @@ class Replay:
 
     def through_rsl_rl(self) -> Rate:
         env = RslRlEnv(self._env)
-        given = [torch.as_tensor(each) for each in self._actions]
-        if not given[0].is_floating_point():
-            given = [torch.nn.functional.one_hot(each, env.num_actions).float() for each in given]
+        space = self._env.single_action_space  # whose flat form of a choice is one-hot
+        given = [
+            torch.as_tensor(np.array([flatten(space, row) for row in each], np.float32))
+            for each in self._actions
+        ]
 
         def play(_: object) -> None:
             for actions in given:

@@ -11,8 +11,8 @@ from worldbatch.adapters.jax import Data, JaxPhysics
 WORLDS = 64
 GENERATIONS = 30
 STEPS = 75  # of 40 ms
-NOISE = 0.5
-LEARNING_RATE = 1.0
+NOISE = 0.3
+LEARNING_RATE = 0.6
 
 LEG = """<body pos="{x} {y} 0"><joint name="hip{leg}"/><geom fromto="0 0 0 -0.05 0 -0.11"/>
 <body pos="-0.05 0 -0.11"><joint name="knee{leg}"/><geom fromto="0 0 0 0.05 0 -0.11"/></body></body>"""
@@ -29,7 +29,7 @@ def build_model() -> mujoco.MjModel:
         for arm in (0.03, -0.03)  # a flexor and an extensor
     )
     model = mujoco.MjModel.from_xml_string(f"""<mujoco><option timestep="0.005"/>
-    <default><joint axis="0 1 0" range="-45 45" stiffness="4" damping="0.2" armature="0.01"/>
+    <default><joint axis="0 1 0" range="-45 45" stiffness="8" damping="0.2" armature="0.01"/>
     <geom type="capsule" size="0.02" conaffinity="0"/></default>
     <asset><hfield name="bumps" nrow="64" ncol="64" size="8 8 0.04 0.1"/></asset>
     <worldbody><geom type="hfield" hfield="bumps" conaffinity="1"/>
@@ -45,14 +45,15 @@ physics = JaxPhysics(wb.rigid.Simulation(model, WORLDS))
 
 def observe(data: Data) -> jax.Array:
     phase = 2 * jnp.pi * 2.5 * data.time
-    return jnp.concatenate([data.qpos[4:], jnp.array([jnp.sin(phase), jnp.cos(phase), 1])])
+    clock = jnp.array([jnp.sin(phase), jnp.cos(phase)])
+    return jnp.concatenate([data.qpos[4:], 2 * clock])
 
 
 def distance(weights: jax.Array, start: jax.Array) -> jax.Array:
     """Return how far a linear policy takes one robot along x."""
 
     def control(data: Data, _: None) -> tuple[Data, None]:
-        excitations = jax.nn.sigmoid(weights @ observe(data))
+        excitations = jax.nn.sigmoid(weights @ observe(data) - 1)
         return physics.step(data.replace(ctrl=excitations), 8), None
 
     data = physics.make_data()

@@ -1,18 +1,29 @@
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import MultiDiscrete
 from rsl_rl.runners import OnPolicyRunner
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import worldbatch as wb
+from examples.new_family import PuckEnv
 from examples.rsl_rl_walking import CONFIG
 from tests.tasks import SMALL, make
 from worldbatch.adapters.rsl_rl import RslRlEnv
 from worldbatch.learn.signature import ActionSpec
 
 pytestmark = pytest.mark.usefixtures("one_torch_thread")
+
+
+class SwitchedPuck(PuckEnv):
+    @classmethod
+    def describe(cls, options):
+        return replace(
+            super().describe(options), action_space=MultiDiscrete([3, 3], start=[-1, -1])
+        )
 
 
 def scores(env, generator=None):
@@ -57,7 +68,10 @@ def assert_follows(env, twin, tolerance=0):
 
 def runner_of(env, folder=None):
     torch.manual_seed(0)
-    return OnPolicyRunner(env, copy.deepcopy(CONFIG), folder and str(folder), str(env.device))
+    config = copy.deepcopy(CONFIG)
+    config["actor"]["distribution_cfg"]["init_std"] = 1.0
+    config["algorithm"]["lam"] = 0.95
+    return OnPolicyRunner(env, config, folder and str(folder), str(env.device))
 
 
 @pytest.mark.parametrize("task", SMALL)
@@ -93,7 +107,9 @@ def test_the_log_has_the_means_of_finished_episodes():
     assert steps[3][3]["log"] == {}
     log = steps[4][3]["log"]
     assert (log["Episode/length"], log["Episode/fall_rate"]) == (5, 0)
-    assert log["Episode/return"] == pytest.approx(sum(each[1] for each in steps).mean(), rel=1e-4)
+    assert log["Episode/return"] == pytest.approx(
+        sum(each[1] for each in steps).mean().item(), rel=1e-4
+    )
 
 
 def test_assigned_episode_lengths_stagger_the_first_time_outs():
@@ -106,13 +122,20 @@ def test_assigned_episode_lengths_stagger_the_first_time_outs():
 
 
 @wb.stage
-def broken_at_two(model, state, row, out):
-    out[0] = np.nan if row == 0 and state.clock[row] == 2 else 1
+def break_at_two(model, state, row):
+    if row == 0 and state.clock[row] == 2:
+        state.obs[row, 0] = np.nan
+
+
+class BrokenPuck(PuckEnv):
+    @classmethod
+    def describe(cls, options):
+        usual = super().describe(options)
+        return replace(usual, observe=[*usual.observe, break_at_two], terminations={})
 
 
 def assert_contains_nans(episode_length, **options):
-    options |= {"observations": {"broken": (broken_at_two, 1)}, "terminations": {"home": None}}
-    env = RslRlEnv(make("puck", episode_length=episode_length, **options))
+    env = RslRlEnv(BrokenPuck(episode_length=episode_length, **options))
     for step in range(1, 5):
         obs, _, dones, extras = env.step(scores(env))
         assert obs["critic"].isfinite().all()
@@ -140,20 +163,37 @@ def test_wrong_actions_are_refused(actions, cause):
         RslRlEnv(make("puck")).step(actions)
 
 
+def test_a_score_that_is_nan_is_refused():
+    env = RslRlEnv(make("pack"))
+    with pytest.raises(wb.InputError, match="a score that is NaN"):
+        env.step(scores(env).index_fill(1, torch.tensor([3]), torch.nan))
+
+
+def test_a_subclass_keeps_its_own_step():
+    class Doubled(PuckEnv):
+        def step(self, actions):
+            obs, reward, *rest = super().step(actions)
+            return obs, 2 * reward, *rest
+
+    options = {"episode_length": 4, "terminations": {"home": None}}
+    env, twin = RslRlEnv(Doubled(**options)), RslRlEnv(PuckEnv(**options))
+    for _ in range(6):
+        ours, theirs = (each.step(torch.ones(64, 2)) for each in (env, twin))
+        assert torch.equal(ours[1], 2 * theirs[1])
+        assert torch.equal(ours[3]["time_outs"], theirs[3]["time_outs"])
+
+
 def test_a_name_is_not_an_env():
     with pytest.raises(wb.InputError, match=r"takes an env of worldbatch\.make"):
         RslRlEnv("legged")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("task", "options", "gain"),
-    [("puck", {"episode_length": 40}, 1.5), ("pack", {"bin": (4, 4, 6)}, 0.5)],
-)
-def test_the_runner_learns_and_logs_the_episodes(task, options, gain, tmp_path):
-    env = RslRlEnv(wb.make(task, num_envs=256, **options))
-    runner_of(env, tmp_path).learn(20, init_at_random_ep_len=True)
+@pytest.mark.parametrize("family", [PuckEnv, SwitchedPuck])
+def test_the_runner_learns_and_logs_the_episodes(family, tmp_path):
+    env = RslRlEnv(family(num_envs=256, episode_length=40))
+    runner_of(env, tmp_path).learn(30)
     events = EventAccumulator(str(tmp_path)).Reload()
     returns = [each.value for each in events.Scalars("Episode/return")]
     print(returns)
-    assert returns[-1] > returns[3] + gain
+    assert min(returns) < -2 < -1 < returns[-1]

@@ -9,6 +9,8 @@ from gymnasium.vector import AutoresetMode
 
 from worldbatch.adapters.rows import native_env
 from worldbatch.core.env import BatchEnv
+from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.tables import Bools, Floats
 from worldbatch.learn.signature import ActionSpec
 from worldbatch.learn.vec_env import StepOutputs, TrainingEnv
 from worldbatch.util.errors import InputError, require
@@ -38,6 +40,7 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
         self.batch = native_env("RslRlEnv", env)
         env.switch_autoreset(AutoresetMode.SAME_STEP)
         self._actions = ActionSpec.of(env.single_action_space)
+        self._bounds = self._actions.bounds
         self.num_envs = env.num_envs
         self.num_actions = self._actions.outputs
         self.max_episode_length = env.options.episode_length
@@ -71,7 +74,7 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
         """Restart every world, and return the observations."""
         self._env = TrainingEnv.of(self.batch, seed, may_stay_on_gpu=True, staggers=False)
         self.device = torch.from_dlpack(self._env.outputs.obs).device
-        self._bounds = torch.as_tensor(self._actions.bounds, device=self.device)
+        self._low, self._high = torch.as_tensor(self._bounds, device=self.device)
         self._policy_columns = _policy_columns(self.batch, self.device)
         self._log: dict[str, float] = {}
         self._steps_unlogged = _LOG_INTERVAL
@@ -83,8 +86,7 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
 
     def step(self, actions: Tensor) -> tuple[TensorDict, Tensor, Tensor, dict[str, Any]]:
         self._check("actions", actions, (self.num_envs, self.num_actions))
-        chosen = self._decoded(actions.detach().float()).view(self.num_envs, *self._actions.shape)
-        self._env.step(chosen if self._env.on_gpu else chosen.numpy())
+        self._env.step(self._decoded(actions.detach().float()))
         reward, dones, time_outs, final_obs = self._read_results()
         self._steps_unlogged += 1
         if self._steps_unlogged >= _LOG_INTERVAL and (self._env.on_gpu or dones.any()):
@@ -105,16 +107,20 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
         if given.device != self.device:
             raise InputError(f"{name} is on {given.device}, and the env on {self.device}")
 
-    def _decoded(self, actions: Tensor) -> Tensor:
+    def _decoded(self, actions: Tensor) -> Any:
         """Clip real actions to their range, or pick each head's legal choice of highest score."""
-        low, high = self._bounds
+        shape = self.num_envs, *self._actions.shape
+        mask = self._env.outputs.mask
         if self._actions.continuous:
-            return torch.clamp(actions, low, high)
-        if (mask := self._env.outputs.mask) is not None:
-            lowest = torch.finfo(actions.dtype).min
-            actions = actions.clamp(min=lowest).where(torch.from_dlpack(mask), -math.inf)
-        heads = actions.split(self._actions.counts, dim=1)
-        return torch.stack([head.argmax(dim=1) for head in heads], dim=1) + low.long()
+            clipped = torch.clamp(actions, self._low, self._high).reshape(shape)
+            return clipped if self._env.on_gpu else clipped.numpy()
+        if self._env.on_gpu:
+            return (_best_on_gpu(actions, mask, self._actions.counts) + self._low).reshape(shape)
+        legal = np.ones((0, 0), bool) if mask is None else mask
+        scores = actions.contiguous().numpy()
+        if not _write_best(scores, legal, self._bounds, self._env.action):
+            raise InputError("actions has a score that is NaN")
+        return None  # for the array that has just been written
 
     def _read_results(self) -> tuple[Tensor, Tensor, Tensor, TensorDict]:
         read = _gpu_results if self._env.on_gpu else _host_results
@@ -136,6 +142,33 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
             }
 
 
+def _best_on_gpu(scores: Tensor, mask: Any, counts: list[int]) -> Tensor:
+    if mask is not None:
+        scores = scores.nan_to_num().where(torch.from_dlpack(mask), -math.inf)
+    return torch.stack([head.argmax(dim=1) for head in scores.split(counts, dim=1)], dim=1)
+
+
+@host_kernel
+def _write_best(scores: Floats, mask: Bools, bounds: Floats, actions: Floats) -> bool:
+    """Return whether no score is NaN. An empty mask allows every choice."""
+    is_sound = True
+    for row in range(len(scores)):
+        first = 0
+        for head in range(actions.shape[1]):
+            count = int(bounds[1, head] - bounds[0, head]) + 1
+            best = 0
+            highest = -math.inf
+            for choice in range(count - 1, -1, -1):
+                score = scores[row, first + choice]
+                is_sound &= score == score
+                is_best = (score >= highest) & (not len(mask) or mask[row, first + choice])
+                best = choice if is_best else best
+                highest = score if is_best else highest
+            actions[row, head] = bounds[0, head] + best
+            first += count
+    return is_sound
+
+
 def _gpu_results(out: StepOutputs) -> tuple[Tensor, ...]:
     """Return obs, reward, dones, time-outs and final obs, with zeros for a broken world's NaNs."""
     numbers = out.obs, out.reward, out.final_obs
@@ -146,14 +179,21 @@ def _gpu_results(out: StepOutputs) -> tuple[Tensor, ...]:
 
 
 def _host_results(out: StepOutputs) -> tuple[Tensor, ...]:
-    """Return the same. A broken world ends at once, so no other row is searched for NaNs."""
+    """Return the same. A broken world ends and restarts, so no other row is searched for NaNs."""
     dones = out.terminated | out.truncated
-    ended = np.flatnonzero(dones)
-    for each in out.obs, out.final_obs:
-        if not np.isfinite(rows := each[ended]).all():
-            each[ended] = np.nan_to_num(rows, nan=0, posinf=0, neginf=0)
+    _zero_non_finite(out.obs, dones)
+    _zero_non_finite(out.final_obs, dones | out.starts)
     arrays = out.obs.copy(), out.reward.copy(), dones, dones & ~out.terminated, out.final_obs
     return tuple(map(torch.from_numpy, arrays))
+
+
+@host_kernel
+def _zero_non_finite(obs: Floats, rows: Bools) -> None:
+    for row in range(len(obs)):
+        if rows[row]:
+            for column in range(obs.shape[1]):
+                number = obs[row, column]
+                obs[row, column] = number if math.isfinite(number) else np.float32(0)
 
 
 def _policy_columns(env: BatchEnv, device: torch.device) -> slice | Tensor:

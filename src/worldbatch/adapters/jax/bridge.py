@@ -1,16 +1,15 @@
 """Lets a compiled JAX program call Python on XLA's own buffers, and on a GPU on its stream."""
 
-import contextlib
 import ctypes
 import functools
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.buffer_callback import buffer_callback
+from jax.experimental.buffer_callback import Buffer, buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -26,7 +25,11 @@ _FloatEnvironment = ctypes.c_uint64 * 16  # room for any system's fenv_t
 
 
 class Bridge:
-    """JAX's side of the device on which an env or a simulation has the array `sample`."""
+    """JAX's side of the device on which an env or a simulation has the array `sample`.
+
+    Attributes:
+        view: Inside a callback, returns one of XLA's buffers as an array of ours, without a copy.
+    """
 
     def __init__(self, owner: str, sample: Any) -> None:
         self._owner = owner
@@ -35,7 +38,9 @@ class Bridge:
         self._platform = "cpu" if kind == dlpack.CPU else "cuda"
         self._device = _jax_device(self._platform, index)
         self._float_environment = _float_environment()
+        self.view: Callable[[Any], Any] = Buffer.__array__
         if self._gpu:
+            self.view = self._view_on_gpu
             self._record = functools.lru_cache(_KEPT_GRAPHS)(self._gpu.record)
 
     def checked(self, name: str, value: Any, shape: tuple[int, ...], dtype: Any) -> Any:
@@ -59,12 +64,17 @@ class Bridge:
         """
 
         def on_host(context: Any, *buffers: Any) -> None:
-            with _computing_in(self._float_environment):
-                function(*jax.tree.map(np.asarray, buffers))
+            # XLA flushes subnormal numbers to zero, so results would depend on a world's thread.
+            before = _float_environment()
+            _C_LIBRARY.fesetenv(self._float_environment)
+            try:
+                function(*buffers)
+            finally:
+                _C_LIBRARY.fesetenv(before)
 
         def on_gpu(context: Any, *buffers: Any) -> None:
             with on_stream(self._stream(context)):
-                function(*jax.tree.map(self._borrow, buffers))
+                on_host(context, *buffers)
 
         run = on_gpu if self._gpu else on_host
         call = buffer_callback(run, results, has_side_effect=has_side_effect)
@@ -119,7 +129,7 @@ class Bridge:
     def _stream(self, context: Any) -> int | None:
         return None if self._platform == "cpu" else context.stream  # as under Numba's simulator
 
-    def _borrow(self, buffer: Any) -> DeviceArray:
+    def _view_on_gpu(self, buffer: Any) -> DeviceArray:
         assert self._gpu
         if (place := buffer.__dlpack_device__()) != self._gpu.dl_device:
             raise InputError(f"JAX runs on GPU {place[1]}, and the {self._owner} on {self._device}")
@@ -131,17 +141,6 @@ def _float_environment() -> Any:
     environment = _FloatEnvironment()
     _C_LIBRARY.fegetenv(environment)
     return environment
-
-
-@contextlib.contextmanager
-def _computing_in(environment: Any) -> Iterator[None]:
-    """XLA flushes subnormal numbers to zero. Results would then depend on a world's thread."""
-    before = _float_environment()
-    _C_LIBRARY.fesetenv(environment)
-    try:
-        yield
-    finally:
-        _C_LIBRARY.fesetenv(before)
 
 
 def _jax_device(platform: str, index: int) -> Any:

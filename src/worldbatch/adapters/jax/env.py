@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -78,12 +77,13 @@ class _HostCalls:
 
     def reset(self, targets: Any, seed: Any, after: Any) -> None:
         with self._env.lending():
-            self._deliver(targets, self._env.reset(seed=_decoded_seed(np.asarray(seed))))
+            number = _decoded_seed(np.asarray(self._bridge.view(seed)))
+            self._deliver(targets, self._env.reset(seed=number))
 
     def step(self, targets: Any, state: Any, actions: Any) -> None:
         with self._env.lending():
-            self._check_token(*np.asarray(state).tolist())
-            self._deliver(targets, self._env.step(actions))
+            self._check_token(*np.asarray(self._bridge.view(state)).tolist())
+            self._deliver(targets, self._env.step(self._bridge.view(actions)))
 
     def _token(self) -> list[int]:
         return [self._serial_number, self._env.advances % 2**32]
@@ -98,17 +98,22 @@ class _HostCalls:
             )
 
     def _deliver(self, targets: Any, results: Any) -> None:
-        token, *arrays, info = targets
-        pairs = zip(arrays, results[:-1], strict=True)
-        self._bridge.copy([(token, self._token()), *pairs, *_paired(info, results[-1])])
+        token, *buffers, info = targets
+        pairs = [(token, self._token()), *zip(buffers, results[:-1], strict=True)]
+        view = self._bridge.view
+        self._bridge.copy(
+            [(view(each), array) for each, array in pairs + _paired(info, results[-1])]
+        )
 
 
-def _paired(targets: Mapping[str, Any], info: Mapping[str, Any]) -> Iterator[tuple[Any, Any]]:
+def _paired(targets: Info, info: Info) -> list[tuple[Any, Any]]:
+    pairs = []
     for key, target in targets.items():
         if isinstance(target, dict):
-            yield from _paired(target, info[key])
+            pairs += _paired(target, info[key])
         else:
-            yield target, info[key]
+            pairs.append((target, info[key]))
+    return pairs
 
 
 def _shape_of(path: Any, array: Any) -> jax.ShapeDtypeStruct:

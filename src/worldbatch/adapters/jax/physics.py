@@ -160,12 +160,12 @@ def _run(
     with simulation.lending() as engine:
         if count < simulation.worlds:
             _require_alike(engine, count)
-        bridge.copy((engine.field(name), array) for name, array in inputs.items())
+        bridge.copy((engine.field(name), bridge.view(each)) for name, each in inputs.items())
         if steps:
             engine.step(steps)
         else:
             engine.forward(None)
-        bridge.copy((array, engine.field(name)) for name, array in results.items())
+        bridge.copy((bridge.view(each), engine.field(name)) for name, each in results.items())
 
 
 def _require_alike(engine: Any, count: int) -> None:
