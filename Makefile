@@ -59,7 +59,8 @@ census: .venv/myo-sim
 # These two use the packages that $(PYTHON) has, since a GPU machine usually comes with its own.
 test-gpu:
 	WORLDBATCH_TEST_GPU=1 XLA_PYTHON_CLIENT_PREALLOCATE=false PYTHONPATH=src:$$PYTHONPATH \
-		$(PYTHON) -m pytest --numprocesses logical --maxprocesses 12 tests/cuda/test_device.py $(ARGS)
+		$(PYTHON) -m pytest --numprocesses logical --maxprocesses 12 \
+		tests/cuda/test_device.py tests/cuda/test_adapters.py $(ARGS)
 
 bench-gpu:
 	PYTHONPATH=src:$$PYTHONPATH $(PYTHON) -m benchmarks.gpu $(ARGS)

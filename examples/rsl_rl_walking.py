@@ -12,28 +12,27 @@ import worldbatch as wb
 from worldbatch.adapters.rsl_rl import RslRlEnv
 
 NETWORK = {"class_name": "MLPModel", "hidden_dims": [128, 64], "obs_normalization": True}
+NOISE = {"class_name": "GaussianDistribution", "init_std": 0.35}
 CONFIG: dict[str, Any] = {
     "num_steps_per_env": 16,
     "save_interval": 100,
     "obs_groups": {"actor": ["policy"], "critic": ["critic"]},
-    "actor": NETWORK
-    | {"distribution_cfg": {"class_name": "GaussianDistribution", "init_std": 0.2}},
+    "actor": NETWORK | {"distribution_cfg": NOISE},
     "critic": NETWORK,
     "algorithm": {
         "class_name": "PPO",
-        "num_learning_epochs": 4,
-        "gamma": 0.97,
+        "num_learning_epochs": 3,
+        "gamma": 0.95,
         "lam": 0.8,
-        "entropy_coef": 0.0,
-        "desired_kl": 0.02,
-        "use_clipped_value_loss": False,
+        "entropy_coef": 0.003,
+        "desired_kl": 0.03,
     },
 }
 
 
-def score(policy: Any, model: Path | None) -> str:
-    """Describe the first episodes of 64 robots that follow random commands for 10 s."""
-    env = RslRlEnv(wb.make("legged", model=model, num_envs=64, episode_length=500, seed=1))
+def score(policy: Any, robot: dict[str, Any]) -> str:
+    """Describe 64 robots that follow random commands for 10 s."""
+    env = RslRlEnv(wb.make("legged", num_envs=64, episode_length=500, seed=1, **robot))
     errors = 0.0
     has_fallen = torch.zeros(env.num_envs, dtype=torch.bool)
     for _ in range(env.max_episode_length):
@@ -44,14 +43,15 @@ def score(policy: Any, model: Path | None) -> str:
     return f"{has_fallen.float().mean():.0%} fall, and the velocity errs by {error:.2f} m/s"
 
 
-def main(model: Path | None = None, iterations: int = 400, out: Path | None = None) -> None:
+def main(model: Path | None = None, iterations: int = 600, out: Path | None = None) -> None:
     """Train on a robot's MJCF file, or on the bundled quadruped. RSL-RL logs into `out`."""
     torch.manual_seed(0)
-    env = RslRlEnv(wb.make("legged", model=model, num_envs=256))
-    runner = OnPolicyRunner(env, copy.deepcopy(CONFIG), log_dir=out and str(out))
-    print("before:", score(runner.get_inference_policy(), model))
+    robot = {"model": model, "joint_damping": 0}
+    env = RslRlEnv(wb.make("legged", num_envs=128, **robot), reward_scale=0.02)
+    runner = OnPolicyRunner(env, copy.deepcopy(CONFIG), log_dir=str(out) if out else None)
+    print("before:", score(runner.get_inference_policy(), robot))
     runner.learn(iterations, init_at_random_ep_len=True)
-    print("after:", score(runner.get_inference_policy(), model))
+    print("after:", score(runner.get_inference_policy(), robot))
 
 
 if __name__ == "__main__":

@@ -48,6 +48,13 @@ def test_a_custom_reward_charges_for_the_first_items_height():
 
 
 @pytest.mark.slow
+def test_a_loop_in_jax_teaches_muscles_to_cross_a_heightfield():
+    first, *_, last = numbers_of("jax_muscles.py")
+    assert abs(first) < 0.1
+    assert last > 0.8  # a lunge gains 0.4 m
+
+
+@pytest.mark.slow
 def test_maskable_ppo_learns_to_pack():
     before, after, _ = numbers_of("sb3_packing.py")
     assert before < 35

@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import worldbatch as wb
 from examples.new_family import PuckEnv
 from examples.rsl_rl_walking import CONFIG
-from tests.tasks import SMALL, make
+from tests.tasks import SMALL, make, on_host
 from worldbatch.adapters.rsl_rl import RslRlEnv
 from worldbatch.learn.signature import ActionSpec
 
@@ -40,26 +40,26 @@ def native_actions(twin, given, info):
     return np.stack([head.argmax(1) for head in heads], 1).reshape(twin.action_space.shape)
 
 
-def assert_follows(env, twin, tolerance=0):
+def assert_follows(env, twin):
     def assert_groups(groups, obs):
         parts = twin.layout.split(obs)
         seen = [
             parts[part.name].reshape(len(obs), -1) for part in twin.layout if not part.critic_only
         ]
-        np.testing.assert_allclose(groups["policy"].cpu(), np.hstack(seen), atol=tolerance)
-        np.testing.assert_allclose(groups["critic"].cpu(), obs, atol=tolerance)
+        np.testing.assert_array_equal(groups["policy"].cpu(), np.hstack(seen))
+        np.testing.assert_array_equal(groups["critic"].cpu(), obs)
 
-    before, info = twin.reset(seed=0)
-    held, ends = env.get_observations(), 0
+    ((before, info),) = on_host([twin.reset(seed=0)])
+    held, ends, generator = env.get_observations(), 0, torch.Generator().manual_seed(0)
     for _ in range(9):
-        given = scores(env, torch.Generator().manual_seed(ends))
+        given = scores(env, generator)
         groups, rewards, dones, extras = env.step(given)
         actions = native_actions(twin, given.cpu().numpy(), info)
-        obs, reward, terminated, truncated, info = twin.step(actions)
+        ((obs, reward, terminated, truncated, info),) = on_host([twin.step(actions)])
         assert_groups(held, before)
         assert_groups(groups, obs)
         assert_groups(extras["final_obs"], info["final_obs"])
-        np.testing.assert_allclose(rewards.cpu(), reward, atol=tolerance)
+        np.testing.assert_array_equal(rewards.cpu(), reward)
         np.testing.assert_array_equal(dones.cpu(), terminated | truncated)
         np.testing.assert_array_equal(extras["time_outs"].cpu(), truncated & ~terminated)
         held, before, ends = groups, obs, ends + int(dones.sum())
@@ -70,7 +70,7 @@ def runner_of(env, folder=None):
     torch.manual_seed(0)
     config = copy.deepcopy(CONFIG)
     config["actor"]["distribution_cfg"]["init_std"] = 1.0
-    config["algorithm"]["lam"] = 0.95
+    config["algorithm"] |= {"gamma": 0.97, "lam": 0.95}
     return OnPolicyRunner(env, config, folder and str(folder), str(env.device))
 
 
@@ -102,12 +102,12 @@ def test_the_env_that_was_given_is_the_one_that_steps_and_keeps_its_commands(is_
 
 
 def test_the_log_has_the_means_of_finished_episodes():
-    env = RslRlEnv(make("legged", episode_length=5))
+    env = RslRlEnv(make("legged", episode_length=5), reward_scale=0.5)
     steps = [env.step(0 * scores(env)) for _ in range(5)]
     assert steps[3][3]["log"] == {}
     log = steps[4][3]["log"]
     assert (log["Episode/length"], log["Episode/fall_rate"]) == (5, 0)
-    assert log["Episode/return"] == pytest.approx(
+    assert 0.5 * log["Episode/return"] == pytest.approx(
         sum(each[1] for each in steps).mean().item(), rel=1e-4
     )
 
@@ -195,5 +195,4 @@ def test_the_runner_learns_and_logs_the_episodes(family, tmp_path):
     runner_of(env, tmp_path).learn(30)
     events = EventAccumulator(str(tmp_path)).Reload()
     returns = [each.value for each in events.Scalars("Episode/return")]
-    print(returns)
-    assert min(returns) < -2 < -1 < returns[-1]
+    assert min(returns) < -3 < -0.5 < min(returns[-5:])

@@ -13,6 +13,7 @@ from worldbatch.jit.compiler import host_kernel
 from worldbatch.jit.tables import Bools, Floats
 from worldbatch.learn.signature import ActionSpec
 from worldbatch.learn.vec_env import StepOutputs, TrainingEnv
+from worldbatch.util.checks import check_weight
 from worldbatch.util.errors import InputError, require
 
 require("rsl_rl", "rsl-rl")
@@ -32,11 +33,15 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
     Observations have the groups `policy`, and `critic`, which adds the parts that are
     `critic_only`. A discrete action is given as a score for each choice.
 
+    Args:
+        reward_scale: Multiplies the rewards, though not the returns in the log.
+
     Attributes:
         batch: The native env.
     """
 
-    def __init__(self, env: BatchEnv) -> None:
+    def __init__(self, env: BatchEnv, reward_scale: float = 1.0) -> None:
+        self._reward_scale = check_weight("reward_scale", reward_scale)
         self.batch = native_env("RslRlEnv", env)
         env.switch_autoreset(AutoresetMode.SAME_STEP)
         self._actions = ActionSpec.of(env.single_action_space)
@@ -92,7 +97,7 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
         if self._steps_unlogged >= _LOG_INTERVAL and (self._env.on_gpu or dones.any()):
             self._update_log()
         extras = {"time_outs": time_outs, "final_obs": final_obs, "log": dict(self._log)}
-        return self._obs, reward, dones, extras
+        return self._obs, self._reward_scale * reward, dones, extras
 
     def close(self) -> None:
         self.batch.close()
@@ -183,7 +188,7 @@ def _host_results(out: StepOutputs) -> tuple[Tensor, ...]:
     dones = out.terminated | out.truncated
     _zero_non_finite(out.obs, dones)
     _zero_non_finite(out.final_obs, dones | out.starts)
-    arrays = out.obs.copy(), out.reward.copy(), dones, dones & ~out.terminated, out.final_obs
+    arrays = out.obs.copy(), out.reward, dones, dones & ~out.terminated, out.final_obs
     return tuple(map(torch.from_numpy, arrays))
 
 

@@ -14,7 +14,7 @@ _REACTIVE = f'for traffic that reacts, give traffic="idm" to {_NATIVE}'
 NAMES = {
     "SceneConfig": "use SceneDataLoader",
     "SelectionDiscipline": "use SceneDataLoader",
-    "GPUDriveJaxEnv": f"wrap {_NATIVE} in gymnasium.wrappers.vector.ArrayConversion",
+    "GPUDriveJaxEnv": f"wrap {_NATIVE} in worldbatch.adapters.jax.JaxEnv",
     "PufferGPUDrive": f"train on {_NATIVE} with worldbatch.train",
     "SB3MultiAgentEnv": f"wrap {_NATIVE} in worldbatch.adapters.sb3.BatchVecEnv",
     "NeuralNet": "worldbatch.load_policy reads its .pt checkpoints",
