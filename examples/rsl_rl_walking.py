@@ -11,8 +11,10 @@ from rsl_rl.runners import OnPolicyRunner
 import worldbatch as wb
 from worldbatch.adapters.rsl_rl import RslRlEnv
 
+# With a plain walk to imitate, a small batch on one core is enough.
+TASK = {"rewards": {"pattern": -15.0, "pose": 0.0}, "history": 1, "joint_damping": 0}
 NETWORK = {"class_name": "MLPModel", "hidden_dims": [128, 64], "obs_normalization": True}
-NOISE = {"class_name": "GaussianDistribution", "init_std": 0.35}
+NOISE = {"class_name": "GaussianDistribution", "init_std": 0.2, "learn_std": False}
 CONFIG: dict[str, Any] = {
     "num_steps_per_env": 16,
     "save_interval": 100,
@@ -22,9 +24,8 @@ CONFIG: dict[str, Any] = {
     "algorithm": {
         "class_name": "PPO",
         "num_learning_epochs": 3,
-        "gamma": 0.95,
+        "gamma": 0.93,
         "lam": 0.8,
-        "entropy_coef": 0.003,
         "desired_kl": 0.03,
     },
 }
@@ -43,10 +44,10 @@ def score(policy: Any, robot: dict[str, Any]) -> str:
     return f"{has_fallen.float().mean():.0%} fall, and the velocity errs by {error:.2f} m/s"
 
 
-def main(model: Path | None = None, iterations: int = 600, out: Path | None = None) -> None:
+def main(model: Path | None = None, iterations: int = 400, out: Path | None = None) -> None:
     """Train on a robot's MJCF file, or on the bundled quadruped. RSL-RL logs into `out`."""
     torch.manual_seed(0)
-    robot = {"model": model, "joint_damping": 0}
+    robot = {"model": model, **TASK}
     env = RslRlEnv(wb.make("legged", num_envs=128, **robot), reward_scale=0.02)
     runner = OnPolicyRunner(env, copy.deepcopy(CONFIG), log_dir=str(out) if out else None)
     print("before:", score(runner.get_inference_policy(), robot))
