@@ -11,8 +11,10 @@ from worldbatch.drive.selfplay.lanes import fill_lanes
 from worldbatch.drive.selfplay.maps import MapSource
 from worldbatch.drive.selfplay.options import SelfPlayOptions
 from worldbatch.drive.selfplay.stages import (
+    conflicts,
     drivers,
     goals,
+    kerbs,
     observing,
     pedestrians,
     rewards,
@@ -30,9 +32,18 @@ _DYNAMICS = {
     "scaled_bicycle": Dynamics(drivers.drive_scaled_bicycle, None, _GRIDS),
     "idm": Dynamics(traffic.follow_slot, None, _GRIDS),
 }
-_LOOKING = routes.look_ahead, routes.find_leader
+_LOOKING = (
+    kerbs.measure_clearances,
+    routes.look_ahead,
+    routes.find_leader,
+    conflicts.claim_route,
+    conflicts.find_conflicts,
+)
 # What has a left and a right, and is not reflected for users' stages.
-_UNREFLECTED = "lane_offset", "lane_sin", "route_poses", "pedestrian_poses", "beside_lanes"
+_UNREFLECTED = (
+    *("lane_offset", "lane_sin", "beside_lanes", "clearances"),
+    *("route_poses", "claim_y", "claim_centre_y", "pedestrian_poses"),
+)
 
 
 def describe(options: SelfPlayOptions) -> DriveBlueprint:

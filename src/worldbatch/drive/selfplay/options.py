@@ -23,8 +23,8 @@ CarSize: TypeAlias = Annotated[float, Meta(ge=0.5, le=20)]
 
 EPISODE_SECONDS = 600
 _REWARD_RANGES = {
-    "collision": (-5.0, -2.0),
-    "off_road": (-4.0, -2.0),
+    "collision": (-9.0, -5.0),
+    "off_road": (-8.0, -4.0),
     "tailgating": (-0.1, -0.02),
     "over_limit": (-0.08, -0.02),
     "off_centre": (-0.12, -0.04),

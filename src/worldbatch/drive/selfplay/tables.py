@@ -6,10 +6,12 @@ the shortest way along the links, on which a lane change counts as `LANE_CHANGE`
 """
 
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from worldbatch.drive import tables
+from worldbatch.jit.simd import Vec
 from worldbatch.jit.tables import Bools, Floats, Ints, array
 
 LANE_CHANGE = np.float32(10)  # metres
@@ -21,11 +23,31 @@ YIELD_LINE = -1  # in place of a signal's number
 NO_LINE = -2
 # Metres ahead of a car at which its route is observed.
 ROUTE_POINTS = tuple(map(np.float32, (2.5, 5, 9, 14, 21, 32, 50, 80)))
+KERB_PROBES = 4
+CLAIM_POINTS = 16  # a whole number of SIMD vectors
+CLAIM_SPACING = np.float32(3)  # metres
 
 
 class Side(IntEnum):
     LEFT = 0
     RIGHT = 1
+
+
+class Precedence(IntEnum):
+    GIVES_WAY = 0
+    LEADS = 1
+
+
+PRECEDENCES = len(Precedence)
+
+
+class Conflict(NamedTuple):
+    """Where a car's route crosses or joins another's."""
+
+    gap: Vec  # metres from its nose, or FAR for none
+    its_gap: Vec  # from the other's
+    its_speed: Vec
+    alignment: Vec  # the cosine between the two routes there
 
 
 class Model(tables.Model):
@@ -76,6 +98,7 @@ class State(tables.State):
     lane_offset: Floats = array("rows")  # metres to the left of the lane's centre
     lane_cos: Floats = array("rows")  # of the lane's direction less the car's heading
     lane_sin: Floats = array("rows")
+    clearances: Floats = array("rows", KERB_PROBES, 2)  # metres to a road edge, by `Side`
     destination: Ints = array("rows")
     next_destination: Ints = array("rows")  # or `NO_DESTINATION`; the route ahead leads on to it
     route_length: Floats = array("rows")  # from the car to its destination
@@ -88,11 +111,23 @@ class State(tables.State):
     limit_ahead: Floats = array("rows")  # the lowest speed limit, m/s
     bend_speed: Floats = array("rows")  # m/s from which gentle braking makes every bend
     junction_gap: Floats = array("rows")  # metres from the centre to the next junction, or FAR
+    junction_end: Floats = array("rows")  # to that junction's end, or 0
     line_signal: Ints = array("rows")  # the next line: a signal, `YIELD_LINE` or `NO_LINE`
     line_colour: Ints = array("rows")  # a `LightColour`
     line_gap: Floats = array("rows")  # metres from the nose, or FAR
     leader_gap: Floats = array("rows")  # likewise
     leader_speed: Floats = array("rows")  # m/s along the route
+
+    # Points of the route, which stay in place as the car drives. See `stages.conflicts`.
+    claim_x: Floats = array("rows", CLAIM_POINTS)
+    claim_y: Floats = array("rows", CLAIM_POINTS)
+    claim_start: Floats = array("rows")  # metres from the centre to the first
+    claim_count: Ints = array("rows")  # how many of them the car claims
+    # A circle round it, for the broadphase. A world's rows are in order from its first box on.
+    claim_centre_x: Floats = array("boxes")
+    claim_centre_y: Floats = array("boxes")
+    claim_radius: Floats = array("boxes")
+    conflicts: Floats = array("rows", PRECEDENCES, len(Conflict._fields))  # the nearest of each
 
     pedestrian_poses: Floats = array("pedestrian_slots", 4)
     pedestrian_ground_z: Floats = array("pedestrian_slots")

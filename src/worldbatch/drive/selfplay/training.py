@@ -8,10 +8,12 @@ TRAINING: dict[str, Any] = training.TRAINING | {
     "hidden": (128, 64),
     "slot_channels": (32, 8, 16),
     "gamma": 0.98,
+    "reward_scale": 0.4,
+    "entropy_weight": 0.003,
     "env": {
         "num_envs": 2048,
         "cars": 64,
-        "towns": 32,
+        "towns": 64,
         "time_step": 0.3,
         "episode_length": 600,
         "safety_margin": 0.4,

@@ -52,33 +52,57 @@ class LaneDirection(IntEnum):
 
 
 @stage
-def lane_direction(model: Model, state: State, row: int) -> LaneDirection:
-    """Return whether a car's last move was along any lane that it is on, or else against one."""
-    scene = state.scene[model.world[row]]
+def _directions(
+    model: Model, state: State, row: int, lane: Segment, attrs: SegmentAttrs, counts: Vec
+) -> tuple[bool, bool]:
+    """Tell whether a car's last move was along, and whether against, any of a block of lanes."""
     x = state.x[row]
     y = state.y[row]
     moved_x = state.moved_x[row]
     moved_y = state.moved_y[row]
-    cell = cell_at(model, scene, x, y)
+    is_on = counts & (squared_distance_to_segment(x, y, lane) < HALF_LANE * HALF_LANE)
+    if model.is_layered[state.scene[model.world[row]]]:
+        is_on &= abs(ground_z_at(x, y, lane, attrs) - state.ground_z[row]) < LEVEL_GAP
+    along = lane.half_x * moved_x + lane.half_y * moved_y
+    most = magnitude(lane.half_x, lane.half_y) * magnitude(moved_x, moved_y)
+    return simd.count(is_on & (along > 0)) > 0, simd.count(is_on & (along < _AGAINST * most)) > 0
+
+
+@stage
+def _seems_oncoming(model: Model, state: State, row: int) -> bool:
+    """Judge by the few lanes that the grid lists, which in a junction may lack the car's own."""
+    scene = state.scene[model.world[row]]
+    cell = cell_at(model, scene, state.x[row], state.y[row])
     base = model.first_segment[scene]
-    count = cell.lane_count
-    start = cell.start
-    is_against = False
+    is_oncoming = False
+    for first in range(0, cell.lane_count, simd.width()):
+        at = cell.start + first
+        lane = Segment(*simd.gather_records(model.segments, base, model.cell_lists, at))
+        attrs = SegmentAttrs(*simd.gather_records(model.segment_attrs, base, model.cell_lists, at))
+        counts = simd.indices(first) < cell.lane_count
+        is_along, is_against = _directions(model, state, row, lane, attrs, counts)
+        if is_along:
+            return False
+        is_oncoming |= is_against
+    return is_oncoming
+
+
+@stage(inline=False)
+def lane_direction(model: Model, state: State, row: int) -> LaneDirection:
+    """Return whether a car's last move was along any lane that it is on, or else against one."""
+    scene = state.scene[model.world[row]]
+    base = model.first_segment[scene]
+    count = model.lane_count[scene]
+    is_oncoming = False
     for first in range(0, count, simd.width()):
-        lane = Segment(*simd.gather_records(model.segments, base, model.cell_lists, start + first))
-        is_on = squared_distance_to_segment(x, y, lane) < HALF_LANE * HALF_LANE
-        is_on &= simd.indices(first) < count
-        if model.is_layered[scene]:
-            attrs = SegmentAttrs(
-                *simd.gather_records(model.segment_attrs, base, model.cell_lists, start + first)
-            )
-            is_on &= abs(ground_z_at(x, y, lane, attrs) - state.ground_z[row]) < LEVEL_GAP
-        along = lane.half_x * moved_x + lane.half_y * moved_y
-        if simd.count(is_on & (along > 0)):
+        lane = Segment(*simd.load_records(model.segments, base + first))
+        attrs = SegmentAttrs(*simd.load_records(model.segment_attrs, base + first))
+        counts = simd.indices(first) < count
+        is_along, is_against = _directions(model, state, row, lane, attrs, counts)
+        if is_along:
             return LaneDirection.ALONG
-        most = magnitude(lane.half_x, lane.half_y) * magnitude(moved_x, moved_y)
-        is_against |= simd.count(is_on & (along < _AGAINST * most)) > 0
-    return LaneDirection.ONCOMING if is_against else LaneDirection.OFF_LANES
+        is_oncoming |= is_against
+    return LaneDirection.ONCOMING if is_oncoming else LaneDirection.OFF_LANES
 
 
 @stage
@@ -91,7 +115,9 @@ def check_wrong_way(model: Model, state: State, row: int) -> None:
         so_far = (
             state.wrong_way_dist[row] + way if state.wrong_way_dist[row] > 0 else way * f32(0.5)
         )
-        is_oncoming = lane_direction(model, state, row) == LaneDirection.ONCOMING
+        is_oncoming = _seems_oncoming(model, state, row)
+        if is_oncoming and state.wrong_way_dist[row] <= WRONG_WAY < so_far:
+            is_oncoming = lane_direction(model, state, row) == LaneDirection.ONCOMING
         state.wrong_way_dist[row] = so_far if is_oncoming else f32(0)
         way = f32(0)
     state.since_lane_check[row] = way

@@ -5,7 +5,9 @@ from numpy import float32 as f32
 from worldbatch.core import random
 from worldbatch.core.episodes import LIVE, rows_of
 from worldbatch.drive.scene.signals import LightColour
-from worldbatch.drive.selfplay.tables import Model, State
+from worldbatch.drive.selfplay.stages.ahead import gap_to_full_junction
+from worldbatch.drive.selfplay.stages.conflicts import conflict_of
+from worldbatch.drive.selfplay.tables import Model, Precedence, State
 from worldbatch.drive.stages import dynamics
 from worldbatch.jit import simd, trig
 from worldbatch.jit.stage import stage
@@ -78,8 +80,11 @@ def _is_at_light(state: State, row: int) -> bool:
 
 @stage
 def has_cause_to_stand(state: State, row: int) -> bool:
-    is_queueing = state.leader_gap[row] < _QUEUE_GAP
-    return bool(is_queueing or _is_at_light(state, row) or state.braking_left[row] > 0)
+    conflict = conflict_of(state, row, Precedence.GIVES_WAY.value)
+    gives_way = conflict.gap < _QUEUE_GAP and conflict.its_speed > _STANDING
+    gap = simd.minimum(state.leader_gap[row], gap_to_full_junction(state, row))
+    is_queueing = gap < _QUEUE_GAP
+    return bool(is_queueing or gives_way or _is_at_light(state, row) or state.braking_left[row] > 0)
 
 
 @stage

@@ -10,21 +10,28 @@ from numpy import float32 as f32
 from worldbatch.core.episodes import columns_of, is_shown
 from worldbatch.core.layout import Feature, Part
 from worldbatch.drive.geometry import Pose, relative_pose
-from worldbatch.drive.scene import TIME_STEP
 from worldbatch.drive.scene.signals import LightColour
+from worldbatch.drive.selfplay.stages.ahead import (
+    amber_margin,
+    braking_for,
+    gap_to_full_junction,
+    is_at_sign,
+    must_halt,
+)
+from worldbatch.drive.selfplay.stages.conflicts import conflict_of
 from worldbatch.drive.selfplay.stages.drivers import LONGEST_STALL
 from worldbatch.drive.selfplay.stages.goals import route_to_goal
 from worldbatch.drive.selfplay.stages.routes import SIGHT, beside, change_gain, speed_limit
 from worldbatch.drive.selfplay.tables import (
+    KERB_PROBES,
     LANE_CHANGE,
     NO_LANE,
+    PRECEDENCES,
     ROUTE_POINTS,
-    YIELD_LINE,
     Model,
     Side,
     State,
 )
-from worldbatch.drive.stages import signals
 from worldbatch.drive.stages.boxes import pose_of
 from worldbatch.drive.stages.sensors.encodings import CLOSENESS
 from worldbatch.drive.stages.sensors.observing import FRAME
@@ -36,8 +43,6 @@ from worldbatch.jit.tables import Floats
 
 _PER_SPEED = f32(1 / 10)
 _PER_BRAKING = f32(1 / 4)
-_HARDEST_BRAKING = f32(8)  # m/s²
-STANDOFF = f32(1.5)  # metres before a line or a leader at which a car should come to rest
 _PARTNERS = 1  # the number of that part
 
 _EGO = (
@@ -189,32 +194,9 @@ _AHEAD = (
     Feature("leader_closing", "10 m/s", "the car's speed less that box's along the route"),
     Feature("leader_braking", "4 m/s²", "what matches that speed 1.5 m behind it, up to 8"),
     Feature("leader_headway", "", "1 / (1 + t), with t the gap over the car's speed"),
+    Feature("full_junction", "", "c for a junction in which that box would leave the car standing"),
+    Feature("full_braking", "4 m/s²", "what stops the car 1.5 m before that junction, up to 8"),
 )
-
-
-@stage
-def braking_for(closing_speed: Vec, gap: Vec) -> Vec:
-    """Return the deceleration that takes a closing speed to zero just short of a gap's end."""
-    closing_speed = simd.maximum(closing_speed, f32(0))
-    room = simd.maximum(gap - STANDOFF, f32(0.2))
-    return simd.minimum(closing_speed * closing_speed / (f32(2) * room), _HARDEST_BRAKING)
-
-
-@stage
-def must_halt(model: Model, state: State, row: int) -> bool:
-    """Tell whether the next line is that of a stop sign for which the car has not halted."""
-    signal = state.line_signal[row]
-    return bool(signal >= 0 and signals.must_halt(model, state, row, signal, state.line_gap[row]))
-
-
-@stage
-def amber_margin(model: Model, state: State, row: int) -> Vec:
-    """Return the metres by which a car would be past its amber light at red, at its speed."""
-    world = model.world[row]
-    at = model.first_signal[state.scene[world]] + state.line_signal[row]
-    _, time = signals.cycle_time(model, state, world, at)
-    seconds = f32(signals.GREEN_STEPS + signals.AMBER_STEPS - time) * f32(TIME_STEP)
-    return state.speed[row] * seconds - state.line_gap[row]
 
 
 @stage
@@ -226,7 +208,7 @@ def observe_ahead(model: Model, state: State, row: int, out: Floats) -> None:
     red = f32(colour == LightColour.RED)
     amber = f32(colour == LightColour.AMBER)
     halt = f32(must_halt(model, state, row))
-    is_sign = colour == LightColour.DARK and state.line_signal[row] >= YIELD_LINE
+    full = gap_to_full_junction(state, row)
     margin = amber_margin(model, state, row) if amber > 0 else f32(0)
     gap = FAR if state.is_blind[row] else simd.maximum(state.leader_gap[row], f32(0))
     leads = f32(gap < FAR)
@@ -236,7 +218,7 @@ def observe_ahead(model: Model, state: State, row: int, out: Floats) -> None:
         amber * close,
         f32(colour == LightColour.GREEN) * close,
         halt * close,
-        (f32(is_sign) - halt) * close,
+        (f32(is_at_sign(state, row)) - halt) * close,
         red * braking,
         amber * braking,
         halt * braking,
@@ -247,13 +229,72 @@ def observe_ahead(model: Model, state: State, row: int, out: Floats) -> None:
         closing_speed * _PER_SPEED,
         braking_for(closing_speed, gap) * _PER_BRAKING,
         leads * abs(speed) / (abs(speed) + gap + f32(1e-3)),
+        _closeness(full),
+        braking_for(speed, full) * _PER_BRAKING,
     )
     for index in range(len(features)):
         out[index] = features[index]
 
 
+_CONFLICT = (
+    Feature("closeness", "", "c = 8 / (g + 8), g m from the nose; 0 with none"),
+    Feature("contact", "", "1 / (1 + g)"),
+    Feature("braking", "4 m/s²", "what stops the car 1.5 m before it, up to 8"),
+    Feature("its_closeness", "", "c for the other car"),
+    Feature("its_speed", "10 m/s", "of that car"),
+    Feature("its_braking", "4 m/s²", "what stops that car likewise"),
+    Feature("lag", "3 s", "how much later the car arrives, at their speeds + 1 m/s, within ±3 s"),
+    Feature("cos", "", "of the angle between the two routes"),
+)
+
+
+@stage
+def observe_conflicts(model: Model, state: State, row: int, out: Floats) -> None:
+    speed = state.speed[row]
+    for precedence in range(PRECEDENCES):
+        gap, its_gap, its_speed, alignment = conflict_of(state, row, precedence)
+        lag = gap / (speed + f32(1)) - its_gap / (its_speed + f32(1))
+        features = (
+            _closeness(gap),
+            f32(1) / (f32(1) + simd.maximum(gap, f32(0))),
+            braking_for(speed, gap) * _PER_BRAKING,
+            _closeness(its_gap),
+            its_speed * _PER_SPEED,
+            braking_for(its_speed, its_gap) * _PER_BRAKING,
+            simd.clip(lag * f32(1 / 3), f32(-1), f32(1)),
+            alignment,
+        )
+        for index in range(len(features)):
+            out[precedence * len(features) + index] = features[index] if gap < FAR else f32(0)
+
+
+_CONFLICTS = tuple(
+    replace(each, name=f"{precedence}_{each.name}")
+    for precedence in ("gives_way", "leads")
+    for each in _CONFLICT
+)
+
+_KERBS = tuple(
+    Feature(f"{place}_{side}", "", "1 / (1 + 2 e) - 0.2, with e the clearance, from 0 to 2 m")
+    for place in ("tail", "centre", "nose", "beyond")
+    for side in ("left", "right")
+)
+
+
+@stage
+def observe_kerbs(model: Model, state: State, row: int, out: Floats) -> None:
+    is_mirrored = state.mirror_sign[model.world[row]] < 0
+    for probe in range(KERB_PROBES):
+        for side in range(2):
+            clearance = state.clearances[row, probe, 1 - side if is_mirrored else side]
+            closeness = f32(1) / (f32(1) + f32(2) * simd.maximum(clearance, f32(0)))
+            out[2 * probe + side] = closeness - f32(0.2)
+
+
 PARTS = {
     Part("lane", _LANE, frame=FRAME): observe_lane,
+    Part("kerbs", _KERBS, frame=FRAME): observe_kerbs,
     Part("route", _ROUTE, frame=FRAME): observe_route,
     Part("ahead", _AHEAD): observe_ahead,
+    Part("conflicts", _CONFLICTS): observe_conflicts,
 }

@@ -2,16 +2,16 @@
 
 from numpy import float32 as f32
 
-from worldbatch.drive.scene.signals import LightColour
-from worldbatch.drive.selfplay.stages.drivers import has_cause_to_stand, stalled
-from worldbatch.drive.selfplay.stages.observing import (
+from worldbatch.drive.selfplay.stages.ahead import (
     STANDOFF,
-    amber_margin,
     braking_for,
-    must_halt,
+    gap_to_full_junction,
+    gap_to_line,
 )
+from worldbatch.drive.selfplay.stages.conflicts import conflict_of
+from worldbatch.drive.selfplay.stages.drivers import has_cause_to_stand, stalled
 from worldbatch.drive.selfplay.stages.routes import speed_limit
-from worldbatch.drive.selfplay.tables import Model, State
+from worldbatch.drive.selfplay.tables import KERB_PROBES, Model, Precedence, State
 from worldbatch.drive.stages import rewards
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
@@ -20,9 +20,10 @@ from worldbatch.jit.stage import Stage, stage
 _GENTLE_BRAKING = f32(1.5)  # m/s²
 _CREEPING = f32(4)  # m/s² of braking that count as much as 1 m/s at the line
 _WALKING = f32(2)  # m/s
+_BEND_LEEWAY = f32(1)  # m/s
 _HEADWAY = f32(1)  # seconds
+_SAFE_CLEARANCE = f32(0.7)  # metres
 _LEAST_GAP = f32(1.5)  # metres
-_AMBER_MARGIN = f32(4)  # metres past the line at red, with which a car may go on at amber
 
 
 @stage
@@ -44,8 +45,9 @@ def wrong_way(model: Model, state: State, row: int) -> Vec:
 
 @stage
 def over_limit(model: Model, state: State, row: int) -> Vec:
-    """Return the metres driven beyond what the speed limit allows."""
+    """Return the metres driven beyond what the speed limit and the bends ahead allow."""
     limit = speed_limit(model, state, model.world[row], state.lane[row])
+    limit = simd.minimum(limit, state.bend_speed[row] + _BEND_LEEWAY)
     return simd.maximum(state.speed[row] - limit, f32(0)) * model.time_step
 
 
@@ -56,10 +58,25 @@ def off_centre(model: Model, state: State, row: int) -> Vec:
 
 
 @stage
+def scraping(model: Model, state: State, row: int) -> Vec:
+    """Return the share of a safe clearance from road edges that is missing, times the seconds."""
+    least = _SAFE_CLEARANCE
+    for probe in range(KERB_PROBES - 1):  # the last lies beyond the car
+        for side in range(2):
+            least = simd.minimum(least, state.clearances[row, probe, side])
+    return (f32(1) - least / _SAFE_CLEARANCE) * model.time_step
+
+
+@stage
 def discomfort(model: Model, state: State, row: int) -> Vec:
     """Return the squared acceleration, ahead and sideways, times the seconds."""
     ahead = f32(0) if state.braking_left[row] > 0 else state.acceleration[row]
     return (ahead * ahead + state.sideways[row] * state.sideways[row]) * model.time_step
+
+
+@stage
+def _beyond_gentle(closing_speed: Vec, gap: Vec) -> Vec:
+    return simd.maximum(braking_for(closing_speed, gap) - _GENTLE_BRAKING, f32(0))
 
 
 @stage
@@ -68,15 +85,17 @@ def rushing(model: Model, state: State, row: int) -> Vec:
 
     Creeping up to the line counts too, as no braking is needed for it.
     """
-    colour = state.line_colour[row]
-    must_stop = colour == LightColour.RED or must_halt(model, state, row)
-    if colour == LightColour.AMBER:
-        must_stop = amber_margin(model, state, row) < _AMBER_MARGIN
-    if not must_stop:
-        return f32(0)
-    braking = braking_for(state.speed[row], state.line_gap[row])
-    creeping = _CREEPING * state.speed[row] if state.line_gap[row] < STANDOFF else f32(0)
-    return (simd.maximum(braking - _GENTLE_BRAKING, f32(0)) + creeping) * model.time_step
+    gap = gap_to_line(model, state, row)
+    creeping = _CREEPING * state.speed[row] if gap < STANDOFF else f32(0)
+    return (_beyond_gentle(state.speed[row], gap) + creeping) * model.time_step
+
+
+@stage
+def barging(model: Model, state: State, row: int) -> Vec:
+    """Return the same for a conflict in which the car gives way, or a junction that is full."""
+    conflict = conflict_of(state, row, Precedence.GIVES_WAY.value)
+    gap = simd.minimum(conflict.gap, gap_to_full_junction(state, row))
+    return _beyond_gentle(state.speed[row], gap) * model.time_step
 
 
 @stage
@@ -93,27 +112,28 @@ def tailgating(model: Model, state: State, row: int) -> Vec:
     if state.is_blind[row]:
         return f32(0)
     gap = simd.maximum(state.leader_gap[row], f32(0))
-    braking = braking_for(state.speed[row] - state.leader_speed[row], gap)
     missing = f32(1) - gap / (_LEAST_GAP + _HEADWAY * abs(state.speed[row]))
-    harder = simd.maximum(braking - _GENTLE_BRAKING, f32(0))
+    harder = _beyond_gentle(state.speed[row] - state.leader_speed[row], gap)
     return (harder + simd.maximum(missing, f32(0))) * model.time_step
 
 
 _WEIGHTS = {
-    progress: 0.02,
+    progress: 0.018,
     rewards.goal: 0.1,
-    collision: -3.0,
+    collision: -6.0,
     rewards.at_fault: 0.0,
-    rewards.off_road: -3.0,
-    rewards.red_light: -3.0,
-    rewards.stop_sign: -3.0,
-    wrong_way: -3.0,
-    stalled: -4.0,
-    rushing: -0.15,
+    rewards.off_road: -6.0,
+    rewards.red_light: -8.0,
+    rewards.stop_sign: -6.0,
+    wrong_way: -6.0,
+    stalled: -6.0,
+    rushing: -0.25,
+    barging: -0.08,
     idling: -0.08,
     tailgating: -0.05,
     over_limit: -0.04,
     off_centre: -0.08,
+    scraping: -0.4,
     discomfort: -0.003,
 }
 BUILT_IN: dict[str, tuple[Stage, float]] = {

@@ -19,6 +19,8 @@ from worldbatch.drive.geometry import (
 )
 from worldbatch.drive.scene.signals import LightColour
 from worldbatch.drive.selfplay.tables import (
+    CLAIM_POINTS,
+    CLAIM_SPACING,
     FORK,
     NO_DESTINATION,
     NO_LANE,
@@ -248,7 +250,10 @@ def look_ahead(model: Model, state: State, row: int) -> None:
     limit = FAR
     bend = _HIGHEST_LIMIT * _HIGHEST_LIMIT
     junction_gap = FAR
+    junction_end = f32(0)
     point = 0
+    claimed = 0
+    state.claim_start[row] = state.route_length[row] % CLAIM_SPACING
     sight = _sight(state.speed[row])
     state.line_signal[row] = NO_LINE
     state.line_colour[row] = LightColour.DARK.value
@@ -256,22 +261,18 @@ def look_ahead(model: Model, state: State, row: int) -> None:
     for walked in range(1, MOST_LINKS + 1):
         at = lane_at(model, scene, lane)
         limit = simd.minimum(limit, speed_limit(model, state, world, lane))
-        if model.in_junction[at]:
+        if model.in_junction[at] and (junction_gap == FAR or junction_end == start):
             junction_gap = simd.minimum(junction_gap, simd.maximum(start, f32(0)))
+            junction_end = start + model.lane_lengths[at]
         for line in range(model.line_ranges[at, 0], model.line_ranges[at, 1]):
             _note_line(model, state, row, line, start)
         following, itinerary = go_on(model, scene, lane, itinerary)
         end = (
             FAR if following == NO_LANE or walked == MOST_LINKS else start + model.lane_lengths[at]
         )
-        while point < len(ROUTE_POINTS) and model.route_points[point] <= end:
-            x, y, cos, sin = lane_frame(model, scene, lane)
-            along = model.route_points[point] - start
-            state.route_poses[row, point, 0] = x + along * cos
-            state.route_poses[row, point, 1] = y + along * sin
-            state.route_poses[row, point, 2] = cos
-            state.route_poses[row, point, 3] = sin
-            point += 1
+        frame = lane_frame(model, scene, lane)
+        point = _lay_route_points(model, state, row, point, frame, start, end)
+        claimed = _lay_claim_points(state, row, claimed, frame, start, end)
         if end >= sight:
             break
         bend = simd.minimum(bend, _squared_bend_speed(model, scene, lane, following, end))
@@ -280,6 +281,33 @@ def look_ahead(model: Model, state: State, row: int) -> None:
     state.bend_speed[row] = simd.sqrt(bend)
     state.limit_ahead[row] = limit
     state.junction_gap[row] = junction_gap
+    state.junction_end[row] = junction_end
+
+
+@stage
+def _lay_route_points(
+    model: Model, state: State, row: int, point: int, lane: Pose, start: Vec, end: Vec
+) -> int:
+    """Write those from `point` on that lie on a lane, between these metres. Return the next."""
+    while point < len(ROUTE_POINTS) and model.route_points[point] <= end:
+        along = model.route_points[point] - start
+        state.route_poses[row, point, 0] = lane.x + along * lane.cos
+        state.route_poses[row, point, 1] = lane.y + along * lane.sin
+        state.route_poses[row, point, 2] = lane.cos
+        state.route_poses[row, point, 3] = lane.sin
+        point += 1
+    return point
+
+
+@stage
+def _lay_claim_points(state: State, row: int, point: int, lane: Pose, start: Vec, end: Vec) -> int:
+    metres = state.claim_start[row] + f32(point) * CLAIM_SPACING
+    while point < CLAIM_POINTS and metres <= end:
+        state.claim_x[row, point] = lane.x + (metres - start) * lane.cos
+        state.claim_y[row, point] = lane.y + (metres - start) * lane.sin
+        metres += CLAIM_SPACING
+        point += 1
+    return point
 
 
 @stage

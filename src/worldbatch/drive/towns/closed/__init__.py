@@ -19,11 +19,11 @@ def generate_closed_town(seed: int, index: int) -> Scene:
     check_whole("index", index, least=0)
     name = f"closed-town-{seed}-{index}"
     rng = Rng(name)
-    network = Network(lane_width=rng.uniform(3.3, 4.0), shoulder=rng.uniform(0.3, 1.2))
-    grid = plan_grid(rng)
+    network = Network(lane_width=rng.uniform(3.3, 4.0), shoulder=rng.uniform(0.2, 1.0))
+    grid = plan_grid(rng, network.lane_width)
     add_streets(rng, network, grid)
     nodes = list(grid.nodes.values())
-    if rng.bernoulli(0.5):
+    if not grid.style.is_rural and rng.bernoulli(0.5):
         nodes += add_ring_road(rng, network, grid)
     for number, node in enumerate(nodes):
         add_junction(rng, network, node, number)

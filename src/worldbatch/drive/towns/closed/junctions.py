@@ -52,14 +52,18 @@ def _is_bend(node: Node) -> bool:
 
 
 def _add_turns(network: Network, arrival: Way, departures: list[Way], number: int) -> list[Lane]:
-    """Where a street goes straight on, only its inner lane turns left and its outer one right."""
+    """Where a street goes straight on, only its inner lane turns left and its outer one right.
+
+    Where it ends in a T, the inner half of its lanes turn left and the others right.
+    """
     exits = [(way, turn) for way in departures if abs(turn := _turn(arrival, way)) < _U_TURN]
     goes_on = any(abs(turn) < STRAIGHT for _, turn in exits)
     lanes = []
     for way, turn in exits:
         sources = arrival
         if abs(turn) > STRAIGHT and (goes_on or len(exits) > 1):
-            sources = arrival[:1] if turn > 0 else arrival[-1:]
+            count = 1 if goes_on else math.ceil(len(arrival) / 2)
+            sources = arrival[:count] if turn > 0 else arrival[-count:]
         turns = [network.connect(*pair, number) for pair in paired(sources, way)]
         if len(sources) == len(way):
             set_side_by_side(turns)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from worldbatch.drive.scene.fields import Floats
-from worldbatch.drive.towns.closed.grid import STEPS, Grid, Node, add_street
+from worldbatch.drive.towns.closed.grid import STEPS, Grid, Node, Style, add_street
 from worldbatch.drive.towns.closed.network import Course, Network, Way, chain
 from worldbatch.drive.towns.curves import Pose, smoothstep
 from worldbatch.drive.towns.streets import Rng
@@ -38,7 +38,7 @@ def add_ring_road(rng: Rng, network: Network, grid: Grid) -> list[Node]:
     farthest = max(abs(node.centre.point) for node in grid.nodes.values())
     gates = _gates(rng, grid)
     radius = max(farthest + _CLEARANCE, *(abs(mouth.point) + 120 for _, mouth in gates))
-    interchanges = [_add_access(rng, network, node, mouth, radius) for node, mouth in gates]
+    interchanges = [_add_access(rng, network, grid.style, *gate, radius) for gate in gates]
     lanes = rng.weighted_choice({2: 0.7, 3: 0.3})
     speed = rng.choice((70, 80, 90, 100)) / 3.6
     for sense in 1, -1:
@@ -61,17 +61,19 @@ def _gates(rng: Rng, grid: Grid) -> list[tuple[Node, Pose]]:
     return [(node, node.mouth(step)) for step, node in nodes.items()]
 
 
-def _add_access(rng: Rng, network: Network, node: Node, mouth: Pose, radius: float) -> _Interchange:
+def _add_access(
+    rng: Rng, network: Network, style: Style, node: Node, mouth: Pose, radius: float
+) -> _Interchange:
     """Lay a street from the town to the motorway, and on under it."""
     angle = cmath.phase(mouth.moved(radius - abs(mouth.point)).point)
     bridge = Pose(cmath.rect(radius, angle), cmath.rect(1, angle))
     inner = Node(bridge.moved(-_RAMP_OFFSET), _SETBACK)
     outer = Node(bridge.moved(_RAMP_OFFSET), _SETBACK)
-    lanes = rng.randint(1, 2)
+    style = style._replace(most_lanes=min(style.most_lanes, 2))
     approach = Course.between(mouth, inner.mouth(-1).reversed())
-    add_street(rng, network, approach, node, inner, lanes)
+    add_street(rng, network, style, approach, node, inner)
     underpass = Course.between(inner.mouth(1), outer.mouth(-1).reversed())
-    add_street(rng, network, underpass, inner, outer, lanes)
+    add_street(rng, network, style, underpass, inner, outer)
     return _Interchange(angle, inner, outer)
 
 
