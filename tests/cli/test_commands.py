@@ -85,15 +85,16 @@ def test_bench_counts_active_rows_beside_the_fill_limit(result):
 @pytest.mark.slow
 def test_the_demo_films_each_family_and_ends_with_a_picture_and_a_table(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path / "new")]) == 0
-    panels = np.array_split(np.asarray(Image.open(tmp_path / "new/worlds.png")), 3, axis=1)
+    rows = np.array_split(np.asarray(Image.open(tmp_path / "new/worlds.png")), 2)
+    panels = [panel for row in rows for panel in np.array_split(row, 2, axis=1)]
     assert all(len(Image.fromarray(panel).getcolors(2**24)) > 100 for panel in panels)
-    for task, frames in ("drive", 50), ("pack", 10):
+    for task, frames in ("drive", 50), ("selfplay", 100), ("pack", 10):
         assert imageio_ffmpeg.count_frames_and_secs(tmp_path / f"new/{task}.mp4")[0] > frames
     walk = imageio_ffmpeg.count_frames_and_secs(tmp_path / "new/legged.mp4")
     assert walk == (126, pytest.approx(5, abs=0.1))  # every second step, in real time
     printed = capsys.readouterr()
-    rows = [line.split() for line in printed.out.splitlines()[-3:]]
-    assert [row[0] for row in rows] == ["drive", "pack", "legged"]
+    rows = [line.split() for line in printed.out.splitlines()[-4:]]
+    assert [row[0] for row in rows] == ["drive", "selfplay", "pack", "legged"]
     assert all(int(row[1].replace(",", "")) > 0 for row in rows)
     assert float(rows[0][4].rstrip("%")) > 90
     assert "recording" in printed.err

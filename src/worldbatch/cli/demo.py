@@ -28,7 +28,7 @@ from worldbatch.util.settings import Settings
 from worldbatch.view.frames import Frame
 
 _MAX_SCENES = 32
-_PANEL = (640, 480)  # pixels
+_PANEL = (720, 432)  # pixels
 _GAP = 8  # pixels
 _SECONDS_BETWEEN_LINES = 4
 
@@ -47,7 +47,7 @@ class DemoFlags(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class DemoTask:
-    """One family's part of the demo."""
+    """One part of the demo."""
 
     task: str
     policy: str
@@ -80,9 +80,7 @@ def run(arguments: Sequence[str]) -> None:
     # The robot's kernels take the longest to compile, so it starts first.
     jobs = {f"recording {demo.task}": (_run_demo, demo, folder) for demo in reversed(demos)}
     results: list[DemoResult] = _run_in_processes(jobs)[::-1]
-    gap = np.full((_PANEL[1], _GAP, 3), 255, np.uint8)
-    panels = [each for result in results for each in (gap, result.panel)][1:]
-    view.save_picture(np.hstack(panels), folder / "worlds.png")
+    view.save_picture(_two_by_two([result.panel for result in results]), folder / "worlds.png")
 
     speeds = [_speed(demo.task, data if demo.task == "drive" else {}) for demo in demos]
     print(f"\npicture: {folder / 'worlds.png'}")
@@ -98,14 +96,23 @@ def run(arguments: Sequence[str]) -> None:
 
 def _demo_tasks(data: Mapping[str, Any]) -> list[DemoTask]:
     driving = "{goal_rate:.1%} reach their goal, {collision_rate:.1%} collide"
+    touring = "{infraction_rate:.1%} commit an infraction, at {mean_speed:.1f} m/s"
+    half_a_minute = {"towns": 1, "seed": 1, "cars": 100, "episode_length": 300}
     packing = "{utilisation:.1%} of the bin is filled"
     walking = "{velocity_error:.2f} m/s off the command, {fall_rate:.0%} fall"
     short_walk = {"num_envs": 32, "episode_length": 250, "command_seconds": 2.5}
     return [
         DemoTask("drive", "shipped", {"seed": 0, **data}, 30, driving),
+        DemoTask("selfplay", "shipped", half_a_minute, 200, touring, steps_per_frame=2),
         DemoTask("pack", "planner", {"num_envs": 8, "rotation": True}, 99, packing),
         DemoTask("legged", "shipped", short_walk, 100, walking, steps_per_frame=2),
     ]
+
+
+def _two_by_two(panels: Sequence[Frame]) -> Frame:
+    margins = (0, _GAP), (0, _GAP), (0, 0)
+    framed = [np.pad(panel, margins, constant_values=255) for panel in panels]
+    return np.vstack([np.hstack(framed[:2]), np.hstack(framed[2:])])[:-_GAP, :-_GAP]
 
 
 def _draw_cars(data: Mapping[str, Any], path: Path) -> None:

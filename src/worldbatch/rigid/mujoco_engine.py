@@ -219,14 +219,14 @@ class MujocoEngine:
             self._batch.state[...] = worker.state
 
 
-def _is_persistent(mj: MjModel) -> bool:
+def has_hidden_state(mj: MjModel) -> bool:
     """Tell whether each world needs an `MjData` of its own, for what its state leaves out."""
     flags = (int(getattr(mujoco.mjtEnableBit, f"mjENBL_{name}")) for name in ("SLEEP", "IPC"))
     return any(mj.opt.enableflags & flag for flag in flags)
 
 
 def _batch_of(mj: MjModel, worlds: int, threads: int) -> Any:
-    return require("mujoco.batch", "rigid").Batch(mj, worlds, threads, _is_persistent(mj))
+    return require("mujoco.batch", "rigid").Batch(mj, worlds, threads, has_hidden_state(mj))
 
 
 def _expand(batch: Any, name: str) -> Array:
@@ -255,7 +255,7 @@ def _plan(mj: MjModel, worlds: int, threads: int, names: Iterable[str]) -> Memor
     shapes = {
         "state": (worlds, 2 * mujoco.mj_stateSize(mj, _STATE)),
         "outputs": (worlds, 2 * outputs),
-        "MjData": (worlds if _is_persistent(mj) else threads, (data.nbuffer + data.narena) // 8),
+        "MjData": (worlds if has_hidden_state(mj) else threads, (data.nbuffer + data.narena) // 8),
     }
     buffers = (Buffer(name, shape, "float64", 8 * prod(shape)) for name, shape in shapes.items())
     return MemoryPlan(worlds, worlds, tuple(buffers))

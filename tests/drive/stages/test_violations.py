@@ -33,6 +33,15 @@ def test_wrong_way(y, heading, wrong):
     assert flagged(scene, 45, preset="pufferdrive")["wrong_way"][0] == wrong
 
 
+def test_a_car_on_its_own_lane_is_not_wrong_way_among_more_lanes_than_the_grid_lists():
+    # The cells' centres lie on one side of the car or the other, where oncoming lanes are nearer.
+    oncoming = [Road("lane", [(400, y), (-50, y)]) for y in np.linspace(0.5, 1.5, 12)]
+    oncoming += [Road("lane", lane.points * (1, -1)) for lane in oncoming]
+    own = Road("lane", [(-50, 0), (400, 0)])
+    assert not flagged(straight((100, 0, 0, 10), roads=[own, *oncoming]))["wrong_way"][0]
+    assert flagged(straight((100, 0, 0, 10), roads=oncoming))["wrong_way"][0]
+
+
 @pytest.mark.parametrize(("metres", "wrong"), [(2, 0), (12, 1)])
 def test_a_swerve_is_not_wrong_way(metres, wrong):
     x = np.linspace(0, 45, 91)

@@ -249,6 +249,12 @@ def test_a_snapshot_holds_the_clock_and_warm_start_of_mujoco():
     np.testing.assert_array_equal(act(other, 1)[0], obs)
 
 
+def test_a_model_whose_state_no_snapshot_could_hold_is_refused():
+    text = PUCK.replace("</mujoco>", '<option><flag sleep="enable"/></option></mujoco>')
+    with pytest.raises(wb.InputError, match="flag sleep"):
+        Plain(model=mujoco.MjSpec.from_string(text), engine="mujoco")
+
+
 def test_mujoco_runs_a_task_on_a_model_that_the_engine_refuses():
     model = mujoco.MjSpec.from_string(PUCK.replace("</worldbody>", ROPE))
     task = subclass(Plain, observations={"xpos": Observation("xpos")})

@@ -25,10 +25,10 @@ EPISODE_SECONDS = 600
 _REWARD_RANGES = {
     "collision": (-9.0, -5.0),
     "off_road": (-8.0, -4.0),
-    "tailgating": (-0.1, -0.02),
+    "tailgating": (-0.15, -0.05),
     "over_limit": (-0.08, -0.02),
     "off_centre": (-0.12, -0.04),
-    "discomfort": (-0.006, -0.001),
+    "discomfort": (-0.004, -0.001),
 }
 _STEERING = fine_near_zero(1, 7)
 _NOT_TAKEN = {

@@ -9,7 +9,8 @@ TRAINING: dict[str, Any] = training.TRAINING | {
     "slot_channels": (32, 8, 16),
     "gamma": 0.98,
     "reward_scale": 0.4,
-    "entropy_weight": 0.003,
+    "entropy_weight": 0.015,
+    "final_entropy_weight": 0.005,  # with less, cars never try braking harder than they usually do
     "env": {
         "num_envs": 2048,
         "cars": 64,

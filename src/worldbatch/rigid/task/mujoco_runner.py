@@ -8,12 +8,14 @@ from typing import Literal, NamedTuple
 from worldbatch.jit.stage import Launch, Stage, per_world, stage
 from worldbatch.jit.tables import Field
 from worldbatch.rigid.io.source import MjModel, mujoco
+from worldbatch.rigid.mujoco_engine import has_hidden_state
 from worldbatch.rigid.settings import SETTINGS
 from worldbatch.rigid.simulation import Simulation
 from worldbatch.rigid.task.scene import Scene
 from worldbatch.rigid.task.tables import Model, State
 from worldbatch.runtime.cpu import CpuRunner
 from worldbatch.runtime.runner import Programs
+from worldbatch.util.errors import InputError
 
 _ADVANCED = ("qpos", "qvel", "act")
 _HELD = ("ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat", "eq_active")
@@ -52,6 +54,11 @@ def state_fields(scene: Scene) -> tuple[tuple[str, Field], ...]:
     """
     if scene.options.engine != "mujoco":
         return ()
+    if has_hidden_state(scene.mj):
+        raise InputError(
+            "the model enables the flag sleep or ipc, whose state MuJoCo cannot save, so that a "
+            "snapshot or a resumed run would differ; disable the flag"
+        )
     size = mujoco.mj_stateSize(scene.mj, mujoco.mjtState.mjSTATE_INTEGRATION)
     return (("mujoco_state", Field("float64", ("rows", size))),)
 

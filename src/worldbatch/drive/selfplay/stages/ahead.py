@@ -15,7 +15,7 @@ STANDOFF = f32(1.5)  # metres before a line or a leader at which a car should co
 _HARDEST_BRAKING = f32(8)  # m/s²
 _AMBER_MARGIN = f32(6)  # metres past the line at red, with which a car may go on at amber
 _HALT_MARGIN = f32(3)  # metres
-_CLEARING_SECONDS = f32(4)  # for which a leader is taken to keep its speed
+_CRAWL = f32(2.5)  # m/s below which a leader may be about to stand
 
 
 @stage
@@ -68,8 +68,8 @@ def gap_to_full_junction(state: State, row: int) -> Vec:
     """Return the gap to a junction in which the car's leader would leave it standing, or FAR."""
     nose = state.length[row] * f32(0.5)
     gap = state.junction_gap[row] - nose
-    onward = _CLEARING_SECONDS * simd.maximum(state.leader_speed[row], f32(0))
-    is_full = state.leader_gap[row] + onward < state.junction_end[row] + nose
+    is_full = state.leader_gap[row] < state.junction_end[row] + nose
+    is_full &= state.leader_speed[row] < _CRAWL
     return gap if is_full and 0 < gap < state.leader_gap[row] and not state.is_blind[row] else FAR
 
 

@@ -10,6 +10,7 @@ from worldbatch.drive.selfplay.stages.conflicts import conflict_of
 from worldbatch.drive.selfplay.tables import Model, Precedence, State
 from worldbatch.drive.stages import dynamics
 from worldbatch.jit import simd, trig
+from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 
 LONGEST_STALL = f32(20)  # seconds
@@ -72,28 +73,29 @@ def brake_at_random(model: Model, state: State, world: int) -> None:
 
 
 @stage
-def _is_at_light(state: State, row: int) -> bool:
+def _is_at_light(state: State, row: int, metres: Vec) -> bool:
     colour = state.line_colour[row]
     is_held = colour in (LightColour.RED.value, LightColour.AMBER.value)
-    return bool(is_held and state.line_gap[row] < _QUEUE_GAP)
+    return bool(is_held and state.line_gap[row] < metres)
 
 
 @stage
-def has_cause_to_stand(state: State, row: int) -> bool:
+def has_cause_to_stand(state: State, row: int, metres: Vec) -> bool:
+    """Tell whether a car has something to wait for within these metres."""
     conflict = conflict_of(state, row, Precedence.GIVES_WAY.value)
     gives_way = conflict.gap < _QUEUE_GAP and conflict.its_speed > _STANDING
     gap = simd.minimum(state.leader_gap[row], gap_to_full_junction(state, row))
-    is_queueing = gap < _QUEUE_GAP
-    return bool(is_queueing or gives_way or _is_at_light(state, row) or state.braking_left[row] > 0)
+    is_held = gap < metres or _is_at_light(state, row, metres)
+    return bool(is_held or gives_way or state.braking_left[row] > 0)
 
 
 @stage
 def time_stall(model: Model, state: State, row: int) -> None:
     """Count how long a car has stood with no cause, or blocked a junction behind another."""
-    blocks_junction = state.junction_gap[row] == 0 and not _is_at_light(state, row)
+    blocks_junction = state.junction_gap[row] == 0 and not _is_at_light(state, row, _QUEUE_GAP)
     if state.speed[row] >= _STANDING:
         state.stall_time[row] = 0
-    elif blocks_junction or not has_cause_to_stand(state, row):
+    elif blocks_junction or not has_cause_to_stand(state, row, _QUEUE_GAP):
         state.stall_time[row] += model.time_step
 
 

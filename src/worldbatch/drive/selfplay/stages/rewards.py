@@ -23,6 +23,7 @@ _WALKING = f32(2)  # m/s
 _BEND_LEEWAY = f32(1)  # m/s
 _HEADWAY = f32(1)  # seconds
 _SAFE_CLEARANCE = f32(0.7)  # metres
+_CLOSED_UP = f32(4)  # metres; a looser queue gets fewer cars through a green light
 _LEAST_GAP = f32(1.5)  # metres
 
 
@@ -101,7 +102,7 @@ def barging(model: Model, state: State, row: int) -> Vec:
 @stage
 def idling(model: Model, state: State, row: int) -> Vec:
     """Return the seconds spent below a walking pace with no cause."""
-    if has_cause_to_stand(state, row):
+    if has_cause_to_stand(state, row, _CLOSED_UP):
         return f32(0)
     return simd.maximum(f32(1) - state.speed[row] / _WALKING, f32(0)) * model.time_step
 
@@ -118,7 +119,7 @@ def tailgating(model: Model, state: State, row: int) -> Vec:
 
 
 _WEIGHTS = {
-    progress: 0.018,
+    progress: 0.015,
     rewards.goal: 0.1,
     collision: -6.0,
     rewards.at_fault: 0.0,
@@ -130,7 +131,7 @@ _WEIGHTS = {
     rushing: -0.25,
     barging: -0.08,
     idling: -0.08,
-    tailgating: -0.05,
+    tailgating: -0.1,
     over_limit: -0.04,
     off_centre: -0.08,
     scraping: -0.4,

@@ -13,6 +13,7 @@ from worldbatch.drive.scene.roads import NO_JUNCTION, Light, Road, RoadType
 from worldbatch.drive.towns.curves import Points, Pose, arc_lengths, join, smoothstep
 
 _SPACING = 1.5  # metres between points
+_CORNER = 0.95  # the sine of the least turn that is one
 _BROKEN = 1  # Waymo's subtypes of lines
 _SOLID = 2
 
@@ -34,6 +35,21 @@ class Course(NamedTuple):
         course = cls.through(join(start, end, point_count(1.5 * abs(end.point - start.point))))
         course.directions[[0, -1]] = start.direction, end.direction
         return course
+
+    @classmethod
+    def round_corner(cls, start: Pose, end: Pose) -> "Course":
+        """Fillet a corner with an arc, and go straight along the rest of its longer leg."""
+        chord = end.point - start.point
+        sine = (end.direction / start.direction).imag
+        if abs(sine) < _CORNER:
+            return cls.between(start, end)
+        excess = -((chord / end.direction).imag + (chord / start.direction).imag) / sine
+        if abs(excess) < _SPACING:
+            return cls.between(start, end)
+        bend = start.moved(max(excess, 0)), end.moved(min(excess, 0))
+        poses = (start, *bend) if excess > 0 else (*bend, end)
+        first, last = (cls.between(*pair) for pair in itertools.pairwise(poses))
+        return cls(*(np.append(one, other[1:]) for one, other in zip(first, last, strict=True)))
 
     def part(self, first: int, last: int) -> "Course":
         span = slice(first, last + 1)
@@ -108,7 +124,7 @@ class Network:
 
     def connect(self, source: Lane, target: Lane, junction: int) -> Lane:
         """Lay a lane from the end of one to the start of another, on the ground."""
-        course = Course.between(source.end, target.start)
+        course = Course.round_corner(source.end, target.start)
         lane = self.add_lane(course, min(source.speed, target.speed), junction)
         source.successors.append(lane.id)
         lane.successors.append(target.id)
