@@ -69,8 +69,8 @@ def assert_follows(env, twin):
 def runner_of(env, folder=None):
     torch.manual_seed(0)
     config = copy.deepcopy(CONFIG)
-    config["actor"]["distribution_cfg"]["init_std"] = 1.0
-    config["algorithm"] |= {"gamma": 0.97, "lam": 0.95}
+    config["actor"]["distribution_cfg"] |= {"init_std": 1.0, "learn_std": True}
+    config["algorithm"] |= {"gamma": 0.97, "lam": 0.95, "num_learning_epochs": 4, "entropy_coef": 0}
     return OnPolicyRunner(env, config, folder and str(folder), str(env.device))
 
 

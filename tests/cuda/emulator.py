@@ -94,11 +94,12 @@ class Emulator:
         log: The name and the arguments of every call.
         captures: The launches so far, by each stream that a test says is being captured.
         taken: The live allocations, by address.
+        foreign: The sizes of the buffers that a test says another library has lent, by address.
     """
 
     def __init__(self):
         self.log, self.taken, self.capacity, self.captures = [], {}, 2**33, {}
-        self.version, self.handles = api.CUDA_VERSION, set()
+        self.version, self.handles, self.foreign = api.CUDA_VERSION, set(), {}
         self._numbers, self._checked, self._pinned = itertools.count(1000), set(), {}
 
     def install(self, patch):
@@ -148,7 +149,8 @@ class Emulator:
         self.captures[stream].append(work) if stream in self.captures else work()
 
     def _inside(self, address, nbytes):
-        assert any(0 <= address - at <= len(each) - nbytes for at, each in self.taken.items())
+        sizes = self.foreign | {at: len(each) for at, each in self.taken.items()}
+        assert any(0 <= address - at <= size - nbytes for at, size in sizes.items())
         return address
 
     def _nothing(self, *arguments):

@@ -1,5 +1,7 @@
 """JAX and RSL-RL on a GPU if there is one. On the emulator, JAX's and torch's CPU play its part."""
 
+import gc
+
 import numpy as np
 import pytest
 import torch
@@ -19,7 +21,28 @@ from worldbatch.adapters.jax import JaxEnv, JaxPhysics
 from worldbatch.adapters.jax.bridge import Bridge
 from worldbatch.adapters.rsl_rl import RslRlEnv
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("driver")]
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _drop_programs(driver):
+    """They hold envs, which must go while there is a driver to free them."""
+    yield
+    jax.clear_caches()
+    gc.collect()
+
+
+@pytest.fixture(autouse=True)
+def _declare_xlas_buffers(driver, monkeypatch):
+    view = Bridge._view_on_gpu
+
+    def declared(bridge, buffer):
+        array = view(bridge, buffer)
+        driver.foreign[array.address] = array.nbytes
+        return array
+
+    if driver:
+        monkeypatch.setattr(Bridge, "_view_on_gpu", declared)
 
 
 @pytest.mark.parametrize(
@@ -31,12 +54,14 @@ def test_a_scan_gives_the_bits_of_the_native_env(task, mode):
     assert_same(scanned(JaxEnv(on_gpu(task, **options)), actions, 7), expected)
 
 
-def test_a_stale_token_is_refused():
+def test_a_stale_token_and_a_negative_seed_are_refused():
     env = JaxEnv(on_gpu("puck"))
     state = env.reset(0)[0]
     env.step(state, STILL)
     with pytest.raises(wb.InputError, match="stale"):
         env.step(state, STILL)
+    with pytest.raises(wb.InputError, match="seed"):
+        env.reset(jax.numpy.int32(-1))
 
 
 def test_a_step_is_all_on_xlas_stream_and_reads_only_its_token(emulator, monkeypatch):

@@ -77,7 +77,7 @@ class _HostCalls:
 
     def reset(self, targets: Any, seed: Any, after: Any) -> None:
         with self._env.lending():
-            number = _decoded_seed(np.asarray(self._bridge.view(seed)))
+            number = _decoded_seed(np.asarray(self._bridge.view(seed)).reshape(seed.shape))
             self._deliver(targets, self._env.reset(seed=number))
 
     def step(self, targets: Any, state: Any, actions: Any) -> None:
