@@ -15,7 +15,8 @@ NOISE = 0.3
 LEARNING_RATE = 0.6
 
 LEG = """<body pos="{x} {y} 0"><joint name="hip{leg}"/><geom fromto="0 0 0 -0.05 0 -0.11"/>
-<body pos="-0.05 0 -0.11"><joint name="knee{leg}"/><geom fromto="0 0 0 0.05 0 -0.11"/></body></body>"""
+<body pos="-0.05 0 -0.11"><joint name="knee{leg}"/><geom fromto="0 0 0 0.05 0 -0.11"/>
+</body></body>"""
 MUSCLE = '<muscle joint="{}{}" gear="{}" force="200" lengthrange="-0.025 0.025"/>'
 
 

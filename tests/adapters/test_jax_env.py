@@ -1,5 +1,6 @@
 import gc
 import weakref
+from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +31,7 @@ def scanned(env, actions, seed):
         return first, jax.lax.scan(step, state, actions)[1]
 
     first, stacked = jax.device_get(episode(seed, actions))
-    return [first, *(jax.tree.map(lambda each: each[i], stacked) for i in range(len(actions)))]  # noqa: B023
+    return [first, *(jax.tree.map(itemgetter(step), stacked) for step in range(len(actions)))]
 
 
 def played(env, steps, seed):
@@ -40,7 +41,7 @@ def played(env, steps, seed):
     for _ in range(steps):
         actions.append(policy(results[-1][0], results[-1][-1]))
         results.append(env.step(actions[-1]))
-    return np.array(actions), results
+    return np.array(actions), jax.tree.map(np.asarray, results)  # which sorts keys, as jit does
 
 
 @pytest.fixture
@@ -64,7 +65,7 @@ def test_results_outside_jit_stay_as_they_were_and_the_native_env_still_copies(e
     for action in actions[:2]:
         state, *later = env.step(state, action)
         results.append(later)
-    results.append(env.batch.step(actions[2]))
+    results.append(jax.tree.map(np.asarray, env.batch.step(actions[2])))
     env.batch.step(actions[0])
     assert isinstance(first[0], jax.Array)
     assert_same(results, expected)
@@ -111,7 +112,7 @@ def test_a_subclass_keeps_its_own_step():
 
 def test_subnormal_numbers_are_kept_as_in_the_native_step():
     actions, twin = STILL[None] + np.float32(1e-38), make("puck")
-    expected = [twin.reset(seed=0), twin.step(actions[0])]
+    expected = jax.tree.map(np.asarray, [twin.reset(seed=0), twin.step(actions[0])])
     assert expected[1][0][:, 2].all()
     assert_same(scanned(JaxEnv(make("puck")), actions, 0), expected)
 

@@ -120,9 +120,8 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
             clipped = torch.clamp(actions, self._low, self._high).reshape(shape)
             return clipped if self._env.on_gpu else clipped.numpy()
         if self._env.on_gpu:
-            return (_best_on_gpu(actions, mask, self._actions.counts) + self._low.long()).reshape(
-                shape
-            )
+            best = _best_on_gpu(actions, mask, self._actions.counts)
+            return (best + self._low.long()).reshape(shape)
         legal = np.ones((0, 0), bool) if mask is None else mask
         scores = actions.contiguous().numpy()
         if not _write_best(scores, legal, self._bounds, self._env.action):

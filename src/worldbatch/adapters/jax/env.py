@@ -100,10 +100,9 @@ class _HostCalls:
     def _deliver(self, targets: Any, results: Any) -> None:
         token, *buffers, info = targets
         pairs = [(token, self._token()), *zip(buffers, results[:-1], strict=True)]
+        pairs += _paired(info, results[-1])
         view = self._bridge.view
-        self._bridge.copy(
-            [(view(each), array) for each, array in pairs + _paired(info, results[-1])]
-        )
+        self._bridge.copy([(view(each), array) for each, array in pairs])
 
 
 def _paired(targets: Info, info: Info) -> list[tuple[Any, Any]]:
