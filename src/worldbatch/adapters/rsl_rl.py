@@ -21,6 +21,7 @@ import torch  # noqa: E402
 from rsl_rl.env import VecEnv  # noqa: E402
 from tensordict import TensorDict  # noqa: E402
 from torch import Tensor  # noqa: E402
+from torch.utils.dlpack import from_dlpack  # noqa: E402
 
 __all__ = ["RslRlEnv"]
 
@@ -78,7 +79,7 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
     def reset(self, seed: int) -> TensorDict:
         """Restart every world, and return the observations."""
         self._env = TrainingEnv.of(self.batch, seed, may_stay_on_gpu=True, staggers=False)
-        self.device = torch.from_dlpack(self._env.outputs.obs).device
+        self.device = from_dlpack(self._env.outputs.obs).device
         self._low, self._high = torch.as_tensor(self._bounds, device=self.device)
         self._policy_columns = _policy_columns(self.batch, self.device)
         self._log: dict[str, float] = {}
@@ -150,8 +151,8 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
 
 def _best_on_gpu(scores: Tensor, mask: Any, counts: list[int]) -> Tensor:
     if mask is not None:
-        scores = scores.nan_to_num().where(torch.from_dlpack(mask), -math.inf)
-    return torch.stack([head.argmax(dim=1) for head in scores.split(counts, dim=1)], dim=1)
+        scores = scores.nan_to_num().where(from_dlpack(mask), -math.inf)
+    return torch.stack([head.argmax(dim=1) for head in torch.split(scores, counts, 1)], dim=1)
 
 
 @host_kernel
@@ -178,9 +179,9 @@ def _write_best(scores: Floats, mask: Bools, bounds: Floats, actions: Floats) ->
 def _gpu_results(out: StepOutputs) -> tuple[Tensor, ...]:
     """Return obs, reward, dones, time-outs and final obs, with zeros for a broken world's NaNs."""
     numbers = out.obs, out.reward, out.final_obs
-    obs, reward, final_obs = (torch.from_dlpack(each).nan_to_num(0, 0, 0) for each in numbers)
-    terminated = torch.from_dlpack(out.terminated)
-    dones = terminated | torch.from_dlpack(out.truncated)
+    obs, reward, final_obs = (from_dlpack(each).nan_to_num(0, 0, 0) for each in numbers)
+    terminated = from_dlpack(out.terminated)
+    dones = terminated | from_dlpack(out.truncated)
     return obs, reward, dones, dones & ~terminated, final_obs
 
 

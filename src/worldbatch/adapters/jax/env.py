@@ -46,9 +46,8 @@ class JaxEnv:
             after: The state of an earlier call in the same program, which is to run first.
         """
         earlier = None if after is None else self._checked_state(after)
-        results: tuple[jax.Array, jax.Array, Info]
-        results = self._bridge.run(self._reset, _encoded_seed(seed), earlier)
-        return results
+        state, obs, info = self._bridge.run(self._reset, _encoded_seed(seed), earlier)
+        return state, obs, info
 
     def step(
         self, state: Any, actions: Any
@@ -57,9 +56,7 @@ class JaxEnv:
         state = self._checked_state(state)
         shape = self.batch.action_space.shape or ()
         actions = self._bridge.checked("actions", actions, shape, self._action_type)
-        results: tuple[jax.Array, jax.Array, jax.Array, jax.Array, jax.Array, Info]
-        results = self._bridge.run(self._step, state, actions)
-        return results
+        return tuple(self._bridge.run(self._step, state, actions))
 
     def _checked_state(self, state: Any) -> Any:
         if getattr(state, "shape", None) != _TOKEN.shape or state.dtype != _TOKEN.dtype:
