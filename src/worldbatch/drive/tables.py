@@ -28,6 +28,7 @@ FRAME_MICROSECONDS = round(TIME_STEP * 1e6)
 NOISE_OFFSETS = 4096
 FAR = np.float32(1e30)  # stands for infinity among distances and their squares
 GRID_REACH = np.float32(3)  # the grid lists the edges that a box can touch within this radius
+SUBDIVISIONS = 30  # of a coarse cell of the grid, along each side
 GROUND_Z_UNIT = np.float32(0.01)
 LEVEL_GAP = np.float32(2.5)  # things whose `ground_z` differs by more pass over each other
 
@@ -165,7 +166,7 @@ class SceneTables(Table):
     grid_corner: Floats = array("scenes", 2)
     grid_density: Floats = array("scenes")  # cells a metre
     grid_shape: Ints = array("scenes", 2)
-    cell_starts: Ints = array("cells")  # where each cell's list starts
+    cell_starts: Ints = array("cells")  # where each cell's list starts, or ~ its first subcell
     cell_lists: Shorts = array("listed")
 
 

@@ -250,6 +250,22 @@ def test_a_lane_that_tapers_merges_into_its_neighbour(read):
     assert not len(edge_contacts(scene))
 
 
+def test_a_lane_that_ends_too_narrow_for_a_car_merges_too(read):
+    lanes = section(right=[lane(-1, after=-1), lane(-2, cubic("width", 4, -0.07), width=None)])
+    closing, _, last = lanes_of(read(road(lanes=lanes + section(right=[lane(-1)], s=50))))
+    assert closing.width[-1] == near(0.5)
+    assert closing.successors == (last.id,)
+
+
+@pytest.mark.parametrize(
+    ("rule", "user", "count"),
+    [("allow", "bicycle", 1), ("deny", "passengerCar", 1), ("deny", "bicycle", 2)],
+)
+def test_a_lane_that_bars_cars_is_only_pavement(read, rule, user, count):
+    outer = lane(-2, tag("access", sOffset=0, rule=rule, restriction=user))
+    assert len(lanes_of(read(road(lanes=section(right=[lane(-1), outer]))))) == count
+
+
 def test_edges_bound_the_pavement_and_leave_the_ends_open(read):
     left = [lane(1, type="median"), lane(2), lane(3, type="border")]
     right = [
@@ -315,6 +331,33 @@ def test_a_stop_sign_rules_the_lanes_that_it_is_valid_for(read, orientation, val
     lines = stop_lines(read(road(signal(valid, s=80, orientation=orientation), lanes=lanes)))
     assert sorted(lines.points.round(2).tolist()) == [[80, y] for y in ruled]
     assert (lines.kinds == SignalKind.STOP_SIGN).all()
+
+
+def test_a_sign_on_a_two_way_lane_rules_those_who_face_it(read):
+    sign = signal(tag("validity", fromLane=-1, toLane=-1))
+    lines = stop_lines(read(road(sign, lanes=section(right=[lane(-1, type="bidirectional")]))))
+    assert lines.headings == near([0])
+
+
+def test_a_sign_keeps_two_lines_that_are_far_apart_on_one_lane(read):
+    reference = tag("signals", tag("signalReference", id=1, s=90, t=0, orientation="+"))
+    lanes = section(right=[lane(-1, after=-1)]) + section(right=[lane(-1)], s=10)
+    (sign,) = of_type(read(road(signal(s=20), reference, lanes=lanes)), RoadType.STOP_SIGN)
+    assert sign.stops == near([10, 80])
+
+
+@pytest.mark.parametrize(
+    ("elements", "words"),
+    [
+        ([road(signal(tag("validity", fromLane=-5, toLane=-5)))], "has no such lane"),
+        ([road(), tag("controller", tag("control", signalId=77), id=1)], "signal 77 is not"),
+        ([road(tag("signals", tag("signal", id=1, type="A", dynamic="yes")))], "'A' is unknown"),
+    ],
+)
+def test_a_signal_that_is_left_out_gets_a_warning(read, caplog, elements, words):
+    read(*elements)
+    (message,) = caplog.messages
+    assert words in message
 
 
 def test_a_reference_applies_a_sign_to_another_road(read):
@@ -437,6 +480,9 @@ FAULTS = {
     ),
     "<lane> .* neither a <width> nor": one_lane(width=None),
     "<lane> .* a width of -3 m": one_lane(width=-3),
+    "<lane> .* a width of -16 m": one_lane(cubic("width", 4, -0.2), width=None),
+    "<geometry> .* ends at s=200 of": road(plan=geometry(length=200)),
+    "<laneSection> .* s is 60, but": road(lanes=section(right=[lane(-1)], s=60)),
     "<lane> .* type is 'river'": one_lane(type="river"),
     "<speed> .* unit is 'knots'": one_lane(tag("speed", sOffset=0, max=5, unit="knots")),
     "<speed> .* max is -5": one_lane(tag("speed", sOffset=0, max=-5)),

@@ -195,6 +195,7 @@ def test_a_map_takes_as_many_cars_as_its_refusal_says():
     ("options", "cause"),
     [
         ({"scenes": straight((0, 0, 0, 1), name="bare")}, "'bare' has no driving lanes"),
+        ({"goal_radius": 990}, "'street' is too small for a trip: it has 1000 m"),
         ({"dynamics": "idm", "time_step": 0.3}, "time_step=0.3: IDM"),
         ({"added_cars": 3}, "added_cars=3: selfplay takes cars"),
         ({"preset": "gpudrive"}, "preset='gpudrive': selfplay has no logs"),

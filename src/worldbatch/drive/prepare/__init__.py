@@ -62,7 +62,7 @@ class Prepared:
             return self
         tables = self.tables
         if self.options is None or self.options.grid != options.grid:
-            tables = _with(tables, grid_tables(tables, options.grid))
+            tables = _with(tables, grid_tables(tables, options.grid, self.options is not None))
         arrays, violators, dropped = options.assign(tables, options.control, scene)
         tables = _with(tables, arrays)
         return replace(self, tables=tables, options=options, violators=violators, dropped=dropped)

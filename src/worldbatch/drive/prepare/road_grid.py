@@ -4,6 +4,9 @@ It is the spatial index of the observation, and the broadphase for road edges. A
 cell. It observes the head of each list, and tests only the few edges that a box in that cell could
 touch. Cells far from any road share the list of the middle one of their block, which nearly halves
 the grid.
+
+A map too large for one grid of such cells gets a coarse one, whose cells near a road are
+subdivided. Such a cell holds, in place of a list's start, the complement of its first subcell.
 """
 
 import itertools
@@ -17,7 +20,7 @@ from numpy import float32 as f32
 from worldbatch.drive.geometry import Segment, squared_distance_to_segment
 from worldbatch.drive.prepare.roadmap import near_points
 from worldbatch.drive.scene.fields import MAX_TABLE, check_limit
-from worldbatch.drive.tables import CELL_HEADER, GRID_REACH, SceneTables, Shorts
+from worldbatch.drive.tables import CELL_HEADER, GRID_REACH, SUBDIVISIONS, SceneTables, Shorts
 from worldbatch.jit import simd
 from worldbatch.jit.compiler import host_kernel
 from worldbatch.jit.stage import stage
@@ -25,7 +28,9 @@ from worldbatch.jit.tables import Bools, Floats, Ints
 
 _CELL = 5.0  # metres
 _MARGIN = 5.0  # metres of grid beyond the roads
-_MOST_CELLS = 2**16  # a larger map gets larger cells
+_MOST_CELLS = 2**16  # before any is subdivided
+_MOST_SUBCELLS = 20_000_000
+_ROADSIDE = 30.0  # metres from a road within which coarse cells are subdivided
 _BLOCK = 3  # cells along each side
 _TILE = 10 * _BLOCK  # cells along each side of a part that is compared only with roads near it
 _RANKS_IN_CELL = 20  # lists are sorted by distance in steps of this share of a cell
@@ -48,6 +53,14 @@ class _Grid(NamedTuple):
     corner: Floats
     size: float  # of a cell, in metres
     shape: Ints
+
+    @property
+    def is_coarse(self) -> bool:
+        return self.size % (_CELL * SUBDIVISIONS) == 0
+
+    def subdivided(self, cell: int) -> "_Grid":
+        corner = self.corner + np.array(divmod(cell, self.shape[1])) * self.size
+        return _Grid(corner, self.size / SUBDIVISIONS, np.full(2, SUBDIVISIONS, np.int32))
 
 
 class _Job(NamedTuple):
@@ -75,10 +88,46 @@ class _Scratch(NamedTuple):
     is_far: Bools
 
 
-def grid_tables(tables: SceneTables, spec: GridSpec) -> dict[str, Any]:
+def grid_tables(tables: SceneTables, spec: GridSpec, has_grid: bool) -> dict[str, Any]:
+    """Return the grid's tables. A scene that has a grid keeps its cells, by which stores plan."""
     lane_count = int(tables.lane_count[0])
     edge_count = int(tables.edge_count[0])
     segments = tables.segments[: lane_count + edge_count]
+    outermost = _grid_of(tables) if has_grid else _covering(segments)
+    grids = [outermost]  # which grows as cells are subdivided
+    cell_count = int(outermost.shape.prod())
+    cells = []
+    pieces = []
+    total = 0
+    for grid in grids:
+        starts = np.zeros(grid.shape.prod(), np.int32)
+        is_far = np.zeros(len(starts), bool)
+        for job in _jobs(segments, lane_count, spec, grid):
+            for piece in _list_cells(job, starts, is_far, total):
+                pieces.append(piece)
+                total += len(piece)
+                check_limit("entries of the road grid", total, MAX_TABLE)
+        for cell in np.flatnonzero(~is_far) if grid.is_coarse else ():
+            starts[cell] = ~cell_count
+            cell_count += SUBDIVISIONS**2
+            check_limit("cells of the road grid", cell_count, _MOST_SUBCELLS)
+            grids.append(grid.subdivided(cell))
+        cells.append(starts)
+    return {
+        "grid_corner": [outermost.corner],
+        "grid_density": [1 / outermost.size],
+        "grid_shape": [outermost.shape],
+        "cell_starts": np.concatenate(cells),
+        "cell_lists": np.concatenate([*pieces, np.zeros(simd.PADDING, np.uint16)]),
+    }
+
+
+def _grid_of(tables: SceneTables) -> _Grid:
+    size = float(f"{1 / tables.grid_density[0]:.6g}")  # without the rounding of float32
+    return _Grid(tables.grid_corner[0], size, tables.grid_shape[0])
+
+
+def _covering(segments: Floats) -> _Grid:
     middle = segments[:, :2]
     half = abs(segments[:, 2:])
     # A box outside the grid is farther from every edge than the nearest cell, so it may use that.
@@ -86,24 +135,8 @@ def grid_tables(tables: SceneTables, spec: GridSpec) -> dict[str, Any]:
     extent = (middle + half).max(axis=0, initial=0) + _MARGIN - corner
     size = _CELL
     while np.prod(np.ceil(extent / size)) > _MOST_CELLS:
-        size *= 1.5
-    shape = np.ceil(extent / size).astype(np.int32)
-
-    cells = np.zeros(shape.prod(), np.int32)
-    pieces = []
-    total = 0
-    for job in _jobs(segments, lane_count, spec, _Grid(corner, size, shape)):
-        for piece in _list_cells(job, cells, total):
-            pieces.append(piece)
-            total += len(piece)
-            check_limit("entries of the road grid", total, MAX_TABLE)
-    return {
-        "grid_corner": [corner],
-        "grid_density": [1 / size],
-        "grid_shape": [shape],
-        "cell_starts": cells,
-        "cell_lists": np.concatenate([*pieces, np.zeros(simd.PADDING, np.uint16)]),
-    }
+        size *= SUBDIVISIONS
+    return _Grid(corner, size, np.ceil(extent / size).astype(np.int32))
 
 
 def _jobs(segments: Floats, lane_count: int, spec: GridSpec, grid: _Grid) -> Iterator[_Job]:
@@ -115,7 +148,7 @@ def _jobs(segments: Floats, lane_count: int, spec: GridSpec, grid: _Grid) -> Ite
     numbers = np.arange(len(places), dtype=np.int32)
     per_metre = _RANKS_IN_CELL / size
     slack = size * math.sqrt(0.5)
-    touch = float(GRID_REACH) + slack
+    touch = (_ROADSIDE if grid.is_coarse else float(GRID_REACH)) + slack
     sight = spec.radius + slack
     farthest = sight + (_BLOCK - 1) * slack
     reaches = [math.ceil(metres * per_metre) for metres in (touch, sight, farthest)]
@@ -141,13 +174,12 @@ def _jobs(segments: Floats, lane_count: int, spec: GridSpec, grid: _Grid) -> Ite
         )
 
 
-def _list_cells(job: _Job, cells: Ints, before: int) -> Iterator[Shorts]:
+def _list_cells(job: _Job, cells: Ints, is_far: Bools, before: int) -> Iterator[Shorts]:
     """Yield a tile's lists in pieces, and note in `cells` where each starts."""
     room = job.columns.shape[1] + simd.PADDING
     done = 0
     buffer = np.empty(_BUFFER, np.uint16)
     ranks = np.empty(job.shared_sight + 2, np.int32)
-    is_far = np.zeros(len(cells), bool)
     scratch = _Scratch(np.empty(room, f32), np.empty(room, np.int32), ranks, is_far)
     while done < len(job.order):
         done, used = _fill(job, scratch, cells, buffer, done, before)

@@ -22,6 +22,7 @@ from worldbatch.drive.scene.roads import Light, Road, RoadType
 from worldbatch.drive.scene_source import InMemoryScenes, each_scene, shard_of
 from worldbatch.drive.selfplay.lanes import LaneTables, lane_tables
 from worldbatch.drive.selfplay.options import SelfPlayOptions
+from worldbatch.drive.selfplay.stages.goals import SHORTEST_TRIP
 from worldbatch.drive.tables import Model, SceneTables
 from worldbatch.drive.towns import generate_closed_town
 from worldbatch.runtime.memory import Buffer, MemoryPlan
@@ -101,6 +102,11 @@ def _check_room(scene: Scene, lanes: LaneTables, options: SelfPlayOptions) -> No
     metres = float(lanes.lengths[lanes.spawn_weights > 0].sum())
     if not metres:
         raise InputError(f"scene {scene.name!r} has no driving lanes outside junctions")
+    if metres < (trip := options.goal_radius + 2 * float(SHORTEST_TRIP)):
+        raise InputError(
+            f"scene {scene.name!r} is too small for a trip: it has {metres:.0f} m of lanes outside "
+            f"junctions, and goal_radius={options.goal_radius:g} needs {trip:.0f}"
+        )
     each = float(np.mean(options.car_lengths)) * options.collision_scale + _GAP
     most = int(metres * _PACKING / each)
     if options.cars + options.added_traffic > most:

@@ -19,7 +19,15 @@ from worldbatch.drive.geometry import (
     squared_distance_to_segment,
 )
 from worldbatch.drive.stages.boxes import pose_of
-from worldbatch.drive.tables import CELL_HEADER, FAR, LEVEL_GAP, SHORTEST_LANES, Model, State
+from worldbatch.drive.tables import (
+    CELL_HEADER,
+    FAR,
+    LEVEL_GAP,
+    SHORTEST_LANES,
+    SUBDIVISIONS,
+    Model,
+    State,
+)
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
@@ -47,10 +55,17 @@ def cell_at(model: Model, scene: int, x: Vec, y: Vec) -> Cell:
     height = model.grid_shape[scene, 1]
     column = (x - model.grid_corner[scene, 0]) * density
     line = (y - model.grid_corner[scene, 1]) * density
-    column = simd.clip(column, f32(0), f32(model.grid_shape[scene, 0] - 1))
-    line = simd.clip(line, f32(0), f32(height - 1))
-    cell = max(model.first_cell[scene] + int(column) * height + int(line), 0)
-    at = int(max(model.first_listed[scene] + model.cell_starts[cell], 0))
+    whole_column = int(simd.clip(column, f32(0), f32(model.grid_shape[scene, 0] - 1)))
+    whole_line = int(simd.clip(line, f32(0), f32(height - 1)))
+    first = model.first_cell[scene]
+    start = model.cell_starts[max(first + whole_column * height + whole_line, 0)]
+    while start < 0:
+        column = (column - f32(whole_column)) * f32(SUBDIVISIONS)
+        line = (line - f32(whole_line)) * f32(SUBDIVISIONS)
+        whole_column = int(simd.clip(column, f32(0), f32(SUBDIVISIONS - 1)))
+        whole_line = int(simd.clip(line, f32(0), f32(SUBDIVISIONS - 1)))
+        start = model.cell_starts[max(first + ~start + whole_column * SUBDIVISIONS + whole_line, 0)]
+    at = int(max(model.first_listed[scene] + start, 0))
     lists = model.cell_lists
     return Cell(at + CELL_HEADER, int(lists[at]), int(lists[at + 1]), int(lists[at + 2]))
 

@@ -39,7 +39,7 @@ def read(path: Path, name: str) -> Scene:
     link_lanes(network, sections)
     signs, lights = place_signals(root, network, sections)
     if lost := network.omissions:
-        logger.warning("%s: left out %d broken reference(s), such as %s", path, len(lost), lost[0])
+        logger.warning("%s: left out %d element(s), such as %s", path, len(lost), lost[0])
     roads = [
         *lane_roads(lanes),
         *(line for section in every if section.lanes for line in paint(section)),

@@ -18,6 +18,7 @@ from worldbatch.drive.formats.opendrive.sections import (
     wider_neighbour,
 )
 from worldbatch.drive.formats.opendrive.xml import Element, within
+from worldbatch.drive.scene.pavement import CAR_ROOM
 
 _GAP = 5.0  # metres between two ends that are said to touch, at most
 
@@ -167,12 +168,19 @@ def _link(source: Lane, target: Lane) -> None:
 
 
 def _join_tapers(lanes: Sequence[Lane]) -> None:
-    """A lane that narrows to nothing ends on its neighbour, and so shares its links."""
+    """A lane that narrows to nothing ends on its neighbour, and so shares its links.
+
+    So does one that is under half a car's room wide at an end which is linked to nothing.
+    """
     for lane in lanes:
-        if lane.width[-1] <= NO_WIDTH and (neighbour := wider_neighbour(lane, -1)):
-            for target in neighbour.successors:
+        if _has_merged(lane.width[-1], lane.successors) and (wider := wider_neighbour(lane, -1)):
+            for target in wider.successors:
                 _link(lane, target)
     for lane in lanes:
-        if lane.width[0] <= NO_WIDTH and (neighbour := wider_neighbour(lane, 0)):
-            for source in neighbour.predecessors:
+        if _has_merged(lane.width[0], lane.predecessors) and (wider := wider_neighbour(lane, 0)):
+            for source in wider.predecessors:
                 _link(source, lane)
+
+
+def _has_merged(width: float, links: Sequence[Lane]) -> bool:
+    return width <= NO_WIDTH or (width < CAR_ROOM / 2 and not links)

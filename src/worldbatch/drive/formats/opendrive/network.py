@@ -80,7 +80,7 @@ class Network(NamedTuple):
     roads: dict[str, RoadRecord]
     junctions: dict[str, Element]
     junction_numbers: dict[str, int]
-    omissions: list[str]  # references that lead nowhere, each with its road and element
+    omissions: list[str]  # unknown lights and broken references, each with its road and element
 
 
 def read_network(root: Element) -> Network:
@@ -167,6 +167,8 @@ def _sections(road: Element, length: float, keeps_right: bool) -> Iterator[Secti
     elements = sorted(road.find_all("lanes", "laneSection"), key=lambda each: each.number("s"))
     if not elements:
         raise road.error("has no <lanes> with a <laneSection>")
+    if (first := elements[0].number("s")) > 1:
+        raise elements[0].error(f"s is {first:g}, but a road's lanes start at 0")
     lanes: dict[int, LaneRecord] = {}
     for element in elements:
         s = element.number("s")
@@ -203,6 +205,8 @@ def _lane(element: Element, id: int, s: float, keeps_right: bool) -> LaneRecord:
     surface = _SURFACES[kind]
     if surface is Surface.PAVED and any(_is_raised(each) for each in element.find_all("height")):
         surface = Surface.RAISED
+    if surface is Surface.DRIVING and _bars_cars(element):
+        surface = Surface.PAVED
     usual = 1 if (id < 0) == keeps_right else -1
     choices = {"standard": (usual,), "reversed": (-usual,), "both": (usual, -usual)}
     direction = element.choice(
@@ -223,6 +227,19 @@ def _lane(element: Element, id: int, s: float, keeps_right: bool) -> LaneRecord:
         Cubics(borders, "sOffset", s) if borders and not widths else None,
         sorted(limits, key=lambda limit: limit.s),
     )
+
+
+def _bars_cars(lane: Element) -> bool:
+    """Tell whether every <access> denies a lane to cars, or allows it to cyclists and walkers."""
+    verdicts = []
+    for access in lane.find_all("access"):
+        users = {each.text("type", "") for each in access.find_all("restriction")}
+        users |= {access.text("restriction", "")} - {""}
+        if access.text("rule", "") == "allow":
+            verdicts.append(bool(users) and users <= {"bicycle", "pedestrian"})
+        else:
+            verdicts.append(access.text("rule", "") == "deny" and "passengerCar" in users)
+    return bool(verdicts) and all(verdicts)
 
 
 def _is_raised(height: Element) -> bool:

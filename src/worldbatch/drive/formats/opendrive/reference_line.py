@@ -112,7 +112,7 @@ def _check_continuity(geometries: Sequence[_Geometry], length: float) -> None:
         gap = abs(before.poses(np.array([after.s]))[0].item() - after.start)
         if not gap <= _MISFIT:
             raise after.element.error(f"starts {gap:.3g} m from the end of the one before")
-    if last.s + last.length < length - _MISFIT:
+    if abs(last.s + last.length - length) > _MISFIT:
         raise last.element.error(f"ends at s={last.s + last.length:g} of the road's {length:g} m")
 
 

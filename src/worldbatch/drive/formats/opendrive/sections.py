@@ -27,6 +27,7 @@ from worldbatch.drive.scene.pavement import CAR_ROOM, merged_centre
 from worldbatch.util.checks import is_within
 
 MAX_SAMPLES = 50_000_000  # of all lanes' borders, before they are thinned
+_OVERSHOOT = 0.5  # metres by which the cubic of a width may dip below 0
 NO_WIDTH = 0.1  # metres; a lane this narrow has not begun, or has ended
 
 _STEP = 0.5  # metres between samples
@@ -169,9 +170,9 @@ def _lateral_positions(
         elif lane.border:
             t[id] = lane.border(s)
         width = sign * (t[id] - t[id - sign])
-        if not is_within(width, MAX_SIZE) or width.max() < -_STEP:
+        if not is_within(width, MAX_SIZE) or width.min() < -_OVERSHOOT:
             source = "<width>" if lane.width else "<border>"
-            worst = width[np.abs(width).argmax()]
+            worst = width.min() if is_within(width, MAX_SIZE) else width[np.abs(width).argmax()]
             raise lane.element.error(f"its {source} gives a width of {worst:.3g} m")
     return t
 

@@ -32,6 +32,7 @@ _MEANINGS = {
 _LIGHTS = {"1000001", "1000009", "1000010", "1000011"}  # for vehicles, and with a red lamp
 _ROAD_TYPES = {_Kind.STOP: RoadType.STOP_SIGN, _Kind.YIELD: RoadType.YIELD_SIGN}
 _ORIENTATIONS = {"+": (1,), "-": (-1,), "none": (1, -1)}
+_FORK_LENGTH = 30.0  # metres beyond which a second line is one of its own
 _OVERHANG = 50.0  # metres that a signal may stand beyond an end of its road
 
 
@@ -63,7 +64,8 @@ def place_signals(
     root: Element, network: Network, sections: Sections
 ) -> tuple[list[Road], list[Light]]:
     """Return the signs, and a light for each lane that one rules."""
-    signals = [each._replace(stops=_aligned(each.stops)) for each in _signals(network, sections)]
+    found = _signals(root, network, sections)
+    signals = [each._replace(stops=_aligned(each.stops)) for each in found]
     check_limit("lanes of signals", sum(len(signal.stops) for signal in signals), MAX_ROADS)
     cycles = _cycles(root, network)
     signs = [
@@ -86,7 +88,7 @@ def place_signals(
     return signs, lights
 
 
-def _signals(network: Network, sections: Sections) -> list[_Signal]:
+def _signals(root: Element, network: Network, sections: Sections) -> list[_Signal]:
     """Return each signal, with the stops of its own road and of the roads that refer to it."""
     known = set()
     signals = []
@@ -97,19 +99,35 @@ def _signals(network: Network, sections: Sections) -> list[_Signal]:
                 id = element.text("id", "")
                 known.add(id)
                 if kind := _kind(element):
-                    stops = list(_stops(element, sections[road.id]))
+                    stops = list(_stops(element, sections[road.id], network))
                     by_signal_id[id] = _Signal(id, kind, _post(element, road), stops)
                     signals.append(by_signal_id[id])
+                elif _is_unknown_light(element):
+                    _omit(
+                        network, road, element, f"type {element.text('type', '')!r:.40} is unknown"
+                    )
     for road in network.roads.values():
         with within(f"road {road.id}"):
             for element in road.element.find_all("signals", "signalReference"):
                 id = element.text("id")
                 if id not in known:
-                    problem = f"signal {id:.40} is not in the file"
-                    network.omissions.append(f"road {road.id:.40}: {element}: {problem}")
+                    _omit(network, road, element, f"signal {id:.40} is not in the file")
                 elif id in by_signal_id:
-                    by_signal_id[id].stops.extend(_stops(element, sections[road.id]))
+                    by_signal_id[id].stops.extend(_stops(element, sections[road.id], network))
+    for control in root.find_all("controller", "control"):
+        if (id := control.text("signalId")) not in known:
+            network.omissions.append(f"{control}: signal {id:.40} is not in the file")
     return signals
+
+
+def _omit(network: Network, road: RoadRecord, element: Element, problem: str) -> None:
+    network.omissions.append(f"road {road.id:.40}: {element}: {problem}")
+
+
+def _is_unknown_light(signal: Element) -> bool:
+    """The standard's own other lights are for pedestrians, cyclists and trams, or have no red."""
+    is_standard = signal.text("type", "").replace(".", "").startswith("10000")
+    return signal.text("dynamic", "no") == "yes" and not is_standard
 
 
 def _kind(signal: Element) -> _Kind | None:
@@ -137,10 +155,14 @@ def _post(signal: Element, road: RoadRecord) -> Floats:
     return np.asarray(origins[0] + t * lefts[0])
 
 
-def _stops(signal: Element, sections: Sequence[Section]) -> Iterator[_Stop]:
+def _stops(signal: Element, sections: Sequence[Section], network: Network) -> Iterator[_Stop]:
     s = _s_of(signal, sections[0].road)
     place = bisect.bisect_right(sections, s, key=lambda section: section.s[0])
     section = sections[max(place - 1, 0)]
+    for validity in signal.find_all("validity"):
+        low, high = _lane_range(validity)
+        if not any(low <= id <= high for id in {0, *section.records}):
+            _omit(network, section.road, validity, "the road has no such lane there")
     for lane in _ruled(signal, section.lanes):
         metres = float(np.interp(s, section.s, lane.travelled[:: lane.direction]))
         yield from (_Stop(each, metres) for each in first_with_length([lane]))
@@ -152,10 +174,15 @@ def _aligned(stops: Sequence[_Stop]) -> list[_Stop]:
     for lane, metres in stops:
         for source in lane.predecessors:
             first[source] = min(metres, first.get(source, metres))
-    return [
-        _Stop(lane, min((first[source] for source in lane.predecessors), default=metres))
-        for lane, metres in stops
-    ]
+    aligned = []
+    for lane, metres in stops:
+        shared = min((first[source] for source in lane.predecessors), default=metres)
+        aligned.append(_Stop(lane, shared if metres - shared < _FORK_LENGTH else metres))
+    return aligned
+
+
+def _lane_range(validity: Element) -> list[int]:
+    return sorted([validity.integer("fromLane"), validity.integer("toLane")])
 
 
 def _ruled(signal: Element, lanes: list[Lane]) -> list[Lane]:
@@ -165,15 +192,13 @@ def _ruled(signal: Element, lanes: list[Lane]) -> list[Lane]:
     writes the orientation of a reference the other way round.
     """
     directions = _ORIENTATIONS[signal.choice("orientation", _ORIENTATIONS, "none")]
-    ranges = [
-        sorted([each.integer("fromLane"), each.integer("toLane")])
-        for each in signal.find_all("validity")
-    ]
+    ranges = [_lane_range(each) for each in signal.find_all("validity")]
     if ranges:
         lanes = [
             lane for lane in lanes if any(low <= lane.record.id <= high for low, high in ranges)
         ]
-        if len({np.sign(id) for ids in ranges for id in ids} - {0}) == 1:
+        is_one_side = len({np.sign(id) for ids in ranges for id in ids} - {0}) == 1
+        if is_one_side and len({lane.direction for lane in lanes}) == 1:
             return lanes
     return [lane for lane in lanes if lane.direction in directions]
 

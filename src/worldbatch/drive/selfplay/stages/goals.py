@@ -33,7 +33,7 @@ from worldbatch.jit.stage import stage
 NEAREST_WAYPOINT = f32(30)  # metres along the route
 FARTHEST_WAYPOINT = f32(90)
 _FAR_ENOUGH = f32(150)  # metres to a destination, so that one route ahead passes no more than one
-_SHORTEST_TRIP = f32(10)  # metres beyond the goal's radius
+SHORTEST_TRIP = f32(10)  # metres beyond the goal's radius
 _SLACK = f32(25)  # metres by which lane changes may alter the route to a goal
 
 
@@ -42,7 +42,7 @@ def draw_destination(model: Model, state: State, world: int, place: Place) -> in
     """Return a random far destination that a place leads to, or else the farthest one, or none."""
     scene = state.scene[world]
     found = NO_DESTINATION
-    longest = model.goal_radius + _SHORTEST_TRIP
+    longest = model.goal_radius + SHORTEST_TRIP
     far_ones = 0
     for destination in range(model.destinations):
         length = route_length(model, scene, destination, place)
