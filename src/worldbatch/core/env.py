@@ -184,6 +184,16 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
                 self._instance, self._io, step, self._stepping, needs_host=self._needs_host
             )
 
+    def expert_actions(self) -> tuple[NDArray[Any], Bools]:
+        """Return what an expert would do in each row now, and the rows in which that is known."""
+        raise InputError(f"{type(self).__name__} has no logs for expert_actions to follow")
+
+    def with_options(self, **changes: Any) -> Self:
+        """Return a new env of this kind and on the same data, with some options changed."""
+        with self._lock:
+            self._require(started=False)
+            return type(self)(**self._portable_options().as_dict() | changes)
+
     def render(self) -> Any:
         """Return one frame a row, as `view.Frames`."""
         raise Error(f"{type(self).__name__} draws nothing; give it a render method")

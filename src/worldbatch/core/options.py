@@ -65,6 +65,8 @@ class Options(Settings):
     WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {}
     # The values under which episodes are scored, unless others are asked for.
     FOR_EVALUATION: ClassVar[Mapping[str, Any]] = {}
+    # The values under which the actions of an expert are cloned.
+    FOR_CLONING: ClassVar[Mapping[str, Any]] = {}
 
     @property
     def on_gpu(self) -> bool:

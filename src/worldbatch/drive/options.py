@@ -230,6 +230,17 @@ class DriveOptions(Options):
         "on_red_light": "ignore",
         "turn_on_red": True,
     }
+    # Each car meets only what its human met, and when they met it.
+    FOR_CLONING: ClassVar[Mapping[str, Any]] = {
+        **FOR_EVALUATION,
+        "on_goal": "finish",
+        "safe_spawning": False,
+        "traffic": "log",
+        "added_traffic": 0,
+        "added_cars": 0,
+        "lights": "auto",
+        "cycling": 0.0,
+    }
 
     @property
     def responses(self) -> dict[str, Response]:

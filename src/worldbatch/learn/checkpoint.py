@@ -2,7 +2,7 @@
 
 settings.json         the format's version, the env, the config and the progress
 policy.safetensors    weights and normaliser
-trainer.safetensors   optimiser and worlds; only resuming reads it
+trainer.safetensors   optimiser, worlds and any anchor; only resuming reads it
 OPTION-DIGEST.SUFFIX  a file that an option of the env named, such as a robot's model
 """
 

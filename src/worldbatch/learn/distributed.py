@@ -23,8 +23,9 @@ class Distributed:
         device: "cpu", or this rank's "cuda:N".
     """
 
-    def __init__(self, device: str) -> None:
-        self.num_ranks = int(os.environ.get("WORLD_SIZE", 1))
+    def __init__(self, device: str, *, is_alone: bool = False) -> None:
+        """With `is_alone`, the process is a run of its own even under `torchrun`."""
+        self.num_ranks = 1 if is_alone else int(os.environ.get("WORLD_SIZE", 1))
         self.rank = int(os.environ.get("RANK", 0)) if self.num_ranks > 1 else 0
         self.device = "cpu" if device == "cpu" else self._select_gpu(device)
         if self.num_ranks == 1:

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 Array: TypeAlias = Any  # of the learner's library, NumPy or torch
 
 # Keys of the log. CleanRL calls the last two approx_kl and clipfrac.
-LOSS_METRICS = ("policy_loss", "value_loss", "extra_loss", "entropy", "kl", "clipped_share")
+LOSS_METRICS = (
+    *("policy_loss", "value_loss", "extra_loss", "anchor_kl", "entropy"),
+    *("kl", "clipped_share"),
+)
 BETA1 = 0.9  # Adam's, and Muon's momentum
 BETA2 = 0.99
 EPSILON = 1e-8
@@ -42,6 +45,13 @@ class Targets(NamedTuple):
     advantages: Array
     returns: Array
     sample_weights: Array
+
+
+class Anchor(NamedTuple):
+    """A fixed feed-forward policy with categorical actions, toward which the loss pulls."""
+
+    config: TrainConfig
+    weights: dict[str, NDArray[Any]]
 
 
 class PPO:
@@ -204,6 +214,7 @@ class Learner(Protocol):
 
             clipped surrogate = min(r A, clamp(r, 1 - clip, 1 + clip) A)
             loss = -clipped surrogate + value_weight (V(s) - R)² - entropy_weight H(pi(.|s))
+                   + anchor_weight KL(anchor(.|s) || pi(.|s))
 
         The value loss is not clipped. r - 1 - log r estimates KL(pi_old || pi).
         """
@@ -221,6 +232,9 @@ class Learner(Protocol):
 
     def update_normaliser(self, samples: Array, all_reduce: Callable[[Array], Array]) -> None:
         """Add these samples' observations, and those of the other ranks, to the statistics."""
+
+    def set_anchor(self, anchor: Anchor) -> None:
+        """Give the loss its anchor, once. A learner with an `anchor_weight` needs one."""
 
     def set_action_std(self, std: float) -> None:
         """Set the standard deviation of a Gaussian policy. Any other has none."""

@@ -17,13 +17,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.core import registry
-from worldbatch.learn import checkpoint, compatibility, learners, memory
+from worldbatch.learn import checkpoint, cloning, compatibility, learners, memory
 from worldbatch.learn.checkpoint import FAULTS, Checkpoint, Manifest, Progress
 from worldbatch.learn.config import TrainConfig
 from worldbatch.learn.distributed import Distributed
 from worldbatch.learn.native.learner import NativeLearner
+from worldbatch.learn.network_spec import NetworkSpec, Weights
 from worldbatch.learn.policy import Policy
-from worldbatch.learn.ppo import PPO, Learner
+from worldbatch.learn.ppo import PPO, Anchor, Learner
 from worldbatch.learn.run_log import RunFolder
 from worldbatch.learn.signature import EnvSignature, env_files
 from worldbatch.learn.train_args import Callback, TrainArgs
@@ -57,9 +58,13 @@ def train(args: TrainArgs) -> Policy:
             has_module=args.network is not None,
             has_extra_loss=args.extra_loss is not None,
         )
+        memory.check(manifest.env, env, config, _free_memory(config), is_native=not reason)
+        anchor = _find_anchor(resumed, env, manifest.env, config, distributed)
         trainer = _make_trainer(args, env, manifest, config, distributed, is_native=not reason)
         learner = trainer.learner
         stack.callback(learner.close)
+        if anchor:
+            trainer.set_anchor(anchor)
         if start:
             learner.load(start.weights(learner.state_dict(), manifest.network))
         elif distributed.num_ranks > 1:
@@ -109,11 +114,17 @@ class Trainer:
         self.ppo = PPO(learner, config, distributed)
         self.progress = Progress()
         self.bad_rollouts: list[str] = []
+        self._anchor_weights: Weights = {}
         self._clock = time.perf_counter()
 
     @property
     def fraction_done(self) -> float:
         return self.config.fraction_done(self.progress.steps, self.progress.seconds)
+
+    def set_anchor(self, anchor: Anchor) -> None:
+        self._anchor_weights = anchor.weights
+        self.learner.set_anchor(anchor)
+        self._clock = time.perf_counter()
 
     def iterate(self) -> dict[str, float]:
         """Run one iteration, and return its log record. Every rank gets the same progress."""
@@ -145,6 +156,7 @@ class Trainer:
     def state_dict(self) -> dict[str, NDArray[Any]]:
         """Return all but the weights that resuming needs, from every rank."""
         state = {f"optimiser.{name}": each for name, each in self.learner.optimiser_state().items()}
+        state |= {f"anchor.{name}": each for name, each in self._anchor_weights.items()}
         own = {"snapshot": self.env.save(), "memory": self.learner.recurrent_state()}
         for rank, arrays in enumerate(self.distributed.all_gather(own)):
             state |= {f"rank{rank}.{n}": each for n, each in arrays.items() if each is not None}
@@ -257,6 +269,24 @@ def _describe_run(
     return manifest
 
 
+def _find_anchor(
+    resumed: Checkpoint | None,
+    env: Env,
+    signature: EnvSignature,
+    config: TrainConfig,
+    distributed: Distributed,
+) -> Anchor | None:
+    """Return the anchor of the run that is resumed, or else clone one, if the run needs any."""
+    if not config.anchor_weight:
+        return None
+    if resumed is None:
+        return distributed.on_rank0(lambda: cloning.clone(env, signature, config))
+    own = cloning.anchor_config(signature.layout, config)
+    weights = _with_prefix("anchor.", resumed.tensors(checkpoint.TRAINER))
+    resumed.check(weights, NetworkSpec.of(signature.layout, signature.actions, own).state_shapes())
+    return Anchor(own, weights)
+
+
 def _make_trainer(
     args: TrainArgs,
     env: Env,
@@ -267,7 +297,6 @@ def _make_trainer(
     is_native: bool,
 ) -> Trainer:
     signature = manifest.env
-    memory.check(signature, env, config, _free_memory(config), is_native=is_native)
     seed = _Seeds.of(config, distributed, iteration=0).env
     stepped = TrainingEnv.of(env, seed, may_stay_on_gpu=not is_native)
     learner: Learner

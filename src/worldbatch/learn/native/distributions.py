@@ -44,6 +44,7 @@ class Softmax(NamedTuple):
 class Evaluation(NamedTuple):
     log_prob: Vec
     entropy: Vec
+    anchor_kl: Vec
 
 
 @stage
@@ -209,9 +210,31 @@ def _head_entropy(softmax: Softmax, first: int, end: int) -> Vec:
 
 
 @stage
+def store_as_anchor(model: Model, state: State, shard: int, sample: int) -> None:
+    """Write a sample's `anchor_probs` and `anchor_entropy` from this network's own outputs."""
+    sample_id = state.sample_ids[shard, sample]
+    softmax = _masked_softmax(model, state, shard, sample)
+    width = state.anchor_probs.shape[1]
+    for at in range(width):
+        state.anchor_probs[sample_id, at] = softmax.probs[at]
+    state.anchor_entropy[sample_id] = _head_entropy(softmax, 0, width)
+
+
+@stage
+def _anchor_kl(state: State, softmax: Softmax, sample_id: int) -> Vec:
+    """KL(q || p) = -Σ q log p - H(q), over all heads."""
+    cross_entropy = f32(0)
+    for at in range(state.anchor_probs.shape[1]):
+        cross_entropy -= state.anchor_probs[sample_id, at] * softmax.log_probs[at]
+    divergence: Vec = cross_entropy - state.anchor_entropy[sample_id]
+    return divergence
+
+
+@stage
 def evaluate(model: Model, state: State, shard: int, sample: int) -> Evaluation:
     """Return the present policy's view of what a sample drew."""
-    drawn = state.sampled[state.sample_ids[shard, sample]]
+    sample_id = state.sample_ids[shard, sample]
+    drawn = state.sampled[sample_id]
     log_prob = f32(0)
     entropy = f32(0)
     if model.is_continuous:
@@ -222,7 +245,7 @@ def evaluate(model: Model, state: State, shard: int, sample: int) -> Evaluation:
             z = (drawn[head] - means[head]) * math.exp(-log_std)
             log_prob -= f32(0.5) * z * z + log_std + _HALF_LOG_TAU
             entropy += log_std + _HALF_LOG_TAU + f32(0.5)
-        return Evaluation(log_prob, entropy)
+        return Evaluation(log_prob, entropy, f32(0))
     softmax = _masked_softmax(model, state, shard, sample)
     first = 0
     for head in range(len(drawn)):
@@ -230,7 +253,8 @@ def evaluate(model: Model, state: State, shard: int, sample: int) -> Evaluation:
         log_prob += softmax.log_probs[first + int(drawn[head])]
         entropy += _head_entropy(softmax, first, end)
         first = end
-    return Evaluation(log_prob, entropy)
+    anchor_kl = _anchor_kl(state, softmax, sample_id) if model.anchor_weight else f32(0)
+    return Evaluation(log_prob, entropy, anchor_kl)
 
 
 @stage
@@ -256,8 +280,12 @@ def _gaussian_backward(
 def _categorical_backward(
     model: Model, state: State, shard: int, sample: int, grad: Evaluation
 ) -> None:
-    """For logit j: d log p(a) = [j = a] - p(j), and dH = -p(j) (log p(j) + H)."""
-    drawn = state.sampled[state.sample_ids[shard, sample]]
+    """For logit j: d log p(a) = [j = a] - p(j), and dH = -p(j) (log p(j) + H).
+
+    With the anchor q, dKL(q || p) = p(j) - q(j).
+    """
+    sample_id = state.sample_ids[shard, sample]
+    drawn = state.sampled[sample_id]
     softmax = _softmax_of(state, shard)
     grad_logits = softmax.probs  # which they replace
     first = 0
@@ -266,9 +294,12 @@ def _categorical_backward(
         entropy = _head_entropy(softmax, first, end)
         for at in range(max(first, 0), end):
             factor = grad.log_prob + grad.entropy * (softmax.log_probs[at] + entropy)
-            grad_logits[at] = -softmax.probs[at] * factor
+            grad_logits[at] = softmax.probs[at] * (grad.anchor_kl - factor)
         grad_logits[first + int(drawn[head])] += grad.log_prob
         first = end
+    if model.anchor_weight:
+        for at in range(first):
+            grad_logits[at] -= grad.anchor_kl * state.anchor_probs[sample_id, at]
     deltas = outputs_of(model, state.deltas[shard], model.policy_layer)
     if model.has_choices:
         first_choice = state.first_choice[shard]

@@ -19,7 +19,7 @@ from worldbatch.learn.native.plan import Plan
 from worldbatch.learn.native.rollout import Cycles, Failure
 from worldbatch.learn.native.tables import SHARD_SUMS, Buffers, Model, State
 from worldbatch.learn.network_spec import LOG_STD, MIN_VARIANCE, NetworkSpec, Weights
-from worldbatch.learn.ppo import BETA1, BETA2, Targets
+from worldbatch.learn.ppo import BETA1, BETA2, Anchor, Targets
 from worldbatch.learn.signature import EnvSignature
 from worldbatch.learn.vec_env import MonitoredEnv, StepOutputs, TrainingEnv
 from worldbatch.runtime.cpu import ChunkProgram, raise_failure
@@ -32,7 +32,9 @@ _PROGRAMS = {
     "losses": [per_world(loss.sum_losses)],
     "step": [per_world(optimiser.apply_gradient)],
     "moments": [per_world(loss.sum_moments)],
+    "anchor": [per_world(loss.run_anchor)],
 }
+SHARED_WITH_ANCHOR = "obs", "masks", "anchor_probs", "anchor_entropy"  # of a learner's `Buffers`
 _GROUPS_PER_THREAD = 4  # enough to even out unequal worlds
 _MOST_ROWS_IN_GROUP = 144  # so that their observations stay in the cache
 
@@ -48,8 +50,9 @@ class _Network:
         action: Floats,
         first_row: NDArray[np.integer[Any]],
         program: ChunkProgram | None = None,
+        shared: Mapping[str, NDArray[Any]] | None = None,
     ) -> None:
-        """World `w` owns rows `first_row[w]` to `first_row[w + 1]`."""
+        """World `w` owns rows `first_row[w]` to `first_row[w + 1]`. `shared` replace buffers."""
         self.plan = plan
         shards = int(values["shards"])
         chunks = program.chunks if program else np.arange(len(first_row))
@@ -87,8 +90,8 @@ class _Network:
         }
         empty = State()
         empty.values = values
-        self.state = empty.over(Buffers.allocate(values).storage | env_buffers)
-        later = () if values["computes_values"] else _PROGRAMS
+        self.state = empty.over(Buffers.allocate(values).storage | env_buffers | dict(shared or {}))
+        later = ["anchor"] if values["computes_values"] else _PROGRAMS
         self.instance = Instance.compile(
             "learner", model, self.state, _PROGRAMS, threads=shards, later=later
         )
@@ -101,6 +104,16 @@ class _Network:
         self.model.first_step[0] = first_step
         self.model.end_step[0] = end_step
         self.run("collect")
+
+    def split_among_shards(self, samples: Words, shard_size: int) -> int:
+        """Split samples among as many shards as they are worth, and return how many have any."""
+        model = self.model
+        count = len(samples)
+        most = len(model.minibatch_bounds) - 1
+        shards = min(max(round(count / shard_size), 1), most)
+        model.minibatch[:count] = samples
+        model.minibatch_bounds[:] = np.minimum(np.arange(most + 1), shards) * count // shards
+        return shards if count else 0
 
     def views(self) -> Weights:
         """Return the parameters, and the normaliser's mean and scale, by their names."""
@@ -156,7 +169,12 @@ class NativeActor:
 
 
 class NativeLearner:
-    """A `ppo.Learner` on CPU threads."""
+    """A `ppo.Learner` on CPU threads.
+
+    Attributes:
+        anchor_probs: `[samples, outputs]`, the distributions toward which `anchor_weight` pulls.
+            An anchor fills them. Without one, the caller may write one-hot targets.
+    """
 
     xp: Any = np
     is_recurrent = False
@@ -165,6 +183,7 @@ class NativeLearner:
         self, env: TrainingEnv, signature: EnvSignature, config: TrainConfig, threads: int
     ) -> None:
         self._env = env
+        self._signature = signature
         self._config = config
         spec = NetworkSpec.of(signature.layout, signature.actions, config)
         plan = Plan(spec, signature.layout, signature.actions, config)
@@ -180,6 +199,8 @@ class NativeLearner:
         self._state = self._network.state
         self.active = self._by_step(self._state.active)
         self.values = self._by_step(self._state.old_values)
+        self.anchor_probs = self._state.anchor_probs
+        self._anchor: _Network | None = None
         self._targets: Targets | None = None
         self._updates = np.zeros((), np.int64)
         # A scheduled log_std is no part of the gradient, nor of the optimiser's state.
@@ -191,6 +212,21 @@ class NativeLearner:
 
     def close(self) -> None:
         self._network.instance.close()
+        if self._anchor:
+            self._anchor.instance.close()
+
+    def set_anchor(self, anchor: Anchor) -> None:
+        """The anchor reads the same parts as the policy, so it can run on the stored rollout."""
+        env = self._env
+        layout = self._signature.layout
+        actions = self._signature.actions
+        plan = Plan(NetworkSpec.of(layout, actions, anchor.config), layout, actions, anchor.config)
+        values = plan.values(env.rows, self.steps, len(self._state.cycles), trains=False)
+        values["anchor_samples"] = len(self.anchor_probs)
+        shared = {name: self._state.storage[name] for name in SHARED_WITH_ANCHOR}
+        self._anchor = _Network(plan, values, env.outputs, env.action, env.first_row, None, shared)
+        self._anchor.load(anchor.weights)
+        self._anchor.run("anchor")  # on no sample, to compile it before the budget's clock starts
 
     def seed(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
@@ -231,8 +267,12 @@ class NativeLearner:
             state.advantages[:] = targets.advantages.ravel()
             state.returns[:] = targets.returns.ravel()
             state.sample_weights[:] = targets.sample_weights.ravel()
+            if self._anchor:
+                kept = np.flatnonzero(state.sample_weights)
+                self._anchor.split_among_shards(kept, self._config.shard_size)
+                self._anchor.run("anchor")
         self._model.entropy_weight[0] = entropy_weight
-        shards = self._split_among_shards(minibatch)
+        shards = self._network.split_among_shards(minibatch, self._config.shard_size)
         self._network.run("losses")
         sums: Floats = state.shard_sums[:shards, : len(state.weights) + SHARD_SUMS].sum(0)
         return sums[self._trained]
@@ -248,7 +288,7 @@ class NativeLearner:
         self._network.run("step")
 
     def update_normaliser(self, samples: Words, all_reduce: Callable[[Any], Any]) -> None:
-        self._split_among_shards(samples)
+        self._network.split_among_shards(samples, self._config.shard_size)
         self._network.run("moments")
         added = all_reduce(self._state.moment_sums.sum(0))
         for name, columns in self._network.plan.moments.items():
@@ -289,16 +329,6 @@ class NativeLearner:
 
     def _by_step(self, samples: NDArray[Any]) -> NDArray[Any]:
         return samples.reshape(self.steps, -1)
-
-    def _split_among_shards(self, samples: Words) -> int:
-        """Split samples among as many shards as they are worth, and return how many have any."""
-        model = self._model
-        count = len(samples)
-        most = len(model.minibatch_bounds) - 1
-        shards = min(max(round(count / self._config.shard_size), 1), most)
-        model.minibatch[:count] = samples
-        model.minibatch_bounds[:] = np.minimum(np.arange(most + 1), shards) * count // shards
-        return shards if count else 0
 
     def _collect_fused(self) -> float:
         assert self._monitor is not None

@@ -1,4 +1,4 @@
-"""What a shard sums over its part of a minibatch: PPO's loss and its gradient, or the moments."""
+"""A shard's work on its part of a minibatch: PPO's loss and gradient, an anchor, or the moments."""
 
 import math
 
@@ -28,7 +28,8 @@ def _sample_loss(model: Model, state: State, shard: int, sample: int) -> None:
     policy_loss = -advantage * (clipped_ratio if is_capped else ratio)
     grad_log_prob = f32(0) if is_capped else weight * policy_loss
     grad_entropy = -weight * model.entropy_weight[0]
-    distributions.backward(model, state, shard, sample, Evaluation(grad_log_prob, grad_entropy))
+    grad = Evaluation(grad_log_prob, grad_entropy, weight * model.anchor_weight)
+    distributions.backward(model, state, shard, sample, grad)
 
     values = network.outputs_of(model, state.activations[shard], model.value_layer)
     error = values.numbers[sample * values.pitch] - state.returns[sample_id]
@@ -38,7 +39,8 @@ def _sample_loss(model: Model, state: State, shard: int, sample: int) -> None:
     extra_loss = f32(0)
     approx_kl = ratio - f32(1) - log_ratio
     is_clipped = f32(ratio != clipped_ratio)
-    metrics = policy_loss, error * error, extra_loss, now.entropy, approx_kl, is_clipped, f32(1)
+    terms = policy_loss, error * error, extra_loss, now.anchor_kl, now.entropy
+    metrics = (*terms, approx_kl, is_clipped, f32(1))
     for index in range(SHARD_SUMS):
         state.shard_sums[shard, len(state.weights) + index] += weight * metrics[index]
 
@@ -80,6 +82,19 @@ def sum_losses(model: Model, state: State, shard: int) -> None:
             _sample_loss(model, state, shard, sample)
         network.backward(model, state, shard, count)
     _unpack_gradient(model, state, shard)
+
+
+@stage
+def run_anchor(model: Model, state: State, shard: int) -> None:
+    """Run the anchor, whose tables these are, on a shard's samples of the learner's rollout."""
+    end = model.minibatch_bounds[shard + 1]
+    for start in range(model.minibatch_bounds[shard], end, model.tile):
+        count = min(end - start, model.tile)
+        for sample in range(count):
+            state.sample_ids[shard, sample] = model.minibatch[start + sample]
+        network.forward(model, state, shard, count, Output.POLICY.value, False)
+        for sample in range(count):
+            distributions.store_as_anchor(model, state, shard, sample)
 
 
 @stage

@@ -116,6 +116,8 @@ class Plan:
             "moment_size": sizes["moments"] + _PADDING,
             "rows": rows,
             "samples": steps * rows,
+            "anchor_samples": steps * rows if trains and self._config.anchor_weight else 0,
+            "anchor_width": self.spec.outputs,
             "obs_rows": steps * rows + shards * self._tile,
             "obs_width": self._layout.width,
             "stored_width": round_up(sizes["obs"] + simd.PADDING, simd.PADDING),
@@ -129,6 +131,7 @@ class Plan:
             "computes_values": trains,
             "clip": self._config.clip,
             "value_weight": self._config.value_weight,
+            "anchor_weight": self._config.anchor_weight,
             "weight_decay": self._config.weight_decay,
         }
 

@@ -101,6 +101,7 @@ class Model(Table):
     computes_values: bool  # whether values are wanted, which a policy that only acts leaves out
     clip: float
     value_weight: float
+    anchor_weight: float
     weight_decay: float
 
     # A group is a run of the env's chunks that one thread takes through all steps of a launch.
@@ -147,6 +148,8 @@ class Buffers(Table):
     advantages: Floats = array("samples")
     returns: Floats = array("samples")
     sample_weights: Floats = array("samples")
+    anchor_probs: Floats = array("anchor_samples", "anchor_width")  # with the heads side by side
+    anchor_entropy: Floats = array("anchor_samples")
 
     next_task: Words = array(1)  # a group or a layer, which the first free thread takes
     failure: Words = array(4)  # of an env's kernel: how many, and one's index, status and exception

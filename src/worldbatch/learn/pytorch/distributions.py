@@ -58,6 +58,11 @@ class Categorical:
         joined = torch.cat(self._heads)
         return -(joined.exp() * joined).sum(0)
 
+    def kl(self, other: "Categorical") -> Tensor:
+        """Return KL(self || other), summed over the heads."""
+        joined = torch.cat(self._heads)
+        return (joined.exp() * (joined - torch.cat(other._heads))).sum(0)
+
     def to_action(self, sample: Tensor) -> Tensor:
         return sample + self._first.long()
 

@@ -11,11 +11,14 @@ from torch import Tensor
 
 from worldbatch.jit.tables import Floats
 from worldbatch.learn.config import TrainConfig
-from worldbatch.learn.ppo import LOSS_METRICS, ExtraLoss, Minibatch, Targets
+from worldbatch.learn.ppo import LOSS_METRICS, Anchor, ExtraLoss, Minibatch, Targets
+from worldbatch.learn.pytorch.actor import TorchActor
+from worldbatch.learn.pytorch.distributions import Categorical, Distribution
 from worldbatch.learn.pytorch.networks import Agent, RecurrentState
 from worldbatch.learn.pytorch.optimiser import Optimiser
 from worldbatch.learn.pytorch.rollout import Rollout
 from worldbatch.learn.pytorch.shard_pool import ShardPool
+from worldbatch.learn.signature import EnvSignature
 from worldbatch.learn.vec_env import TrainingEnv
 
 
@@ -35,6 +38,7 @@ class TorchLearner:
         self.agent = agent.train()
         self._config = config
         self._extra_loss = extra_loss
+        self._anchor: Agent | None = None
         self._device = agent.low.device
         agent.set_mixed_precision(_uses_bfloat16(config, self._device))
         # A user's code may not be safe to run on several threads at once, and a GPU needs only one.
@@ -66,6 +70,11 @@ class TorchLearner:
 
     def permutation(self, count: int) -> Tensor:
         return torch.randperm(count, generator=self._generator, device=self._device)
+
+    def set_anchor(self, anchor: Anchor) -> None:
+        signature = EnvSignature(actions=self.agent.actions, layout=self.agent.layout)
+        agent = TorchActor.of(anchor.weights, signature, anchor.config).agent
+        self._anchor = agent.requires_grad_(False).to(self._device)
 
     def set_action_std(self, std: float) -> None:
         if self.agent.actions.continuous:
@@ -137,13 +146,24 @@ class TorchLearner:
             batch = Minibatch(self.agent, obs, samples, advantages, returns, distribution, values)
             extra = self._extra_loss(batch).mean().expand_as(values)
         losses = policy_loss + config.value_weight * value_loss - entropy_weight * entropy + extra
+        anchor_kl = self._anchor_kl(obs, mask, distribution)
+        losses = losses + config.anchor_weight * anchor_kl
 
         gradient = self._optimiser.gradient(losses @ weights)
         with torch.no_grad():
             approx_kl = ratio - 1 - log_ratio
             is_clipped = (ratio != clipped_ratio).float()
-            metrics = torch.stack([policy_loss, value_loss, extra, entropy, approx_kl, is_clipped])
+            terms = policy_loss, value_loss, extra, anchor_kl, entropy
+            metrics = torch.stack([*terms, approx_kl, is_clipped])
             return torch.cat([gradient, metrics @ weights, weights.sum()[None]])
+
+    def _anchor_kl(self, obs: Tensor, mask: Tensor | None, policy: Distribution) -> Tensor:
+        if self._anchor is None:
+            return obs.new_zeros(len(obs))
+        anchor = self._anchor.act(obs, mask, None)
+        assert isinstance(anchor, Categorical)
+        assert isinstance(policy, Categorical)
+        return anchor.kl(policy)
 
     def _warm_up(self) -> None:
         """Compile the kernels, and hear of a faulty network, before the budget's clock starts."""
