@@ -13,14 +13,18 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
+from torch.distributions import Categorical, kl_divergence
 
 import worldbatch as wb
 from examples.new_family import PuckEnv
 from tests.learn import toys
 from tests.learn.toys import part, read_log, score, train
+from worldbatch.learn.cloning import anchor_config
 from worldbatch.learn.distributed import Distributed
 from worldbatch.learn.native.learner import NativeLearner
-from worldbatch.learn.ppo import PPO, Targets
+from worldbatch.learn.network_spec import NetworkSpec
+from worldbatch.learn.ppo import LOSS_METRICS, PPO, Anchor, Targets
+from worldbatch.learn.pytorch.actor import TorchActor
 from worldbatch.learn.pytorch.learner import TorchLearner
 from worldbatch.learn.pytorch.networks import build_agent
 from worldbatch.learn.signature import EnvSignature
@@ -96,9 +100,20 @@ def cases(draw):
         shard_size=16,
         batch_size=8,
         entropy_weight=0.1,
+        anchor_weight=draw(st.sampled_from([0.7, 0])) if kind in ("discrete", "heads") else 0,
     )
     env = tuple(parts), SPACES[kind], draw(st.booleans()), draw(st.sampled_from([3, 70]))
     return env, config
+
+
+def random_anchor(signature, config):
+    own = anchor_config(signature.layout, config)
+    weights = NetworkSpec.of(signature.layout, signature.actions, own).initial_weights(own)
+    weights["head.weight"] *= 100
+    for name, array in weights.items():
+        if name.endswith((".mean", ".scale")):
+            array += 0.3
+    return Anchor(own, weights)
 
 
 @contextlib.contextmanager
@@ -115,6 +130,9 @@ def twins(env, config):
                 array += rng.normal(0, 0.1, array.shape)
         native.load(weights)
         oracle.load({name: torch.tensor(each) for name, each in weights.items()})
+        if config.anchor_weight:
+            for learner in native, oracle:
+                learner.set_anchor(random_anchor(signature, config))
         native.seed(0)
         noise = native.uniform(*oracle.rollout.samples.shape)
         native.seed(0)
@@ -149,9 +167,10 @@ def test_actions_values_gradients_and_updates_agree_with_torch(case):
             samples = rng.permutation(np.flatnonzero(active))
             sums = oracle.loss_sums(torch.tensor(samples), tensors, 0.1)
             ours = native.loss_sums(samples, targets, 0.1)
-            assert_near(ours[:-7], sums[:-7], 1e-3)
-            assert_near(ours[-7:], sums[-7:])
-            gradient = rng.normal(size=len(ours) - 7).astype(np.float32)
+            size = len(ours) - len(LOSS_METRICS) - 1
+            assert_near(ours[:size], sums[:size], 1e-3)
+            assert_near(ours[size:], sums[size:])
+            gradient = rng.normal(size=size).astype(np.float32)
             native.step(gradient, 3)
             oracle.step(torch.tensor(gradient), 3)
             for name, array in oracle.optimiser_state().items():
@@ -162,6 +181,30 @@ def test_actions_values_gradients_and_updates_agree_with_torch(case):
         assert native.state_dict().keys() == oracle.state_dict().keys()
         for name, tensor in oracle.state_dict().items():
             assert_near(native.state_dict()[name], tensor)
+
+
+def test_the_anchors_term_is_the_kl_divergence_from_it_to_the_policy():
+    config = wb.TrainConfig(batch_size=8, threads=3, shard_size=16, value_weight=0, anchor_weight=2)
+    parts = part("cue", 3), part("things", 4, "slots", (5,))
+    with twins((parts, SPACES["heads"], False, 70), config) as (native, oracle, envs):
+        signature = EnvSignature.of(envs[0])
+        own, weights = random_anchor(signature, config)
+        anchor = TorchActor.of(weights, signature, own).agent
+        samples = np.flatnonzero(native.active)
+        obs = oracle.rollout.gather_obs(torch.tensor(samples))
+
+        def heads(agent):
+            logits = agent.head(agent.actor(agent.layout.split(obs), agent.normaliser, None))
+            return [Categorical(logits=each) for each in logits.split([3, 1, 21], dim=1)]
+
+        divergence = sum(map(kl_divergence, heads(anchor), heads(oracle.agent))).sum()
+        parameters = list(oracle.agent.parameters())
+        wanted = torch.autograd.grad(2 * divergence, parameters, materialize_grads=True)
+        zeros = np.zeros_like(native.values)
+        sums = native.loss_sums(samples, Targets(zeros, zeros, zeros + native.active), 0)
+    gradient, metrics = np.split(sums[:-1], [-len(LOSS_METRICS)])
+    assert_near(gradient, torch.cat([each.flatten() for each in wanted]))
+    assert_near(metrics[LOSS_METRICS.index("anchor_kl")], divergence.item())
 
 
 def test_explained_variance_is_one_for_a_perfect_critic_and_zero_for_a_constant():

@@ -1,8 +1,11 @@
 """Behaviour cloning of an env's expert into an anchor policy, as in human-regularised PPO.
 
-Cloning is the native learner's loop on rollouts that the expert drives. With no advantages, and the
+Cloning is the native learner's loop on rollouts that the expert labels. With no advantages, and the
 expert's one-hot actions in the place of an anchor, PPO's loss is their cross-entropy. So no data
 set is held, and every rollout draws new scenes and new augmentations.
+
+As in DAgger (Ross et al., 2011), the anchor takes some of the actions itself, and so learns to
+recover from its own errors.
 """
 
 import contextlib
@@ -26,7 +29,8 @@ from worldbatch.learn.vec_env import Env, TrainingEnv
 from worldbatch.util.errors import InputError
 
 ROWS = 512
-_ROLLOUTS = 40
+_ROLLOUTS = 120
+_EXPERT_SHARE = 0.5  # of the actions that are taken
 
 
 def anchor_config(layout: Layout, config: TrainConfig) -> TrainConfig:
@@ -57,7 +61,7 @@ def clone(env: Env, signature: EnvSignature, config: TrainConfig) -> Anchor:
     own = anchor_config(signature.layout, config)
     try:
         with _env_for_cloning(env, signature, own) as second:
-            return Anchor(own, _fit(_ExpertDriven(second), signature, own))
+            return Anchor(own, _fit(_Labelled(second, own.seed), signature, own))
     except InputError as error:
         raise InputError(f"anchor_weight={config.anchor_weight:g}: {error}") from None
 
@@ -72,28 +76,31 @@ def _env_for_cloning(env: Env, signature: EnvSignature, config: TrainConfig) -> 
     return env.with_options(**env.options.FOR_CLONING, num_envs=ROWS, device="cpu")
 
 
-class _ExpertDriven(VectorWrapper):
-    """Takes the expert's actions in the place of the learner's, and keeps them."""
+class _Labelled(VectorWrapper):
+    """Keeps the expert's actions, and takes a share of them in the place of the learner's."""
 
     env: BatchEnv
 
-    def __init__(self, env: BatchEnv) -> None:
+    def __init__(self, env: BatchEnv, seed: int) -> None:
         super().__init__(env)
-        self._taken: list[tuple[NDArray[Any], Bools]] = []
+        self._random = np.random.default_rng(seed)
+        self._labels: list[tuple[NDArray[Any], Bools]] = []
 
     def step(self, actions: Any) -> Any:
         expert, valid = self.env.expert_actions()
-        self._taken.append((expert, valid))
-        return self.env.step(expert)
+        self._labels.append((expert, valid))
+        overruled = self._random.random(self.num_envs) < _EXPERT_SHARE
+        actions[overruled] = expert[overruled]
+        return self.env.step(actions)
 
-    def pop_taken(self) -> tuple[NDArray[Any], Bools]:
-        """Return the actions since the last call, and which were valid, each `[steps, rows]`."""
-        actions, valid = map(np.stack, zip(*self._taken, strict=True))
-        self._taken.clear()
+    def pop_labels(self) -> tuple[NDArray[Any], Bools]:
+        """Return the expert's actions since the last call, and which were valid, by step."""
+        actions, valid = map(np.stack, zip(*self._labels, strict=True))
+        self._labels.clear()
         return actions, valid
 
 
-def _fit(env: _ExpertDriven, signature: EnvSignature, config: TrainConfig) -> Weights:
+def _fit(env: _Labelled, signature: EnvSignature, config: TrainConfig) -> Weights:
     stepped = TrainingEnv.of(env, config.seed, may_stay_on_gpu=False)
     learner = NativeLearner(stepped, signature, config, learners.count_threads(config))
     ppo = PPO(learner, config, Distributed("cpu", is_alone=True))
@@ -102,7 +109,7 @@ def _fit(env: _ExpertDriven, signature: EnvSignature, config: TrainConfig) -> We
         for rollout in range(_ROLLOUTS):
             ppo.anneal(rollout / _ROLLOUTS)
             learner.collect()
-            actions, valid = env.pop_taken()
+            actions, valid = env.pop_labels()
             learner.anchor_probs[:] = _one_hot(actions, signature.actions)
             zeros = np.zeros(valid.shape, np.float32)
             targets = Targets(zeros, zeros, np.float32(valid & learner.active))

@@ -9,7 +9,7 @@ from gymnasium.vector import VectorEnv
 from worldbatch.core.blueprint import BatchSpec
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.layout import Layout
-from worldbatch.learn import learners
+from worldbatch.learn import cloning, learners
 from worldbatch.learn.config import TrainConfig
 from worldbatch.learn.native.plan import Plan
 from worldbatch.learn.native.tables import Buffers
@@ -40,6 +40,10 @@ def plan(family: type[BatchEnv], options: dict[str, Any], config: TrainConfig) -
         Buffer("worlds in a checkpoint", (), "", 3 * state),
         Buffer("Python and Numba", (), "", _LIBRARY_BYTES),
     ]
+    if config.anchor_weight:
+        second_env = env.total_bytes - state + state * cloning.ROWS // batch.rows
+        own.append(Buffer("env for cloning", (), "", second_env, host_only=True))
+        own.append(_cloning_buffer(batch.layout, actions, config))
     if not is_native:
         own.append(Buffer("torch", (), "", _TORCH_BYTES))
     return replace(env, buffers=(*env.buffers, *own))
@@ -60,12 +64,20 @@ def check(
     limit = None
     base = env.unwrapped
     on_gpu = config.device != "cpu"
+    if config.anchor_weight and not on_gpu:
+        buffers.append(_cloning_buffer(signature.layout, signature.actions, config))
     if isinstance(base, BatchEnv) and base.options.on_gpu == on_gpu:
         buffers += base.memory.buffers
         free = free + base.memory.total_bytes
         limit = base.options.memory_limit
     where = "GPU memory to train" if on_gpu else "memory to train"
     MemoryPlan(env.num_envs, env.num_envs, tuple(buffers)).check(free, limit, where)
+
+
+def _cloning_buffer(layout: Layout, actions: ActionSpec, config: TrainConfig) -> Buffer:
+    """The anchor's own learner. The anchor then takes a part of that room for the run."""
+    own = _native_buffers(layout, actions, cloning.ROWS, cloning.anchor_config(layout, config))
+    return Buffer("cloning the anchor", (), "", sum(each.nbytes for each in own), host_only=True)
 
 
 def _native_buffers(

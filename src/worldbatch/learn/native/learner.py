@@ -34,7 +34,7 @@ _PROGRAMS = {
     "moments": [per_world(loss.sum_moments)],
     "anchor": [per_world(loss.run_anchor)],
 }
-SHARED_WITH_ANCHOR = "obs", "masks", "anchor_probs", "anchor_entropy"  # of a learner's `Buffers`
+_SHARED_WITH_ANCHOR = "obs", "masks", "anchor_probs", "anchor_entropy"  # of a learner's `Buffers`
 _GROUPS_PER_THREAD = 4  # enough to even out unequal worlds
 _MOST_ROWS_IN_GROUP = 144  # so that their observations stay in the cache
 
@@ -223,7 +223,7 @@ class NativeLearner:
         plan = Plan(NetworkSpec.of(layout, actions, anchor.config), layout, actions, anchor.config)
         values = plan.values(env.rows, self.steps, len(self._state.cycles), trains=False)
         values["anchor_samples"] = len(self.anchor_probs)
-        shared = {name: self._state.storage[name] for name in SHARED_WITH_ANCHOR}
+        shared = {name: self._state.storage[name] for name in _SHARED_WITH_ANCHOR}
         self._anchor = _Network(plan, values, env.outputs, env.action, env.first_row, None, shared)
         self._anchor.load(anchor.weights)
         self._anchor.run("anchor")  # on no sample, to compile it before the budget's clock starts
