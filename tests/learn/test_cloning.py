@@ -67,8 +67,8 @@ def test_a_resumed_run_keeps_its_anchor(learner, tmp_path, monkeypatch):
     train("drive", tmp_path / "halves", **settings, callback=lambda line: line["iteration"] < 2)
     monkeypatch.delattr(cloning, "clone")
     resumed = wb.train("drive", tmp_path / "halves", resume=True, quiet=True)
-    for name in "policy.safetensors", "trainer.safetensors":
-        np.testing.assert_equal(load_file(resumed.path / name), load_file(whole.path / name))
+    np.testing.assert_equal(anchor_weights(resumed), anchor_weights(whole))
+    torch.testing.assert_close(resumed.agent.state_dict(), whole.agent.state_dict(), rtol=0, atol=0)
 
 
 def test_both_learners_get_the_same_anchor(tmp_path):
