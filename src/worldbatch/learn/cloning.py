@@ -113,7 +113,7 @@ def _fit(env: _Labelled, signature: EnvSignature, config: TrainConfig) -> Weight
             learner.anchor_probs[:] = _one_hot(actions, signature.actions)
             zeros = np.zeros(valid.shape, np.float32)
             targets = Targets(zeros, zeros, np.float32(valid & learner.active))
-            pairs += np.count_nonzero(targets.sample_weights)
+            pairs += int(np.count_nonzero(targets.sample_weights))
             ppo.update_normaliser()
             for minibatch in ppo.shuffled_minibatches(targets):
                 ppo.update(minibatch, targets)

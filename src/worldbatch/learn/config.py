@@ -112,7 +112,7 @@ class TrainConfig(NetworkConfig):
     final_entropy_weight: Weight = 0.0
     """Entropy coefficient at the end of a linear schedule."""
     anchor_weight: Weight = 0.0
-    """Coefficient of KL(anchor || policy), where the anchor is cloned from the env's logs."""
+    """Coefficient of the KL divergence from an anchor policy, cloned from the env's logs."""
     action_std: Rate = 0.5
     """Initial standard deviation of a Gaussian policy, with the action range scaled to [-1, 1]."""
     final_action_std: Rate | None = None
