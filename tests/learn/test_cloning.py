@@ -91,7 +91,7 @@ def test_a_recurrent_policy_with_a_raster_has_an_anchor_too(tmp_path):
     ("task", "options", "cause"),
     [
         ("pack", {}, "PackEnv has no logs"),
-        ("legged", {}, "LeggedEnv has no logs"),
+        pytest.param("legged", {}, "LeggedEnv has no logs", marks=pytest.mark.slow),
         pytest.param("selfplay", {"towns": 1}, "selfplay has no logs", marks=pytest.mark.slow),
         ("drive", {"towns": 1, "action_type": "continuous"}, "an anchor needs discrete actions"),
     ],

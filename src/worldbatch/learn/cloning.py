@@ -73,7 +73,10 @@ def _env_for_cloning(env: Env, signature: EnvSignature, config: TrainConfig) -> 
     env.expert_actions()  # an env without logs refuses, before a second one is made
     if signature.actions.continuous or any(part.kind == "choices" for part in signature.layout):
         raise InputError("an anchor needs discrete actions, and not continuous or listed ones")
-    return env.with_options(**env.options.FOR_CLONING, num_envs=ROWS, device="cpu")
+    try:
+        return env.with_options(**env.options.FOR_CLONING, num_envs=ROWS, device="cpu")
+    except InputError as error:
+        raise InputError(f"cloning needs the logs, and adds nothing to them ({error})") from None
 
 
 class _Labelled(VectorWrapper):
