@@ -69,8 +69,8 @@ def generation(weights: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array
     noise_key, start_key = jax.random.split(key)
     noise = jax.random.normal(noise_key, (WORLDS // 2, *weights.shape))
     noise = jnp.concatenate([noise, -noise])
-    starts = jnp.tile(jax.random.uniform(start_key, (WORLDS // 2, 2), minval=-2, maxval=2), (2, 1))
-    distances = jax.vmap(distance)(weights + NOISE * noise, starts)
+    spots = jnp.tile(jax.random.uniform(start_key, (WORLDS // 2, 2), minval=-2, maxval=2), (2, 1))
+    distances = jax.vmap(distance)(weights + NOISE * noise, spots)
     gradient = jnp.tensordot(jax.nn.standardize(distances), noise, 1) / WORLDS
     return weights + LEARNING_RATE * gradient, distances.mean()
 

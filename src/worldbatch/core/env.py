@@ -46,14 +46,14 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         layout: What each column of the observation means.
         memory: The plan of the env's memory.
         threads: The CPU threads in use.
-        advances: How often the worlds have been reset or stepped.
+        times_advanced: How often the worlds have been reset or stepped.
     """
 
     options_type: ClassVar[type[Options]] = Options
     metrics: ClassVar[tuple[Metric, ...]] = ()
     scorer: ClassVar[type[Scorer]] = Scorer
     training: ClassVar[Mapping[str, Any]] = {}  # the trainer's defaults, if `register` has none
-    advances = 0
+    times_advanced = 0
     metadata: dict[str, Any] = {  # noqa: RUF012
         "render_modes": ["rgb_array"],
         "render_fps": 10,
@@ -350,7 +350,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
             super().reset(seed=int(seed))
 
     def _run(self, program: str) -> None:
-        self.advances += program != "refresh"
+        self.times_advanced += program != "refresh"
         try:
             self._instance.run(program)
         except (InputError, RuntimeError):

@@ -15,7 +15,7 @@ from worldbatch.core.env import BatchEnv, Info
 from worldbatch.util.checks import check_seed
 from worldbatch.util.errors import InputError
 
-# Which `JaxEnv` gave it, and the env's `advances` at that time.
+# Which `JaxEnv` gave it, and the env's `times_advanced` at that time.
 _TOKEN = jax.ShapeDtypeStruct((2,), np.uint32)
 _serial_numbers = itertools.count(1)
 
@@ -83,7 +83,7 @@ class _HostCalls:
             self._deliver(targets, self._env.step(self._bridge.view(actions)))
 
     def _token(self) -> list[int]:
-        return [self._serial_number, self._env.advances % 2**32]
+        return [self._serial_number, self._env.times_advanced % 2**32]
 
     def _check_token(self, serial_number: int, advances: int) -> None:
         if serial_number != self._serial_number:
