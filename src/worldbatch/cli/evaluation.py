@@ -127,7 +127,8 @@ def run(arguments: Sequence[str]) -> None:
     task, (given, options) = parse_task("eval", arguments, EvalFlags)
     flags = EvalFlags.parse(given)
     policy_for, options = policy_of_flags(task, flags, options)
-    with recording(flags.video, flags.html, flags.world) as clip:
+    title = f"{task.name}, policy {flags.policy}, world {flags.world}"
+    with recording(flags.video, flags.html, flags.world, title=title) as clip:
         report = evaluate(task.env, options, policy_for, flags.repeats, clip)
     if flags.json:
         output.print_json(summary(task, flags.policy, report))

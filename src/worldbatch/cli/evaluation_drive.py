@@ -102,7 +102,10 @@ def run(arguments: Sequence[str]) -> None:
         file = None if flags.rollouts is None else stack.enter_context(RolloutFile(flags.rollouts))
         survey = Survey(among_humans=flags.among_humans, realism=flags.realism, rollouts=file)
         world = survey.find(flags.scene, flags.agent) if "scene" in given else flags.world
-        if clip := stack.enter_context(recording(flags.video, flags.html, observer=flags.observer)):
+        shown = f"scene {flags.scene}" if "scene" in given else f"world {flags.world}"
+        title = f"{task.name}, policy {flags.policy}, {shown}"
+        files = recording(flags.video, flags.html, observer=flags.observer, title=title)
+        if clip := stack.enter_context(files):
             clip = Clip(clip.record, world, flags.repeat)
         report = evaluate(task.env, options, policy_for, flags.repeats, clip, survey)
         realism = survey.realism() if flags.realism else None

@@ -46,7 +46,8 @@ def run(arguments: Sequence[str]) -> None:
     _check_countable(checked)
     maps = load_maps(dataclasses.replace(checked, num_envs=None))
     worlds = checked.as_dict() | {"scenes": maps, "max_scenes": None, "shard": None}
-    with recording(flags.video, flags.html, flags.world) as clip:
+    title = f"{task.name}, policy {flags.policy}, world {flags.world}"
+    with recording(flags.video, flags.html, flags.world, title=title) as clip:
         report = evaluate(task.env, worlds, policy_for, flags.repeats, clip)
     baseline = report
     if checked.dynamics != "idm":

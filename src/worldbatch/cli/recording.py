@@ -20,6 +20,7 @@ def recording(
     world: int = 0,
     observer: int | None = None,
     every: int = 1,
+    title: str = "",
 ) -> Iterator[Clip | None]:
     """Open the files at once, so that a bad path is known before the first step.
 
@@ -27,10 +28,11 @@ def recording(
         observer: The id of the car whose observation is drawn. Without it the replay picks cars
             by itself, and the video draws no observation.
         every: The steps from one frame of the video to the next.
+        title: The replay's.
     """
     with contextlib.ExitStack() as stack:
         video_file = None if video is None else stack.enter_context(view.Video(video, fps=1))
-        replay = None if html is None else stack.enter_context(view.Replay(html, fps=1))
+        replay = None if html is None else stack.enter_context(view.Replay(html, 1, title))
         trail = view.Trail()
         observer_car = ObserverCar(observer)
         steps = itertools.count()

@@ -64,7 +64,7 @@ def run(arguments: Sequence[str]) -> None:
         raise InputError("--num-envs: the viewer plays one world at a time")
     policy = CheckpointWatcher(task, expanded(source), first.path, asked, flags.deterministic)
     options = {**policy.options, "num_envs": 1, "threads": asked.get("threads", 1)}
-    with view.Viewer(port=flags.port) as viewer:
+    with view.Viewer(port=flags.port, title=f"{task.name}, policy {source}, live") as viewer:
         if flags.json:
             output.print_json({"url": viewer.url})
         else:

@@ -201,7 +201,8 @@ class DriveEnv(BatchEnv):
             obs, mirror_sign = seen
             shapes = observation.shapes(car, obs[row], layout, options, mirror_sign[world] < 0)
             caption += f"   agent {car.id[0]}"
-            return replace(drawn, shapes=[*drawn.shapes, *shapes], caption=caption)
+            legend = [*drawn.legend, *observation.legend(layout)]
+            return replace(drawn, shapes=[*drawn.shapes, *shapes], caption=caption, legend=legend)
 
         return Frames(self.num_envs, picture)
 

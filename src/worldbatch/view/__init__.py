@@ -13,6 +13,7 @@ from worldbatch.view.live import Viewer
 from worldbatch.view.shapes import (
     Boxes,
     Discs,
+    LegendEntry,
     Lines,
     Mesh,
     Oblique,
@@ -28,6 +29,7 @@ __all__ = [
     "Boxes",
     "Discs",
     "Frames",
+    "LegendEntry",
     "Lines",
     "Mesh",
     "Oblique",

@@ -1,7 +1,9 @@
 """Pictures as a viser scene, and a silent server on loopback. Importing this needs viser."""
 
 import contextlib
+import html
 import itertools
+import json
 import os
 import socket
 import threading
@@ -12,10 +14,12 @@ import numpy as np
 import rich
 import viser
 from numpy.typing import NDArray
+from viser._messages import RunJavascriptMessage
 
 from worldbatch.util.checks import check_whole
 from worldbatch.util.errors import InputError
-from worldbatch.view import triangulation
+from worldbatch.util.text import printable, printable_lines
+from worldbatch.view import pages, triangulation
 from worldbatch.view.frames import camera_of
 from worldbatch.view.projection import disc_outlines
 from worldbatch.view.shapes import (
@@ -26,6 +30,7 @@ from worldbatch.view.shapes import (
     Boxes,
     Discs,
     Floats,
+    LegendEntry,
     Lines,
     Oblique,
     Picture,
@@ -45,6 +50,7 @@ _QUANTUM = 2.0**-15  # points are rounded to this, which leaves bits that compre
 _FARTHEST = 200  # that a camera may wander from the origin
 
 _silence = threading.RLock()
+_templates = pages.templates("worldbatch.view")
 
 
 class Server(viser.ViserServer):
@@ -68,6 +74,10 @@ class Server(viser.ViserServer):
         if os.getpid() == self._process:  # a forked child has none of its threads
             with _quietly():
                 super().stop()
+
+    def set_title(self, title: str) -> None:
+        script = f"document.title = {json.dumps(printable(title))}"
+        self._websock_server.queue_message(RunJavascriptMessage(script))
 
     def request_share_url(self, verbose: bool = True) -> None:
         """Open no public tunnel, which viser would do for any page that asks."""
@@ -97,8 +107,24 @@ def _quietly() -> Iterator[None]:
             console.quiet = was_quiet
 
 
-def page(pictures: Sequence[Picture], fps: float) -> str:
-    """Return the HTML. Captions travel in the recording, so they are never read as markup."""
+def page(pictures: Sequence[Picture], fps: float, title: str) -> str:
+    """Return a replay's HTML: viser's player, with the title, the captions and the legend."""
+    surroundings = _templates.get_template("replay.html").render(
+        title=title,
+        fps=float(fps),
+        captions=[printable_lines(picture.caption) for picture in pictures],
+        legend=dict.fromkeys(entry for picture in pictures for entry in picture.legend),
+    )
+    head, body = _player(pictures, fps).rsplit("<body>", 1)
+    head = head.replace("<title>Viser<", f"<title>{html.escape(printable(title))}<", 1)
+    return f"{head}<body>{surroundings}{body}"
+
+
+def legend_html(legend: Sequence[LegendEntry]) -> str:
+    return _templates.get_template("legend.html").render(legend=legend)
+
+
+def _player(pictures: Sequence[Picture], fps: float) -> str:
     server = Server()  # viser records only through one
     try:
         scene = BrowserScene(server, pictures[0])
@@ -137,10 +163,6 @@ class BrowserScene:
         self._nodes: dict[int, set[str]] = {}
         self._world = self._scene.add_frame("/world", show_axes=False)
         right, up, back = camera.axes
-        # It hangs from just under the window's top, so that no number of lines is cut off.
-        self._caption = self._scene.add_label(
-            "/caption", "", position=0.59 * up, anchor="top-center", font_screen_scale=1.2
-        )
         # Viser's own lights bleach every face that looks up.
         self._scene.configure_default_lights(enabled=False)
         self._scene.configure_environment_map(None)
@@ -168,8 +190,6 @@ class BrowserScene:
                     is_built=not has_moved and _geometry_of(old) is _geometry_of(new),
                 )
         self._shapes = shapes
-        self._caption.text = picture.caption
-        self._caption.visible = bool(picture.caption)
         if picture.background != self._background:
             self._background = picture.background
             self._scene.set_background_image(np.full((1, 1, 3), self._background, np.uint8), "png")

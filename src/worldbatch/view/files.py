@@ -15,6 +15,7 @@ import numpy as np
 from worldbatch.util.errors import Error, InputError, require
 from worldbatch.util.files import AtomicFile
 from worldbatch.view.frames import Frame
+from worldbatch.view.pages import PAGE_SUFFIXES
 from worldbatch.view.shapes import Picture
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
@@ -179,14 +180,18 @@ class Replay:
 
     A shape is stored once for as long as the same object keeps its place in the pictures.
 
+    Args:
+        title: The page's. By default it is the file's name.
+
     Raises:
         InputError: the file cannot be written. This is known at once, before any picture is made.
     """
 
-    def __init__(self, path: str | os.PathLike[str], fps: float) -> None:
+    def __init__(self, path: str | os.PathLike[str], fps: float, title: str = "") -> None:
         self.fps = checked_fps(fps)
         require_browser()
-        self._file = AtomicFile(path, (".html", ".htm"))
+        self._file = AtomicFile(path, PAGE_SUFFIXES)
+        self.title = title or self._file.target.stem
         self._pictures: list[Picture] = []
 
     def __enter__(self) -> Self:
@@ -199,7 +204,7 @@ class Replay:
             if error_type is None:
                 if not self._pictures:
                     raise InputError(f"{self._file.path.name}: no picture was added")
-                self._file.finish(page(self._pictures, self.fps).encode())
+                self._file.finish(page(self._pictures, self.fps, self.title).encode())
         finally:
             self._file.discard()
 

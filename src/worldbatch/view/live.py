@@ -26,12 +26,13 @@ class Viewer:
     Args:
         env: Closing it closes the viewer too.
         port: By default any that is free.
+        title: The page's.
 
     Raises:
         InputError: the port is in use.
     """
 
-    def __init__(self, env: BatchEnv | None = None, port: int = 0) -> None:
+    def __init__(self, env: BatchEnv | None = None, port: int = 0, title: str = "worldbatch") -> None:
         batch = getattr(env, "unwrapped", env)
         if batch is not None and not isinstance(batch, BatchEnv):
             raise InputError(f"env is {env!r:.80}; expected one from worldbatch.make, or None")
@@ -42,6 +43,7 @@ class Viewer:
 
         self._server = Server(port)
         self._stop = weakref.finalize(self, self._server.stop)
+        self._server.set_title(title)
         self.port = self._server.get_port()
         self.url = f"http://{HOST}:{self.port}"
         self._lock = ForkSafeLock()
@@ -49,10 +51,12 @@ class Viewer:
         self._scene: BrowserScene | None = None
         gui = self._server.gui
         gui.configure_theme(show_logo=False, show_share_button=False)
-        # In a text field, since viser reads its other kinds of text as markup.
+        # In text fields, since viser reads its other kinds of text as markup.
         self._note: Any = gui.add_text("showing", "", multiline=True, disabled=True, visible=False)
+        self._caption: Any = gui.add_text("now", "", multiline=True, disabled=True, visible=False)
         self._row: Any = gui.add_number("row", 0, min=0, step=1)
         self._paused = gui.add_checkbox("pause", False)
+        self._legend = gui.add_html("", visible=False)
         if batch is not None:
             batch.viewers.add(self)
 
@@ -89,7 +93,7 @@ class Viewer:
             self._stop()
 
     def _send(self, frames: Frames, note: str) -> int:
-        from worldbatch.view.browser import BrowserScene
+        from worldbatch.view.browser import BrowserScene, legend_html
 
         row = min(max(int(self._row.value), 0), len(frames) - 1)
         picture = frames.picture(row)
@@ -100,6 +104,10 @@ class Viewer:
                     self._scene.show(picture)
                 self._note.value = note
                 self._note.visible = bool(note)
+                self._caption.value = picture.caption
+                self._caption.visible = bool(picture.caption)
+                self._legend.content = legend_html(picture.legend)
+                self._legend.visible = bool(picture.legend)
                 self._row.max = len(frames) - 1
                 self._row.visible = len(frames) > 1
                 if self._row.value >= len(frames):

@@ -9,15 +9,17 @@ their arrays, so a picture stays true while its world moves on.
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from worldbatch.util.checks import real_array
-from worldbatch.util.errors import InputError
+from worldbatch.util.errors import InputError, unknown
 
 Floats = NDArray[np.float64]
 Colour = tuple[int, ...]
+Symbol = Literal["box", "outline", "ring", "line", "dot"]
 
 # A unit box.
 CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
@@ -224,6 +226,21 @@ class Oblique:
 Camera = TopDown | Oblique
 
 
+@dataclass(frozen=True, init=False)
+class LegendEntry:
+    """What a symbol means, in one colour or several."""
+
+    label: str
+    colours: tuple[Colour, ...]
+    symbol: Symbol
+
+    def __init__(self, label: str, colours: ArrayLike, symbol: Symbol = "box") -> None:
+        if symbol not in get_args(Symbol):
+            raise unknown("symbol", symbol, get_args(Symbol))
+        levels = _colours(colours)[:, :3].astype(int).tolist()
+        vars(self).update(label=str(label), colours=tuple(map(tuple, levels)), symbol=symbol)
+
+
 @dataclass(frozen=True, eq=False)
 class Picture:
     """One moment of one world. Later shapes cover earlier ones.
@@ -234,6 +251,7 @@ class Picture:
             they are painted only once.
         camera: By default it takes in the scenery, or else the shapes.
         marks: Where something has just happened. They lie on the scenery, and a `Trail` keeps them.
+        legend: What the colours mean. Replays and the live viewer list it beside the picture.
     """
 
     shapes: Sequence[Shape] = ()
@@ -242,6 +260,7 @@ class Picture:
     caption: str = ""
     background: Colour = (244, 245, 247)
     marks: Discs | None = None
+    legend: Sequence[LegendEntry] = ()
 
     @property
     def moving(self) -> Sequence[Shape]:
@@ -251,7 +270,11 @@ class Picture:
     def __post_init__(self) -> None:
         if not isinstance(self.marks, Discs | None):
             raise InputError(f"marks must be Discs, not {type(self.marks).__name__}")
+        legend = tuple(self.legend) if isinstance(self.legend, Iterable) else (self.legend,)
+        if not all(isinstance(entry, LegendEntry) for entry in legend):
+            raise InputError(f"legend is {self.legend!r:.80}; expected a list of LegendEntry")
         vars(self).update(
+            legend=legend,
             shapes=_shapes("shapes", self.shapes),
             scenery=_shapes("scenery", self.scenery),
             background=tuple(int(level) for level in _colours(self.background)[0, :3]),

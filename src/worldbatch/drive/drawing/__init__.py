@@ -11,7 +11,7 @@ from worldbatch.drive.readout import Agents, StopLines
 from worldbatch.drive.scene import ObjectType, Scene
 from worldbatch.drive.scene.fields import Flags, Floats
 from worldbatch.view.frames import notebook_png
-from worldbatch.view.shapes import Boxes, Discs, Lines, Picture, Shape
+from worldbatch.view.shapes import Boxes, Discs, LegendEntry, Lines, Picture, Shape
 
 STOP_LINES = {
     "red": (239, 68, 68),
@@ -32,6 +32,22 @@ PEDESTRIAN = (253, 224, 71)
 CYCLIST = (244, 134, 200)
 GLASS = (16, 24, 40, 190)
 RIM = (24, 30, 42)
+
+LEGEND = (
+    LegendEntry("Controlled car", CONTROLLED),
+    LegendEntry("Its goal", CONTROLLED, "ring"),
+    LegendEntry("At its goal", ARRIVED),
+    LegendEntry("Touching an object", COLLIDED),
+    LegendEntry("Touching a road edge", OFF_ROAD),
+    LegendEntry("Other traffic", REPLAYED),
+    LegendEntry("Pedestrian", PEDESTRIAN, "dot"),
+    LegendEntry("Cyclist", CYCLIST),
+    LegendEntry("Traffic light", [STOP_LINES[light] for light in ("red", "amber", "green")], "line"),
+    LegendEntry("Stop sign's line", STOP_LINES["stop_sign"], "line"),
+    LegendEntry("Collided here", COLLIDED, "ring"),
+    LegendEntry("Touched a road edge here", OFF_ROAD, "ring"),
+    LegendEntry("Ran a light or stop sign here", RAN_LINE, "ring"),
+)
 
 _stills: weakref.WeakKeyDictionary[Scene, Picture] = weakref.WeakKeyDictionary()
 
@@ -57,7 +73,7 @@ def picture(
         *_pedestrians(agents[agents.type == ObjectType.PEDESTRIAN]),
     ]
     marks = _infractions(agents[agents.row >= 0], ran_line)
-    return replace(scenery(scene), shapes=shapes, caption=caption, marks=marks)
+    return replace(scenery(scene), shapes=shapes, caption=caption, marks=marks, legend=LEGEND)
 
 
 def logs(scene: Scene) -> Picture:

@@ -13,7 +13,7 @@ from worldbatch.drive.scene.fields import Floats
 from worldbatch.drive.stages import signals
 from worldbatch.drive.stages.sensors import lidar, raster
 from worldbatch.drive.stages.sensors.encodings import CLOSENESS, PLAIN
-from worldbatch.view.shapes import Discs, Lines, Shape
+from worldbatch.view.shapes import Discs, LegendEntry, Lines, Shape
 
 Points: TypeAlias = NDArray[np.complex128]  # x + iy, in metres
 Columns: TypeAlias = Mapping[str, Floats]  # each feature's value in the slots that are filled
@@ -50,6 +50,25 @@ def shapes(
         Lines(placed(own), 0.7, OBSERVER),
         Discs(goal, 1.5, OBSERVER, hole=0.75),
     ]
+
+
+def legend(layout: Layout) -> Iterator[LegendEntry]:
+    """Yield the entries for what `shapes` draws of this layout."""
+    yield LegendEntry("Observing car (thick outline)", OBSERVER, "outline")
+    yield LegendEntry("Observing car's goal", OBSERVER, "ring")
+    for part in layout:
+        if part.features in _PARTNERS:
+            yield LegendEntry("Object that it observes", SEEN_OBJECT, "outline")
+        elif part.features in _ROADS and part.name == "edges":
+            yield LegendEntry("Road edge that it observes", SEEN_EDGE, "line")
+        elif part.features in _ROADS:
+            yield LegendEntry("Lane that it observes", SEEN_LANE, "line")
+        elif part.features == signals.SIGNAL:
+            yield LegendEntry("Stop line that it observes", SEEN_OBJECT, "outline")
+        elif part.features == lidar.LIDAR:
+            yield LegendEntry("Where its lidar hits", LIDAR_HIT, "dot")
+        elif part.features == raster.RASTER:
+            yield LegendEntry("What its raster covers", LIDAR_HIT, "outline")
 
 
 def _part(
