@@ -10,13 +10,15 @@ from worldbatch import view
 from worldbatch.cli import output
 from worldbatch.cli.pack_flags import PackFlags, chosen_orders, parse_flags
 from worldbatch.pack.boxes import Order, weights_matter
-from worldbatch.pack.drawing import MAX_REPLAY_BOXES, overview, replay_pictures, video_pictures
+from worldbatch.pack.drawing import overview, video_pictures
 from worldbatch.pack.exact.plan import Plan, as_csv, as_json, as_text, describe_rules
 from worldbatch.pack.exact.planning import plan_online, plan_order
+from worldbatch.pack.loading_sheet import MAX_SHEET_BOXES, loading_sheet
 from worldbatch.util.errors import InputError
 from worldbatch.util.files import AtomicFile
 from worldbatch.util.text import printable
 from worldbatch.view.files import PICTURE_SUFFIXES
+from worldbatch.view.pages import PAGE_SUFFIXES
 
 _FPS = 5
 _SUSPECT_FILL = 0.01
@@ -26,14 +28,14 @@ def run(arguments: Sequence[str]) -> None:
     path, flags = parse_flags(list(arguments))
     with _held_warnings() as held:
         orders = chosen_orders(path, flags)
-    if flags.html and sum(len(order.boxes) for order in orders) > MAX_REPLAY_BOXES:
-        raise InputError(f"--html shows up to {MAX_REPLAY_BOXES:,} boxes; use --only or --csv")
+    if flags.html and sum(len(order.boxes) for order in orders) > MAX_SHEET_BOXES:
+        raise InputError(f"--html shows up to {MAX_SHEET_BOXES:,} boxes; use --only or --csv")
     with contextlib.ExitStack() as files:
         # Opened first, so that a file that cannot be written is known before the search.
         table = flags.csv and files.enter_context(AtomicFile(flags.csv))
         picture = flags.picture and files.enter_context(AtomicFile(flags.picture, PICTURE_SUFFIXES))
         video = flags.video and files.enter_context(view.Video(flags.video, _FPS))
-        replay = flags.html and files.enter_context(view.Replay(flags.html, _FPS))
+        sheet = flags.html and files.enter_context(AtomicFile(flags.html, PAGE_SUFFIXES))
         plans = _plan(orders, flags)
         if table:
             table.write(as_csv(plans))
@@ -42,9 +44,8 @@ def run(arguments: Sequence[str]) -> None:
         if video:
             for moment in video_pictures(plans, pause=2 * _FPS):
                 video.add(view.draw(moment))
-        if replay:
-            for moment in replay_pictures(plans, pause=2 * _FPS):
-                replay.add(moment)
+        if sheet:
+            sheet.write(loading_sheet(plans).encode())
     _print(plans, flags, [record.getMessage() for record in held])
 
 

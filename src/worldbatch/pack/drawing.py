@@ -1,4 +1,4 @@
-"""Bins and their boxes as pictures, and plans as animations of their loading."""
+"""Bins and their boxes as pictures, and plans as videos of their loading."""
 
 import colorsys
 import functools
@@ -11,12 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from worldbatch.pack.exact.load import Load
-from worldbatch.pack.exact.plan import Plan, counted, describe_box, describe_load, why_unplaced
+from worldbatch.pack.exact.plan import Plan, counted, describe_load
 from worldbatch.util.text import printable
 from worldbatch.view import Boxes, Lines, Oblique, Picture, Polygons, Shape
 from worldbatch.view.shapes import Floats
-
-MAX_REPLAY_BOXES = 10_000
 
 _MAX_VIDEO_STEPS = 600
 _MAX_VIDEO_STEPS_PER_BIN = 200
@@ -109,23 +107,11 @@ def overview(plans: Sequence[Plan]) -> Picture:
     )
 
 
-def replay_pictures(plans: Sequence[Plan], pause: int) -> Iterator[Picture]:
-    """Yield a step for every box, placed or not.
-
-    Each full bin stays for `pause` pictures. So does each unplaced box, whose caption has to be
-    read, unless an equal one follows.
-    """
-    for plan in plans:
-        yield from _plan_loading(plan, MAX_REPLAY_BOXES, pause)
-        pairs = itertools.zip_longest(plan.unplaced, plan.unplaced[1:])
-        for number, (box, following) in enumerate(pairs, start=1):
-            title = f"unplaced {number} of {len(plan.unplaced)}: {describe_box(box)}"
-            step = _empty_bin(plan, f"{title}\n{why_unplaced(box, plan.order)}")
-            yield from itertools.repeat(step, 1 if following == box else pause)
-
-
 def video_pictures(plans: Sequence[Plan], pause: int) -> Iterator[Picture]:
-    """Like `replay_pictures`, but a large plan takes several boxes a step."""
+    """Yield the loading, in which a large plan takes several boxes a step.
+
+    Each full bin stays for `pause` pictures, and so does the count of unplaced boxes.
+    """
     bins = max(sum(len(plan.bins) for plan in plans), 1)
     steps = min(max(_MAX_VIDEO_STEPS // bins, 1), _MAX_VIDEO_STEPS_PER_BIN)
     for plan in plans:
