@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from worldbatch.pack.boxes import THIS_SIDE_UP, Box, Order, Size
-from worldbatch.pack.exact.load import Load, Pose
+from worldbatch.pack.exact.load import Load
 from worldbatch.pack.exact.plan import Plan, counted, describe_rules, why_unplaced
 from worldbatch.view import pages
 
@@ -26,65 +26,55 @@ class _Colour(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Product:
+    """Boxes that are equal, whatever their delivery stops."""
+
     number: int  # in its order, which picks its colour
     box: Box
     notes: list[str]
 
 
-@dataclass(frozen=True)
-class _BinForm:
-    load: Load
-    title: str
-    facts: dict[str, str]
-    steps: list[tuple[_Product, Pose]]
-
-    @property
-    def products(self) -> Counter[_Product]:
-        return Counter(product for product, _ in self.steps)
-
-
 class _OrderForm:
-    def __init__(self, plan: Plan, is_named: bool) -> None:
-        order = plan.order
-        self.plan = plan
-        self.products = {
-            box: _Product(number, box, list(_notes(box, order)))
-            for number, box in enumerate(dict.fromkeys(order.boxes))
-        }
+    def __init__(self, plan: Plan) -> None:
+        self.order = plan.order
+        self.products = _products(plan.order)
         self.unplaced = Counter(self.products[box] for box in plan.unplaced)
-        self.left_out = len(plan.unplaced)
-        self.placed = sum(map(len, plan.bins))
-        start = f"Order {order.id}, bin" if is_named else "Bin"
-        self.bins = [
-            _BinForm(
-                load,
-                f"{start} {number} of {len(plan.bins)}",
-                _facts(load, order),
-                [(self.products[box], pose) for box, pose in zip(load.boxes, load.poses, strict=True)],
-            )
-            for number, load in enumerate(plan.bins, start=1)
-        ]
+        self.bins = [_BinForm(load, self) for load in plan.bins]
+
+
+class _BinForm:
+    def __init__(self, load: Load, owner: _OrderForm) -> None:
+        self.load = load
+        self.products = Counter(owner.products[box] for box in load.boxes)
+        self.steps = list(zip(load.boxes, load.poses, strict=True))
+        self.facts = dict(_facts(load, owner.order))
 
 
 def loading_sheet(plans: Sequence[Plan]) -> str:
     """Return the page, which needs no other file."""
-    orders = [_OrderForm(plan, is_named=len(plans) > 1) for plan in plans]
+    forms = [_OrderForm(plan) for plan in plans]
+    others = f" and {len(plans) - 1} more" if len(plans) > 1 else ""
     templates = pages.templates("worldbatch.pack")
-    templates.filters |= {"number": _number, "sides": _sides}
+    templates.filters |= {"number": _number, "sides": _sides, "counted": counted}
     return templates.get_template("sheet.html").render(
-        title=_title(plans),
-        orders=orders,
+        title=f"Loading sheet: order {plans[0].order.id}{others}",
+        forms=forms,
         bin_count=sum(len(plan.bins) for plan in plans),
-        colours=map(_colour, range(max(len(order.products) for order in orders))),
-        counted=counted,
+        placed_count=sum(len(load) for plan in plans for load in plan.bins),
+        unplaced_count=sum(len(plan.unplaced) for plan in plans),
+        colours=map(_colour, range(max(len(form.products) for form in forms))),
         describe_rules=describe_rules,
         why_unplaced=why_unplaced,
     )
 
 
-def _title(plans: Sequence[Plan]) -> str:
-    others = f" and {len(plans) - 1} more" if len(plans) > 1 else ""
-    return f"Loading sheet: order {plans[0].order.id}{others}"
+def _products(order: Order) -> dict[Box, _Product]:
+    """Return the product of each box."""
+    kinds = {box: replace(box, stop=None) for box in dict.fromkeys(order.boxes)}
+    products = {
+        kind: _Product(number, kind, list(_notes(kind, order)))
+        for number, kind in enumerate(dict.fromkeys(kinds.values()))
+    }
+    return {box: products[kind] for box, kind in kinds.items()}
 
 
 def _colour(number: int) -> _Colour:
@@ -92,17 +82,18 @@ def _colour(number: int) -> _Colour:
     return _Colour(hue, *_TONES[number // _HUES_PER_TONE % len(_TONES)])
 
 
-def _facts(load: Load, order: Order) -> dict[str, str]:
-    facts = {
-        "Size": f"{_sides(load.size)} {order.length_unit}",
-        "Load": f"{counted(len(load), 'box', 'boxes')}, {load.utilisation:.1%} full",
-        "Height": f"{_number(load.height)} {order.length_unit}",
-    }
+def _facts(load: Load, order: Order) -> Iterator[tuple[str, str]]:
+    unit = order.length_unit
+    yield "Size", f"{_sides(load.size)} {unit}"
+    yield "Load", f"{counted(len(load), 'box', 'boxes')}, {load.utilisation:.1%} full"
+    yield "Height", f"{_number(load.height)} {unit}"
     if load.weight:
-        facts["Weight"] = _weight(load.weight, order)
+        weight = _weight(load.weight, order)
         if unknown := sum(box.weight is None for box in load.boxes):
-            facts["Weight"] += f" and {counted(unknown, 'box', 'boxes')} of unknown weight"
-    return facts
+            weight += f" and {counted(unknown, 'box', 'boxes')} of unknown weight"
+        yield "Weight", weight
+    if stops := dict.fromkeys(str(box.stop) for box in load.boxes if box.stop is not None):
+        yield "Stops, as loaded", ", ".join(stops)
 
 
 def _notes(box: Box, order: Order) -> Iterator[str]:

@@ -38,6 +38,16 @@ class Drawing {
     this.boxes = addSvg(this.svg, "g");
     this.inFront = addSvg(this.svg, "g");
     shown.forEach((axis, index) => this.addAxis(axis, tips[index]));
+    if (bin.hasDoor) this.addDoor();
+  }
+
+  addDoor() {
+    const { bin, camera } = this;
+    const d = this.polygon(face(bin, X, bin.high));
+    addSvg(camera.back[X] > -EPSILON ? this.inFront : this.behind, "path", { class: "door", d });
+    // Where no box can be behind it: on the floor outside, or above the far end.
+    const [y, z] = [bin.high[Y] / 2, camera.back[X] < -EPSILON ? bin.high[Z] : 0];
+    this.addLabel([bin.reach.high[X] + AXIS_OVERSHOOT, y, z], "door", "door");
   }
 
   addAxis(axis, tip) {
@@ -57,7 +67,6 @@ class Drawing {
     const label = addHtml(this.frame, "span", `label ${className}`, text);
     label.style.left = `${(100 * (x - left)) / width}%`;
     label.style.top = `${(100 * (y - top)) / height}%`;
-    return label;
   }
 
   addBox(parent, box) {
@@ -96,6 +105,7 @@ class LoadingDrawing extends Drawing {
     this.groups = new Map(sorted.map((box) => [box, this.addBox(this.boxes, box)]));
     this.cuts = cuts.map(({ front, behind }) => this.addCut(front, behind));
     this.marks = addSvg(this.svg, "g");
+    this.addLabel(bin.centre, "centre", "");
   }
 
   addCut(front, behind) {

@@ -10,23 +10,23 @@ const sections = [...document.querySelectorAll(".bin")];
 
 /** Return a bin and its boxes, read from its section and scaled to `EXTENT`. */
 function readBin(section) {
-  const { size, unit, tolerance } = JSON.parse(section.dataset.bin);
+  const { size, unit, tolerance, centre, hasDoor } = JSON.parse(section.dataset.bin);
   const scale = EXTENT / Math.max(...size);
+  const scaled = (lengths) => lengths.map((length) => length * scale);
   const boxes = [...section.querySelectorAll(".steps tbody tr")].map((row, index) => {
-    const [, name, x, y, z, sides] = [...row.cells].map((cell) => cell.textContent.trim());
-    const box = { row, name, step: index + 1, product: row.className, position: [x, y, z] };
-    box.size = sides.split(" × ");
-    box.low = box.position.map((each) => each * scale);
-    box.high = box.size.map((each, axis) => box.low[axis] + each * scale);
-    return box;
+    const cells = [...row.cells].slice(2).map((cell) => cell.textContent.trim());
+    const [position, sides] = [cells.slice(0, 3), cells[3].split(" × ")];
+    const low = scaled(position);
+    const high = scaled(sides).map((side, axis) => low[axis] + side);
+    return { row, step: index + 1, product: row.className, position, size: sides, low, high };
   });
-  const bin = { low: [0, 0, 0], high: size.map((each) => each * scale) };
+  const bin = { low: [0, 0, 0], high: scaled(size), centre: scaled(centre), section, boxes };
   // Boxes may overhang.
   const reach = {
     low: AXES.map((axis) => Math.min(0, ...boxes.map((box) => box.low[axis]))),
     high: AXES.map((axis) => Math.max(bin.high[axis], ...boxes.map((box) => box.high[axis]))),
   };
-  return { ...bin, reach, section, boxes, unit, tolerance: tolerance * scale };
+  return { ...bin, reach, unit, hasDoor, tolerance: tolerance * scale };
 }
 
 const titleOf = (section) => section.querySelector("h2").textContent;
@@ -63,7 +63,9 @@ class Stage {
     this.step = Math.min(Math.max(Math.round(step), 1), this.lastStep);
     this.box?.row.setAttribute("aria-current", "step");
     for (const drawing of this.drawings) drawing.show(this.box);
-    this.fillCard();
+    byId("stage").classList.toggle("done", !this.box);
+    if (this.box) this.describeBox();
+    else this.describeLoad();
     this.setControls();
     this.revealRow();
     clearTimeout(this.bookmark);
@@ -120,25 +122,28 @@ class Stage {
     this.drawings = [oblique, plan];
   }
 
-  fillCard() {
+  describeBox() {
     const { bin, box } = this;
-    const count = bin.boxes.length;
-    byId("stage").classList.toggle("done", !box);
-    byId("progress").textContent = box ? `Box ${box.step} of ${count}` : `${count} of ${count}`;
-    byId("name").textContent = box ? box.name : `${titleOf(bin.section)} is loaded`;
-    byId("name").className = box ? `product ${box.product}` : "";
-    if (!box) {
-      byId("notes").textContent = this.isAtEnd ? "That was the last bin." : "Next opens the next bin.";
-      return;
-    }
     const notes = bin.section.querySelector(`.products .${box.product}`).lastElementChild;
     const parts = [describeSupports(box, bin), notes.textContent.trim()];
+    byId("progress").textContent = `Box ${box.step} of ${bin.boxes.length}`;
+    byId("name").className = `product ${box.product}`;
+    byId("name").replaceChildren(...box.row.cells[1].cloneNode(true).childNodes);
     byId("notes").textContent = parts.filter(Boolean).join(" · ");
     byId("unit").textContent = bin.unit;
     for (const axis of AXES) {
       byId("position").cells[axis + 1].textContent = box.position[axis];
       byId("size").cells[axis + 1].textContent = box.size[axis];
     }
+  }
+
+  describeLoad() {
+    const { section } = this.bin;
+    byId("progress").textContent = titleOf(section);
+    byId("name").className = "";
+    byId("name").textContent = "Loaded";
+    byId("notes").textContent = this.isAtEnd ? "That was the last bin." : "Another bin follows.";
+    byId("facts").replaceChildren(section.querySelector(".steadiness").cloneNode(true));
   }
 
   setControls() {
