@@ -29,6 +29,7 @@ class Rules(NamedTuple):
     gap: float = 0
     overhang: float = 0
     equilibrium: bool = False
+    door: bool = False
 
 
 class Solid(NamedTuple):
@@ -84,6 +85,8 @@ def _box_faults(solid, earlier, room, rules):
             yield "overlaps another"
         elif min(along, across) > -rules.gap and other.high[2] > solid.low[2]:
             yield "leaves no gap" if up > 0 else "cannot be lowered"
+        elif rules.door and min(across, up) > 0 and other.low[0] > solid.low[0]:
+            yield "cannot come through the door"
     under = [room] if solid.low[2] == 0 else [o for o in earlier if _rests_on(solid, o, rules)]
     if not any(solid.low[2] in (0, other.high[2]) for other in under):
         yield "floats"

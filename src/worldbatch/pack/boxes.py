@@ -43,11 +43,13 @@ class Rules:
     """How far a box may reach beyond each side of the floor."""
     equilibrium: bool = True
     """Whether the whole load must be in static equilibrium after every box."""
+    door: bool = False
+    """Whether boxes come through a door at the end of the length, where x is greatest."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             is_unlimited = value is None and name in ("max_weight", "max_load")
-            if not is_unlimited and name != "equilibrium":
+            if not is_unlimited and name not in ("equilibrium", "door"):
                 vars(self)[name] = _amount(name, value)
         if self.min_support > 1:
             raise InputError(f"min_support is {self.min_support:g}; it is a share, from 0 to 1")
@@ -64,6 +66,7 @@ class Box:
         max_load: The most weight that may rest on it, directly or through other boxes.
         turns: Whether it may be rotated about the vertical.
         row: The row of the order's file that lists it.
+        stop: The number of its delivery stop. The highest is loaded first.
     """
 
     size: Size
@@ -73,6 +76,7 @@ class Box:
     turns: bool = True
     name: str = ""
     row: int | None = field(default=None, compare=False)
+    stop: int | None = None
 
     def __post_init__(self) -> None:
         flags = self.vertical if isinstance(self.vertical, Iterable) else ()
@@ -84,6 +88,10 @@ class Box:
         )
         if len(self.vertical) != 3 or not any(self.vertical):
             raise InputError(f"vertical is {self.vertical}; expected three flags, one or more set")
+        if self.stop is not None:
+            if not isinstance(stop := _amount("a box's stop", self.stop), int):
+                raise InputError(f"a box's stop is {stop:g}; expected a whole number")
+            vars(self)["stop"] = stop
 
     def turned(self, orientation: int) -> Size:
         """Return the size along x, y and z."""
@@ -113,6 +121,8 @@ class Order:
         bin: The bin's size, where the file gives it.
         rules: Those that go with the file's format.
         length_unit: Such as "mm", or empty where the file names none. So is `weight_unit`.
+        other_bins: Further sizes that a plan may choose from.
+        spread: Whether boxes may be spread evenly over the bins, where full ones would tip.
     """
 
     id: str
@@ -121,6 +131,8 @@ class Order:
     rules: Rules = field(default_factory=Rules)
     length_unit: str = ""
     weight_unit: str = ""
+    other_bins: tuple[Size, ...] = ()
+    spread: bool = True
 
 
 class BoxCounter:

@@ -52,6 +52,7 @@ class Verdict(IntEnum):
     UNSUPPORTED = 4
     TIPPING = 5
     CRUSHING = 6
+    BLOCKED = 7
 
 
 class Limits(NamedTuple):
@@ -66,6 +67,7 @@ class Limits(NamedTuple):
     gap: float
     overhang: float
     equilibrium: bool
+    door: bool = False
 
 
 class OrientedBox(NamedTuple):
@@ -169,6 +171,16 @@ def resting_height(
         across = overlap(other["y"], other["y_end"], y, y + box.width)
         z = max(z, other["top"] if min(along, across) > -gap else 0.0)
     return z
+
+
+@stage
+def is_blocked(state: BinState, box: OrientedBox, x: float, y: float, z: float) -> bool:
+    """Tell whether something between a box and the door rises above the box's base."""
+    if not state.limits.door:
+        return False
+    exposed = state.exposed[: state.totals[0]["exposed"]]
+    corridor = OrientedBox(math.inf, box.width, box.height, box.weight, box.max_load)
+    return resting_height(state, exposed, corridor, x, y) > z
 
 
 @stage
@@ -324,6 +336,8 @@ def check_placement(state: BinState, box: OrientedBox, x: float, y: float) -> tu
         return Verdict.TOO_HEAVY.value, z
     if not meets_min_support(state, supported_share(state, near, box, x, y, z)):
         return Verdict.UNSUPPORTED.value, z
+    if is_blocked(state, box, x, y, z):
+        return Verdict.BLOCKED.value, z
     if can_tip(limits):
         find_support_polygon(state, near, box, x, y, z)  # `add_box` keeps it, whatever the rules
         if limits.equilibrium and not is_balanced(state, box, x, y):

@@ -21,6 +21,7 @@ from worldbatch.pack.exact.bin_state import (
     crushes,
     find_support_polygon,
     is_balanced,
+    is_blocked,
     is_too_heavy,
     meets_min_support,
     overlap,
@@ -94,7 +95,7 @@ def find_positions(
                 if not z and resting_height(state, exposed, box, x, y):
                     continue
                 score = _score(state, near, box, weights, x, y, z)
-                if only_improving and score <= best:
+                if (only_improving and score <= best) or is_blocked(state, box, x, y, z):
                     continue
                 if limits.equilibrium and can_tip(limits):
                     find_support_polygon(state, strip, box, x, y, z)

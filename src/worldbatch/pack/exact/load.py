@@ -17,9 +17,11 @@ from worldbatch.pack.exact.bin_state import (
     with_capacity,
 )
 from worldbatch.pack.exact.heuristic import HeuristicWeights, find_positions
+from worldbatch.pack.exact.steadiness import centre_of_gravity, masses_of, withstood_push
 from worldbatch.util.errors import InputError
 
 _DIGITS = 12  # that are kept of the longest length: a float holds these, and their sums, exactly
+_CENTRE_DIGITS = 4  # of the same length, to which a centre of gravity is given
 _NOISE = 0.01  # of the last digit: a decimal's error as a float stays well below it
 _WEIGHTS = HeuristicWeights()
 _SCORE = operator.itemgetter(0)  # of a score and its pose
@@ -31,6 +33,7 @@ _REASONS: dict[int, str | None] = {
     Verdict.UNSUPPORTED: "too little of its base would be supported",
     Verdict.TIPPING: "it could tip over, or tip the boxes beneath it",
     Verdict.CRUSHING: "a box beneath would bear too much",
+    Verdict.BLOCKED: "another box stands between it and the door",
 }
 
 
@@ -57,6 +60,7 @@ class FixedPoint:
             gap=self.encode(min(rules.gap, longest)),
             overhang=self.encode(rules.overhang),
             equilibrium=bool(rules.equilibrium),
+            door=bool(rules.door),
         )
 
     def encode(self, length: float) -> float:
@@ -124,6 +128,20 @@ class Load:
         """The height of the highest top."""
         *_, top = self._scale.decode(0, 0, self._state.boxes["top"][: len(self)].max(initial=0))
         return top
+
+    @property
+    def centre_of_gravity(self) -> Size:
+        """Its x, y and z. A box of unknown weight has the mean density of the others."""
+        if not self.boxes:
+            return self.size[0] / 2, self.size[1] / 2, 0
+        centre = centre_of_gravity(self._state.boxes[: len(self)], masses_of(self.boxes))
+        return self._scale.decode(*(round(each, _CENTRE_DIGITS - _DIGITS) for each in centre))
+
+    @property
+    def push(self) -> float:
+        """The sideways push that the load withstands with no walls and no wrap, in g."""
+        placed = self._state.boxes[: len(self)]
+        return withstood_push(placed, masses_of(self.boxes), self._scale.limits)
 
     def candidates(self, box: Box) -> list[Pose]:
         """Return the feasible poses that the placement heuristic finds, the best first."""

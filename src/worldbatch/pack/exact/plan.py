@@ -114,10 +114,12 @@ def describe_rules(order: Order) -> str:
     rules = ", ".join(
         f"{name.replace('_', ' ')} {_number(value)}"
         for name, value in vars(order.rules).items()
-        if value is not None and name != "equilibrium"
+        if value is not None and name not in ("equilibrium", "door")
     )
     if not order.rules.equilibrium:
         rules += ", no equilibrium"
+    if order.rules.door:
+        rules += ", through a door at the greatest x"
     units = f"lengths in {order.length_unit or 'the units of the file'}"
     if any(box.weight for box in order.boxes):
         units += f", weights in {order.weight_unit or 'the units of the file'}"

@@ -83,7 +83,7 @@ class PackerSettings(Settings):
         return bool(self.height_tolerance or self.gap or self.overhang)
 
     def rules(self, default_support: float, default_equilibrium: bool) -> Rules:
-        given = {name: getattr(self, name) for name in vars(Rules())}
+        given = {name: getattr(self, name) for name in vars(Rules()) if name != "door"}
         support = default_support if self.min_support is None else self.min_support
         equilibrium = default_equilibrium if self.equilibrium is None else self.equilibrium
         given.update(min_support=support, equilibrium=equilibrium)
