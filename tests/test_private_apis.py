@@ -45,11 +45,15 @@ openpyxl.worksheet._read_only:ReadOnlyWorksheet._get_source
 openpyxl.worksheet._reader:FORMULA_TAG
 openpyxl.worksheet._reader:WorkSheetParser.parse_cell
 """
+VISER = """
+viser._messages:RunJavascriptMessage
+viser.infra:WebsockServer.queue_message
+"""
 
 
 @pytest.mark.parametrize(
     ("package", "names"),
-    [("numba", NUMBA), ("numba_cuda", NUMBA_CUDA), ("mujoco", MUJOCO), ("openpyxl", OPENPYXL)],
+    [("numba", NUMBA), ("numba_cuda", NUMBA_CUDA), ("mujoco", MUJOCO), ("openpyxl", OPENPYXL), ("viser", VISER)],
 )
 def test_each_name_exists(package, names):
     pytest.importorskip(package)

@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -145,14 +146,14 @@ def test_a_browser_sees_the_run_move_on(run):
     ) as server:
         try:
             with chromium.opened(json.loads(server.stdout.readline())["url"], (900, 500)) as page:
-                expect(page.locator("textarea:visible")).to_have_value(
-                    note_of(run), timeout=300_000
-                )
+                note = page.get_by_label("showing")
+                expect(note).to_have_value(note_of(run), timeout=300_000)
+                page.add_style_tag(content=".legend { display: none }")  # it has the cars' colours
                 chromium.wait_until(page, all, covering([drawing.CONTROLLED[2]]))
+                expect(page.get_by_label("now")).to_have_value(re.compile(r"town.* s "))
+                expect(page.locator(".legend")).to_contain_text("Controlled car")
                 train_on(run)
-                expect(page.locator("textarea:visible")).to_have_value(
-                    note_of(run), timeout=300_000
-                )
+                expect(note).to_have_value(note_of(run), timeout=300_000)
                 server.send_signal(signal.SIGINT)
                 assert server.wait(timeout=120) == 130
         finally:
@@ -167,7 +168,11 @@ def test_a_driving_replay_shows_an_observation_and_keeps_infractions(tmp_path):
     flags = ["--policy", "log", "--observer", "9", "--episode-length", "40"]
     assert main(["eval", "drive", "--scenes", str(scene), "--html", str(file), *flags]) == 0
     find = covering([drawing.CONTROLLED[0], observation.SEEN_EDGE, drawing.COLLIDED])
-    with chromium.opened(file.as_uri(), (900, 600)) as page:
+    with chromium.opened(file.as_uri(), (1180, 640)) as page:
+        assert page.title() == "drive, policy log, world 0"
+        assert {"Collided here", "Road edge that it observes"} < {
+            *page.locator("#legend li").all_inner_texts()
+        }
         chromium.scrub(page, 0.95)  # long after the crash
         chromium.wait_until(page, lambda counts: min(counts) > 10, find)
         chromium.scrub(page, 0.1)
@@ -183,7 +188,7 @@ def test_the_replay_of_another_task_moves_when_it_is_scrubbed(tmp_path, task):
     with chromium.opened((tmp_path / "a.html").as_uri()) as page:
 
         def world(pixels):
-            return pixels[120:-50]  # between the caption and the bar
+            return pixels[:-50]  # above the bar
 
         chromium.scrub(page, 0.95)
         late = chromium.wait_until(page, lambda seen: seen.std(axis=(0, 1)).min() > 15, world)

@@ -1,5 +1,3 @@
-from collections import Counter
-
 import numpy as np
 import pytest
 
@@ -37,29 +35,14 @@ def test_a_loading_adds_the_boxes_in_order_by_its_stride():
     assert [list(xs - 0.5) for xs in shown] == [list(range(count)) for count in (2, 4, 5, 5)]
 
 
-def test_a_replay_gives_every_box_its_own_step_and_name():
+def test_a_video_of_a_large_plan_takes_several_boxes_a_step_and_counts_the_unplaced():
     boxes = [Box((1, 1, 1), name=f"product {number % 2}") for number in range(700)]
     pole = Box((99, 1, 1), name="pole")
     plans = [
         plan_online(Order(name, each, (10, 10, 10)))
         for name, each in (("A", [*boxes, pole]), ("B", [pole, pole]))
     ]
-    captions = [picture.caption.splitlines() for picture in drawing.replay_pictures(plans, pause=1)]
-    steps = [f"{step} of 700: {box.name}" for step, box in enumerate(boxes, start=1)]
-    assert [lines[1] for lines in captions[:700]] == steps
-    assert [lines[:2] for lines in captions[701:]] == [
-        ["order A", "unplaced 1 of 1: pole, 99 x 1 x 1"],
-        ["order B", "unplaced 1 of 2: pole, 99 x 1 x 1"],
-        ["order B", "unplaced 2 of 2: pole, 99 x 1 x 1"],
-    ]
     summary = [
         picture.caption.splitlines()[1] for picture in drawing.video_pictures(plans, pause=1)
     ]
     assert (summary[0], summary[-1]) == ("1 to 4 of 700: 2 products", "2 boxes unplaced")
-
-
-def test_an_unplaced_box_stays_as_long_as_a_full_bin_unless_an_equal_one_follows():
-    pole, beam = Box((99, 1, 1), name="pole"), Box((88, 1, 1), name="beam")
-    plan = plan_online(Order("A", [pole, pole, beam], (10, 10, 10)))
-    captions = [picture.caption for picture in drawing.replay_pictures([plan], pause=10)]
-    assert list(Counter(captions).values()) == [1, 10, 10]

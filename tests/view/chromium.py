@@ -13,9 +13,8 @@ needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs 
 
 PLAY = ".tabler-icon-player-play-filled"
 _PATCH = 1000  # pixels; more than the blue of the panel's own controls
+_WEBGL = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
 _FLAGS = [
-    "--use-angle=swiftshader",
-    "--enable-unsafe-swiftshader",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
@@ -25,28 +24,41 @@ _FLAGS = [
 
 
 @contextlib.contextmanager
-def opened(url, size=(640, 480)):
-    """Yield the page. It fails if it raises an error, or asks for anything from elsewhere."""
+def launched(*flags):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_FLAGS)
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*_FLAGS, *flags])
         with contextlib.closing(browser):
-            viewport, errors, asked = dict(zip(("width", "height"), size, strict=True)), [], []
-            page = browser.new_page(viewport=viewport, offline=url.startswith("file:"))
-            page.set_default_timeout(120_000)
-            page.on("pageerror", errors.append)
-            page.on("request", lambda request: asked.append(request.url))
-            page.goto(url)
-            # Viser warns that there is no GPU, over a corner of the world.
-            page.add_style_tag(content=".mantine-Notifications-root { display: none }")
-            yield page
+            yield browser
+
+
+@contextlib.contextmanager
+def page_of(browser, url, size, **options):
+    """Yield the page. It fails if it raises an error, or asks for anything from elsewhere."""
+    viewport, errors, asked = dict(zip(("width", "height"), size, strict=True)), [], []
+    with browser.new_page(viewport=viewport, offline=url.startswith("file:"), **options) as page:
+        page.set_default_timeout(120_000)
+        page.on("pageerror", errors.append)
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto(url)
+        yield page
     assert errors == []
     assert [each for each in asked if not each.startswith((url, "data:", "blob:"))] == []
+
+
+@contextlib.contextmanager
+def opened(url, size=(640, 480)):
+    """Yield a page of viser's, in a browser of its own."""
+    with launched(*_WEBGL) as browser, page_of(browser, url, size) as page:
+        # Viser warns that there is no GPU, over a corner of the world.
+        page.add_style_tag(content=".mantine-Notifications-root { display: none }")
+        yield page
 
 
 def wait_until(page, holds, find=None, tries=60):
     """Look until something holds of what `find` sees in the pixels, and return what it saw."""
     for _ in range(tries):
-        seen = (find or _primaries)(np.array(Image.open(io.BytesIO(page.screenshot())), int))
+        shot = page.screenshot(clip=page.locator("#root").bounding_box())  # without the legend
+        seen = (find or _primaries)(np.array(Image.open(io.BytesIO(shot)), int))
         if holds(seen):
             return seen
         page.wait_for_timeout(150)

@@ -74,11 +74,12 @@ def test_only_frames_are_shown():
 @chromium.needs_chromium
 def test_the_page_pauses_picks_a_row_and_keeps_a_note_as_text():
     note, threads = "<img src=x> **bold** {1 + 1}", set(threading.enumerate())
-    with ThreadPoolExecutor(1) as loop, view.Viewer() as viewer:
+    with ThreadPoolExecutor(1) as loop, view.Viewer(title=note) as viewer:
         viewer.show(FRAMES, note=note)
         with chromium.opened(viewer.url, (900, 500)) as page:
             chromium.wait_for(page, red=True, blue=False)
             assert page.locator("textarea:visible").input_value() == note
+            assert page.title() == note
             assert not page.locator("img[src=x]").count()
 
             page.get_by_label("pause").check()

@@ -5,6 +5,7 @@ import msgspec
 import numpy as np
 import pytest
 import zstandard
+from playwright.sync_api import expect
 
 from tests.view import chromium
 from worldbatch import InputError, view
@@ -41,7 +42,8 @@ def test_a_replay_stores_each_shape_once_and_captions_as_text(tmp_path, capfd):
         if each.get("name", "").endswith("/edges") and "props" in each
     ] == [0, 0.5]
     assert {time for time, each in messages if each["type"] == "RemoveSceneNodeMessage"} == {1}
-    assert [time for time, each in messages if caption in str(each)] == [0.5]
+    assert not any("bold" in str(each) for _, each in messages)
+    assert "<title>replay</title>" in path.read_text("utf-8")
     assert caption not in path.read_text("utf-8")
     assert capfd.readouterr() == ("", "")
 
@@ -74,13 +76,21 @@ def test_a_world_that_is_far_larger_or_elsewhere_is_framed_like_the_first(tmp_pa
 @chromium.needs_chromium
 def test_a_browser_plays_scrubs_orbits_and_zooms_without_a_network(tmp_path):
     caption = "</script><img src=x onerror=alert(1)>"
-    moments = [view.Picture([box], GROUND, CAMERA, caption) for box in [RED] * 10 + [BLUE] * 30]
-    view.save_replay(moments, tmp_path / "replay.html", fps=10)
-    with chromium.opened((tmp_path / "replay.html").as_uri()) as page:
+    legend = [view.LegendEntry(caption, (255, 0, 0))]
+    moments = [view.Picture([RED], GROUND, CAMERA, caption, legend=legend)] * 10
+    moments += [view.Picture([BLUE], GROUND, CAMERA, "blue", legend=legend)] * 30
+    with view.Replay(tmp_path / "replay.html", fps=10, title=f"</title>{caption}") as replay:
+        for moment in moments:
+            replay.add(moment)
+    with chromium.opened((tmp_path / "replay.html").as_uri(), (640, 600)) as page:
+        assert page.title() == f"</title>{caption}"
+        expect(page.locator("#legend li")).to_have_text([caption])
         chromium.scrub(page, 0.9)
         chromium.wait_for(page, blue=True, red=False, green=True)
+        expect(page.locator("#caption")).to_have_text("blue")
         chromium.scrub(page, 0.1)
         red = chromium.wait_for(page, red=True, blue=False)["red"]
+        expect(page.locator("#caption")).to_have_text(caption)
         assert not page.locator("img[src=x]").count()
 
         page.mouse.move(320, 240)

@@ -43,6 +43,8 @@ def test_a_picture_survives_pickling():
         (lambda: view.Lines([[(0, 0), (1,)]], 1), "paths"),
         (lambda: view.TopDown((0, 0), (0, 1)), "size"),
         (lambda: view.Picture([np.zeros(3)]), "shapes"),
+        (lambda: view.Picture(legend=["car"]), "legend"),
+        (lambda: view.LegendEntry("car", (0, 0, 0), "star"), "symbol"),
     ],
 )
 def test_a_bad_field_is_named(make, field):

@@ -118,3 +118,12 @@ def test_the_middle_car_is_followed_until_it_leaves():
     assert (chosen.row(env, 0), ObserverCar(None).row(env, 1)) == (1, 0)
     coast(env, 3)
     assert chosen.row(env, 1) != 1
+
+
+@pytest.mark.parametrize("options", [{}, {"lidar_rays": 16}])
+def test_the_legend_has_the_colours_of_the_observation_that_are_drawn(options):
+    frames = started(SCENE, **options).render(observations=True)
+    entries = frames.picture(0).legend[len(drawing.LEGEND) :]
+    plain = len(started(SCENE).render().picture(0).shapes)
+    colours = {tuple(each.colour.ravel()[:3]) for each in frames.picture(0).shapes[plain:]}
+    assert {colour for entry in entries for colour in entry.colours} == colours

@@ -104,8 +104,8 @@ class LoadingDrawing extends Drawing {
     const { sorted, cuts } = backToFront(bin.boxes, camera);
     this.groups = new Map(sorted.map((box) => [box, this.addBox(this.boxes, box)]));
     this.cuts = cuts.map(({ front, behind }) => this.addCut(front, behind));
-    this.marks = addSvg(this.svg, "g");
     this.addLabel(bin.centre, "centre", "");
+    this.marks = this.frame.appendChild(this.svg.cloneNode()); // above the labels too
   }
 
   addCut(front, behind) {
@@ -176,5 +176,5 @@ class LayerDrawing extends Drawing {
 /** Return the largest font in which a box's step fits on its top. */
 function fontToFit(box) {
   const [length, width] = [X, Y].map((axis) => box.high[axis] - box.low[axis]);
-  return Math.min((1.4 * length) / String(box.step).length, 0.9 * width);
+  return Math.min((1.25 * length) / String(box.step).length, 0.85 * width);
 }

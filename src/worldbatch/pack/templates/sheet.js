@@ -2,6 +2,7 @@
 
 const PLAY_INTERVAL = 700; // ms a step
 const BOOKMARK_DELAY = 300; // ms: Safari refuses frequent changes of the address
+const WIDE = 1.7; // a floor this many times as wide as deep goes beneath the other view
 const LISTED_SUPPORTS = 6;
 const PRINTED_FONT = 1 / 75; // of the paper's width: the least for a step in a layer
 
@@ -118,7 +119,7 @@ class Stage {
     const oblique = new LoadingDrawing(byId("oblique"), this.bin, Camera.oblique(this.quarterTurns));
     const plan = new LoadingDrawing(byId("plan"), this.bin, Camera.overhead(this.quarterTurns));
     addHtml(plan.frame, "span", "caption", "From above");
-    byId("views").classList.toggle("wide", plan.bounds.width > 2 * plan.bounds.height);
+    byId("views").classList.toggle("wide", plan.bounds.width > WIDE * plan.bounds.height);
     this.drawings = [oblique, plan];
   }
 
