@@ -53,7 +53,13 @@ viser.infra:WebsockServer.queue_message
 
 @pytest.mark.parametrize(
     ("package", "names"),
-    [("numba", NUMBA), ("numba_cuda", NUMBA_CUDA), ("mujoco", MUJOCO), ("openpyxl", OPENPYXL), ("viser", VISER)],
+    [
+        ("numba", NUMBA),
+        ("numba_cuda", NUMBA_CUDA),
+        ("mujoco", MUJOCO),
+        ("openpyxl", OPENPYXL),
+        ("viser", VISER),
+    ],
 )
 def test_each_name_exists(package, names):
     pytest.importorskip(package)

@@ -15,7 +15,7 @@ from worldbatch.pack.loading_sheet import loading_sheet
 PHONE = (360, 640)
 DESKTOP = (1280, 720)
 TIMES = "\N{MULTIPLICATION SIGN}"
-NAMES = ["</script><img src=x onerror=alert(1)>", "\"it's\" <!-- &amp; {{ 7 }}", "ש" + "w" * 300]
+NAMES = ["</script><img src=x onerror=alert(1)>", '"it\'s" <!-- &amp; {{ 7 }}', "ש" + "w" * 300]
 
 CRATE = Box((4, 2, 1), 3, THIS_SIDE_UP, name="crate")
 VASE = Box((1, 1, 2), 2, max_load=0, name="vase")

@@ -26,7 +26,9 @@ _FLAGS = [
 @contextlib.contextmanager
 def launched(*flags):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*_FLAGS, *flags])
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=[*_FLAGS, *flags]
+        )
         with contextlib.closing(browser):
             yield browser
 

@@ -32,7 +32,9 @@ class Viewer:
         InputError: the port is in use.
     """
 
-    def __init__(self, env: BatchEnv | None = None, port: int = 0, title: str = "worldbatch") -> None:
+    def __init__(
+        self, env: BatchEnv | None = None, port: int = 0, title: str = "worldbatch"
+    ) -> None:
         batch = getattr(env, "unwrapped", env)
         if batch is not None and not isinstance(batch, BatchEnv):
             raise InputError(f"env is {env!r:.80}; expected one from worldbatch.make, or None")

@@ -42,7 +42,9 @@ LEGEND = (
     LegendEntry("Other traffic", REPLAYED),
     LegendEntry("Pedestrian", PEDESTRIAN, "dot"),
     LegendEntry("Cyclist", CYCLIST),
-    LegendEntry("Traffic light", [STOP_LINES[light] for light in ("red", "amber", "green")], "line"),
+    LegendEntry(
+        "Traffic light", [STOP_LINES[light] for light in ("red", "amber", "green")], "line"
+    ),
     LegendEntry("Stop sign's line", STOP_LINES["stop_sign"], "line"),
     LegendEntry("Collided here", COLLIDED, "ring"),
     LegendEntry("Touched a road edge here", OFF_ROAD, "ring"),

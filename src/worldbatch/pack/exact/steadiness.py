@@ -100,13 +100,18 @@ def withstood_push(boxes: NDArray[Any], masses: Numbers, limits: Limits) -> floa
     falls = 2 * FRICTION
     for _ in range(_BISECTIONS + 1):
         push = (stands + falls) / 2
-        if push <= FRICTION and tipping_pushes(boxes, masses, contacts, push, BIAS).min(initial=1) >= push:
+        if (
+            push <= FRICTION
+            and tipping_pushes(boxes, masses, contacts, push, BIAS).min(initial=1) >= push
+        ):
             stands = push
         else:
             falls = push
     return math.floor(100 * _SAFETY * stands) / 100
 
+
 BIAS = 1.0
+
 
 @host_kernel
 def unsteadiness(boxes: NDArray[Any], masses: Numbers, limits: Limits) -> float:
@@ -250,7 +255,9 @@ def tipping_pushes(
         for index in range(count):
             _narrow_contacts(boxes, contacts, flow, index, side, push)
         for index in range(count - 1, -1, -1):
-            margin = _pass_down(boxes[index], masses[index], contacts, flow, index, side, push, bias)
+            margin = _pass_down(
+                boxes[index], masses[index], contacts, flow, index, side, push, bias
+            )
             pushes[side, index] = min(max(push + margin, -FRICTION), FRICTION)
         for index in range(count):
             for contact in range(contacts.first[index], contacts.first[index + 1]):
@@ -282,7 +289,14 @@ def _narrow_contacts(
 
 @stage
 def _pass_down(
-    box: Any, mass: float, contacts: Contacts, flow: _Flow, index: int, lee: int, push: float, bias: float
+    box: Any,
+    mass: float,
+    contacts: Contacts,
+    flow: _Flow,
+    index: int,
+    lee: int,
+    push: float,
+    bias: float,
 ) -> float:
     """Hand a box's weight and load to its supports. Return how much more push it takes, in g."""
     own = range(contacts.first[index], contacts.first[index + 1])
