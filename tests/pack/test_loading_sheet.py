@@ -16,6 +16,11 @@ PHONE = (360, 640)
 DESKTOP = (1280, 720)
 TIMES = "\N{MULTIPLICATION SIGN}"
 NAMES = ["</script><img src=x onerror=alert(1)>", '"it\'s" <!-- &amp; {{ 7 }}', "ש" + "w" * 300]
+LINES = """(element) => {
+    const range = document.createRange();
+    range.selectNodeContents(element);
+    return range.getClientRects().length;
+}"""
 
 CRATE = Box((4, 2, 1), 3, THIS_SIDE_UP, name="crate")
 VASE = Box((1, 1, 2), 2, max_load=0, name="vase")
@@ -231,6 +236,21 @@ def test_names_stay_text_and_on_a_phones_screen(opened):
             assert page.evaluate("document.documentElement.scrollWidth") == PHONE[0]
             page.keyboard.press("ArrowRight")
         assert not page.locator("img").count()
+
+
+@in_chromium
+def test_converted_lengths_are_rounded_and_fit_a_narrow_phone_unbroken(opened):
+    cube = Box((400 / 25.4,) * 3, name="cube")
+    load = Load((32, 32, 32))
+    assert all(load.try_add(cube) for _ in range(8))
+    with opened(plan_of(load), size=(320, 568)) as page:
+        page.keyboard.press("End")
+        page.keyboard.press("ArrowLeft")
+        assert words(page.locator("#position")) == "Position 15.748 15.748 15.748"
+        assert re.fullmatch(r"On box \d", words(page.locator("#notes")))
+        assert is_on_screen(page, "#pose")
+        cells = page.locator("#pose td").all()
+        assert all(cell.evaluate(LINES) <= 1 for cell in cells)
 
 
 @in_chromium

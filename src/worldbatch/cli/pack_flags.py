@@ -93,7 +93,7 @@ class PackFlags(Settings):
     video: str | None = None
     """Write a video of the loading into this .mp4, .webm or .gif file."""
     html: str | None = None
-    """Write a loading sheet into this .html file: step by step on a screen, or as a printed form."""
+    """Write a loading sheet into this .html file: step by step, for a screen or for paper."""
 
 
 def parse_flags(arguments: list[str]) -> tuple[Path, PackFlags]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from worldbatch.pack.boxes import THIS_SIDE_UP, Box, Order, Size
 from worldbatch.pack.exact.load import Load
 from worldbatch.pack.exact.plan import Plan, counted, describe_rules, why_unplaced
@@ -12,6 +14,7 @@ from worldbatch.view import pages
 
 MAX_SHEET_BOXES = 10_000
 
+_DIGITS = 6  # significant: 400 mm in inches would fill a phone's line
 _GOLDEN_ANGLE = 137.508  # degrees: each new hue falls into the widest gap
 _FIRST_HUE = 210
 _TONES = ((72, 60), (50, 50), (75, 74))  # saturation and lightness, which part close hues
@@ -117,4 +120,4 @@ def _sides(size: Size) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:.12g}"
+    return np.format_float_positional(float(value), _DIGITS, fractional=False, trim="-")

@@ -3,7 +3,7 @@
 const AXES = [0, 1, 2];
 const [X, Y, Z] = AXES;
 const EXTENT = 1000; // every bin is scaled to this longest side
-const EPSILON = 1e-6; // far above rounding, and far below what can be seen
+const EPSILON = 0.02; // above the rounding of the tables' six digits, and below what can be seen
 
 const dot = (a, b) => a[X] * b[X] + a[Y] * b[Y] + a[Z] * b[Z];
 const moved = (point, axis, to) => point.map((value, each) => (each === axis ? to : value));
