@@ -120,7 +120,7 @@ def test_the_middle_car_is_followed_until_it_leaves():
     assert chosen.row(env, 1) != 1
 
 
-@pytest.mark.parametrize("options", [{}, {"lidar_rays": 16}])
+@pytest.mark.parametrize("options", [{}, {"lidar_rays": 32, "raster_size": 16, "raster_range": 20}])
 def test_the_legend_has_the_colours_of_the_observation_that_are_drawn(options):
     frames = started(SCENE, **options).render(observations=True)
     entries = frames.picture(0).legend[len(drawing.LEGEND) :]
