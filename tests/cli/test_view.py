@@ -148,11 +148,11 @@ def test_a_browser_sees_the_run_move_on(run):
             with chromium.opened(json.loads(server.stdout.readline())["url"], (900, 500)) as page:
                 note = page.locator("textarea:visible").first
                 expect(note).to_have_value(note_of(run), timeout=300_000)
-                page.add_style_tag(content=".legend { display: none }")  # it has the cars' colours
                 chromium.wait_until(page, all, covering([drawing.CONTROLLED[2]]))
                 caption = page.locator("textarea:visible").last
-                expect(caption).to_have_value(re.compile(r"town.* s "))
-                expect(page.locator(".legend")).to_contain_text("Controlled car")
+                expect(caption).to_have_value(re.compile(r"^town.* s\b"))
+                page.get_by_text("legend", exact=True).click()
+                expect(page.get_by_text("Controlled car")).to_be_visible(timeout=60_000)
                 train_on(run)
                 expect(note).to_have_value(note_of(run), timeout=300_000)
                 server.send_signal(signal.SIGINT)

@@ -58,7 +58,9 @@ class Viewer:
         self._caption: Any = gui.add_text("now", "", multiline=True, disabled=True, visible=False)
         self._row: Any = gui.add_number("row", 0, min=0, step=1)
         self._paused = gui.add_checkbox("pause", False)
-        self._legend = gui.add_html("", visible=False)
+        self._legend_folder = gui.add_folder("legend", expand_by_default=False, visible=False)
+        with self._legend_folder:
+            self._legend = gui.add_html("")
         if batch is not None:
             batch.viewers.add(self)
 
@@ -109,7 +111,7 @@ class Viewer:
                 self._caption.value = picture.caption
                 self._caption.visible = bool(picture.caption)
                 self._legend.content = legend_html(picture.legend)
-                self._legend.visible = bool(picture.legend)
+                self._legend_folder.visible = bool(picture.legend)
                 self._row.max = len(frames) - 1
                 self._row.visible = len(frames) > 1
                 if self._row.value >= len(frames):
