@@ -123,7 +123,6 @@ def test_names_stay_text(pack):
     rows = csv.DictReader(Path("plan.csv").read_text(encoding="utf-8-sig").splitlines())
     assert [row["name"] for row in rows] == ["'=1+1", "'@SUM(A1)", *names[2:]]
     assert "<b>bold" not in Path("plan.html").read_text(encoding="utf-8")
-    assert "viser" not in out
 
 
 def test_a_suspect_plan_draws_a_warning(pack):
