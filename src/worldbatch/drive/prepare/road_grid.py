@@ -107,7 +107,7 @@ def grid_tables(tables: SceneTables, spec: GridSpec, has_grid: bool) -> dict[str
                 pieces.append(piece)
                 total += len(piece)
                 check_limit("entries of the road grid", total, MAX_TABLE)
-        for cell in np.flatnonzero(~is_far) if grid.is_coarse else ():
+        for cell in np.flatnonzero(~is_far & grid.is_coarse).tolist():
             starts[cell] = ~cell_count
             cell_count += SUBDIVISIONS**2
             check_limit("cells of the road grid", cell_count, _MOST_SUBCELLS)
