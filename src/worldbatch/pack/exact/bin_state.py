@@ -22,7 +22,7 @@ _MAX_CLIPPED = 48  # vertices: rounding could make each of four cuts add a half
 _ROUNDING = 1e-13  # the relative error of a sum of areas or of weights
 _MARGIN = 0.02  # of a box's sides, by which its centre keeps inside its support polygon
 
-_PLACED_BOX = np.dtype(
+PLACED_BOX = np.dtype(
     [
         *[(edge, np.float64) for edge in ("x", "y", "z", "x_end", "y_end", "top")],
         ("spare_load", np.float64),  # the weight that it can still bear
@@ -98,7 +98,7 @@ class BinState(NamedTuple):
     """One bin's contents."""
 
     limits: Limits
-    boxes: NDArray[Any]  # [capacity] of _PLACED_BOX, in loading order
+    boxes: NDArray[Any]  # [capacity] of PLACED_BOX, in loading order
     exposed: NDArray[np.int64]  # [capacity], the boxes that can be seen from above
     carrying: NDArray[np.bool_]  # [capacity], scratch: the boxes that would carry the next one
     totals: NDArray[Any]  # [1] of _TOTALS
@@ -109,7 +109,7 @@ class BinState(NamedTuple):
 def empty_bin(limits: Limits, capacity: int) -> BinState:
     return BinState(
         limits,
-        np.zeros(capacity, _PLACED_BOX),
+        np.zeros(capacity, PLACED_BOX),
         np.zeros(capacity, np.int64),
         np.zeros(capacity, np.bool_),
         np.zeros(1, _TOTALS),

@@ -49,6 +49,7 @@ class HeuristicWeights(NamedTuple):
     snugness: float = 2.0  # the share that it covers of the tops on which it stands
     flatness: float = 2.0  # its base's area, over the floor's
     on_floor: float = 0.9
+    bridging: float = 0.0  # the share of its support that is not on its largest one
 
 
 @host_kernel
@@ -231,23 +232,25 @@ def _score(
         + weights.distance * (x + y) / (limits.length + limits.width)
         + weights.tiling * tiling
         + weights.flatness * box.length * box.width / (limits.length * limits.width)
-        + (weights.snugness * _snugness(state, near, box, x, y, z) if z else weights.on_floor)
+        + (_seating(state, near, box, weights, x, y, z) if z else weights.on_floor)
     )
 
 
 @stage
-def _snugness(
-    state: BinState, near: NDArray[np.int64], box: OrientedBox, x: float, y: float, z: float
+def _seating(
+    state: BinState, near: NDArray[np.int64], box: OrientedBox, weights: HeuristicWeights, x: float, y: float, z: float
 ) -> float:
-    """Return the share that a box covers of the bare tops on which it stands."""
-    covered = whole = 0.0
+    """Return the part of the score for how a box sits on others: snugness and bridging."""
+    covered = whole = largest = 0.0
     for index in near:
         other = state.boxes[index]
         area = shared_area(other, x, y, x + box.length, y + box.width)
         if area > 0 and z - other["top"] <= state.limits.height_tolerance:
             covered += area
             whole += other["bare_area"]
-    return min(covered / whole, 1.0)
+            largest = max(largest, area)
+    snugness = min(covered / whole, 1.0)
+    return weights.snugness * snugness + weights.bridging * (1 - largest / covered)
 
 
 @stage

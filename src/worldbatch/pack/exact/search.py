@@ -7,30 +7,41 @@ import abc
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.jit.compiler import host_kernel
+from worldbatch.jit.compiler import host_helper, host_kernel
 from worldbatch.jit.stage import stage
 from worldbatch.pack.exact.bin_state import (
     BinState,
     Limits,
     OrientedBox,
+    Verdict,
     add_box,
-    can_tip,
+    check_placement,
     clear,
     empty_bin,
-    find_support_polygon,
 )
 from worldbatch.pack.exact.heuristic import HeuristicWeights, find_positions
 
 VALUE_DECIMALS = 9  # solutions whose values agree to this many are taken as equal
 
-_CALL_WORK = 10_000  # what Python spends around one solution
+STEP = np.dtype([("variant", np.int64), ("hold", np.int64), ("x", np.float64), ("y", np.float64)])
+
+CALL_WORK = 10_000  # what Python spends around one call of a kernel
 _MAX_SEQUENCE_WORK = 5e7  # boxes that take longer one by one are better served by blocks
-_LAYERS_FIRST = HeuristicWeights(base=-12.0, distance=-0.5)  # the default builds columns
+LAYERS_FIRST = HeuristicWeights(base=-12.0, distance=-0.5)  # the default builds columns
+
+
+class Hold(IntEnum):
+    """What a `STEP` of a loading sequence settles, beside the box's type."""
+
+    NOTHING = 0
+    ORIENTATION = 1
+    POSITION = 2  # and the orientation
 
 
 class BoxTypes(NamedTuple):
@@ -41,6 +52,8 @@ class BoxTypes(NamedTuple):
     first_variant: NDArray[np.int64]  # [types + 1]
     quantity: NDArray[np.int64]  # [types]
     value: NDArray[np.float64]  # [types]: one box's share of a bin's volume, plus of its payload
+    mass: NDArray[np.float64]  # [types]: the weight, or what is assumed for it
+    stop: NDArray[np.int64]  # [types]
 
 
 class Solution(NamedTuple):
@@ -49,11 +62,14 @@ class Solution(NamedTuple):
     value: float  # the objective: the sum of its boxes' values
     variants: NDArray[np.int64]  # [boxes], in loading order
     corners: NDArray[np.float64]  # [boxes, 3]
-    height: float
 
 
 def make_box_types(
-    types: Sequence[Sequence[OrientedBox]], quantities: Sequence[int], limits: Limits
+    types: Sequence[Sequence[OrientedBox]],
+    quantities: Sequence[int],
+    masses: Sequence[float],
+    stops: Sequence[int],
+    limits: Limits,
 ) -> BoxTypes:
     """Return the table of box types, each of which is given as its variants."""
     counts = [len(variants) for variants in types]
@@ -65,6 +81,8 @@ def make_box_types(
         first_variant=np.cumsum([0, *counts]),
         quantity=np.array(quantities),
         value=np.array([math.prod(box.size) / volume + box.weight / payload for box, *_ in types]),
+        mass=np.array(masses, float),
+        stop=np.array(stops, np.int64),
     )
 
 
@@ -78,6 +96,8 @@ def select_types(types: BoxTypes, chosen: NDArray[np.intp]) -> tuple[BoxTypes, N
         first_variant=np.append(0, counts.cumsum()),
         quantity=types.quantity[chosen],
         value=types.value[chosen],
+        mass=types.mass[chosen],
+        stop=types.stop[chosen],
     )
     return selected, indices
 
@@ -100,9 +120,8 @@ class Search(abc.ABC):
         self._types = types
         self._boxes = int(types.quantity.sum())
         self._state = empty_bin(limits, self._boxes)
-        self._loaded = np.zeros(self._boxes, np.int64)  # the variant of each box in the bin
-        self._values = self._explore()
-        self.best = self._solution(0.0)
+        self._progress = self._explore()
+        self.best = Solution(0.0, np.zeros(0, np.int64), np.zeros((0, 3)))
 
     @property
     def complete(self) -> bool:
@@ -113,23 +132,33 @@ class Search(abc.ABC):
         """Go on for this much work, or until every box is in or nothing is left to try."""
         totals = self._state.totals[0]
         end = totals["work"] + work
-        for value in self._values:
-            totals["work"] += _CALL_WORK
-            if value > self.best.value or totals["boxes"] == self._boxes:
-                self.best = self._solution(value)
+        for _ in self._progress:
+            totals["work"] += CALL_WORK
             if self.complete or totals["work"] >= end:
                 return
 
     @abc.abstractmethod
-    def _explore(self) -> Iterator[float]:
-        """Fill the bin again and again, and yield the value each time."""
+    def _explore(self) -> Iterator[None]:
+        """Fill the bin again and again, update `best`, and yield after each call of a kernel."""
 
-    def _solution(self, value: float) -> Solution:
-        """Return a copy of what the bin holds."""
-        boxes = self._state.boxes[: self._state.totals[0]["boxes"]]
-        corners = np.stack([boxes["x"], boxes["y"], boxes["z"]], axis=1)
-        height = float(boxes["top"].max(initial=0))
-        return Solution(value, self._loaded[: len(boxes)].copy(), corners, height)
+
+def solution_in(state: BinState, loaded: NDArray[Any], value: float) -> Solution:
+    """Return a copy of what `fill_in_sequence` has put into a bin."""
+    boxes = state.boxes[: state.totals[0]["boxes"]]
+    corners = np.stack([boxes["x"], boxes["y"], boxes["z"]], axis=1)
+    return Solution(value, loaded["variant"][: len(boxes)].copy(), corners)
+
+
+def free_steps(types: BoxTypes, sequence: NDArray[np.int64]) -> NDArray[Any]:
+    """Return the steps that load boxes of these types, wherever they go best."""
+    steps = np.zeros(len(sequence), STEP)
+    steps["variant"] = types.first_variant[sequence]
+    return steps
+
+
+def by_stop(types: BoxTypes, steps: NDArray[Any]) -> NDArray[Any]:
+    """Return steps with the last stop first, and otherwise in their order."""
+    return steps[np.argsort(-types.stop[types.type_of[steps["variant"]]], kind="stable")]
 
 
 class SequenceSearch(Search):
@@ -140,23 +169,27 @@ class SequenceSearch(Search):
     and the overhang.
     """
 
-    def _explore(self) -> Iterator[float]:
+    def _explore(self) -> Iterator[None]:
         random = np.random.default_rng(0)
+        loaded = np.zeros(self._boxes, STEP)
         best = -1.0
         best_sequence = np.zeros(0, np.int64)
         best_weights = HeuristicWeights()
-        starts = list(itertools.product(self._sorted_sequences(), (best_weights, _LAYERS_FIRST)))
+        starts = list(itertools.product(self._sorted_sequences(), (best_weights, LAYERS_FIRST)))
         for attempt in range(len(starts) + self._boxes**3):
             if attempt < len(starts):
                 sequence, weights = starts[attempt]
             else:
                 sequence, weights = _neighbour(best_sequence, best_weights, random)
-            value = _fill_in_sequence(self._types, sequence, weights, self._state, self._loaded)
+            steps = by_stop(self._types, free_steps(self._types, sequence))
+            value = fill_in_sequence(self._types, steps, weights, self._state, loaded)
+            if value > self.best.value or self._state.totals[0]["boxes"] == self._boxes:
+                self.best = solution_in(self._state, loaded, value)
             if round(value, VALUE_DECIMALS) >= best:
                 best = round(value, VALUE_DECIMALS)
                 best_sequence = sequence
                 best_weights = weights
-            yield value
+            yield
 
     def _sorted_sequences(self) -> list[NDArray[np.int64]]:
         """Return the boxes' types with the strong first, then the wide, the large or the high."""
@@ -186,48 +219,77 @@ def _neighbour(
 
 
 @host_kernel
-def _fill_in_sequence(
+def fill_in_sequence(
     types: BoxTypes,
-    sequence: NDArray[np.int64],
+    steps: NDArray[Any],
     weights: HeuristicWeights,
     state: BinState,
-    loaded: NDArray[np.int64],
+    loaded: NDArray[Any],
 ) -> float:
-    """Fill a bin afresh, each box at its best position or not at all. Return the value."""
+    """Fill a bin afresh, write its boxes to `loaded` as steps that hold, and return their value.
+
+    The steps' stops must not rise. Within a stop, the boxes that can keep their position go first.
+    Each of the others takes its best position, or stays out.
+    """
     clear(state)
     totals = state.totals[0]
-    only_improving = np.bool_(True)  # a literal would make Numba compile `find_positions` again
-    value = 0.0
-    refused = -1  # the type that last found no position, while the bin has not changed
     end = totals["work"] + _MAX_SEQUENCE_WORK
-    for box_type in sequence:
-        if totals["work"] > end:
-            break
-        if box_type == refused:
+    waiting = np.empty(len(steps), np.int64)
+    count = 0
+    for index, step in enumerate(steps):
+        if step["hold"] != Hold.POSITION.value or not _load_at(types, state, step, loaded):
+            waiting[count] = index
+            count += 1
+        stop = types.stop[types.type_of[step["variant"]]]
+        if index + 1 < len(steps) and types.stop[types.type_of[steps[index + 1]["variant"]]] == stop:
             continue
-        best_score = -math.inf
-        best_x = best_y = best_z = 0.0
-        best_variant = -1
-        for index in range(types.first_variant[box_type], types.first_variant[box_type + 1]):
-            positions = find_positions(state, variant_of(types, index), weights, only_improving)
-            if not positions:
-                continue
-            score, x, y, z = positions[-1]
-            if score > best_score:
-                best_score = score
-                best_x = x
-                best_y = y
-                best_z = z
-                best_variant = index
-        if best_variant < 0:
-            refused = box_type
-            continue
-        refused = -1
-        box = variant_of(types, best_variant)
-        if can_tip(state.limits):
-            exposed = state.exposed[: totals["exposed"]]
-            find_support_polygon(state, exposed, box, best_x, best_y, best_z)
-        loaded[totals["boxes"]] = best_variant
-        add_box(state, box, best_x, best_y, best_z)
-        value += types.value[box_type]
+        refused = (0, 0)  # the variants that last found no position, while the bin has not changed
+        for place in waiting[:count]:
+            variants = _variants_for(types, steps[place])
+            if variants != refused and totals["work"] <= end:
+                is_loaded = _load_at_best(types, state, variants, weights, loaded)
+                refused = (0, 0) if is_loaded else variants
+        count = 0
+    value = 0.0
+    for step in loaded[: totals["boxes"]]:
+        value += types.value[types.type_of[step["variant"]]]
     return value
+
+
+@stage
+def _variants_for(types: BoxTypes, step: Any) -> tuple[int, int]:
+    """Return the range of the variants that a step leaves open."""
+    if step["hold"] == Hold.ORIENTATION.value:
+        return step["variant"], step["variant"] + 1
+    box_type = types.type_of[step["variant"]]
+    return types.first_variant[box_type], types.first_variant[box_type + 1]
+
+
+@host_helper
+def _load_at(types: BoxTypes, state: BinState, step: Any, loaded: NDArray[Any]) -> bool:
+    box = variant_of(types, step["variant"])
+    verdict, z = check_placement(state, box, step["x"], step["y"])
+    if verdict == Verdict.FEASIBLE:
+        loaded[state.totals[0]["boxes"]] = step
+        add_box(state, box, step["x"], step["y"], z)
+    return verdict == Verdict.FEASIBLE
+
+
+@host_helper
+def _load_at_best(
+    types: BoxTypes,
+    state: BinState,
+    variants: tuple[int, int],
+    weights: HeuristicWeights,
+    loaded: NDArray[Any],
+) -> bool:
+    only_improving = np.bool_(True)  # a literal would make Numba compile `find_positions` again
+    step = loaded[state.totals[0]["boxes"]]
+    step["hold"] = Hold.POSITION.value
+    best = -math.inf
+    for variant in range(variants[0], variants[1]):
+        positions = find_positions(state, variant_of(types, variant), weights, only_improving)
+        if positions and positions[-1][0] > best:
+            best, step["x"], step["y"], _ = positions[-1]
+            step["variant"] = variant
+    return best > -math.inf and _load_at(types, state, step, loaded)

@@ -35,7 +35,7 @@ _FLOOR = -1  # in place of a box's index
 
 # The terms of `unsteadiness`.
 _PROBE = 0.33  # g, at which each box's margin is measured
-_RAMP = 0.08  # g below the probe, over which a box goes from standing to falling
+_RAMP = 0.12  # g below the probe, over which a box goes from standing to falling
 _FALL_COST = 0.5
 _WEAKEST_COST = 0.3
 _HEIGHT_COST = 0.1
@@ -113,11 +113,14 @@ def unsteadiness(boxes: NDArray[Any], masses: Numbers, limits: Limits) -> float:
     """Return what the planner minimises: boxes that tip early, height, and weight off centre."""
     pushes = tipping_pushes(boxes, masses, find_contacts(boxes, limits), _PROBE, 1.0)
     weakest = FRICTION
-    tipping = 0.0
+    mean = worst = 0.0
     for side in range(4):
+        tipping = 0.0
         for push in pushes[side]:
             weakest = min(weakest, push)
             tipping += FRICTION - push + _FALL_COST * min(max((_PROBE - push) / _RAMP, 0.0), 1.0)
+        mean += tipping / pushes.size
+        worst = max(worst, tipping / len(boxes))
     x, y, z = centre_of_gravity(boxes, masses)
     along, across = centring_shift(boxes, masses, limits)
     off_centre = abs((x + along) / limits.length - 0.5) + abs((y + across) / limits.width - 0.5)
@@ -125,7 +128,7 @@ def unsteadiness(boxes: NDArray[Any], masses: Numbers, limits: Limits) -> float:
     for box in boxes:
         top = max(top, box["top"])
     return float(
-        tipping / pushes.size
+        (mean + worst) / 2
         + _WEAKEST_COST * (FRICTION - weakest)
         + _HEIGHT_COST * (z + top / 4) / min(limits.length, limits.width)
         + _OFF_CENTRE_COST * off_centre
