@@ -2,7 +2,7 @@
 
 import tyro
 
-from benchmarks import adapters, drive, pack, rigid, store, tasks, training, view
+from benchmarks import adapters, drive, orders, pack, rigid, store, tasks, training, view
 from benchmarks.figure import Inputs
 
 SECTIONS = {
@@ -11,6 +11,7 @@ SECTIONS = {
     "robots": rigid,
     "tasks": tasks,
     "packing": pack,
+    "orders": orders,
     "training": training,
     "adapters": adapters,
     "viewing": view,

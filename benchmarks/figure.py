@@ -29,6 +29,8 @@ class Inputs:
     """OpenDRIVE maps, to time loading."""
     robots: tuple[Path, ...] = ()
     """MJCF scenes. By default the legged task's own."""
+    orders: tuple[Path, ...] = ()
+    """BED-BPP files, to count falls, and thpack files, to measure fills."""
     pufferdrive: str | None = None
     """A command that steps PufferDrive on the same scenes, and prints its agent-steps a second."""
     checkout: Path | None = None

@@ -62,7 +62,8 @@ def test_json_is_in_the_units_of_the_file(pack):
     order = "order,name,l (cm),w (cm),h (cm)\n007,tin,5,20,10\n007,pole,99,1,1\n"
     status, out, err = pack(order, "--bin 200mm 5 0.4m --json --this-side-up")
     tin = {"name": "tin", "row": 2, "weight": None, "position": [0, 0, 0], "size": [20, 5, 10]}
-    bins = [{"size": [20, 5, 40], "utilisation": 0.25, "boxes": [tin | {"orientation": "WLH"}]}]
+    figures = {"utilisation": 0.25, "centre_of_gravity": [10, 2.5, 5], "push": 0.46}
+    bins = [{"size": [20, 5, 40], **figures, "boxes": [tin | {"orientation": "WLH"}]}]
     unplaced = [{"name": "pole", "row": 3, "weight": None, "size": [99, 1, 1]}]
     units = {"length_unit": "cm", "weight_unit": None}
     assert json.loads(out) == {
@@ -74,10 +75,11 @@ def test_json_is_in_the_units_of_the_file(pack):
 
 def test_the_screen_and_the_csv_list_each_box_in_loading_order(pack):
     _, out, err = pack(CUBES + "pole,99,1,1,1,1\n", "--bin 10 10 30 --csv plan.csv")
-    assert out.splitlines()[2:9] == [
+    assert out.splitlines()[2:10] == [
         "order order: 5 boxes, 2 bins, 1 unplaced",
         "",
         "bin 1: 10 x 10 x 30 cm, 3 boxes, 100.0% full, loaded to a height of 30, 6 kg",
+        "centre of gravity at 5, 5, 15; withstands a push of 0.31 g, unwrapped",
         "step  x  y   z  size as turned  name",
         "   1  0  0   0    10 x 10 x 10  cube",
         "   2  0  0  10    10 x 10 x 10  cube",
@@ -168,6 +170,25 @@ def test_the_bin_may_be_one_word(pack):
     assert pack(CUBES, "--bin 200x100x300mm") == pack(CUBES, "--bin 20 10 30")
 
 
+def test_several_bins_may_be_offered(pack):
+    out = pack(CUBES, "--bin 50 50 50 --bin=20x20x10 --json --bin 10 10 10 --csv plan.csv")[1]
+    assert [each["size"] for each in json.loads(out)["orders"][0]["bins"]] == [[20, 20, 10]]
+    rows = csv.DictReader(Path("plan.csv").read_text().splitlines())
+    assert {(row["bin_length"], row["bin_height"]) for row in rows} == {("20", "10")}
+
+
+def test_the_last_stop_goes_through_the_door_first(pack):
+    order = "name,l,w,h,Drop no\nnear,1,1,1,1\nfar,1,1,1,2\n"
+    out = pack(order, "--bin 2 1 1 --door --csv plan.csv")[1]
+    assert [line.split() for line in out.splitlines()[-2:]] == [
+        "1 0 0 0 1 x 1 x 1 2 far".split(),
+        "2 1 0 0 1 x 1 x 1 1 near".split(),
+    ]
+    assert [row["stop"] for row in csv.DictReader(Path("plan.csv").read_text().splitlines())] == ["2", "1"]
+    (loaded,) = json.loads(pack(order, "--bin 1 1 2 --json")[1])["orders"][0]["bins"]
+    assert [(box["stop"], box["position"][2]) for box in loaded["boxes"]] == [(2, 0), (1, 1)]
+
+
 def test_equal_unplaced_boxes_share_a_line(pack):
     assert "cube, 10 x 10 x 10, 4 times: it is too large" in pack(CUBES, "--bin 5 5 5")[1]
 
@@ -218,6 +239,8 @@ def test_any_number_in_a_flag_gives_a_plan_or_one_line(pack, flag):
         ("--bin 10 10", "--bin"),
         ("--bin 10 10 --json", "--bin takes three numbers"),
         ("--bin 20 20 20 --csv plan.xlsx", "end the name in .csv"),
+        ("--bin 20 20 20 --bin 9 9", "--bin takes three numbers"),
+        ("--bin 20 20 20 --bin 9 9 9 --online", "--online takes one --bin"),
         ("--bin 10 0 10", "--bin is"),
         ("--bin 10 10 9kg", "--bin: '9kg' is not a number"),
         ("--bin 20 20 20 --gap=-1", "--gap: -1 is negative"),

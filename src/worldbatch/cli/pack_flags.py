@@ -20,6 +20,7 @@ from worldbatch.pack.boxes import (
     checked_size,
     weights_matter,
 )
+from worldbatch.pack.exact.planning import MAX_EFFORT
 from worldbatch.pack.formats import read_orders
 from worldbatch.pack.formats.headers import ColumnMap
 from worldbatch.pack.formats.units import LENGTHS, WEIGHTS, Amount, parse_amount, split_size
@@ -40,9 +41,12 @@ _MAX_NAMES = 3  # in a message
 class PackFlags(Settings):
     """Plan how to load an order: a CSV, xlsx, xls, BED-BPP JSON or thpack file."""
 
-    bin: tuple[str, str, str] | None = None
-    """The bin's length, width and height, where the file gives none. Here and below, a number is
-    in the file's unit unless it names its own, as in 1200mm."""
+    bin: tuple[str, ...] | None = None
+    """The bin's length, width and height, where the file gives none. Repeat the flag to offer
+    several sizes. Here and below, a number is in the file's unit unless it names its own, as in
+    1200mm."""
+    door: bool = False
+    """Load through a door at the end of the bin's length, and not from above."""
     max_weight: str | None = None
     """Payload limit: the most that one bin's boxes may weigh."""
     max_load: str | None = None
@@ -61,12 +65,14 @@ class PackFlags(Settings):
     """Keep the load in static equilibrium after every box, whatever the boxes weigh."""
     this_side_up: bool = False
     """Keep every box upright, whatever the file says."""
+    spread: bool | None = None
+    """Spread the boxes evenly over the bins, where full ones would tip: on, but off for thpack."""
     online: bool = False
     """Pack online: in the order of arrival, by first fit, with no lookahead."""
     open_bins: Positive = 1
     """With --online, how many bins stand open at a time."""
-    effort: Annotated[float, Meta(ge=0, le=1e6)] = 1.0
-    """Search budget. 1 is about a second an order."""
+    effort: Annotated[float, Meta(ge=0, le=MAX_EFFORT)] = 1.0
+    """Search budget. 1 is a few seconds an order."""
     only: str | None = None
     """Plan just the order with this id."""
     unit: Literal["mm", "cm", "dm", "m", "in", "ft"] | None = None
@@ -97,13 +103,17 @@ class PackFlags(Settings):
 
 
 def parse_flags(arguments: list[str]) -> tuple[Path, PackFlags]:
-    arguments = _with_one_column_map(_with_sides_apart(arguments))
+    arguments = _with_one_column_map(arguments)
+    sides = _take_sides(arguments)
     path = _take_path(arguments)
+    arguments += ["--bin", *sides] if sides else []
     flags = PackFlags.parse(parse(_PROGRAM, arguments, PackFlags)[0])
     if path is None:
         raise InputError(f"name the order's file: {_PROGRAM} [--bin L W H] [--help]")
     if flags.open_bins > 1 and not flags.online:
         raise InputError("--open-bins needs --online")
+    if flags.online and len(sides) > 3:
+        raise InputError("--online takes one --bin, since it cannot know which size will do")
     with contextlib.suppress(OSError):  # either may not exist
         if flags.csv and path.samefile(expanded(flags.csv)):
             raise InputError(f"--csv {flags.csv} would overwrite the order")
@@ -114,16 +124,22 @@ def parse_flags(arguments: list[str]) -> tuple[Path, PackFlags]:
     return path, flags
 
 
-def _with_sides_apart(arguments: list[str]) -> list[str]:
-    """Spell --bin 1200x800x1500 as three words, and insist on three."""
-    if "--bin" not in arguments:
-        return arguments
-    first = arguments.index("--bin") + 1
-    if sides := split_size("".join(arguments[first : first + 1])):
-        return [*arguments[:first], *sides, *arguments[first + 1 :]]
-    if sum(bool(re.match(r"[-+]?[\d.,]", word)) for word in arguments[first : first + 3]) < 3:
-        raise InputError("--bin takes three numbers, such as 1200 800 1500 or 1.2m 80cm 1.5m")
-    return arguments
+def _take_sides(arguments: list[str]) -> list[str]:
+    """Remove each --bin, of three words or one such as 1200x800x1500, and return all the sides."""
+    sides: list[str] = []
+    while starts := [i for i, word in enumerate(arguments) if word.partition("=")[0] == "--bin"]:
+        first = starts[0]
+        arguments[first : first + 1] = arguments[first].split("=", 1)[1:]
+        words = arguments[first : first + 3]
+        if joined := split_size("".join(words[:1])):
+            sides += joined
+            del arguments[first]
+        elif sum(bool(re.match(r"[-+]?[\d.,]", word)) for word in words) == 3:
+            sides += words
+            del arguments[first : first + 3]
+        else:
+            raise InputError("--bin takes three numbers, such as 1200 800 1500 or 1.2m 80cm 1.5m")
+    return sides
 
 
 def _with_one_column_map(arguments: list[str]) -> list[str]:
@@ -145,11 +161,8 @@ def _take_path(arguments: list[str]) -> Path | None:
     index = 0
     while index < len(arguments) and arguments[index].startswith("-"):
         name = arguments[index].lstrip("-").replace("-", "_")
-        is_switch = PackFlags.hints().get(name, bool) is bool
-        if name == "bin":
-            index += 4
-        else:
-            index += 1 if is_switch else 2
+        is_switch = PackFlags.hints().get(name, bool) in (bool, bool | None)
+        index += 1 if is_switch else 2
     return expanded(arguments.pop(index)) if index < len(arguments) else None
 
 
@@ -208,6 +221,7 @@ def _with_flags(order: Order, flags: PackFlags) -> Order:
     if flags.min_support is not None:
         rules["min_support"] = flags.min_support
     rules["equilibrium"] = flags.equilibrium
+    rules["door"] = flags.door
     default_weight = rules.pop("default_weight", None)
 
     @functools.cache
@@ -216,13 +230,17 @@ def _with_flags(order: Order, flags: PackFlags) -> Order:
         vertical = THIS_SIDE_UP if flags.this_side_up else box.vertical
         return dataclasses.replace(box, weight=weight, vertical=vertical)
 
+    numbers = [side.to(length_unit) for side in sides]
+    bins = [checked_size("--bin", numbers[first : first + 3]) for first in range(0, len(sides), 3)]
     return Order(
         order.id,
         [amended(box, box.row) for box in order.boxes],
-        checked_size("--bin", [side.to(length_unit) for side in sides]) if sides else order.bin,
+        bins[0] if bins else order.bin,
         dataclasses.replace(order.rules, **rules),
         length_unit,
         weight_unit,
+        other_bins=tuple(bins[1:]),
+        spread=order.spread if flags.spread is None else flags.spread,
     )
 
 

@@ -2,8 +2,9 @@
 
 from worldbatch.pack.boxes import Box
 from worldbatch.pack.env import PackEnv
+from worldbatch.pack.exact.planning import plan_boxes
 from worldbatch.pack.online.packer import Packer, Placement
 from worldbatch.pack.options import PackOptions
 from worldbatch.pack.tables import Model, State
 
-__all__ = ["Box", "Model", "PackEnv", "PackOptions", "Packer", "Placement", "State"]
+__all__ = ["Box", "Model", "PackEnv", "PackOptions", "Packer", "Placement", "State", "plan_boxes"]

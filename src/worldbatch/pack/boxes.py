@@ -134,6 +134,10 @@ class Order:
     other_bins: tuple[Size, ...] = ()
     spread: bool = True
 
+    @property
+    def has_stops(self) -> bool:
+        return any(box.stop is not None for box in self.boxes)
+
 
 class BoxCounter:
     """Counts the boxes of a file as its reader lists them, and refuses too many."""

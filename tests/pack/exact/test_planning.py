@@ -2,7 +2,7 @@ import pytest
 
 from tests.pack.exact.checking import faults, random_order
 from worldbatch.pack.boxes import THIS_SIDE_UP, Box, Order, Rules
-from worldbatch.pack.exact import planning
+from worldbatch.pack.exact import filling
 from worldbatch.pack.exact.plan import as_json
 from worldbatch.pack.exact.planning import plan_online, plan_order
 from worldbatch.pack.formats import read_orders
@@ -27,8 +27,8 @@ def test_plans_keep_every_rule(planner, seed):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_plans_keep_every_rule_when_bins_are_filled_from_a_window_of_types(seed, monkeypatch):
-    monkeypatch.setattr(planning, "_WINDOW_TYPES", 2)
-    monkeypatch.setattr(planning, "_WINDOW_BINS", 0.5)
+    monkeypatch.setattr(filling, "_WINDOW_TYPES", 2)
+    monkeypatch.setattr(filling, "_WINDOW_BINS", 0.5)
     assert faults(plan_quickly(random_order(seed))) == []
 
 
@@ -44,7 +44,8 @@ def test_plans_keep_every_rule_when_bins_are_filled_from_a_window_of_types(seed,
     ],
 )
 def test_27_equal_boxes_go_where_27_fit(planner, box, size):
-    assert counts(planner(Order("", [Box(box)] * 28, size))) == [27, 1]
+    assert counts(planner(Order("", [Box(box)] * 27, size))) == [27]
+    assert counts(planner(Order("", [Box(box)] * 28, size, spread=False))) == [27, 1]
 
 
 @both
@@ -94,6 +95,11 @@ def test_a_second_open_bin_takes_what_the_newest_would_not():
 def test_the_search_finds_a_pinwheel():
     boxes = [Box((3, 2, 1), vertical=THIS_SIDE_UP)] * 4
     assert counts(plan_quickly(Order("", boxes, (5, 5, 1)))) == [4]
+
+
+def test_orientations_are_mixed_where_no_layer_of_one_would_do():
+    plan = plan_order(Order("", [Box((167, 132, 55))] * 29, (420, 420, 260), Rules(min_support=1)), effort=0.05)
+    assert (counts(plan), faults(plan)) == ([29], [])
 
 
 def test_the_last_bin_is_loaded_low():

@@ -17,6 +17,8 @@ from worldbatch.jit.stage import stage
 
 Points: TypeAlias = NDArray[np.float64]  # [..., 2]
 
+FLOOR = -1  # in place of a box's index
+
 _VERTICES = 8  # of a support polygon
 _MAX_CLIPPED = 48  # vertices: rounding could make each of four cuts add a half
 _ROUNDING = 1e-13  # the relative error of a sum of areas or of weights

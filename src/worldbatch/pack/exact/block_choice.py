@@ -1,4 +1,7 @@
-"""The greedy choices of block building: which rectangle is next, and which blocks suit it."""
+"""The greedy choices of block building: which rectangle is next, and which blocks suit it.
+
+A block of n boxes scores its variant's merit, times worth[n], times its snugness.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -6,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.jit.compiler import host_helper, host_kernel
+from worldbatch.jit.compiler import host_helper
 from worldbatch.jit.stage import stage
 from worldbatch.pack.exact.bin_state import Limits, OrientedBox, Rect, overlap
 from worldbatch.pack.exact.search import BoxTypes, variant_of
@@ -39,18 +42,16 @@ class Priorities(NamedTuple):
     max_layers: NDArray[np.int64]  # [variants]
     strictness: int  # the power of the usable share in a block's score
     climb: float  # how much a rectangle's height adds to its distance from a corner
-    level: float  # the factor on a block whose top is level with a neighbour's
-    daring: float  # the share that is used of what the rules allow to go unsupported
+    loose: float  # the share of a box's side that may stick out beyond its rectangle
 
 
 class Catalogue(NamedTuple):
-    """What stays the same over all the solutions of one search. Lengths are in fixed point."""
+    """What the greedy choices go by. Lengths are in fixed point."""
 
     types: BoxTypes
     limits: Limits
     floor: Rect
     narrowest: float  # of all the sides that may lie level
-    span: float  # the widest gap between level tops that blocks may bridge
     cells_per_length: float
     level_waste: NDArray[np.float64]  # [cells]: what no row of boxes fills of a length
     upright_waste: NDArray[np.float64]  # [cells]: the same for a column
@@ -58,17 +59,53 @@ class Catalogue(NamedTuple):
     priorities: Priorities
 
 
-def make_priorities(types, exponent=0.8, strictness=2, climb=1.0, level=1.0, daring=0.0, heavy=0.0, slender=1e9, flat=0.0):
-    length, width, height, weight, max_load = types.variants.T
-    with np.errstate(all="ignore"):
-        layers = np.where(weight > 0, max_load / weight + 1 + 1e-9, 1e9).clip(max=1e9)
-    layers = np.minimum(layers, np.maximum(slender * np.minimum(length, width) / height, 1))
+def plain_priorities(types: BoxTypes) -> Priorities:
+    """Favour blocks of a few large boxes, since small ones are needed for the last gaps."""
+    *_, weight, max_load = types.variants.T
+    most = types.quantity.max()
+    borne = np.divide(max_load, weight, out=np.full_like(weight, most), where=weight > 0)
+    return Priorities(
+        merit=types.value[types.type_of],
+        worth=np.arange(most + 1) ** 0.8,
+        max_layers=(np.minimum(borne, most) + 1 + 1e-9).astype(np.int64),
+        strictness=2,
+        climb=1.0,
+        loose=0.0,
+    )
+
+
+def tight_priorities(catalogue: Catalogue, random: np.random.Generator) -> Priorities:
+    """Draw priorities that fill a bin well."""
+    plain = plain_priorities(catalogue.types)
+    return plain._replace(
+        merit=plain.merit * random.lognormal(0, 0.05, len(plain.merit)),
+        worth=plain.worth ** random.uniform(0.85, 1.2),
+        strictness=int(random.integers(2, 7)),
+        climb=random.uniform(0.3, 1.5),
+        loose=random.uniform(0.5, 1) * (1 - catalogue.limits.min_support),
+    )
+
+
+def steady_priorities(catalogue: Catalogue, random: np.random.Generator) -> Priorities:
+    """Draw priorities that load layer by layer, dense boxes first, flat, and in no slender block."""
+    types = catalogue.types
+    tight = tight_priorities(catalogue, random)
+    length, width, height, _, _ = types.variants.T
     density = types.mass[types.type_of] / (length * width * height)
-    merit = types.value[types.type_of] * (density / density.max()) ** heavy * (np.minimum(length, width) / height) ** flat
-    return Priorities(merit, np.arange(types.quantity.max() + 1) ** float(exponent), layers.astype(np.int64), strictness, float(climb), float(level), float(daring))
+    squatness = np.minimum(length, width) / height
+    merit = tight.merit * random.lognormal(0, 0.15, len(density))
+    merit *= (density / density.max()) ** random.uniform(0.5, 1.3)
+    merit *= squatness ** random.uniform(0.2, 0.9)
+    layers = np.minimum(tight.max_layers, np.maximum(random.uniform(2, 3.3) * squatness, 1))
+    return tight._replace(
+        merit=merit,
+        max_layers=layers.astype(np.int64),
+        strictness=int(random.integers(1, 4)),
+        climb=random.uniform(2, 8),
+    )
 
 
-def make_catalogue(types: BoxTypes, limits: Limits, overhang: float, priorities: Priorities) -> Catalogue:
+def make_catalogue(types: BoxTypes, limits: Limits, overhang: float) -> Catalogue:
     reach = overhang + limits.gap
     floor = Rect(0 - overhang, 0 - overhang, limits.length + reach, limits.width + reach, 0.0)
     length, width, upright, weight, _ = types.variants[types.quantity[types.type_of] > 0].T
@@ -82,12 +119,11 @@ def make_catalogue(types: BoxTypes, limits: Limits, overhang: float, priorities:
         limits,
         floor,
         narrowest=float(level.min()),
-        span=float(level.min()) * min(2 * priorities.daring * (1 - limits.min_support), 0.9),
         cells_per_length=(1 + 1e-12) / cell,  # so that a whole number of cells is not rounded down
         level_waste=cell * _knapsack_waste(level / cell, cells),
         upright_waste=cell * _knapsack_waste(upright / cell, cells),
         density=max(float((weight / (length * width * upright)).min()), 1e-300),
-        priorities=priorities,
+        priorities=plain_priorities(types),
     )
 
 
@@ -110,15 +146,16 @@ def nearest_corner(catalogue: Catalogue, rects: list[Rect]) -> int:
     deepest rectangle comes first, since a block in front would close it off.
     """
     floor = catalogue.floor
+    climb = catalogue.priorities.climb
     best = 0
     nearest = (math.inf, 0.0)
     for index, rect in enumerate(rects):
         along = min(rect.x - floor.x, floor.x_end - rect.x_end)
         across = min(rect.y - floor.y, floor.y_end - rect.y_end)
         if catalogue.limits.door:
-            key = (rect.x, across + rect.z)
+            key = (rect.x + max(climb - 1, 0.0) * rect.z, across + rect.z)
         else:
-            key = (along + across + catalogue.priorities.climb * rect.z, (rect.x - rect.x_end) * (rect.y_end - rect.y))
+            key = (along + across + climb * rect.z, (rect.x - rect.x_end) * (rect.y_end - rect.y))
         if key < nearest:
             best = index
             nearest = key
@@ -152,31 +189,32 @@ def position_block(catalogue: Catalogue, rect: Rect, block: Block, placed: Any) 
     placed["top"] = rect.z + block.nz * box.height
 
 
-class _Surroundings(NamedTuple):
-    free_x: float  # how far a block may stick out beyond a rectangle's far end
+class _Room(NamedTuple):
+    """The space on a rectangle."""
+
+    length: float
+    width: float
+    height: float
+    free_x: float  # how far a block can stick out beyond its far end
     free_y: float
-    tops: tuple[float, float, float]  # of the latest blocks beside it
 
 
 @stage
-def _surroundings(catalogue: Catalogue, placed: NDArray[Any], rect: Rect) -> _Surroundings:
+def _room_on(catalogue: Catalogue, placed: NDArray[Any], rect: Rect) -> _Room:
     floor = catalogue.floor
     low_x, low_y = _starts_low(catalogue, rect)
     free_x = floor.x_end - rect.x_end if low_x else rect.x - floor.x
     free_y = floor.y_end - rect.y_end if low_y else rect.y - floor.y
-    tops = (0.0, 0.0, 0.0)
-    for block in placed:
-        if block["top"] <= rect.z:
-            continue
-        along = overlap(block["x"], block["x_end"], rect.x, rect.x_end)
-        across = overlap(block["y"], block["y_end"], rect.y, rect.y_end)
-        if across > 0 and (block["x"] > rect.x) == low_x:
-            free_x = min(free_x, max(-along, 0.0))
-        if along > 0 and (block["y"] > rect.y) == low_y:
-            free_y = min(free_y, max(-across, 0.0))
-        if min(along, across) >= -catalogue.span and max(along, across) > 0:
-            tops = (block["top"], tops[0], tops[1])
-    return _Surroundings(free_x, free_y, tops)
+    for block in placed[: len(placed) if catalogue.priorities.loose else 0]:
+        if block["top"] > rect.z:
+            along = overlap(block["x"], block["x_end"], rect.x, rect.x_end)
+            across = overlap(block["y"], block["y_end"], rect.y, rect.y_end)
+            if across > 0 and (block["x"] > rect.x) == low_x:
+                free_x = min(free_x, max(-along, 0.0))
+            if along > 0 and (block["y"] > rect.y) == low_y:
+                free_y = min(free_y, max(-across, 0.0))
+    height = catalogue.limits.height - rect.z
+    return _Room(rect.x_end - rect.x, rect.y_end - rect.y, height, free_x, free_y)
 
 
 @host_helper
@@ -190,58 +228,68 @@ def list_blocks(
     wanted: int,
     blocks: list[Block],
 ) -> int:
-    """List up to `wanted` blocks of one stop for a rectangle, the best first. Return the work.
-
-    A block of n boxes scores worth[n] * merit * u^strictness, where u is the share of the space
-    that it leaves usable.
-    """
+    """List up to `wanted` blocks of one stop for a rectangle, the best first. Return the work."""
     blocks.clear()
     types = catalogue.types
-    taste = catalogue.priorities
-    gap = catalogue.limits.gap
-    room_x = rect.x_end - rect.x
-    room_y = rect.y_end - rect.y
-    room_z = catalogue.limits.height - rect.z
-    around = _surroundings(catalogue, placed, rect)
-    loose = taste.daring * (1 - catalogue.limits.min_support)
-    work = 20 + len(left) + 2 * len(placed)
+    priorities = catalogue.priorities
+    room = _room_on(catalogue, placed, rect)
+    work = 20 + len(types.variants) + len(placed)
     bar = 0.0  # the score to beat
-    for box_type in range(len(left)):
+    for variant, box_type in enumerate(types.type_of):
         if not left[box_type] or types.stop[box_type] != stop:
             continue
-        for variant in range(types.first_variant[box_type], types.first_variant[box_type + 1]):
-            box = variant_of(types, variant)
-            length = box.length + gap
-            width = box.width + gap
-            work += 1
-            reach_x = room_x + min(around.free_x, loose * box.length)
-            reach_y = room_y + min(around.free_y, loose * box.width)
-            if length > reach_x or width > reach_y or box.height > room_z:
-                continue
-            count = _count_within(payload, box.weight, left[box_type])
-            layers = min(int(room_z / box.height), taste.max_layers[variant])
-            most_x = min(int(reach_x / length), count)
-            rows = min(int(reach_y / width), count)
-            for nx in range(most_x, max(most_x - _ROWS_TRIED, 0), -1):
-                most_y = min(rows, count // nx)
-                for ny in range(most_y, max(most_y - _ROWS_TRIED, 0), -1):
-                    most_z = min(layers, count // (nx * ny))
-                    work += 2
-                    for nz in range(most_z, max(most_z - _ROWS_TRIED, 0), -1):
-                        score = taste.merit[variant] * taste.worth[nx * ny * nz]
-                        if score * taste.level <= bar:
-                            break
-                        work += 4
-                        usable = _usable(catalogue, catalogue.level_waste, room_x, nx * length)
-                        usable *= _usable(catalogue, catalogue.level_waste, room_y, ny * width)
-                        usable *= _usable_height(catalogue, box, nz, room_z)
-                        if rect.z + nz * box.height in around.tops:
-                            score *= taste.level
-                        for _ in range(taste.strictness):
-                            score *= usable
-                        if score > bar:
-                            bar = _rank(blocks, Block(score, variant, nx, ny, nz), wanted)
+        box = variant_of(types, variant)
+        fit_x, fit_y, fit_z = _fitting(catalogue, room, box)
+        if not fit_z:
+            continue
+        count = _count_within(payload, box.weight, left[box_type])
+        for nx in _downwards(min(fit_x, count)):
+            for ny in _downwards(min(fit_y, count // nx)):
+                work += 2
+                for nz in _downwards(
+                    min(fit_z, count // (nx * ny), priorities.max_layers[variant])
+                ):
+                    score = priorities.merit[variant] * priorities.worth[nx * ny * nz]
+                    if score <= bar:
+                        break
+                    work += 4
+                    score *= _snugness(catalogue, room, box, nx, ny, nz)
+                    if score > bar:
+                        bar = _rank(blocks, Block(score, variant, nx, ny, nz), wanted)
     return work
+
+
+@stage
+def _downwards(most: int) -> range:
+    return range(most, max(most - _ROWS_TRIED, 0), -1)
+
+
+@stage
+def _fitting(catalogue: Catalogue, room: _Room, box: OrientedBox) -> tuple[int, int, int]:
+    """Return how many boxes fit along each axis, or zeros."""
+    loose = catalogue.priorities.loose
+    length = box.length + catalogue.limits.gap
+    width = box.width + catalogue.limits.gap
+    reach_x = room.length + min(room.free_x, loose * box.length)
+    reach_y = room.width + min(room.free_y, loose * box.width)
+    if length > reach_x or width > reach_y or box.height > room.height:
+        return 0, 0, 0
+    return int(reach_x / length), int(reach_y / width), int(room.height / box.height)
+
+
+@stage
+def _snugness(
+    catalogue: Catalogue, room: _Room, box: OrientedBox, nx: int, ny: int, nz: int
+) -> float:
+    """Return u^strictness, where u is the share of the room that a block leaves usable."""
+    gap = catalogue.limits.gap
+    usable = _usable(catalogue, catalogue.level_waste, room.length, nx * (box.length + gap))
+    usable *= _usable(catalogue, catalogue.level_waste, room.width, ny * (box.width + gap))
+    usable *= _usable_height(catalogue, box, nz, room.height)
+    power = 1.0
+    for _ in range(catalogue.priorities.strictness):
+        power *= usable
+    return max(power, 1e-30)  # a block that fits is always worth listing
 
 
 @host_helper

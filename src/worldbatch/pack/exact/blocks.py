@@ -1,10 +1,5 @@
-"""Block building on maximal rectangles, and the beam search over the choice of each block.
+"""The search over blocks: beams of growing width, and ruin and recreate between them."""
 
-A block is a full grid of equal boxes in one orientation (Eley, 2002). Boxes, rectangles and the
-floor are all taken as one gap longer and wider, so that blocks may touch.
-"""
-
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,332 +7,143 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.jit.compiler import host_helper, host_kernel
-from worldbatch.jit.stage import stage
-from worldbatch.pack.exact.bin_state import (
-    PLACED_BOX,
-    BinState,
-    Limits,
-    OrientedBox,
-    Rect,
-    Verdict,
-    add_box,
-    check_placement,
-    clear,
-    copy_into,
-    empty_bin,
-)
+from worldbatch.pack.exact.bin_state import Limits, empty_bin
 from worldbatch.pack.exact.block_choice import (
     PLACED_BLOCK,
-    Block,
-    Catalogue,
-    list_blocks,
     make_catalogue,
-    make_priorities,
-    nearest_corner,
-    position_block,
+    steady_priorities,
+    tight_priorities,
 )
-from worldbatch.pack.exact.rectangles import add_top, cut_out, swap_remove
-from worldbatch.pack.exact.search import CALL_WORK, VALUE_DECIMALS, BoxTypes, Search, Solution, variant_of
-from worldbatch.pack.exact.steadiness import unsteadiness
+from worldbatch.pack.exact.block_rollouts import TALLY, Checker, roll_out_children, unpacked
+from worldbatch.pack.exact.search import CALL_WORK, VALUE_DECIMALS, BoxTypes, Search, solution_of
+from worldbatch.pack.exact.steadiness import unsteadiness, work_to_judge
 
-_ALTERNATIVES = 8  # blocks that a rollout tries on a rectangle, where the rules can refuse one
 _MAX_CHILDREN = 256
-_MAX_KEPT_BLOCKS = 500_000  # of the rollouts of one node's children
-_TALLY = np.dtype(
-    [
-        ("blocks", np.int64),
-        ("boxes", np.int64),
-        ("value", np.float64),
-        ("weight", np.float64),
-        ("stop", np.int64),  # the one that is being loaded
-    ],
-    align=True,
-)
+_MAX_KEPT_BLOCKS = 500_000  # in the rollouts of one node's children
+_GROWTH = 1.5  # of the width, from one beam to the next
+_REPAIR_SHARE = 0.7  # of a beam's work, that ruin and recreate gets after it
+_REPAIR_WIDTH = 3
+_MAX_RUINED = 0.7  # of the blocks, beside those that they carry
+_CAUTION = 0.2  # the weight of `unsteadiness` against a solution's value
 
 
-class _Stack(NamedTuple):
-    """The blocks in a bin."""
-
-    blocks: NDArray[Any]  # [boxes + 1] of PLACED_BLOCK, in loading order
-    left: NDArray[np.int64]  # [types]
-    tally: NDArray[Any]  # [1] of _TALLY
-
-
-class _Spaces(NamedTuple):
-    """The maximal rectangles."""
-
-    open: list[Rect]
-    spent: list[Rect]  # on which no block fitted. A level neighbour or the next stop reopens them.
-    scratch: list[Rect]
-
-
-class _Checker(NamedTuple):
-    """Loads blocks box by box, under the rules that full support does not already meet."""
-
-    is_needed: bool
-    state: BinState
-    before_layer: BinState
-    before_child: BinState
+class _Rollout(NamedTuple):
+    score: float
+    blocks: NDArray[Any]  # of PLACED_BLOCK
 
 
 class BlockSearch(Search):
     """Beam search with greedy rollouts and a growing width, after Araya and Riff (2014).
 
-    A node is the blocks chosen so far, and its value is that of the solution which greedy choices
-    after it lead to. It suits weakly heterogeneous orders: many equal boxes.
+    A node is the blocks chosen so far, and its score is that of the solution which greedy choices
+    after it lead to. Each beam draws its own priorities for those choices. After it, parts of the
+    leading solution are taken out, and narrow beams fill them again.
+
+    Args:
+        overhang: How far blocks may reach beyond the floor.
+        steady: Whether to score steadiness too, and so to go on when every box is in.
     """
 
-    def __init__(self, types: BoxTypes, limits: Limits, overhang: float, styles=({},), caution=0.0, width=1, growth=1.5) -> None:
-        super().__init__(types, limits)
-        self._overhang = overhang
-        self._styles = styles
-        self._caution = caution
-        self._width = width
-        self._growth = growth
+    def __init__(
+        self, types: BoxTypes, limits: Limits, overhang: float, *, steady: bool = False
+    ) -> None:
+        super().__init__(types, limits, ends_when_complete=not steady)
+        self._is_steady = steady
+        self._random = np.random.default_rng(0)
+        self._catalogue = make_catalogue(types, limits, overhang)
         has_load_limits = bool(np.isfinite(types.variants[:, -1]).any())
         is_checked = has_load_limits or limits.gap > 0 or overhang > 0 or limits.min_support < 1
-        copies = (empty_bin(limits, self._boxes) for _ in range(2))
-        self._checker = _Checker(is_checked, self._state, *copies)
+        self._checker = Checker(
+            is_checked, self._state, empty_bin(limits, self._boxes), empty_bin(limits, self._boxes)
+        )
         children = min(max(_MAX_KEPT_BLOCKS // self._boxes, 2), _MAX_CHILDREN)
         self._rollouts = np.empty((children, self._boxes + 1), PLACED_BLOCK)
-        self._tallies = np.zeros(children, _TALLY)
-        self._best_key = (False, -math.inf)
-        self._is_exhaustive = False
+        self._tallies = np.zeros(children, TALLY)
+        self._leader = _Rollout(-math.inf, self._rollouts[0, :0])
+        self._best_rank = (False, -math.inf)  # whether it is complete, and its score
+        self._is_exhaustive = False  # whether the last beam left no node out
 
     def _explore(self) -> Iterator[None]:
-        width = self._width
-        for style in itertools.cycle(self._styles):
-            self._is_exhaustive = True
-            self._catalogue = make_catalogue(self._types, self._state.limits, self._overhang, make_priorities(self._types, **style))
-            yield from self._beam_search(width)
-            if self._is_exhaustive:
+        totals = self._state.totals[0]
+        width = 1
+        while True:
+            start = totals["work"]
+            if width > 1 or self._is_steady:
+                self._draw_priorities()
+            yield from self._beam_search(self._leader.blocks[:0], width)
+            if self._is_exhaustive and width > 1:
                 return
-            width = math.ceil(self._growth * width)
+            end = totals["work"] + _REPAIR_SHARE * (totals["work"] - start)
+            while totals["work"] < end and len(self._leader.blocks):
+                self._draw_priorities()
+                yield from self._beam_search(self._ruined(), min(width, _REPAIR_WIDTH))
+            width = math.ceil(_GROWTH * width)
 
-    def _beam_search(self, width: int) -> Iterator[None]:
-        beam = [self._rollouts[0, :0]]
+    def _draw_priorities(self) -> None:
+        draw = steady_priorities if self._is_steady else tight_priorities
+        self._catalogue = self._catalogue._replace(priorities=draw(self._catalogue, self._random))
+        self._state.totals[0]["work"] += 2 * CALL_WORK
+
+    def _ruined(self) -> NDArray[Any]:
+        """Return the leading solution without the blocks around a point, and all above them."""
+        random = self._random
+        blocks = self._leader.blocks
+        count = 1 + int(len(blocks) * _MAX_RUINED * random.random() ** 2)
+        if self._state.limits.door or np.ptp(self._types.stop):  # only the end can be loaded anew
+            return blocks[:-count]
+        x, y, x_end, y_end = (blocks[edge] for edge in ("x", "y", "x_end", "y_end"))
+        seed = random.integers(len(blocks))
+        distance = np.abs((x + x_end) / 2 - random.uniform(x[seed], x_end[seed]))
+        distance += np.abs((y + y_end) / 2 - random.uniform(y[seed], y_end[seed]))
+        is_ruined = np.zeros(len(blocks), bool)
+        is_ruined[
+            np.argsort(distance - random.uniform(0, 1.5) * blocks["top"], kind="stable")[:count]
+        ] = True
+        for index in range(len(blocks)):
+            if is_ruined[index]:
+                crosses = (
+                    (x < x_end[index])
+                    & (x_end > x[index])
+                    & (y < y_end[index])
+                    & (y_end > y[index])
+                )
+                is_ruined[index:] |= crosses[index:]
+        return blocks[~is_ruined]
+
+    def _beam_search(self, root: NDArray[Any], width: int) -> Iterator[None]:
+        self._is_exhaustive = True
+        beam = [root]
         while beam:
             children: dict[float, NDArray[Any]] = {}
             for parent in beam:
-                wanted = min(width + 1 if len(parent) else width * width, len(self._rollouts))
-                count = _roll_out_children(self._catalogue, self._checker, parent, self._rollouts[:wanted], self._tallies)
-                self._is_exhaustive &= count < wanted or count == len(self._rollouts)
-                for child, score in enumerate(self._scores(count)):
+                rows = self._rollouts[: width + 1 if len(parent) else width * width]
+                count = roll_out_children(
+                    self._catalogue, self._checker, parent, rows, self._tallies
+                )
+                self._is_exhaustive &= count < len(rows)
+                for child in range(count):
+                    score = self._judge(child)
                     if score not in children:  # an equal score is most often an equal load
-                        children[score] = self._rollouts[child, : len(parent) + 1].copy()
+                        children[score] = rows[child, : len(parent) + 1].copy()
                 yield
             self._is_exhaustive &= len(children) <= width
             beam = [children[score] for score in sorted(children, reverse=True)[:width]]
 
-    def _scores(self, count: int) -> Iterator[float]:
-        """Yield the score of each child's rollout, and keep the best."""
+    def _judge(self, child: int) -> float:
+        """Return the score of a child's rollout, and keep the rollout if it leads."""
         types = self._types
         limits = self._state.limits
-        for child, (blocks, boxes, value, _, _) in enumerate(self._tallies[:count].tolist()):
-            score = value
-            if self._caution:
-                placed, variants = _unpacked(self._rollouts[child, :blocks], types.variants, limits.gap)
-                score -= self._caution * unsteadiness(placed, types.mass[types.type_of[variants]], limits)
-                self._state.totals[0]["work"] += CALL_WORK // 4 + boxes * (30 + boxes // 8)
-            if (key := (boxes == self._boxes, score)) > self._best_key:
-                self._best_key = key
-                placed, variants = _unpacked(self._rollouts[child, :blocks], types.variants, limits.gap)
-                self.best = Solution(value, variants, np.stack([placed["x"], placed["y"], placed["z"]], axis=1))
-            yield round(score, VALUE_DECIMALS)
-
-
-@host_kernel
-def _unpacked(
-    blocks: NDArray[Any], variants: NDArray[np.float64], gap: float
-) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """Return the boxes of blocks in loading order, as `PLACED_BOX`, and their variants."""
-    count = 0
-    for block in blocks:
-        count += block["nx"] * block["ny"] * block["nz"]
-    boxes = np.empty(count, PLACED_BOX)
-    variant_of_box = np.empty(count, np.int64)
-    count = 0
-    for block in blocks:
-        size = variants[block["variant"]]
-        for layer in range(block["nz"]):
-            for index in range(block["nx"] * block["ny"]):
-                box = boxes[count]
-                box["x"] = block["x"] + index // block["ny"] * (size[0] + gap)
-                box["y"] = block["y"] + index % block["ny"] * (size[1] + gap)
-                box["z"] = block["z"] + layer * size[2]
-                box["x_end"] = box["x"] + size[0]
-                box["y_end"] = box["y"] + size[1]
-                box["top"] = box["z"] + size[2]
-                variant_of_box[count] = block["variant"]
-                count += 1
-    return boxes, variant_of_box
-
-
-@host_kernel
-def _roll_out_children(
-    catalogue: Catalogue,
-    checker: _Checker,
-    path: NDArray[Any],
-    rollouts: NDArray[Any],
-    tallies: NDArray[Any],
-) -> int:
-    """Follow a path with each of the best blocks, and fill the rest greedily. Count the children.
-
-    Each takes a row of `rollouts` and of `tallies`.
-    """
-    types = catalogue.types
-    parent, spaces = _empty_stack(catalogue, checker.state, rollouts[0])
-    for index in range(len(path)):
-        parent.blocks[index] = path[index]
-        _load_next_block(catalogue, checker, parent, spaces)
-    choices = [Block(0.0, 0, 0, 0, 0)]  # the entry only gives Numba the list's type
-    greedy = choices.copy()
-    alternatives = _ALTERNATIVES if checker.is_needed else 1
-    left = np.empty_like(parent.left)
-    trial = _Spaces(spaces.open.copy(), spaces.open.copy(), spaces.scratch)
-    copy_into(checker.before_child, checker.state)
-    count = 0
-    while not count and _reopen(types, parent, spaces):
-        rect = _next_blocks(catalogue, checker.state, parent, spaces, len(rollouts), choices)
-        for choice in choices:
-            stack = _Stack(rollouts[count], left, tallies[count : count + 1])
-            _copy(stack, trial, parent, spaces)
-            position_block(catalogue, rect, choice, stack.blocks[len(path)])
-            if not _load_next_block(catalogue, checker, stack, trial):
-                continue
-            while _reopen(types, stack, trial):
-                space = _next_blocks(catalogue, checker.state, stack, trial, alternatives, greedy)
-                for block in greedy:
-                    position_block(catalogue, space, block, stack.blocks[stack.tally[0]["blocks"]])
-                    if _load_next_block(catalogue, checker, stack, trial):
-                        break
-                else:
-                    trial.spent.append(trial.open.pop())
-            copy_into(checker.state, checker.before_child)
-            count += 1
-        spaces.spent.append(spaces.open.pop())
-    return count
-
-
-@host_helper
-def _empty_stack(catalogue: Catalogue, state: BinState, blocks: NDArray[Any]) -> tuple[_Stack, _Spaces]:
-    clear(state)
-    stack = _Stack(blocks, catalogue.types.quantity.copy(), np.empty(1, _TALLY))
-    tally = stack.tally[0]
-    tally["blocks"] = tally["boxes"] = tally["value"] = tally["weight"] = tally["stop"] = 0
-    for stop in catalogue.types.stop:
-        tally["stop"] = max(tally["stop"], stop)
-    rects = [catalogue.floor]
-    return stack, _Spaces(rects, rects[:0], rects[:0])
-
-
-@host_helper
-def _copy(stack: _Stack, spaces: _Spaces, source: _Stack, source_spaces: _Spaces) -> None:
-    stack.tally[0] = source.tally[0]
-    for index in range(source.tally[0]["blocks"]):
-        stack.blocks[index] = source.blocks[index]
-    for index in range(len(source.left)):
-        stack.left[index] = source.left[index]
-    for target, rects in (spaces.open, source_spaces.open), (spaces.spent, source_spaces.spent):
-        target.clear()
-        for rect in rects:
-            target.append(rect)
-
-
-@host_helper
-def _reopen(types: BoxTypes, stack: _Stack, spaces: _Spaces) -> bool:
-    """Go on to the next stop if this one is loaded or has no room. Tell whether there is any."""
-    tally = stack.tally[0]
-    following = -1
-    for index in range(len(stack.left)):
-        if stack.left[index]:
-            if types.stop[index] == tally["stop"] and spaces.open:
-                return True
-            if types.stop[index] < tally["stop"]:
-                following = max(following, types.stop[index])
-    if following < 0:
-        return False
-    tally["stop"] = following
-    while spaces.spent:
-        spaces.open.append(spaces.spent.pop())
-    return len(spaces.open) > 0
-
-
-@host_helper
-def _next_blocks(
-    catalogue: Catalogue,
-    state: BinState,
-    stack: _Stack,
-    spaces: _Spaces,
-    wanted: int,
-    choices: list[Block],
-) -> Rect:
-    """List the best blocks for the next rectangle that takes any, and leave it last of the open."""
-    tally = stack.tally[0]
-    placed = stack.blocks[: tally["blocks"]]
-    payload = state.limits.max_weight - tally["weight"]
-    while True:
-        rect = swap_remove(spaces.open, nearest_corner(catalogue, spaces.open))
-        work = list_blocks(catalogue, placed, stack.left, tally["stop"], payload, rect, wanted, choices)
-        state.totals[0]["work"] += work + 2 * len(spaces.open)
-        if choices or not spaces.open:
-            spaces.open.append(rect)
-            return rect
-        spaces.spent.append(rect)
-
-
-@host_helper
-def _load_next_block(catalogue: Catalogue, checker: _Checker, stack: _Stack, spaces: _Spaces) -> bool:
-    """Load the block after the stack's last, in as many layers as the rules allow, if any."""
-    types = catalogue.types
-    tally = stack.tally[0]
-    block = stack.blocks[tally["blocks"]]
-    box = variant_of(types, block["variant"])
-    if checker.is_needed:
-        block["nz"] = _add_layers(checker.state, checker.before_layer, box, block)
-        block["top"] = block["z"] + block["nz"] * box.height
-    count = block["nx"] * block["ny"] * block["nz"]
-    if not count:
-        return False
-    box_type = types.type_of[block["variant"]]
-    stack.left[box_type] -= count
-    tally["blocks"] += 1
-    tally["boxes"] += count
-    tally["value"] += count * types.value[box_type]
-    tally["weight"] += count * box.weight
-    tally["stop"] = types.stop[box_type]
-    _update_spaces(spaces, block, catalogue.limits.door, catalogue.narrowest, catalogue.span)
-    checker.state.totals[0]["work"] += 100 + 4 * (len(spaces.open) + len(spaces.spent))
-    return True
-
-
-@host_helper
-def _update_spaces(spaces: _Spaces, block: Any, door: bool, narrowest: float, span: float) -> None:
-    top = Rect(block["x"], block["y"], block["x_end"], block["y_end"], block["top"])
-    # What lies behind a block can no longer be reached from a door.
-    taken = Rect(-math.inf if door else top.x, top.y, top.x_end, top.y_end, top.z)
-    for rects in spaces.open, spaces.spent:
-        cut_out(rects, taken, top.z, narrowest, spaces.scratch)
-    for index in range(len(spaces.spent) - 1, -1, -1):
-        if spaces.spent[index].z == top.z:
-            spaces.open.append(swap_remove(spaces.spent, index))
-    add_top(spaces.open, top, span, spaces.scratch)
-
-
-@host_helper
-def _add_layers(state: BinState, backup: BinState, box: OrientedBox, block: Any) -> int:
-    """Load as many whole layers of a block as the rules allow, and return their number."""
-    for layer in range(block["nz"]):
-        for index in range(block["nx"] * block["ny"]):
-            x = block["x"] + index // block["ny"] * (box.length + state.limits.gap)
-            y = block["y"] + index % block["ny"] * (box.width + state.limits.gap)
-            verdict, z = check_placement(state, box, x, y)
-            if verdict != Verdict.FEASIBLE or z != block["z"] + layer * box.height:
-                if index:
-                    copy_into(state, backup)
-                return layer
-            if index == 0 and block["nx"] * block["ny"] > 1:
-                copy_into(backup, state)
-            add_box(state, box, x, y, z)
-    return int(block["nz"])
+        count, boxes, value, _, _ = self._tallies[child].tolist()
+        blocks = self._rollouts[child, :count]
+        score: float = value
+        if self._is_steady:
+            placed, variants = unpacked(blocks, types.variants, limits.gap)
+            score -= _CAUTION * unsteadiness(placed, types.mass[types.type_of[variants]], limits)
+            self._state.totals[0]["work"] += work_to_judge(boxes)
+        score = round(score, VALUE_DECIMALS)
+        if score >= self._leader.score:
+            self._leader = _Rollout(score, blocks.copy())
+        if (rank := (boxes == self._boxes, score)) > self._best_rank:
+            self._best_rank = rank
+            self.best = solution_of(value, *unpacked(blocks, types.variants, limits.gap))
+        return score

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from worldbatch.jit.compiler import host_kernel
 from worldbatch.jit.stage import stage
 from worldbatch.pack.exact.bin_state import (
+    FLOOR,
     BinState,
     OrientedBox,
     Rect,
@@ -29,8 +30,6 @@ from worldbatch.pack.exact.bin_state import (
     shared_area,
     supported_share,
 )
-
-_FLOOR = -1  # in place of a box's index
 
 
 class HeuristicWeights(NamedTuple):
@@ -49,7 +48,6 @@ class HeuristicWeights(NamedTuple):
     snugness: float = 2.0  # the share that it covers of the tops on which it stands
     flatness: float = 2.0  # its base's area, over the floor's
     on_floor: float = 0.9
-    bridging: float = 0.0  # the share of its support that is not on its largest one
 
 
 @host_kernel
@@ -76,7 +74,7 @@ def find_positions(
     xs = starts[0]
     ys = starts[1]
     for turn in range(-1, len(exposed)):
-        surface = _surface(state, exposed[turn] if turn >= 0 else _FLOOR)
+        surface = _surface(state, exposed[turn] if turn >= 0 else FLOOR)
         z = surface.z
         if z + box.height > limits.height:
             continue
@@ -111,7 +109,7 @@ def find_positions(
 @stage
 def _surface(state: BinState, index: int) -> Rect:
     """Return the floor, or a box's top."""
-    if index == _FLOOR:
+    if index == FLOOR:
         return Rect(0.0, 0.0, state.limits.length, state.limits.width, 0.0)
     other = state.boxes[index]
     return Rect(other["x"], other["y"], other["x_end"], other["y_end"], other["top"])
@@ -232,25 +230,23 @@ def _score(
         + weights.distance * (x + y) / (limits.length + limits.width)
         + weights.tiling * tiling
         + weights.flatness * box.length * box.width / (limits.length * limits.width)
-        + (_seating(state, near, box, weights, x, y, z) if z else weights.on_floor)
+        + (weights.snugness * _snugness(state, near, box, x, y, z) if z else weights.on_floor)
     )
 
 
 @stage
-def _seating(
-    state: BinState, near: NDArray[np.int64], box: OrientedBox, weights: HeuristicWeights, x: float, y: float, z: float
+def _snugness(
+    state: BinState, near: NDArray[np.int64], box: OrientedBox, x: float, y: float, z: float
 ) -> float:
-    """Return the part of the score for how a box sits on others: snugness and bridging."""
-    covered = whole = largest = 0.0
+    """Return the share that a box covers of the bare tops on which it stands."""
+    covered = whole = 0.0
     for index in near:
         other = state.boxes[index]
         area = shared_area(other, x, y, x + box.length, y + box.width)
         if area > 0 and z - other["top"] <= state.limits.height_tolerance:
             covered += area
             whole += other["bare_area"]
-            largest = max(largest, area)
-    snugness = min(covered / whole, 1.0)
-    return weights.snugness * snugness + weights.bridging * (1 - largest / covered)
+    return min(covered / whole, 1.0)
 
 
 @stage

@@ -1,37 +1,47 @@
 """Whole layers of equal boxes, in the patterns that palletisers use, alternated to interlock."""
 
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.pack.exact.bin_state import Limits
-from worldbatch.pack.exact.search import STEP, BoxTypes, Hold, by_stop, first_variants, free_steps
+from worldbatch.pack.exact.search import BoxTypes, first_variants, free_steps, held_steps
 
-_MAX_ROWS = 12  # counts that are tried for each side of each block of a pinwheel
+_MAX_ROWS = 10  # counts that are tried for each side of each block of a pinwheel
 _SPARSEST = 0.8  # of the densest pinwheel's boxes, that one must have
 
 
 class Grid(NamedTuple):
     """Boxes in rows and columns. A box is a along x and b along y, unless it is turned."""
 
-    x: float
-    y: float
-    nx: int
-    ny: int
+    x: Any  # each a number, or an array of them for as many grids
+    y: Any
+    nx: Any
+    ny: Any
     is_turned: bool
 
 
-class LayerStacks:
-    """Draws loading sequences that start with whole layers of the types that are numerous enough.
+class Cycle(NamedTuple):
+    """Layers of one type that repeat up the stack."""
+
+    variant: int  # the layers hold this one, turned or not
+    layers: list[NDArray[Any]]  # of STEP
+
+
+class Layers:
+    """Draws whole layers for the types that are numerous enough, and stacks them.
 
     Args:
         grain: The length of which positions are multiples.
     """
 
-    def __init__(self, types: BoxTypes, limits: Limits, grain: float, random: np.random.Generator) -> None:
+    def __init__(
+        self, types: BoxTypes, limits: Limits, grain: float, random: np.random.Generator
+    ) -> None:
         self._types = types
         self._limits = limits
         self._grain = grain
@@ -39,45 +49,52 @@ class LayerStacks:
         reach = 2 * limits.overhang + limits.gap
         self._floor = (limits.length + reach, limits.width + reach)
         length, width, height, _, max_load = first_variants(types)
-        order = np.lexsort((types.mass / (length * width * height), max_load, types.stop))[::-1]
-        self._order = order[types.quantity[order] > 0].tolist()
-        footprints = types.variants[:, 0] * types.variants[:, 1]
-        covered = types.quantity[types.type_of] * footprints / (limits.length * limits.width)
-        fits = (types.variants[:, :3] + (limits.gap, limits.gap, 0) <= (*self._floor, limits.height)).all(axis=1)
-        self._layer_variants = np.flatnonzero(fits & (covered >= _SPARSEST))
+        density = types.mass / (length * width * height)
+        self._order = np.lexsort((density, max_load, types.stop))[::-1]
+        sizes = types.variants[:, :3]
+        pitches = sizes + np.array([limits.gap, limits.gap, 0])
+        fits = (pitches <= (*self._floor, limits.height)).all(axis=1)
+        covered = types.quantity[types.type_of] * sizes[:, 0] * sizes[:, 1]
+        self._variants = np.flatnonzero(
+            fits & (covered >= _SPARSEST * limits.length * limits.width)
+        )
+        self.layered_types = np.unique(types.type_of[self._variants]).tolist()
 
-    @property
-    def has_layers(self) -> bool:
-        return len(self._layer_variants) > 0
+    def draw_cycle(self, box_type: int) -> Cycle:
+        """Return a pattern by turns with a mirror image of it, or with another."""
+        variant = self._random.choice(
+            self._variants[self._types.type_of[self._variants] == box_type]
+        )
+        first = self._draw_pattern(variant)
+        second = first if self._random.random() < 0.5 else self._draw_pattern(variant)
+        return Cycle(variant, [self._layer(variant, first), self._layer(variant, second)] * 2)
 
-    def draw(self) -> NDArray[Any]:
+    def vary(self, cycle: Cycle) -> Cycle:
+        """Return a cycle with a new pattern in one of its layers, or in every other one."""
+        layer = self._layer(cycle.variant, self._draw_pattern(cycle.variant))
+        layers = cycle.layers.copy()
+        first = self._random.integers(len(layers))
+        for place in (first, first - 2)[: self._random.integers(1, 3)]:
+            layers[place] = layer
+        return Cycle(cycle.variant, layers)
+
+    def stack(self, cycles: Mapping[int, Cycle]) -> NDArray[Any]:
+        """Return the steps of these types' layers, strong and dense first, and then of the rest."""
         types = self._types
         left = types.quantity.copy()
         layers = []
         room = self._limits.height
-        for box_type in self._order:
-            variants = self._layer_variants[types.type_of[self._layer_variants] == box_type]
-            if not len(variants):
-                continue
-            variant = self._random.choice(variants)
-            height = types.variants[variant, 2]
-            for layer in self._alternating(variant):
-                is_whole = len(layer) <= left[box_type] or box_type == self._order[-1]
-                if room < height or not left[box_type] or not is_whole:
+        for box_type in filter(cycles.__contains__, self._order):
+            height = types.variants[cycles[box_type].variant, 2]
+            for layer in itertools.cycle(cycles[box_type].layers):
+                may_be_short = box_type == self._order[-1]
+                if room < height or left[box_type] < (1 if may_be_short else len(layer)):
                     break
                 layers.append(layer[: left[box_type]])
                 left[box_type] -= len(layers[-1])
                 room -= height
         rest = free_steps(types, np.repeat(self._order, left[self._order]))
-        return by_stop(types, np.concatenate([*layers, rest]))
-
-    def _alternating(self, variant: int) -> Iterator[NDArray[Any]]:
-        """Yield two layers by turns: a pattern, and a mirror image of it or of another."""
-        first = self._draw_pattern(variant)
-        second = first if self._random.random() < 0.5 else self._draw_pattern(variant)
-        pair = self._layer(variant, first), self._layer(variant, second)
-        while True:
-            yield from pair
+        return np.concatenate([*layers, rest])
 
     def _turned(self, variant: int) -> int:
         """Return the variant that is this one rotated about the vertical, or else this one."""
@@ -103,9 +120,10 @@ class LayerStacks:
         return _pinwheel(a, b, length, width, *rows)
 
     def _layer(self, variant: int, pattern: list[Grid]) -> NDArray[Any]:
-        """Return a pattern's steps, mirrored at random and centred, with the innermost first."""
+        """Return a pattern's steps, mirrored at random and centred, in the order in which to fill it."""
         limits = self._limits
-        variants, corners = [], []
+        variants = []
+        corners = []
         for grid in pattern:
             own = self._turned(variant) if grid.is_turned else variant
             cells = np.indices((grid.nx, grid.ny)).reshape(2, -1).T
@@ -117,20 +135,26 @@ class LayerStacks:
         extent = (low + sizes).max(axis=0)
         low = np.where(self._random.random(2) < 0.5, low, extent - low - sizes)
         inwards = np.argsort(np.square(2 * low + sizes - extent).sum(axis=1), kind="stable")
-        low += ((limits.length, limits.width) - extent) / 2 // self._grain * self._grain
-        steps = np.zeros(len(low), STEP)
-        steps["variant"] = variants
-        steps["hold"] = Hold.POSITION
-        steps["x"], steps["y"] = low.T
+        margin = (np.array([limits.length, limits.width]) - extent) / 2 // self._grain * self._grain
+        margin = np.maximum(margin, -limits.overhang)
+        if limits.door:
+            margin[0] = min(margin[0], 0)
+        steps = held_steps(np.array(variants), low + margin)
         return steps[np.argsort(low[:, 0], kind="stable") if limits.door else inwards]
 
 
-def _bands(a: float, b: float, length: float, width: float, random: np.random.Generator) -> list[Grid]:
+def _bands(
+    a: float, b: float, length: float, width: float, random: np.random.Generator
+) -> list[Grid]:
     """Return bands across the width, turned or not in a random order: split and brick patterns."""
     bands = []
     x = 0.0
     for _ in range(int(length // min(a, b))):
-        ways = [(turned, along, across) for turned, along, across in ((False, a, b), (True, b, a)) if x + along <= length and across <= width]
+        ways = [
+            (turned, along, across)
+            for turned, along, across in ((False, a, b), (True, b, a))
+            if x + along <= length and across <= width
+        ]
         if not ways:
             break
         is_turned, along, across = ways[random.integers(len(ways))]
@@ -139,7 +163,9 @@ def _bands(a: float, b: float, length: float, width: float, random: np.random.Ge
     return bands
 
 
-def _pinwheel(a: float, b: float, length: float, width: float, i: Any, j: Any, k: Any, m: Any) -> list[Grid]:
+def _pinwheel(
+    a: float, b: float, length: float, width: float, i: Any, j: Any, k: Any, m: Any
+) -> list[Grid]:
     """Return four blocks in the corners, turned by turns (Smith and De Cani, 1980).
 
     The first has i x j boxes, the second k rows and the third m columns. The rest follows.

@@ -3,8 +3,11 @@
 import copy
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from worldbatch.pack.boxes import ORIENTATIONS, Box, Rules, Size, checked_size, int_if_whole
 from worldbatch.pack.exact.bin_state import (
@@ -76,6 +79,13 @@ class FixedPoint:
             int_if_whole(int(z) / scale),
         )
 
+    def last_digit(self, lengths: Iterable[float]) -> float:
+        """Return the largest power of ten, up to the user's unit, that divides these and the bin."""
+        limits = self.limits
+        own = (limits.length, limits.width, limits.gap, limits.overhang, self._scale)
+        divisor = str(math.gcd(*map(int, (*own, *lengths))))
+        return 10.0 ** (len(divisor) - len(divisor.rstrip("0")))
+
     def oriented(self, box: Box, orientation: int) -> OrientedBox:
         """Return a box as the kernels take it."""
         length, width, height = (max(self.encode(side), 1.0) for side in box.turned(orientation))
@@ -142,6 +152,10 @@ class Load:
         """The sideways push that the load withstands with no walls and no wrap, in g."""
         placed = self._state.boxes[: len(self)]
         return withstood_push(placed, masses_of(self.boxes), self._scale.limits)
+
+    def fixed_corners(self) -> NDArray[np.float64]:
+        """Return the boxes' positions in fixed point, `[boxes, 3]`."""
+        return np.stack([self._state.boxes[edge][: len(self)] for edge in "xyz"], axis=1)
 
     def candidates(self, box: Box) -> list[Pose]:
         """Return the feasible poses that the placement heuristic finds, the best first."""

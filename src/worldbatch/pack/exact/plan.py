@@ -13,9 +13,9 @@ from worldbatch.util.text import csv_cell, html_table, printable
 
 _MAX_ROWS_SHOWN = 500  # in a notebook
 _CSV_HEADER = (
-    "order,bin,step,name,x,y,z,length,width,height,weight,length_unit,weight_unit,orientation,row"
+    "order,bin,step,name,x,y,z,length,width,height,weight,length_unit,weight_unit,orientation,row,"
+    "stop,bin_length,bin_width,bin_height"
 )
-_STEP_COLUMNS = ("step", "x", "y", "z", "size as turned", "name")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ def as_json(plans: Sequence[Plan]) -> dict[str, Any]:
     """Return what `worldbatch pack --json` prints, apart from the warnings."""
 
     def source_of(box: Box) -> dict[str, Any]:
-        return {"name": box.name, "row": box.row, "weight": box.weight}
+        stop = {} if box.stop is None else {"stop": box.stop}
+        return {"name": box.name, "row": box.row, "weight": box.weight} | stop
 
     def bin_of(load: Load) -> dict[str, Any]:
         boxes = [
@@ -42,7 +43,13 @@ def as_json(plans: Sequence[Plan]) -> dict[str, Any]:
             | {"position": pose.position, "size": pose.size, "orientation": _orientation(pose)}
             for box, pose in zip(load.boxes, load.poses, strict=True)
         ]
-        return {"size": load.size, "utilisation": round(load.utilisation, 12), "boxes": boxes}
+        return {
+            "size": load.size,
+            "utilisation": round(load.utilisation, 12),
+            "centre_of_gravity": load.centre_of_gravity,
+            "push": load.push,
+            "boxes": boxes,
+        }
 
     orders = [
         {
@@ -69,10 +76,11 @@ def as_csv(plans: Sequence[Plan]) -> bytes:
         for number, load in enumerate(plan.bins, start=1):
             for step, (box, pose) in enumerate(zip(load.boxes, load.poses, strict=True), start=1):
                 placed = (order, number, step, csv_cell(box.name), *pose.position, *pose.size)
-                writer.writerow((*placed, box.weight, *units, _orientation(pose), box.row))
+                source = (box.weight, *units, _orientation(pose), box.row, box.stop)
+                writer.writerow((*placed, *source, *load.size))
         for box in plan.unplaced:
             unplaced = (order, "unplaced", "", csv_cell(box.name), "", "", "", *box.size)
-            writer.writerow((*unplaced, box.weight, *units, "", box.row))
+            writer.writerow((*unplaced, box.weight, *units, "", box.row, box.stop, "", "", ""))
     text = file.getvalue()
     encoding = "ascii" if text.isascii() else "utf-8-sig"  # Excel needs the mark
     return text.encode(encoding, "replace")
@@ -84,7 +92,8 @@ def as_text(plan: Plan) -> Iterator[str]:
     yield _title(plan)
     for number, load in enumerate(plan.bins, start=1):
         yield f"\nbin {number}: {describe_load(load, order)}"
-        rows = [_STEP_COLUMNS, *_steps(load)]
+        yield describe_steadiness(load)
+        rows = [_step_columns(order), *_steps(load)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for *numbers, name in rows:
             yield "  ".join([*map(str.rjust, numbers, widths), name])
@@ -100,13 +109,11 @@ def as_html(plan: Plan) -> str:
     rows = [
         (str(number), *step) for number, load in enumerate(plan.bins, 1) for step in _steps(load)
     ]
-    rows += [
-        ("unplaced", *[""] * 4, _sides(box.size), printable(box.name)) for box in plan.unplaced
-    ]
+    rows += [("unplaced", *[""] * 4, _sides(box.size), *_label(box)) for box in plan.unplaced]
     title = _title(plan)
     if len(rows) > _MAX_ROWS_SHOWN:
         title += f"; the first {_MAX_ROWS_SHOWN} are listed"
-    return html_table(("bin", *_STEP_COLUMNS), rows[:_MAX_ROWS_SHOWN], title)
+    return html_table(("bin", *_step_columns(plan.order)), rows[:_MAX_ROWS_SHOWN], title)
 
 
 def describe_rules(order: Order) -> str:
@@ -120,6 +127,8 @@ def describe_rules(order: Order) -> str:
         rules += ", no equilibrium"
     if order.rules.door:
         rules += ", through a door at the greatest x"
+    elif order.has_stops:
+        rules += ", from above (--door loads through a door)"
     units = f"lengths in {order.length_unit or 'the units of the file'}"
     if any(box.weight for box in order.boxes):
         units += f", weights in {order.weight_unit or 'the units of the file'}"
@@ -136,7 +145,17 @@ def _title(plan: Plan) -> str:
 
 def _steps(load: Load) -> Iterator[tuple[str, ...]]:
     for step, (box, pose) in enumerate(zip(load.boxes, load.poses, strict=True), start=1):
-        yield str(step), *map(_number, pose.position), _sides(pose.size), printable(box.name)
+        yield str(step), *map(_number, pose.position), _sides(pose.size), *_label(box)
+
+
+def _step_columns(order: Order) -> tuple[str, ...]:
+    stop = ["stop"] if order.has_stops else []
+    return "step", "x", "y", "z", "size as turned", *stop, "name"
+
+
+def _label(box: Box) -> list[str]:
+    stop = [] if box.stop is None else [str(box.stop)]
+    return [*stop, printable(box.name)]
 
 
 def describe_load(load: Load, order: Order) -> str:
@@ -148,6 +167,11 @@ def describe_load(load: Load, order: Order) -> str:
         f"{size}, {counted(len(load), 'box', 'boxes')}, {load.utilisation:.1%} full, "
         f"loaded to a height of {_number(load.height)}{weight}"
     )
+
+
+def describe_steadiness(load: Load) -> str:
+    centre = ", ".join(map(_number, load.centre_of_gravity))
+    return f"centre of gravity at {centre}; withstands a push of {load.push:.2f} g, unwrapped"
 
 
 def describe_box(box: Box) -> str:
@@ -163,7 +187,8 @@ def why_unplaced(box: Box, order: Order) -> str:
     limit = order.rules.max_weight
     if limit is not None and (box.weight or 0) > limit:
         return "it is heavier than a bin may be"
-    return "it is too large for the bin, in every way that it may be turned"
+    bins = "every bin" if order.other_bins else "the bin"
+    return f"it is too large for {bins}, in every way that it may be turned"
 
 
 def _sides(size: Size) -> str:

@@ -1,146 +1,123 @@
-"""From an order to a plan: offline by search, bin after bin, or online by first fit."""
+"""From an order to a plan: offline by search, or online by first fit."""
 
-import math
-from collections import deque
-from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from worldbatch.pack.boxes import Box, Order, Rules, Size
-from worldbatch.pack.exact.bin_state import Limits, OrientedBox
-from worldbatch.pack.exact.blocks import BlockSearch
-from worldbatch.pack.exact.load import FixedPoint, Load, Pose
+from worldbatch.pack.boxes import Box, Order, Rules, Size, checked_size, weights_matter
+from worldbatch.pack.exact.bin_choice import BinChooser
+from worldbatch.pack.exact.filling import steadied
+from worldbatch.pack.exact.load import Load
 from worldbatch.pack.exact.plan import Plan
-from worldbatch.pack.exact.search import (
-    BoxTypes,
-    Search,
-    SequenceSearch,
-    Solution,
-    first_variants,
-    make_box_types,
-    select_types,
-)
-from worldbatch.util.errors import InputError
+from worldbatch.pack.exact.steadiness import DESIGN_PUSH
+from worldbatch.util.errors import InputError, unknown
 
-BoxType: TypeAlias = tuple[OrientedBox, ...]  # its variants
+MAX_EFFORT = 1e6
 
-_WORK = 2.5e8  # for an order at an effort of 1: about a second
-_HEIGHT_BISECTIONS = 4  # that make the last bin low
-# A bin is filled from a window of the first so many types, or of enough to fill so many bins.
-_WINDOW_TYPES = 1024
-_WINDOW_BINS = 2
+# For an order at an effort of 1. 1e8 is about a second.
+FILLING_WORK = 1.5e8
+_GLANCE_WORK = 5e7  # to steady every bin
+_STEADYING_WORK = 5e8  # for those that would still tip
+
+
+def plan_boxes(
+    boxes: Iterable[Box],
+    bins: Iterable[Sequence[float]],
+    *,
+    effort: float = 1.0,
+    spread: bool = True,
+    **rules: Any,
+) -> Plan:
+    """Plan how to load boxes into the fewest bins, then the smallest, then the steadiest.
+
+    Args:
+        bins: The length, width and height of each size on offer.
+        effort: Scales the search's budget.
+        spread: Whether boxes may be spread evenly over the bins, where full ones would tip.
+        rules: The fields of `Rules`, such as `max_weight` and `door`.
+    """
+    boxes = list(boxes)
+    sizes = [checked_size("each of bins", size) for size in bins]
+    if not sizes:
+        raise InputError("bins is empty; give the length, width and height of one or more")
+    if not all(isinstance(box, Box) for box in boxes):
+        raise InputError("each of boxes must be a Box, such as Box((400, 300, 250), weight=8)")
+    if not 0 <= effort <= MAX_EFFORT:
+        raise InputError(f"effort is {effort}; expected a number from 0 to {MAX_EFFORT:g}")
+    for name in rules.keys() - vars(Rules()).keys():
+        raise unknown("rule", name, list(vars(Rules())))
+    order = Order("", boxes, sizes[0], Rules(**rules), other_bins=tuple(sizes[1:]), spread=spread)
+    if weights_matter(order.rules, boxes) and any(box.weight is None for box in boxes):
+        raise InputError("a limit on weight or load applies, so every box needs a weight")
+    return plan_order(order, effort=effort)
 
 
 def plan_order(order: Order, *, effort: float = 1.0) -> Plan:
-    """Load an order offline: into as few bins as the search finds, in a sequence of its choice."""
-    size, boxes, unplaced = _split_unplaceable(order)
-    return Plan(order, list(_fill_bins(boxes, size, order.rules, effort * _WORK)), unplaced)
+    """Load an order offline, in a sequence of the search's choice."""
+    chooser, boxes, unplaced = _split_unplaceable(order, effort * FILLING_WORK)
+    loads = steadied(chooser.fewest(boxes), effort * _GLANCE_WORK)
+    if order.spread and not order.has_stops:
+        loads = _spread_if_steadier(loads, chooser, effort)
+    tipping = [index for index, load in enumerate(loads) if load.push < DESIGN_PUSH]
+    again = steadied([loads[index] for index in tipping], effort * _STEADYING_WORK)
+    for index, load in zip(tipping, again, strict=True):
+        loads[index] = load
+    return Plan(order, loads, unplaced)
 
 
 def plan_online(order: Order, *, open_bins: int = 1) -> Plan:
     """Load boxes as they arrive, by first fit among the newest `open_bins` bins."""
-    size, boxes, unplaced = _split_unplaceable(order)
+    _, boxes, unplaced = _split_unplaceable(order, work=0)
+    for earlier, later in itertools.pairwise(box.stop or 0 for box in boxes):
+        if later > earlier:
+            raise InputError(
+                f"order {order.id!r:.60} lists stop {later} after stop {earlier}, so boxes loaded "
+                "as they come would bury it; list the last stop first, or leave out --online"
+            )
     bins: list[Load] = []
     for box in boxes:
         if not any(load.try_add(box) for load in bins[-open_bins:]):
-            bins.append(Load(size, order.rules))
+            bins.append(Load(_first_size(order), order.rules))
             bins[-1].try_add(box)
     return Plan(order, bins, unplaced)
 
 
-def _split_unplaceable(order: Order) -> tuple[Size, list[Box], list[Box]]:
-    """Return the bin's size, the boxes that an empty bin takes, and the others."""
+def _first_size(order: Order) -> Size:
     if order.bin is None:
         raise InputError(f"order {order.id} has no bin; give its size with --bin L W H")
-    empty = Load(order.bin, order.rules)
-    fits = {box: empty.choose(box) is not None for box in set(order.boxes)}
-    unplaced = [box for box in order.boxes if not fits[box]]
-    return empty.size, [box for box in order.boxes if fits[box]], unplaced
+    return checked_size("the bin", order.bin)
 
 
-def _fill_bins(boxes: Sequence[Box], size: Size, rules: Rules, work: float) -> Iterator[Load]:
-    if not boxes:
-        return
-    scale = FixedPoint(size, rules)
-    queues = _group_by_type(boxes, scale)
-    variants = [(box_type, variant) for box_type in queues for variant in box_type]
-    types = make_box_types(list(queues), [len(queue) for queue in queues.values()], scale.limits)
-    work /= math.ceil(types.quantity @ types.value)
-    while types.quantity.any():
-        window, indices = _type_window(types)
-        solution = _solve_bin(window, scale.limits, work)
-        loaded = indices[solution.variants]
-        used = np.bincount(types.type_of[loaded], minlength=len(queues))
-        x, y, z = solution.corners.T
-        upwards = np.lexsort((y, x, z))
-        while (used <= types.quantity).all():  # a large order repeats its best bins
-            types.quantity[:] -= used
-            load = Load(size, rules)
-            for index, corner in zip(loaded[upwards], solution.corners[upwards], strict=True):
-                box_type, variant = variants[index]
-                box = queues[box_type].popleft()
-                orientation = next(
-                    each for each in box.orientations() if scale.oriented(box, each) == variant
-                )
-                load.add(box, Pose(scale.decode(*corner), scale.decode(*variant.size), orientation))
-            yield load
+def _split_unplaceable(order: Order, work: float) -> tuple[BinChooser, list[Box], list[Box]]:
+    """Return the bins on offer, the boxes that an empty one takes, and the others."""
+    if order.has_stops and any(box.stop is None for box in order.boxes):
+        raise InputError("some boxes have a stop and others none; give each its stop")
+    chooser = BinChooser([_first_size(order), *order.other_bins], order.rules, work)
+    unplaced = [box for box in order.boxes if not chooser.is_placeable(box)]
+    return chooser, list(filter(chooser.is_placeable, order.boxes)), unplaced
 
 
-def _group_by_type(boxes: Sequence[Box], scale: FixedPoint) -> dict[BoxType, deque[Box]]:
-    """Group the boxes that differ only in name, or in which side is called the length."""
-    queues: dict[BoxType, deque[Box]] = {}
-    types: dict[Box, BoxType] = {}
-    for box in boxes:
-        if box not in types:
-            variants = {scale.oriented(box, orientation) for orientation in box.orientations()}
-            types[box] = tuple(sorted(variants, reverse=True))
-        queues.setdefault(types[box], deque()).append(box)
-    return queues
+def _spread_if_steadier(loads: list[Load], chooser: BinChooser, effort: float) -> list[Load]:
+    """Deal the boxes out evenly among the bins of each size, if the weakest then stands better."""
+    result: list[Load] = []
+    for size in dict.fromkeys(load.size for load in loads):
+        group = [load for load in loads if load.size == size]
+        weakest = min(load.push for load in group)
+        if len(group) > 1 and weakest < DESIGN_PUSH:
+            even = steadied(_dealt(group, chooser, effort * FILLING_WORK), effort * _GLANCE_WORK)
+            if even and min(load.push for load in even) > weakest:
+                group = even
+        result += group
+    return result
 
 
-def _type_window(types: BoxTypes) -> tuple[BoxTypes, NDArray[np.intp]]:
-    """Return the types from which to fill a bin, and their variants' indices in the whole.
-
-    Without a window, the time for one bin would grow with the length of the order.
-    """
-    if len(types.quantity) <= _WINDOW_TYPES:
-        return types, np.arange(len(types.variants))
-    left = np.flatnonzero(types.quantity)
-    enough = np.searchsorted((types.quantity * types.value)[left].cumsum(), _WINDOW_BINS) + 1
-    return select_types(types, left[: max(enough, _WINDOW_TYPES)])
-
-
-def _solve_bin(types: BoxTypes, limits: Limits, work: float) -> Solution:
-    """Return the fullest bin that is found. If it takes all that is left, bisect on its height."""
-    search = _run_portfolio(types, limits, work)
-    best = search.best
-    if not search.complete:
-        return best
-    length, width, height, _, _ = first_variants(types)
-    too_low = types.quantity @ (length * width * height) / (limits.length * limits.width)
-    for _ in range(_HEIGHT_BISECTIONS):
-        if too_low >= best.height:
-            break
-        middle = (too_low + best.height) // 2
-        lowered = limits._replace(height=max(middle, 1.0))
-        search = _run_portfolio(types, lowered, work / 2 / _HEIGHT_BISECTIONS)
-        if search.complete:
-            best = search.best
-        else:
-            too_low = middle
-    return best
-
-
-def _run_portfolio(types: BoxTypes, limits: Limits, work: float) -> Search:
-    """Share a third of the work among the searches, and give the rest to the one that leads."""
-    searches: list[Search] = [BlockSearch(types, limits, each) for each in {0.0, limits.overhang}]
-    searches.append(SequenceSearch(types, limits))
-    for search in searches:
-        search.run(work / 3 / len(searches))
-        if search.complete:
-            return search
-    leader = max(searches, key=lambda search: search.best.value)
-    leader.run(work * 2 / 3)
-    return leader
+def _dealt(loads: Sequence[Load], chooser: BinChooser, work: float) -> list[Load]:
+    """Return as many bins with equal shares of the boxes, or none if a share does not fit."""
+    boxes = [box for load in loads for box in load.boxes]
+    boxes.sort(key=lambda box: (box.volume, box.size, box.weight or 0), reverse=True)
+    shares: list[list[Box]] = [[] for _ in loads]
+    for box, share in zip(boxes, itertools.cycle([*shares, *reversed(shares)])):
+        share.append(box)
+    tried = (chooser.in_one(share, loads[0].size, work / len(loads)) for share in shares)
+    dealt = list(filter(None, itertools.takewhile(bool, tried)))
+    return dealt if len(dealt) == len(loads) else []

@@ -11,7 +11,9 @@ from worldbatch.pack.exact.bin_state import Rect, overlap
 
 
 @host_helper
-def cut_out(rects: list[Rect], base: Rect, below: float, narrowest: float, parts: list[Rect]) -> None:
+def cut_out(
+    rects: list[Rect], base: Rect, below: float, narrowest: float, parts: list[Rect]
+) -> None:
     """Cut an area out of the rectangles below a height. Each leaves up to four, on its sides."""
     for index in range(len(rects) - 1, -1, -1):
         if rects[index].z < below and min(_overlaps(rects[index], base)) > 0:

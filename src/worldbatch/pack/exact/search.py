@@ -1,13 +1,12 @@
 """Searches for the fullest bin: what they share, and a local search over the loading sequence.
 
-A search counts work and not time, so that a plan repeats exactly. `blocks` has the other one.
+A search counts work and not time, so that a plan repeats exactly. `blocks` has another.
 """
 
 import abc
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,19 +28,14 @@ from worldbatch.pack.exact.heuristic import HeuristicWeights, find_positions
 
 VALUE_DECIMALS = 9  # solutions whose values agree to this many are taken as equal
 
-STEP = np.dtype([("variant", np.int64), ("hold", np.int64), ("x", np.float64), ("y", np.float64)])
+# A box in a loading sequence. Unless it is held, it may take any position and orientation.
+STEP = np.dtype(
+    [("variant", np.int64), ("x", np.float64), ("y", np.float64), ("is_held", np.bool_)], align=True
+)
 
 CALL_WORK = 10_000  # what Python spends around one call of a kernel
 _MAX_SEQUENCE_WORK = 5e7  # boxes that take longer one by one are better served by blocks
 LAYERS_FIRST = HeuristicWeights(base=-12.0, distance=-0.5)  # the default builds columns
-
-
-class Hold(IntEnum):
-    """What a `STEP` of a loading sequence settles, beside the box's type."""
-
-    NOTHING = 0
-    ORIENTATION = 1
-    POSITION = 2  # and the orientation
 
 
 class BoxTypes(NamedTuple):
@@ -116,8 +110,9 @@ def variant_of(types: BoxTypes, index: int) -> OrientedBox:
 class Search(abc.ABC):
     """An anytime search: it builds one solution after another, and keeps the best."""
 
-    def __init__(self, types: BoxTypes, limits: Limits) -> None:
+    def __init__(self, types: BoxTypes, limits: Limits, *, ends_when_complete: bool = True) -> None:
         self._types = types
+        self._ends_when_complete = ends_when_complete
         self._boxes = int(types.quantity.sum())
         self._state = empty_bin(limits, self._boxes)
         self._progress = self._explore()
@@ -129,12 +124,12 @@ class Search(abc.ABC):
         return len(self.best.variants) == self._boxes
 
     def run(self, work: float) -> None:
-        """Go on for this much work, or until every box is in or nothing is left to try."""
+        """Go on for this much work, or until the search ends."""
         totals = self._state.totals[0]
         end = totals["work"] + work
         for _ in self._progress:
             totals["work"] += CALL_WORK
-            if self.complete or totals["work"] >= end:
+            if (self._ends_when_complete and self.complete) or totals["work"] >= end:
                 return
 
     @abc.abstractmethod
@@ -142,11 +137,18 @@ class Search(abc.ABC):
         """Fill the bin again and again, update `best`, and yield after each call of a kernel."""
 
 
-def solution_in(state: BinState, loaded: NDArray[Any], value: float) -> Solution:
-    """Return a copy of what `fill_in_sequence` has put into a bin."""
-    boxes = state.boxes[: state.totals[0]["boxes"]]
-    corners = np.stack([boxes["x"], boxes["y"], boxes["z"]], axis=1)
-    return Solution(value, loaded["variant"][: len(boxes)].copy(), corners)
+def solution_of(value: float, boxes: NDArray[Any], variants: NDArray[np.int64]) -> Solution:
+    """Return a solution that shares no memory with its boxes, which are `PLACED_BOX`."""
+    return Solution(value, variants.copy(), np.stack([boxes["x"], boxes["y"], boxes["z"]], axis=1))
+
+
+def held_steps(variants: NDArray[np.int64], corners: NDArray[np.float64]) -> NDArray[Any]:
+    """Return the steps that load these variants at these x and y."""
+    steps = np.ones(len(variants), STEP)
+    steps["variant"] = variants
+    steps["x"] = corners[:, 0]
+    steps["y"] = corners[:, 1]
+    return steps
 
 
 def free_steps(types: BoxTypes, sequence: NDArray[np.int64]) -> NDArray[Any]:
@@ -183,8 +185,9 @@ class SequenceSearch(Search):
                 sequence, weights = _neighbour(best_sequence, best_weights, random)
             steps = by_stop(self._types, free_steps(self._types, sequence))
             value = fill_in_sequence(self._types, steps, weights, self._state, loaded)
-            if value > self.best.value or self._state.totals[0]["boxes"] == self._boxes:
-                self.best = solution_in(self._state, loaded, value)
+            count = self._state.totals[0]["boxes"]
+            if value > self.best.value or count == self._boxes:
+                self.best = solution_of(value, self._state.boxes[:count], loaded["variant"][:count])
             if round(value, VALUE_DECIMALS) >= best:
                 best = round(value, VALUE_DECIMALS)
                 best_sequence = sequence
@@ -226,7 +229,7 @@ def fill_in_sequence(
     state: BinState,
     loaded: NDArray[Any],
 ) -> float:
-    """Fill a bin afresh, write its boxes to `loaded` as steps that hold, and return their value.
+    """Fill a bin afresh, write its boxes to `loaded` as held steps, and return their value.
 
     The steps' stops must not rise. Within a stop, the boxes that can keep their position go first.
     Each of the others takes its best position, or stays out.
@@ -237,32 +240,25 @@ def fill_in_sequence(
     waiting = np.empty(len(steps), np.int64)
     count = 0
     for index, step in enumerate(steps):
-        if step["hold"] != Hold.POSITION.value or not _load_at(types, state, step, loaded):
+        if not step["is_held"] or not _load_at(types, state, step, loaded):
             waiting[count] = index
             count += 1
         stop = types.stop[types.type_of[step["variant"]]]
-        if index + 1 < len(steps) and types.stop[types.type_of[steps[index + 1]["variant"]]] == stop:
+        if (
+            index + 1 < len(steps)
+            and types.stop[types.type_of[steps[index + 1]["variant"]]] == stop
+        ):
             continue
-        refused = (0, 0)  # the variants that last found no position, while the bin has not changed
+        refused = -1  # the type that last found no position, while the bin has not changed
         for place in waiting[:count]:
-            variants = _variants_for(types, steps[place])
-            if variants != refused and totals["work"] <= end:
-                is_loaded = _load_at_best(types, state, variants, weights, loaded)
-                refused = (0, 0) if is_loaded else variants
+            box_type = types.type_of[steps[place]["variant"]]
+            if box_type != refused and totals["work"] <= end:
+                refused = -1 if _load_at_best(types, state, box_type, weights, loaded) else box_type
         count = 0
     value = 0.0
     for step in loaded[: totals["boxes"]]:
         value += types.value[types.type_of[step["variant"]]]
     return value
-
-
-@stage
-def _variants_for(types: BoxTypes, step: Any) -> tuple[int, int]:
-    """Return the range of the variants that a step leaves open."""
-    if step["hold"] == Hold.ORIENTATION.value:
-        return step["variant"], step["variant"] + 1
-    box_type = types.type_of[step["variant"]]
-    return types.first_variant[box_type], types.first_variant[box_type + 1]
 
 
 @host_helper
@@ -279,15 +275,15 @@ def _load_at(types: BoxTypes, state: BinState, step: Any, loaded: NDArray[Any]) 
 def _load_at_best(
     types: BoxTypes,
     state: BinState,
-    variants: tuple[int, int],
+    box_type: int,
     weights: HeuristicWeights,
     loaded: NDArray[Any],
 ) -> bool:
     only_improving = np.bool_(True)  # a literal would make Numba compile `find_positions` again
     step = loaded[state.totals[0]["boxes"]]
-    step["hold"] = Hold.POSITION.value
+    step["is_held"] = True
     best = -math.inf
-    for variant in range(variants[0], variants[1]):
+    for variant in range(types.first_variant[box_type], types.first_variant[box_type + 1]):
         positions = find_positions(state, variant_of(types, variant), weights, only_improving)
         if positions and positions[-1][0] > best:
             best, step["x"], step["y"], _ = positions[-1]

@@ -6,6 +6,7 @@ static equilibrium, so the load stands: the lower-bound theorem of limit analysi
 No help is taken from walls, from wrap or from the boxes alongside.
 """
 
+import bisect
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -13,10 +14,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.jit.compiler import host_helper, host_kernel
+from worldbatch.jit.compiler import host_kernel
 from worldbatch.jit.stage import stage
 from worldbatch.pack.boxes import Box
-from worldbatch.pack.exact.bin_state import Limits
+from worldbatch.pack.exact.bin_state import FLOOR, Limits
 
 Numbers: TypeAlias = NDArray[np.float64]
 # How far something reaches towards -x, +x, -y and +y: (-x, x_end, -y, y_end). These are also the
@@ -28,15 +29,11 @@ DESIGN_PUSH = 0.3  # g, that a plan should withstand
 
 _SAFETY = 0.95  # the share of the calculated push that is reported
 _INSET = 0.01  # of a box's sides: the rim of a contact, which bears nothing
-_MAX_TILT = 0.05  # rad, by which a box may rock onto a support that is a little too low
 _SHARING_STEPS = 8
-_BISECTIONS = 7
-_FLOOR = -1  # in place of a box's index
 
 # The terms of `unsteadiness`.
 _PROBE = 0.33  # g, at which each box's margin is measured
-_RAMP = 0.12  # g below the probe, over which a box goes from standing to falling
-_FALL_COST = 0.5
+_FALL_COST = 10.0
 _WEAKEST_COST = 0.3
 _HEIGHT_COST = 0.1
 _OFF_CENTRE_COST = 0.5
@@ -49,7 +46,6 @@ class Contacts(NamedTuple):
     support: NDArray[np.int64]  # [contacts], the box beneath
     reach: Numbers  # [contacts, 4]
     area: Numbers  # [contacts]
-    lean: Numbers  # [boxes, 4], rad: how far it and its carriers can rock towards each side
 
 
 def masses_of(boxes: Sequence[Box]) -> Numbers:
@@ -78,8 +74,7 @@ def centring_shift(boxes: NDArray[Any], masses: Numbers, limits: Limits) -> tupl
     A load behind a door stays against the far wall, and one that overhangs stays where it is.
     """
     x, y, _ = centre_of_gravity(boxes, masses)
-    back = left = math.inf
-    front = right = math.inf
+    back = front = left = right = math.inf
     for box in boxes:
         back = min(back, box["x"])
         front = min(front, limits.length - box["x_end"])
@@ -96,29 +91,35 @@ def centring_shift(boxes: NDArray[Any], masses: Numbers, limits: Limits) -> tupl
 def withstood_push(boxes: NDArray[Any], masses: Numbers, limits: Limits) -> float:
     """Return the push along the length or the width that a load withstands, in g, rounded down."""
     contacts = find_contacts(boxes, limits)
-    stands = 0.0
-    falls = 2 * FRICTION
-    for _ in range(_BISECTIONS + 1):
-        push = (stands + falls) / 2
-        if push <= FRICTION and tipping_pushes(boxes, masses, contacts, push, BIAS).min(initial=1) >= push:
-            stands = push
-        else:
-            falls = push
-    return math.floor(100 * _SAFETY * stands) / 100
 
-BIAS = 1.0
+    def falls(hundredths: int) -> bool:
+        push = hundredths / 100 / _SAFETY
+        return bool((tipping_pushes(boxes, masses, contacts, push) < push).any())
 
-@host_kernel
+    tried = range(1, math.floor(100 * _SAFETY * FRICTION) + 1)
+    return bisect.bisect_left(tried, True, key=falls) / 100
+
+
 def unsteadiness(boxes: NDArray[Any], masses: Numbers, limits: Limits) -> float:
     """Return what the planner minimises: boxes that tip early, height, and weight off centre."""
-    pushes = tipping_pushes(boxes, masses, find_contacts(boxes, limits), _PROBE, 1.0)
+    pushes = tipping_pushes(boxes, masses, find_contacts(boxes, limits), _PROBE)
+    return _cost(boxes, masses, limits, pushes)
+
+
+def work_to_judge(boxes: int) -> int:
+    """Return the work of `unsteadiness`, on the searches' clock."""
+    return 2500 + boxes * (30 + boxes // 16)
+
+
+@host_kernel
+def _cost(boxes: NDArray[Any], masses: Numbers, limits: Limits, pushes: Numbers) -> float:
     weakest = FRICTION
     mean = worst = 0.0
     for side in range(4):
         tipping = 0.0
         for push in pushes[side]:
             weakest = min(weakest, push)
-            tipping += FRICTION - push + _FALL_COST * min(max((_PROBE - push) / _RAMP, 0.0), 1.0)
+            tipping += FRICTION - push + _FALL_COST * max(_PROBE - max(push, 0.0), 0.0) ** 2
         mean += tipping / pushes.size
         worst = max(worst, tipping / len(boxes))
     x, y, z = centre_of_gravity(boxes, masses)
@@ -137,16 +138,22 @@ def unsteadiness(boxes: NDArray[Any], masses: Numbers, limits: Limits) -> float:
 
 @host_kernel
 def find_contacts(boxes: NDArray[Any], limits: Limits) -> Contacts:
-    """Return the contacts of boxes that are in loading order."""
-    first = np.zeros(len(boxes) + 1, np.int64)
-    lean = np.zeros((len(boxes), 4))
-    found = [(_FLOOR, (0.0, 0.0, 0.0, 0.0))]  # the entry only gives Numba the list's type
+    """Return the contacts of boxes in loading order. A top that is a little too low gives none."""
+    first = np.empty(len(boxes) + 1, np.int64)
+    first[0] = 0
+    tops = np.empty(len(boxes))  # side by side, since all are scanned for each box
+    found = [(FLOOR, (0.0, 0.0, 0.0, 0.0))]  # the entry only gives Numba the list's type
     found.pop()
     for index, box in enumerate(boxes):
-        if box["z"] == 0:
-            found.append((_FLOOR, _contact(box, (0.0, limits.length, 0.0, limits.width))))
-        else:
-            _append_supports(boxes, index, limits.height_tolerance, found, lean)
+        z = box["z"]
+        tops[index] = box["top"]
+        if z == 0:
+            found.append((FLOOR, _contact(box, (0.0, limits.length, 0.0, limits.width))))
+        for other in range(index):
+            if tops[other] == z:
+                contact = _contact(box, _footprint(boxes[other]))
+                if _area(contact) > 0:
+                    found.append((other, contact))
         first[index + 1] = len(found)
     support = np.empty(len(found), np.int64)
     reach = np.empty((len(found), 4))
@@ -156,36 +163,7 @@ def find_contacts(boxes: NDArray[Any], limits: Limits) -> Contacts:
         area[index] = max(_area(contact), 1.0)
         for side in range(4):
             reach[index, side] = contact[side]
-    return Contacts(first, support, reach, area, lean)
-
-
-@host_helper
-def _append_supports(
-    boxes: NDArray[Any], index: int, tolerance: float, found: list[tuple[int, Reach]], lean: Numbers
-) -> None:
-    """Append the tops that a box touches, and the lower ones that it can rock onto."""
-    box = boxes[index]
-    start = len(found)
-    touched = (-math.inf, -math.inf, -math.inf, -math.inf)
-    for other in range(index):
-        if 0 <= box["z"] - boxes[other]["top"] <= tolerance:
-            contact = _contact(box, _footprint(boxes[other]))
-            if _area(contact) > 0:
-                found.append((other, contact))
-                if box["z"] == boxes[other]["top"]:
-                    touched = _union(touched, contact)
-    for place in range(len(found) - 1, start - 1, -1):
-        other, contact = found[place]
-        drop = box["z"] - boxes[other]["top"]
-        beyond = 0.0
-        for side in range(4):
-            beyond = max(beyond, contact[side] - touched[side])
-        if drop > _MAX_TILT * beyond or beyond == math.inf:
-            found.pop(place)
-            continue
-        for side in range(4):
-            tilt = drop / beyond if contact[side] > touched[side] else 0.0
-            lean[index, side] = max(lean[index, side], lean[other, side] + tilt)
+    return Contacts(first, support, reach, area)
 
 
 @stage
@@ -210,16 +188,6 @@ def _area(reach: Reach) -> float:
     return max(reach[0] + reach[1], 0.0) * max(reach[2] + reach[3], 0.0)
 
 
-@stage
-def _union(one: Reach, other: Reach) -> Reach:
-    return (
-        max(one[0], other[0]),
-        max(one[1], other[1]),
-        max(one[2], other[2]),
-        max(one[3], other[3]),
-    )
-
-
 class _Flow(NamedTuple):
     """The forces under a push towards one side."""
 
@@ -233,7 +201,7 @@ class _Flow(NamedTuple):
 
 @host_kernel
 def tipping_pushes(
-    boxes: NDArray[Any], masses: Numbers, contacts: Contacts, push: float, bias: float
+    boxes: NDArray[Any], masses: Numbers, contacts: Contacts, push: float
 ) -> Numbers:
     """Return `[4, boxes]`: about which push towards each side tips a box, or one that carries it.
 
@@ -241,8 +209,8 @@ def tipping_pushes(
     """
     count = len(boxes)
     flow = _Flow(
-        np.empty_like(contacts.reach),
-        np.empty_like(contacts.area),
+        np.empty((len(contacts.area), 4)),
+        np.empty(len(contacts.area)),
         np.empty((count, 4)),
         np.empty((count, 4)),
         np.empty(4),
@@ -253,11 +221,11 @@ def tipping_pushes(
         for index in range(count):
             _narrow_contacts(boxes, contacts, flow, index, side, push)
         for index in range(count - 1, -1, -1):
-            margin = _pass_down(boxes[index], masses[index], contacts, flow, index, side, push, bias)
+            margin = _pass_down(boxes[index], masses[index], contacts, flow, index, side, push)
             pushes[side, index] = min(max(push + margin, -FRICTION), FRICTION)
         for index in range(count):
             for contact in range(contacts.first[index], contacts.first[index + 1]):
-                if contacts.support[contact] != _FLOOR:
+                if contacts.support[contact] != FLOOR:
                     beneath = pushes[side, contacts.support[contact]]
                     pushes[side, index] = min(pushes[side, index], beneath)
     return pushes
@@ -275,7 +243,7 @@ def _narrow_contacts(
         other = contacts.support[contact]
         for side in range(4):
             reach = contacts.reach[contact, side]
-            if other != _FLOOR and side != lee:
+            if other != FLOOR and side != lee:
                 drift = push * (boxes[other]["top"] - boxes[other]["z"]) if side == lee ^ 1 else 0.0
                 borne = flow.base[other, side] + drift
                 reach = max(min(reach, borne), -contacts.reach[contact, side ^ 1])
@@ -285,7 +253,7 @@ def _narrow_contacts(
 
 @stage
 def _pass_down(
-    box: Any, mass: float, contacts: Contacts, flow: _Flow, index: int, lee: int, push: float, bias: float
+    box: Any, mass: float, contacts: Contacts, flow: _Flow, index: int, lee: int, push: float
 ) -> float:
     """Hand a box's weight and load to its supports. Return how much more push it takes, in g."""
     own = range(contacts.first[index], contacts.first[index + 1])
@@ -298,7 +266,7 @@ def _pass_down(
     y = (flow.carried[index, 2] + mass * (box["y"] + box["y_end"]) / 2) / weight
     descent = height * (load + mass / 2) / weight
     lever = flow.carried[index, 3] / weight + descent
-    drift = (push + contacts.lean[index, lee]) * descent
+    drift = push * descent
     point = flow.point
     point[0] = -x
     point[1] = x
@@ -306,12 +274,12 @@ def _pass_down(
     point[3] = y
     point[lee] += drift
     point[lee ^ 1] -= drift
-    outside = _share_out(contacts, flow, own, lee, bias)
+    outside = _share_out(contacts, flow, own, lee)
     along = _fraction(point[1], flow.pooled[0], flow.pooled[1])
     across = _fraction(point[3], flow.pooled[2], flow.pooled[3])
     for contact in own:
         other = contacts.support[contact]
-        if other != _FLOOR:
+        if other != FLOOR:
             force = weight * flow.share[contact]
             flow.carried[other, 0] += force
             flow.carried[other, 1] += force * _between(flow.reach, contact, 0, along)
@@ -332,7 +300,7 @@ def _between(reach: Numbers, contact: int, side: int, fraction: float) -> float:
 
 
 @stage
-def _share_out(contacts: Contacts, flow: _Flow, own: range, lee: int, bias: float) -> float:
+def _share_out(contacts: Contacts, flow: _Flow, own: range, lee: int) -> float:
     """Divide a force among contacts, and return by how far its point stays outside them.
 
     Given the shares, the resultant can lie anywhere in `flow.pooled`. They start in proportion to
@@ -352,7 +320,7 @@ def _share_out(contacts: Contacts, flow: _Flow, own: range, lee: int, bias: floa
             if _outside(flow) <= 0 or not _step_towards_point(flow, own):
                 break
         if _outside(flow) <= 0:
-            _load_leeward(flow, own, lee, bias)
+            _load_leeward(flow, own, lee)
             return 0.0
     return _outside(flow)
 
@@ -386,7 +354,7 @@ def _step_towards_point(flow: _Flow, own: range) -> bool:
 
 
 @stage
-def _load_leeward(flow: _Flow, own: range, lee: int, bias: float) -> None:
+def _load_leeward(flow: _Flow, own: range, lee: int) -> None:
     """Shift weight to the most leeward contact, for as long as the point stays inside.
 
     That moves each force to its contact's windward edge, where it holds the support down. Boxes
@@ -401,7 +369,7 @@ def _load_leeward(flow: _Flow, own: range, lee: int, bias: float) -> None:
         if flow.reach[best, side] < flow.point[side]:
             slack = flow.pooled[side] - flow.point[side]
             step = min(step, slack / (flow.pooled[side] - flow.reach[best, side]))
-    _shift_share(flow, own, best, bias * step)
+    _shift_share(flow, own, best, step)
 
 
 @stage

@@ -1,173 +1,174 @@
-"""Rearranges the boxes of one bin to make it steady, by simulated annealing."""
+"""Rearranges the boxes of one bin to make the load steady."""
 
-import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.pack.exact.bin_state import Limits, empty_bin
+from worldbatch.pack.exact.bin_state import Limits
+from worldbatch.pack.exact.blocks import BlockSearch
 from worldbatch.pack.exact.heuristic import HeuristicWeights
-from worldbatch.pack.exact.layers import LayerStacks
-from worldbatch.pack.exact.search import *
-from worldbatch.pack.exact.steadiness import unsteadiness
+from worldbatch.pack.exact.layers import Layers
+from worldbatch.pack.exact.search import (
+    CALL_WORK,
+    LAYERS_FIRST,
+    STEP,
+    BoxTypes,
+    Search,
+    Solution,
+    by_stop,
+    fill_in_sequence,
+    held_steps,
+    solution_of,
+)
+from worldbatch.pack.exact.steadiness import centring_shift, unsteadiness, work_to_judge
 
-P = dict(T0=0.01, T1=0.001, miss=4.0, start=0.2, ruin=6, log=None)
+# Shares of the work.
+_LAYER_SHARE = 0.2
+_MOVE_SHARE = 0.2
+
+_PATIENCE = 40  # variations of a stack of layers in a row, that gain nothing
+_GAIN = 1e-6  # in cost, below which a load is left as it is
+_MISSING_COST = 4.0  # of the value that a load leaves out
 
 
-class _Trial(NamedTuple):
+def steadiest(
+    types: BoxTypes, limits: Limits, grain: float, start: Solution, work: float
+) -> Solution:
+    """Return the steadiest arrangement found of all the boxes, centred. `start` is one of them.
+
+    Stacks of layers and loads of blocks compete, and then single boxes of the best are moved.
+
+    Args:
+        grain: The length of which positions are multiples.
+    """
+    search = _MoveSearch(types, limits, grain, start)
+    if work > work_to_judge(len(start.variants)):
+        layers = _LayerSearch(types, limits, grain)
+        layers.run(_LAYER_SHARE * work)
+        rivals: list[Search] = [layers]
+        overhangs = sorted({0.0, limits.overhang})
+        for overhang in overhangs:
+            rivals.append(BlockSearch(types, limits, overhang, steady=True))
+            rivals[-1].run(
+                (1 - _MOVE_SHARE - _LAYER_SHARE * layers.applies) * work / len(overhangs)
+            )
+        for rival in rivals:
+            if rival.complete:
+                search.consider(held_steps(rival.best.variants, rival.best.corners))
+        search.run(_MOVE_SHARE * work)
+    return search.centred()
+
+
+class _Arrangement(NamedTuple):
     cost: float
-    steps: NDArray[Any]  # of the boxes in the bin
-    boxes: NDArray[Any]  # where those are
-    missing: NDArray[np.int64]  # the types of the others
+    steps: NDArray[Any]  # of STEP, all held
+    boxes: NDArray[Any]  # of PLACED_BOX
 
 
-class Steadying:
-    def __init__(self, types, limits, grain, start, seed=0):
-        self._types = types
-        self._limits = limits
-        self._grain = grain
-        self._count = int(types.quantity.sum())
-        self._state = empty_bin(limits, self._count)
-        self._loaded = np.zeros(self._count, STEP)
-        self._random = np.random.default_rng(seed)
-        self._layers = LayerStacks(types, limits, grain, self._random)
-        steps = np.zeros(self._count, STEP)
-        steps["variant"] = start.variants
-        steps["hold"] = Hold.POSITION
-        steps["x"], steps["y"], _ = start.corners.T
-        self.best = None
-        self.n = 0
-        self._current = self._try(steps, HeuristicWeights())
+class _SteadySearch(Search):
+    """Keeps the steadiest of the sequences that load every box."""
 
-    @property
-    def _work(self):
-        return self._state.totals[0]["work"]
+    def __init__(self, types: BoxTypes, limits: Limits) -> None:
+        super().__init__(types, limits, ends_when_complete=False)
+        self._random = np.random.default_rng(0)
+        self._loaded = np.zeros(self._boxes, STEP)
+        self._kept = _Arrangement(np.inf, self._loaded[:0], self._state.boxes[:0])
 
-    def _try(self, steps, weights):
+    def consider(self, steps: NDArray[Any]) -> float:
+        """Load a sequence, keep it if it is the best, and return its cost."""
         types = self._types
-        self.n += 1
-        value = fill_in_sequence(types, steps, weights, self._state, self._loaded)
+        factors = self._random.lognormal(0, 0.6, len(LAYERS_FIRST))
+        weights = HeuristicWeights(*(LAYERS_FIRST * factors).tolist())
+        value = fill_in_sequence(types, by_stop(types, steps), weights, self._state, self._loaded)
         totals = self._state.totals[0]
         count = totals["boxes"]
-        totals["work"] += 2 * CALL_WORK + count * (100 + count // 4)
-        boxes = self._state.boxes[:count].copy()
-        loaded = self._loaded[:count].copy()
-        kinds = types.type_of[loaded["variant"]]
-        cost = unsteadiness(boxes, types.mass[kinds], self._limits)
-        missing = kinds[:0]
-        if count < self._count:
-            left = types.quantity - np.bincount(kinds, minlength=len(types.quantity))
-            missing = np.repeat(np.arange(len(left)), left)
-            cost += P["miss"] * (types.value @ left + 0.005*len(missing))
-        trial = _Trial(cost, loaded, boxes, missing)
-        if not len(missing) and (self.best is None or cost < self.best.cost):
-            self.best = trial
-        return trial
+        totals["work"] += CALL_WORK + work_to_judge(count)
+        boxes = self._state.boxes[:count]
+        loaded = self._loaded[:count]
+        cost = unsteadiness(boxes, self._masses(loaded), self._state.limits) if count else np.inf
+        if count == self._boxes and cost < self._kept.cost - _GAIN:
+            self._kept = _Arrangement(cost, loaded.copy(), boxes.copy())
+            self.best = solution_of(value, boxes, loaded["variant"])
+        return float(cost + _MISSING_COST * (types.quantity @ types.value - value))
 
-    def run(self, work):
-        random = self._random
-        while self._work < P["start"] * work:
-            if self._layers.has_layers and random.random() < 0.7:
-                steps = self._layers.draw()
-            else:
-                steps = self._sorted(np.repeat(np.arange(len(self._types.quantity)), self._types.quantity))
-            trial = self._try(by_stop(self._types, steps), self._weights())
-            if trial.cost < self._current.cost:
-                self._current = trial
-        s = self._current
-        moves = [self._ruin, self._ruin, self._swap, self._lift, self._nudge, self._sink]
-        stats = np.zeros((6, 3))
-        while self._work < work:
-            temperature = P["T0"] * (P["T1"] / P["T0"]) ** (self._work / work)
-            k = random.integers(len(moves)); w = self._work
-            steps = moves[k](self._current)
-            trial = self._try(by_stop(self._types, steps), self._weights())
-            stats[k] += 1, trial.cost < self._current.cost - 1e-4, (self._work - w) / 1e6
-            if trial.cost < self._current.cost - temperature * math.log(1 - random.random()):
-                self._current = trial
-        self.info = (round(s.cost,3), len(s.missing), round(self._current.cost,3), len(self._current.missing), self.n), stats.astype(int).tolist()
+    def _masses(self, steps: NDArray[Any]) -> NDArray[np.float64]:
+        return self._types.mass[self._types.type_of[steps["variant"]]]
 
-    def _weights(self):
-        random = self._random
-        weights = np.array(LAYERS_FIRST) * random.lognormal(0, 0.6, len(LAYERS_FIRST))
-        w = HeuristicWeights(*weights.tolist())
-        return w if self._limits.door else w._replace(distance=random.normal(0, 1))
 
-    def _sorted(self, kinds):
+class _LayerSearch(_SteadySearch):
+    """Hill climbing over the patterns of whole layers, with restarts."""
+
+    def __init__(self, types: BoxTypes, limits: Limits, grain: float) -> None:
+        super().__init__(types, limits)
+        self._layers = Layers(types, limits, grain, self._random)
+        self.applies = bool(self._layers.layered_types)
+
+    def _explore(self) -> Iterator[None]:
+        layers = self._layers
+        for _ in range(self._boxes // 2 if self.applies else 0):
+            cycles = {each: layers.draw_cycle(each) for each in layers.layered_types}
+            cost = self.consider(layers.stack(cycles))
+            yield
+            failures = 0
+            while failures < _PATIENCE:
+                chosen = self._random.choice(layers.layered_types)
+                is_fresh = self._random.random() < 0.2
+                cycle = layers.draw_cycle(chosen) if is_fresh else layers.vary(cycles[chosen])
+                varied = cycles | {chosen: cycle}
+                self._state.totals[0]["work"] += CALL_WORK
+                trial = self.consider(layers.stack(varied))
+                failures = 0 if trial < cost - _GAIN else failures + 1
+                if trial <= cost:
+                    cycles = varied
+                    cost = trial
+                yield
+
+
+class _MoveSearch(_SteadySearch):
+    """Hill climbing over moves of single boxes. Those above a box that moves drop onto the next."""
+
+    def __init__(self, types: BoxTypes, limits: Limits, grain: float, start: Solution) -> None:
+        super().__init__(types, limits)
+        self._grain = grain
+        self.consider(held_steps(start.variants, start.corners))
+
+    def centred(self) -> Solution:
+        """Return the best solution, moved as a whole towards the middle of the floor."""
+        shift = centring_shift(self._kept.boxes, self._masses(self._kept.steps), self._state.limits)
+        whole = np.trunc(np.array([*shift, 0.0]) / self._grain + 1e-6 * np.sign([*shift, 0.0]))
+        return self.best._replace(corners=self.best.corners + whole * self._grain)
+
+    def _explore(self) -> Iterator[None]:
+        moves = (self._swap, self._lift, self._nudge)
+        for attempt in range(3 * self._boxes**2):
+            steps = self._kept.steps.copy()
+            moves[attempt % len(moves)](steps, int(self._random.integers(len(steps))))
+            self.consider(steps)
+            yield
+
+    def _lift(self, steps: NDArray[Any], index: int) -> None:
+        steps["is_held"][index] = False
+
+    def _nudge(self, steps: NDArray[Any], index: int) -> None:
+        axis = self._random.integers(2)
+        side = self._types.variants[steps["variant"][index], axis]
+        steps["xy"[axis]][index] += (
+            round(self._random.normal(0, 0.08) * side / self._grain) * self._grain
+        )
+
+    def _swap(self, steps: NDArray[Any], index: int) -> None:
+        """Exchange a box with one of another type and much the same size."""
         types = self._types
-        length, width, height, _, max_load = first_variants(types)
-        random = self._random
-        volume = length * width * height
-        a, b = random.random(2)
-        key = a * np.log(types.mass / volume) + b * np.log(volume) + 0.2 * random.normal(size=len(volume)) - 10 * (max_load == 0)
-        steps = free_steps(types, kinds[np.argsort(-key[kinds], kind="stable")])
-        if random.random() < 0.5:
-            counts = np.diff(types.first_variant)
-            pick = types.first_variant[:-1] + (random.random(len(counts)) * counts).astype(int)
-            k = types.type_of[steps["variant"]]
-            steps["variant"] = pick[k]
-            steps["hold"] = (random.random(len(counts)) < 0.5)[k]
-        return steps
-
-    def _refill(self, trial, steps, removed):
-        kinds = np.append(self._types.type_of[steps["variant"][removed]], trial.missing)
-        return np.concatenate([steps[~removed], self._sorted(kinds)])
-
-    def _ruin(self, trial):
-        b = trial.boxes
-        random = self._random
-        seed = b[random.integers(len(b))]
-        px = random.uniform(seed["x"], seed["x_end"]); py = random.uniform(seed["y"], seed["y_end"])
-        d = np.abs(b["x"] + b["x_end"] - 2 * px) + np.abs(b["y"] + b["y_end"] - 2 * py) - b["z"] * random.uniform(0.5, 3)
-        removed = np.zeros(len(b), bool)
-        removed[np.argsort(d)[: 1 + int(random.exponential(P["ruin"]))]] = True
-        return self._refill(trial, trial.steps, removed)
-
-    def _lift(self, trial):
-        removed = np.zeros(len(trial.steps), bool)
-        removed[self._random.integers(len(removed), size=self._random.integers(1, 3))] = True
-        return self._refill(trial, trial.steps, removed)
-
-    def _swap(self, trial):
-        random = self._random
-        types = self._types
-        steps = trial.steps.copy()
-        i = random.integers(len(steps))
+        box_types = types.type_of[steps["variant"]]
         sizes = types.variants[steps["variant"], :3]
-        ss = np.sort(sizes, axis=1)
-        d = np.abs(np.log(ss / ss[i])).sum(axis=1) + random.exponential(0.5, len(steps))
-        kinds = types.type_of[steps["variant"]]
-        d[kinds == kinds[i]] = np.inf
-        j = d.argmin()
-        for a, b in (i, j), (j, i):
-            lo, hi = types.first_variant[kinds[b] : kinds[b] + 2]
-            v = lo + np.abs(types.variants[lo:hi, :3] - sizes[a]).sum(axis=1).argmin()
-            steps["variant"][a] = v
-            for axis, name, side in (0, "x", self._limits.length), (1, "y", self._limits.width):
-                if 2 * steps[name][a] + sizes[a, axis] > side:
-                    steps[name][a] += sizes[a, axis] - types.variants[v, axis]
-        return self._refill(trial, steps, np.zeros(len(steps), bool))
-
-    def _sink(self, trial):
-        random = self._random
-        steps = trial.steps
-        b = trial.boxes
-        i = random.integers(len(steps))
-        under = np.flatnonzero((b["top"] <= b["z"][i]) & (b["x"] < b["x_end"][i]) & (b["x_end"] > b["x"][i]) & (b["y"] < b["y_end"][i]) & (b["y_end"] > b["y"][i]))
-        if not len(under):
-            return self._lift(trial)
-        j = random.choice(under)
-        key = b["z"].copy(); key[i] = key[j] - 0.5
-        return self._refill(trial, steps[np.argsort(key, kind="stable")], np.zeros(len(steps), bool))
-
-    def _nudge(self, trial):
-        random = self._random
-        steps = trial.steps.copy()
-        b = trial.boxes
-        i = random.integers(len(steps))
-        name, side = (("x", self._limits.length), ("y", self._limits.width))[random.integers(2)]
-        size = b[name + "_end"][i] - b[name][i]
-        shift = round(random.normal(0, 0.08) * size / self._grain) * self._grain
-        steps[name][i] = min(max(steps[name][i] + shift, 0), side - size)
-        return self._refill(trial, steps, np.zeros(len(steps), bool))
+        sides = np.log(np.sort(sizes))
+        unlike = np.abs(sides - sides[index]).sum(axis=1) + self._random.exponential(
+            0.5, len(steps)
+        )
+        other = np.where(box_types == box_types[index], np.inf, unlike).argmin()
+        for place, box_type in (index, box_types[other]), (other, box_types[index]):
+            first, end = types.first_variant[box_type : box_type + 2]
+            misfit = np.abs(types.variants[first:end, :3] - sizes[place]).sum(axis=1)
+            steps["variant"][place] = first + misfit.argmin()

@@ -121,4 +121,6 @@ def _thpack_order(lines: _Lines, counter: BoxCounter) -> Order:
         vertical = (on_length > 0, on_width > 0, on_height > 0)
         box = Box((length, width, height), vertical=vertical, name=str(name), row=lines.number)
         counter.add(boxes, box, quantity)
-    return Order(str(number), boxes, size, _THPACK_RULES)
+    return Order(
+        str(number), boxes, size, _THPACK_RULES, spread=False
+    )  # it asks for one full container

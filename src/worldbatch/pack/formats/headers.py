@@ -17,7 +17,7 @@ from worldbatch.util.errors import InputError, unknown
 SIDES = ("length", "width", "height")
 MEANINGS = (
     *("name", *SIDES, "size", "unit", "quantity", "weight", "total_weight", "max_load"),
-    *("fragile", "stackable", "upright", "tiltable", "rotatable", "order", "ignore"),
+    *("fragile", "stackable", "upright", "tiltable", "rotatable", "order", "stop", "ignore"),
 )
 _WEIGHTS = ("weight", "total_weight", "net_weight")
 UNITS = dict.fromkeys((*SIDES, "depth", "size"), LENGTHS) | dict.fromkeys(
@@ -45,6 +45,12 @@ _TITLES = {
     " nome? nombre naam produit producto prodotto articolo articulo",
     "order": "(sales|customer|purchase)?order(id|no|nr|number|name|ref(erence)?)?"
     " auftrags?(nummer|nr)? bestellung commande pedido ordine shipment(id)?",
+    "stop": "(delivery|drop(off)?|route|customer|tour|unload(ing)?)?(stopp?|drop(off)?)"
+    "(id|no|nr|num(ber)?|order|seq(uence)?)?"
+    " (delivery|unload(ing)?|offload(ing)?|route)(seq(uence)?|position)(no|nr|number)?"
+    " (unload|offload)(ing)?order (entlade|ablade|liefer)(reihenfolge|folge) (tour|liefer)stopp?"
+    " (n|no|numero)?(d|de)?(arret|parada) fermata ordrede(livraison|dechargement)"
+    " ordende(entrega|descarga) (los|aflever)volgorde",
     "upright": "(this)?(side|way|end)up (keep)?upright(only)?",
     "tiltable": "tiltable",
     "rotatable": "rotatable (can|allow)?rotat(e|ion)(allowed)?",

@@ -90,6 +90,7 @@ class _TableReader:
         self._length_unit = table.unit(SIDES)
         self._weight_unit = table.unit(("weight", "total_weight", "max_load"))
         self._has_orders = any(table.text(row, "order") for row in table.rows)
+        self._has_stops = any(table.text(row, "stop") for row in table.rows)
         self._blank_allows = {meaning: self._blank_means(meaning) for meaning in _PERMISSIONS}
 
     def orders(self, name: str, counter: BoxCounter, label: str) -> list[Order]:
@@ -140,6 +141,7 @@ class _TableReader:
         tilts = turns and self._allows(row, "tiltable") and not table.answer(row, "upright")
         weight = self._weight(row)
         max_load = self._max_load(row)
+        stop = table.stop(row) if self._has_stops else None
         try:
             return Box(
                 (length, width, height),
@@ -149,6 +151,7 @@ class _TableReader:
                 turns,
                 name=table.text(row, "name") or stand_in_name,
                 row=row,
+                stop=stop,
             )
         except InputError as error:
             raise table.fault(row, "", error) from None

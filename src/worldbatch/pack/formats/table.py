@@ -42,6 +42,10 @@ HEADER_ROWS = 50  # among which the header is looked for
 
 _NUMBER = re.compile(r"\W*\d")
 _PIECES = re.compile(rf"(?<=\d)\s*({COUNT_WORDS})\.?$", re.IGNORECASE)
+_STOP = re.compile(
+    r"((stopp?|drop|delivery|no|nr)[ .-]*)?(# ?)?(?P<number>[0-9]{1,9})"
+    r"([.,]0{0,2}|st|nd|rd|th)?( (stop|drop))?"
+)
 _SHARED_BY_ROWS = ("quantity", "weight", "total_weight")  # if their cell is merged
 _MAX_ROWS_LISTED = 10
 
@@ -213,6 +217,15 @@ class Table:
         if amount.number.denominator != 1:
             raise self.fault(row, "quantity", f"{float(amount.number):g} is not a whole number")
         return int(amount.number)
+
+    def stop(self, row: int) -> int:
+        """Return the number in a cell such as 2, Stop 2, #2 or 2nd."""
+        text = self.text(row, "stop")
+        if found := _STOP.fullmatch(folded(text)):
+            return int(found["number"])
+        cause = f"{text!r:.60} is not a stop's number" if text else "it is empty"
+        ignoring = headers.flag_for({self.columns["stop"].key: "ignore"})
+        raise self.fault(row, "stop", f"{cause}; number the stops 1, 2, ..., or pass {ignoring}")
 
     def side(self, row: int, side: str) -> Amount:
         amount = self.amount(row, side)
