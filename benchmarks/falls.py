@@ -38,7 +38,11 @@ def _model(load: Load, metres: float) -> mujoco.MjModel:
     spec.option.impratio = 10
     spec.option.iterations = 30
     spec.option.tolerance = 1e-6
-    stiff = {"friction": [FRICTION, 0, 0], "solref": [0.005, 1], "solimp": [0.99, 0.999, 0.001, 0.5, 2]}
+    stiff = {
+        "friction": [FRICTION, 0, 0],
+        "solref": [0.005, 1],
+        "solimp": [0.99, 0.999, 0.001, 0.5, 2],
+    }
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1], **stiff)
     masses = masses_of(load.boxes)
     for pose, mass in zip(load.poses, masses / masses.mean(), strict=True):

@@ -14,7 +14,9 @@ from worldbatch.pack.exact.steadiness import DESIGN_PUSH
 from worldbatch.pack.formats import read_orders
 
 PALLET = (1200, 800, 1500)
-CARTONS = Order("60 cartons of 400 x 200 x 250", [Box((400, 200, 250), 8, THIS_SIDE_UP)] * 60, PALLET)
+CARTONS = Order(
+    "60 cartons of 400 x 200 x 250", [Box((400, 200, 250), 8, THIS_SIDE_UP)] * 60, PALLET
+)
 OFFICE = Path(__file__).parents[1] / "examples/office.csv"
 
 
@@ -45,4 +47,6 @@ def first_fill(name: str, orders: list[Order]) -> Figure:
         if order.bin
     ]
     error = statistics.stdev(fills) / len(fills) ** 0.5
-    return Figure(f"{name}: the first container's fill", f"{statistics.mean(fills):.2f} ± {error:.2f}%")
+    return Figure(
+        f"{name}: the first container's fill", f"{statistics.mean(fills):.2f} ± {error:.2f}%"
+    )

@@ -181,10 +181,13 @@ def test_the_last_stop_goes_through_the_door_first(pack):
     order = "name,l,w,h,Drop no\nnear,1,1,1,1\nfar,1,1,1,2\n"
     out = pack(order, "--bin 2 1 1 --door --csv plan.csv")[1]
     assert [line.split() for line in out.splitlines()[-2:]] == [
-        "1 0 0 0 1 x 1 x 1 2 far".split(),
-        "2 1 0 0 1 x 1 x 1 1 near".split(),
+        ["1", "0", "0", "0", "1", "x", "1", "x", "1", "2", "far"],
+        ["2", "1", "0", "0", "1", "x", "1", "x", "1", "1", "near"],
     ]
-    assert [row["stop"] for row in csv.DictReader(Path("plan.csv").read_text().splitlines())] == ["2", "1"]
+    assert [row["stop"] for row in csv.DictReader(Path("plan.csv").read_text().splitlines())] == [
+        "2",
+        "1",
+    ]
     (loaded,) = json.loads(pack(order, "--bin 1 1 2 --json")[1])["orders"][0]["bins"]
     assert [(box["stop"], box["position"][2]) for box in loaded["boxes"]] == [(2, 0), (1, 1)]
 

@@ -69,6 +69,8 @@ def _bin_faults(loaded, by_name, rules):
     if rules.max_weight is not None and weight > rules.max_weight:
         yield "the bin is too heavy"
     yield from _load_faults(solids, items, rules)
+    if rules.door:
+        yield from _reach_faults(solids, [box.get("stop", 0) for box in loaded["boxes"]], room)
     if rules.equilibrium:
         yield from _balance_faults(solids, items, room, rules)
     if abs(sum(map(_volume, solids)) / _volume(room) - loaded["utilisation"]) > 1e-9:
@@ -92,6 +94,14 @@ def _box_faults(solid, earlier, room, rules):
         yield "floats"
     elif _covered(solid, under) < rules.min_support * _volume(solid) / _shared(solid, solid, 2):
         yield "has too little support"
+
+
+def _reach_faults(solids, stops, room):
+    """No box that stays on board juts out before another by more than half the bin's height."""
+    for step, other in itertools.permutations(range(len(solids)), 2):
+        is_far = 2 * (solids[other].high[0] - solids[step].high[0]) > room.high[2]
+        if stops[other] > stops[step] and is_far and _shared(solids[step], solids[other], 1) > 0:
+            yield f"box {step} is out of reach"
 
 
 def _load_faults(solids, items, rules):

@@ -52,11 +52,25 @@ def test_online_plans_come_through_the_door(seed):
     assert faults(plan_online(dataclasses.replace(order, rules=rules))) == []
 
 
+def test_a_box_is_not_put_out_of_reach_behind_those_of_later_stops():
+    def loaded(rules, x):
+        load = Load((60, 10, 20), rules)
+        for box in Box((60, 10, 10), name="bed", stop=2), dataclasses.replace(CUBE, stop=1):
+            load.add(box, load.lower(box, x if load else 0, 0))
+        return Plan(Order("", load.boxes, load.size, DOOR), [load], [])
+
+    assert faults(loaded(DOOR, 40)) == []
+    assert faults(loaded(Rules(), 39)) == ["box 1 is out of reach"]
+    with pytest.raises(InputError, match="between it and the door"):
+        loaded(DOOR, 39)
+
+
 def test_a_door_costs_equal_boxes_no_room_and_they_go_in_wall_by_wall():
+    (load,) = plan_order(Order("", [CUBE] * 12, (30, 20, 20), DOOR), effort=0.01).bins
+    assert [pose.position[0] for pose in load.poses] == [0] * 4 + [10] * 4 + [20] * 4
     boxes = [dataclasses.replace(CUBE, stop=stop) for stop in (1, 2, 3) for _ in range(4)]
     (load,) = plan_order(Order("", boxes, (30, 20, 20), DOOR), effort=0.01).bins
     assert [box.stop for box in load.boxes] == [3] * 4 + [2] * 4 + [1] * 4
-    assert [pose.position[0] for pose in load.poses] == [0] * 4 + [10] * 4 + [20] * 4
 
 
 def test_online_refuses_stops_that_would_be_buried():

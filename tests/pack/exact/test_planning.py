@@ -98,7 +98,9 @@ def test_the_search_finds_a_pinwheel():
 
 
 def test_orientations_are_mixed_where_no_layer_of_one_would_do():
-    plan = plan_order(Order("", [Box((167, 132, 55))] * 29, (420, 420, 260), Rules(min_support=1)), effort=0.05)
+    plan = plan_order(
+        Order("", [Box((167, 132, 55))] * 29, (420, 420, 260), Rules(min_support=1)), effort=0.05
+    )
     assert (counts(plan), faults(plan)) == ([29], [])
 
 

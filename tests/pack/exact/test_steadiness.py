@@ -114,5 +114,7 @@ def test_equal_cartons_stand_in_mujoco_where_columns_of_them_fall():
     order = Order("", [CARTON] * 60, PALLET)
     (load,) = plan_order(order, effort=0.3).bins
     assert count_falls(load, 0.3) == 0
-    unturned = dataclasses.replace(order, boxes=[dataclasses.replace(CARTON, turns=False)] * 20, bin=(400, 800, 1500))
+    unturned = dataclasses.replace(
+        order, boxes=[dataclasses.replace(CARTON, turns=False)] * 20, bin=(400, 800, 1500)
+    )
     assert count_falls(plan_online(unturned).bins[0], 0.3) > 10

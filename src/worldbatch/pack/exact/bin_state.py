@@ -22,6 +22,7 @@ FLOOR = -1  # in place of a box's index
 _VERTICES = 8  # of a support polygon
 _MAX_CLIPPED = 48  # vertices: rounding could make each of four cuts add a half
 _ROUNDING = 1e-13  # the relative error of a sum of areas or of weights
+_REACH = 0.5  # of the bin's height: how far one can reach over the boxes of later stops
 _MARGIN = 0.02  # of a box's sides, by which its centre keeps inside its support polygon
 
 PLACED_BOX = np.dtype(
@@ -29,6 +30,7 @@ PLACED_BOX = np.dtype(
         *[(edge, np.float64) for edge in ("x", "y", "z", "x_end", "y_end", "top")],
         ("spare_load", np.float64),  # the weight that it can still bear
         ("bare_area", np.float64),  # the area of its top on which nothing stands
+        ("stop", np.int64),
         ("first_support", np.int32),  # the range of the boxes that it rests on, if any is fragile
         ("supports_end", np.int32),
     ],
@@ -80,6 +82,7 @@ class OrientedBox(NamedTuple):
     height: float
     weight: float
     max_load: float
+    stop: int = 0
 
     @property
     def size(self) -> tuple[float, float, float]:
@@ -177,12 +180,26 @@ def resting_height(
 
 @stage
 def is_blocked(state: BinState, box: OrientedBox, x: float, y: float, z: float) -> bool:
-    """Tell whether something between a box and the door rises above the box's base."""
-    if not state.limits.door:
+    """Tell whether a box is cut off from the door.
+
+    It is if one in between rises above its base, or if one that is unloaded later stands so far
+    before it that it is out of reach.
+    """
+    limits = state.limits
+    if not limits.door:
         return False
-    exposed = state.exposed[: state.totals[0]["exposed"]]
-    corridor = OrientedBox(math.inf, box.width, box.height, box.weight, box.max_load)
-    return resting_height(state, exposed, corridor, x, y) > z
+    totals = state.totals[0]
+    corridor = OrientedBox(math.inf, box.width, box.height, box.weight, box.max_load, box.stop)
+    if resting_height(state, state.exposed[: totals["exposed"]], corridor, x, y) > z:
+        return True
+    for other in state.boxes[: totals["boxes"]]:
+        if other["stop"] <= box.stop:
+            break  # the boxes are in the order of their stops
+        totals["work"] += 1
+        is_far = other["x_end"] - x - box.length > _REACH * limits.height
+        if is_far and overlap(other["y"], other["y_end"], y, y + box.width) > 0:
+            return True
+    return False
 
 
 @stage
@@ -368,6 +385,7 @@ def add_box(state: BinState, box: OrientedBox, x: float, y: float, z: float) -> 
     placed["x_end"] = x + box.length
     placed["y"] = y
     placed["y_end"] = y + box.width
+    placed["stop"] = box.stop
     placed["z"] = z
     placed["top"] = z + box.height
     placed["spare_load"] = box.max_load * (1 + _ROUNDING)

@@ -87,7 +87,7 @@ def tight_priorities(catalogue: Catalogue, random: np.random.Generator) -> Prior
 
 
 def steady_priorities(catalogue: Catalogue, random: np.random.Generator) -> Priorities:
-    """Draw priorities that load layer by layer, dense boxes first, flat, and in no slender block."""
+    """Draw priorities that load layer by layer: dense boxes first, flat, in no slender block."""
     types = catalogue.types
     tight = tight_priorities(catalogue, random)
     length, width, height, _, _ = types.variants.T
@@ -101,7 +101,7 @@ def steady_priorities(catalogue: Catalogue, random: np.random.Generator) -> Prio
         merit=merit,
         max_layers=layers.astype(np.int64),
         strictness=int(random.integers(1, 4)),
-        climb=random.uniform(2, 8),
+        climb=tight.climb if catalogue.limits.door and np.ptp(types.stop) else random.uniform(2, 8),
     )
 
 

@@ -52,7 +52,8 @@ class BlockSearch(Search):
         self._random = np.random.default_rng(0)
         self._catalogue = make_catalogue(types, limits, overhang)
         has_load_limits = bool(np.isfinite(types.variants[:, -1]).any())
-        is_checked = has_load_limits or limits.gap > 0 or overhang > 0 or limits.min_support < 1
+        is_loose = limits.gap > 0 or overhang > 0 or limits.min_support < 1
+        is_checked = has_load_limits or is_loose or limits.door
         self._checker = Checker(
             is_checked, self._state, empty_bin(limits, self._boxes), empty_bin(limits, self._boxes)
         )

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,9 @@ from worldbatch.pack.exact.search import (
 )
 from worldbatch.pack.exact.steadiness import masses_of
 from worldbatch.pack.exact.steadying import steadiest
+
+# What boxes share that differ only in name, or in which side is called the length: the variants.
+_BoxType: TypeAlias = tuple[OrientedBox, ...]
 
 # A bin is filled from a window of the first so many types, or of enough to fill so many bins.
 _WINDOW_TYPES = 1024
@@ -62,13 +65,6 @@ def steadied(loads: Sequence[Load], work: float) -> list[Load]:
     return [cargo.load(solutions[cargo.contents]) for cargo in cargoes]
 
 
-class _BoxType(NamedTuple):
-    """What boxes share that differ only in name, or in which side is called the length."""
-
-    variants: tuple[OrientedBox, ...]
-    stop: int
-
-
 class _Cargo:
     """Boxes for bins of one size, as the searches' table of types."""
 
@@ -82,14 +78,13 @@ class _Cargo:
         for box, mass in zip(boxes, masses_of(boxes).tolist(), strict=True):
             self._queues.setdefault(self._type_of[box], deque()).append(box)
             masses[self._type_of[box]] = mass
-        self._variants = [(each, variant) for each in self._queues for variant in each.variants]
+        self._variants = [(each, variant) for each in self._queues for variant in each]
         quantities = [len(queue) for queue in self._queues.values()]
         self.contents = (size, *zip(self._queues, quantities, strict=True))
         self.types = make_box_types(
-            [each.variants for each in self._queues],
+            list(self._queues),
             quantities,
             list(masses.values()),
-            [each.stop for each in self._queues],
             self.scale.limits,
         )
 
@@ -123,7 +118,7 @@ class _Cargo:
 
     def _box_type(self, box: Box) -> _BoxType:
         variants = {self.scale.oriented(box, orientation) for orientation in box.orientations()}
-        return _BoxType(tuple(sorted(variants, reverse=True)), box.stop or 0)
+        return tuple(sorted(variants, reverse=True))
 
 
 def _loading_order(types: BoxTypes, limits: Limits, solution: Solution) -> NDArray[np.intp]:

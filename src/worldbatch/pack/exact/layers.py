@@ -120,7 +120,7 @@ class Layers:
         return _pinwheel(a, b, length, width, *rows)
 
     def _layer(self, variant: int, pattern: list[Grid]) -> NDArray[Any]:
-        """Return a pattern's steps, mirrored at random and centred, in the order in which to fill it."""
+        """Return a pattern's steps, mirrored at random and centred. The innermost come first."""
         limits = self._limits
         variants = []
         corners = []

@@ -36,7 +36,7 @@ _REASONS: dict[int, str | None] = {
     Verdict.UNSUPPORTED: "too little of its base would be supported",
     Verdict.TIPPING: "it could tip over, or tip the boxes beneath it",
     Verdict.CRUSHING: "a box beneath would bear too much",
-    Verdict.BLOCKED: "another box stands between it and the door",
+    Verdict.BLOCKED: "other boxes stand between it and the door",
 }
 
 
@@ -80,7 +80,7 @@ class FixedPoint:
         )
 
     def last_digit(self, lengths: Iterable[float]) -> float:
-        """Return the largest power of ten, up to the user's unit, that divides these and the bin."""
+        """Return the largest power of ten, up to one unit, that divides these and the bin."""
         limits = self.limits
         own = (limits.length, limits.width, limits.gap, limits.overhang, self._scale)
         divisor = str(math.gcd(*map(int, (*own, *lengths))))
@@ -90,7 +90,8 @@ class FixedPoint:
         """Return a box as the kernels take it."""
         length, width, height = (max(self.encode(side), 1.0) for side in box.turned(orientation))
         max_load = self._rules.max_load if box.max_load is None else box.max_load
-        return OrientedBox(length, width, height, float(box.weight or 0), _or_infinite(max_load))
+        weight = float(box.weight or 0)
+        return OrientedBox(length, width, height, weight, _or_infinite(max_load), box.stop or 0)
 
 
 def _or_infinite(limit: float | None) -> float:

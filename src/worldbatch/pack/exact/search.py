@@ -41,7 +41,7 @@ LAYERS_FIRST = HeuristicWeights(base=-12.0, distance=-0.5)  # the default builds
 class BoxTypes(NamedTuple):
     """The boxes that are still to be loaded. A type has a variant for each of its orientations."""
 
-    variants: NDArray[np.float64]  # [variants, 5], the fields of `OrientedBox`
+    variants: NDArray[np.float64]  # [variants, 5], the fields of `OrientedBox` before its stop
     type_of: NDArray[np.int64]  # [variants]
     first_variant: NDArray[np.int64]  # [types + 1]
     quantity: NDArray[np.int64]  # [types]
@@ -62,7 +62,6 @@ def make_box_types(
     types: Sequence[Sequence[OrientedBox]],
     quantities: Sequence[int],
     masses: Sequence[float],
-    stops: Sequence[int],
     limits: Limits,
 ) -> BoxTypes:
     """Return the table of box types, each of which is given as its variants."""
@@ -70,13 +69,13 @@ def make_box_types(
     volume = limits.length * limits.width * limits.height
     payload = limits.max_weight or math.inf
     return BoxTypes(
-        variants=np.array([variant for variants in types for variant in variants]),
+        variants=np.array([variant[:-1] for variants in types for variant in variants]),
         type_of=np.repeat(np.arange(len(types)), counts),
         first_variant=np.cumsum([0, *counts]),
         quantity=np.array(quantities),
         value=np.array([math.prod(box.size) / volume + box.weight / payload for box, *_ in types]),
         mass=np.array(masses, float),
-        stop=np.array(stops, np.int64),
+        stop=np.array([box.stop for box, *_ in types], np.int64),
     )
 
 
@@ -104,7 +103,8 @@ def first_variants(types: BoxTypes) -> NDArray[np.float64]:
 @stage
 def variant_of(types: BoxTypes, index: int) -> OrientedBox:
     fields = types.variants[index]
-    return OrientedBox(fields[0], fields[1], fields[2], fields[3], fields[4])
+    stop = types.stop[types.type_of[index]]
+    return OrientedBox(fields[0], fields[1], fields[2], fields[3], fields[4], stop)
 
 
 class Search(abc.ABC):
