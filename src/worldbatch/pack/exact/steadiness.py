@@ -32,9 +32,10 @@ _INSET = 0.01  # of a box's sides: the rim of a contact, which bears nothing
 _SHARING_STEPS = 8
 
 # The terms of `unsteadiness`.
-_PROBE = 0.33  # g, at which each box's margin is measured
-_FALL_COST = 10.0
-_WEAKEST_COST = 0.3
+_PROBE = 0.32  # g, at which each box's margin is measured
+_RAMP = 0.1  # g below the probe, over which a box goes from standing to falling
+_MARGIN_COST = 0.4
+_WEAKEST_COST = 0.2
 _HEIGHT_COST = 0.1
 _OFF_CENTRE_COST = 0.5
 
@@ -119,7 +120,8 @@ def _cost(boxes: NDArray[Any], masses: Numbers, limits: Limits, pushes: Numbers)
         tipping = 0.0
         for push in pushes[side]:
             weakest = min(weakest, push)
-            tipping += FRICTION - push + _FALL_COST * max(_PROBE - max(push, 0.0), 0.0) ** 2
+            falling = min(max((_PROBE - push) / _RAMP, 0.0), 1.0)
+            tipping += falling + _MARGIN_COST * (FRICTION - push)
         mean += tipping / pushes.size
         worst = max(worst, tipping / len(boxes))
     x, y, z = centre_of_gravity(boxes, masses)
