@@ -72,7 +72,7 @@ class PackFlags(Settings):
     open_bins: Positive = 1
     """With --online, how many bins stand open at a time."""
     effort: Annotated[float, Meta(ge=0, le=MAX_EFFORT)] = 1.0
-    """Search budget. 1 is a few seconds an order."""
+    """Search budget. 1 is about a second an order, and ten if a load would tip."""
     only: str | None = None
     """Plan just the order with this id."""
     unit: Literal["mm", "cm", "dm", "m", "in", "ft"] | None = None

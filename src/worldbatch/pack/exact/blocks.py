@@ -20,11 +20,18 @@ from worldbatch.pack.exact.steadiness import unsteadiness, work_to_judge
 
 _MAX_CHILDREN = 256
 _MAX_KEPT_BLOCKS = 500_000  # in the rollouts of one node's children
-_GROWTH = 1.5  # of the width, from one beam to the next
-_REPAIR_SHARE = 0.7  # of a beam's work, that ruin and recreate gets after it
-_REPAIR_WIDTH = 3
 _MAX_RUINED = 0.7  # of the blocks, beside those that they carry
 _CAUTION = 0.2  # the weight of `unsteadiness` against a solution's value
+
+
+class _Schedule(NamedTuple):
+    growth: float  # of the width, from one beam to the next
+    repair_share: float  # of a beam's work, that ruin and recreate gets after it
+    repair_width: int
+
+
+_TO_FILL = _Schedule(growth=1.5, repair_share=0.7, repair_width=3)
+_TO_STEADY = _Schedule(growth=2.0, repair_share=0.3, repair_width=5)
 
 
 class _Rollout(NamedTuple):
@@ -66,6 +73,7 @@ class BlockSearch(Search):
 
     def _explore(self) -> Iterator[None]:
         totals = self._state.totals[0]
+        schedule = _TO_STEADY if self._is_steady else _TO_FILL
         width = 1
         while True:
             start = totals["work"]
@@ -74,11 +82,11 @@ class BlockSearch(Search):
             yield from self._beam_search(self._leader.blocks[:0], width)
             if self._is_exhaustive and width > 1:
                 return
-            end = totals["work"] + _REPAIR_SHARE * (totals["work"] - start)
+            end = totals["work"] + schedule.repair_share * (totals["work"] - start)
             while totals["work"] < end and len(self._leader.blocks):
                 self._draw_priorities()
-                yield from self._beam_search(self._ruined(), min(width, _REPAIR_WIDTH))
-            width = math.ceil(_GROWTH * width)
+                yield from self._beam_search(self._ruined(), min(width, schedule.repair_width))
+            width = math.ceil(schedule.growth * width)
 
     def _draw_priorities(self) -> None:
         draw = steady_priorities if self._is_steady else tight_priorities

@@ -17,7 +17,7 @@ MAX_EFFORT = 1e6
 # For an order at an effort of 1. 1e8 is about a second.
 FILLING_WORK = 1.5e8
 _GLANCE_WORK = 5e7  # to steady every bin
-_STEADYING_WORK = 5e8  # for those that would still tip
+_STEADYING_WORK = 1e9  # for those that would still tip
 
 
 def plan_boxes(
@@ -58,7 +58,9 @@ def plan_order(order: Order, *, effort: float = 1.0) -> Plan:
     loads = steadied(chooser.fewest(boxes), effort * _GLANCE_WORK)
     if order.spread and not order.has_stops:
         loads = _spread_if_steadier(loads, chooser, effort)
-    tipping = [index for index, load in enumerate(loads) if load.push < DESIGN_PUSH]
+    # Without spreading, all bins but the last are too full for a longer search to pay.
+    roomy = range(len(loads))[0 if order.spread else -1 :]
+    tipping = [index for index in roomy if loads[index].push < DESIGN_PUSH]
     again = steadied([loads[index] for index in tipping], effort * _STEADYING_WORK)
     for index, load in zip(tipping, again, strict=True):
         loads[index] = load
