@@ -39,7 +39,7 @@ def test_a_cell_that_is_no_stop_is_refused(stops, cell):
 
 
 def test_an_empty_column_gives_no_stops(stops):
-    assert stops("Stop", "", "") == [None, None]
+    assert stops("Stop", "", "n/a") == [None, None]
 
 
 @pytest.mark.parametrize("title", ["Loading sequence", "Priority", "Delivery order"])

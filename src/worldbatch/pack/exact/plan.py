@@ -137,8 +137,9 @@ def describe_rules(order: Order) -> str:
 
 def _title(plan: Plan) -> str:
     left_out = f", {len(plan.unplaced)} unplaced" if plan.unplaced else ""
+    name = f"order {printable(plan.order.id)}".rstrip()
     return (
-        f"order {printable(plan.order.id)}: {counted(len(plan.order.boxes), 'box', 'boxes')}, "
+        f"{name}: {counted(len(plan.order.boxes), 'box', 'boxes')}, "
         f"{counted(len(plan.bins), 'bin', 'bins')}{left_out}"
     )
 

@@ -90,7 +90,7 @@ class _TableReader:
         self._length_unit = table.unit(SIDES)
         self._weight_unit = table.unit(("weight", "total_weight", "max_load"))
         self._has_orders = any(table.text(row, "order") for row in table.rows)
-        self._has_stops = any(table.text(row, "stop") for row in table.rows)
+        self._has_stops = "stop" in table.columns and table.stated(table.columns["stop"].position)
         self._blank_allows = {meaning: self._blank_means(meaning) for meaning in _PERMISSIONS}
 
     def orders(self, name: str, counter: BoxCounter, label: str) -> list[Order]:
