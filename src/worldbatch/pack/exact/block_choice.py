@@ -120,22 +120,22 @@ def make_catalogue(types: BoxTypes, limits: Limits, overhang: float) -> Catalogu
         floor,
         narrowest=float(level.min()),
         cells_per_length=(1 + 1e-12) / cell,  # so that a whole number of cells is not rounded down
-        level_waste=cell * _knapsack_waste(level / cell, cells),
-        upright_waste=cell * _knapsack_waste(upright / cell, cells),
+        level_waste=_knapsack_waste(level, cell, cells),
+        upright_waste=_knapsack_waste(upright, cell, cells),
         density=max(float((weight / (length * width * upright)).min()), 1e-300),
         priorities=plain_priorities(types),
     )
 
 
-def _knapsack_waste(sides: NDArray[np.float64], cells: int) -> NDArray[np.int64]:
+def _knapsack_waste(sides: NDArray[np.float64], cell: float, cells: int) -> NDArray[np.float64]:
     """Solve the unbounded knapsack problem for every length: what no sum of sides fills of it."""
     filled = np.arange(cells) == 0
-    for side in np.unique(sides.astype(int).clip(1)).tolist():
+    for side in np.unique((sides / cell).astype(int).clip(1)).tolist():
         while side < cells:
             filled[side:] |= filled[:-side]
             side *= 2
     lengths = np.arange(cells)
-    return lengths - np.maximum.accumulate(lengths * filled)
+    return np.asarray(cell * (lengths - np.maximum.accumulate(lengths * filled)), np.float64)
 
 
 @host_helper
