@@ -1,413 +1,158 @@
-"""Block building on maximal rectangles, and the beam search over the choice of each block.
-
-A block is a full grid of equal boxes in one orientation (Eley, 2002). Free space is the list of
-maximal rectangles on the floor and on the blocks' tops. They overlap, and nothing stands above
-them, so they are the floors of those empty maximal spaces (EMS; Parreño et al., 2008) that give
-full support.
-
-Boxes, rectangles and the floor are all taken as one gap longer and wider, so that blocks may touch.
-"""
+"""The search over blocks: beams of growing width, and ruin and recreate between them."""
 
 import math
 from collections.abc import Iterator
-from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from worldbatch.jit.compiler import host_helper, host_kernel
-from worldbatch.jit.stage import stage
-from worldbatch.pack.exact.bin_state import (
-    BinState,
-    Limits,
-    OrientedBox,
-    Rect,
-    Verdict,
-    add_box,
-    check_placement,
-    clear,
-    copy_into,
-    empty_bin,
-    overlap,
+from worldbatch.pack.exact.bin_state import Limits, empty_bin
+from worldbatch.pack.exact.block_choice import (
+    PLACED_BLOCK,
+    make_catalogue,
+    steady_priorities,
+    tight_priorities,
 )
-from worldbatch.pack.exact.search import VALUE_DECIMALS, BoxTypes, Search, variant_of
+from worldbatch.pack.exact.block_rollouts import TALLY, Checker, roll_out_children, unpacked
+from worldbatch.pack.exact.search import CALL_WORK, VALUE_DECIMALS, BoxTypes, Search, solution_of
+from worldbatch.pack.exact.steadiness import unsteadiness, work_to_judge
 
-_MAX_WASTE_CELLS = 2048
-_AXIS_ORDERS = ((0, 1, 2), (1, 0, 2), (0, 2, 1), (1, 2, 0), (2, 0, 1), (2, 1, 0))
+_MAX_CHILDREN = 256
+_MAX_KEPT_BLOCKS = 500_000  # in the rollouts of one node's children
+_MAX_RUINED = 0.7  # of the blocks, beside those that they carry
+_CAUTION = 0.2  # the weight of `unsteadiness` against a solution's value
 
 
-class _Direction(IntEnum):
-    LEVEL = 0
-    UPRIGHT = 1
+class _Schedule(NamedTuple):
+    growth: float  # of the width, from one beam to the next
+    repair_share: float  # of a beam's work, that ruin and recreate gets after it
+    repair_width: int
 
 
-class Block(NamedTuple):
+_TO_FILL = _Schedule(growth=1.5, repair_share=0.7, repair_width=3)
+_TO_STEADY = _Schedule(growth=2.0, repair_share=0.3, repair_width=5)
+
+
+class _Rollout(NamedTuple):
     score: float
-    variant: int
-    nx: int  # boxes along x
-    ny: int
-    nz: int
-
-
-class SearchContext(NamedTuple):
-    """What stays the same over all the solutions of one search. Lengths are in fixed point."""
-
-    types: BoxTypes
-    floor: Rect
-    narrowest: float  # of all the sides that may lie level
-    cell: float  # the length of one entry of `waste`
-    waste: NDArray[np.float64]  # [_Direction, cells]: what no row of boxes fills of a length
+    blocks: NDArray[Any]  # of PLACED_BLOCK
 
 
 class BlockSearch(Search):
     """Beam search with greedy rollouts and a growing width, after Araya and Riff (2014).
 
-    A node is the rank of each block chosen so far, and its value is that of the solution which
-    greedy choices after it lead to. It suits weakly heterogeneous orders: many equal boxes.
+    A node is the blocks chosen so far, and its score is that of the solution which greedy choices
+    after it lead to. Each beam draws its own priorities for those choices. After it, parts of the
+    leading solution are taken out, and narrow beams fill them again.
+
+    Args:
+        overhang: How far blocks may reach beyond the floor.
+        steady: Whether to score steadiness too, and so to go on when every box is in.
     """
 
-    def __init__(self, types: BoxTypes, limits: Limits, overhang: float) -> None:
-        super().__init__(types, limits)
-        self._context = _make_context(types, limits, overhang)
-        self._backup = empty_bin(limits, self._boxes)
-        self._rollouts: dict[tuple[int, ...], tuple[float, int]] = {}  # value, count of blocks
-
-    def _explore(self) -> Iterator[float]:
-        width = 1
-        known = -1
-        while len(self._rollouts) > known:
-            known = len(self._rollouts)
-            yield from self._beam_search(width)
-            width = math.ceil(1.5 * width)
-
-    def _beam_search(self, width: int) -> Iterator[float]:
-        beam: list[tuple[int, ...]] = [()]
-        while beam:
-            children: dict[float, tuple[int, ...]] = {}
-            for parent in beam:
-                for rank in range((width + 2) * (1 if parent else width)):
-                    ranks = (*parent, rank)
-                    yield from self._roll_out(ranks)
-                    value, blocks = self._rollouts[ranks]
-                    if blocks < len(ranks):
-                        break
-                    children.setdefault(value, ranks)  # an equal value is most often an equal load
-            beam = [children[value] for value in sorted(children, reverse=True)[:width]]
-
-    def _roll_out(self, ranks: tuple[int, ...]) -> Iterator[float]:
-        if ranks[-1] == 0 and len(ranks) > 1:  # the parent's greedy rollout made this choice
-            self._rollouts[ranks] = self._rollouts[ranks[:-1]]
-        elif ranks not in self._rollouts:
-            value, blocks = _fill_with_blocks(
-                self._context, np.array(ranks), self._state, self._backup, self._loaded
-            )
-            self._rollouts[ranks] = round(value, VALUE_DECIMALS), blocks
-            yield value
-
-
-def _make_context(types: BoxTypes, limits: Limits, overhang: float) -> SearchContext:
-    reach = overhang + limits.gap
-    floor = Rect(0 - overhang, 0 - overhang, limits.length + reach, limits.width + reach, 0.0)
-    length, width, upright, _, _ = types.variants[types.quantity[types.type_of] > 0].T
-    level = np.append(length, width) + limits.gap
-    longest = max(floor.x_end - floor.x, floor.y_end - floor.y, limits.height)
-    divisor = float(np.gcd.reduce(np.append(level, upright).astype(int)))
-    cell = max(divisor, longest / _MAX_WASTE_CELLS)
-    cells = int(longest / cell) + 1
-    waste = [cell * _knapsack_waste(sides / cell, cells) for sides in (level, upright)]
-    return SearchContext(types, floor, float(level.min()), cell, np.array(waste))
-
-
-def _knapsack_waste(sides: NDArray[np.float64], cells: int) -> NDArray[np.int64]:
-    """Solve the unbounded knapsack problem for every length: what no sum of sides fills of it."""
-    filled = np.arange(cells) == 0
-    for side in np.unique(sides.astype(int).clip(1)).tolist():
-        while side < cells:
-            filled[side:] |= filled[:-side]
-            side *= 2
-    lengths = np.arange(cells)
-    return lengths - np.maximum.accumulate(lengths * filled)
-
-
-@host_kernel
-def _fill_with_blocks(
-    context: SearchContext,
-    ranks: NDArray[np.int64],
-    state: BinState,
-    backup: BinState,
-    loaded: NDArray[np.int64],
-) -> tuple[float, int]:
-    """Fill a bin afresh. Block `i` is the `ranks[i]`-th best, and those after them the best.
-
-    The boxes go into `state` and their variants into `loaded`. Return their value and the number of
-    blocks, which is less than that of the ranks if one of them asked for too much.
-    """
-    clear(state)
-    types = context.types
-    totals = state.totals[0]
-    left = types.quantity.copy()
-    rects = [context.floor]
-    blocks = [Block(0.0, 0, 0, 0, 0)]  # the entry only gives Numba the list's type
-    value = 0.0
-    steps = 0
-    while rects:
-        rect = _swap_remove(rects, _nearest_corner(rects, context.floor))
-        _list_blocks(context, state, left, rect, blocks)
-        totals["work"] += 40 * len(blocks) + 10 * len(types.variants) + 20 * len(rects) + 200
-        if not blocks:
-            continue
-        rank = ranks[steps] if steps < len(ranks) else 0
-        if rank >= len(blocks):
-            break
-        for _ in range(rank):
-            _pop_best(blocks)
-        before = totals["boxes"]
-        while blocks and totals["boxes"] == before:
-            block = _pop_best(blocks)
-            box = variant_of(types, block.variant)
-            base = _block_base(context.floor, state.limits, rect, box, block)
-            layers = _add_block(state, backup, box, block, base)
-            if layers:
-                box_type = types.type_of[block.variant]
-                count = totals["boxes"] - before
-                loaded[before : before + count] = block.variant
-                left[box_type] -= count
-                value += count * types.value[box_type]
-                steps += 1
-                rects.append(rect)
-                _split_maximal_rects(rects, base, context.narrowest)
-                top = base.z + layers * box.height
-                _merge_maximal_rects(rects, Rect(base.x, base.y, base.x_end, base.y_end, top))
-    return value, steps
-
-
-@host_helper
-def _nearest_corner(rects: list[Rect], floor: Rect) -> int:
-    """Return the rectangle at the least Manhattan distance from a corner, then the largest.
-
-    Filling from the floor's corners inwards keeps the free space in one piece.
-    """
-    best = 0
-    nearest = (math.inf, 0.0)
-    for index, rect in enumerate(rects):
-        along = min(rect.x - floor.x, floor.x_end - rect.x_end)
-        across = min(rect.y - floor.y, floor.y_end - rect.y_end)
-        key = (along + across + rect.z, (rect.x - rect.x_end) * (rect.y_end - rect.y))
-        if key < nearest:
-            best = index
-            nearest = key
-    return best
-
-
-@host_helper
-def _list_blocks(
-    context: SearchContext,
-    state: BinState,
-    left: NDArray[np.int64],
-    rect: Rect,
-    blocks: list[Block],
-) -> None:
-    """List for each variant the blocks that fill the space on `rect` one axis after another."""
-    blocks.clear()
-    limits = state.limits
-    types = context.types
-    space = (rect.x_end - rect.x, rect.y_end - rect.y, limits.height - rect.z)
-    payload = limits.max_weight - state.totals[0]["weight"]
-    shape = np.empty(3, np.int64)
-    for variant in range(len(types.variants)):
-        box = variant_of(types, variant)
-        count = left[types.type_of[variant]]
-        pitch = (box.length + limits.gap, box.width + limits.gap, box.height)
-        if not count or pitch[0] > space[0] or pitch[1] > space[1] or pitch[2] > space[2]:
-            continue
-        count = _count_within(payload, box.weight, count)
-        layers = _count_within(box.max_load, box.weight, count) + 1
-        fitting = (
-            int(space[0] / pitch[0]),
-            int(space[1] / pitch[1]),
-            min(int(space[2] / pitch[2]), layers),
+    def __init__(
+        self, types: BoxTypes, limits: Limits, overhang: float, *, steady: bool = False
+    ) -> None:
+        super().__init__(types, limits, ends_when_complete=not steady)
+        self._is_steady = steady
+        self._random = np.random.default_rng(0)
+        self._catalogue = make_catalogue(types, limits, overhang)
+        has_load_limits = bool(np.isfinite(types.variants[:, -1]).any())
+        is_loose = limits.gap > 0 or overhang > 0 or limits.min_support < 1
+        is_checked = has_load_limits or is_loose or limits.door
+        self._checker = Checker(
+            is_checked, self._state, empty_bin(limits, self._boxes), empty_bin(limits, self._boxes)
         )
-        first = len(blocks)
-        for axes in _AXIS_ORDERS:
-            rest = count
-            for axis in axes:
-                shape[axis] = min(fitting[axis], rest)
-                rest //= max(shape[axis], 1)
-            nx = shape[0]
-            ny = shape[1]
-            nz = shape[2]
-            _append_block(context, blocks, first, variant, space, pitch, nx, ny, nz)
-            # One row fewer may leave room for boxes in another orientation.
-            _append_block(context, blocks, first, variant, space, pitch, nx - 1, ny, nz)
-            _append_block(context, blocks, first, variant, space, pitch, nx, ny - 1, nz)
-            _append_block(context, blocks, first, variant, space, pitch, nx, ny, nz - 1)
-            if count // fitting[0] // fitting[1] >= fitting[2]:
-                break  # there are boxes enough for every order of the axes to give this block
+        children = min(max(_MAX_KEPT_BLOCKS // self._boxes, 2), _MAX_CHILDREN)
+        self._rollouts = np.empty((children, self._boxes + 1), PLACED_BLOCK)
+        self._tallies = np.zeros(children, TALLY)
+        self._leader = _Rollout(-math.inf, self._rollouts[0, :0])
+        self._best_rank = (False, -math.inf)  # whether it is complete, and its score
+        self._is_exhaustive = False  # whether the last beam left no node out
 
+    def _explore(self) -> Iterator[None]:
+        totals = self._state.totals[0]
+        schedule = _TO_STEADY if self._is_steady else _TO_FILL
+        width = 1
+        while True:
+            start = totals["work"]
+            if width > 1 or self._is_steady:
+                self._draw_priorities()
+            yield from self._beam_search(self._leader.blocks[:0], width)
+            if self._is_exhaustive and width > 1:
+                return
+            end = totals["work"] + schedule.repair_share * (totals["work"] - start)
+            while totals["work"] < end and len(self._leader.blocks):
+                self._draw_priorities()
+                yield from self._beam_search(self._ruined(), min(width, schedule.repair_width))
+            width = math.ceil(schedule.growth * width)
 
-@stage
-def _count_within(limit: float, weight: float, count: int) -> int:
-    """Return how many boxes, up to `count`, weigh no more than a limit, to a rounding error."""
-    return count if weight * count <= limit or weight == 0 else max(int(limit / weight + 1e-9), 0)
+    def _draw_priorities(self) -> None:
+        draw = steady_priorities if self._is_steady else tight_priorities
+        self._catalogue = self._catalogue._replace(priorities=draw(self._catalogue, self._random))
+        self._state.totals[0]["work"] += 2 * CALL_WORK
 
+    def _ruined(self) -> NDArray[Any]:
+        """Return the leading solution without the blocks around a point, and all above them."""
+        random = self._random
+        blocks = self._leader.blocks
+        count = 1 + int(len(blocks) * _MAX_RUINED * random.random() ** 2)
+        if self._state.limits.door or np.ptp(self._types.stop):  # only the end can be loaded anew
+            return blocks[:-count]
+        x, y, x_end, y_end = (blocks[edge] for edge in ("x", "y", "x_end", "y_end"))
+        seed = random.integers(len(blocks))
+        distance = np.abs((x + x_end) / 2 - random.uniform(x[seed], x_end[seed]))
+        distance += np.abs((y + y_end) / 2 - random.uniform(y[seed], y_end[seed]))
+        is_ruined = np.zeros(len(blocks), bool)
+        is_ruined[
+            np.argsort(distance - random.uniform(0, 1.5) * blocks["top"], kind="stable")[:count]
+        ] = True
+        for index in range(len(blocks)):
+            if is_ruined[index]:
+                crosses = (
+                    (x < x_end[index])
+                    & (x_end > x[index])
+                    & (y < y_end[index])
+                    & (y_end > y[index])
+                )
+                is_ruined[index:] |= crosses[index:]
+        return blocks[~is_ruined]
 
-@host_helper
-def _append_block(
-    context: SearchContext,
-    blocks: list[Block],
-    first: int,
-    variant: int,
-    space: tuple[float, float, float],
-    pitch: tuple[float, float, float],
-    nx: int,
-    ny: int,
-    nz: int,
-) -> None:
-    """Append a block, unless it is empty or among those from `first` on."""
-    if min(nx, ny, nz) < 1:
-        return
-    for index in range(first, len(blocks)):
-        other = blocks[index]
-        if (other.nx, other.ny, other.nz) == (nx, ny, nz):
-            return
-    score = _block_score(context, variant, space, pitch, nx, ny, nz)
-    blocks.append(Block(score, variant, nx, ny, nz))
+    def _beam_search(self, root: NDArray[Any], width: int) -> Iterator[None]:
+        self._is_exhaustive = True
+        beam = [root]
+        while beam:
+            children: dict[float, NDArray[Any]] = {}
+            for parent in beam:
+                rows = self._rollouts[: width + 1 if len(parent) else width * width]
+                count = roll_out_children(
+                    self._catalogue, self._checker, parent, rows, self._tallies
+                )
+                self._is_exhaustive &= count < len(rows)
+                for child in range(count):
+                    score = self._judge(child)
+                    if score not in children:  # an equal score is most often an equal load
+                        children[score] = rows[child, : len(parent) + 1].copy()
+                yield
+            self._is_exhaustive &= len(children) <= width
+            beam = [children[score] for score in sorted(children, reverse=True)[:width]]
 
-
-@stage
-def _block_score(
-    context: SearchContext,
-    variant: int,
-    space: tuple[float, float, float],
-    pitch: tuple[float, float, float],
-    nx: int,
-    ny: int,
-    nz: int,
-) -> float:
-    """Return n^0.8 v u² for n boxes of value v, where u is the share of the space left usable.
-
-    The exponent favours few large boxes, since small ones are needed for the last gaps.
-    """
-    usable = _usable(context, _Direction.LEVEL, space[0], nx * pitch[0])
-    usable *= _usable(context, _Direction.LEVEL, space[1], ny * pitch[1])
-    usable *= _usable(context, _Direction.UPRIGHT, space[2], nz * pitch[2])
-    value = context.types.value[context.types.type_of[variant]]
-    return float((nx * ny * nz) ** 0.8 * value * usable**2)
-
-
-@stage
-def _usable(context: SearchContext, direction: _Direction, length: float, taken: float) -> float:
-    """Return the share of a length that a block and the best row of boxes after it fill."""
-    return float(1 - context.waste[direction, int((length - taken) / context.cell)] / length)
-
-
-@host_helper
-def _pop_best(blocks: list[Block]) -> Block:
-    best = 0
-    for index in range(len(blocks)):
-        if blocks[index].score > blocks[best].score:
-            best = index
-    taken = blocks[best]
-    blocks[best] = blocks[-1]
-    blocks.pop()
-    return taken
-
-
-@stage
-def _block_base(floor: Rect, limits: Limits, rect: Rect, box: OrientedBox, block: Block) -> Rect:
-    """Return where a block stands: in the corner of `rect` nearest to one of the floor's."""
-    length = block.nx * (box.length + limits.gap)
-    width = block.ny * (box.width + limits.gap)
-    x = rect.x if rect.x - floor.x <= floor.x_end - rect.x_end else rect.x_end - length
-    y = rect.y if rect.y - floor.y <= floor.y_end - rect.y_end else rect.y_end - width
-    return Rect(x, y, x + length, y + width, rect.z)
-
-
-@host_helper
-def _add_block(
-    state: BinState, backup: BinState, box: OrientedBox, block: Block, base: Rect
-) -> int:
-    """Load as many whole layers of a block as the rules allow, and return their number."""
-    for layer in range(block.nz):
-        copy_into(backup, state)
-        for index in range(block.nx * block.ny):
-            x = base.x + index // block.ny * (box.length + state.limits.gap)
-            y = base.y + index % block.ny * (box.width + state.limits.gap)
-            verdict, z = check_placement(state, box, x, y)
-            if verdict != Verdict.FEASIBLE:
-                copy_into(state, backup)
-                return layer
-            add_box(state, box, x, y, z)
-    return block.nz
-
-
-@host_helper
-def _split_maximal_rects(rects: list[Rect], base: Rect, narrowest: float) -> None:
-    """Cut a block's base out of the rectangles. Each leaves up to four, on the block's sides."""
-    parts = rects[:0]
-    for index in range(len(rects) - 1, -1, -1):
-        if rects[index].z == base.z and min(_overlaps(rects[index], base)) > 0:
-            x, y, x_end, y_end, z = _swap_remove(rects, index)
-            parts.append(Rect(x, y, base.x, y_end, z))
-            parts.append(Rect(base.x_end, y, x_end, y_end, z))
-            parts.append(Rect(x, y, x_end, base.y, z))
-            parts.append(Rect(x, base.y_end, x_end, y_end, z))
-    for part in parts:
-        if min(part.x_end - part.x, part.y_end - part.y) >= narrowest:
-            _insert_if_maximal(rects, part)
-
-
-@host_helper
-def _merge_maximal_rects(rects: list[Rect], top: Rect) -> None:
-    """Add a block's top, and the rectangles that span it and its level neighbours."""
-    waiting = [top]
-    while waiting:
-        new = _swap_remove(waiting, len(waiting) - 1)
-        if not _insert_if_maximal(rects, new):
-            continue
-        for old in rects:
-            along, across = _overlaps(old, new)
-            if old.z != new.z or min(along, across) < 0:
-                continue
-            if across > 0:
-                y = max(old.y, new.y)
-                y_end = min(old.y_end, new.y_end)
-                waiting.append(Rect(min(old.x, new.x), y, max(old.x_end, new.x_end), y_end, new.z))
-            if along > 0:
-                x = max(old.x, new.x)
-                x_end = min(old.x_end, new.x_end)
-                waiting.append(Rect(x, min(old.y, new.y), x_end, max(old.y_end, new.y_end), new.z))
-
-
-@host_helper
-def _swap_remove(rects: list[Rect], index: int) -> Rect:
-    """Remove a rectangle, and move the last one into its place."""
-    taken = rects[index]
-    rects[index] = rects[-1]
-    rects.pop()
-    return taken
-
-
-@host_helper
-def _insert_if_maximal(rects: list[Rect], new: Rect) -> bool:
-    """Add a rectangle in place of those that it contains, unless one contains it."""
-    for index in range(len(rects) - 1, -1, -1):
-        if _contains(rects[index], new):
-            return False
-        if _contains(new, rects[index]):
-            _swap_remove(rects, index)
-    rects.append(new)
-    return True
-
-
-@stage
-def _contains(outer: Rect, inner: Rect) -> bool:
-    along = outer.x <= inner.x and inner.x_end <= outer.x_end
-    return outer.z == inner.z and along and outer.y <= inner.y and inner.y_end <= outer.y_end
-
-
-@stage
-def _overlaps(one: Rect, other: Rect) -> tuple[float, float]:
-    along = overlap(one.x, one.x_end, other.x, other.x_end)
-    return along, overlap(one.y, one.y_end, other.y, other.y_end)
+    def _judge(self, child: int) -> float:
+        """Return the score of a child's rollout, and keep the rollout if it leads."""
+        types = self._types
+        limits = self._state.limits
+        count, boxes, value, _, _ = self._tallies[child].tolist()
+        blocks = self._rollouts[child, :count]
+        score: float = value
+        if self._is_steady:
+            placed, variants = unpacked(blocks, types.variants, limits.gap)
+            score -= _CAUTION * unsteadiness(placed, types.mass[types.type_of[variants]], limits)
+            self._state.totals[0]["work"] += work_to_judge(boxes)
+        score = round(score, VALUE_DECIMALS)
+        if score >= self._leader.score:
+            self._leader = _Rollout(score, blocks.copy())
+        if (rank := (boxes == self._boxes, score)) > self._best_rank:
+            self._best_rank = rank
+            self.best = solution_of(value, *unpacked(blocks, types.variants, limits.gap))
+        return score

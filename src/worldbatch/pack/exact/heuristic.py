@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from worldbatch.jit.compiler import host_kernel
 from worldbatch.jit.stage import stage
 from worldbatch.pack.exact.bin_state import (
+    FLOOR,
     BinState,
     OrientedBox,
     Rect,
@@ -29,8 +30,6 @@ from worldbatch.pack.exact.bin_state import (
     shared_area,
     supported_share,
 )
-
-_FLOOR = -1  # in place of a box's index
 
 
 class HeuristicWeights(NamedTuple):
@@ -75,7 +74,7 @@ def find_positions(
     xs = starts[0]
     ys = starts[1]
     for turn in range(-1, len(exposed)):
-        surface = _surface(state, exposed[turn] if turn >= 0 else _FLOOR)
+        surface = _surface(state, exposed[turn] if turn >= 0 else FLOOR)
         z = surface.z
         if z + box.height > limits.height:
             continue
@@ -110,7 +109,7 @@ def find_positions(
 @stage
 def _surface(state: BinState, index: int) -> Rect:
     """Return the floor, or a box's top."""
-    if index == _FLOOR:
+    if index == FLOOR:
         return Rect(0.0, 0.0, state.limits.length, state.limits.width, 0.0)
     other = state.boxes[index]
     return Rect(other["x"], other["y"], other["x_end"], other["y_end"], other["top"])
