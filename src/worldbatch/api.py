@@ -45,7 +45,8 @@ register(
     "worldbatch.drive.selfplay.training:TRAINING",
 )
 register("legged", "worldbatch.rigid.legged.env:LeggedEnv")
-register("pack", "worldbatch.pack.env:PackEnv", "worldbatch.pack.training:TRAINING")
+register("pack", "worldbatch.pack.env:PackEnv")
+register("pack_continuous", "worldbatch.pack.continuous.env:ContinuousEnv")
 
 _SUITE = {
     "pose": ["pose"],

@@ -2,25 +2,31 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
+from numpy.typing import NDArray
 
 from worldbatch.core.blueprint import Blueprint, unreadable_scratch
 from worldbatch.core.spaces import MOST_CHOICES
 from worldbatch.jit import simd
 from worldbatch.jit.stage import always, per_row
 from worldbatch.pack import tables
-from worldbatch.pack.items import ItemSource, orientation_bits, orientation_count
-from worldbatch.pack.options import PackOptions
+from worldbatch.pack.items import (DENSITY, ItemSource, Sequences, has_densities, orientation_bits, orientation_count)
+from worldbatch.pack.options import AnyOptions, PackOptions, Rotation
 from worldbatch.pack.stages import feasibility, observation, placing
-from worldbatch.pack.tables import ItemColumn, StabilityRule
+from worldbatch.pack.tables import ITEM_COLUMNS, DensityKind, ItemColumn, StabilityRule
 from worldbatch.util.errors import InputError
+
+INFO = "action_mask", "utilisation", "items_packed", "illegal_action"
 
 _STABILITY = {
     "paper": StabilityRule.ZHAO,
     "centre": StabilityRule.CENTRE,
+    "stack": StabilityRule.STACK,
     "none": StabilityRule.NONE,
 }
 _GENERATED_ROWS = 1024
@@ -29,23 +35,22 @@ _DEFAULT_BOX_SLOTS = 1024  # at most
 
 @dataclass(frozen=True, kw_only=True)
 class PackBlueprint(Blueprint):
-    source: ItemSource
+    sequences: Sequences  # as they were given
 
 
 def describe(options: PackOptions) -> PackBlueprint:
     source = ItemSource.of(options)
-    rows = options.num_envs or len(source.sequences) or _GENERATED_ROWS
-    values = table_values(options, source, rows)
+    values = table_values(options, source)
     slots = options.placement_slots
     observe = [observation.observe_bins]
     if slots:
         observe.append(observation.observe_placements)
     return PackBlueprint(
-        source=source,
+        sequences=source.sequences,
         model=tables.Model,
         state=tables.State,
-        rows=rows,
-        parts=observation.parts(options.bin[:2], options.bins, options.preview, slots),
+        rows=row_count(options, source),
+        parts=observation.parts(options.bin[:2], options.bins, options.preview, slots, options.stability == "stack"),
         action_space=Discrete(values["actions"]),
         start=[placing.start_episode, feasibility.find_placements],
         advance=[per_row(placing.apply_action, when=always), feasibility.find_placements],
@@ -54,66 +59,122 @@ def describe(options: PackOptions) -> PackBlueprint:
         terminations=placing.TERMINATIONS,
         values=values,
         fill=functools.partial(fill, source),
-        info=("action_mask", "utilisation", "items_packed", "illegal_action"),
+        info=INFO,
         unreadable=unreadable_scratch(tables.State),
         held_bytes={"loaded sequences": source.sequences.nbytes},
     )
 
 
-def table_values(options: PackOptions, source: ItemSource, rows: int) -> dict[str, int]:
-    """Return the numbers of the model, and the named sizes of both tables' arrays."""
-    length, width, height = options.bin
-    slots = options.placement_slots
-    cells = length * width
-    orientations = orientation_count(options.rotation)
-    actions = options.bins * orientations * cells
-    _check_size(options, actions)
-    longest = [max(source.max_size)] * 3 if options.rotation == "all" else source.max_size
-    floor_grain = math.ceil(max(longest[:2]) / 5)
-    height_grain = math.ceil(longest[2] / 5)
-    wall = 2 * floor_grain + 1
+def row_count(options: AnyOptions, source: ItemSource) -> int:
+    return options.num_envs or len(source.sequences) or _GENERATED_ROWS
+
+
+def base_values(options: AnyOptions, source: ItemSource, bin: Sequence[int]) -> dict[str, int]:
+    """Return the numbers of `BaseModel`, and the sizes of its arrays."""
+    length, width, height = bin
+    if has_densities(source.sequences):
+        densities = DensityKind.LISTED
+    else:
+        densities = DensityKind.UNIFORM if options.densities else DensityKind.EQUAL
     return {
         "length": length,
         "width": width,
         "height": height,
-        "bins": options.bins,
-        "orientations": orientations,
+        "orientations": orientation_count(options.rotation),
         "stability": _STABILITY[options.stability].value,
+        "placement_slots": options.placement_slots,
+        "source": source.kind.value,
+        "densities": densities.value,
+        "sequences": len(source.sequences),
+        "density_sequences": len(source.sequences) if densities == DensityKind.LISTED else 0,
+        "sequence_length": source.sequences.shape[1] + 1,
+    }
+
+
+def stack_values(boxes: int, contacts: int) -> dict[str, int]:
+    """Return the sizes of the stack's arrays, for the most boxes and the most beneath one."""
+    contacts = min(contacts, boxes)
+    return {
+        "stack_slots": boxes,
+        "vector_stack": padded(boxes) if boxes else 0,
+        "contact_slots": contacts,
+        "contact_bounds": contacts + 1 if contacts else 0,
+        "hull_vertices": 4 * contacts,
+    }
+
+
+def most_contacts(source: ItemSource, rotation: Rotation) -> int:
+    """Bound the boxes that one rests on. Each covers a point of a grid as fine as the least side."""
+    axes = 3 if rotation == "all" else 2
+    return (math.ceil(max(source.max_size[:axes]) / min(source.min_size[:axes])) + 1) ** 2
+
+
+def table_values(options: PackOptions, source: ItemSource) -> dict[str, int]:
+    """Return the numbers of the model, and the named sizes of both tables' arrays."""
+    length, width, height = options.bin
+    slots = options.placement_slots
+    cells = length * width
+    actions = options.bins * orientation_count(options.rotation) * cells
+    _check_size(options, actions)
+    lies_any_way = options.rotation == "all"
+    pitch, floor_grain = _pitch_and_grain(options, source, slice(0, 3 if lies_any_way else 2))
+    _, height_grain = _pitch_and_grain(options, source, slice(0 if lies_any_way else 2, 3))
+    wall = 2 * floor_grain + 1
+    is_stacked = options.stability == "stack"
+    boxes = source.most_boxes(options.bins * cells * height) + 1 if is_stacked else 0
+    return {
+        **base_values(options, source, options.bin),
+        **stack_values(boxes, most_contacts(source, options.rotation)),
+        "known_densities": options.preview if is_stacked else 0,
+        "bins": options.bins,
         "count_bits": cells.bit_length(),
+        "pitch": pitch,
         "floor_grain": floor_grain,
         "height_grain": height_grain,
         "wall": wall,
-        "placement_slots": slots,
-        "source": source.kind.value,
-        "sequences": len(source.sequences),
-        "sequence_length": source.sequences.shape[1] + 1,
         "padded_cells": cells + simd.PADDING,
         "actions": actions,
         "preview": options.preview,
         "box_slots": _box_slots(options, source),
         "piece_slots": source.max_pieces + 1 if source.max_pieces else 0,
-        "vector_cells": _padded(cells),
-        "margined_cells": _padded(cells + 2 * width),
-        "vector_actions": _padded(actions) if slots else 0,
-        "walled_cells": _padded((length + 2 * wall) * (width + wall)) if slots else 0,
-        "vector_slots": _padded(slots + 1) if slots else 0,
+        "vector_cells": padded(cells),
+        "margined_cells": padded(cells + 2 * pitch * width),
+        "vector_actions": padded(actions) if slots else 0,
+        "walled_cells": padded((length + 2 * wall) * (width + wall)) if slots else 0,
+        "vector_slots": padded(slots + 1) if slots else 0,
         "scan_entries": math.ceil(width / floor_grain) * simd.PADDING if slots else 0,
         "padded_pieces": source.max_pieces + simd.PADDING if source.max_pieces else 0,
         "layer_bounds": height + 2 if source.max_pieces else 0,
     }
 
 
+def _pitch_and_grain(options: PackOptions, source: ItemSource, axes: slice) -> tuple[int, int]:
+    pitch = math.gcd(*options.bin[axes], *source.min_size[axes], *source.step[axes])
+    return pitch, pitch * math.ceil(max(source.max_size[axes]) / (5 * pitch))
+
+
 def fill(source: ItemSource, model: tables.Model) -> None:
-    model.min_item[:] = source.min_size
+    fill_items(source, model, model.sequences)
     model.max_item[:] = source.max_size
     model.block[:] = source.block
-    model.sequences[:, :-1] = source.sequences
-    allowed = model.sequences[..., ItemColumn.ORIENTATIONS]
+    x, y = np.divmod(np.arange(len(model.cell_y)), model.width)
+    model.cell_y[:] = y
+    model.on_pitch[:] = (x % model.pitch == 0) & (y % model.pitch == 0)
+
+
+def fill_items(source: ItemSource, model: tables.BaseModel, sequences: NDArray[Any]) -> None:
+    """Write the arrays of `BaseModel`, and the model's own `sequences`."""
+    model.min_item[:] = source.min_size
+    model.item_step[:] = source.step
+    model.item_sizes[:] = np.subtract(source.max_size, source.min_size) // source.step + 1
+    sequences[:, :-1] = source.sequences[..., :ITEM_COLUMNS]
+    allowed = sequences[..., ItemColumn.ORIENTATIONS]
     allowed[:] = orientation_bits(allowed)
-    model.cell_y[:] = np.arange(len(model.cell_y)) % model.width
+    if has_densities(source.sequences):
+        model.listed_densities[:, :-1] = source.sequences[..., DENSITY]
 
 
-def _padded(entries: int) -> int:
+def padded(entries: int) -> int:
     """Return a whole number of vectors, which leaves room to load one from any entry."""
     return (math.ceil(entries / simd.PADDING) + 1) * simd.PADDING
 

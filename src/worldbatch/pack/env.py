@@ -1,7 +1,7 @@
-"""The packing environment."""
+"""The packing environment on height maps, and what it shares with the continuous one."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,20 +12,19 @@ from xxhash import xxh3_64_intdigest
 from worldbatch.core.blueprint import Blueprint
 from worldbatch.core.env import BatchEnv
 from worldbatch.core.metrics import Metric
-from worldbatch.pack import blueprint, drawing
-from worldbatch.pack.items import ItemSource, is_generator, is_item, sizes_of
-from worldbatch.pack.options import PackOptions
+from worldbatch.pack import blueprint, drawing, training
+from worldbatch.pack.items import given_sequences, is_generator, is_item, sizes_of
+from worldbatch.pack.options import AnyOptions, PackOptions
 from worldbatch.pack.tables import BoxColumn
 from worldbatch.view import Frames, Picture
 
 _EVALUATION_ROWS = 2048
 
 
-class PackEnv(BatchEnv):
-    """Online 3D bin packing: each item is placed as it arrives. A row is a group of bins."""
+class BasePackEnv(BatchEnv):
+    """An env whose rows each pack a sequence of items."""
 
-    options_type = PackOptions
-    options: PackOptions
+    options: AnyOptions
     metrics = (
         Metric("utilisation", "utilisation", "last"),
         Metric("items_packed", "items_packed", "last"),
@@ -33,16 +32,12 @@ class PackEnv(BatchEnv):
     metadata: dict[str, Any] = BatchEnv.metadata | {"render_fps": 3}
 
     @classmethod
-    def describe(cls, options: PackOptions) -> Blueprint:
-        return blueprint.describe(options)
-
-    @classmethod
-    def evaluation_batches(cls, options: PackOptions) -> Iterator[PackOptions]:
+    def evaluation_batches(cls, options: AnyOptions) -> Iterator[AnyOptions]:
         """Play each given sequence once. `num_envs` bounds a batch of them."""
         if is_generator(options.items):
             yield options
             return
-        sequences = ItemSource.of(options).sequences
+        sequences = given_sequences(options)
         batch = options.num_envs or _EVALUATION_ROWS
         for first in range(0, len(sequences), batch):
             yield replace(options, items=sequences[first : first + batch], num_envs=None)
@@ -51,16 +46,42 @@ class PackEnv(BatchEnv):
     def counts(self) -> dict[str, int]:
         with self._lock:
             counts = super().counts
-            names = ("illegal_actions", "placements_dropped")
+            names = self._counted()
             self._instance.sync(names)
             return counts | {name: int(getattr(self._state, name).sum()) for name in names}
 
     def data_digests(self) -> dict[str, set[int]]:
         with self._lock:
             self._require(started=False)
-            sequences = self._blueprint.source.sequences
+            sequences = self._blueprint.sequences
         digests = {xxh3_64_intdigest(each[is_item(each)].tobytes()) for each in sequences}
         return {"items": digests} if digests else {}
+
+    def _counted(self) -> tuple[str, ...]:
+        """Name the state's totals that `counts` reports."""
+        return "illegal_actions", "placements_dropped", "stacks_full"
+
+    def _portable_options(self) -> AnyOptions:
+        sequences = self._blueprint.sequences
+        return replace(self.options, items=sequences) if len(sequences) else self.options
+
+
+class PackEnv(BasePackEnv):
+    """Online 3D bin packing: each item is placed as it arrives. A row is a group of bins."""
+
+    options_type = PackOptions
+    options: PackOptions
+    training = training.TRAINING
+
+    @classmethod
+    def training_for(cls, options: PackOptions) -> Mapping[str, Any]:
+        if cls.training is not training.TRAINING:  # a subclass has tuned its own
+            return {}
+        return training.changes_for(options)
+
+    @classmethod
+    def describe(cls, options: PackOptions) -> Blueprint:
+        return blueprint.describe(options)
 
     def heights(self) -> NDArray[np.int32]:
         """Return the height maps, `[rows, bins, length, width]`."""
@@ -94,10 +115,6 @@ class PackEnv(BatchEnv):
             return drawing.picture([size] * bins, corners, sizes, caption, shown[:, BoxColumn.BIN])
 
         return Frames(self.num_envs, picture)
-
-    def _portable_options(self) -> PackOptions:
-        sequences = self._blueprint.source.sequences
-        return replace(self.options, items=sequences) if len(sequences) else self.options
 
 
 def _boxes_of_height_map(heights: NDArray[np.int16], width: int) -> NDArray[np.int64]:

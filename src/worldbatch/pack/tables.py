@@ -4,9 +4,11 @@ Lengths are whole numbers of cells. Cell (x, y) of a height map is stored at `x 
 Stages index by a column's `.value`, since numba-cuda takes no enum as an index.
 
     support     the height on which a footprint rests, shifted left by `count_bits`, plus the
-                number of its cells that have that height; INFEASIBLE where the item may not go
+                number of its cells that have that height; negative where the item may not go
     candidate   a feasible placement that touches a wall or a step along both axes
-    grain       a fifth of the longest side of any item, rounded up: the unit of most features
+    pitch       the greatest length that divides the floor's sides and those of every item
+    grain       a fifth of the longest side of any item, rounded up to whole pitches: the unit of
+                most features
 """
 
 from enum import IntEnum
@@ -27,6 +29,13 @@ class StabilityRule(IntEnum):
     ZHAO = 0  # the support area and corners of Zhao et al. (2021)
     CENTRE = 1  # the centre of mass lies in the support polygon
     NONE = 2
+    STACK = 3  # that of PCT, with loads passed down
+
+
+class DensityKind(IntEnum):
+    EQUAL = 0
+    UNIFORM = 1  # in (0, 1]
+    LISTED = 2
 
 
 class SourceKind(IntEnum):
@@ -56,6 +65,31 @@ class BoxColumn(IntEnum):
     LENGTH = 4
     WIDTH = 5
     HEIGHT = 6
+
+
+class StackField(IntEnum):
+    """The fields of `stages.stack.Cuboid`, in their order."""
+
+    BIN = 0
+    X = 1
+    Y = 2
+    X_END = 3
+    Y_END = 4
+    BASE = 5
+    TOP = 6
+
+
+class LoadColumn(IntEnum):
+    MASS = 0
+    MOMENT_X = 1
+    MOMENT_Y = 2
+
+
+class ContactColumn(IntEnum):
+    X = 0
+    Y = 1
+    X_END = 2
+    Y_END = 3
 
 
 class MoveColumn(IntEnum):
@@ -127,43 +161,33 @@ class PieceField(IntEnum):
 
 MIXED_KINDS = 3
 ITEM_COLUMNS = len(ItemColumn)
+ITEM_WIDTHS = 3, 4, 5  # of a given item: its size, the sides that may be vertical, its density
 MOVE_COLUMNS = len(MoveColumn)
 
 
-class Model(episodes.Model):
-    """The bins, the rules and the source of items."""
+class BaseModel(episodes.Model):
+    """The bin, the rules and the source of items, on height maps or with continuous sizes."""
 
     length: int  # of a bin
     width: int
     height: int
-    bins: int
     orientations: int  # 1, 2 or 6
     stability: int  # a `StabilityRule`
-    count_bits: int  # of a support
-    floor_grain: int
-    height_grain: int
-    wall: int  # its thickness in `State.walled_map`
     placement_slots: int
 
     source: int  # a `SourceKind`
     min_item: Ints = array(3)
-    max_item: Ints = array(3)
-    block: Ints = array(3)  # the size of what CUT-1 and CUT-2 cut up: all the bins side by side
-    # Items, then zeros.
-    sequences: NDArray[np.int16] = array("sequences", "sequence_length", ITEM_COLUMNS)
-    cell_y: Ints = array("vector_cells")
+    item_step: Ints = array(3)
+    item_sizes: Ints = array(3)  # how many RS draws among, along each axis
+    densities: int  # a `DensityKind`
+    listed_densities: Floats = array("density_sequences", "sequence_length")
 
 
-class State(episodes.State):
-    """The height maps of each row, and its item queue."""
+class BaseState(episodes.State):
+    """Each row's progress, and the boxes that the stack rule looks at."""
 
-    heights: NDArray[np.int16] = array("rows", "bins", "padded_cells")
-    # The queue: the next item first, and zeros after the last.
-    items: NDArray[np.int16] = array("rows", "preview", ITEM_COLUMNS)
-    volume: Ints = array("rows")  # of all that was packed
     count: Ints = array("rows")
-    last_box: NDArray[np.int16] = array("rows", len(BoxColumn))
-    boxes: NDArray[np.int16] = array("rows", "box_slots", len(BoxColumn))  # the first, in order
+    drawn: Ints = array("rows")  # how many items have come from the source
     stuck: Bools = array("rows")  # the next item fits nowhere, or there is none
     action_mask: Bools = array("rows", "actions")  # the feasibility mask
 
@@ -171,18 +195,59 @@ class State(episodes.State):
     utilisation: Floats = array("rows")
     items_packed: Ints = array("rows")
     illegal_action: Bools = array("rows")
-    illegal_actions: Ints = array("rows")  # this and the next are totals over all episodes
+    illegal_actions: Ints = array("rows")  # this and the next two are totals over all episodes
     placements_dropped: NDArray[np.int64] = array("rows")
+    stacks_full: Ints = array("rows")
+
+    densities: Floats = array("rows", "known_densities")  # of the queue's items
+    stack: Ints = array("rows", len(StackField), "vector_stack")  # the boxes, in order
+    loads: Floats = array("rows", "stack_slots", len(LoadColumn))  # each with its own mass
+
+    supporters: Ints = thread_scratch("vector_stack")
+    contacts: Ints = thread_scratch("contact_slots", len(ContactColumn))
+    hull: Ints = thread_scratch("hull_vertices", 2)
+    shares: Floats = thread_scratch("contact_slots")
+    equations: Floats = thread_scratch("contact_bounds", "contact_bounds")
+    waiting: Ints = thread_scratch("stack_slots")  # the boxes whose loads are about to change
+    load_changes: Floats = thread_scratch("stack_slots", len(LoadColumn))
+
+
+class Model(BaseModel):
+    """The bins, the rules and the source of items."""
+
+    bins: int
+    count_bits: int  # of a support
+    pitch: int
+    floor_grain: int
+    height_grain: int
+    wall: int  # its thickness in `State.walled_map`
+
+    max_item: Ints = array(3)
+    block: Ints = array(3)  # the size of what CUT-1 and CUT-2 cut up: all the bins side by side
+    # Items, then zeros.
+    sequences: NDArray[np.int16] = array("sequences", "sequence_length", ITEM_COLUMNS)
+    cell_y: Ints = array("vector_cells")
+    on_pitch: Ints = array("vector_cells")  # 1 where x and y are multiples of the pitch
+
+
+class State(BaseState):
+    """The height maps of each row, and its item queue."""
+
+    heights: NDArray[np.int16] = array("rows", "bins", "padded_cells")
+    # The queue: the next item first, and zeros after the last.
+    items: NDArray[np.int16] = array("rows", "preview", ITEM_COLUMNS)
+    volume: Ints = array("rows")  # of all that was packed
+    last_box: NDArray[np.int16] = array("rows", len(BoxColumn))
+    boxes: NDArray[np.int16] = array("rows", "box_slots", len(BoxColumn))  # the first, in order
 
     source: NDArray[np.uint8] = array("rows")  # this episode's `SourceKind`, never MIXED
-    drawn: Ints = array("rows")  # how many items have come from it
     pieces: Ints = array("rows", "piece_slots")  # the sizes of a cut as one number each, then 0
 
     candidate_count: Ints = array("rows")
     candidates: Ints = array("rows", "placement_slots", MOVE_COLUMNS)  # sorted by action
 
     windows: Ints = thread_scratch(len(Window), "vector_cells")
-    supports: Ints = thread_scratch("margined_cells")  # with a line of INFEASIBLE on each side
+    supports: Ints = thread_scratch("margined_cells")  # with a pitch of INFEASIBLE on each side
     all_candidates: Ints = thread_scratch(MOVE_COLUMNS, "vector_actions")
     walled_map: Ints = thread_scratch("walled_cells")
     candidate_fields: Ints = thread_scratch(len(CandidateField), "vector_slots")

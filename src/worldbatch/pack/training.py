@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from worldbatch.pack.options import PackOptions
+
 TRAINING: dict[str, Any] = {
     "env": {"num_envs": 1024, "placement_slots": 24},
     # Each candidate is scored from its own features alone, so a policy runs on any bin.
@@ -22,3 +24,11 @@ TRAINING: dict[str, Any] = {
     "muon_rate": 0.02,
     "anneal": 1.0,
 }
+CONTINUOUS = TRAINING | {"env": {"num_envs": 1024}}
+
+
+def changes_for(options: PackOptions) -> dict[str, Any]:
+    """The rules that allow overhangs leave more candidates, and dropping them costs a point."""
+    if options.stability == "paper":
+        return {}
+    return {"env": {"placement_slots": 128}}

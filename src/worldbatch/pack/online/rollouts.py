@@ -169,7 +169,7 @@ class Rollouts:
         values = {
             **episodes.bare_values(_ROWS, _ROWS),
             **blocks.sizes(_ROWS, threads=1, width=WIDTH),
-            **table_values(replace(options, box_slots=0), source, _ROWS),
+            **table_values(replace(options, box_slots=0), source),
             "feature_entries": (_INPUTS + 1) * options.placement_slots + simd.PADDING,
         }
         buffers = buffers_of({"model": Model, "state": State}, values)

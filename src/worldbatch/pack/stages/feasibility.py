@@ -2,6 +2,7 @@
 
 from worldbatch.jit import simd
 from worldbatch.jit.blocks import scratch_slot
+from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.jit.tables import Ints
 from worldbatch.pack.stages.height_map import (
@@ -13,7 +14,16 @@ from worldbatch.pack.stages.height_map import (
     split_support,
 )
 from worldbatch.pack.stages.item_queue import allows_orientation, oriented_size
-from worldbatch.pack.tables import INFEASIBLE, Model, MoveColumn, StabilityRule, State, Window
+from worldbatch.pack.stages.stack import cuboid_at, stands
+from worldbatch.pack.tables import (
+    INFEASIBLE,
+    Model,
+    MoveColumn,
+    StabilityRule,
+    State,
+    Window,
+    unsigned_divmod,
+)
 
 
 @stage
@@ -28,6 +38,7 @@ def find_placements(model: Model, state: State, row: int) -> None:
     cells = model.length * model.width
     windows = state.windows[scratch]
     supports = state.supports[scratch]
+    found = supports[_margin(model) :]
     candidates = state.all_candidates[scratch]
     feasible = count = 0
     for bin in range(model.bins):
@@ -40,16 +51,35 @@ def find_placements(model: Model, state: State, row: int) -> None:
             _clear(supports)
             if allows_orientation(model, state, row, orientation):
                 size = oriented_size(state, row, orientation)
-                here = _find_supports(model, heights, size, windows, supports)
+                here = _find_supports(model, size, windows, found)
+                if model.stability == StabilityRule.CENTRE:
+                    here -= _mask_tipping(model, heights, size, found)
+                elif model.stability == StabilityRule.STACK:
+                    here -= _mask_toppling(model, state, row, bin, size, found)
             mask = state.action_mask[row, first_action:]
-            found = supports[model.width :]
             for cell in range(cells):
-                mask[cell] = found[cell] != INFEASIBLE
+                mask[cell] = found[cell] >= 0
             if here and model.placement_slots and not _repeats_size(model, state, row, orientation):
                 count = _list_candidates(model, supports, first_action, candidates, count)
+                if not count:
+                    _note_first_feasible(found, first_action, candidates)
             feasible += here
     state.stuck[row] = feasible == 0
+    if feasible and model.placement_slots:
+        count = max(count, 1)
     _keep_lowest(model, state, row, candidates, count)
+
+
+@stage
+def _margin(model: Model) -> int:
+    """Return the entries that come before the first corner's in `State.supports`."""
+    return model.pitch * model.width
+
+
+@stage
+def _unstable(support: Vec) -> Vec:
+    """Turn a support into a number below INFEASIBLE, which marks a corner that tips, and back."""
+    return INFEASIBLE - 1 - support
 
 
 @stage
@@ -81,10 +111,8 @@ def _sliding_window(model: Model, source: Ints, target: Ints, span: int, stride:
 
 
 @stage
-def _find_supports(
-    model: Model, heights: HeightMap, size: tuple[int, int, int], windows: Ints, supports: Ints
-) -> int:
-    """Write the support at each feasible corner, after a margin of one line, and count them.
+def _find_supports(model: Model, size: tuple[int, int, int], windows: Ints, supports: Ints) -> int:
+    """Write the support at each corner that is feasible so far, and count them.
 
     The maximum over a footprint is separable: one sliding window along x, then one along y.
     """
@@ -103,6 +131,7 @@ def _find_supports(
         support = simd.load(footprints, first)
         feasible = (simd.load(model.cell_y, first) <= model.width - width) & (support < too_high)
         feasible &= simd.indices(first) < end
+        result = simd.select(feasible, support, INFEASIBLE)
         if model.stability == StabilityRule.ZHAO:
             corners = (
                 simd.load(cells, first),
@@ -112,17 +141,17 @@ def _find_supports(
             )
             supported = support & counts
             base = support - supported + 1  # encoded as the corners are, as one cell's support
-            feasible &= meets_zhao_rule(length * width, supported, base, corners)
-        simd.store(supports, model.width + first, simd.select(feasible, support, INFEASIBLE))
-        found += simd.count(feasible)
-    if model.stability == StabilityRule.CENTRE:
-        found -= _mask_tipping(model, heights, length, width, supports[model.width :])
+            is_stable = meets_zhao_rule(length * width, supported, base, corners)
+            result = simd.select(is_stable, result, _unstable(result))
+        simd.store(supports, first, result)
+        found += simd.count(result >= 0)
     return found
 
 
 @stage
-def _mask_tipping(model: Model, heights: HeightMap, length: int, width: int, supports: Ints) -> int:
+def _mask_tipping(model: Model, heights: HeightMap, size: tuple[int, int, int], supports: Ints) -> int:
     """Mask the corners that leave the centre of mass outside the support polygon. Count them."""
+    length, width, _ = size
     masked = 0
     for corner in range(model.length * model.width):
         base, supported = split_support(model, supports[corner])
@@ -130,8 +159,24 @@ def _mask_tipping(model: Model, heights: HeightMap, length: int, width: int, sup
         if supports[corner] == INFEASIBLE or 2 * supported > length * width:
             continue
         if not centre_is_supported(model, heights, corner, length, width, base):
-            supports[corner] = INFEASIBLE
+            supports[corner] = _unstable(supports[corner])
             masked = masked + 1
+    return masked
+
+
+@stage
+def _mask_toppling(
+    model: Model, state: State, row: int, bin: int, size: tuple[int, int, int], supports: Ints
+) -> int:
+    """Mask the corners at which the item, or a box beneath it, would tip. Count them."""
+    masked = 0
+    for corner in range(model.length * model.width):
+        if supports[corner] != INFEASIBLE:
+            base, _ = split_support(model, supports[corner])
+            x, y = unsigned_divmod(corner, model.width)
+            if not stands(model, state, row, cuboid_at(bin, x, y, base, size)):
+                supports[corner] = _unstable(supports[corner])
+                masked = masked + 1
     return masked
 
 
@@ -149,27 +194,55 @@ def _repeats_size(model: Model, state: State, row: int, orientation: int) -> boo
 def _list_candidates(
     model: Model, supports: Ints, first_action: int, candidates: Ints, count: int
 ) -> int:
-    """Append the corners from which a shift along x, and one along y, changes the support.
+    """Append the corners at which the item touches a wall or a step along both axes.
 
-    There the item touches a wall or a step on both axes, as at the corner points of constructive
-    heuristics. The first feasible corner always does. Returns the new count.
+    These are the corner points of constructive heuristics. Only multiples of the pitch count, so
+    scaling the bin and its items scales the candidates. Returns the new count.
     """
     line = model.width
     end = count
     for first in range(0, model.length * line, simd.width()):
-        at = line + first
+        at = _margin(model) + first
         y = simd.load(model.cell_y, first)
         here = simd.load(supports, at)
-        along = (simd.load(supports, at - line) != here) | (simd.load(supports, at + line) != here)
-        across = (simd.load(supports, at - 1) != here) | (simd.load(supports, at + 1) != here)
-        touches = (here != INFEASIBLE) & along & (across | (y == 0) | (y == line - 1))
+        along = _meets_step(model, supports, at, _margin(model))
+        across = _meets_step(model, supports, at, model.pitch)
+        touches = (here >= 0) & along & (across | (y == 0) | (y == line - model.pitch))
+        touches &= simd.load(model.on_pitch, first) != 0
         end += simd.append_indices(
             candidates, (MoveColumn.ACTION.value, end), first_action + first, touches
         )
     for index in range(count, end):
         corner = candidates[MoveColumn.ACTION.value, index] - first_action
-        candidates[MoveColumn.SUPPORT.value, index] = supports[line + corner]
+        candidates[MoveColumn.SUPPORT.value, index] = supports[_margin(model) + corner]
     return end
+
+
+@stage
+def _meets_step(model: Model, supports: Ints, at: int, stride: int) -> Vec:
+    """Tell whether a shift by a pitch along one axis changes the support.
+
+    Where a grain has several pitches, that holds all the way across a step. There the rate of the
+    change must change, which it does where an edge of the item lines up with the step.
+    """
+    before = simd.load(supports, at - stride)
+    here = simd.load(supports, at)
+    after = simd.load(supports, at + stride)
+    if model.floor_grain == model.pitch:
+        return (before != here) | (after != here)
+    before = simd.maximum(before, _unstable(before))
+    after = simd.maximum(after, _unstable(after))
+    return (here - before != after - here) | (simd.minimum(before, after) == INFEASIBLE)
+
+
+@stage
+def _note_first_feasible(supports: Ints, first_action: int, candidates: Ints) -> None:
+    """Keep a feasible corner as the only candidate, in case none touches a step."""
+    corner = 0
+    while supports[corner] < 0:
+        corner += 1
+    candidates[MoveColumn.ACTION.value, 0] = first_action + corner
+    candidates[MoveColumn.SUPPORT.value, 0] = supports[corner]
 
 
 @stage

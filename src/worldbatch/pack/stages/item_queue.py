@@ -7,6 +7,8 @@ random among those that are fully supported.
 While blocks are cut, a corner or a size is one integer with `_AXIS_BITS` bits for each axis.
 """
 
+from typing import Any, TypeAlias
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,15 +21,21 @@ from worldbatch.pack.boxes import ORIENTATIONS
 from worldbatch.pack.tables import (
     ITEM_COLUMNS,
     MIXED_KINDS,
+    BaseModel,
+    BaseState,
     BlockColumn,
+    DensityKind,
     ItemColumn,
     Model,
     PieceField,
     SourceKind,
+    StabilityRule,
     State,
     as_int64,
     unsigned_divmod,
 )
+
+Item: TypeAlias = NDArray[Any]  # [ItemColumn]
 
 ANY_ORIENTATION = 2 ** len(ORIENTATIONS) - 1
 
@@ -55,6 +63,8 @@ def advance_item_queue(model: Model, state: State, row: int) -> None:
     for index in range(last):
         for column in range(ITEM_COLUMNS):
             state.items[row, index, column] = state.items[row, index + 1, column]
+    for index in range(state.densities.shape[1] - 1):
+        state.densities[row, index] = state.densities[row, index + 1]
     _draw_item(model, state, row, last)
 
 
@@ -64,14 +74,9 @@ def _draw_item(model: Model, state: State, row: int, index: int) -> None:
     drawn = state.drawn[row]
     source = state.source[row]
     if source == SourceKind.LISTED:
-        sequence = (row + state.episode[row] * len(state.items)) % len(model.sequences)
-        for column in range(ITEM_COLUMNS):
-            item[column] = model.sequences[sequence, drawn, column]
+        copy_listed_item(model.sequences, state, row, item)
     elif source == SourceKind.RS:
-        for axis in range(3):
-            low = model.min_item[axis]
-            item[axis] = low + random.below(state, row, model.max_item[axis] - low + 1)
-        item[ItemColumn.ORIENTATIONS.value] = ANY_ORIENTATION
+        draw_uniform_item(model, state, row, item)
     elif (source == SourceKind.CUT1) | (source == SourceKind.CUT2):
         if state.pieces[row, drawn]:
             length, width, height = _piece_size(model, state.pieces[row, drawn])
@@ -82,8 +87,40 @@ def _draw_item(model: Model, state: State, row: int, index: int) -> None:
         else:
             for column in range(ITEM_COLUMNS):
                 item[column] = 0
+    if model.stability == StabilityRule.STACK:
+        state.densities[row, index] = draw_density(model, state, row)
     if item[ItemColumn.LENGTH.value]:
         state.drawn[row] += 1
+
+
+@stage
+def _sequence_of(state: BaseState, row: int, sequences: int) -> int:
+    return as_int64((row + state.episode[row] * len(state.count)) % sequences)
+
+
+@stage
+def copy_listed_item(sequences: NDArray[Any], state: BaseState, row: int, item: Item) -> None:
+    sequence = _sequence_of(state, row, len(sequences))
+    for column in range(ITEM_COLUMNS):
+        item[column] = sequences[sequence, state.drawn[row], column]
+
+
+@stage
+def draw_uniform_item(model: BaseModel, state: BaseState, row: int, item: Item) -> None:
+    for axis in range(3):
+        steps = random.below(state, row, model.item_sizes[axis])
+        item[axis] = model.min_item[axis] + steps * model.item_step[axis]
+    item[ItemColumn.ORIENTATIONS.value] = ANY_ORIENTATION
+
+
+@stage
+def draw_density(model: BaseModel, state: BaseState, row: int) -> np.float32:
+    if model.densities == DensityKind.UNIFORM:
+        return np.float32(np.float32(1) - random.uniform(state, row))
+    if model.densities == DensityKind.LISTED:
+        sequence = _sequence_of(state, row, len(model.listed_densities))
+        return np.float32(model.listed_densities[sequence, state.drawn[row]])
+    return np.float32(1)
 
 
 @stage

@@ -22,7 +22,7 @@ from worldbatch.pack.stages.candidates import (
     pad_with_walls,
 )
 from worldbatch.pack.stages.placing import utilisation
-from worldbatch.pack.tables import BoxColumn, FlatMeasure, Model, State
+from worldbatch.pack.tables import BoxColumn, FlatMeasure, ItemColumn, Model, State
 
 _PERIMETER = "its perimeter"
 _SIDES = "4 sides"
@@ -104,13 +104,17 @@ class _Summary(IntEnum):
     CORNERS = 9
 
 
-def parts(floor: tuple[int, int], bins: int, preview: int, slots: int) -> tuple[Part, ...]:
+def parts(
+    floor: tuple[int, int], bins: int, preview: int, slots: int, has_densities: bool
+) -> tuple[Part, ...]:
     heights = tuple(Feature(f"bin_{bin}", "bin height") for bin in range(bins))
     items = tuple(
         Feature(f"{side}_{index}", "5 grains", "0 after the last item" if index else "")
         for index in range(preview)
         for side in ("length", "width", "height")
     )
+    if has_densities:
+        items += tuple(Feature(f"density_{index}") for index in range(preview))
     return (
         Part("heights", heights, "raster", floor, "indexed [x, y]"),
         Part("items", items),
@@ -121,7 +125,7 @@ def parts(floor: tuple[int, int], bins: int, preview: int, slots: int) -> tuple[
 
 @stage
 def observe_bins(model: Model, state: State, row: int) -> None:
-    """Write the height maps and the sizes of the known items."""
+    """Write the height maps and the sizes and densities of the known items."""
     cells = model.length * model.width
     scale = f32(1) / f32(model.height)
     for bin in range(model.bins):
@@ -133,6 +137,9 @@ def observe_bins(model: Model, state: State, row: int) -> None:
     for index in range(state.items.shape[1]):
         for axis, grain in enumerate((model.floor_grain, model.floor_grain, model.height_grain)):
             out[3 * index + axis] = f32(state.items[row, index, axis]) / f32(5 * grain)
+    for index in range(state.densities.shape[1]):
+        is_item = state.items[row, index, ItemColumn.LENGTH.value] > 0
+        out[3 * state.items.shape[1] + index] = state.densities[row, index] if is_item else f32(0)
 
 
 @stage

@@ -17,8 +17,11 @@ from worldbatch.pack.stages.item_queue import (
     oriented_size,
     reset_item_queue,
 )
+from worldbatch.pack.stages.stack import add_to_stack, cuboid_at, stands
 from worldbatch.pack.tables import (
     INFEASIBLE,
+    BaseModel,
+    BaseState,
     BoxColumn,
     Model,
     StabilityRule,
@@ -38,7 +41,7 @@ def start_episode(model: Model, state: State, row: int) -> None:
         state.last_box[row, column] = 0
     state.volume[row] = state.count[row] = 0
     if state.reset_wanted[row]:
-        _write_info(model, state, row, False)
+        write_info(state, row, f32(0), False)
     reset_item_queue(model, state, row)
 
 
@@ -46,11 +49,7 @@ def start_episode(model: Model, state: State, row: int) -> None:
 def apply_action(model: Model, state: State, row: int) -> None:
     """Place the item of a live row, unless its action is illegal. Clear the info of other rows."""
     if state.status[row] != LIVE:
-        state.utilisation[row] = 0
-        state.items_packed[row] = 0
-        state.illegal_action[row] = False
-        for action in range(state.action_mask.shape[1]):
-            state.action_mask[row, action] = False
+        clear_info(state, row)
         return
     action = as_int64(state.action[row, 0])
     base = _feasible_base(model, state, row, action)
@@ -59,12 +58,21 @@ def apply_action(model: Model, state: State, row: int) -> None:
     else:
         place_item(model, state, row, action, base)
         advance_item_queue(model, state, row)
-    _write_info(model, state, row, base == INFEASIBLE)
+    write_info(state, row, utilisation(model, state, row), base == INFEASIBLE)
 
 
 @stage
-def _write_info(model: Model, state: State, row: int, illegal: bool) -> None:
-    state.utilisation[row] = utilisation(model, state, row)
+def clear_info(state: BaseState, row: int) -> None:
+    state.utilisation[row] = 0
+    state.items_packed[row] = 0
+    state.illegal_action[row] = False
+    for action in range(state.action_mask.shape[1]):
+        state.action_mask[row, action] = False
+
+
+@stage
+def write_info(state: BaseState, row: int, filled: Vec, illegal: bool) -> None:
+    state.utilisation[row] = filled
     state.items_packed[row] = state.count[row]
     state.illegal_action[row] = illegal
 
@@ -111,6 +119,8 @@ def _feasible_base(model: Model, state: State, row: int, action: int) -> int:
         is_stable = meets_zhao_rule(length * width, supported, base, corners)
     elif model.stability == StabilityRule.CENTRE:
         is_stable = centre_is_supported(model, heights, corner, length, width, base)
+    elif model.stability == StabilityRule.STACK:
+        is_stable = stands(model, state, row, cuboid_at(bin, x, y, base, (length, width, height)))
     return base if is_stable and base + height <= model.height else INFEASIBLE
 
 
@@ -121,6 +131,9 @@ def place_item(model: Model, state: State, row: int, action: int, base: int) -> 
     length, width, height = oriented_size(state, row, orientation)
     corner = x * model.width + y
     raise_footprint(model, state.heights[row, bin], corner, length, width, base + height)
+    if model.stability == StabilityRule.STACK:
+        placed = cuboid_at(bin, x, y, base, (length, width, height))
+        add_to_stack(model, state, row, placed, state.densities[row, 0])
     box = bin, x, y, as_int64(base), length, width, height  # in the order of `BoxColumn`
     for column, value in enumerate(box):
         state.last_box[row, column] = value
@@ -140,12 +153,12 @@ def volume(model: Model, state: State, row: int) -> Vec:
 
 
 @stage
-def stuck(model: Model, state: State, row: int) -> Vec:
+def stuck(model: BaseModel, state: BaseState, row: int) -> Vec:
     return state.stuck[row]
 
 
 @stage
-def illegal_action(model: Model, state: State, row: int) -> Vec:
+def illegal_action(model: BaseModel, state: BaseState, row: int) -> Vec:
     return state.illegal_action[row]
 
 
