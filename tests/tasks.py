@@ -36,6 +36,7 @@ SMALL = {
     },
     "legged": {"terrain": HEIGHTS, "terrain_cell": 0.5},
     "pack": {"items": "mixed", "rotation": True, "preview": 2, "placement_slots": 6},
+    "pack_continuous": {"rotation": True, "densities": True, "placement_slots": 6},
     "puck": {},
 }
 # Tasks on `rigid.Task`, for which `legged` stands in the adapters' tests.
@@ -75,7 +76,9 @@ CODE_PATHS = {
     "legged": [{"timestep": 0.01, "autoreset_mode": "same_step"}],
     "pack": [
         {"items": "mixed", "bin": (7, 6, 8), "rotation": True, "autoreset_mode": "same_step"},
+        {"bin": (6, 6, 8), "stability": "stack", "densities": True, "preview": 2, "bins": 2},
     ],
+    "pack_continuous": [{"rotation": True, "item_step": (0, 0, 0.25), "placement_slots": 8}],
     "puck": [{}],
     **{task: [options] for task, options in SUITE.items()},
 }

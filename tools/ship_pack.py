@@ -12,31 +12,14 @@ import numpy as np
 
 import worldbatch as wb
 from worldbatch.learn.checkpoint import SHIPPED
-from worldbatch.learn.network_spec import NetworkSpec
-from worldbatch.learn.policy import Policy
-from worldbatch.pack.online.rollouts import GENERAL_SCORE, SCORES, score_name
-
-
-def score_arrays(policy: Policy) -> dict[str, np.ndarray]:
-    """Return the head that scores a policy's choices, as the planner's rollouts read it."""
-    weights = policy.state_dict()
-    trained = policy.manifest.env
-    spec = NetworkSpec.of(trained.layout, trained.actions, policy.config)
-    first, second, last = (np.vstack([weights[e.weight].T, weights[e.bias]]) for e in spec.head)
-    statistics = dict(spec.normalisers)[spec.choices]
-    return {
-        "moments": np.stack([weights[f"{statistics}.mean"], weights[f"{statistics}.scale"]]),
-        "first_layer": first,
-        "second_layer": second,
-        "last_layer": last[:-1, 0],  # a bias would move all scores alike
-    }
+from worldbatch.pack.online.score import GENERAL_SCORE, SCORES, Score, score_arrays, score_name
 
 
 def ship(run: str) -> None:
     policy = wb.load_policy(run)
     options = policy.manifest.env.options
     name = score_name(options["items"], options["rotation"])
-    np.savez(SCORES / f"{name}.npz", **score_arrays(policy))
+    np.savez(SCORES / f"{name}.npz", **score_arrays(Score.of(policy)))
     if name == GENERAL_SCORE:
         shutil.rmtree(SHIPPED / "pack", ignore_errors=True)
         policy.save(SHIPPED / "pack")

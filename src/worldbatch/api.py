@@ -154,3 +154,6 @@ def load_policy(
             raise InputError(f"network= loads a worldbatch checkpoint, and {path} is none")
         return PeerPolicy(read_network(path), path, deterministic=deterministic)
     return policy.load_policy(source, deterministic=deterministic, network=network)
+
+
+registry.load_policy = load_policy

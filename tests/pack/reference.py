@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -54,23 +55,34 @@ def bases(heights, item, options):
 
 
 def candidate_actions(heights, item, options):
-    """Return the legal actions whose support changes with a shift along x, and one along y."""
+    """Return the legal actions whose support changes with a shift along x, and one along y.
+
+    With sides of over five cells, it must change unevenly, whether or not the shift is stable.
+    """
     rest, sizes = bases(heights, item, options), sizes_as_turned(item, options.rotation)
+    is_fine = max(np.minimum(options.max_item, options.bin)[:2]) > 5
+    shifted = bases(heights, item, replace(options, stability="none")) if is_fine else rest
 
     def support(bin, turn, x, y):
-        if not (0 <= x < rest.shape[2] and 0 <= y < rest.shape[3]) or rest[bin, turn, x, y] < 0:
+        if not (0 <= x < rest.shape[2] and 0 <= y < rest.shape[3]) or shifted[bin, turn, x, y] < 0:
             return None
         under = heights[bin, x : x + sizes[turn][0], y : y + sizes[turn][1]]
         return under.max(), (under == under.max()).sum()
 
+    def meets_step(bin, turn, x, y, dx, dy):
+        three = [support(bin, turn, x + step * dx, y + step * dy) for step in (-1, 0, 1)]
+        if is_fine and None not in three:
+            return np.diff(three, n=2, axis=0).any()
+        return len(set(three)) > 1
+
     return [
         action
         for action, (bin, turn, x, y) in enumerate(np.ndindex(rest.shape))
-        if (here := support(bin, turn, x, y))
+        if rest[bin, turn, x, y] >= 0
         and sizes.index(sizes[turn]) == turn
-        and {support(bin, turn, x - 1, y), support(bin, turn, x + 1, y)} != {here}
-        and {support(bin, turn, x, y - 1), support(bin, turn, x, y + 1)} != {here}
-    ]
+        and meets_step(bin, turn, x, y, 1, 0)
+        and meets_step(bin, turn, x, y, 0, 1)
+    ] or np.flatnonzero(rest >= 0)[:1].tolist()
 
 
 def features(heights, corner, size, last, options, grains):

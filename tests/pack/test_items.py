@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import worldbatch as wb
 from tests.fuzzing import damaged_bytes, damaged_tree, run_capped
 from tests.pack import reference
+from worldbatch.pack.formats import pickles
 from worldbatch.pack.items import load_sequences
 
 SEQUENCES = [[[2, 3, 4], [5, 5, 5], [1, 2, 1]], [[3, 3, 3]]]
@@ -118,6 +119,53 @@ def test_the_block_that_closes_each_of_the_papers_cuts_is_no_item(tmp_path):
     assert sizes_in(save_like_torch(tmp_path / "cut.pt", closed, zipped=False)) == cuts
 
 
+PCT_FORMS = {
+    "lists": lambda items: items.tolist(),
+    "NumPy's scalars": lambda items: [[tuple(item) for item in each] for each in items],
+    "an array an item": lambda items: [list(each) for each in items],
+    "an array a sequence": lambda items: list(items.astype(">f8")),
+    "one array": np.asfortranarray,
+}
+
+
+@pytest.mark.parametrize("form", PCT_FORMS)
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_fourth_column_of_fractions_holds_densities_as_in_pcts_files(tmp_path, form, zipped):
+    items = np.array([[[2, 3, 4, 0.25], [5, 5, 5, 1]], [[1, 2, 1, 0.5], [3, 3, 3, 0.75]]])
+    path = save_like_torch(tmp_path / "items.pt", PCT_FORMS[form](items), zipped)
+    np.testing.assert_array_equal(load_sequences(path), np.insert(items, 3, 7, axis=2))
+
+
+def test_the_weights_of_an_order_give_densities(tmp_path):
+    (tmp_path / "order.csv").write_text("l,w,h,weight\n2,2,2,4\n1,2,3,12\n")
+    assert load_sequences(tmp_path / "order.csv")[0, :, 4].tolist() == [0.5, 2]
+
+
+@pytest.mark.parametrize(
+    ("limit", "content", "cause"),
+    [
+        ("MAX_OPCODES", [[[2, 2, 2]]] * 99, "too many parts"),
+        ("MAX_ARRAY_NUMBERS", [np.ones((20, 3)), np.ones((20, 3))], "too many numbers"),
+        ("MAX_OPCODES", np.array([[[2, 2, 2]]], object), "an array of 'O8'"),
+        ("MAX_OPCODES", [[[2, "2", None]]], "not a list of sequences"),
+    ],
+)
+def test_a_pickle_holds_only_so_many_numbers_and_nothing_else(
+    tmp_path, monkeypatch, limit, content, cause
+):
+    monkeypatch.setattr(pickles, limit, 100)
+    with pytest.raises(wb.InputError, match=cause):
+        load_sequences(save_like_torch(tmp_path / "items.pt", content, zipped=True))
+
+
+def test_rs_draws_sides_in_steps():
+    sizes = generate(
+        "rs", 20, bin=(30, 30, 30), min_item=(3, 4, 5), max_item=(15, 9, 6), item_step=(3, 2, 5)
+    )
+    sides = [np.unique(sizes[..., axis]).tolist() for axis in range(3)]
+    assert sides == [[3, 6, 9, 12, 15], [4, 6, 8], [5]]
+
+
 class Intruder:
     def __init__(self, path):
         self.path = path
@@ -155,14 +203,17 @@ def saved(save, *content):
 
 
 @pytest.mark.fuzz
-@pytest.mark.parametrize("name", ["a.npy", "a.npz", "old.pt", "zipped.pt", "tree.pt"])
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "old.pt", "zipped.pt", "tree.pt", "numpy.pt"])
 @given(data=st.data())
 def test_a_damaged_file_gives_sequences_or_is_refused(tmp_path_factory, name, data):
     path = tmp_path_factory.getbasetemp() / name
     if name == "tree.pt":
         save_like_torch(path, data.draw(damaged_tree(SEQUENCES)), zipped=False)
     else:
-        if name.endswith(".pt"):
+        if name == "numpy.pt":
+            content = [np.ones((2, 4)), [(1, 2, np.float32(3), 0.5)]]
+            good = save_like_torch(path, content, zipped=False).read_bytes()
+        elif name.endswith(".pt"):
             good = save_like_torch(path, SEQUENCES, name == "zipped.pt").read_bytes()
         else:
             good = saved(np.save if name == "a.npy" else np.savez, PADDED)
@@ -182,7 +233,7 @@ def test_small_files_that_stand_for_huge_ones_are_refused_in_little_memory(tmp_p
         "c.pt": (pickle.dumps(nested, 2), "not a list of sequences"),
         "d.pt": (b"\x80\x02]r\xff\xff\xff\x7f.", "damaged at byte 3"),  # a memo of 32 GB
         "e.pt": (b"\x80\x02}K\0" + b"\x85" * 10**6 + b"K\0s.", "only plain lists"),  # a deep key
-        "f.pt": (b"]" * (16 * 10**6 + 1), "16 MB"),
+        "f.pt": (b"]" * (64 * 10**6 + 1), "64 MB"),
     }
     for name, (content, _) in files.items():
         (tmp_path / name).write_bytes(content)
@@ -214,6 +265,9 @@ for path in sys.argv[1:]:
         ([[[2, math.nan, 2]]], "whole numbers"),
         ([[[2, 2, 2], [0, 0, 0], [2, 2, 2]]], "item 2 .* follows zeros"),
         ([[[2, 2, 2, 8]]], "0 to 7"),
+        ([[[2, 2, 2, 0.5], [2, 2, 2, 0]]], "item 1 .* a density is from"),
+        ([[[2, 2, 2, 0, math.inf]]], "a density is from"),
+        ([[[0.2, 0.2, 0.2]]], "pack_continuous takes"),
         ([[[2, 2, 2]], [[0, 0, 0]]], "sequence 1 is empty"),
     ],
 )

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 
 import worldbatch as wb
-from tools.ship_pack import score_arrays
 from worldbatch.cli import main
 from worldbatch.evaluate import RandomPolicy, evaluate
 from worldbatch.learn.compatibility import options_for
-from worldbatch.pack import PackEnv
+from worldbatch.pack import PackEnv, Packer
 from worldbatch.pack.online.grid import PlannerPolicy
-from worldbatch.pack.online.rollouts import GENERAL_SCORE, shipped_score
+from worldbatch.pack.online.score import GENERAL_SCORE, Score, score_arrays, shipped_score
 
 pytest.importorskip("torch")
 
@@ -78,6 +77,52 @@ def test_the_planners_general_score_is_the_shipped_policy(shipped):
     assert np.mean(agreed) > 0.97  # rounding may break a tie between mirror images either way
 
 
+@pytest.mark.parametrize(
+    "network",
+    [
+        {},
+        {"choice_hidden": (13,), "activation": "tanh"},
+        {"choice_hidden": (9, 50, 5), "activation": "elu"},
+    ],
+)
+def test_a_packer_plays_a_users_policy_and_saves_it(network, tmp_path):
+    small = {"num_envs": 8, "batch_size": 64, "minibatch_size": 32, "steps": 128}
+    task = {"bin": (8, 9, 7), "items": "rs", "rotation": True, "stability": "centre"}
+    wb.train("pack", tmp_path, quiet=True, **small, **task, **network)
+    policy = wb.load_policy(tmp_path, deterministic=True)
+    env = policy.make_env(num_envs=1)
+    Packer(policy=tmp_path, budget=0, **task).save(tmp_path / "packer.json")
+    packer, (obs, info) = Packer.restore(tmp_path / "packer.json"), env.reset()
+    shipped = Packer(budget=0, **task)
+    for _ in range(6):
+        item = env.items()[0, 0]
+        shipped.place(item)
+        at = packer.place(item)
+        action = (at.orientation * 8 + at.x) * 9 + at.y
+        # Mirror images tie, so it is the features that must agree.
+        slots = env.layout.split(obs)["placements"][0].T
+        ours, its = (slots[slots[:, -1] == each][0, :-1] for each in (action, policy(obs, info)[0]))
+        np.testing.assert_allclose(ours, its, atol=1e-6)
+        obs, *_, info = env.step([action])
+    assert packer.placements != shipped.placements
+
+
+def test_a_packer_plays_a_policy_in_any_unit(shipped):
+    boxes = np.random.default_rng(0).integers(1, 3, (12, 3)) * 2
+    plans = []
+    for unit in 1, 120:
+        packer = Packer(bin=(10 * unit,) * 3, policy=shipped, min_support=0.6, budget=24)
+        plans.append([(at.x / unit, at.y / unit) for at in map(packer.place, unit * boxes)])
+    assert plans[0] == plans[1]
+
+
+def test_a_packer_refuses_a_policy_that_looks_beyond_each_candidate(tmp_path):
+    small = {"num_envs": 8, "batch_size": 64, "minibatch_size": 32, "steps": 1}
+    policy = wb.train("pack", tmp_path, quiet=True, hidden=(8,), **small)
+    with pytest.raises(wb.InputError, match=r"hidden=\(\)"):
+        Packer(policy=policy)
+
+
 def test_eval_reports_utilisation_and_items_with_their_errors(capsys):
     def run(flags):
         assert main(["eval", "pack", "--num-envs", "8", "--json", *flags.split()]) == 0
@@ -107,4 +152,6 @@ def test_training_learns_with_and_without_rotation_and_its_checkpoint_loads(rota
 
 
 def test_the_planners_general_score_is_the_shipped_policys_head():
-    np.testing.assert_equal(score_arrays(wb.load_policy("pack")), shipped_score(GENERAL_SCORE))
+    np.testing.assert_equal(
+        score_arrays(Score.of("pack")), score_arrays(shipped_score(GENERAL_SCORE))
+    )

@@ -20,7 +20,18 @@ from worldbatch.jit.tables import Table
 
 MODULES = ["", ".drive", ".drive.evaluation", ".pack", ".rigid", ".view", ".evaluate"]
 MODULES += [f".adapters.{name}" for name in ("gpudrive", "pettingzoo", "pufferdrive", "sb3")]
-TASKS = ["drive", "selfplay", "legged", "pack", "pose", "reach", "pick", "track", "Hopper-v5"]
+TASKS = [
+    "drive",
+    "selfplay",
+    "legged",
+    "pack",
+    "pack_continuous",
+    "pose",
+    "reach",
+    "pick",
+    "track",
+    "Hopper-v5",
+]
 COMMANDS = ["demo", "export", "convert", "pack", "view drive", "imitation drive", "bench rigid"]
 COMMANDS += [f"{verb} {task}" for verb in ("train", "eval", "bench", "plan") for task in TASKS]
 # What the docs offer to users' stages. A state's other fields are the kernels' own.

@@ -2,7 +2,7 @@
 
 import pkgutil
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +41,9 @@ class Task:
 VERSION = re.compile(r"-v[0-9]+\Z")  # with which a name may end, as Gymnasium's ids do
 
 _tasks: dict[str, Task] = {}
+
+# Opens a checkpoint for a family, which cannot import the trainer. `api` supplies it.
+load_policy: Callable[[Any], Any]
 
 
 def add(

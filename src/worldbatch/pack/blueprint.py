@@ -15,7 +15,14 @@ from worldbatch.core.spaces import MOST_CHOICES
 from worldbatch.jit import simd
 from worldbatch.jit.stage import always, per_row
 from worldbatch.pack import tables
-from worldbatch.pack.items import (DENSITY, ItemSource, Sequences, has_densities, orientation_bits, orientation_count)
+from worldbatch.pack.items import (
+    DENSITY,
+    ItemSource,
+    Sequences,
+    has_densities,
+    orientation_bits,
+    orientation_count,
+)
 from worldbatch.pack.options import AnyOptions, PackOptions, Rotation
 from worldbatch.pack.stages import feasibility, observation, placing
 from worldbatch.pack.tables import ITEM_COLUMNS, DensityKind, ItemColumn, StabilityRule
@@ -50,7 +57,9 @@ def describe(options: PackOptions) -> PackBlueprint:
         model=tables.Model,
         state=tables.State,
         rows=row_count(options, source),
-        parts=observation.parts(options.bin[:2], options.bins, options.preview, slots, options.stability == "stack"),
+        parts=observation.parts(
+            options.bin[:2], options.bins, options.preview, slots, options.stability == "stack"
+        ),
         action_space=Discrete(values["actions"]),
         start=[placing.start_episode, feasibility.find_placements],
         advance=[per_row(placing.apply_action, when=always), feasibility.find_placements],
@@ -104,9 +113,14 @@ def stack_values(boxes: int, contacts: int) -> dict[str, int]:
 
 
 def most_contacts(source: ItemSource, rotation: Rotation) -> int:
-    """Bound the boxes that one rests on. Each covers a point of a grid as fine as the least side."""
-    axes = 3 if rotation == "all" else 2
-    return (math.ceil(max(source.max_size[:axes]) / min(source.min_size[:axes])) + 1) ** 2
+    """Bound the boxes under one. Each covers a point of a grid as fine as the least side."""
+    across, _ = lying_axes(rotation)
+    return (math.ceil(max(source.max_size[across]) / min(source.min_size[across])) + 1) ** 2
+
+
+def lying_axes(rotation: Rotation) -> tuple[slice, slice]:
+    """Return the sides of an item that can lie level, and those that can be vertical."""
+    return (slice(0, 3), slice(0, 3)) if rotation == "all" else (slice(0, 2), slice(2, 3))
 
 
 def table_values(options: PackOptions, source: ItemSource) -> dict[str, int]:
@@ -116,9 +130,9 @@ def table_values(options: PackOptions, source: ItemSource) -> dict[str, int]:
     cells = length * width
     actions = options.bins * orientation_count(options.rotation) * cells
     _check_size(options, actions)
-    lies_any_way = options.rotation == "all"
-    pitch, floor_grain = _pitch_and_grain(options, source, slice(0, 3 if lies_any_way else 2))
-    _, height_grain = _pitch_and_grain(options, source, slice(0 if lies_any_way else 2, 3))
+    across, up = lying_axes(options.rotation)
+    pitch, floor_grain = _pitch_and_grain(options, source, across)
+    _, height_grain = _pitch_and_grain(options, source, up)
     wall = 2 * floor_grain + 1
     is_stacked = options.stability == "stack"
     boxes = source.most_boxes(options.bins * cells * height) + 1 if is_stacked else 0

@@ -77,7 +77,9 @@ class ItemSource:
         sizes = sizes_of(sequences[is_item(sequences)]).astype(np.int64)
         # An item that no bin can hold only ends its episode, so it sets no scale.
         sizes = sizes[(np.sort(sizes) <= np.sort(bin)).all(axis=1)]
-        least, most, step = (each.reduce(sizes).tolist() for each in (np.minimum, np.maximum, np.gcd))
+        least, most, step = (
+            each.reduce(sizes).tolist() for each in (np.minimum, np.maximum, np.gcd)
+        )
         return cls(SourceKind.LISTED, least, most, sequences, step)
 
     @classmethod
@@ -85,7 +87,9 @@ class ItemSource:
         cls, least: Sequence[int], most: Sequence[int], step: Sequence[int], bin: Sequence[int]
     ) -> Self:
         reach = np.minimum(most, bin) - least
-        return cls(SourceKind.RS, least, (least + reach - reach % step).tolist(), NO_SEQUENCES, step)
+        return cls(
+            SourceKind.RS, least, (least + reach - reach % step).tolist(), NO_SEQUENCES, step
+        )
 
     def _cut_up(self, options: PackOptions) -> Self:
         if max(self.step) > 1:

@@ -4,6 +4,8 @@ from typing import Any
 
 from worldbatch.pack.options import PackOptions
 
+MANY_SLOTS = 128  # enough for the rules that allow overhangs
+
 TRAINING: dict[str, Any] = {
     "env": {"num_envs": 1024, "placement_slots": 24},
     # Each candidate is scored from its own features alone, so a policy runs on any bin.
@@ -24,11 +26,11 @@ TRAINING: dict[str, Any] = {
     "muon_rate": 0.02,
     "anneal": 1.0,
 }
-CONTINUOUS = TRAINING | {"env": {"num_envs": 1024}}
+CONTINUOUS = TRAINING | {"env": {"num_envs": 1024}, "ignored_parts": ("items",)}
 
 
 def changes_for(options: PackOptions) -> dict[str, Any]:
-    """The rules that allow overhangs leave more candidates, and dropping them costs a point."""
+    """Return what these options change. To drop candidates would cost a point."""
     if options.stability == "paper":
         return {}
-    return {"env": {"placement_slots": 128}}
+    return {"env": {"placement_slots": MANY_SLOTS}}

@@ -131,6 +131,31 @@ def test_eval_scores_the_plans_that_a_packer_makes(options):
         assert [[at.bin, at.x, at.y, at.z, *at.size] for at in placements] == plans[row]
 
 
+def test_under_the_stack_rule_it_plans_as_eval_does_and_the_env_takes_every_move():
+    rng = np.random.default_rng(0)
+    items = np.dstack([rng.integers(1, 6, (1, 60, 3)), rng.choice([0.125, 1], (1, 60))])
+    env = wb.make("pack", items=items, rotation=True, stability="stack", autoreset_mode="disabled")
+    policy, (obs, info) = PlannerPolicy(env, 24), env.reset()
+    while info["active"][0]:
+        obs, *_, info = env.step(policy(obs, info))
+    boxes = [Box(item[:3], weight=item.prod()) for item in items[0]]
+    placements = fill(Packer(rotation=True, stability="stack", budget=24), boxes)
+    assert [[0, at.x, at.y, at.z, *at.size] for at in placements] == env.boxes()[0].tolist()
+    assert len(placements) > 15
+    assert env.counts["illegal_actions"] == 0
+
+
+@pytest.mark.parametrize(("weight", "stands"), [(1, True), (50, False)])
+def test_under_the_stack_rule_a_heavy_box_may_not_tip_a_light_one(weight, stands):
+    packer = Packer(bin=(5, 1, 3), stability="stack", budget=0)
+    state = json.loads(packer.__getstate__())
+    for x, z, size in (0, 0, (3, 1, 1)), (0, 1, (5, 1, 1)), (0, 2, (3, 1, 1)):
+        at = {"bin": 0, "x": x, "y": 0, "z": z, "orientation": 0, "size": size}
+        state["contents"].append([{"size": size, "weight": 5}, at])
+    packer.__setstate__(json.dumps(state).encode())
+    assert bool(packer.place((2, 1, 1), weight=weight)) == stands
+
+
 @pytest.mark.parametrize("scale", [1, 100])
 def test_it_leaves_room_for_what_it_is_told_will_come(scale):
     """The slab needs the halves side by side, and the post needs them stacked."""
@@ -259,6 +284,12 @@ def test_a_box_without_a_weight_is_refused_under_a_limit():
         (lambda: Packer().place(np.array(2)), "size"),
         (lambda: Box((2, 2, 2), vertical=True), "three flags"),
         (lambda: Packer(overhang=11), "more than the whole bin"),
+        (lambda: Packer(policy=3), "policy=3: expected a run"),
+        (lambda: Packer(policy="nowhere"), "no such checkpoint"),
+        (lambda: Packer(policy="drive"), "trained on 'drive'"),
+        (lambda: Packer(policy="pack", gap=1), "a policy plans on cells"),
+        (lambda: Packer(policy="pack").place((2.5, 2, 2)), "round them up"),
+        (lambda: fill(Packer(stability="stack"), [Box((2, 2, 2), 1), (2, 2, 2)]), "weight or none"),
         (lambda: Packer().undo(), "no box to take back"),
     ],
 )

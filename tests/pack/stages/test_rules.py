@@ -105,6 +105,35 @@ def test_candidates_and_their_features_match_the_reference(options):
     assert compared > 30
 
 
+@pytest.mark.parametrize("stability", ["paper", "stack", "none"])
+@pytest.mark.parametrize("scale", [3, 10])
+def test_scaling_the_bin_and_its_items_changes_no_candidate_and_no_feature(stability, scale):
+    items = np.random.default_rng(0).integers(1, 5, (2, 12, 3))
+    options = {"stability": stability, "rotation": True, "placement_slots": 128}
+    small = wb.make("pack", items=items, bin=(7, 6, 8), **options)
+    large = wb.make("pack", items=scale * items, bin=scale * np.array((7, 6, 8)), **options)
+    pair = small.reset()[0], large.reset()[0]
+    for step in range(8):
+        one, other = small.layout.split(pair[0]), large.layout.split(pair[1])
+        one, other = one["placements"], other["placements"]
+        np.testing.assert_allclose(one[:, :-1], other[:, :-1], atol=1e-5)
+        pick = np.arange(2), -1, 7 * step % one.any(axis=1).sum(axis=1).clip(1)
+        pair = small.step(one[pick].astype(int))[0], large.step(other[pick].astype(int))[0]
+        np.testing.assert_array_equal(
+            large.heights()[..., ::scale, ::scale], scale * small.heights()
+        )
+    assert small.heights().any()
+
+
+def test_an_item_that_stands_only_between_the_pitches_still_has_a_candidate():
+    items = [[[3, 3, 6], [6, 3, 3]]]
+    env = wb.make("pack", items=items, bin=(9, 3, 9), stability="centre")
+    env.reset()
+    obs, *_, info = env.step([3 * 3])
+    assert np.flatnonzero(info["action_mask"]).tolist() == [1 * 3, 2 * 3]
+    assert env.layout.split(obs)["placements"][0, -1, :2].tolist() == [3, 0]
+
+
 def test_the_lowest_candidates_get_the_slots_and_the_rest_are_counted():
     env, dropped = wb.make("pack", num_envs=4, placement_slots=5, items="rs", rotation=True), 0
     for obs, info in moments(env, 10):

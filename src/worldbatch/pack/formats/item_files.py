@@ -6,29 +6,26 @@ import math
 import os
 import pickle
 import pickletools
-import re
 import zipfile
 from collections.abc import Iterator, Sized
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from worldbatch.pack.boxes import Box
 from worldbatch.pack.formats import read_orders
+from worldbatch.pack.formats.pickles import unpickle_numbers
+from worldbatch.pack.tables import ITEM_WIDTHS
 from worldbatch.util.errors import InputError
 from worldbatch.util.files import expanded
 
 MAX_ITEMS = 10**7  # with each sequence padded to the longest
-MAX_PICKLE_BYTES = 16 * 10**6  # bytes
+MAX_PICKLE_BYTES = 64 * 10**6  # a test set of PCT, with 450,000 items, takes 20 MB as lists
 
 _TORCH_MAGIC = pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2)[2:-1]
 _TORCH_PREFACE = 3  # pickles that come first in its format before 1.6
-_PLAIN_CODE = re.compile(
-    r"PROTO|FRAME|STOP|MARK|EMPTY_(LIST|TUPLE)|APPENDS?|TUPLE\d?|BININT\d?|LONG1|BINFLOAT"
-    r"|MEMOIZE|(LONG_)?BIN(PUT|GET)"
-)
-_PLAIN_CODES = {code.name for code in pickletools.opcodes if _PLAIN_CODE.fullmatch(code.name)}
 
 
 def read_sequences(path: str | os.PathLike[str]) -> Any:
@@ -83,7 +80,7 @@ def _read_array(file: IO[bytes]) -> NDArray[Any]:
     file.seek(0)
     is_short = npy.read_magic(file) == (1, 0)
     shape, _, dtype = (npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(file)
-    if dtype.kind not in "iuf" or len(shape) != 3 or shape[2] not in (3, 4):
+    if dtype.kind not in "iuf" or len(shape) != 3 or shape[2] not in ITEM_WIDTHS:
         raise InputError(f"it holds {dtype} {shape}, not numbers [sequences, length, 3]")
     _check_count(math.prod(shape[:2]))
     file.seek(0)
@@ -108,7 +105,7 @@ def _read_torch(file: IO[bytes]) -> list[Any]:
             for _ in range(_TORCH_PREFACE):
                 for _ in pickletools.genops(stream):  # which skips one pickle, and runs nothing
                     pass
-        sequences = _unpickled(content[stream.tell() :])
+        sequences = unpickle_numbers(content[stream.tell() :])
     if not _is_list(sequences) or not all(map(_is_list, sequences)):
         raise InputError("it is not a list of sequences")
     _check_lengths(sequences)
@@ -117,30 +114,14 @@ def _read_torch(file: IO[bytes]) -> list[Any]:
     return [each[:-1] for each in sequences] if _has_end_markers(sequences) else list(sequences)
 
 
-class _PlainUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> NoReturn:
-        raise InputError("only plain lists of numbers are read")
-
-
-def _unpickled(content: bytes) -> Any:
-    """Refuse all but lists and numbers, and a memo that is larger than the file could need."""
-    for code, argument, position in pickletools.genops(content):
-        if code.name not in _PLAIN_CODES:
-            found = f"{argument or code.name!r:.60}"
-            raise InputError(f"it holds {found}, but only plain lists of numbers are read")
-        if code.name == "LONG_BINPUT" and (argument or 0) > (position or 0):
-            raise InputError(f"it is damaged at byte {position} of its lists")
-    return _PlainUnpickler(io.BytesIO(content)).load()
-
-
 def _is_list(value: object) -> bool:
     return isinstance(value, list | tuple)
 
 
 def _is_item(item: Any) -> bool:
-    if not _is_list(item) or len(item) not in (3, 4):
+    if not _is_list(item) or len(item) not in ITEM_WIDTHS:
         return False
-    return all(not _is_list(side) and abs(side) < 2**63 for side in item)
+    return all(isinstance(side, int | float) and abs(side) < 2**63 for side in item)
 
 
 def _has_end_markers(sequences: list[Any]) -> bool:
@@ -154,13 +135,16 @@ def _has_end_markers(sequences: list[Any]) -> bool:
 
 
 def _read_orders(path: Path) -> list[Any]:
-    """Read each order of a spreadsheet, a BED-BPP file or a thpack file as one sequence."""
+    """Read each order of a spreadsheet, a BED-BPP file or a thpack file as one sequence.
+
+    Items have densities if every box has a weight.
+    """
     orders = read_orders(path)
     _check_lengths([order.boxes for order in orders])
-    return [
-        [
-            (*box.size, sum(flag << side for side, flag in enumerate(box.vertical)))
-            for box in order.boxes
-        ]
-        for order in orders
-    ]
+    is_weighed = all(box.weight for order in orders for box in order.boxes)
+    return [[_as_item(box, is_weighed) for box in order.boxes] for order in orders]
+
+
+def _as_item(box: Box, is_weighed: bool) -> tuple[float, ...]:
+    item = *box.size, sum(flag << side for side, flag in enumerate(box.vertical))
+    return (*item, (box.weight or 0) / box.volume) if is_weighed else item

@@ -33,8 +33,7 @@ from worldbatch.pack.online.rollouts import (
     HORIZON,
     MAX_DEPTH,
     Rollouts,
-    score_name,
-    shipped_score,
+    Stack,
 )
 from worldbatch.pack.online.samplers import (
     BootstrapSampler,
@@ -43,8 +42,10 @@ from worldbatch.pack.online.samplers import (
     sampler_for,
     volumes,
 )
+from worldbatch.pack.online.score import Score, score_name, shipped_score
 from worldbatch.pack.options import Cells, PackOptions
-from worldbatch.pack.tables import BoxColumn, MoveColumn, SourceKind
+from worldbatch.pack.tables import BoxColumn, MoveColumn, SourceKind, StackField
+from worldbatch.pack.training import MANY_SLOTS
 from worldbatch.util.errors import unknown
 
 DEFAULT_BUDGET = 768  # the most rollouts for one box
@@ -52,6 +53,8 @@ DEFAULT_BUDGET = 768  # the most rollouts for one box
 _MAX_FLOOR_CELLS = 1024
 _MAX_LAYERS = 128
 _SLOTS_PER_BIN = 64
+_STACK_GROWTH = 64  # slots
+_LIGHTEST = 1e-6  # of the greatest density. A load of no mass would have no centre.
 _BEAM_WIDTH = 32
 # With room for more boxes than this, how the bins end is too far off to tell candidates apart.
 _SAMPLING_BOXES = 32
@@ -71,23 +74,27 @@ class PlannerState(NamedTuple):
     known: Items  # the item to be placed, and those that will follow it
     seen: Items  # to resample from, where no generator is named
     volume: int  # of what the bins hold
+    stack: Stack
 
 
 class GridPlanner:
     """A rollout algorithm (Tesauro and Galperin, 1996) on top of the trained policy's score.
 
     Beam search over the known items proposes paths of moves, and successive halving picks one by
-    Monte Carlo rollouts. `options.items` names a generator, or is None.
+    Monte Carlo rollouts. `options.items` names a generator, or is None. Without a `score` it
+    takes a shipped one.
     """
 
-    def __init__(self, options: PackOptions, budget: int) -> None:
-        self._options = replace(options, placement_slots=_SLOTS_PER_BIN * options.bins, preview=1)
+    def __init__(self, options: PackOptions, budget: int, score: Score | None = None) -> None:
+        slots = _SLOTS_PER_BIN if options.stability == "paper" else MANY_SLOTS
+        self._options = replace(options, placement_slots=slots * options.bins, preview=1)
         self._budget = budget
         self._sampler: ItemSampler | None = None
         self._generator = options.items if options.items in _PRIOR_WEIGHTS else None
+        self._score = score or shipped_score(score_name(self._generator, options.rotation))
         if self._generator:
             source = ItemSource.of(options)
-            sizes = tuple(source.min_size), tuple(source.max_size)
+            sizes = tuple(source.min_size), tuple(source.max_size), tuple(source.step)
             self._sampler = sampler_for(self._generator, options.bin, options.bins, *sizes)
         self._rollouts: dict[tuple[int, ...], Rollouts] = {}
 
@@ -96,7 +103,7 @@ class GridPlanner:
     ) -> int | None:
         """Return a feasible action that is also `allowed`, or None if there is none."""
         rollouts = self._rollouts_for(state)
-        rollouts.set_root(state.heights, state.last_box, state.known)
+        rollouts.set_root(state.heights, state.last_box, state.known, state.stack)
         _, paths, scores = rollouts.expand(EMPTY_PATH)
         if allowed and len(paths):
             kept = np.array([allowed(action) for action in _first_actions(paths).tolist()])
@@ -144,13 +151,19 @@ class GridPlanner:
     def _rollouts_for(self, state: PlannerState) -> Rollouts:
         """Features are measured in grains, which grow if larger items turn up."""
         options = self._options
+        sizes = sizes_of(np.vstack([state.seen, state.known]))
         longest = options.max_item if self._generator else sizes_of(state.seen).max(axis=0)
-        max_size = tuple(5 * math.ceil(side / 5) for side in np.minimum(longest, max(options.bin)))
-        if max_size not in self._rollouts:
-            score = shipped_score(score_name(self._generator, options.rotation))
-            source = ItemSource(SourceKind.RS, (1, 1, 1), max_size, NO_SEQUENCES)
-            self._rollouts = {max_size: Rollouts(options, source, score)}
-        return self._rollouts[max_size]
+        if self._score.max_item and self._score.bin == options.bin:
+            longest = np.maximum(longest, self._score.max_item)
+        grains = [math.ceil(side / 5) for side in np.minimum(longest, max(options.bin))]
+        step = np.gcd(np.gcd.reduce(sizes), grains).tolist()
+        needed = len(state.stack.densities) + HORIZON + 1 if options.stability == "stack" else 0
+        stack_slots = _STACK_GROWTH * math.ceil(needed / _STACK_GROWTH)
+        key = *grains, *step, stack_slots
+        if key not in self._rollouts:
+            source = ItemSource(SourceKind.RS, step, np.multiply(grains, 5), NO_SEQUENCES, step)
+            self._rollouts = {key: Rollouts(options, source, self._score, stack_slots)}
+        return self._rollouts[key]
 
 
 def _first_actions(paths: Ints) -> Ints:
@@ -171,28 +184,37 @@ class PlannerPolicy:
     """Plays each row of an env as a `Packer` would that is given the row's items one by one.
 
     It expects the env's generator, unless `expect` names another. Of sequences that were given it
-    knows nothing, and resamples the items of the episode.
+    knows nothing, and resamples the items of the episode. `policy` is as for a `Packer`.
     """
 
-    def __init__(self, env: Any, budget: int | None = None, expect: str | None = None) -> None:
+    def __init__(
+        self, env: Any, budget: int | None = None, expect: str | None = None, policy: Any = None
+    ) -> None:
         if expect is not None and not is_generator(expect):
             raise unknown("generator to expect", expect, GENERATORS)
         items = expect or (env.options.items if is_generator(env.options.items) else None)
         options = replace(env.options, items=items, device="cpu")
         self._env: PackEnv = env
-        self._planner = GridPlanner(options, DEFAULT_BUDGET if budget is None else budget)
+        score = None if policy is None else Score.of(policy)
+        self._planner = GridPlanner(options, DEFAULT_BUDGET if budget is None else budget, score)
+        self._densities: list[list[float]] = [[] for _ in range(env.num_envs)]
         self._seen: list[list[Items]] = [[] for _ in range(env.num_envs)]
 
     def __call__(self, obs: Any, info: Mapping[str, Any]) -> NDArray[np.int64]:
         heights = self._env.heights()
         actions = np.zeros(self._env.num_envs, np.int64)
         last_boxes, items, packed, counts = self._env.read("last_box", "items", "volume", "count")
+        stacks, densities = self._env.read("stack", "densities")
         for row in np.flatnonzero(info["active"]):
             known = items[row][is_item(items[row])]
             past = self._seen[row][: counts[row]]
             self._seen[row] = [*past, known[0]]
             seen = np.array([*past, *known])
-            state = PlannerState(heights[row], last_boxes[row], known, seen, int(packed[row]))
+            self._densities[row][counts[row] :] = densities[row, :1]
+            stack = Stack(stacks[row, :, : counts[row]], np.array(self._densities[row], np.float32))
+            state = PlannerState(
+                heights[row], last_boxes[row], known, seen, int(packed[row]), stack
+            )
             actions[row] = self._planner.choose(state) or 0
         return actions
 
@@ -205,7 +227,9 @@ class Grid:
     cell: Fraction  # in the user's unit
 
     @classmethod
-    def fitting(cls, bin: Size, sides: Iterable[float], cell: int | None = None) -> Self | None:
+    def fitting(
+        cls, bin: Size, sides: Iterable[float], cell: Fraction | int | None = None
+    ) -> Self | None:
         """Return the grid with this cell, or else the coarsest, if every side is whole on it."""
         exact = [_as_fraction(side) for side in {*bin, *sides}]
         scale = math.lcm(*(side.denominator for side in exact))
@@ -213,6 +237,12 @@ class Grid:
         size = Fraction(cell or common)
         length, width, height = (int(_as_fraction(side) / size) for side in bin)
         return None if common % size else cls((length, width, height), size)
+
+    @classmethod
+    def like(cls, cells: Cells, bin: Size, sides: Iterable[float]) -> Self | None:
+        """Return the grid on which the bin has these cells, if every side is whole on it."""
+        grid = cls.fitting(bin, sides, _as_fraction(bin[0]) / cells[0])
+        return grid if grid and grid.bin == cells else None
 
     @property
     def is_small(self) -> bool:
@@ -226,14 +256,19 @@ class Grid:
         heights = np.zeros((len(loads), *self.bin[:2]), np.int16)
         last_box = np.zeros(len(BoxColumn), np.int16)
         volume = 0
+        stacked = []
         for index, load in enumerate(loads):
             boxes = self._cells([(*pose.position, *pose.size) for pose in load.poses]).tolist()
             for x, y, z, length, width, height in boxes:
                 heights[index, x : x + length, y : y + width] = z + height
                 volume += length * width * height
+                stacked.append((index, x, y, x + length, y + width, z, z + height))
             if index == last:
                 last_box[:] = index, *boxes[-1]
-        return PlannerState(heights, last_box, self._items(known), self._items(list(seen)), volume)
+        densities = _densities([*(box for load in loads for box in load.boxes), known[0]])
+        stack = Stack(np.array(stacked, np.int32).reshape(-1, len(StackField)).T, densities)
+        items = self._items(known), self._items(list(seen))
+        return PlannerState(heights, last_box, *items, volume, stack)
 
     def decode(self, loads: Sequence[Load], box: Box, action: int, orientations: int) -> Choice:
         """Return where an action puts a box, in the user's unit."""
@@ -250,6 +285,12 @@ class Grid:
 
     def _cells(self, lengths: Sequence[Sequence[float]]) -> Items:
         return np.ceil(np.divide(lengths, float(self.cell)) - 1e-6).astype(np.int64)
+
+
+def _densities(boxes: Sequence[Box]) -> Floats:
+    """Return densities as shares of the greatest. Without weights they are equal."""
+    densities = np.array([(box.weight or 0) / box.volume for box in boxes])
+    return np.maximum(densities / (densities.max() or 1), _LIGHTEST).astype(np.float32)
 
 
 @functools.cache

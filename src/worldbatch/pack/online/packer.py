@@ -23,6 +23,7 @@ from worldbatch.pack.exact.load import Load, Pose
 from worldbatch.pack.items import is_generator, orientation_count, read_items, sizes_of
 from worldbatch.pack.online.grid import DEFAULT_BUDGET, Grid, GridPlanner
 from worldbatch.pack.online.off_grid import Choice, choose_off_grid
+from worldbatch.pack.online.score import Score
 from worldbatch.pack.options import Cells, PackOptions, Rotation, Stability
 from worldbatch.util.errors import InputError
 from worldbatch.util.files import expanded, write_file
@@ -54,6 +55,8 @@ class PackerSettings(Settings):
     stability: Stability | None = None
     """One of the env's stability rules, which need whole cells. By default paper (Zhao et al.,
     2021) in a bin of few cells, unless min_support, height_tolerance, gap or overhang is given."""
+    policy: Any = None
+    """A policy that you trained on pack, or its folder, to take the place of the shipped scores."""
     budget: Annotated[int, Meta(ge=0, le=10**6)] = DEFAULT_BUDGET
     """Maximum number of Monte Carlo rollouts for one box. With 0 the learnt score decides."""
     seed: Seed = 0
@@ -117,6 +120,7 @@ class _Saved:
     seen: list[Box]
     open_bins: list[int]
     contents: list[_Entry]
+    score: Score | None = None
 
 
 class Packer:
@@ -134,6 +138,7 @@ class Packer:
         self._size = checked_size("bin", bin)
         self.settings = PackerSettings.parse({"bin": self._size, **settings})
         self._examples = [self._restrict_rotation(box) for box in _examples(self.settings.items)]
+        self._score = self._resolve_score()
         self._unit_grid = Grid.fitting(self._size, (), cell=1)
         self._stability = self._resolve_stability()
         self._rules = self.settings.rules(
@@ -238,10 +243,17 @@ class Packer:
 
     def __getstate__(self) -> bytes:
         settings = self.settings.as_dict()
+        del settings["policy"]
         if self._examples:
             settings = settings | {"items": None}
         saved = _Saved(
-            _FORMAT, settings, self._examples, self._seen, self.open_bins, self._contents
+            _FORMAT,
+            settings,
+            self._examples,
+            self._seen,
+            self.open_bins,
+            self._contents,
+            self._score,
         )
         return msgspec.json.encode(saved)
 
@@ -253,7 +265,7 @@ class Packer:
         if not (items is None or saved.examples or is_generator(items)):
             raise InputError(f"its items are {items!r:.60}")
         settings = PackerSettings.parse(PackerSettings.completed(saved.settings))
-        Packer.__init__(self, **settings.as_dict() | {"items": items})
+        Packer.__init__(self, **settings.as_dict() | {"items": items, "policy": saved.score})
         self._loads = {number: Load(self._size, self._rules) for number in saved.open_bins}
         self._seen = saved.seen
         used = {placement.bin for _, placement in saved.contents}
@@ -276,6 +288,9 @@ class Packer:
                 f"a box of {box.size} has no weight, but max_weight or a max_load applies; "
                 "pass weight="
             )
+        weighed = {each.weight is not None for each in (box, *(e.box for e in self._contents[:1]))}
+        if self._stability == "stack" and len(weighed) > 1:
+            raise InputError("under the stack rule, give every box a weight or none")
 
     def _restrict_rotation(self, box: Box) -> Box:
         """Return the box with only those orientations that both it and the settings allow."""
@@ -286,6 +301,16 @@ class Packer:
                 f"a box of {box.size} may not stand upright, so it needs rotation='all'"
             )
         return replace(box, vertical=THIS_SIDE_UP, turns=box.turns and self.settings.rotation)
+
+    def _resolve_score(self) -> Score | None:
+        policy = self.settings.policy
+        if policy is not None and self.settings.keeps_distances:
+            raise InputError("a policy plans on cells, with no gap, overhang or height_tolerance")
+        return policy if isinstance(policy, Score | None) else Score.of(policy)
+
+    def _rule(self) -> Stability:
+        """Return the rule that candidates keep: the packer's, or else the one that was learnt."""
+        return self._stability or (self._score.stability if self._score else "paper")
 
     def _resolve_stability(self) -> Stability | None:
         """Return the env's stability rule that every box must keep, if any."""
@@ -328,6 +353,11 @@ class Packer:
                 return grid.decode(loads, box, action, count)
             if self._stability:
                 return None
+        elif self._score:
+            raise InputError(
+                f"a policy plans on a small grid, but with a box of {box.size} the sizes have "
+                "none; round them up to whole cells of the bin that it was trained in"
+            )
         if self._stability and self.settings.equilibrium is None:  # off the grid, so in real units
             loads = [load.in_equilibrium() for load in loads]
         return choose_off_grid(loads, known, likely, self.settings.budget, self.settings.seed)
@@ -343,6 +373,8 @@ class Packer:
         if self.settings.keeps_distances:
             return None
         sides = present | {side for each in others for side in each.size}
+        if self._score and (learnt := Grid.like(self._score.bin, self._size, sides)):
+            return learnt
         cells = [1] if is_generator(self.settings.items) else []
         grids = (Grid.fitting(self._size, sides, cell) for cell in (*cells, None))
         return next((grid for grid in grids if grid and grid.is_small), None)
@@ -355,9 +387,9 @@ class Packer:
             options = PackOptions.parse(
                 {name: getattr(settings, name) for name in shared}
                 | {"bin": grid.bin, "items": settings.items if named else None}
-                | {"stability": self._stability or "paper"}
+                | {"stability": self._rule()}
             )
-            self._planners = {grid: GridPlanner(options, settings.budget)}
+            self._planners = {grid: GridPlanner(options, settings.budget, self._score)}
         return self._planners[grid]
 
 

@@ -31,14 +31,17 @@ class ItemSampler(Protocol):
 class UniformSampler:
     """Independent sides, each uniform in its range, as in RS."""
 
-    def __init__(self, min_size: Cells, max_size: Cells) -> None:
-        self._range = (*min_size, ANY_ORIENTATION), (*max_size, ANY_ORIENTATION)
+    def __init__(self, min_size: Cells, max_size: Cells, step: Cells) -> None:
+        self._least = *min_size, ANY_ORIENTATION
+        self._step = *step, 0
+        self._counts = *(np.subtract(max_size, min_size) // step + 1), 1
         self.mean_volume = math.prod(np.add(min_size, max_size) / 2)
 
     def sample(
         self, rng: np.random.Generator, shape: tuple[int, int], last: Items, volume: int
     ) -> Items:
-        return rng.integers(*self._range, (*shape, ITEM_COLUMNS), endpoint=True).astype(np.int16)
+        steps = rng.integers(self._counts, size=(*shape, ITEM_COLUMNS))
+        return np.asarray(self._least + steps * self._step, np.int16)
 
 
 class BootstrapSampler:
@@ -102,11 +105,11 @@ def _size_keys(items: Items) -> NDArray[np.int64]:
 
 @functools.lru_cache(maxsize=8)
 def sampler_for(
-    generator: str, bin: Cells, bins: int, min_size: Cells, max_size: Cells
+    generator: str, bin: Cells, bins: int, min_size: Cells, max_size: Cells, step: Cells = (1, 1, 1)
 ) -> ItemSampler:
     """Return the sampler of a named generator. For a cut, the env generates a library."""
     if generator == "rs":
-        return UniformSampler(min_size, max_size)
+        return UniformSampler(min_size, max_size, step)
     count = _LIBRARY_ITEMS * math.prod(np.add(min_size, max_size) / 2) / (bins * math.prod(bin))
     with PackEnv(
         items=generator,

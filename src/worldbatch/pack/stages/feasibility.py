@@ -13,7 +13,7 @@ from worldbatch.pack.stages.height_map import (
     merge_supports,
     split_support,
 )
-from worldbatch.pack.stages.item_queue import allows_orientation, oriented_size
+from worldbatch.pack.stages.item_queue import allows_orientation, is_new_orientation, oriented_size
 from worldbatch.pack.stages.stack import cuboid_at, stands
 from worldbatch.pack.tables import (
     INFEASIBLE,
@@ -59,7 +59,11 @@ def find_placements(model: Model, state: State, row: int) -> None:
             mask = state.action_mask[row, first_action:]
             for cell in range(cells):
                 mask[cell] = found[cell] >= 0
-            if here and model.placement_slots and not _repeats_size(model, state, row, orientation):
+            if (
+                here
+                and model.placement_slots
+                and is_new_orientation(model, state, row, orientation)
+            ):
                 count = _list_candidates(model, supports, first_action, candidates, count)
                 if not count:
                     _note_first_feasible(found, first_action, candidates)
@@ -149,7 +153,9 @@ def _find_supports(model: Model, size: tuple[int, int, int], windows: Ints, supp
 
 
 @stage
-def _mask_tipping(model: Model, heights: HeightMap, size: tuple[int, int, int], supports: Ints) -> int:
+def _mask_tipping(
+    model: Model, heights: HeightMap, size: tuple[int, int, int], supports: Ints
+) -> int:
     """Mask the corners that leave the centre of mass outside the support polygon. Count them."""
     length, width, _ = size
     masked = 0
@@ -178,16 +184,6 @@ def _mask_toppling(
                 supports[corner] = _unstable(supports[corner])
                 masked = masked + 1
     return masked
-
-
-@stage
-def _repeats_size(model: Model, state: State, row: int, orientation: int) -> bool:
-    """Tell whether an earlier orientation gives the same size."""
-    for earlier in range(orientation):
-        same = oriented_size(state, row, earlier) == oriented_size(state, row, orientation)
-        if same and allows_orientation(model, state, row, earlier):
-            return True
-    return False
 
 
 @stage

@@ -36,6 +36,7 @@ from worldbatch.pack.tables import (
 )
 
 Item: TypeAlias = NDArray[Any]  # [ItemColumn]
+ItemState: TypeAlias = Any  # a `BaseState` with `items`, whose type differs between the tasks
 
 ANY_ORIENTATION = 2 ** len(ORIENTATIONS) - 1
 
@@ -124,7 +125,7 @@ def draw_density(model: BaseModel, state: BaseState, row: int) -> np.float32:
 
 
 @stage
-def oriented_size(state: State, row: int, orientation: int) -> tuple[int, int, int]:
+def oriented_size(state: ItemState, row: int, orientation: int) -> tuple[int, int, int]:
     """Return the size of the row's next item along x, y and z."""
     item = state.items[row, 0]
     x, y, z = ORIENTATIONS[orientation]
@@ -132,11 +133,21 @@ def oriented_size(state: State, row: int, orientation: int) -> tuple[int, int, i
 
 
 @stage
-def allows_orientation(model: Model, state: State, row: int, orientation: int) -> bool:
+def allows_orientation(model: BaseModel, state: ItemState, row: int, orientation: int) -> bool:
     """Tell whether the next item allows an orientation, and then fits an empty bin."""
     length, width, height = oriented_size(state, row, orientation)
     fits = length <= model.length and width <= model.width and height <= model.height
     return bool(state.items[row, 0, ItemColumn.ORIENTATIONS.value] >> orientation & 1) and fits
+
+
+@stage
+def is_new_orientation(model: BaseModel, state: ItemState, row: int, orientation: int) -> bool:
+    """Tell whether an orientation is allowed, and no earlier one gives the same size."""
+    for earlier in range(orientation):
+        same = oriented_size(state, row, earlier) == oriented_size(state, row, orientation)
+        if same and allows_orientation(model, state, row, earlier):
+            return False
+    return allows_orientation(model, state, row, orientation)
 
 
 @stage

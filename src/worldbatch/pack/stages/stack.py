@@ -61,8 +61,7 @@ def cuboid_at(bin: int, x: int, y: int, base: int, size: tuple[int, int, int]) -
 
 
 @stage
-def stacked_box(state: BaseState, row: int, index: int) -> Cuboid:
-    stack = state.stack[row]
+def read_cuboid(stack: Ints, index: int) -> Cuboid:
     return Cuboid(
         as_int64(stack[StackField.BIN.value, index]),
         as_int64(stack[StackField.X.value, index]),
@@ -72,6 +71,13 @@ def stacked_box(state: BaseState, row: int, index: int) -> Cuboid:
         as_int64(stack[StackField.BASE.value, index]),
         as_int64(stack[StackField.TOP.value, index]),
     )
+
+
+@stage
+def write_cuboid(stack: Ints, index: int, box: Cuboid) -> None:
+    values = box.bin, box.x, box.y, box.x_end, box.y_end, box.base, box.top
+    for field, value in enumerate(values):
+        stack[field, index] = value
 
 
 @stage
@@ -85,7 +91,7 @@ def stands(model: BaseModel, state: BaseState, row: int, box: Cuboid) -> bool:
     """Tell whether the next item would stand as `box`, and every box beneath it too."""
     if box.base == 0:
         return has_room(state, row)
-    mass = _mass(model, box, state.densities[row, 0])
+    mass = state.densities[row, 0] * bin_share(model, box)
     return has_room(state, row) and _settle(state, row, box, mass, False)
 
 
@@ -93,7 +99,7 @@ def stands(model: BaseModel, state: BaseState, row: int, box: Cuboid) -> bool:
 def add_to_stack(model: BaseModel, state: BaseState, row: int, box: Cuboid, density: float) -> None:
     """Record a box as number `state.count[row]`, and put its weight on those beneath it."""
     index = state.count[row]
-    mass = _mass(model, box, density)
+    mass = f32(density) * bin_share(model, box)
     if box.base > 0:
         _settle(state, row, box, mass, True)
     record_box(state, row, box)
@@ -104,17 +110,15 @@ def add_to_stack(model: BaseModel, state: BaseState, row: int, box: Cuboid, dens
 def record_box(state: BaseState, row: int, box: Cuboid) -> None:
     """Write a box into slot `state.count[row]`, and count the episode if that is the last."""
     index = state.count[row]
-    values = box.bin, box.x, box.y, box.x_end, box.y_end, box.base, box.top
-    for field, value in enumerate(values):
-        state.stack[row, field, index] = value
+    write_cuboid(state.stack[row], index, box)
     state.stacks_full[row] += index + 1 == state.loads.shape[1]
 
 
 @stage
-def _mass(model: BaseModel, box: Cuboid, density: float) -> np.float32:
-    """Volumes are shares of a bin, so that no unit of length can overflow a moment."""
+def bin_share(model: BaseModel, box: Cuboid) -> np.float32:
+    """Return a box's volume as a share of a bin's, which is the same in any unit of length."""
     floor = f32(box.x_end - box.x) / f32(model.length) * f32(box.y_end - box.y) / f32(model.width)
-    return f32(density) * floor * f32(box.top - box.base) / f32(model.height)
+    return floor * f32(box.top - box.base) / f32(model.height)
 
 
 @stage(inline=False)
@@ -141,7 +145,7 @@ def _settle(state: BaseState, row: int, box: Cuboid, mass: np.float32, commits: 
             return True
         index, change = _pop_latest(state.waiting[scratch], state.load_changes[scratch], waiting)
         waiting = waiting - 1
-        box = stacked_box(state, row, index)
+        box = read_cuboid(state.stack[row], index)
         before = _read_load(state.loads[row], index)
         after = _sum(before, change)
         if commits:
@@ -165,7 +169,7 @@ def find_contacts(state: BaseState, row: int, box: Cuboid) -> int:
         touches &= simd.indices(first) < state.count[row]
         count += simd.append_indices(supporters, count, first, touches)
     for at in range(count):
-        other = stacked_box(state, row, supporters[at])
+        other = read_cuboid(state.stack[row], supporters[at])
         contact = state.contacts[scratch, at]
         contact[ContactColumn.X.value] = 2 * max(box.x, other.x) - box.x - box.x_end
         contact[ContactColumn.Y.value] = 2 * max(box.y, other.y) - box.y - box.y_end
@@ -224,7 +228,7 @@ def _is_balanced(contacts: Ints, count: int, load: Load, tolerance: np.float32, 
 
 @stage
 def _wrap_contacts(contacts: Ints, count: int, hull: Ints) -> int:
-    """Write the vertices of the contacts' convex hull by gift wrapping, anticlockwise. Count them."""
+    """Write the contacts' convex hull by gift wrapping, anticlockwise, and count its vertices."""
     x = as_int64(contacts[0, ContactColumn.X.value])
     y = as_int64(contacts[0, ContactColumn.Y.value])
     for at in range(1, count):
@@ -306,7 +310,7 @@ def _pass_down(
         _fitted_shares(contacts, count, x, y, tolerance, state.equations[scratch], shares)
     for at in range(count):
         index = state.supporters[scratch, at]
-        other = stacked_box(state, row, index)
+        other = read_cuboid(state.stack[row], index)
         if other.base > 0 and (is_shared or at == beneath):
             mass = sign * load.mass * (shares[at] if is_shared else f32(1))
             at_x, at_y = _centre(contacts, at) if is_shared else (x, y)

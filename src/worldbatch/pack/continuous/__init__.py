@@ -1,0 +1,1 @@
+"""Packing with continuous sizes, on empty maximal spaces: the task `pack_continuous`."""
