@@ -36,8 +36,8 @@ def test_a_staircase_falls_though_each_step_alone_would_stand():
 
 
 def test_a_load_tips_a_box_two_below():
-    assert last_is_legal([(0, 5, 1), (2, 5, 1), (2, 5, 1), (2, 2, 1)])
-    assert not last_is_legal([(0, 5, 1), (2, 5, 1), (2, 5, 1), (5, 2, 1)])
+    assert last_is_legal([(0, 5, 1), (2, 5, 1), (2, 5, 1), (2, 2, 2)])
+    assert not last_is_legal([(0, 5, 1), (2, 5, 1), (2, 5, 1), (5, 2, 2)])
 
 
 def test_densities_decide_unless_they_are_switched_off():

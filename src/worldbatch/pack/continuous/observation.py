@@ -1,4 +1,4 @@
-"""The observation: the next item, and the features of each candidate, with one in each SIMD lane."""
+"""The observation: the next item, and the features of each candidate, one in each SIMD lane."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -353,7 +353,7 @@ def _gap_pair(model: Model, one: Vec, other: Vec) -> tuple[Vec, Vec]:
 def _space_features(
     model: Model, state: State, row: int, box: Cuboid, before: _Room
 ) -> tuple[Vec, ...]:
-    """Measure the spaces that a candidate leaves. Their parts count even if they are not maximal."""
+    """Measure the spaces that a candidate leaves. Parts count even if they are not maximal."""
     zero = simd.full(f32(0))
     room = _Room(zero, zero, zero)
     low_fit = zero
