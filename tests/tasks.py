@@ -53,7 +53,11 @@ OTHER_GYMNASIUM = {
     name: RANDOMISED for name in registry.names() if name.endswith("-v5") and name not in SUITE
 }
 
-EVERY = SMALL | SUITE | OTHER_GYMNASIUM
+# Settings that bring state of their own. They get names, so that the contract holds them too.
+VARIANTS = {"pack_stack": SMALL["pack"] | {"stability": "stack", "densities": True}}
+wb.register("pack_stack", "worldbatch.pack.env:PackEnv")
+
+EVERY = SMALL | VARIANTS | SUITE | OTHER_GYMNASIUM
 
 # Options that between them reach every stage of the task.
 CODE_PATHS = {

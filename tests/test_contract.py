@@ -21,13 +21,24 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers.vector import NormalizeObservation, RecordEpisodeStatistics
 
 import worldbatch as wb
-from tests.tasks import EVERY, OTHER_GYMNASIUM, SMALL, SUITE, assert_same, flat, make, play
+from tests.tasks import (
+    EVERY,
+    OTHER_GYMNASIUM,
+    SMALL,
+    SUITE,
+    VARIANTS,
+    assert_same,
+    flat,
+    make,
+    play,
+)
 from worldbatch.evaluate import RandomPolicy
 
 
 @pytest.fixture(
     params=[
         *SMALL,
+        *VARIANTS,
         *SUITE,
         *(pytest.param(name, marks=pytest.mark.slow) for name in OTHER_GYMNASIUM),
     ]
@@ -471,6 +482,6 @@ from tests.tasks import make, play
 env = make({task!r}, threads=2)
 play(env, 3)
 assert not {{"torch", "numba.cuda", "PIL"}} & set(sys.modules)
-assert ("mujoco" in sys.modules) == {task == "legged" or task not in SMALL}
+assert ("mujoco" in sys.modules) == {task == "legged" or task not in SMALL | VARIANTS}
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=600)
