@@ -1,6 +1,6 @@
 """Trains packing's settings of PCT and GOPT with their defaults, and scores each policy.
 
-    python -m benchmarks.pack_scores --minutes 5 --only pct1 gopt
+python -m benchmarks.pack_scores --minutes 5 --only pct1 gopt
 """
 
 import tempfile

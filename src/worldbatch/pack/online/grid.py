@@ -149,10 +149,13 @@ class GridPlanner:
         return int(actions[best])
 
     def _rollouts_for(self, state: PlannerState) -> Rollouts:
-        """Features are measured in grains, which grow if larger items turn up."""
+        """Features are measured in grains, which grow if larger items turn up. So does the stack."""
         options = self._options
         sizes = sizes_of(np.vstack([state.seen, state.known]))
-        longest = options.max_item if self._generator else sizes_of(state.seen).max(axis=0)
+        longest = sizes_of(state.seen).max(axis=0)
+        if self._generator:
+            sizes = np.vstack([sizes, options.min_item, options.item_step])
+            longest = options.max_item
         if self._score.max_item and self._score.bin == options.bin:
             longest = np.maximum(longest, self._score.max_item)
         grains = [math.ceil(side / 5) for side in np.minimum(longest, max(options.bin))]

@@ -112,7 +112,7 @@ class Rollouts:
             **episodes.bare_values(_ROWS, _ROWS),
             **blocks.sizes(_ROWS, threads=1, width=WIDTH),
             **table_values(replace(options, box_slots=0), source),
-            **stack_values(stack_slots, stack_slots),
+            **stack_values(stack_slots, contacts=options.bin[0] * options.bin[1]),
             **score.table_values(),
             "feature_entries": (INPUTS + 1) * options.placement_slots + simd.PADDING,
         }

@@ -30,7 +30,7 @@ INPUTS = len(PLACEMENT_FEATURES) - 1  # the last feature is the action
 
 _CLIP = f32(10)  # standard deviations, as the trainer's observation normaliser has it
 _UNROLL = 8  # sums in flight, which hides the latency of each multiply-add
-_LARGEST = 1e30
+_LARGEST = 1e9  # of a saved weight
 
 Numbers = list[Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]]
 
@@ -89,9 +89,9 @@ class Score:
         if isinstance(policy, str | os.PathLike):
             policy = registry.load_policy(policy)
         _check_scores_candidates(policy)
-        weights = {name: np.asarray(each) for name, each in policy.state_dict().items()}
+        weights = {name: np.array(each.tolist()) for name, each in policy.state_dict().items()}
         trained = policy.manifest.env
-        options = trained.options_type.parse(trained.completed_options)
+        options = trained.completed_options
         config = policy.config
         # The checkpoint format fixes these names.
         read = [part.name for part in trained.layout if part.name not in config.ignored_parts]
@@ -105,9 +105,9 @@ class Score:
             ],
             last_layer=weights["head.score.weight"][0].tolist(),
             activation=config.activation,
-            bin=options.bin,
-            max_item=options.max_item if is_generator(trained.options.get("items")) else None,
-            stability=options.stability,
+            bin=tuple(options["bin"]),
+            max_item=tuple(options["max_item"]) if is_generator(options.get("items")) else None,
+            stability=options["stability"],
         )
 
     @property
