@@ -27,8 +27,10 @@ from worldbatch.pack.items import (
     sizes_of,
 )
 from worldbatch.pack.online import search
+from worldbatch.pack.online.critic import Critic, shipped_critic
 from worldbatch.pack.online.off_grid import Choice
 from worldbatch.pack.online.rollouts import (
+    CRITIC_DEPTH,
     EMPTY_PATH,
     HORIZON,
     MAX_DEPTH,
@@ -64,6 +66,8 @@ _USABLE = 7 / 8  # of a bin: some of it always stays empty
 # The volume, in mean items, that one unit of score is worth. A cut's score knows that items come
 # to fit the holes that earlier ones left. Samples from other cuts do not, so it weighs more.
 _PRIOR_WEIGHTS = {"rs": 0.03, "cut1": 0.2, "cut2": 0.1, None: 0.1}
+_CRITIC_PRIOR_WEIGHTS = {"rs": 0.006, "cut1": 0.03, "cut2": 0.03}  # its returns are less noisy
+_CRITIC_MARGIN = 12  # of score: with a critic, a candidate this far behind the best is not tried
 
 
 class PlannerState(NamedTuple):
@@ -92,6 +96,7 @@ class GridPlanner:
         self._sampler: ItemSampler | None = None
         self._generator = options.items if options.items in _PRIOR_WEIGHTS else None
         self._score = score or shipped_score(score_name(self._generator, options.rotation))
+        self._critic = None if score else shipped_critic(replace(options, items=self._generator))
         if self._generator:
             source = ItemSource.of(options)
             sizes = tuple(source.min_size), tuple(source.max_size), tuple(source.step)
@@ -113,7 +118,43 @@ class GridPlanner:
             scores = scores[kept]
         if len(paths) < 2:
             return int(_first_actions(paths)[0]) if len(paths) else None
+        if self._critic and len(state.known) == 1:
+            return self._search_with_critic(self._critic, state, rollouts, paths, scores)
         return self._search(state, rollouts, paths, scores)
+
+    def _search_with_critic(
+        self, critic: Critic, state: PlannerState, rollouts: Rollouts, paths: Ints, scores: Floats
+    ) -> int:
+        """Rollouts are short however empty the bin is, so every box gets the whole budget."""
+        is_close = scores > scores.max() - _CRITIC_MARGIN
+        paths = paths[is_close]
+        play = functools.partial(rollouts.estimate, critic=critic, packed=state.volume)
+        simulate = self._simulator(state, paths, CRITIC_DEPTH, play)
+        logits = scores[is_close].astype(float)
+        prior_weight = _CRITIC_PRIOR_WEIGHTS[self._options.items]
+        best = search.successive_halving(logits, simulate, self._budget, prior_weight)
+        return int(_first_actions(paths)[best])
+
+    def _simulator(
+        self,
+        state: PlannerState,
+        paths: Ints,
+        sampled: int,
+        play: Callable[[Ints, Items], search.Numbers],
+    ) -> search.Simulate:
+        """Return what plays some of the paths on common sequences of `sampled` items."""
+        sampler = self._sampler or BootstrapSampler(state.seen)
+        volume = state.volume + int(volumes(state.known).sum())
+        # The stream follows from the state, so a plan repeats after an undo or a restore.
+        rng = np.random.default_rng([self._options.seed, volume])
+
+        def simulate(arms: NDArray[np.intp], count: int) -> search.Numbers:
+            samples = sampler.sample(rng, (count, sampled), state.known[-1], volume)
+            common = np.tile(samples, (len(arms), 1, 1))
+            returns = play(paths[arms].repeat(count, axis=0), common)
+            return returns.reshape(-1, count) / sampler.mean_volume
+
+        return simulate
 
     def _search(self, state: PlannerState, rollouts: Rollouts, paths: Ints, scores: Floats) -> int:
         """Return the best action among paths of one move."""
@@ -122,25 +163,16 @@ class GridPlanner:
         free = _USABLE * self._options.bins * math.prod(self._options.bin) - state.heights.sum()
         boxes_left = max(free / sampler.mean_volume, _FULL_BUDGET_BOXES)
         sampled = HORIZON - len(upcoming) if boxes_left <= _SAMPLING_BOXES else 0
-        volume = state.volume + int(volumes(state.known).sum())
-
-        # The stream follows from the state, so a plan repeats after an undo or a restore.
-        rng = np.random.default_rng([self._options.seed, volume])
-
-        def simulate(arms: NDArray[np.intp], count: int) -> search.Numbers:
-            samples = sampler.sample(rng, (count, sampled), state.known[-1], volume)
-            common = np.tile(samples, (len(arms), 1, 1))
-            returns = rollouts.simulate(paths[arms].repeat(count, axis=0), common)
-            return returns.reshape(-1, count) / sampler.mean_volume
-
         prior_weight = _PRIOR_WEIGHTS[self._generator]
         if not sampled:
             prior_weight /= len(state.known) ** 2  # the score knows of one item only
+            simulate = self._simulator(state, paths, sampled, rollouts.simulate)
             best = search.best_of_known(scores.astype(float), simulate, self._budget, prior_weight)
             return int(_first_actions(paths)[best])
         if self._budget:
             for _ in state.known[1:MAX_DEPTH]:
                 paths, scores = _beam_search_step(rollouts, paths, scores)
+        simulate = self._simulator(state, paths, sampled, rollouts.simulate)
         actions = _first_actions(paths)
         shared = actions if paths.shape[1] > 1 else None
         budget = math.ceil(self._budget * (_FULL_BUDGET_BOXES / boxes_left) ** 2)
@@ -149,7 +181,7 @@ class GridPlanner:
         return int(actions[best])
 
     def _rollouts_for(self, state: PlannerState) -> Rollouts:
-        """Features are measured in grains, which grow if larger items turn up. So does the stack."""
+        """Features are measured in grains, which grow if larger items turn up."""
         options = self._options
         sizes = sizes_of(np.vstack([state.seen, state.known]))
         longest = sizes_of(state.seen).max(axis=0)

@@ -15,6 +15,7 @@ from worldbatch.jit.tables import Floats, Ints, array
 from worldbatch.pack import tables
 from worldbatch.pack.blueprint import fill, stack_values, table_values
 from worldbatch.pack.items import ItemSource, is_item
+from worldbatch.pack.online.critic import Critic
 from worldbatch.pack.online.score import INPUTS, Model, Score, mlp_scores
 from worldbatch.pack.options import PackOptions
 from worldbatch.pack.stages.feasibility import find_placements
@@ -32,6 +33,7 @@ from worldbatch.util import machine
 
 HORIZON = 48  # the most boxes that a rollout places after the first
 MAX_DEPTH = 3  # the most moves in a path
+CRITIC_DEPTH = 5  # the moves after which a critic ends a rollout
 EMPTY_PATH = np.zeros((1, 0, MOVE_COLUMNS), np.int32)  # from which all others grow
 
 _ROWS = 64
@@ -49,13 +51,13 @@ class State(tables.State):
     upcoming: NDArray[np.int16] = array("rows", HORIZON + 1, ITEM_COLUMNS)  # items, then zeros
     move: Ints = array("rows", MOVE_COLUMNS)  # the next one
     scores: Floats = array("rows", "vector_slots")  # of the candidates
+    features: Floats = array("rows", "feature_entries")
+    summary: Floats = array("rows", len(SUMMARY_FEATURES))
 
-    # Rows run in turn on one thread, so they share these.
+    # All rows share these, since they run in turn on one thread.
     root_count: Ints = array(1)  # the boxes that were stacked before the first move
     root_densities: Floats = array("stack_slots")
     later_density: Floats = array(1)  # of every item after the first
-    features: Floats = array("feature_entries")
-    summary: Floats = array(len(SUMMARY_FEATURES))
     activations: Floats = array(2, "units", simd.PADDING)
 
 
@@ -66,10 +68,12 @@ def choose_greedily(model: Model, state: State, row: int) -> None:
     count = state.candidate_count[row]
     scores = state.scores[row]
     moves = state.count[row] - state.root_count[0]
-    if count > 1 or (count and moves < MAX_DEPTH):  # a forced move counts in a path
-        candidate_features(model, state, row, state.features, state.summary)
+    features = state.features[row]
+    # A forced move counts in a path, and a critic reads its features.
+    if count > 1 or (count and (moves < MAX_DEPTH or moves == CRITIC_DEPTH)):
+        candidate_features(model, state, row, features, state.summary[row])
         for first in range(0, count, simd.width()):
-            simd.store(scores, first, mlp_scores(model, state.features, first, state.activations))
+            simd.store(scores, first, mlp_scores(model, features, first, state.activations))
         for slot in range(1, count):
             best = slot if scores[slot] > scores[best] else best
     for column in range(MOVE_COLUMNS):
@@ -126,6 +130,8 @@ class Rollouts:
         choose = [per_row(find_placements, is_live), per_row(choose_greedily, is_live)]
         move = [per_row(apply_move, is_live)]
         programs = {"choose": choose, "move": move, "roll_out": (choose + move) * HORIZON + choose}
+        programs["roll_to_critic"] = (choose + move) * (CRITIC_DEPTH - 1) + choose
+        self._slots = options.placement_slots
         self._is_stacked = options.stability == "stack"
         if self._is_stacked:
             programs["restack"] = [per_row(restack, is_live)]
@@ -192,6 +198,32 @@ class Rollouts:
             free = self._capacity - state.heights[:rows].sum(axis=(1, 2))
             volumes.append(state.volume[:rows] + np.where(is_item(state.items[:rows, 0]), 0, free))
         return np.concatenate(volumes, dtype=float)
+
+    def estimate(
+        self, paths: Ints, samples: NDArray[np.int16], critic: Critic, packed: int
+    ) -> NDArray[np.float64]:
+        """Play paths of one move up to `CRITIC_DEPTH`, and add the volume that a critic expects.
+
+        The returns include `packed`, the root's volume.
+        """
+        state = self._state
+        volumes = np.zeros(len(paths))
+        for first in range(0, len(paths), _ROWS):
+            rows = min(len(paths) - first, _ROWS)
+            batch = slice(first, first + rows)
+            self._follow(paths[batch], samples[batch])
+            state.volume[:rows] += packed  # the critic sees the utilisation
+            self._instance.run("roll_to_critic")
+            volumes[batch] = state.volume[:rows]
+            live = np.flatnonzero(state.status == LIVE)
+            if len(live):
+                features = state.features[:, : INPUTS * self._slots].reshape(_ROWS, INPUTS, -1)
+                counts = state.candidate_count[live]
+                shares = critic.share_to_come(
+                    features[live, :, : counts.max()], counts, state.summary[live]
+                )
+                volumes[first + live] += self._capacity * shares
+        return volumes
 
     def _follow(self, paths: Ints, samples: NDArray[np.int16] = _NO_SAMPLES) -> None:
         """Give each path a row that starts at the root, and make its moves there."""

@@ -25,10 +25,10 @@ from worldbatch.pack.stages.observation import PLACEMENT_FEATURES
 from worldbatch.util.errors import InputError
 
 SCORES = Path(__file__).parent / "scores"
-GENERAL_SCORE = "cut2-rotation"  # that of the shipped policy
+GENERAL_SCORE = "general"  # that of the shipped policy
 INPUTS = len(PLACEMENT_FEATURES) - 1  # the last feature is the action
+CLIP = f32(10)  # standard deviations, as the trainer's observation normaliser has it
 
-_CLIP = f32(10)  # standard deviations, as the trainer's observation normaliser has it
 _UNROLL = 8  # sums in flight, which hides the latency of each multiply-add
 _LARGEST = 1e9  # of a saved weight
 
@@ -188,7 +188,7 @@ def mlp_scores(model: Model, features: Floats, first: int, activations: Floats) 
         value = simd.load(features, index * model.placement_slots + first)
         centred = value - model.moments[_Moment.MEAN, index]
         standard = centred * model.moments[_Moment.SCALE, index]
-        simd.store(activations, (0, index, 0), simd.clip(standard, -_CLIP, _CLIP))
+        simd.store(activations, (0, index, 0), simd.clip(standard, -CLIP, CLIP))
     layers = len(model.weights)
     for depth in range(layers):
         outputs = activations[1 - depth % 2]
