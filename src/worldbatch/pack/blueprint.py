@@ -163,7 +163,7 @@ def table_values(options: PackOptions, source: ItemSource) -> dict[str, int]:
 
 
 def _pitch_and_grain(options: PackOptions, source: ItemSource, axes: slice) -> tuple[int, int]:
-    pitch = math.gcd(*options.bin[axes], *source.min_size[axes], *source.step[axes])
+    pitch = math.gcd(*list(options.bin)[axes], *source.min_size[axes], *source.step[axes])
     return pitch, pitch * math.ceil(max(source.max_size[axes]) / (5 * pitch))
 
 

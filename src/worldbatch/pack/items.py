@@ -200,7 +200,7 @@ def _checked(given: Any, name: str, in_cells: bool) -> Sequences:
     if items.dtype.kind not in "iuf":
         raise InputError(f"{name} holds {items.dtype}, not {'whole ' * in_cells}numbers")
     sizes = sizes_of(items)
-    present = sizes.any(axis=2)
+    present = np.asarray(sizes.any(axis=2))
     vertical, densities = _other_columns(items, present)
     faults = _size_faults(sizes, in_cells) | {
         "the fourth number sums the sides that may be up: 0 to 7": ~np.isin(vertical, range(8)),

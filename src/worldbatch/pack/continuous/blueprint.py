@@ -49,7 +49,7 @@ class Scale:
         return np.maximum(np.floor(scaled), 1).astype(np.int64)
 
     def decode(self, lengths: NDArray[Any]) -> NDArray[np.float64]:
-        return lengths / self.factor
+        return np.asarray(lengths / self.factor)
 
 
 def describe(options: ContinuousOptions) -> blueprint.PackBlueprint:
@@ -111,13 +111,8 @@ def _listed(options: ContinuousOptions, sequences: Sequences) -> ItemSource:
 def _generated(options: ContinuousOptions) -> ItemSource:
     if options.items != "rs":
         raise InputError(f"items={options.items!r} cuts up whole cells; use rs, or the task pack")
-    least, most = item_range(options)
+    least = options.min_item or tuple(side / 10 for side in options.bin)
+    most = options.max_item or tuple(side / 2 for side in options.bin)
     check_range(least, most, options.bin)
     lengths = least, most, options.item_step, options.bin
     return ItemSource.uniform(*Scale(options.bin).encode(lengths).tolist())
-
-
-def item_range(options: ContinuousOptions) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """Return the least and the greatest size of a generated item."""
-    least = options.min_item or tuple(side / 10 for side in options.bin)
-    return least, options.max_item or tuple(side / 2 for side in options.bin)

@@ -46,7 +46,8 @@ class ContinuousEnv(BasePackEnv):
         def picture(row: int) -> Picture:
             (boxes,) = self._decoded(stacks[[row]], counts[[row]])
             caption = f"{counts[row]} items   {filled[row]:.1%}"
-            return drawing.picture([self.options.bin], *np.hsplit(boxes, 2), caption)
+            corners, sizes = np.hsplit(boxes, 2)
+            return drawing.picture([self.options.bin], corners, sizes, caption)
 
         return Frames(self.num_envs, picture)
 

@@ -196,7 +196,7 @@ class GridPlanner:
         stack_slots = _STACK_GROWTH * math.ceil(needed / _STACK_GROWTH)
         key = *grains, *step, stack_slots
         if key not in self._rollouts:
-            source = ItemSource(SourceKind.RS, step, np.multiply(grains, 5), NO_SEQUENCES, step)
+            source = ItemSource(SourceKind.RS, step, [5 * n for n in grains], NO_SEQUENCES, step)
             self._rollouts = {key: Rollouts(options, source, self._score, stack_slots)}
         return self._rollouts[key]
 
@@ -325,7 +325,7 @@ class Grid:
 def _densities(boxes: Sequence[Box]) -> Floats:
     """Return densities as shares of the greatest. Without weights they are equal."""
     densities = np.array([(box.weight or 0) / box.volume for box in boxes])
-    return np.maximum(densities / (densities.max() or 1), _LIGHTEST).astype(np.float32)
+    return np.asarray(np.maximum(densities / (densities.max() or 1), _LIGHTEST), np.float32)
 
 
 @functools.cache

@@ -222,7 +222,7 @@ def _is_balanced(contacts: Ints, count: int, load: Load, tolerance: np.float32, 
         reach = f32(0.5) * _SHRUNK
         middle_x, middle_y = _centre(contacts, 0)
         along = abs(x - middle_x) + tolerance < reach * (high_x - low_x)
-        return along and abs(y - middle_y) + tolerance < reach * (high_y - low_y)
+        return bool(along and abs(y - middle_y) + tolerance < reach * (high_y - low_y))
     return _shrunk_hull_contains(hull, _wrap_contacts(contacts, count, hull), x, y, tolerance)
 
 
