@@ -90,7 +90,7 @@ class GridPlanner:
     """
 
     def __init__(self, options: PackOptions, budget: int, score: Score | None = None) -> None:
-        slots = _SLOTS_PER_BIN if options.stability == "paper" else MANY_SLOTS
+        slots = MANY_SLOTS if score and options.stability != "paper" else _SLOTS_PER_BIN
         self._options = replace(options, placement_slots=slots * options.bins, preview=1)
         self._budget = budget
         self._sampler: ItemSampler | None = None
