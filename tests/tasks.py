@@ -36,6 +36,7 @@ SMALL = {
     },
     "legged": {"terrain": HEIGHTS, "terrain_cell": 0.5},
     "pack": {"items": "mixed", "rotation": True, "preview": 2, "placement_slots": 6},
+    "pack_continuous": {"rotation": True, "densities": True, "placement_slots": 6},
     "puck": {},
 }
 # Tasks on `rigid.Task`, for which `legged` stands in the adapters' tests.
@@ -52,7 +53,11 @@ OTHER_GYMNASIUM = {
     name: RANDOMISED for name in registry.names() if name.endswith("-v5") and name not in SUITE
 }
 
-EVERY = SMALL | SUITE | OTHER_GYMNASIUM
+# Settings that bring state of their own. They get names, so that the contract holds them too.
+VARIANTS = {"pack_stack": SMALL["pack"] | {"stability": "stack", "densities": True}}
+wb.register("pack_stack", "worldbatch.pack.env:PackEnv")
+
+EVERY = SMALL | VARIANTS | SUITE | OTHER_GYMNASIUM
 
 # Options that between them reach every stage of the task.
 CODE_PATHS = {
@@ -75,7 +80,9 @@ CODE_PATHS = {
     "legged": [{"timestep": 0.01, "autoreset_mode": "same_step"}],
     "pack": [
         {"items": "mixed", "bin": (7, 6, 8), "rotation": True, "autoreset_mode": "same_step"},
+        {"bin": (6, 6, 8), "stability": "stack", "densities": True, "preview": 2, "bins": 2},
     ],
+    "pack_continuous": [{"rotation": True, "item_step": (0, 0, 0.25), "placement_slots": 8}],
     "puck": [{}],
     **{task: [options] for task, options in SUITE.items()},
 }

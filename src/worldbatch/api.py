@@ -45,7 +45,8 @@ register(
     "worldbatch.drive.selfplay.training:TRAINING",
 )
 register("legged", "worldbatch.rigid.legged.env:LeggedEnv")
-register("pack", "worldbatch.pack.env:PackEnv", "worldbatch.pack.training:TRAINING")
+register("pack", "worldbatch.pack.env:PackEnv")
+register("pack_continuous", "worldbatch.pack.continuous.env:ContinuousEnv")
 
 _SUITE = {
     "pose": ["pose"],
@@ -153,3 +154,6 @@ def load_policy(
             raise InputError(f"network= loads a worldbatch checkpoint, and {path} is none")
         return PeerPolicy(read_network(path), path, deterministic=deterministic)
     return policy.load_policy(source, deterministic=deterministic, network=network)
+
+
+registry.load_policy = load_policy

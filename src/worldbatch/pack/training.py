@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from worldbatch.pack.options import PackOptions
+
+MANY_SLOTS = 128  # enough for the rules that allow overhangs
+
 TRAINING: dict[str, Any] = {
     "env": {"num_envs": 1024, "placement_slots": 24},
     # Each candidate is scored from its own features alone, so a policy runs on any bin.
@@ -22,3 +26,11 @@ TRAINING: dict[str, Any] = {
     "muon_rate": 0.02,
     "anneal": 1.0,
 }
+CONTINUOUS = TRAINING | {"env": {"num_envs": 1024}, "ignored_parts": ("items",)}
+
+
+def changes_for(options: PackOptions) -> dict[str, Any]:
+    """Return what these options change. To drop candidates would cost a point."""
+    if options.stability == "paper":
+        return {}
+    return {"env": {"placement_slots": MANY_SLOTS}}
