@@ -2,7 +2,7 @@
 
 import tyro
 
-from benchmarks import adapters, drive, orders, pack, rigid, store, tasks, training, view
+from benchmarks import adapters, cameras, drive, orders, pack, rigid, store, tasks, training, view
 from benchmarks.figure import Inputs
 
 SECTIONS = {
@@ -10,6 +10,7 @@ SECTIONS = {
     "datasets": store,
     "robots": rigid,
     "tasks": tasks,
+    "cameras": cameras,
     "packing": pack,
     "orders": orders,
     "training": training,

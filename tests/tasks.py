@@ -54,7 +54,15 @@ OTHER_GYMNASIUM = {
 }
 
 # Settings that bring state of their own. They get names, so that the contract holds them too.
-VARIANTS = {"pack_stack": SMALL["pack"] | {"stability": "stack", "densities": True}}
+SMALL_CAMERAS = {
+    "depth": {"width": 5, "height": 3},
+    "cloud": {"body": "trunk", "width": 2, "height": 2, "point_cloud": True, "channels": ["rgb"]},
+}
+VARIANTS = {
+    "pack_stack": SMALL["pack"] | {"stability": "stack", "densities": True},
+    "legged_cameras": SMALL["legged"] | {"depth_camera": True, "cameras": SMALL_CAMERAS},
+}
+wb.register("legged_cameras", "worldbatch.rigid.legged.env:LeggedEnv")
 wb.register("pack_stack", "worldbatch.pack.env:PackEnv")
 
 EVERY = SMALL | VARIANTS | SUITE | OTHER_GYMNASIUM
@@ -84,6 +92,7 @@ CODE_PATHS = {
     ],
     "pack_continuous": [{"rotation": True, "item_step": (0, 0, 0.25), "placement_slots": 8}],
     "puck": [{}],
+    "legged_cameras": [{"timestep": 0.01}],
     **{task: [options] for task, options in SUITE.items()},
 }
 

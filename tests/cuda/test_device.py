@@ -366,6 +366,31 @@ def test_a_simulation_matches_the_cpu_and_its_arrays_are_live():
     assert_close(found[:1], found[1:], 0.02)
 
 
+def test_images_and_rays_match_the_cpu_and_stay_on_the_device():
+    shapes = pytest.importorskip("tests.rigid.shapes")
+    bodies = "".join(
+        shapes.free(name, (0.2 * i - 0.5, 0, 0.3)) for i, name in enumerate(shapes.SHAPES)
+    )
+    mj = shapes.on_field(bodies, np.random.default_rng(0).uniform(0, 0.1, (20, 20)), 1)
+    cameras = {"eye": {"body": "world", "pos": (0, -1, 0.8), "forward": (0, 1, -0.5)}}
+    directions = np.random.default_rng(0).normal(size=(3, 21, 3)).astype(np.float32) - [0, 0, 2]
+    found = []
+    for device in "cpu", "cuda":
+        with wb.rigid.Simulation(mj, 3, device=device, cameras=cameras) as simulation:
+            simulation.qpos = mj.qpos0 + np.eye(3, mj.nq) * 0.1
+            images = simulation.camera("eye", 22, 9)
+            smaller = simulation.camera("eye", 1, 1)
+            hits = simulation.rays([0, 0, 1], array_on(device, directions.astype(np.float32)))
+            if device == "cuda":
+                assert all(isinstance(each, wb.DeviceArray) for each in (*images, *hits))
+                with pytest.raises(wb.InputError, match="contiguous float32"):
+                    simulation.rays([0, 0, 1], array_on(device, directions))
+            levels = np.asarray(images.rgb) / 255
+            found += on_host([(*images[:2], levels, smaller.depth, *hits, {})])
+    assert len(np.unique(found[0][1])) == 8
+    assert_close(found[:1], found[1:], 0.005)
+
+
 def test_muscles_settings_outputs_and_masks_match_the_cpu():
     mj = pytest.importorskip("tests.rigid.random_models").limbs(1)
     found = []
@@ -375,8 +400,8 @@ def test_muscles_settings_outputs_and_masks_match_the_cpu():
             torch.from_dlpack(simulation.body_ipos)[1:, 2] += 0.1
             simulation.geom_size = mj.geom_size * np.linspace(1, 1.2, 5)[:, None, None]
             simulation.step(2)
-            simulation.reset(mask_on(device, [True, False, False, True, False]))
-            simulation.forward(mask_on(device, [True, True, False, False, False]))
+            simulation.reset(array_on(device, [True, False, False, True, False]))
+            simulation.forward(array_on(device, [True, True, False, False, False]))
             kilonewtons = np.asarray(simulation.cfrc_ext) / 1000
             arrays = simulation.qvel, simulation.act, simulation.ten_length, kilonewtons
             found += on_host([(*arrays, simulation.jac_site(3).jacp, {})])
@@ -387,8 +412,9 @@ def test_muscles_settings_outputs_and_masks_match_the_cpu():
     assert_close(found[:1], found[1:], 0.01)
 
 
-def mask_on(device, flags):
-    return np.array(flags) if device == "cpu" else to_device(open_device(device), np.array(flags))
+def array_on(device, values):
+    array = np.array(values)
+    return array if device == "cpu" else to_device(open_device(device), array)
 
 
 def test_a_gpu_that_is_not_there_is_named():

@@ -15,8 +15,9 @@ from worldbatch.jit.lower_tables import table_types
 from worldbatch.rigid.forward import Pipeline
 from worldbatch.rigid.io.compiled import CompiledModel
 from worldbatch.rigid.native_engine import programs
+from worldbatch.rigid.rendering.calls import SimulationData
 from worldbatch.rigid.settings import SETTINGS
-from worldbatch.rigid.tables import ON_DEMAND
+from worldbatch.rigid.tables import ON_DEMAND, Model
 from worldbatch.runtime.cuda import compiler, io_kernels
 from worldbatch.runtime.cuda.runner import kernel_of
 
@@ -37,7 +38,12 @@ def kernels_of(task, options):
     checked = family.options_type.parse({"num_envs": 4, "device": "cuda", **options})
     batch = BatchSpec(family.describe(checked), checked, family.metrics)
     tables = batch.blueprint.model, batch.blueprint.state
-    return {kernel_of(each, *tables) for program in batch.programs.values() for each in program}
+    return kernels_in(batch.programs, *tables)
+
+
+def kernels_in(programs, *tables):
+    launches = itertools.chain(*programs.values())
+    return {kernel_of(each, *tables) for launch in launches for each in launch.on_grid()}
 
 
 @functools.cache
@@ -52,7 +58,7 @@ def rigid_kernels():
         model.opt.integrator = integrator
         model.geom_fluid[:] *= integrator != mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         every = programs(Pipeline(CompiledModel(model), asked, is_articulated))
-        kernels |= {kernel_of(each, *each.tables) for some in every.values() for each in some}
+        kernels |= kernels_in(every, Model, SimulationData)
     return kernels
 
 

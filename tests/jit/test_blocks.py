@@ -72,6 +72,6 @@ def test_lanes_and_single_worlds_see_the_same_fields(worlds, compiled):
         runner.close()
     for world in range(0 if compiled else worlds):
         for each in move, count:
-            each(blocks.view(model), blocks.view(data, world))
+            each(blocks.world_view(model, 0), blocks.world_view(data, world))
     np.testing.assert_allclose(data.point, wanted, atol=1e-5)
     np.testing.assert_array_equal(data.rising[:, 0], (wanted[..., 1] > y).sum(axis=1))

@@ -27,6 +27,7 @@ Given = dict[str, Any]
 _NARROWED: dict[str, tuple[Any, str]] = {
     "rewards": (dict[str, float], "NAME WEIGHT [...]"),
     "reward_ranges": (dict[str, tuple[float, float]], "NAME LOW HIGH [...]"),
+    "cameras": (tuple[str, ...], "NAME [...]"),
 }
 _PATHS_OR_NAMES = (tuple[str, ...] | None, "VALUE [...]")  # for an option of any type
 

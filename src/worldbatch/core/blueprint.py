@@ -250,16 +250,12 @@ class BatchSpec:
             ]
         # The family's own tables name the kernels, so that each autoreset mode has the same.
         tables = self.blueprint.model, self.blueprint.state
-        frozen = {
+        return {
             name: [
                 freezer.launch(replace(each, tables=each.tables or tables))
                 for each in _wrapping_users(launches, self.blueprint.around_users)
             ]
             for name, launches in {**programs, **self.blueprint.extra_programs}.items()
-        }
-        return {
-            name: [each for each in launches if not each.only_for or each.only_for & freezer.names]
-            for name, launches in frozen.items()
         }
 
     def _scoring(self, freezer: Freezer) -> list[Stage]:

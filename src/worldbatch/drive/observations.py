@@ -1,6 +1,6 @@
 """The parts of the observation that the options ask for, and the stages that write them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from worldbatch.core.layout import Part
 from worldbatch.core.terms import parts_for_ranges
@@ -12,7 +12,7 @@ from worldbatch.drive.stages.sensors.encodings import CLOSENESS, PLAIN
 from worldbatch.drive.stages.sensors.observing import Encoding, SlotCounts
 from worldbatch.drive.tables import Model
 from worldbatch.jit import simd
-from worldbatch.jit.stage import Stage
+from worldbatch.jit.stage import Launch, Stage
 
 ENCODINGS: dict[str, Encoding] = {
     "closeness": CLOSENESS,
@@ -31,13 +31,17 @@ def encoded_parts(options: DriveOptions, encoding: Encoding) -> list[Part]:
 
 def parts_and_stages(
     options: DriveOptions, encoding: Encoding, layers: bool
-) -> tuple[tuple[Part, ...], list[Stage]]:
+) -> tuple[tuple[Part, ...], list[Stage | Launch]]:
     parts = encoded_parts(options, encoding)
     partners = [part.name for part in parts].index("partners")
-    stages = [observing.observer(encoding, partners, options.occlusion, layers)]
+    observe = observing.observer(encoding, partners, options.occlusion, layers)
+    stages: list[Stage | Launch] = [observe]
     for part, write in _optional_parts(options):
         is_first = write is occlusion.observe_sight  # it tells the others what is hidden
         stages.insert(0 if is_first else len(stages), observing.part_observer(write, len(parts)))
+        parts.append(part)
+    for part, launch in _images(options):
+        stages.append(launch(len(parts)))
         parts.append(part)
     return tuple(parts), stages
 
@@ -54,13 +58,17 @@ def _optional_parts(options: DriveOptions) -> Iterator[tuple[Part, Stage]]:
         yield part, signals.observe_signals
     if options.occlusion:
         yield Part("sight", occlusion.SIGHT, frame=observing.FRAME), occlusion.observe_sight
+
+
+def _images(options: DriveOptions) -> Iterator[tuple[Part, Callable[[int], Launch]]]:
+    """Yield those that are launched over items, each with what makes that launch."""
     if options.lidar_rays:
         # Rays have an order and neighbours, so they are an image one pixel high, and not slots.
         part = Part("lidar", lidar.LIDAR, "raster", (1, options.lidar_rays), observing.FRAME)
-        yield part, lidar.observe_lidar
+        yield part, lidar.lidar_launch
     if options.raster_size:
         part = Part("raster", raster.RASTER, "raster", (options.raster_size,) * 2, raster.FRAME)
-        yield part, raster.observe_raster
+        yield part, raster.raster_launch
 
 
 def values(options: DriveOptions, boxes: int, segments: int) -> dict[str, int | float]:

@@ -385,6 +385,9 @@ class State(episodes.State):
     distances: Floats = thread_scratch("capacity")
     nearest: Ints = thread_scratch("capacity")
     candidates: Ints = thread_scratch("most_candidates")  # boxes or segments in reach
+    # How many of each the lidar or the raster has listed for its items.
+    boxes_listed: Ints = thread_scratch()
+    segments_listed: Ints = thread_scratch()
     box_occluders: Floats = thread_scratch(8, "most_boxes")  # see `sensors.occlusion`
     edge_occluders: Floats = thread_scratch(4, "most_edges")
     # What a lidar ray reports if it hits each of the boxes in range.

@@ -110,6 +110,10 @@ class _View:
             setattr(self, name, value)
 
 
-def view(table: TableT, world: int = 0) -> TableT:
-    """Return a table, allocated with a thread for each world, as a block's stage sees it."""
+def world_view(table: TableT, world: int) -> TableT:
+    """Return one world of a table, as `single` does, for a stage over rows, worlds or items.
+
+    Its thread scratch is as the launches over blocks left it, earlier in the same program. Plain
+    Python needs a table that was allocated with a thread for each world.
+    """
     return cast(TableT, _View(table, world))

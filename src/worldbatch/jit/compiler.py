@@ -17,7 +17,7 @@ from worldbatch.jit.fingerprint import Fingerprint
 from worldbatch.jit.guards import explain
 from worldbatch.jit.lower_tables import Reach, TableType, opener, table_types, viewer
 from worldbatch.jit.numba_internals import set_cache, whole_kernels
-from worldbatch.jit.stage import ARITHMETIC, Launch, always
+from worldbatch.jit.stage import ARITHMETIC, Launch, Stage, StageOptions, always, define
 from worldbatch.jit.tables import Table
 from worldbatch.util.errors import InputError
 
@@ -64,9 +64,8 @@ def kernel_address(launch: Launch, model: type[Table], state: type[Table]) -> in
         return _addresses[launch, model, state]
     model_type, state_type = table_types(model, state)
     records = tuple(field.record for field in (model.fields | state.fields).values())
-    fingerprint = Fingerprint(
-        launch.stage, launch.when, launch.over, model_type.name, state_type.name, records
-    )
+    stages = launch.stage, launch.when, launch.items, launch.prepare
+    fingerprint = Fingerprint(*stages, launch.over, model_type.name, state_type.name, records)
     with global_compiler_lock:
         if str(fingerprint) not in _kernels:
             loop = _loop(launch, model_type, state_type)
@@ -78,7 +77,7 @@ def kernel_address(launch: Launch, model: type[Table], state: type[Table]) -> in
 
 
 def _loop(launch: Launch, model_type: TableType, state_type: TableType) -> Callable[..., None]:
-    stage = launch.stage
+    stage = _on_all_items(launch, launch.items) if launch.items else launch.stage
     when = launch.when or always
     over_rows = launch.over == "rows"
     open_model = opener(model_type)
@@ -105,6 +104,17 @@ def _loop(launch: Launch, model_type: TableType, state_type: TableType) -> Calla
             stage(model, data)
 
     return block if launch.over == "blocks" else loop
+
+
+def _on_all_items(launch: Launch, items: Stage) -> Stage:
+    work = launch.stage
+    prepare = launch.prepare or always
+
+    def on_all_items(model: Any, state: Any, index: int) -> None:
+        prepare(model, state, index)
+        work(model, state, index, 0, items(model, state))
+
+    return define(on_all_items, StageOptions(bounds_check=False))
 
 
 def _compile(loop: Callable[..., None], name: str, fingerprint: Fingerprint) -> Any:

@@ -237,8 +237,7 @@ def _select(call: Call) -> Any:
 
 _RECORD = ir.VectorType(ir.FloatType(), 4)
 _COLUMNS = types.UniTuple(FLOATS, 4)
-_LANES_OF = {types.float32: FLOATS, types.int32: INTS, types.int16: INTS}
-_SHORTS = ir.VectorType(ir.IntType(16), WIDTH)
+_LANES_OF = {types.float32: FLOATS, types.int32: INTS, types.int16: INTS, types.uint8: INTS}
 
 
 def _vector_of(array: Any, *_: Any) -> Vector | None:
@@ -256,33 +255,42 @@ def _span(call: Call, argument: int, index: list[Any], kind: Any) -> Any:
     return call.builder.bitcast(call.address(argument, index), kind.as_pointer())
 
 
+def _stored(call: Call, element: Any) -> Any:
+    return ir.VectorType(call.context.get_data_type(element), WIDTH)
+
+
+def _narrowed(call: Call, argument: int, element: Any) -> Any:
+    """Return an argument as a vector of an array's elements."""
+    return call.builder.trunc(as_vector(call, argument, _LANES_OF[element]), _stored(call, element))
+
+
 @on_cpu(simd.load, _vector_of)
 def _load(call: Call) -> Any:
-    if call.types[0].dtype == types.int16:
-        shorts = call.builder.load(_span(call, 0, call.index(1), _SHORTS), align=2)
-        return call.builder.sext(shorts, INTS.llvm)
-    return call.builder.load(_span(call, 0, call.index(1), call.result.llvm), align=4)
+    builder = call.builder
+    element = call.types[0].dtype
+    span = _span(call, 0, call.index(1), _stored(call, element))
+    widen = builder.zext if element == types.uint8 else builder.sext
+    return widen(builder.load(span, align=element.bitwidth // 8), call.result.llvm)
 
 
 @on_cpu(simd.store, _writes)
 def _store(call: Call) -> None:
     element = call.types[0].dtype
-    value = as_vector(call, 2, _LANES_OF[element])
-    if element == types.int16:
-        value = call.builder.trunc(value, _SHORTS)
+    value = _narrowed(call, 2, element)
     call.builder.store(
         value, _span(call, 0, call.index(1), value.type), align=element.bitwidth // 8
     )
 
 
 @on_cpu(simd.gather, lambda array, picks: INTS if picks == INTS else None)
+@on_cpu(simd.gather_floats, lambda array, picks: FLOATS if picks == INTS else None)
 def _gather(call: Call) -> Any:
     builder = call.builder
-    result = INTS.llvm(None)
+    result = call.result.llvm(None)
     for lane in map(I32, range(WIDTH)):
         pick = builder.zext(builder.extract_element(call.values[1], lane), I64)
         value = builder.load(call.address(0, [pick]))
-        value = call.context.cast(builder, value, call.types[0].dtype, types.int32)
+        value = call.context.cast(builder, value, call.types[0].dtype, call.result.element)
         result = builder.insert_element(result, value, lane)
     return result
 
@@ -298,10 +306,15 @@ def _scatter(call: Call) -> None:
     longs = ir.VectorType(I64, WIDTH)
     starts = builder.insert_element(longs(None), builder.ptrtoint(start, I64), I32(0))
     starts = builder.shuffle_vector(starts, starts, positions([0] * WIDTH))
-    targets = builder.add(starts, builder.mul(builder.sext(picks, longs), longs([4] * WIDTH)))
+    element = call.types[0].dtype
+    size = element.bitwidth // 8
+    targets = builder.add(starts, builder.mul(builder.sext(picks, longs), longs([size] * WIDTH)))
     targets = builder.inttoptr(targets, ir.VectorType(start.type, WIDTH))
-    name = f"llvm.masked.scatter.v{WIDTH}f32.v{WIDTH}p0"
-    call.llvm(name, VOID, as_vector(call, 3, FLOATS), targets, I32(4), mask)
+    name = f"{'f' if element == types.float32 else 'i'}{element.bitwidth}"
+    value = _narrowed(call, 3, element)
+    call.llvm(
+        f"llvm.masked.scatter.v{WIDTH}{name}.v{WIDTH}p0", VOID, value, targets, I32(size), mask
+    )
 
 
 def _transpose(call: Call, base: Any, rows: list[Any]) -> Any:

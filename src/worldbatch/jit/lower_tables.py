@@ -487,6 +487,14 @@ def viewer(table: TableType, reach: Reach) -> Any:
     )
 
 
+@lowered(
+    blocks.world_view,
+    lambda table, world: ViewType(table, Reach.GRID if table.transposed else Reach.LANE),
+)
+def _view(call: Call) -> Any:
+    return cgutils.pack_struct(call.builder, [call.values[0], call.integer(1)])
+
+
 @on_cpu(blocks.scratch_slot, lambda row: types.int64)
 def _scratch_slot(call: Call) -> Any:
     return I64(0)

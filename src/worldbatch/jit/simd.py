@@ -43,7 +43,7 @@ def indices(first: int) -> Vec:
 
 @stage
 def load(array: NDArray[Any], at: Index) -> Vec:
-    """Read consecutive entries along the last axis. Those of int16 become int32."""
+    """Read consecutive entries along the last axis. Smaller integers become int32."""
     return array[at]
 
 
@@ -60,7 +60,13 @@ def gather(array: NDArray[Any], picks: Vec) -> Vec:
 
 
 @stage
-def scatter(array: NDArray[np.float32], picks: Vec, mask: Vec, value: Vec) -> None:
+def gather_floats(array: NDArray[np.float32], picks: Vec) -> Vec:
+    """Read any entries of a flat array of float32."""
+    return array[picks]
+
+
+@stage
+def scatter(array: NDArray[Any], picks: Vec, mask: Vec, value: Vec) -> None:
     """Write the entries of a flat array that the lanes in `mask` pick. Others may pick anything."""
     if mask:
         array[picks] = value

@@ -1,7 +1,7 @@
 """Stages: the plain functions that both devices compile, and how they are launched."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_type_hints, overload
 
@@ -107,20 +107,26 @@ class Launch:
 
     Launches run in order within a world. Nothing orders two worlds, or two rows of one launch.
     Over blocks the calls are `when(model, data)` and `stage(model, data)`, with views of the bases
-    named in `tables`.
-    A launch with `only_for` writes fields that no built-in stage reads, and is left out unless a
-    user's stage names one of them.
+    named in `tables`. For `items` and `prepare`, see `per_item`.
     """
 
     stage: Stage
     over: Literal["rows", "worlds", "blocks"]
     when: Stage | None = None
     tables: tuple[Any, ...] = ()
-    only_for: frozenset[str] = frozenset()
+    items: Stage | None = None
+    prepare: Stage | None = None
 
     @property
     def name(self) -> str:
         return self.stage.__name__
+
+    def on_grid(self) -> list["Launch"]:
+        """Return it as a GPU runs it, where `prepare` is a kernel of its own."""
+        if self.prepare is None:
+            return [self]
+        own = replace(self, prepare=None)
+        return [replace(own, stage=self.prepare, items=None), own]
 
 
 def per_row(stage: Stage, when: Stage | None = None) -> Launch:
@@ -129,6 +135,23 @@ def per_row(stage: Stage, when: Stage | None = None) -> Launch:
 
 def per_world(stage: Stage, when: Stage | None = None) -> Launch:
     return Launch(stage, "worlds", when)
+
+
+def per_item(
+    stage: Stage,
+    items: Stage,
+    *,
+    over: Literal["rows", "worlds"] = "rows",
+    prepare: Stage | None = None,
+    when: Stage | None = None,
+) -> Launch:
+    """Launch `stage(model, state, index, begin, end)` on ranges of the items of each row or world.
+
+    Items are such things as rays, of which there are `items(model, state)`. A CPU takes them all in
+    one call, and a GPU has a thread for each. `prepare(model, state, index)` runs first, and what
+    it leaves in the thread's scratch is there for the items to read.
+    """
+    return Launch(stage, over, when, items=items, prepare=prepare)
 
 
 def per_block(stage: Stage, when: Stage | None = None) -> Launch:

@@ -1,6 +1,6 @@
 """Rigid bodies: many worlds of one MJCF model, and tasks on any such model."""
 
-from worldbatch.rigid.engine import Contacts, Hits, Jacobian
+from worldbatch.rigid.engine import Contacts, Hits, Images, Jacobian
 from worldbatch.rigid.simulation import Simulation
 from worldbatch.rigid.task.env import Task
 from worldbatch.rigid.task.observations import Observation
@@ -19,6 +19,7 @@ __all__ = [
     "Contacts",
     "Geom",
     "Hits",
+    "Images",
     "Jacobian",
     "Joint",
     "Model",

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from worldbatch.rigid.io.source import Fields
 from worldbatch.rigid.tables import Data
 from worldbatch.runtime.memory import MemoryPlan
 from worldbatch.util.checks import check_magnitude
@@ -54,6 +55,14 @@ class Hits(NamedTuple):
     geom: Array
 
 
+class Images(NamedTuple):
+    """What a camera sees in each world, `[worlds, height, width]`, from the top left."""
+
+    depth: Array  # metres along the optical axis, or inf for a miss
+    segmentation: Array  # the geom, or -1
+    rgb: Array  # with one more axis, of three bytes
+
+
 class Jacobian(NamedTuple):
     """How fast a point moves and its body turns for each dof's velocity, `[worlds, 3, nv]`."""
 
@@ -85,8 +94,10 @@ class Engine(Protocol):
 
     def contacts(self) -> Contacts: ...
 
-    def rays(self, rays: Array, ignored_body: int, groups: Array) -> Hits:
-        """Take origins and directions, `[worlds, rays, 6]`, and a flag for each geom group."""
+    def rays(self, origins: Any, directions: Any, ignored_body: int, groups: int) -> Hits:
+        """Take two arrays `[worlds, rays, 3]`, and a bit for each geom group."""
+
+    def camera(self, view: Fields) -> Images: ...
 
     def contents(self) -> dict[str, Array]:
         """Return the live arrays that a copy of the engine must be given."""

@@ -36,6 +36,7 @@ from worldbatch.rigid.dynamics import (
 from worldbatch.rigid.io.bodies import integrator
 from worldbatch.rigid.io.compiled import Asked, CompiledModel
 from worldbatch.rigid.io.source import is_disabled
+from worldbatch.rigid.rendering.bvh import refit
 from worldbatch.rigid.sensors import contacts as contact_sensors
 from worldbatch.rigid.sensors import forces, geometry, motion
 from worldbatch.rigid.settings import SOURCES
@@ -55,6 +56,7 @@ _NEED_QACC = (
 _READERS: dict[Stage, Iterable[SensorType]] = {
     motion.read_motion: motion.SENSORS,
     forces.read_limits_and_energy: forces.SENSORS,
+    refit: [SensorType.RANGEFINDER],
     geometry.read_ranges: [SensorType.RANGEFINDER],
     geometry.read_places: [SensorType.INSIDESITE, SensorType.CAMPROJECTION],
     geometry.read_distances: geometry.DISTANCE_SENSORS,
@@ -90,6 +92,11 @@ def smooth_force(model: Model, data: Data) -> None:
 def launches(stages: Iterable[Stage]) -> list[Launch]:
     """Launch each stage on the blocks that the call does not skip."""
     return [per_block(each, state.any_is_chosen) for each in stages]
+
+
+def before_rays() -> list[Launch]:
+    """Return what lets rays meet the geoms at the state as it is."""
+    return launches([smooth.kinematics, refit])
 
 
 def _if(condition: object, *stages: Stage) -> tuple[Stage, ...]:

@@ -15,14 +15,17 @@ from worldbatch.rigid.engine import (
     Array,
     Contacts,
     Hits,
+    Images,
     Jacobian,
     Worlds,
     check_controls,
 )
 from worldbatch.rigid.io.actuators import parameter_count
-from worldbatch.rigid.io.source import MjModel, is_disabled, mujoco
+from worldbatch.rigid.io.source import Fields, MjModel, is_disabled, mujoco
+from worldbatch.rigid.io.support import check_support
+from worldbatch.rigid.native_engine import NativeEngine
 from worldbatch.rigid.settings import OPTIONS, PARAMETERS, SETTINGS, SOURCES
-from worldbatch.rigid.tables import ON_DEMAND
+from worldbatch.rigid.tables import GEOM_GROUPS, ON_DEMAND
 from worldbatch.rigid.types import LastCall
 from worldbatch.runtime.memory import Buffer, MemoryPlan
 from worldbatch.util import machine
@@ -30,6 +33,7 @@ from worldbatch.util.errors import InputError, require
 
 _OUTPUTS = ("qacc", "actuator_force", "sensordata")
 _NOT_IN_BATCH = "cfrc_ext"  # which MuJoCo computes only for some sensors
+_SEEN_SETTINGS = {*SOURCES, "cam_pos", "cam_quat"}
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 
 
@@ -60,6 +64,7 @@ class MujocoEngine:
         self._last_state = np.zeros_like(self._batch.state)  # that it started from
         self._settings: dict[str, Array] = {}
         self._sources_seen: dict[str, Array] = {}
+        self._renderer: NativeEngine | None = None
 
     def field(self, name: str, columns: slice | None = None) -> Array:
         if name in PARAMETERS:
@@ -124,11 +129,23 @@ class MujocoEngine:
             table[world, : len(rows)] = rows
         return Contacts.of(counts, table[..., :2].astype(np.int32), table[..., 2:])
 
-    def rays(self, rays: Array, ignored_body: int, groups: Array) -> Hits:
-        origins = rays[..., :3]
-        directions = rays[..., 3:]
+    def rays(self, origins: Array, directions: Array, ignored_body: int, groups: int) -> Hits:
+        flags = (groups >> np.arange(GEOM_GROUPS) & 1).astype(bool)
         with self._working() as batch:
-            return Hits(*batch.ray(origins, directions, groups, bodyexclude=ignored_body))
+            return Hits(*batch.ray(origins, directions, flags, bodyexclude=ignored_body))
+
+    def camera(self, view: Fields) -> Images:
+        """MuJoCo renders only through GL, so our own engine does, from a copy of the poses."""
+        if self._renderer is None:
+            check_support(self.mj, remedy="Remove these to use a camera, or cast rays")
+            self._renderer = NativeEngine(
+                self.mj, self._batch.nsim, self._batch.nthread, None, None
+            )
+            self._renderer.reset(None, None)
+        for name in (*self._settings.keys() & _SEEN_SETTINGS, "qpos", "mocap_pos", "mocap_quat"):
+            self._renderer.field(name)
+            self._renderer.assign(name, self.field(name))
+        return self._renderer.camera(view)
 
     def contents(self) -> dict[str, Array]:
         last = {"last_call": self._last_call, "last_state": self._last_state}
@@ -141,7 +158,9 @@ class MujocoEngine:
             array[...] = contents[name]
 
     def close(self) -> None:
-        self._batch = self._worker = None
+        if self._renderer:
+            self._renderer.close()
+        self._batch = self._worker = self._renderer = None
 
     def _indices(self, worlds: Worlds) -> Array:
         return np.arange(self._batch.nsim) if worlds is None else np.flatnonzero(worlds)

@@ -12,7 +12,6 @@ from worldbatch.jit.lower_simd import WIDTH
 from worldbatch.jit.stage import per_block
 from worldbatch.jit.tables import Values
 from worldbatch.rigid import calls, outputs
-from worldbatch.rigid.collision.ray import cast_rays
 from worldbatch.rigid.dynamics import state
 from worldbatch.rigid.dynamics.smooth import kinematics
 from worldbatch.rigid.engine import (
@@ -20,29 +19,42 @@ from worldbatch.rigid.engine import (
     Array,
     Contacts,
     Hits,
+    Images,
     Jacobian,
     SolverWarnings,
     Worlds,
     check_controls,
 )
-from worldbatch.rigid.forward import Pipeline, com_pos_and_transmission, launches
+from worldbatch.rigid.forward import Pipeline, before_rays, com_pos_and_transmission, launches
 from worldbatch.rigid.io.bodies import integrator
-from worldbatch.rigid.io.compiled import JACOBIAN, Asked, CompiledModel, note_sources, sources_of
+from worldbatch.rigid.io.compiled import (
+    BVH,
+    JACOBIAN,
+    Asked,
+    CompiledModel,
+    note_sources,
+    sources_of,
+)
 from worldbatch.rigid.io.conditioning import check_solvable
 from worldbatch.rigid.io.sensors import unread_sensors
-from worldbatch.rigid.io.source import MjModel
+from worldbatch.rigid.io.source import Fields, MjModel
 from worldbatch.rigid.io.support import check_support
+from worldbatch.rigid.rendering import calls as ray_calls
+from worldbatch.rigid.rendering.calls import SimulationData
+from worldbatch.rigid.rendering.cameras import item_count
 from worldbatch.rigid.settings import OPTIONS, SETTINGS, SOURCES
-from worldbatch.rigid.tables import ON_DEMAND, RAYS_AT_ONCE, Data, Model
+from worldbatch.rigid.tables import ON_DEMAND, Model
 from worldbatch.rigid.types import LastCall, SensorType
+from worldbatch.runtime import transfers
 from worldbatch.runtime.cuda.device import Device
 from worldbatch.runtime.cuda.masks import write_negated
 from worldbatch.runtime.instance import Instance
-from worldbatch.runtime.memory import MemoryPlan, buffers_of
+from worldbatch.runtime.memory import Buffer, MemoryPlan, buffers_of
 from worldbatch.runtime.runner import Programs
 
 _ONE_A_WORLD = (*OPTIONS, "diverged", *WARNINGS)
 _ASKED_FOR = frozenset((*SETTINGS, *ON_DEMAND, JACOBIAN))
+_RETURNED = [f"data.{name}" for name in ("ray_distance", "ray_geom", *Images._fields)]
 _FIRST_PROGRAMS = ("reset", "set_const", "substep", "step")
 
 
@@ -62,7 +74,8 @@ def programs(pipeline: Pipeline) -> Programs:
         "step": [*launches([state.check_state, calls.remember_step]), *step],
         f"replay {LastCall.FORWARD.name}": [rewind, *forward, *restore],
         f"replay {LastCall.STEP.name}": [rewind, *(step if is_rk4 else forward), *restore],
-        "rays": launches([kinematics, cast_rays]),
+        "rays": [*before_rays(), ray_calls.RAYS],
+        "camera": [*before_rays(), ray_calls.CAMERA],
         "jacobian": launches([kinematics, com_pos_and_transmission, outputs.report_jacobian]),
     }
 
@@ -88,11 +101,12 @@ class NativeEngine:
         self._threads = min(threads, -(-worlds // WIDTH))
         compiled = CompiledModel(mj, max_contacts)
         self.pipeline = Pipeline(compiled, frozenset(), compiled.is_articulated)
-        values = self._values(frozenset())
+        self._room = {"rays": 0, "pixels": 0}
+        values = self._values(frozenset(), self._room)
         self.plan = self._plan(values)
         self.plan.check_for(device, memory_limit, option="worlds")
         self.model = Model.allocate(values)
-        self.data = Data.allocate(values, resident=not device)
+        self.data = SimulationData.allocate(values, resident=not device)
         compiled.fill(self.model)
         compiled.fill(self.data)
         self._arrays = self.model.arrays() | self.data.arrays()
@@ -109,14 +123,18 @@ class NativeEngine:
             later=every.keys() - _FIRST_PROGRAMS,
         )
 
-    def _values(self, asked: Asked) -> Values:
+    def _values(self, asked: Asked, room: dict[str, int]) -> Values:
         width = None if self._device else WIDTH
         values = self.pipeline.model.values(self._worlds, width, asked)
         values["remembered_inputs"] = values["input_numbers"]
+        values |= ray_calls.sizes(**room)
         return {**values, **blocks.sizes(self._worlds, self._threads, width)}
 
     def _plan(self, values: Values) -> MemoryPlan:
-        buffers = buffers_of({"model": Model, "data": Data}, values)
+        buffers = buffers_of({"model": Model, "data": SimulationData}, values)
+        returned = sum(each.nbytes for each in buffers if each.name in _RETURNED)
+        if returned:
+            buffers += (Buffer("returned hits and images", (), "", returned),)
         return MemoryPlan(self._worlds, self._worlds, buffers)
 
     def _ask(self, names: Iterable[str]) -> None:
@@ -124,10 +142,18 @@ class NativeEngine:
         new = _ASKED_FOR.intersection(names) - self.pipeline.asked
         if not new:
             return
-        pipeline = replace(self.pipeline, asked=self.pipeline.asked | new)
-        values = self._values(pipeline.asked)
+        self._grow(self.pipeline.asked | new, self._room)
+        if not new.isdisjoint(ON_DEMAND):
+            for call in LastCall.FORWARD, LastCall.STEP:
+                self._aim(call)
+                self._instance.run(f"replay {call.name}")
+
+    def _grow(self, asked: Asked, room: dict[str, int]) -> None:
+        pipeline = replace(self.pipeline, asked=asked)
+        values = self._values(asked, room)
         plan = self._plan(values)
         plan.check_growth(self.plan, self._device, self._memory_limit, option="worlds")
+        self._room = room
         self._set_const()
         self._instance.sync(sources_of(self.data))
         resized = self.data.resize(values, resident=not self._device)
@@ -136,10 +162,6 @@ class NativeEngine:
         self._switch_to(pipeline, resized)
         note_sources(self.data)
         self._instance.runner.upload(["sources_seen"])
-        if not new.isdisjoint(ON_DEMAND):
-            for call in LastCall.FORWARD, LastCall.STEP:
-                self._aim(call)
-                self._instance.run(f"replay {call.name}")
 
     def _switch_to(self, pipeline: Pipeline, resized: Collection[str] = ()) -> None:
         self.pipeline = pipeline
@@ -243,22 +265,35 @@ class NativeEngine:
         numbers = np.concatenate([points, wrenches], axis=2)
         return Contacts.of(counts[:, 0], self._arrays["pair_geom"][pairs], numbers)
 
-    def rays(self, rays: Array, ignored_body: int, groups: Array) -> Hits:
+    def rays(self, origins: Any, directions: Any, ignored_body: int, groups: int) -> Hits:
+        shape = origins.shape[:2]
+        self._make_room(rays=shape[1])
+        self._instance.write(ray_request=(shape[1], groups, ignored_body))
+        transfers.copy_in(self._instance, "ray_origin", origins)
+        transfers.copy_in(self._instance, "ray_direction", directions)
+        self._instance.run("rays")
+        hits = (transfers.copy_out(self._instance, f"ray_{name}", shape) for name in Hits._fields)
+        is_from_host = isinstance(origins, np.ndarray) and isinstance(directions, np.ndarray)
+        return Hits._make(map(np.asarray, hits) if is_from_host else hits)
+
+    def camera(self, view: Fields) -> Images:
+        width, height = map(int, view["view_lens"][:2])
+        self._make_room(pixels=item_count(width, height))
+        self._instance.write(**view)
+        self._instance.run("camera")
+        shape = self._worlds, height, width
+        return Images(
+            depth=transfers.copy_out(self._instance, "depth", shape),
+            segmentation=transfers.copy_out(self._instance, "segmentation", shape),
+            rgb=transfers.copy_out(self._instance, "rgb", (*shape, 3)),
+        )
+
+    def _make_room(self, **wanted: int) -> None:
+        """Get ready to cast this many rays, or those of this many pixels."""
+        room = self._room | {name: max(self._room[name], each) for name, each in wanted.items()}
+        if room != self._room or BVH not in self.pipeline.asked:
+            self._grow(self.pipeline.asked | {BVH}, room)
         self._set_const()
-        hits = Hits(np.empty(rays.shape[:2], np.float32), np.empty(rays.shape[:2], np.int32))
-        group_bits = np.packbits(groups, bitorder="little")[0]
-        self._instance.write(ray_ignored_body=ignored_body, ray_groups=group_bits)
-        for first in range(0, rays.shape[1], RAYS_AT_ONCE):
-            some = np.s_[:, first : first + RAYS_AT_ONCE]
-            count = rays[some].shape[1]
-            self._arrays["ray"][:, :count] = rays[some]  # `write` would first download the rest
-            self._instance.runner.upload(["ray"])
-            self._instance.write(ray_count=count)
-            self._instance.run("rays")
-            distance, geom = self._instance.sync(("ray_distance", "ray_geom"))
-            hits.distance[some] = distance[:, :count]
-            hits.geom[some] = geom[:, :count]
-        return hits
 
     def contents(self) -> dict[str, Array]:
         names = snapshot.kept_names(self.data)

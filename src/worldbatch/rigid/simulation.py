@@ -10,20 +10,23 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import ArrayLike
 
-from worldbatch.rigid.engine import Array, Contacts, Engine, Hits, Jacobian, Worlds
+from worldbatch.rigid.engine import Array, Contacts, Engine, Hits, Images, Jacobian, Worlds
 from worldbatch.rigid.io.source import Source, index_of, read_model
 from worldbatch.rigid.mujoco_engine import MujocoEngine
 from worldbatch.rigid.native_engine import NativeEngine
+from worldbatch.rigid.rendering.options import CameraOptions, Cameras, group_bits, view_of
 from worldbatch.rigid.settings import SETTINGS
-from worldbatch.rigid.tables import ON_DEMAND
+from worldbatch.rigid.tables import GEOM_GROUPS, ON_DEMAND
 from worldbatch.runtime.cuda import open_device
+from worldbatch.runtime.cuda.arrays import DeviceArray, as_device_array
+from worldbatch.runtime.cuda.device import Device
+from worldbatch.runtime.cuda.dlpack import packed_strides
 from worldbatch.runtime.instance import Resource
 from worldbatch.runtime.memory import MemoryPlan
 from worldbatch.util import checks, machine
 from worldbatch.util.errors import InputError
 from worldbatch.util.settings import DeviceName, MemoryLimit, Positive, Settings, Threads
 
-_GEOM_GROUPS = 6
 _SHORTEST = 1e-12  # of a ray's direction
 
 
@@ -41,6 +44,8 @@ class SimulationSettings(Settings):
     """Where the worlds are stepped: cpu, cuda, or cuda:N for another GPU than the first."""
     memory_limit: MemoryLimit | None = None
     """Refuse to take more memory than this: bytes, or a size such as 2GB."""
+    cameras: Cameras = dataclasses.field(default_factory=dict)
+    """By name, the options of a camera to add, or of one of the model's."""
 
 
 def _read_only(view: Array) -> Array:
@@ -108,7 +113,7 @@ class Simulation:
 
         def __setattr__(self, name: str, value: Any) -> None: ...
 
-    __slots__ = ("__weakref__", "_engine", "_gpu", "_resource", "model", "settings")
+    __slots__ = ("__weakref__", "_cameras", "_engine", "_gpu", "_resource", "model", "settings")
 
     def __init__(
         self,
@@ -120,6 +125,7 @@ class Simulation:
         engine: Literal["worldbatch", "mujoco"] = "worldbatch",
         device: str = "cpu",
         memory_limit: float | str | None = None,
+        cameras: Cameras | None = None,
     ) -> None:
         self.settings = settings = SimulationSettings.parse(
             {
@@ -129,9 +135,13 @@ class Simulation:
                 "engine": engine,
                 "device": device,
                 "memory_limit": memory_limit,
+                "cameras": {} if cameras is None else cameras,
             }
         )
         self.model = read_model(model)
+        self._cameras = CameraOptions.parse_all(settings.cameras)
+        for name in self._cameras:
+            view_of(self.model, self._cameras, name, 1, 1)  # which refuses an unknown name
         if settings.engine == "mujoco" and settings.device != "cpu":
             raise InputError(f"engine='mujoco' does not run on device={settings.device!r}")
         sizes = settings.worlds, self.threads, settings.max_contacts, settings.memory_limit
@@ -221,15 +231,21 @@ class Simulation:
     ) -> Hits:
         """Cast rays at the state as it is now, and at the geoms of `groups` only, if given.
 
-        Origins and directions broadcast to `[worlds, rays, 3]`.
+        Origins and directions broadcast to `[worlds, rays, 3]`. If either is on the simulation's
+        GPU, it must have that very shape, and the hits stay there.
         """
-        rays = _checked_rays(origins, directions, self.worlds)
-        flags = _group_flags(groups)
+        bits = group_bits(_checked_groups(groups))
         body = -1
         if ignore_body is not None:
             body = index_of(self.model, "body", ignore_body, self.model.nbody)
         with self._using() as engine:
-            return engine.rays(rays, body, flags)
+            rays = self._checked_rays(origins=origins, directions=directions)
+            return engine.rays(rays["origins"], rays["directions"], body, bits)
+
+    def camera(self, name: str | int, width: int, height: int) -> Images:
+        """Render one of the model's cameras, or of `cameras`, at the state as it is now."""
+        with self._using() as engine:
+            return engine.camera(view_of(engine.mj, self._cameras, name, width, height))
 
     def lending(self) -> contextlib.AbstractContextManager[Engine]:
         """Hold the simulation, and lend its engine to an adapter."""
@@ -261,9 +277,29 @@ class Simulation:
 
     def _chosen(self, worlds: Any) -> Worlds:
         """Return a mask. One that is on the simulation's GPU stays there."""
-        place = not isinstance(worlds, np.ndarray) and getattr(worlds, "__dlpack_device__", None)
-        is_on_gpu = self._gpu and place and place()[0] == self._gpu.dl_device[0]
-        return worlds if worlds is None or is_on_gpu else _mask_of(worlds, self.worlds)
+        return (
+            worlds if worlds is None or self._is_on_gpu(worlds) else _mask_of(worlds, self.worlds)
+        )
+
+    def _is_on_gpu(self, array: Any) -> bool:
+        place = not isinstance(array, np.ndarray) and getattr(array, "__dlpack_device__", None)
+        return bool(self._gpu and place and place()[0] == self._gpu.dl_device[0])
+
+    def _checked_rays(self, **parts: Any) -> dict[str, Any]:
+        """Return each as `[worlds, rays, 3]`, on the device where it is."""
+        given: dict[str, Any] = {
+            name: _rays_on_gpu(self._gpu, name, part, self.worlds)
+            if self._gpu and self._is_on_gpu(part)
+            else _rays_on_host(name, part)
+            for name, part in parts.items()
+        }
+        shape = self.worlds, max(part.shape[-2] for part in given.values()), 3
+        for name, part in given.items():
+            if isinstance(part, np.ndarray):
+                given[name] = checks.broadcast(name, part, shape)
+            elif part.shape != shape:
+                raise InputError(f"{name} has the shape {shape}, which {part.shape} does not fit")
+        return given
 
     def _readings(self, sensors: Iterable[int], columns: slice | None = None) -> Array:
         with self._using() as engine:
@@ -303,26 +339,38 @@ def _mask_of(worlds: ArrayLike, total: int) -> Array:
     return mask
 
 
-def _checked_rays(origins: ArrayLike, directions: ArrayLike, worlds: int) -> Array:
-    """Return origins and directions side by side, `[worlds, rays, 6]`."""
-    parts = {"origins": origins, "directions": directions}
-    given = {name: np.atleast_2d(checks.real_array(name, part)) for name, part in parts.items()}
-    shape = worlds, max(part.shape[-2] for part in given.values()), 3
-    for name, part in given.items():
-        checks.check_magnitude(name, part)
-    if not (np.abs(given["directions"]) > _SHORTEST).any(axis=-1).all():
-        raise InputError("a ray's direction is zero, or next to it")
-    return np.concatenate(
-        [checks.broadcast(name, part, shape) for name, part in given.items()], axis=2
+def _rays_on_gpu(gpu: Device, name: str, array: Any, worlds: int) -> DeviceArray:
+    if tuple(array.__dlpack_device__()) != gpu.dl_device:
+        raise InputError(f"{name} is on another device than the simulation")
+    try:
+        given = as_device_array(gpu, array)
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise InputError(f"{name} cannot be read through DLPack: {error}") from None
+    packed = packed_strides(given.shape, given.dtype.itemsize)
+    is_packed = all(
+        a == b or n == 1 for a, b, n in zip(given.strides, packed, given.shape, strict=True)
     )
+    if (given.dtype, given.ndim, given.shape[::2], is_packed) != (np.float32, 3, (worlds, 3), True):
+        raise InputError(
+            f"{name} is {given.dtype} of the shape {given.shape}; "
+            f"on a GPU, expected contiguous float32 of the shape ({worlds}, rays, 3)"
+        )
+    return given
 
 
-def _group_flags(wanted: Iterable[int] | None) -> Array:
-    """Return a flag for each geom group."""
-    every = np.arange(_GEOM_GROUPS)
+def _rays_on_host(name: str, array: ArrayLike) -> Array:
+    given = np.atleast_2d(checks.real_array(name, array))
+    checks.check_magnitude(name, given)
+    if name == "directions" and not (np.abs(given) > _SHORTEST).any(axis=-1).all():
+        raise InputError("a ray's direction is zero, or next to it")
+    return given
+
+
+def _checked_groups(wanted: Iterable[int] | None) -> Iterable[int]:
+    every = range(GEOM_GROUPS)
     chosen = checks.real_array("groups", [*wanted]) if isinstance(wanted, Iterable) else wanted
     if chosen is not None and (np.ndim(chosen) != 1 or not np.isin(chosen, every).all()):
         raise InputError(
-            f"groups={wanted!r:.80}: expected a list of numbers from 0 to {_GEOM_GROUPS - 1}"
+            f"groups={wanted!r:.80}: expected a list of numbers from 0 to {GEOM_GROUPS - 1}"
         )
-    return np.isin(every, every if chosen is None else chosen)
+    return every if chosen is None else chosen

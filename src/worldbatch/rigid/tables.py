@@ -35,7 +35,6 @@ from worldbatch.rigid.types import (
     MuscleForce,
     Plane,
     Range,
-    Ray,
     SeparatingAxis,
     SolParams,
     SupportPoint,
@@ -46,7 +45,9 @@ MAX_MANIFOLD_POINTS = 32  # of one pair, before they are reduced
 MAX_PAIR_CONTACTS = 8  # which only two boxes, or a shape on a heightfield, can reach
 MAX_POLYTOPE_VERTICES = 64  # in EPA
 MAX_COUNT = 2**31 - 1  # at which `contacts_dropped` and `unconverged` saturate
-RAYS_AT_ONCE = 32
+PATCH_CELLS = 8  # along a side of the patches of a heightfield that rays stride over
+GEOM_GROUPS = 6
+SHOWN = 1 << GEOM_GROUPS  # the bit of the geoms that a camera sees by default
 # Ahead of the meshes' vertices come a segment's ends, a cylinder's caps and a cube's corners.
 CAP_VERTICES = 2
 CUBE_VERTICES = 4
@@ -117,7 +118,11 @@ class Model(Table):
     isolated_bodies: BlockArray[int] = array("isolated")  # free, and with no joint below
     site_bodyid: BlockArray[int] = array("sites")
     site_type: BlockArray[int] = array("sites")
-    camera: BlockArray[Camera] = array("cameras")
+    camera: BlockArray[Camera] = array("cameras")  # at its own resolution, for sensors
+    cam_bodyid: BlockArray[int] = array("cameras")
+    cam_mode: BlockArray[int] = array("cameras")  # a `CameraMode`
+    cam_targetbodyid: BlockArray[int] = array("cameras")
+    cam_rest: BlockArray[Pose] = array("cameras")  # its body at qpos0, from the point it tracks
 
     jnt_type: BlockArray[int] = array("joints")
     jnt_qposadr: BlockArray[int] = array("joints")
@@ -197,11 +202,15 @@ class Model(Table):
     geom_type: BlockArray[int] = array("geoms")
     geom_bodyid: BlockArray[int] = array("geoms")
     geom_dataid: BlockArray[int] = array("geoms")
-    geom_visible: BlockArray[int] = array("geoms")
-    geom_group: BlockArray[int] = array("geoms")
     geom_extent0: BlockArray[Vec3] = array("geoms")  # the model's own
     geom_bound0: BlockArray[BoundingCapsule] = array("geoms")  # at that size, in the geom's frame
     colliders: BlockArray[int] = array("colliding")  # the geoms that are in some pair
+    colours: BlockArray[Vec] = array("colour_numbers")  # RGB of a miss, and then of each geom
+
+    # The BVH over the visible geoms, in preorder: a branch's first child comes right after it.
+    node_geom: BlockArray[int] = array("nodes")  # or -1 for a branch
+    node_groups: BlockArray[int] = array("nodes")  # a bit for each group below it, and `SHOWN`
+    node_end: BlockArray[int] = array("nodes")  # the first that is not below it
 
     # The pairs of geoms that pass the collision filters, ordered by body pair.
     pair_geom: BlockArray[int] = array("pairs", 2)  # ordered by `GeomType`
@@ -234,6 +243,7 @@ class Model(Table):
     mesh_bvhadr: BlockArray[int] = array("meshes")
     bvh_aabb: BlockArray[Aabb] = array("bvh_nodes")
     bvh_child: BlockArray[int] = array("bvh_nodes", 2)  # of a branch
+    bvh_parent: BlockArray[int] = array("bvh_nodes")
     bvh_face: BlockArray[int] = array("bvh_nodes")  # a leaf's index into `mesh_face`, or -1
     mesh_vert: BlockArray[Vec3] = array("mesh_vertices")
     mesh_face: BlockArray[int] = array("triangles", 3)
@@ -244,6 +254,7 @@ class Model(Table):
     grid_rows: BlockArray[int] = array("grids")
     grid_first: BlockArray[int] = array("grids")
     heights: BlockArray[Vec] = array("grid_points")
+    hfield_patches: BlockArray[int] = array("hfields")  # the grid of each patch's greatest height
 
     sensor_type: BlockArray[int] = array("sensors")  # a `SensorType`
     sensor_start: BlockArray[int] = array("sensor_bounds")
@@ -319,14 +330,6 @@ class Data(WorldSettings):
     actuator_velocity: BlockArray[Vec] = _on_demand()
     jacobian: BlockArray[Spatial] = world_array("jacobian_columns", scratch=True)  # of `target`
 
-    # Ray casting.
-    ray: BlockArray[Ray] = world_array(RAYS_AT_ONCE, scratch=True)
-    ray_count: BlockArray[int] = world_array(1, scratch=True)
-    ray_ignored_body: BlockArray[int] = world_array(1, scratch=True)
-    ray_groups: BlockArray[int] = world_array(1, scratch=True)  # a bit for each geom group
-    ray_distance: BlockArray[Vec] = world_array(RAYS_AT_ONCE, scratch=True)
-    ray_geom: BlockArray[int] = world_array(RAYS_AT_ONCE, scratch=True)
-
     # Smooth dynamics.
     live: BlockArray[int] = thread_scratch(1)  # whether the lane holds a world, and a finite one
     origin: BlockArray[Vec3] = thread_scratch(1)
@@ -366,6 +369,7 @@ class Data(WorldSettings):
     external: BlockArray[Spatial] = thread_scratch("bodies")  # `cfrc_ext`, about the body's root
     subtree_centre: BlockArray[Vec3] = thread_scratch("bodies")  # `subtree_com`, from the origin
     subtree_mass: BlockArray[Vec] = thread_scratch("bodies")
+    node_box: BlockArray[Aabb] = thread_scratch("refitted_nodes")  # from the origin
 
     # Collision detection.
     geom_centre: BlockArray[Vec3] = thread_scratch("geoms")  # of its bounding capsule
@@ -383,7 +387,6 @@ class Data(WorldSettings):
     facet_vertex: BlockArray[int] = thread_scratch(2 * MAX_POLYTOPE_VERTICES, 3, shared=True)
     horizon_edge: BlockArray[int] = thread_scratch(6 * MAX_POLYTOPE_VERTICES, 2, shared=True)
     polygon: BlockArray[Vec3] = thread_scratch(3, "polygon_points", shared=True)
-    bvh_stack: BlockArray[int] = thread_scratch("bvh_depth", shared=True)
     contact_tangent: BlockArray[Vec3] = thread_scratch("contacts")
     contact_slot: BlockArray[int] = thread_scratch("contacts")
 

@@ -186,6 +186,16 @@ class RayField(IntEnum):
     DEPTH = 5
 
 
+class CameraMode(IntEnum):
+    """Numbered as `mjtCamLight`."""
+
+    FIXED = 0
+    TRACK = 1
+    TRACKCOM = 2
+    TARGETBODY = 3
+    TARGETBODYCOM = 4
+
+
 class Range(NamedTuple):
     low: Vec
     high: Vec

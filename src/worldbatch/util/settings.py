@@ -70,7 +70,7 @@ class Settings:
             if name not in hints:
                 raise unknown("option", name, hints)
             # A torch.device prints as its name.
-            plain = str(value) if hints[name] == DeviceName else _plain(value)
+            plain = str(value) if hints[name] == DeviceName else plain_value(value)
             try:
                 checked[name] = msgspec.convert(plain, hints[name])
             except msgspec.ValidationError as error:
@@ -109,12 +109,12 @@ def overridden(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[s
     return merged
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     """Turn NumPy's numbers and flat arrays, and enums, into what they stand for."""
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim <= 1):
         return value.tolist()
     if type(value) in (list, tuple):
-        return type(value)(map(_plain, value))
+        return type(value)(map(plain_value, value))
     if isinstance(value, Enum):
         return value.name.lower()
     return value

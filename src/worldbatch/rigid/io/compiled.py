@@ -12,6 +12,7 @@ from worldbatch.rigid.io.conditioning import conditioning, growth_limits
 from worldbatch.rigid.io.constraints import constraint_fields
 from worldbatch.rigid.io.geoms import geom_fields, mesh_fields
 from worldbatch.rigid.io.pairs import default_budget, pair_capacities, pair_fields
+from worldbatch.rigid.io.rendering import rendering_fields
 from worldbatch.rigid.io.sensors import sensor_fields
 from worldbatch.rigid.io.settings import world_settings
 from worldbatch.rigid.io.source import Fields, MjModel
@@ -25,6 +26,7 @@ from worldbatch.util.errors import InputError
 Asked = frozenset[str]  # the settings that each world has its own of, and the outputs on demand
 
 JACOBIAN = "jacobian"  # which is asked for like an output
+BVH = "node_box"  # likewise, by whatever casts rays
 _INPUTS = tuple(name for name, field in Data.fields.items() if field.group == INPUT)
 
 
@@ -51,6 +53,7 @@ class CompiledModel:
             growth_limits,
             actuator_fields,
             mesh_fields,
+            rendering_fields,
             world_settings,
         ):
             self.fields |= source(mj)
@@ -84,6 +87,7 @@ class CompiledModel:
         contacts = min(worlds, width or 1) * self.max_contacts  # of one block
         slots = min(contacts, np.minimum(self._capacities, self.max_contacts).sum())
         longest = np.sort(np.diff(self.fields["bodypair_start"]))[::-1][:contacts]
+        casts_rays = BVH in asked or self.senses(SensorType.RANGEFINDER)
         values = values_of(self.fields, Model) | {
             "contacts": self.max_contacts,
             "slots": slots,
@@ -95,6 +99,7 @@ class CompiledModel:
             "noslip_constraints": len(self.fields["efc_type"]) if mj.opt.noslip_iterations else 0,
             "readings": mj.nsensordata,
             "jacobian_columns": mj.nv * (JACOBIAN in asked),
+            "refitted_nodes": len(self.fields["node_geom"]) * casts_rays,
             "remembered_inputs": 0,
             **asked_values(mj, asked),
         }

@@ -11,7 +11,13 @@ from worldbatch.rigid.dynamics.frames import BOUNDLESS, extent_of
 from worldbatch.rigid.io.arrays import Numbers, joined, rotated, starts
 from worldbatch.rigid.io.source import Fields, MjModel, name_of
 from worldbatch.rigid.math import Vec3
-from worldbatch.rigid.tables import CAP_VERTICES, CUBE_FACES, CUBE_MAP_SIDE, CUBE_VERTICES
+from worldbatch.rigid.tables import (
+    CAP_VERTICES,
+    CUBE_FACES,
+    CUBE_MAP_SIDE,
+    CUBE_VERTICES,
+    PATCH_CELLS,
+)
 from worldbatch.rigid.types import GROUND_GEOMS, ROUNDED_GEOMS, GeomType, Grid
 from worldbatch.util.errors import InputError
 
@@ -46,13 +52,10 @@ def geom_fields(mj: MjModel) -> Fields:
     centre = bounds[:, :3]
     half = bounds[:, 3:6]
     radius = bounds[:, 6] * _SLACK
-    opacity = np.append(mj.mat_rgba[:, 3], 0)[mj.geom_matid]
     return {
         "geom_type": mj.geom_type,
         "geom_bodyid": mj.geom_bodyid,
         "geom_dataid": mj.geom_dataid,
-        "geom_visible": np.where(mj.geom_matid < 0, mj.geom_rgba[:, 3], opacity) > 0,
-        "geom_group": np.clip(mj.geom_group, 0, 5),
         "geom_extent0": sizes,
         "geom_bound0": np.column_stack([centre, half, radius]),
         "geom_extent": sizes,
@@ -198,17 +201,20 @@ def _bvh_fields(mj: MjModel) -> Fields:
     nodes = _gathered(np.arange(mj.nbvh), mj.mesh_bvhadr, mj.mesh_bvhnum)
     mesh = np.repeat(np.arange(mj.nmesh), mj.mesh_bvhnum)
     is_leaf = mj.bvh_nodeid[nodes] >= 0
+    children = np.where(is_leaf[:, None], -1, mj.bvh_child[nodes] + first_box[mesh, None])
+    parents = np.full(len(nodes), -1)
+    parents[children[~is_leaf]] = np.flatnonzero(~is_leaf)[:, None]
     return {
         "mesh_bvhadr": first_box,
         "bvh_aabb": mj.bvh_aabb[nodes] + np.repeat([0, _BOX_SLACK], 3),
-        "bvh_child": np.where(is_leaf[:, None], -1, mj.bvh_child[nodes] + first_box[mesh, None]),
+        "bvh_child": children,
+        "bvh_parent": parents,
         "bvh_face": np.where(is_leaf, mj.bvh_nodeid[nodes] + mj.mesh_faceadr[mesh], -1),
-        "bvh_depth": mj.bvh_depth.max(initial=0) + 2,
     }
 
 
 class Grids:
-    """The heightfields, and coarse max-height maps by which the broadphase culls geoms."""
+    """The heightfields, and coarse max-height maps by which rays and the broadphase pass them."""
 
     def __init__(self, mj: MjModel) -> None:
         self._heights: list[Numbers] = []
@@ -226,6 +232,15 @@ class Grids:
             self._grids.append(
                 Grid(half_x, half_y, *cells, min(heights.min(), 0) - base, heights.max())
             )
+        self._patches = np.arange(mj.nhfield) + mj.nhfield
+        for field in range(mj.nhfield):
+            peaks = _run_maxima(_run_maxima(self._heights[field], PATCH_CELLS).T, PATCH_CELLS).T
+            self._add_map(field, peaks, PATCH_CELLS, PATCH_CELLS)
+
+    def _add_map(self, field: int, heights: Numbers, wide: int, long: int) -> None:
+        grid = self._grids[field]
+        self._heights.append(heights)
+        self._grids.append(grid._replace(cell_x=grid.cell_x * wide, cell_y=grid.cell_y * long))
 
     def max_height_map(self, field: int, reach: float) -> int:
         """Return the grid whose cells hold the greatest height within `reach` of them."""
@@ -235,13 +250,14 @@ class Grids:
         long = _cells_in(reach, grid.cell_y, rows)
         if (field, wide, long) not in self._max_height_maps:
             self._max_height_maps[field, wide, long] = len(self._grids)
-            self._heights.append(_coarsened(_coarsened(self._heights[field], long).T, wide).T)
-            self._grids.append(grid._replace(cell_x=grid.cell_x * wide, cell_y=grid.cell_y * long))
+            peaks = _coarsened(_coarsened(self._heights[field], long).T, wide).T
+            self._add_map(field, peaks, wide, long)
         return self._max_height_maps[field, wide, long]
 
     def fields(self) -> Fields:
         return {
             "grid": joined(self._grids, len(Grid._fields)),
+            "hfield_patches": self._patches,
             "grid_rows": np.array([len(heights) for heights in self._heights]),
             "grid_columns": np.array([heights.shape[1] for heights in self._heights]),
             "grid_first": starts(heights.size for heights in self._heights)[:-1],
@@ -254,10 +270,15 @@ def _cells_in(reach: float, cell: float, most: int) -> int:
     return 1 << math.ceil(math.log2(min(max(reach, cell), most * cell) / cell))
 
 
-def _coarsened(heights: Numbers, rows: int) -> Numbers:
-    """Return for each run of `rows` cells the greatest height in it and in the runs beside it."""
+def _run_maxima(heights: Numbers, rows: int) -> Numbers:
+    """Return for each run of `rows` cells the greatest height in it."""
     cells = np.maximum(heights[:-1], heights[1:])
-    runs = np.maximum.reduceat(cells, np.arange(0, len(cells), rows))
+    return np.maximum.reduceat(cells, np.arange(0, len(cells), rows))
+
+
+def _coarsened(heights: Numbers, rows: int) -> Numbers:
+    """Return the greatest height in each run and in the runs beside it."""
+    runs = _run_maxima(heights, rows)
     return np.asarray(
         sliding_window_view(np.pad(runs, ((1, 1), (0, 0)), "edge"), 3, axis=0).max(axis=-1)
     )

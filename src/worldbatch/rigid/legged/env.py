@@ -10,6 +10,7 @@ from worldbatch.core.metrics import Metric
 from worldbatch.jit.stage import per_block
 from worldbatch.rigid.io.source import Fields
 from worldbatch.rigid.legged import deployment, events, step
+from worldbatch.rigid.legged.camera import depth_camera
 from worldbatch.rigid.legged.constants import constants
 from worldbatch.rigid.legged.observations import measure_state, parts, update_history
 from worldbatch.rigid.legged.options import MAX_COMMAND, LeggedOptions
@@ -19,6 +20,7 @@ from worldbatch.rigid.legged.scene import BUNDLED, LeggedScene, build
 from worldbatch.rigid.legged.scoring import TRACKING, LeggedScorer
 from worldbatch.rigid.legged.tables import Model, State
 from worldbatch.rigid.legged.training import FOR_MUSCLES, TRAINING
+from worldbatch.rigid.rendering.options import Cameras
 from worldbatch.rigid.task.drawing import Renderer
 from worldbatch.rigid.task.env import Task
 from worldbatch.rigid.task.observations import Observation
@@ -78,6 +80,13 @@ class LeggedEnv(Task):
     @classmethod
     def observed(cls, scene: LeggedScene) -> Mapping[str, Observation]:
         return parts(scene)
+
+    @classmethod
+    def mounted(cls, scene: LeggedScene) -> Cameras:
+        return {
+            **cls.cameras,
+            **({"depth": depth_camera(scene)} if scene.options.depth_camera else {}),
+        }
 
     @classmethod
     def renderer(cls, scene: LeggedScene) -> Renderer:

@@ -83,6 +83,8 @@ class LeggedOptions(TaskOptions):
     """Observation history: how many frames of proprioception are stacked."""
     actor_sees: tuple[Literal["velocity", "scan"], ...] = ()
     """Privileged observations that the actor gets too, and not only the critic: velocity, scan."""
+    depth_camera: bool = False
+    """Observe the ground ahead through a depth camera named depth, at the front of the base."""
 
     delay: Size = 0.01
     """Domain randomisation: longest action latency in seconds, up to one step."""

@@ -6,7 +6,6 @@ from worldbatch.jit import simd
 from worldbatch.jit.blocks import single
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
-from worldbatch.rigid.collision.ray import in_frame_of, ray_primitive
 from worldbatch.rigid.dynamics.frames import extent_of, root_position, site_pose
 from worldbatch.rigid.dynamics.state import live_contacts
 from worldbatch.rigid.math import (
@@ -27,6 +26,7 @@ from worldbatch.rigid.math import (
     mul_transposed,
     norm,
 )
+from worldbatch.rigid.rendering.shapes import in_frame_of, ray_primitive
 from worldbatch.rigid.sensors.geometry import append_number, append_vector, is_in_site
 from worldbatch.rigid.tables import Data, Model
 from worldbatch.rigid.types import (

@@ -7,7 +7,6 @@ from worldbatch.jit.blocks import single
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.rigid.collision.gjk import gjk_epa
-from worldbatch.rigid.collision.ray import cast_ray, normal_at
 from worldbatch.rigid.collision.shapes import Shape, radius_of, support
 from worldbatch.rigid.dynamics.frames import extent_of, geom_pose, site_pose
 from worldbatch.rigid.dynamics.state import put_vector
@@ -27,6 +26,8 @@ from worldbatch.rigid.math import (
     rotate,
     unit,
 )
+from worldbatch.rigid.rendering.bvh import Filter, cast_ray
+from worldbatch.rigid.rendering.cameras import pixel_ray
 from worldbatch.rigid.sensors.motion import sensor_frame
 from worldbatch.rigid.tables import Data, Model
 from worldbatch.rigid.types import GeomType, ObjectType, Ray, RayField, SensorType
@@ -71,37 +72,27 @@ def _read_range(model: Model, world: Data, sensor: int) -> None:
     while place < model.sensor_start[sensor + 1]:
         local = Ray(ORIGIN, Vec3(ZERO, ZERO, ONE))
         if model.sensor_objtype[sensor, 0] == ObjectType.CAMERA:
-            local = pixel_ray(model, model.sensor_objid[sensor, 0], pixel)
+            lens = model.camera[model.sensor_objid[sensor, 0]]
+            line = simd.floor((f32(pixel) + HALF) / lens.width)
+            aside, ahead = pixel_ray(lens, f32(pixel) - line * lens.width, line)
+            local = Ray(aside, unit(ahead))
         pixel += 1
         ray = Ray(position + axes @ local.origin, axes @ local.direction)
-        distance, geom = cast_ray(model, world, ray, body, _ALL_GROUPS)
+        hit = cast_ray(model, world, ray, HUGE, Filter(_ALL_GROUPS, body, True))
         start = ray.origin + world.origin[0]
         direction = point = normal = ORIGIN
-        depth = -ONE
-        if geom >= 0:
+        distance = depth = -ONE
+        if hit.geom >= 0:
+            distance, _, normal = hit
             direction = ray.direction
             point = start + direction * distance
             depth = distance * abs(local.direction.z)
-            if fields >> RayField.NORMAL.value & 1:
-                normal = normal_at(model, world, geom, ray, distance)
         place = append_number(world, place, fields, RayField.DIST.value, distance)
         place = append_vector(world, place, fields, RayField.DIR.value, direction)
         place = append_vector(world, place, fields, RayField.ORIGIN.value, start)
         place = append_vector(world, place, fields, RayField.POINT.value, point)
         place = append_vector(world, place, fields, RayField.NORMAL.value, normal)
         place = append_number(world, place, fields, RayField.DEPTH.value, depth)
-
-
-@stage
-def pixel_ray(model: Model, camera: int, pixel: int) -> Ray:
-    """Return the ray through a pixel's centre in the camera's frame. Pixels go row by row, down."""
-    lens = model.camera[camera]
-    row = simd.floor((f32(pixel) + HALF) / lens.width)
-    x = (f32(pixel) - row * lens.width + HALF - lens.centre_x) / lens.focal_x
-    y = (lens.centre_y - row - HALF) / lens.focal_y
-    if lens.half_extent:
-        return Ray(Vec3(x, y, ZERO) * lens.half_extent, Vec3(ZERO, ZERO, -ONE))
-    return Ray(ORIGIN, unit(Vec3(x, y, -ONE)))
 
 
 @stage

@@ -8,7 +8,7 @@ may end turned in any way, since a Panda reaches the far targets only with its h
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,11 +31,12 @@ from worldbatch.rigid import (
     distance,
     vec3,
 )
-from worldbatch.rigid.io.source import Fields, MjSpec
+from worldbatch.rigid.io.source import Fields, MjSpec, name_of
 from worldbatch.rigid.math import HALF, ONE, TWO, ZERO, dot
+from worldbatch.rigid.rendering.options import Cameras
 from worldbatch.rigid.task.drawing import Renderer, picture_with
 from worldbatch.rigid.task.options import Amount, Size
-from worldbatch.rigid.types import JointType
+from worldbatch.rigid.types import SCALAR_JOINTS, JointType
 from worldbatch.util.errors import InputError
 from worldbatch.util.settings import Steps
 from worldbatch.view import Picture
@@ -44,6 +45,8 @@ _GRASPED = f32(0.012)  # metres between the gripper and the cube's centre
 _HELD = f32(0.03)  # and within which fingers on the cube count as a grip
 _LIFTED = f32(0.08)  # metres
 _SHARPNESS: Any = f32(5)  # per metre
+_CAMERA_OFFSET = np.array([0.045, 0, 0.08])  # metres from the gripper, along the world's axes
+_FOR_VISION = {"slot_channels": (32,), "batch_size": 4096}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +67,8 @@ class PickOptions(TaskOptions):
     """Success is a cube within this of the target at the episode's end, in metres."""
     bounds: Amount = 1.0
     """The episode ends if the cube gets this far from the arm's base along any axis, in metres."""
+    vision: bool = False
+    """The actor sees the cube only through a camera named wrist, as a coloured point cloud."""
 
 
 class PickState(State):
@@ -225,6 +230,43 @@ def show_lead(model: Model, state: State, row: int, out: Floats) -> None:
         out[servo] = _lead(model, state, row, servo)
 
 
+@stage
+def show_arm(model: Model, state: PickState, row: int, out: Floats) -> None:
+    """What an arm knows of itself: its gripper's pose, the way to the target, and its joints."""
+    for axis in range(3):
+        out[axis] = state.site_xpos[row, model.gripper, axis]
+        out[3 + axis] = state.goal[row, axis] - out[axis]
+    for entry in range(9):
+        out[6 + entry] = state.site_xmat[row, model.gripper, entry]
+    for joint in range(len(model.sensed_joints)):
+        out[15 + 2 * joint] = state.qpos[row, model.jnt_qposadr[model.sensed_joints[joint]]]
+        out[16 + 2 * joint] = state.qvel[row, model.jnt_dofadr[model.sensed_joints[joint]]]
+
+
+def _sensed_joints(scene: Scene) -> Any:
+    mj = scene.mj
+    arm = mj.body_rootid[mj.site(scene.options.gripper).bodyid[0]]
+    is_scalar = np.isin(mj.jnt_type, SCALAR_JOINTS)
+    return np.flatnonzero(is_scalar & (mj.body_rootid[mj.jnt_bodyid] == arm))
+
+
+def _wrist_camera(scene: Scene) -> dict[str, Any]:
+    """Return the options of a camera beside the fingers, which looks down at home."""
+    data = scene.posed()
+    site = scene.mj.site(scene.options.gripper)
+    axes = data.xmat[site.bodyid[0]].reshape(3, 3)  # each row is one of the world's, in the body
+    return {
+        "body": name_of(scene.mj, "body", site.bodyid[0]),
+        "pos": site.pos + _CAMERA_OFFSET @ axes,
+        "forward": -axes[2],
+        "up": axes[0],
+        "fovy": 110.0,
+        "channels": ("depth", "rgb"),
+        "point_cloud": True,
+        "max_depth": 0.5,
+    }
+
+
 class Pick(Task):
     options_type = PickOptions
     state_type = PickState
@@ -257,6 +299,22 @@ class Pick(Task):
     training = {**Task.training, "gamma": 0.97, "reward_scale": 0.01, "final_action_std": 0.05}
 
     @classmethod
+    def training_for(cls, options: PickOptions) -> Mapping[str, Any]:
+        return _FOR_VISION if options.vision else {}
+
+    @classmethod
+    def observed(cls, scene: Scene) -> Mapping[str, Observation]:
+        if not scene.options.vision:
+            return cls.observations
+        hidden = {n: replace(o, critic_only=n != "lead") for n, o in cls.observations.items()}
+        width = 15 + 2 * len(_sensed_joints(scene))
+        return hidden | {"arm": Observation(show_arm, width, noise=0.005)}
+
+    @classmethod
+    def mounted(cls, scene: Scene) -> Cameras:
+        return {**cls.cameras, **({"wrist": _wrist_camera(scene)} if scene.options.vision else {})}
+
+    @classmethod
     def constants(cls, scene: Scene) -> Fields:
         mj = scene.mj
         cube = mj.body(scene.options.cube)
@@ -269,6 +327,7 @@ class Pick(Task):
         return {
             "cube_qpos": mj.jnt_qposadr[cube.jntadr[0]],
             "arm_qpos": mj.jnt_qposadr[is_hinge],
+            "sensed_joints": _sensed_joints(scene),
             "arm_base": data.xpos[arm],
             "home_vertical": data.site(scene.options.gripper).xmat[6:],
             "lowest": data.xpos[cube.id, 2]

@@ -1,6 +1,5 @@
 """Puts a task's stages in order around the physics, and its tables together."""
 
-import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,7 @@ from worldbatch.rigid.io import compiled
 from worldbatch.rigid.io.source import Fields
 from worldbatch.rigid.settings import SETTINGS, SOURCES
 from worldbatch.rigid.task import actions, events, observations, parameters, physics
+from worldbatch.rigid.task.cameras import STATE_FIELDS, Rig
 from worldbatch.rigid.task.mujoco_runner import state_fields
 from worldbatch.rigid.task.observations import Observation
 from worldbatch.rigid.task.physics import CONTACTS, OUTPUTS, Names
@@ -27,6 +27,7 @@ from worldbatch.rigid.task.scene import Scene
 from worldbatch.rigid.task.synergies import apply_synergies
 from worldbatch.rigid.task.tables import Model, State
 from worldbatch.util.errors import InputError
+from worldbatch.util.settings import overridden
 
 if TYPE_CHECKING:
     from worldbatch.rigid.task.env import Task
@@ -58,15 +59,23 @@ class _Assembly:
         self.task = task
         self.scene = scene
         self.options = options = scene.options
+        self.parameters = parameters.parameters(options, scene.mj)
         self.observed = dict(task.observed(scene))
         self.info = dict(task.info) | ({"success": task.success} if task.success else {})
         _check_stages(task, self.observed, self.info)
-        self.parameters = parameters.parameters(options, scene.mj)
         own = self.parameters | task.constants(scene)
+        self.rig = Rig.of(scene, overridden(task.mounted(scene), options.cameras))
+        if self.rig:
+            own |= self.rig.fields
+            for name in sorted(self.observed.keys() & {part.name for part in self.rig.parts}):
+                raise InputError(
+                    f"cameras[{name!r}]: the observation has another part of that name"
+                )
         shared = self._shared_fields()
         self.fields = shared | {name: np.asarray(content)[()] for name, content in own.items()}
         state: Any = task.state_type
-        self.state = parameters.with_fields(state, self._info_fields() + state_fields(scene))
+        arrays = self._info_fields() + state_fields(scene) + (STATE_FIELDS if self.rig else ())
+        self.state = parameters.with_fields(state, arrays)
 
         in_step = self._names(*task.on_step, *task.intervals, *self._terms())
         in_step |= {each.source for each in self.observed.values() if isinstance(each.source, str)}
@@ -77,7 +86,7 @@ class _Assembly:
         self.fresh = self.kept.difference(task.lagging)
         physics.check_lagging(self.kept - self.fresh, self.fresh)
         named = read | after_physics | self._names(*task.on_reset)
-        names = named | events.randomised(self.fields)
+        names = named | events.randomised(self.fields) | ({compiled.BVH} if self.rig else set())
         self.on_request = self._on_request(names) - self.kept - self.lagging
         names |= self.on_request
         self.physics = physics.physics_for(scene.mj, options.engine, names)
@@ -106,6 +115,10 @@ class _Assembly:
         sizes["action_width"] = len(self.scene.actions.bounds)
         conditioning = observations.needs_conditioning(self.fields)
         report = self.physics.forward(self.on_request | self.fresh)
+        parts = (
+            observations.part_of(each, name, self.state, sizes)
+            for name, each in self.observed.items()
+        )
         return TaskBlueprint(
             scene=self.scene,
             kept=self.kept | self.lagging,
@@ -114,10 +127,7 @@ class _Assembly:
             model=model,
             state=self.state,
             rows=self.rows,
-            parts=tuple(
-                observations.part_of(each, name, self.state, sizes)
-                for name, each in self.observed.items()
-            ),
+            parts=(*parts, *(self.rig.parts if self.rig else ())),
             action_space=self.scene.actions.space,
             start=self._start(),
             advance=self._advance(),
@@ -127,12 +137,15 @@ class _Assembly:
                 name: observations.writer_of(each, name, index, self.state)
                 for index, (name, each) in enumerate(self.observed.items())
             },
-            observe=_if(conditioning, observations.condition_observation),
+            observe=[
+                *_if(conditioning, observations.condition_observation),
+                *(self.rig.observe if self.rig else ()),
+            ],
             rewards=task.rewards,
             terminations=task.terminations,
             values=values,
             fill=self._fill,
-            prepare=functools.partial(physics.prepare, self.physics),
+            prepare=self._prepare,
             info=tuple(self.info),
             extra_programs={"report": report} if self.on_request else {},
             unreadable=unreadable_scratch(State),
@@ -152,6 +165,7 @@ class _Assembly:
         return [
             _shared(events.start_episode),
             *_if(self._roams, events.place_on_terrain),
+            *(self.rig.start if self.rig else ()),
             *self.task.on_reset,
             _shared(events.hold_controls),
             *self.physics.set_const(),
@@ -202,6 +216,11 @@ class _Assembly:
         """Whether the robot starts anywhere on its terrain, and may leave it."""
         has_terrain = self.options.terrain is not None and self.task.starts_on_terrain
         return has_terrain and self.scene.free_joint is not None
+
+    def _prepare(self, state: Any) -> None:
+        physics.prepare(self.physics, state)
+        if self.rig:
+            self.rig.prepare(state)
 
     def _fill(self, model: Table) -> None:
         self.physics.fill(model)

@@ -15,6 +15,7 @@ from worldbatch.core.metrics import Metric
 from worldbatch.jit.stage import Launch, Stage
 from worldbatch.rigid.engine import WARNINGS, SolverWarnings
 from worldbatch.rigid.io.source import Fields, MjSpec
+from worldbatch.rigid.rendering.options import Cameras
 from worldbatch.rigid.task import archive, blueprint, scene
 from worldbatch.rigid.task.actions import Mode
 from worldbatch.rigid.task.blueprint import TaskBlueprint
@@ -58,6 +59,7 @@ class Task(BatchEnv):
         intervals: For each stage, the seconds between its runs, or the name of an option that has
             them. It runs after the rewards, and before the observation.
         observations: The parts, in order.
+        cameras: By name, the options of a camera whose images follow those parts.
         rewards: By name, `(stage, weight)`.
         terminations: By name, a stage that tells whether the episode is over.
         success: A stage whose answer in an episode's last step makes the metric `success_rate`.
@@ -83,6 +85,7 @@ class Task(BatchEnv):
     intervals: ClassVar[Mapping[Stage, float | str]] = {}
 
     observations: ClassVar[Mapping[str, Observation]] = {}
+    cameras: ClassVar[Cameras] = {}
     rewards: ClassVar[Mapping[str, tuple[Stage, float]]] = {}
     terminations: ClassVar[Mapping[str, Stage]] = {}
     success: ClassVar[Any] = None
@@ -139,6 +142,11 @@ class Task(BatchEnv):
     def observed(cls, scene: Any) -> Mapping[str, Observation]:
         """Return the parts. Override it where they depend on the model or the options."""
         return cls.observations
+
+    @classmethod
+    def mounted(cls, scene: Any) -> Cameras:
+        """Return the cameras, which the option of that name changes. Override it likewise."""
+        return cls.cameras
 
     @classmethod
     def renderer(cls, scene: Any) -> Renderer:

@@ -91,7 +91,8 @@ class MujocoRunner(CpuRunner):
             name for name in SETTINGS if not state.fields[name].is_common(state.values)
         ]
         self._simulation = Simulation(mj, state.count_worlds(), threads=threads, engine="mujoco")
-        self._mujoco_state = self._simulation._engine.contents()["state"]
+        with self._simulation.lending() as engine:
+            self._mujoco_state = engine.contents()["state"]
 
     def run(self, program: str, repeats: int = 1) -> None:
         self._mujoco_state[...] = self._arrays["mujoco_state"]

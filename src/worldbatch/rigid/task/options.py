@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from msgspec import Meta
 
 from worldbatch.core.options import Options
+from worldbatch.rigid.rendering.options import MAX_SIDE, CameraOptions, Cameras
 from worldbatch.util.errors import InputError
+from worldbatch.util.settings import plain_value
 
 Amount: TypeAlias = Annotated[float, Meta(gt=0, le=1e5)]
 Damping: TypeAlias = Annotated[float, Meta(ge=0, le=1e5)]
@@ -18,7 +20,39 @@ Rate: TypeAlias = Annotated[float, Meta(ge=1, le=10_000)]
 Timestep: TypeAlias = Annotated[float, Meta(ge=1e-5, le=1)]
 ActionScale: TypeAlias = Annotated[float, Meta(gt=0, le=10)]
 
+Side: TypeAlias = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
+Channel: TypeAlias = Literal["depth", "rgb", "segmentation"]
+
 MAX_SUBSTEPS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObservedCamera(CameraOptions):
+    """A camera whose images are a part of the observation."""
+
+    width: Side = 32
+    """Pixels across."""
+    height: Side = 32
+    """Pixels down."""
+    channels: tuple[Channel, ...] = ("depth",)
+    """What it gives, always in this order: depth, rgb, segmentation."""
+    point_cloud: bool = False
+    """Give each pixel's position too, and make the part a set of slots, and not a raster."""
+    max_depth: Amount = 5.0
+    """In metres. Nothing further away is seen."""
+    rate: Annotated[float, Meta(ge=0.01, le=10_000)] | None = None
+    """Frames a second, between which the last image is held. By default one every step."""
+    position_noise: Size = 0.0
+    """Each episode moves it by up to this along each of its axes, in metres."""
+    angle_noise: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    """And turns it by up to this about each, in radians."""
+    critic_only: bool = False
+    """Whether the actor does not get it."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.channels or self.point_cloud):
+            raise InputError("channels is empty; choose from depth, rgb and segmentation")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +88,13 @@ class TaskOptions(Options):
     terrain_cell: Annotated[float, Meta(ge=0.005, le=100)] = 0.05
     """Grid spacing of your own heightfield, in metres."""
 
+    cameras: Cameras | tuple[str, ...] = field(default_factory=dict)
+    """Cameras to observe: names of the model's, or by name the options of each."""
+
     noise: Size = 1.0
     """Scale of the observation noise."""
+    camera_noise: Size = 1.0
+    """Scale of the cameras' pose noise."""
     delay: Size = 0.0
     """Domain randomisation: longest action latency in seconds, up to one step."""
     push: Size | None = None
@@ -72,6 +111,7 @@ class TaskOptions(Options):
     GENERATED = ("flat", "rough", "slopes", "stairs", "obstacles", "mixed")
     WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {
         "noise": 0.0,
+        "camera_noise": 0.0,
         "delay": 0.0,
         "push": 0.0,
         "friction": None,
@@ -82,6 +122,13 @@ class TaskOptions(Options):
     def __post_init__(self) -> None:
         if self.engine == "mujoco" and self.on_gpu:
             raise InputError(f"engine='mujoco' does not run on device={self.device!r}")
+        given = self.cameras
+        named: Cameras = {name: {} for name in given} if isinstance(given, tuple) else given
+        plain = {
+            name: {key: plain_value(value) for key, value in options.items()}
+            for name, options in named.items()
+        }
+        object.__setattr__(self, "cameras", plain)
 
     def decimation(self, usual_timestep: float) -> int:
         """Return how many time steps, of at most `timestep`, fill a step of the env."""

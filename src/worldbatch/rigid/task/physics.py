@@ -86,7 +86,7 @@ class _OwnPhysics:
         check_support(mj, remedy=f"Remove these, or {remedy}")
         check_solvable(mj, remedy=f", or {remedy}")
         self._model = CompiledModel(mj)
-        self._asked = names.intersection((*SETTINGS, *ON_DEMAND))
+        self._asked = names.intersection((*SETTINGS, *ON_DEMAND, compiled.BVH))
 
     def values(self, worlds: int, width: int | None) -> Values:
         return self._model.values(worlds, width, self._asked)
@@ -127,7 +127,7 @@ class _OwnPhysics:
 
 
 class _MujocoPhysics:
-    """MuJoCo's batch keeps no contacts. Where stages read them, our own engine finds them."""
+    """MuJoCo's batch keeps no contacts and has no cameras. For those our own engine runs too."""
 
     def __init__(self, mj: MjModel, names: Names) -> None:
         self._mj = mj
@@ -135,6 +135,8 @@ class _MujocoPhysics:
         self._own = None
         if names & CONTACTS:
             self._own = _OwnPhysics(mj, names, "read contact sensors in the place of contacts")
+        elif compiled.BVH in names:
+            self._own = _OwnPhysics(mj, names, "observe no camera")
         self._fields = world_settings(mj) | {name: getattr(mj, name) for name in _STRUCTURE}
 
     def values(self, worlds: int, width: int | None) -> Values:

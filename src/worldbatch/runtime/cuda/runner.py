@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+import numpy as np
 from numba import config
 from numba.core import types
 from numpy.typing import NDArray
@@ -80,18 +81,15 @@ class CudaRunner:
         self._graphs = {name: self._record(name) for name in programs if name not in later}
 
     def _record(self, program: str) -> Callable[[], None]:
-        words = self.model.address, self.state.address, 0, *self._faults.words
-        sizes = self.state.host.values
-        return self.device.record(
-            [
-                KernelCall(
-                    kernel_of(launch, *self._types),
-                    int(sizes["rows" if launch.over == "rows" else "worlds"]),
-                    words,
-                )
-                for launch in self._programs[program]
-            ]
-        )
+        launches = (each for launch in self._programs[program] for each in launch.on_grid())
+        calls = map(self._call, launches)
+        return self.device.record([call for call in calls if call.threads])
+
+    def _call(self, launch: Launch) -> KernelCall:
+        count = int(self.state.host.values["rows" if launch.over == "rows" else "worlds"])
+        items = int(launch.items(self.model.host, self.state.host)) if launch.items else 1
+        words = self.model.address, self.state.address, count, *self._faults.words
+        return KernelCall(kernel_of(launch, *self._types), count * items, words)
 
     def run(self, program: str, repeats: int = 1) -> None:
         self._faults.check()
@@ -130,7 +128,10 @@ def facts_of(*kinds: TableType) -> tuple[object, ...]:
 
 
 def kernel_of(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
-    """Return the launch with one thread for each row or world. It takes the tables' addresses."""
+    """Return the launch with a thread for each row, world or item.
+
+    It takes the tables' addresses, and the count of rows or worlds.
+    """
     model, state = launch.tables or (model, state)
     is_users = bool(Fingerprint(launch.stage, launch.when).users_functions)
     if is_users and not config.DISABLE_JIT:
@@ -157,11 +158,18 @@ def _kernel(launch: Launch, model_kind: TableType, state_kind: TableType, is_use
         if when(constants, data):
             work(constants, data)
 
-    body = stage(for_world if launch.over == "blocks" else for_index)
+    def for_item(thread: int, model: int, state: int, count: int, _d: int, _e: int) -> None:
+        # A warp has one item of neighbouring rows, whose numbers lie side by side.
+        item = int(np.int64(np.uint64(thread) // np.uint64(count)))
+        index = thread - item * count
+        if when(open_model(model), open_state(state), index):
+            work(open_model(model), open_state(state), index, item, item + 1)
 
-    def until_fault(index: int, model: int, state: int, _c: int, status: int, _e: int) -> None:
+    body = stage(for_item if launch.items else for_world if launch.over == "blocks" else for_index)
+
+    def until_fault(index: int, model: int, state: int, count: int, status: int, _e: int) -> None:
         if not status_at(status):
-            body(index, model, state, 0, 0, 0)
+            body(index, model, state, count, 0, 0)
 
     facts = facts_of(model_kind, state_kind)
     return Kernel(launch.name, stage(until_fault) if is_users else body, facts, is_users)

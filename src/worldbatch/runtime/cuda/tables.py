@@ -34,7 +34,7 @@ def opener(kind: TableType) -> Callable[[int], Any]:
 
 
 def world_viewer(kind: TableType) -> Callable[[Any, int], Any]:
-    return blocks.view if config.ENABLE_CUDASIM else viewer(kind, Reach.GRID)
+    return blocks.world_view if config.ENABLE_CUDASIM else viewer(kind, Reach.GRID)
 
 
 def _on_host(simulated: DeviceArray) -> NDArray[Any]:

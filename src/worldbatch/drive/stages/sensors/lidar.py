@@ -8,6 +8,7 @@ from worldbatch.drive.geometry import Segment, rotate_into
 from worldbatch.drive.scene import ObjectType
 from worldbatch.drive.stages.boxes import pose_of, type_of
 from worldbatch.drive.stages.sensors.culling import boxes_in_range, segments_in_range, view_segment
+from worldbatch.drive.stages.sensors.observing import items_observer
 from worldbatch.drive.stages.sensors.occlusion import (
     box_inverse_range,
     holds_centre,
@@ -22,7 +23,7 @@ from worldbatch.drive.tables import Model, State
 from worldbatch.jit import simd
 from worldbatch.jit.blocks import scratch_slot
 from worldbatch.jit.simd import Vec
-from worldbatch.jit.stage import stage
+from worldbatch.jit.stage import Launch, per_item, stage
 from worldbatch.jit.tables import Floats
 
 LIDAR = (
@@ -48,14 +49,29 @@ def ray_directions(rays: int, field: float) -> Floats:
     return np.array([np.cos(angles), np.sin(angles)], np.float32)
 
 
+def lidar_launch(part: int) -> Launch:
+    return per_item(items_observer(observe_lidar, part), _ray_count, prepare=_prepare_occluders)
+
+
 @stage
-def observe_lidar(model: Model, state: State, row: int, out: Floats) -> None:
-    box_count = _prepare_boxes(model, state, row)
-    edge_count = _prepare_edges(model, state, row)
+def _ray_count(model: Model, state: State) -> int:
+    return model.lidar_rays
+
+
+@stage
+def _prepare_occluders(model: Model, state: State, row: int) -> None:
+    state.boxes_listed[scratch_slot(row)] = _prepare_boxes(model, state, row)
+    state.segments_listed[scratch_slot(row)] = _prepare_edges(model, state, row)
+
+
+@stage
+def observe_lidar(model: Model, state: State, row: int, out: Floats, begin: int, end: int) -> None:
     scratch = scratch_slot(row)
+    box_count = state.boxes_listed[scratch]
+    edge_count = state.segments_listed[scratch]
     rays = model.lidar_rays
     at_full_range = _least_inverse_range(model)
-    for block in range(0, rays, simd.width()):
+    for block in range(begin, end, simd.width()):
         first = simd.slot_block(block, rays)
         simd.prefetch_block(out, state.obs.shape[1], first, _FEATURES)
         cos = simd.load(model.rays, (0, first))

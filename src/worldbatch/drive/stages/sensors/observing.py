@@ -230,3 +230,14 @@ def part_observer(fill: Stage, part: int) -> Stage:
 
     observe_part.__name__ = fill.__name__
     return stage(observe_part)
+
+
+@functools.cache
+def items_observer(fill: Stage, part: int) -> Stage:
+    """The same for `fill(model, state, row, out, begin, end)`, which writes a range of items."""
+
+    def observe_items(model: Model, state: State, row: int, begin: int, end: int) -> None:
+        fill(model, state, row, state.obs[row, columns_of(model, part)], begin, end)
+
+    observe_items.__name__ = fill.__name__
+    return stage(observe_items)
