@@ -45,7 +45,7 @@ _GRASPED = f32(0.012)  # metres between the gripper and the cube's centre
 _HELD = f32(0.03)  # and within which fingers on the cube count as a grip
 _LIFTED = f32(0.08)  # metres
 _SHARPNESS: Any = f32(5)  # per metre
-_CAMERA_OFFSET = np.array([0.045, 0, 0.08])  # metres from the gripper, along the world's axes
+_CAMERA_RISE = 0.05  # metres above the gripper
 _FOR_VISION = {"slot_channels": (32,), "batch_size": 4096}
 
 
@@ -251,19 +251,19 @@ def _sensed_joints(scene: Scene) -> Any:
 
 
 def _wrist_camera(scene: Scene) -> dict[str, Any]:
-    """Return the options of a camera beside the fingers, which looks down at home."""
+    """Return the options of a camera between the fingers, which looks down at home."""
     data = scene.posed()
     site = scene.mj.site(scene.options.gripper)
     axes = data.xmat[site.bodyid[0]].reshape(3, 3)  # each row is one of the world's, in the body
     return {
         "body": name_of(scene.mj, "body", site.bodyid[0]),
-        "pos": site.pos + _CAMERA_OFFSET @ axes,
+        "pos": site.pos + _CAMERA_RISE * axes[2],
         "forward": -axes[2],
         "up": axes[0],
-        "fovy": 110.0,
+        "fovy": 80.0,
         "channels": ("depth", "rgb"),
         "point_cloud": True,
-        "max_depth": 0.5,
+        "max_depth": 0.6,
     }
 
 
