@@ -9,8 +9,8 @@ import argparse
 import contextlib
 import dataclasses
 import shlex
-from collections.abc import Sequence
-from typing import Annotated, Any, Self, TypedDict, get_args
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Self, TypedDict, get_args, get_origin
 
 import tyro
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
@@ -27,7 +27,6 @@ Given = dict[str, Any]
 _NARROWED: dict[str, tuple[Any, str]] = {
     "rewards": (dict[str, float], "NAME WEIGHT [...]"),
     "reward_ranges": (dict[str, tuple[float, float]], "NAME LOW HIGH [...]"),
-    "cameras": (tuple[str, ...], "NAME [...]"),
 }
 _PATHS_OR_NAMES = (tuple[str, ...] | None, "VALUE [...]")  # for an option of any type
 
@@ -136,8 +135,10 @@ class _Flag:
         hint = kind.hints()[name]
         if name in _NARROWED:
             flag_type, metavar = _NARROWED[name]
-        elif name in TERM_OPTIONS:
+        elif name in TERM_OPTIONS or get_origin(hint) is Mapping:
             return None
+        elif Mapping in map(get_origin, get_args(hint)):  # a table by name, or its names alone
+            flag_type, metavar = tuple[str, ...], "NAME [...]"
         elif hint is Any:
             flag_type, metavar = _PATHS_OR_NAMES
         else:

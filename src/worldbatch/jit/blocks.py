@@ -77,6 +77,12 @@ def put(array: BlockArray[EntryT], index: Any, entry: EntryT, mask: Vec) -> None
         array[index] = entry
 
 
+@stage
+def gather_pairs(array: BlockArray[Vec], picks: Vec, offset: int) -> tuple[Vec, Vec]:
+    """Read for each lane two neighbours in a model's flat array, from `picks + offset` on."""
+    return array[picks + offset], array[picks + offset + 1]
+
+
 def varies(array: BlockArray[Any]) -> bool:
     """Return whether each world has its own copy of a setting."""
     return not array.is_common

@@ -14,6 +14,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, lower_getattr_generic, models, register_model
@@ -391,6 +392,23 @@ def _get_entry(call: Call) -> Any:
     if call.result == types.int64:
         return call.context.cast(builder, numbers[0], call.types[0].stored, types.int64)
     return traced.pack(call, call.result, iter(numbers))
+
+
+@on_cpu(
+    blocks.gather_pairs,
+    lambda each, picks, offset: types.UniTuple(FLOATS, 2) if picks == INTS else None,
+)
+def _gather_pairs(call: Call) -> Any:
+    builder = call.builder
+    pairs = ir.VectorType(ir.DoubleType(), WIDTH)(None)
+    for lane in map(I32, range(WIDTH)):
+        pick = builder.zext(builder.extract_element(call.values[1], lane), I64)
+        (second,) = _pointers(call, [builder.add(builder.add(pick, call.integer(2)), I64(1))])
+        pair = builder.bitcast(builder.gep(second, [I64(-1)]), ir.DoubleType().as_pointer())
+        pairs = builder.insert_element(pairs, builder.load(pair, align=4), lane)
+    both = builder.bitcast(pairs, ir.VectorType(ir.FloatType(), 2 * WIDTH))
+    halves = [builder.shuffle_vector(both, both, positions(range(n, 2 * WIDTH, 2))) for n in (0, 1)]
+    return call.context.make_tuple(builder, call.result, halves)
 
 
 def _storable(each: Any, index: Any, value: Any) -> Any:

@@ -350,7 +350,8 @@ def _rays_on_gpu(gpu: Device, name: str, array: Any, worlds: int) -> DeviceArray
     is_packed = all(
         a == b or n == 1 for a, b, n in zip(given.strides, packed, given.shape, strict=True)
     )
-    if (given.dtype, given.ndim, given.shape[::2], is_packed) != (np.float32, 3, (worlds, 3), True):
+    has_shape = given.ndim == 3 and given.shape[::2] == (worlds, 3)
+    if given.dtype != np.float32 or not has_shape or not is_packed:
         raise InputError(
             f"{name} is {given.dtype} of the shape {given.shape}; "
             f"on a GPU, expected contiguous float32 of the shape ({worlds}, rays, 3)"

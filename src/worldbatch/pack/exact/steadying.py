@@ -94,7 +94,7 @@ class _SteadySearch(Search):
         return float(cost + _MISSING_COST * (types.quantity @ types.value - value))
 
     def _masses(self, steps: NDArray[Any]) -> NDArray[np.float64]:
-        return self._types.mass.take(self._types.type_of[steps["variant"]])
+        return np.asarray(self._types.mass[self._types.type_of[steps["variant"]]])
 
 
 class _LayerSearch(_SteadySearch):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from numpy import float32 as f32
 
 from worldbatch.jit import simd
+from worldbatch.jit.blocks import gather_pairs
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.rigid.math import ALONG_Z, HALF, HUGE, ONE, TINY, ZERO, Vec3, choose, times
@@ -24,6 +25,7 @@ from worldbatch.rigid.tables import PATCH_CELLS, Model
 from worldbatch.rigid.types import Ray
 
 _PATCH = f32(PATCH_CELLS)
+_CELLS_BETWEEN_STRIDES = 4  # that a packet walks, once none of its rays clears its patch
 
 
 class _Cell(NamedTuple):
@@ -33,6 +35,14 @@ class _Cell(NamedTuple):
     along_x: Vec
     along_y: Vec
     far: Vec
+
+
+class _Step(NamedTuple):
+    """Where a ray leaves some cells, and the cell that it enters there."""
+
+    end: Vec
+    column: Vec
+    row: Vec
 
 
 @stage
@@ -45,8 +55,10 @@ def cross_heightfield(model: Model, grid: int, ray: Ray, limit: Vec) -> Crossing
     start = simd.maximum(low, ZERO)
     per_metre = Vec3(ONE / cell_x, ONE / cell_y, ONE)
     entry = times(ray.origin + ray.direction * start + times(half, LEVEL), per_metre)
-    column, row = _cell_under(model, grid, entry)
-    clearance = _clearance(_cell_at(model, grid, column, row), _from_cell(entry, column, row))
+    clearance = entry.z - top
+    if simd.bits((clearance < ZERO) & (start <= high)):
+        column, row = _cell_under(model, grid, entry)
+        clearance = _clearance(_cell_at(model, grid, column, row), _from_cell(entry, column, row))
 
     # A ray that enters below the surface has met a side or the underside. For one that starts
     # there, as in MuJoCo, the top of the base is a surface too.
@@ -69,44 +81,59 @@ def cross_heightfield(model: Model, grid: int, ray: Ray, limit: Vec) -> Crossing
 @stage
 def _walk(model: Model, grid: int, ray: Ray, length: Vec, side: Vec) -> Crossing:
     """Follow rays whose x and y are in cells. `side` is 1 above the surface, and -1 below."""
-    origin, direction = ray
     distance, normal = no_crossing(ray)
-    patches = model.hfield_patches[grid]
     last_column = f32(model.grid_columns[grid] - 2)
     last_row = f32(model.grid_rows[grid] - 2)
-    column, row = _cell_under(model, grid, origin)
+    column, row = _cell_under(model, grid, ray.origin)
     start = simd.minimum(abs(length), ZERO)
     is_walking = length >= ZERO
+    is_long = (abs(ray.direction.x) + abs(ray.direction.y)) * length > _PATCH
+    wait = 0 if simd.bits(is_long) else _CELLS_BETWEEN_STRIDES
     while simd.bits(is_walking):
-        patch_column = simd.floor(column * (ONE / _PATCH))
-        patch_row = simd.floor(row * (ONE / _PATCH))
-        peak = model.heights[_index(model, patches, patch_column, patch_row)]
-        across_x = _leave(patch_column * _PATCH, _PATCH, origin.x, direction.x)
-        across_y = _leave(patch_row * _PATCH, _PATCH, origin.y, direction.y)
-        across = simd.minimum(simd.minimum(across_x, across_y), length)
-        lowest = origin.z + simd.minimum(direction.z * start, direction.z * across)
-        is_near = lowest <= peak
-        span = simd.select(is_near, ONE, _PATCH)
-        column = simd.select(is_near, column, patch_column * _PATCH)
-        row = simd.select(is_near, row, patch_row * _PATCH)
-        leave_x = _leave(column, span, origin.x, direction.x)
-        leave_y = _leave(row, span, origin.y, direction.y)
-        end = simd.clip(simd.minimum(leave_x, leave_y), start, length)
-        if simd.bits(is_walking & is_near):
-            local = Ray(_from_cell(origin, column, row), direction)
-            met = _cross_cell(_cell_at(model, grid, column, row), local, start, end, side)
-            is_met = is_walking & is_near & (met.distance < HUGE)
-            distance = simd.select(is_met, met.distance, distance)
-            normal = choose(is_met, met.normal, normal)
-        point = origin + direction * end
-        column = _next(column, span, point.x, direction.x, leave_x < leave_y)
-        row = _next(row, span, point.y, direction.y, leave_x >= leave_y)
-        is_walking &= (distance >= HUGE) & (end < length)
+        if not wait:
+            step, moves = _stride(model, grid, ray, column, row, start, length)
+            moves &= is_walking
+            wait = 0 if simd.bits(moves) else _CELLS_BETWEEN_STRIDES
+        if wait:
+            wait -= 1
+            moves = is_walking
+            step = _step(ray, column, row, ONE, start, length)
+            local = Ray(_from_cell(ray.origin, column, row), ray.direction)
+            met = _cross_cell(_cell_at(model, grid, column, row), local, start, step.end, side)
+            distance = simd.select(is_walking, met.distance, distance)
+            normal = choose(is_walking, met.normal, normal)
+        column = simd.select(moves, step.column, column)
+        row = simd.select(moves, step.row, row)
+        start = simd.select(moves, step.end, start)
+        is_walking &= (distance >= HUGE) & (start < length)
         is_walking &= (column >= ZERO) & (row >= ZERO) & (column <= last_column) & (row <= last_row)
         column = simd.clip(column, ZERO, last_column)
         row = simd.clip(row, ZERO, last_row)
-        start = end
     return Crossing(distance, normal)
+
+
+@stage
+def _stride(
+    model: Model, grid: int, ray: Ray, column: Vec, row: Vec, start: Vec, length: Vec
+) -> tuple[_Step, Vec]:
+    """Cross the patch that a cell is in, and tell whether the ray clears it."""
+    column = simd.floor(column * (ONE / _PATCH))
+    row = simd.floor(row * (ONE / _PATCH))
+    step = _step(ray, column * _PATCH, row * _PATCH, _PATCH, start, length)
+    lowest = ray.origin.z + simd.minimum(ray.direction.z * start, ray.direction.z * step.end)
+    return step, lowest > model.heights[_index(model, model.hfield_patches[grid], column, row)]
+
+
+@stage
+def _step(ray: Ray, column: Vec, row: Vec, span: Vec, start: Vec, length: Vec) -> _Step:
+    """Cross the square of `span` cells a side that begins at a cell."""
+    origin, direction = ray
+    leave_x = _leave(column, span, origin.x, direction.x)
+    leave_y = _leave(row, span, origin.y, direction.y)
+    end = simd.clip(simd.minimum(leave_x, leave_y), start, length)
+    x, y, _ = origin + direction * end
+    column = _next(column, span, x, direction.x, leave_x < leave_y)
+    return _Step(end, column, _next(row, span, y, direction.y, leave_x >= leave_y))
 
 
 @stage
@@ -172,7 +199,7 @@ def _index(model: Model, grid: int, column: Vec, row: Vec) -> Vec:
 
 @stage
 def _cell_at(model: Model, grid: int, column: Vec, row: Vec) -> _Cell:
-    near = _index(model, grid, column, row)
-    above = near + model.grid_columns[grid]
-    heights = model.heights
-    return _Cell(heights[near], heights[near + 1], heights[above], heights[above + 1])
+    first = _index(model, grid, column, row)
+    near, along_x = gather_pairs(model.heights, first, 0)
+    along_y, far = gather_pairs(model.heights, first, model.grid_columns[grid])
+    return _Cell(near, along_x, along_y, far)

@@ -94,7 +94,7 @@ def view_of(
     ]
     return {
         "view_camera": camera,
-        "view_body": index_of(mj, "body", options.body, mj.nbody) if camera < 0 else 0,
+        "view_body": 0 if options.body is None else index_of(mj, "body", options.body, mj.nbody),
         "view_offset": options.offset(),
         "view_lens": np.array(_lens(mj, camera, options.fovy, np.array(size))),
         "view_groups": SHOWN if options.groups is None else group_bits(options.groups),
