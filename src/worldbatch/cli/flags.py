@@ -137,7 +137,7 @@ class _Flag:
             flag_type, metavar = _NARROWED[name]
         elif name in TERM_OPTIONS or get_origin(hint) is Mapping:
             return None
-        elif Mapping in map(get_origin, get_args(hint)):  # a table by name, or its names alone
+        elif any(get_origin(each) is Mapping for each in get_args(hint)):  # or its names alone
             flag_type, metavar = tuple[str, ...], "NAME [...]"
         elif hint is Any:
             flag_type, metavar = _PATHS_OR_NAMES
