@@ -27,7 +27,10 @@ from worldbatch.util.errors import require
 
 CYCLES = 1000
 KILLS = 20
-STEPS = {"drive": 100_000_000, "pack": 100_000_000, "legged": 10_000_000}
+STEPS = {
+    **dict.fromkeys(("drive", "selfplay", "pack"), 100_000_000),
+    **dict.fromkeys(("pack_continuous", "legged", "pose", "reach", "Ant-v5"), 10_000_000),
+}
 MUSCLE_STEPS = 100_000_000
 MUSCLE_WORLDS = 4096
 MOST_FOR_A_WORLD = 60e3  # bytes
@@ -192,7 +195,7 @@ def main(
         for task in ("myolegs",) if trial == "muscles" else tasks:
             call = (muscles,) if trial == "muscles" else (TRIALS[trial], task)
             passed, text = in_fresh_process(*call)
-            print(f"{'ok' if passed else 'FAILED':7}{task:8}{text}", flush=True)
+            print(f"{'ok' if passed else 'FAILED':7}{task:16}{text}", flush=True)
             verdicts.append(passed)
     sys.exit(not all(verdicts))
 

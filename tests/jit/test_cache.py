@@ -41,6 +41,19 @@ def test_entries_that_are_empty_cut_short_or_swapped_are_compiled_again(tmp_path
     assert finish(start(tmp_path)) == (expected, "")
 
 
+def test_kernels_that_were_long_unused_are_dropped_and_nothing_else(tmp_path):
+    finish(start(tmp_path))
+    used = set(tmp_path.iterdir())
+    stale, users = tmp_path / f"step-{'0' * 32}.kernel", tmp_path / "my.kernel"
+    for path in stale, users, *used:
+        path.touch()
+        os.utime(path, (0, 0))
+    finish(start(tmp_path))
+    min(used).unlink()
+    finish(start(tmp_path))
+    assert set(tmp_path.iterdir()) == used | {users}
+
+
 def test_a_cache_that_cannot_be_written_is_named_once_and_stops_nothing(tmp_path):
     (tmp_path / "file").touch()
     printed, complaints = finish(start(tmp_path / "file/cache"))

@@ -1,11 +1,13 @@
 """Compiled kernels on disk, one file each, named by a fingerprint."""
 
+import contextlib
 import functools
 import hashlib
 import logging
 import os
 import re
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,8 @@ from worldbatch.util.files import write_files
 
 logger = logging.getLogger("worldbatch")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_UNUSED_SECONDS = 30 * 24 * 3600  # after which a kernel is dropped
+_OWN_FILES = f"*-{'[0-9a-f]' * 32}.kernel"
 
 
 def cache_folder() -> Path:
@@ -66,9 +70,20 @@ def read(path: Path) -> bytes | None:
     checksum = content[:_CHECKSUM_BYTES]
     payload = content[_CHECKSUM_BYTES:]
     if _checksum(path, payload) == checksum:
+        with contextlib.suppress(OSError):  # the folder may be another user's
+            os.utime(path)
         return payload
     _say_once("worldbatch is compiling kernels for this machine; later runs reuse them")
     return None
+
+
+@functools.cache
+def _drop_unused(folder: Path) -> None:
+    """Runs once in a process, and only in one that compiles."""
+    for path in folder.glob(_OWN_FILES):
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime > _UNUSED_SECONDS:
+                path.unlink()
 
 
 def write(path: Path, payload: bytes) -> None:
@@ -80,6 +95,8 @@ def write(path: Path, payload: bytes) -> None:
             f"cannot keep kernels in {path.parent} ({cause}); "
             "set WORLDBATCH_CACHE to a writable folder"
         )
+    else:
+        _drop_unused(path.parent)
 
 
 class KernelCache(NullCache):  # type: ignore[misc]

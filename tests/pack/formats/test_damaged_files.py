@@ -19,6 +19,7 @@ TEXTS = {
     "plain": text_of([HEADER, *ROWS]),
     "untidy": "Dock 2\n;Size (cm);;\nItem;L;W;H;Total weight\n;;;;kg\ntin;1,5;2 mm;3;4\nTotal;;;;4",
     "one cell": "order,HxWxD,qty,stackable\nA,1x2x3 cm,2 pcs,no\nB,4x5x6 in,1,\n\nPage 1",
+    "stops": "name,L,W,H,Drop no\na,1,2,3,Stop 2\nb,4,5,6,1st\n",
     "thpack": "2\n1 5\n9 9 9\n1\n1 2 1 3 1 4 1 5\n2 6\n9 9 9\n1\n1 2 0 3 0 4 1 5\n",
 }
 ITEM = {"length/mm": 6, "width/mm": 4, "height/mm": 2, "weight/kg": 1, "sequence": 1}
