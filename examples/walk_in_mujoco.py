@@ -19,7 +19,7 @@ SECONDS = 6
 def walk(folder: Path, command: list[float]) -> None:
     facts = json.loads((folder / "policy.json").read_text(encoding="utf-8"))
     if [part["name"] for part in facts["observation"]] != ["sensors", "command"]:
-        sys.exit("this example supplies neither a velocity nor a scan")
+        sys.exit("this example supplies no velocity, scan or camera image")
     network = onnxruntime.InferenceSession(folder / "policy.onnx")
     model = mujoco.MjSpec.from_file(str(folder / facts["model"])).compile()
     data = mujoco.MjData(model)

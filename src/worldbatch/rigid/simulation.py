@@ -24,7 +24,7 @@ from worldbatch.runtime.cuda.dlpack import packed_strides
 from worldbatch.runtime.instance import Resource
 from worldbatch.runtime.memory import MemoryPlan
 from worldbatch.util import checks, machine
-from worldbatch.util.errors import InputError
+from worldbatch.util.errors import InputError, OutOfMemory
 from worldbatch.util.settings import DeviceName, MemoryLimit, Positive, Settings, Threads
 
 _SHORTEST = 1e-12  # of a ray's direction
@@ -245,7 +245,11 @@ class Simulation:
     def camera(self, name: str | int, width: int, height: int) -> Images:
         """Render one of the model's cameras, or of `cameras`, at the state as it is now."""
         with self._using() as engine:
-            return engine.camera(view_of(engine.mj, self._cameras, name, width, height))
+            view = view_of(engine.mj, self._cameras, name, width, height)
+            try:
+                return engine.camera(view)
+            except OutOfMemory as error:
+                raise OutOfMemory(f"with images of {width} x {height}, {error}") from None
 
     def lending(self) -> contextlib.AbstractContextManager[Engine]:
         """Hold the simulation, and lend its engine to an adapter."""

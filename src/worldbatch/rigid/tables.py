@@ -47,7 +47,9 @@ MAX_POLYTOPE_VERTICES = 64  # in EPA
 MAX_COUNT = 2**31 - 1  # at which `contacts_dropped` and `unconverged` saturate
 PATCH_CELLS = 8  # along a side of the patches of a heightfield that rays stride over
 GEOM_GROUPS = 6
-SHOWN = 1 << GEOM_GROUPS  # the bit of the geoms that a camera sees by default
+# Geoms have a bit for each group as rays meet it, one for each as cameras see it, and then this
+# one for what a camera sees by default.
+SHOWN = 1 << 2 * GEOM_GROUPS
 # Ahead of the meshes' vertices come a segment's ends, a cylinder's caps and a cube's corners.
 CAP_VERTICES = 2
 CUBE_VERTICES = 4
@@ -209,7 +211,7 @@ class Model(Table):
 
     # The BVH over the visible geoms, in preorder: a branch's first child comes right after it.
     node_geom: BlockArray[int] = array("nodes")  # or -1 for a branch
-    node_groups: BlockArray[int] = array("nodes")  # a bit for each group below it, and `SHOWN`
+    node_groups: BlockArray[int] = array("nodes")  # the bits of the geoms below it; see `SHOWN`
     node_end: BlockArray[int] = array("nodes")  # the first that is not below it
 
     # The pairs of geoms that pass the collision filters, ordered by body pair.

@@ -16,6 +16,7 @@ LENSES = {
     "fixed": 'fovy="60"',
     "track": 'mode="track"',
     "trackcom": 'mode="trackcom"',
+    "trackcom with a target": 'mode="trackcom" target="box"',
     "targetbody": 'mode="targetbody" target="box"',
     "targetbodycom": 'mode="targetbodycom" target="tripod"',
     "orthographic": 'projection="orthographic" fovy="1.7"',
@@ -112,7 +113,7 @@ def test_an_added_camera_follows_its_body_and_each_worlds_settings(engine):
         f'<geom {PLANE}/><geom type="box" size="0.1 0.1 0.1"/>'
         '<body name="drone" pos="0 0 2"><freejoint/><geom size="0.2"/></body>'
     )
-    down = {"body": "drone", "pos": (0, 0, -0.1), "forward": (0, 0, -1), "up": (1, 0, 0)}
+    down = {"body": "drone", "pos": (0, 0, -0.1), "forward": (0, 0, -1)}
     simulation = wb.rigid.Simulation(model, 3, cameras={"down": down | {"fovy": 90}}, engine=engine)
     simulation.geom_size[:, 1, 2] = 0.1, 0.5, 0.1
     simulation.qpos[2, :2] = -0.72, -0.72
@@ -127,6 +128,7 @@ def test_colours_are_the_materials_unless_a_geom_has_its_own():
         '<camera name="top" pos="0 0 5" projection="orthographic" fovy="1"/>'
         '<geom size="0.4" pos="-1.5 0 0" material="red"/>'
         '<geom size="0.4" pos="-0.5 0 0" material="red" rgba="0 0.5 0 1"/>'
+        '<geom size="0.4" pos="1.5 0 0" material="red" rgba="1 0 0 0"/>'
         '<geom size="0.4" pos="0.5 0 0" material="tiled"/>',
         '<asset><material name="red" rgba="1 0 0 1"/><material name="tiled" texture="blue"/>'
         '<texture name="blue" type="2d" builtin="flat" rgb1="0 0 1" width="4" height="4"/></asset>',
@@ -175,7 +177,7 @@ WRONG = {
     "unknown body 'tripd'.*tripod": lambda make: make(cameras={"eye": {"body": "tripd"}}),
     "unknown camera 'eye'": lambda make: make(cameras={"eye": {}}),
     r"cameras\['track'\]: pos is for an added": lambda m: m(cameras={"track": {"pos": (0, 0, 1)}}),
-    "give another up": lambda make: make(cameras={"a": {"body": "box", "forward": (0, 0, -1)}}),
+    "give another up": lambda make: make(cameras={"a": {"body": "box", "up": (2, 0, 0)}}),
     "unknown option 'fov'": lambda make: make(cameras={"track": {"fov": 30}}),
 }
 
@@ -188,6 +190,6 @@ def test_a_wrong_camera_is_named(scenery, message):
 
 def test_images_that_do_not_fit_are_refused_and_the_simulation_goes_on(scenery):
     simulation = wb.rigid.Simulation(scenery, 64, memory_limit="200MB")
-    with pytest.raises(wb.OutOfMemory, match="images"):
+    with pytest.raises(wb.OutOfMemory, match="images of 4096 x 4096"):
         simulation.camera("fixed", 4096, 4096)
     assert simulation.camera("fixed", 4, 4).depth.shape == (64, 4, 4)

@@ -1,12 +1,14 @@
 """Cameras as parts of a task's observation."""
 
+import json
 from pathlib import Path
 
+import mujoco
 import numpy as np
 import pytest
 
 import worldbatch as wb
-from tests.tasks import play
+from tests.tasks import PUP, play
 
 GANTRY = Path(__file__).with_name("gantry.xml")
 EYE = {"body": "trunk", "pos": (0.2, 0.3, 0.3), "forward": (-1, -1, -2), "fovy": 100}
@@ -78,6 +80,35 @@ def test_with_vision_the_actor_learns_of_the_cube_from_the_camera_alone():
     parts["arm"][:, 3:6] -= goal
     varying = {name for name, part in parts.items() if np.ptp(part, axis=0).max() > 1e-6}
     assert varying - {part.name for part in env.layout if part.critic_only} == {"wrist"}
+
+
+def test_the_depth_camera_clears_a_torso_that_is_not_fixed_to_the_base():
+    spec = mujoco.MjSpec.from_file(str(PUP))
+    torso = spec.body("trunk").add_body(name="torso")
+    torso.add_joint(axis=(0, 0, 1), stiffness=50, damping=1)
+    torso.add_geom(
+        type=mujoco.mjtGeom.mjGEOM_SPHERE, size=(0.05, 0, 0), pos=(0.36, 0, -0.02), mass=0.1
+    )
+    cameras = {"depth": {"channels": ["segmentation"]}}
+    env = wb.make("legged", model=spec, num_envs=8, depth_camera=True, cameras=cameras)
+    seen = env.layout.split(env.reset(seed=0)[0])["depth"].astype(int) - 1
+    assert (env.scene.mj.geom_bodyid[seen[seen >= 0]] == 0).mean() == 1
+
+
+def test_a_snapshot_from_another_camera_is_refused():
+    wide, narrow = (
+        wb.make("legged", num_envs=1, cameras={"eye": EYE | {"fovy": n}}) for n in (90, 9)
+    )
+    narrow.reset(seed=0)
+    with pytest.raises(wb.InputError, match="does not fit"):
+        wide.restore(narrow.snapshot())
+
+
+def test_a_deployment_tells_where_each_camera_is():
+    env = wb.make("legged", num_envs=1, cameras={"eye": EYE | {"fovy": 90, "rate": 5}})
+    facts = json.loads(json.dumps(env.deployment()[0]))["cameras"]["eye"]
+    assert (facts["body"], facts["pos"], facts["rate"]) == ("trunk", [0.2, 0.3, 0.3], 5)
+    assert [*facts["focal"], *facts["centre"], facts["max_depth"]] == pytest.approx([16] * 4 + [5])
 
 
 def test_a_policy_keeps_its_cameras(tmp_path):

@@ -16,7 +16,9 @@ def rendering_fields(mj: MjModel) -> Fields:
     data = mujoco.MjData(mj)
     mujoco.mj_kinematics(mj, data)
     mujoco.mj_comPos(mj, data)
-    offset = (data.xpos - data.subtree_com)[mj.cam_bodyid]
+    # As in `mj_setConst`, the offset is from the target's centre of mass if there is a target.
+    centred = np.where(mj.cam_targetbodyid < 0, mj.cam_bodyid, mj.cam_targetbodyid)
+    offset = data.xpos[mj.cam_bodyid] - data.subtree_com[centred]
     offset[mj.cam_mode != CameraMode.TRACKCOM] = 0
     return _upper_bvh(mj, data.geom_xpos) | {
         "colours": np.append(np.zeros(3), _colours(mj)),
@@ -27,12 +29,24 @@ def rendering_fields(mj: MjModel) -> Fields:
     }
 
 
+def _material_rgba(mj: MjModel) -> Numbers:
+    """Return each geom's material's, or if it has none, its own."""
+    rgba = np.array(mj.geom_rgba)
+    rgba[mj.geom_matid >= 0] = mj.mat_rgba[mj.geom_matid[mj.geom_matid >= 0]]
+    return rgba
+
+
+def _rgba(mj: MjModel) -> Numbers:
+    """Return what MuJoCo draws each geom in."""
+    is_default = (mj.geom_rgba == _DEFAULT_RGBA).all(axis=1, keepdims=True)
+    return np.where(is_default, _material_rgba(mj), mj.geom_rgba)
+
+
 def _colours(mj: MjModel) -> Numbers:
-    """Return each geom's colour as MuJoCo chooses it, times the mean of its texture."""
-    colours = np.array(mj.geom_rgba[:, :3])
+    """Return each geom's colour times the mean of its texture."""
+    colours = _rgba(mj)[:, :3]
     for material in np.unique(mj.geom_matid[mj.geom_matid >= 0]):
         users = mj.geom_matid == material
-        colours[users & (mj.geom_rgba == _DEFAULT_RGBA).all(axis=1)] = mj.mat_rgba[material, :3]
         texture = mj.mat_texid[material, int(mujoco.mjtTextureRole.mjTEXROLE_RGB)]
         if texture >= 0 and mj.tex_nchannel[texture] >= 3:
             count = int(mj.tex_width[texture]) * int(mj.tex_height[texture])
@@ -43,14 +57,15 @@ def _colours(mj: MjModel) -> Numbers:
 
 
 def _group_bits(mj: MjModel) -> Numbers:
-    """Return each geom's bit of its group and `SHOWN`, or none if it is transparent."""
-    opacity = np.append(mj.mat_rgba[:, 3], 0)[mj.geom_matid]
-    is_visible = np.where(mj.geom_matid < 0, mj.geom_rgba[:, 3], opacity) > 0
+    """Return each geom's bits. As in MuJoCo, rays and cameras differ in what is transparent."""
+    stops_rays = _material_rgba(mj)[:, 3] > 0
+    is_visible = _rgba(mj)[:, 3] > 0
     group = np.clip(mj.geom_group, 0, GEOM_GROUPS - 1)
     tree = mj.body_rootid[mj.geom_bodyid]
     is_shown = is_visible & (group < _SHOWN_GROUPS)
     is_shown |= ~np.isin(tree, tree[is_shown]) & np.isin(tree, mj.body_rootid[mj.jnt_bodyid])
-    return np.asarray((1 << group | SHOWN * is_shown) * is_visible)
+    for_cameras = np.where(is_visible, 1 << GEOM_GROUPS + group | SHOWN * is_shown, 0)
+    return np.where(stops_rays, 1 << group, 0) | for_cameras
 
 
 def _upper_bvh(mj: MjModel, centres: Numbers) -> Fields:

@@ -13,21 +13,25 @@ _TILT = math.radians(35)  # below level
 _FOVY = 70.0  # degrees
 _RATE = 10.0  # Hz
 _RANGE = 8.0  # of the robot's height
+_CLEARANCE = 0.1  # likewise
 _POSITION_NOISE = 0.03  # likewise
 _ANGLE_NOISE = 0.02
 
 
 def depth_camera(scene: LeggedScene) -> dict[str, Any]:
-    """Return the options of a camera just ahead of all that is fixed to the base."""
+    """Return the options of a camera just ahead of the base and of what is in line with it."""
     mj = scene.mj
     robot = scene.robot
     data = scene.posed()
-    geoms = mj.body_weldid[mj.geom_bodyid] == mj.body_weldid[robot.base]
-    heading = rotated(robot.heading, np.eye(3))[0]
-    in_geom = heading @ data.geom_xmat[geoms].reshape(-1, 3, 3)
-    centre, half = np.split(mj.geom_aabb[geoms], 2, axis=1)
-    reach = (data.geom_xpos[geoms] - data.xpos[robot.base]) @ heading
-    reach += (centre * in_geom + half * np.abs(in_geom)).sum(axis=1)
+    heading = rotated(robot.heading, np.eye(3))
+    axes = heading @ data.geom_xmat.reshape(-1, 3, 3)
+    centre = (data.geom_xpos - data.xpos[robot.base]) @ heading.T
+    centre += np.einsum("gij,gj->gi", axes, mj.geom_aabb[:, :3])
+    half = np.einsum("gij,gj->gi", np.abs(axes), mj.geom_aabb[:, 3:])
+    is_in_line = (np.abs(centre) - half)[:, 1:].max(axis=1) < _CLEARANCE * robot.height
+    is_in_line &= mj.body_rootid[mj.geom_bodyid] == mj.body_rootid[robot.base]
+    is_base = mj.body_weldid[mj.geom_bodyid] == mj.body_weldid[robot.base]
+    reach = (centre + half)[is_in_line | is_base, 0]
     ahead, _, up = rotated(robot.upright, np.eye(3))
     return {
         "body": name_of(mj, "body", robot.base),

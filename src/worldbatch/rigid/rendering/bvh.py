@@ -47,7 +47,7 @@ _ROUNDING = f32(1 + 2e-6)  # by which a ray may miss a box and still enter it
 class Filter(NamedTuple):
     """What rays may meet."""
 
-    groups: int  # a bit for each geom group, or `SHOWN`
+    groups: int  # as in `node_groups`
     ignored_body: int
     sees_backs: bool  # whether a surface stops a ray that leaves its geom
 
@@ -127,10 +127,10 @@ def cast_ray(model: Model, world: Data, ray: Ray, limit: Vec, seen: Filter) -> H
     """
     distance, normal = no_crossing(ray)
     distance = simd.minimum(distance, limit)
-    found = simd.select(distance >= ZERO, -1, -1)
+    found = -1
     reciprocal = _reciprocal(ray.direction)
     node = 0
-    while node < len(model.node_geom) * world.live[0]:
+    while node < len(model.node_geom) and world.live[0]:
         if not (
             model.node_groups[node] & seen.groups
             and _any_enters(world.node_box[node], ray.origin, reciprocal, distance)

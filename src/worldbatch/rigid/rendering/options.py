@@ -36,7 +36,7 @@ class CameraOptions(Settings):
     forward: Triple | None = None
     """The way it looks. By default along x."""
     up: Triple | None = None
-    """The way that is up in its image. By default along z."""
+    """The way that is up in its image. By default along z, or x if it looks along z."""
     fovy: Annotated[float, Meta(gt=0, lt=180)] | None = None
     """Vertical field of view in degrees. By default the model's camera's, or 45."""
     groups: tuple[Annotated[int, Meta(ge=0, lt=GEOM_GROUPS)], ...] | None = None
@@ -63,7 +63,7 @@ class CameraOptions(Settings):
         if self.body is None:
             return _NO_OFFSET
         forward = np.array(self.forward or (1, 0, 0), float)
-        up = np.array(self.up or (0, 0, 1), float)
+        up = np.array(self.up or ((0, 0, 1) if forward[:2].any() else (1, 0, 0)), float)
         right = np.cross(forward, up)
         if np.linalg.norm(right) <= _PARALLEL * np.linalg.norm(forward) * np.linalg.norm(up):
             raise InputError(
@@ -97,7 +97,9 @@ def view_of(
         "view_body": 0 if options.body is None else index_of(mj, "body", options.body, mj.nbody),
         "view_offset": options.offset(),
         "view_lens": np.array(_lens(mj, camera, options.fovy, np.array(size))),
-        "view_groups": SHOWN if options.groups is None else group_bits(options.groups),
+        "view_groups": SHOWN
+        if options.groups is None
+        else group_bits(options.groups) << GEOM_GROUPS,
     }
 
 
@@ -106,7 +108,11 @@ def group_bits(groups: Iterable[int]) -> int:
 
 
 def _lens(mj: MjModel, camera: int, fovy: float | None, pixels: Any) -> Camera:
-    """Return the intrinsics of the frustum that MuJoCo's own renderer has at this size."""
+    """Return the intrinsics of the frustum that MuJoCo's own renderer has at this size.
+
+    MuJoCo's sensors take a principal point, and the width of an orthographic view, otherwise. So
+    theirs come from `io.sensors`.
+    """
     centre = pixels / 2
     if camera >= 0 and fovy is None:
         if word_for(mujoco.mjtProjection, mj.cam_projection[camera]) == "orthographic":

@@ -29,11 +29,11 @@ from worldbatch.rigid.math import (
 from worldbatch.rigid.rendering.bvh import Filter, cast_ray
 from worldbatch.rigid.rendering.cameras import pixel_ray
 from worldbatch.rigid.sensors.motion import sensor_frame
-from worldbatch.rigid.tables import Data, Model
+from worldbatch.rigid.tables import GEOM_GROUPS, Data, Model
 from worldbatch.rigid.types import GeomType, ObjectType, Ray, RayField, SensorType
 
 DISTANCE_SENSORS = (SensorType.GEOMDIST, SensorType.GEOMNORMAL, SensorType.GEOMFROMTO)
-_ALL_GROUPS = -1
+_ALL_GROUPS = 2**GEOM_GROUPS - 1
 
 
 @stage

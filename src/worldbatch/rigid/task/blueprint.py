@@ -48,6 +48,7 @@ class TaskBlueprint(Blueprint):
     kept: Names  # the outputs that every step brings up to date
     on_request: Names  # and those that the program `report` does
     parameters: Fields
+    cameras: Mapping[str, Any]  # the facts of each
 
 
 def describe(task: "type[Task]", scene: Scene) -> TaskBlueprint:
@@ -67,7 +68,8 @@ class _Assembly:
         self.rig = Rig.of(scene, overridden(task.mounted(scene), options.cameras))
         if self.rig:
             own |= self.rig.fields
-            for name in sorted(self.observed.keys() & {part.name for part in self.rig.parts}):
+            if clashing := self.observed.keys() & self.rig.facts.keys():
+                name = min(clashing)
                 raise InputError(
                     f"cameras[{name!r}]: the observation has another part of that name"
                 )
@@ -124,6 +126,7 @@ class _Assembly:
             kept=self.kept | self.lagging,
             on_request=self.on_request,
             parameters=self.parameters,
+            cameras=self.rig.facts if self.rig else {},
             model=model,
             state=self.state,
             rows=self.rows,

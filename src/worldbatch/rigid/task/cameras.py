@@ -23,6 +23,7 @@ from worldbatch.rigid.task.options import ObservedCamera
 from worldbatch.rigid.task.scene import Scene
 from worldbatch.rigid.task.tables import Model, State
 from worldbatch.rigid.task.vectors import quat, vec3
+from worldbatch.rigid.types import Camera
 from worldbatch.util.errors import InputError
 
 _CHANNELS = {
@@ -39,6 +40,7 @@ STATE_FIELDS = (
     *((name, field) for name, field in Views.fields.items() if name not in Data.fields),
     ("held_images", Field("float32", ("rows", "held_columns"))),
 )
+_VIEW_FIELDS = tuple(name for name, field in STATE_FIELDS if field.storage == "columns")
 
 
 @dataclass(frozen=True)
@@ -47,26 +49,28 @@ class Rig:
 
     Attributes:
         fields: What they add to the task's model.
-        views: What they write into each world before its first reset.
+        facts: What a deployed policy needs to know of each.
     """
 
     parts: tuple[Part, ...]
     fields: Fields
-    views: Fields
+    facts: dict[str, Any]
 
     @classmethod
     def of(cls, scene: Scene, given: Cameras) -> "Rig | None":
         if not (cameras := ObservedCamera.parse_all(given)):
             return None
         views = [view_of(scene.mj, cameras, n, c.width, c.height) for n, c in cameras.items()]
-        stacked = {name: np.array([view[name] for view in views]) for name in views[0]}
+        first = {f"first_{name}": np.array([view[name] for view in views]) for name in _VIEW_FIELDS}
         parts = tuple(_part(name, camera) for name, camera in cameras.items())
-        fields = _fields(scene.options, cameras, parts) | {"camera_mount": stacked["view_offset"]}
-        return cls(parts, fields, stacked)
+        facts = {
+            name: _facts(cameras[name], view) for name, view in zip(cameras, views, strict=True)
+        }
+        return cls(parts, _fields(scene.options, cameras, parts) | first, facts)
 
     def prepare(self, state: Any) -> None:
-        for name, content in self.views.items():
-            getattr(state, name)[...] = content
+        for name in _VIEW_FIELDS:
+            getattr(state, name)[...] = self.fields[f"first_{name}"]
 
     @property
     def start(self) -> list[Launch]:
@@ -77,6 +81,13 @@ class Rig:
         render = per_item(render_cameras, _item_count, prepare=aim_cameras)
         show = [per_item(show_held_images, _held_count)] if self.fields["held_columns"] else []
         return [*before_rays(), render, *show]
+
+
+def _facts(camera: ObservedCamera, view: Fields) -> dict[str, Any]:
+    lens = Camera._make(view["view_lens"].tolist())
+    added = {"quat": view["view_offset"][3:].tolist()} if camera.body else {}
+    intrinsics = {"focal": (lens.focal_x, lens.focal_y), "centre": (lens.centre_x, lens.centre_y)}
+    return camera.as_dict() | added | intrinsics
 
 
 def _channels(camera: ObservedCamera) -> dict[str, tuple[Feature, ...]]:
@@ -126,7 +137,7 @@ def mount_cameras(model: Model, state: State, row: int) -> None:
     for view in range(model.views):
         shift = _draw(state, row, 2 * view) * model.camera_pose_noise[view, 0]
         x, y, z = _draw(state, row, 2 * view + 1) * (model.camera_pose_noise[view, 1] * HALF)
-        mount = Pose(vec3(model.camera_mount[view]), quat(model.camera_mount[view, 3:]))
+        mount = Pose(vec3(model.first_view_offset[view]), quat(model.first_view_offset[view, 3:]))
         world.view_offset[view] = mount @ Pose(shift, normalised(Quat(ONE, x, y, z)))
 
 
@@ -174,8 +185,10 @@ def render_cameras(model: Model, state: Any, row: int, begin: int, end: int) -> 
     world = blocks.world_view(state, row)
     out = state.held_images[row] if model.held_columns else state.obs[row, _images(model, state)]
     for view in range(model.views):
+        if not _is_due(model, state, row, view):
+            continue
         start = model.camera_first_item[view]
-        stop = min(end, model.camera_first_item[view + 1]) * _is_due(model, state, row, view)
+        stop = min(end, model.camera_first_item[view + 1])
         for first in range(max(begin, start), stop, simd.width()):
             packet = look(scenery, world, view, first - start, model.camera_max_depth[view])
             colour = packet.point * ZERO

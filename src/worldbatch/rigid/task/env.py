@@ -223,6 +223,8 @@ class Task(BatchEnv):
                 for name, value in self._blueprint.parameters.items()
             },
         }
+        if self._blueprint.cameras:
+            facts["cameras"] = self._blueprint.cameras
         return facts, {MODEL_FILE: archive.encode(scene.spec)}
 
     def close_extras(self, **_: Any) -> None:
