@@ -15,7 +15,7 @@ from worldbatch.pack.exact.plan import Plan, as_csv, as_json, as_text, describe_
 from worldbatch.pack.exact.planning import plan_online, plan_order
 from worldbatch.pack.loading_sheet import MAX_SHEET_BOXES, loading_sheet
 from worldbatch.util.errors import InputError
-from worldbatch.util.files import AtomicFile
+from worldbatch.util.files import AtomicFile, expanded
 from worldbatch.util.text import printable
 from worldbatch.view.files import PICTURE_SUFFIXES
 from worldbatch.view.pages import PAGE_SUFFIXES
@@ -30,6 +30,9 @@ def run(arguments: Sequence[str]) -> None:
         orders = chosen_orders(path, flags)
     if flags.html and sum(len(order.boxes) for order in orders) > MAX_SHEET_BOXES:
         raise InputError(f"--html shows up to {MAX_SHEET_BOXES:,} boxes; use --only or --csv")
+    others = filter(None, (flags.picture, flags.video, flags.html))
+    if flags.csv and expanded(flags.csv).resolve() in {expanded(each).resolve() for each in others}:
+        raise InputError(f"--csv {flags.csv} is the file of another output too")
     with contextlib.ExitStack() as files:
         # Opened first, so that a file that cannot be written is known before the search.
         table = flags.csv and files.enter_context(AtomicFile(flags.csv))

@@ -49,7 +49,10 @@ class Rules:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             is_unlimited = value is None and name in ("max_weight", "max_load")
-            if not is_unlimited and name not in ("equilibrium", "door"):
+            if name in ("equilibrium", "door"):
+                if value not in (True, False):
+                    raise InputError(f"{name} is {value!r:.80}; expected True or False")
+            elif not is_unlimited:
                 vars(self)[name] = _amount(name, value)
         if self.min_support > 1:
             raise InputError(f"min_support is {self.min_support:g}; it is a share, from 0 to 1")

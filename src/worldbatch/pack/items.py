@@ -266,7 +266,9 @@ def _check_first_items(sequences: Sequences, options: AnyOptions) -> None:
         sequence = fits.argmin()
         if not first[sequence].any():
             raise InputError(f"items: sequence {sequence} is empty")
+        is_sizeable = (first[sequence, :3] <= options.bin).all()
+        why = ", by the sides that its fourth column lets be vertical" if is_sizeable else ""
         raise InputError(
             f"items: sequence {sequence} starts with {sizes_of(first[sequence]).tolist()}, which "
-            f"does not fit bin={options.bin} with rotation={options.rotation!r}"
+            f"does not fit bin={options.bin} with rotation={options.rotation!r}{why}"
         )

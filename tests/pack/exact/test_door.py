@@ -6,6 +6,7 @@ import pytest
 
 from tests.pack.exact.checking import faults, random_order
 from worldbatch import InputError
+from worldbatch.pack import plan_boxes
 from worldbatch.pack.boxes import Box, Order, Rules
 from worldbatch.pack.exact.load import Load
 from worldbatch.pack.exact.plan import Plan
@@ -78,3 +79,9 @@ def test_online_refuses_stops_that_would_be_buried():
     with pytest.raises(InputError, match="stop 2 after stop 1"):
         plan_online(Order("", boxes, (30, 20, 20)))
     assert len(plan_online(Order("", boxes[::-1], (30, 20, 20))).bins) == 1
+
+
+def test_boxes_that_share_one_stop_are_spread_as_if_they_had_none():
+    boxes = [Box((400, 400, 300), vertical=(False, False, True), stop=1)] * 42
+    plan = plan_boxes(boxes, [(1200, 800, 1800)], effort=0.1)
+    assert [len(load) for load in plan.bins] == [21, 21]

@@ -46,4 +46,6 @@ def test_an_empty_column_gives_no_stops(stops):
 def test_a_title_that_could_count_the_other_way_is_asked_about(stops, title):
     with pytest.raises(InputError, match="--columns"):
         stops(title, 2, 1)
+    with pytest.raises(InputError, match="could be the stops"):
+        stops(title, 1, 2, 3, 4, 5)  # and is not taken for the rows' numbers
     assert stops(title, 2, 1, columns=f"{title}=stop") == [2, 1]

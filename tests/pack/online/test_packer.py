@@ -289,6 +289,11 @@ def test_a_box_without_a_weight_is_refused_under_a_limit():
         (lambda: Packer(policy="drive"), "trained on 'drive'"),
         (lambda: Packer(policy="pack", gap=1), "a policy plans on cells"),
         (lambda: Packer(policy="pack").place((2.5, 2, 2)), "round them up"),
+        (
+            lambda: Packer(policy="pack", bin=(1, 1, 1)).place((0.2,) * 3, [(0.23, 0.2, 0.2)]),
+            "0.23",
+        ),
+        (lambda: Packer().place(Box((2, 2, 2), stop=1)), "stop"),
         (lambda: fill(Packer(stability="stack"), [Box((2, 2, 2), 1), (2, 2, 2)]), "weight or none"),
         (lambda: Packer().undo(), "no box to take back"),
     ],
@@ -306,3 +311,9 @@ import worldbatch as wb
 assert wb.pack.Packer(items="cut2").place((2, 3, 4)).z == 0
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=600)
+
+
+def test_a_policy_packs_its_own_bin_in_another_unit():
+    packer = Packer(policy="pack", bin=(1, 1, 1), budget=0)
+    assert packer.place((0.5, 0.4, 0.4)).size == (0.5, 0.4, 0.4)
+    assert packer.place((4.003, 0.3, 0.25)) is None

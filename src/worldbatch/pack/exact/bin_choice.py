@@ -19,7 +19,7 @@ class BinChooser:
     """
 
     def __init__(self, sizes: Iterable[Size], rules: Rules, work: float) -> None:
-        self._sizes = sorted(dict.fromkeys(sizes), key=math.prod)
+        self._sizes = sorted(dict.fromkeys(sizes), key=_rank)
         self._rules = rules
         self._work = work
         self._trial_work = work / len(self._sizes) / 2
@@ -83,7 +83,7 @@ class BinChooser:
         return loads
 
     def _shrunk(self, load: Load, work: float) -> Load:
-        smaller = (size for size in self._sizes if math.prod(size) < math.prod(load.size))
+        smaller = (size for size in self._sizes if _rank(size) < _rank(load.size))
         return next(filter(None, (self.in_one(load.boxes, size, work) for size in smaller)), load)
 
     def _repacked(self, one: Load, other: Load) -> list[Load] | None:
@@ -108,6 +108,12 @@ class BinChooser:
                 if rest and (second := self.in_one(rest, small, self._trial_work)):
                     return [first, second]
         return None
+
+
+def _rank(size: Size) -> tuple[float, float, Size]:
+    """Order sizes by volume, and equal ones by how far a load in them is from a tower."""
+    length, width, height = size
+    return float(f"{math.prod(size):.12g}"), height / min(length, width), size
 
 
 def _price(sizes: Sequence[Size]) -> tuple[int, float]:

@@ -125,6 +125,9 @@ class Load:
     def __len__(self) -> int:
         return len(self.boxes)
 
+    def __repr__(self) -> str:
+        return f"<Load of {len(self)} boxes in {self.size}, {self.utilisation:.1%} full>"
+
     @property
     def utilisation(self) -> float:
         """The boxes' volume as a share of the bin's."""

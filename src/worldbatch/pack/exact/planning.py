@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import Any
 
 from worldbatch.pack.boxes import Box, Order, Rules, Size, checked_size, weights_matter
@@ -36,14 +37,16 @@ def plan_boxes(
         spread: Whether boxes may be spread evenly over the bins, where full ones would tip.
         rules: The fields of `Rules`, such as `max_weight` and `door`.
     """
+    if not (isinstance(boxes, Iterable) and isinstance(bins, Iterable)):
+        raise InputError("boxes and bins must be lists: of Box, and of three lengths")
     boxes = list(boxes)
     sizes = [checked_size("each of bins", size) for size in bins]
     if not sizes:
         raise InputError("bins is empty; give the length, width and height of one or more")
     if not all(isinstance(box, Box) for box in boxes):
         raise InputError("each of boxes must be a Box, such as Box((400, 300, 250), weight=8)")
-    if not 0 <= effort <= MAX_EFFORT:
-        raise InputError(f"effort is {effort}; expected a number from 0 to {MAX_EFFORT:g}")
+    if not isinstance(effort, Real) or not 0 <= float(effort) <= MAX_EFFORT:
+        raise InputError(f"effort is {effort!r:.80}; expected a number from 0 to {MAX_EFFORT:g}")
     for name in rules.keys() - vars(Rules()).keys():
         raise unknown("rule", name, list(vars(Rules())))
     order = Order("", boxes, sizes[0], Rules(**rules), other_bins=tuple(sizes[1:]), spread=spread)
@@ -56,7 +59,7 @@ def plan_order(order: Order, *, effort: float = 1.0) -> Plan:
     """Load an order offline, in a sequence of the search's choice."""
     chooser, boxes, unplaced = _split_unplaceable(order, effort * FILLING_WORK)
     loads = steadied(chooser.fewest(boxes), effort * _GLANCE_WORK)
-    if order.spread and not order.has_stops:
+    if order.spread and len({box.stop for box in boxes}) == 1:
         loads = _spread_if_steadier(loads, chooser, effort)
     # Without spreading, all bins but the last are too full for a longer search to pay.
     roomy = range(len(loads))[0 if order.spread else -1 :]

@@ -36,6 +36,7 @@ _DATE = re.compile(r"\d{1,4}([./])\d{1,2}\1\d{2,4}")
 _MONEY = re.compile(r".*(usd|eur|gbp|chf|cny|rmb)", re.IGNORECASE)
 _COUNT_WORD = re.compile(rf"({COUNT_WORDS})\.?")
 _SAFETY = {"max_load", "fragile", "stackable", "upright", "tiltable", "rotatable"}
+_OF_DELIVERY = re.compile(r"deliver|(un|off)load|loading|priorit|liefer|livraison|entrega")
 _SHORTEST_NUMBERING = 4  # rows; fewer could be quantities by chance
 _CLOSE = 0.02  # totals are rounded
 _DENSEST = 8000.0  # kg/m³, of solid steel
@@ -244,6 +245,8 @@ def _doubt_about(table: Table, column: Column) -> str | None:
     cells = list(texts.values())
     title = headers.folded(column.title)
     amounts = list(filter(_is_amount, cells))
+    if 2 * len(amounts) >= len(cells) and _OF_DELIVERY.search(title):
+        return "holds numbers that could be the stops, of which the lowest is unloaded first"
     if 2 * len(amounts) >= len(cells) and not _is_numbering(column.title, cells):
         return "holds numbers that could be a quantity, a weight or a limit"
     if not amounts and all(_is_tick(cell, title) for cell in cells):

@@ -194,6 +194,8 @@ class Packer:
         box = box if weight is None else replace(box, weight=weight)
         box = box if max_load is None else replace(box, max_load=max_load)
         self._check_weighed(box)
+        if box.stop is not None:
+            raise InputError("Packer cannot keep to a box's stop; use plan_boxes, or leave it out")
         known = [self._restrict_rotation(_as_box(each)) for each in (box, *upcoming)]
         if (choice := self._choose(known)) is None:
             return None
@@ -317,7 +319,9 @@ class Packer:
         settings = self.settings
         grid = self._unit_grid
         if settings.stability is None:
-            in_cells = grid and grid.is_small and settings.min_support is None
+            learnt = self._score and Grid.like(self._score.bin, self._size, ())
+            is_coarser = learnt and learnt.cell < 1
+            in_cells = grid and grid.is_small and not is_coarser and settings.min_support is None
             return "paper" if in_cells and not settings.keeps_distances else None
         if settings.stability == "none":
             return None
@@ -353,10 +357,11 @@ class Packer:
                 return grid.decode(loads, box, action, count)
             if self._stability:
                 return None
-        elif self._score:
+        elif self._score and any(load.choose(box) for load in loads):
+            odd = next((each for each in known if not self._grid_for(box, [each])), box)
             raise InputError(
-                f"a policy plans on a small grid, but with a box of {box.size} the sizes have "
-                "none; round them up to whole cells of the bin that it was trained in"
+                f"a policy plans on a small grid of cubes, but with a box of {odd.size} the sizes "
+                f"have none; round them up to whole cells, for a bin like its {self._score.bin}"
             )
         if self._stability and self.settings.equilibrium is None:  # off the grid, so in real units
             loads = [load.in_equilibrium() for load in loads]
