@@ -482,6 +482,6 @@ from tests.tasks import make, play
 env = make({task!r}, threads=2)
 play(env, 3)
 assert not {{"torch", "numba.cuda", "PIL"}} & set(sys.modules)
-assert ("mujoco" in sys.modules) == {task == "legged" or task not in SMALL | VARIANTS}
+assert ("mujoco" in sys.modules) == {task.startswith("legged") or task not in SMALL | VARIANTS}
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=600)

@@ -23,6 +23,7 @@ COMMAND_FLAGS = (
     imitation.ImitationFlags,
     bench.RigidFlags,
 )
+ADAPTERS = {"JaxPhysics": "jax", "RslRlEnv": "rsl_rl"}
 # The task of each section, and the options that its names come on top of.
 TASKS = {
     "GPUDrive": ("drive", {"preset": "gpudrive", "towns": 1}),
@@ -49,6 +50,9 @@ def is_ours(code, task, usual):
         if call[2].startswith("layout."):
             owner, call = wb.Layout, re.match(r"(env.layout)\.(\w+)", code)
         return operator.attrgetter(call[2])(owner) is not None
+    if call := re.fullmatch(r"(JaxPhysics|RslRlEnv)\(\w+\)(\.\w+)?", code):
+        module = pytest.importorskip(f"worldbatch.adapters.{ADAPTERS[call[1]]}")
+        return operator.attrgetter(call[1] + (call[2] or ""))(module) is not None
     name, _, value = code.partition("=")
     if value:
         return wb.plan(task, **usual | {name: ast.literal_eval(value)}).total_bytes > 0

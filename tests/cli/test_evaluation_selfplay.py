@@ -76,6 +76,6 @@ def test_a_trained_policy_is_scored_by_the_protocol_on_other_towns(capsys, tmp_p
     result = result_of(capsys, *flags)
     expected = {"time_step": 0.1, "cars": 50, "safety_margin": 0, "on_infraction": "stop"}
     assert result["settings"].items() >= expected.items()
-    assert result["settings"]["reward_ranges"]["collision"] == [-5, -5]
+    assert result["settings"]["reward_ranges"]["collision"] == [-9, -9]
     assert not result["on_training_scenes"]
     assert result_of(capsys, *flags, "--seed", "0")["on_training_scenes"]

@@ -26,6 +26,7 @@ def test_it_is_small_and_comes_from_its_recipe_on_generated_towns_alone(policy):
     assert sum(file.stat().st_size for file in policy.path.iterdir()) < 1_000_000
     asked, saved = read_config(policy.path / "recipe.toml", SelfPlayOptions), policy.manifest
     assert merge_layers(saved.config, asked)[0] == merge_layers(saved.config)[0]
+    del asked["env"]["num_envs"]  # which says how a batch is run, and is not stored
     assert asked["env"].items() <= saved.env.options.items()
     assert saved.progress.steps >= saved.config["steps"]
     assert (saved.env.options["scenes"], saved.env.unstored) == (None, {})
