@@ -28,7 +28,7 @@ def test_cars_of_varied_size_and_style_start_at_rest_and_clear_of_everything():
 
 
 def test_a_motorway_gets_fewer_starts_than_its_length():
-    env = make(wb.drive.generate_closed_towns(5)[4:], num_envs=500)
+    env = make(wb.drive.generate_closed_towns(13)[12:], num_envs=500)
     model = env._model
     limits = model.segment_attrs[: model.lane_count[0], 2]
     lengths = (model.lane_lengths * ~model.in_junction)[: len(limits)]
