@@ -246,8 +246,8 @@ def _wrap_contacts(contacts: Ints, count: int, hull: Ints) -> int:
         for at in range(count):
             for along in ContactColumn.X.value, ContactColumn.X_END.value:
                 for across in ContactColumn.Y.value, ContactColumn.Y_END.value:
-                    to_x = contacts[at, along] - x
-                    to_y = contacts[at, across] - y
+                    to_x = as_int64(contacts[at, along]) - x
+                    to_y = as_int64(contacts[at, across]) - y
                     turn = step_x * to_y - step_y * to_x
                     is_farther = abs(to_x) + abs(to_y) > abs(step_x) + abs(step_y)
                     if turn < 0 or (turn == 0 and is_farther):
