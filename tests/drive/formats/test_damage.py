@@ -142,6 +142,12 @@ def folder(tmp_path_factory):
 
 
 def assert_usable(scene):
+    # A road to a stray point far away passes the documented limit on the grid.
+    with refusal("cells of the road grid, whose roads span"):
+        store_and_step(scene)
+
+
+def store_and_step(scene):
     row, record = pack(scene)
     tables = unpack_tables(record, dict(zip(SIZES, row["sizes"].tolist(), strict=True)))
     assert unpack_scene(tables, record[row["tables_bytes"] :]).id.tolist() == scene.id.tolist()

@@ -96,6 +96,8 @@ def grid_tables(tables: SceneTables, spec: GridSpec, has_grid: bool) -> dict[str
     outermost = _grid_of(tables) if has_grid else _covering(segments)
     grids = [outermost]  # which grows as cells are subdivided
     cell_count = int(outermost.shape.prod())
+    span = outermost.size * outermost.shape.max() / 1000
+    counted = f"cells of the road grid, whose roads span {span:,.0f} km"
     cells = []
     pieces = []
     total = 0
@@ -110,7 +112,7 @@ def grid_tables(tables: SceneTables, spec: GridSpec, has_grid: bool) -> dict[str
         for cell in np.flatnonzero(~is_far & grid.is_coarse).tolist():
             starts[cell] = ~cell_count
             cell_count += SUBDIVISIONS**2
-            check_limit("cells of the road grid", cell_count, _MOST_SUBCELLS)
+            check_limit(counted, cell_count, _MOST_SUBCELLS)
             grids.append(grid.subdivided(cell))
         cells.append(starts)
     return {
