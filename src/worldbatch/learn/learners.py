@@ -1,5 +1,6 @@
 """Chooses between the native learner and torch's, and makes torch's without loading it early."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from worldbatch.core.layout import Layout
@@ -9,7 +10,7 @@ from worldbatch.learn.ppo import ExtraLoss, Learner
 from worldbatch.learn.signature import EnvSignature
 from worldbatch.learn.vec_env import TrainingEnv
 from worldbatch.util import machine
-from worldbatch.util.errors import InputError
+from worldbatch.util.errors import InputError, require
 
 if TYPE_CHECKING:
     from torch import nn
@@ -29,6 +30,12 @@ def why_torch(
     if reason and config.learner == "native":
         raise InputError(f"learner='native' does not cover {reason}; use learner='auto' or 'torch'")
     return "learner='torch'" if config.learner == "torch" else reason
+
+
+def require_library(config: TrainConfig) -> None:
+    """Say that torch is missing before an env is compiled, if the config alone needs it."""
+    if why_torch(Layout(()), replace(config, ignored_parts=())):
+        require("torch", "train")
 
 
 def count_threads(config: TrainConfig) -> int:

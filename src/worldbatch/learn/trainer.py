@@ -43,6 +43,7 @@ def train(args: TrainArgs) -> Policy:
     args = args.resolve_resume()
     start = args.open_checkpoint()
     config, options = args.resolve_config(start)
+    learners.require_library(config)
     distributed = Distributed(config.device)
     resumed = start if args.resume else None
     with contextlib.ExitStack() as stack:
