@@ -231,7 +231,11 @@ class PlannerPolicy:
         options = replace(env.options, items=items, device="cpu")
         self._env: PackEnv = env
         score = None if policy is None else Score.of(policy)
-        self._planner = GridPlanner(options, DEFAULT_BUDGET if budget is None else budget, score)
+        # With no rule, placements that keep the one of the shipped scores come first.
+        is_free = options.stability == "none" and score is None
+        rules: list[Any] = ["paper", "none"] if is_free else [options.stability]
+        budget = DEFAULT_BUDGET if budget is None else budget
+        self._planners = [GridPlanner(replace(options, stability=r), budget, score) for r in rules]
         self._densities: list[list[float]] = [[] for _ in range(env.num_envs)]
         self._seen: list[list[Items]] = [[] for _ in range(env.num_envs)]
 
@@ -250,7 +254,8 @@ class PlannerPolicy:
             state = PlannerState(
                 heights[row], last_boxes[row], known, seen, int(packed[row]), stack
             )
-            actions[row] = self._planner.choose(state) or 0
+            chosen = (planner.choose(state) for planner in self._planners)
+            actions[row] = next((action for action in chosen if action is not None), 0)
         return actions
 
 

@@ -25,6 +25,7 @@ from worldbatch.rigid.math import ONE
 from worldbatch.rigid.suite import myo
 from worldbatch.rigid.task.drawing import Renderer
 from worldbatch.rigid.task.options import Amount
+from worldbatch.rigid.task.scene import open_model
 from worldbatch.rigid.types import SCALAR_JOINTS
 from worldbatch.util.errors import InputError
 from worldbatch.util.settings import Weight
@@ -34,6 +35,20 @@ _THRESHOLD = 0.175  # radians, for one joint
 _MOST_THRESHOLD = 0.7
 _FAR = 2 * math.pi  # or more, where a target may be that far from the start
 _STARTS = 4096
+_MANY_ACTUATORS = 16
+# Tuned on MyoSim's hand, where the usual rates make steps too large for so many actions.
+_FOR_MANY_ACTUATORS = {
+    "hidden": (192, 128),
+    "critic_hidden": (128, 128),
+    "minibatch_size": 2048,
+    "epochs": 3,
+    "gamma": 0.9,
+    "gae_lambda": 0.7,
+    "reward_scale": 0.1,
+    "final_action_std": 0.2,
+    "learning_rate": 0.0006,
+    "muon_rate": 0.003,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +130,13 @@ class Pose(myo.MyoTask):
     info = {"pose_error": pose_error}
     metrics = (Metric("pose_error", "pose_error", "last"),)
     drawn = ("error",)
+
+    @classmethod
+    def training_for(cls, options: PoseOptions) -> Mapping[str, Any]:
+        if cls.training is not myo.MyoTask.training:  # a subclass has tuned its own
+            return {}
+        _, _, mj = open_model(options, cls.default_model)
+        return _FOR_MANY_ACTUATORS if mj.nu > _MANY_ACTUATORS else {}
 
     @classmethod
     def constants(cls, scene: Scene) -> Fields:
