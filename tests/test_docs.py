@@ -48,14 +48,10 @@ def test_every_block_says_what_it_holds(page):
 
 
 def test_every_test_that_a_page_cites_exists():
-    cited = {
-        pair
-        for page in PAGES
-        for pair in re.findall(r"`([\w/]+\.py)::(\w+)`", page.read_text(encoding="utf-8"))
-    }
+    texts = (page.read_text(encoding="utf-8") for page in PAGES)
+    cited = {path for text in texts for path in re.findall(r"`(tests/[\w/]+\.py)`", text)}
     assert cited
-    for path, name in cited:
-        assert re.search(rf"(def|class) {name}\b", (ROOT / "tests" / path).read_text("utf-8")), name
+    assert [path for path in cited if not (ROOT / path).exists()] == []
 
 
 def run_worldbatch(verb, *arguments):

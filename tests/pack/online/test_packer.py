@@ -317,3 +317,13 @@ def test_a_policy_packs_its_own_bin_in_another_unit():
     packer = Packer(policy="pack", bin=(1, 1, 1), budget=0)
     assert packer.place((0.5, 0.4, 0.4)).size == (0.5, 0.4, 0.4)
     assert packer.place((4.003, 0.3, 0.25)) is None
+
+
+def test_with_no_rule_too_the_planner_plays_an_env_as_a_packer_does():
+    items = np.random.default_rng(0).integers(1, 6, (1, 20, 3))
+    env = wb.make("pack", num_envs=1, items=items, stability="none", rotation="all")
+    policy, (obs, info) = PlannerPolicy(env, 24), env.reset()
+    while info["active"][0]:
+        obs, *_, info = env.step(policy(obs, info))
+    placements = fill(Packer(rotation="all", stability="none", budget=24), items[0].tolist())
+    assert [[0, at.x, at.y, at.z, *at.size] for at in placements] == env.boxes()[0].tolist()
