@@ -186,6 +186,15 @@ def test_speed_limits_are_in_their_units_and_cut_the_lanes(read):
     assert [each.successors for each in found] == [(2,), (), (4,), (1,), (6,), (3,), (), (5,)]
 
 
+def test_a_speed_sign_is_refused_unless_a_speed_record_gives_its_limit(read):
+    sign = tag("signals", tag("signal", id=1, type=274, value=36, s=9, t=-6, orientation="+"))
+    same, other = (tag("type", tag("speed", max=limit), s=0, type="town") for limit in (10, 20))
+    assert {each.speed_limit for each in lanes_of(read(road(same, sign)))} == {10}
+    for records in [], [other]:
+        with pytest.raises(wb.InputError, match=r"road 1.*no <speed> gives this sign's limit"):
+            read(road(*records, sign))
+
+
 def test_roads_that_meet_end_to_end_are_linked_both_ways(read):
     lanes = section([lane(1, after=-1)], [lane(-1, after=1)])
     facing = road(id=2, plan=geometry(x=200, hdg=math.pi))

@@ -15,7 +15,7 @@ MAX_LANES = 64  # on one side of a road
 MAX_LENGTH = 5_000_000  # metres of all geometries together
 
 _NEWEST = 8  # minor version
-_METRES_A_SECOND = {"m/s": 1.0, "km/h": 1 / 3.6, "mph": 0.44704}
+METRES_A_SECOND = {"m/s": 1.0, "km/h": 1 / 3.6, "mph": 0.44704}
 _KERB = 0.05  # metres; a lane that lies higher above the road is not driven on
 
 
@@ -156,8 +156,8 @@ def _road(element: Element, junction_numbers: dict[str, int]) -> RoadRecord:
 def _speed(element: Element | None) -> float | None:
     if element is None or element.text("max") in ("no limit", "undefined"):
         return None
-    unit = element.choice("unit", _METRES_A_SECOND, "m/s")
-    speed = element.number("max") * _METRES_A_SECOND[unit]
+    unit = element.choice("unit", METRES_A_SECOND, "m/s")
+    speed = element.number("max") * METRES_A_SECOND[unit]
     if not 0 <= speed <= MAX_SPEED:
         raise element.error(f"max is {speed:g} m/s; it must be from 0 to {MAX_SPEED:g}")
     return speed or None

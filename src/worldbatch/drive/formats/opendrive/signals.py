@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worldbatch.drive.formats.opendrive.network import Network, RoadRecord, by_id
+from worldbatch.drive.formats.opendrive.network import METRES_A_SECOND, Network, RoadRecord, by_id
 from worldbatch.drive.formats.opendrive.sections import Lane, Section, Sections, first_with_length
 from worldbatch.drive.formats.opendrive.xml import Element, within
 from worldbatch.drive.scene.fields import MAX_ROADS, MAX_SIZE, Floats, check_limit
@@ -22,6 +22,8 @@ class _Kind(Enum):
 
 # The standard's own catalogue has Germany's numbers for signs. The others are the MUTCD's.
 _SIGNS = {"206": _Kind.STOP, "205": _Kind.YIELD, "R1-1": _Kind.STOP, "R1-2": _Kind.YIELD}
+_SPEED_SIGNS = {"274": "km/h", "R2-1": "mph"}  # with the unit of one that names none
+_SAME_SPEED = 0.5  # m/s
 # Of <priority> in a signal's <semantics>, which say what it means in any country.
 _MEANINGS = {
     "trafficLight": _Kind.LIGHT,
@@ -102,6 +104,8 @@ def _signals(root: Element, network: Network, sections: Sections) -> list[_Signa
                     stops = list(_stops(element, sections[road.id], network))
                     by_signal_id[id] = _Signal(id, kind, _post(element, road), stops)
                     signals.append(by_signal_id[id])
+                elif element.text("type", "") in _SPEED_SIGNS:
+                    _check_speed_sign(element, sections[road.id])
                 elif _is_unknown_light(element):
                     _omit(
                         network, road, element, f"type {element.text('type', '')!r:.40} is unknown"
@@ -122,6 +126,21 @@ def _signals(root: Element, network: Network, sections: Sections) -> list[_Signa
 
 def _omit(network: Network, road: RoadRecord, element: Element, problem: str) -> None:
     network.omissions.append(f"road {road.id:.40}: {element}: {problem}")
+
+
+def _check_speed_sign(sign: Element, sections: Sequence[Section]) -> None:
+    """Limits come from <speed>, so refuse a sign whose limit none on or after its road gives."""
+    lanes = _ruled(sign, [lane for section in sections for lane in section.lanes])
+    nearby = (each for lane in lanes for each in (lane, *lane.successors))
+    limits = [lane.speed_limit for lane in nearby if lane.speed_limit]
+    if (value := sign.number("value", "-1")) > 0:
+        unit = sign.choice("unit", METRES_A_SECOND, _SPEED_SIGNS[sign.text("type")])
+        posted = value * METRES_A_SECOND[unit]
+        limits = [limit for limit in limits if abs(limit - posted) < _SAME_SPEED]
+    if lanes and not limits:
+        raise sign.error(
+            "no <speed> gives this sign's limit; add one to the road's <type> or lanes"
+        )
 
 
 def _is_unknown_light(signal: Element) -> bool:
