@@ -247,7 +247,7 @@ def _load_next_block(
 @host_helper
 def _update_spaces(spaces: _Spaces, block: Any, door: bool, narrowest: float, loose: float) -> None:
     top = Rect(block["x"], block["y"], block["x_end"], block["y_end"], block["top"])
-    # What lies behind a block can no longer be reached from a door.
+    # A block shuts off from the door all that lies behind it.
     taken = Rect(-math.inf if door else top.x, top.y, top.x_end, top.y_end, top.z)
     for rects in spaces.open, spaces.spent:
         cut_out(rects, taken, top.z, narrowest, spaces.scratch)

@@ -7,7 +7,7 @@ from worldbatch.rigid.io.source import Fields, MjModel, mujoco
 from worldbatch.rigid.tables import GEOM_GROUPS, SHOWN
 from worldbatch.rigid.types import GROUND_GEOMS, CameraMode
 
-_SHOWN_GROUPS = 3  # as in MuJoCo's viewer
+SHOWN_GROUPS = 3  # as in MuJoCo's viewer
 _DEFAULT_RGBA = (0.5, 0.5, 0.5, 1)  # which gives way to a material's
 _TEXELS = 4096  # about how many stand for a texture
 
@@ -62,7 +62,7 @@ def _group_bits(mj: MjModel) -> Numbers:
     is_visible = _rgba(mj)[:, 3] > 0
     group = np.clip(mj.geom_group, 0, GEOM_GROUPS - 1)
     tree = mj.body_rootid[mj.geom_bodyid]
-    is_shown = is_visible & (group < _SHOWN_GROUPS)
+    is_shown = is_visible & (group < SHOWN_GROUPS)
     is_shown |= ~np.isin(tree, tree[is_shown]) & np.isin(tree, mj.body_rootid[mj.jnt_bodyid])
     for_cameras = np.where(is_visible, 1 << GEOM_GROUPS + group | SHOWN * is_shown, 0)
     return np.where(stops_rays, 1 << group, 0) | for_cameras

@@ -243,11 +243,15 @@ def show_arm(model: Model, state: PickState, row: int, out: Floats) -> None:
         out[16 + 2 * joint] = state.qvel[row, model.jnt_dofadr[model.sensed_joints[joint]]]
 
 
+def _arm(scene: Scene) -> int:
+    """Return the top body of the gripper's tree."""
+    return int(scene.mj.body_rootid[scene.mj.site(scene.options.gripper).bodyid[0]])
+
+
 def _sensed_joints(scene: Scene) -> Any:
     mj = scene.mj
-    arm = mj.body_rootid[mj.site(scene.options.gripper).bodyid[0]]
     is_scalar = np.isin(mj.jnt_type, SCALAR_JOINTS)
-    return np.flatnonzero(is_scalar & (mj.body_rootid[mj.jnt_bodyid] == arm))
+    return np.flatnonzero(is_scalar & (mj.body_rootid[mj.jnt_bodyid] == _arm(scene)))
 
 
 def _wrist_camera(scene: Scene) -> dict[str, Any]:
@@ -320,7 +324,7 @@ class Pick(Task):
         cube = mj.body(scene.options.cube)
         if not cube.jntnum[0] or mj.jnt_type[cube.jntadr[0]] != JointType.FREE:
             raise InputError(f"cube={cube.name!r}: that body needs a <freejoint/>")
-        arm = mj.body_rootid[mj.site(scene.options.gripper).bodyid[0]]
+        arm = _arm(scene)
         is_hinge = (mj.body_rootid[mj.jnt_bodyid] == arm) & (mj.jnt_type == JointType.HINGE)
         is_fixed = mj.body_weldid[mj.geom_bodyid] == 0
         data = scene.posed()

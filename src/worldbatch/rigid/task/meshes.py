@@ -4,12 +4,12 @@ import numpy as np
 
 from worldbatch.rigid.io.arrays import Numbers, rotated
 from worldbatch.rigid.io.geoms import colliding, mesh_points
+from worldbatch.rigid.io.rendering import SHOWN_GROUPS
 from worldbatch.rigid.io.source import MjModel
 from worldbatch.rigid.types import GROUND_GEOMS, GeomType
 from worldbatch.view import Mesh
 from worldbatch.view.shapes import CORNERS, TRIANGLES
 
-_SHOWN_GROUPS = 3  # as in MuJoCo's viewer
 _AROUND = 16  # points around a round geom
 _UP = 10  # rings of such points
 
@@ -22,7 +22,7 @@ def body_meshes(mj: MjModel, focus: int, widest_fixed: float) -> dict[int, Mesh]
     """
     fits = (mj.body_weldid[mj.geom_bodyid] > 0) | (mj.geom_rbound < widest_fixed)
     solid = fits & ~np.isin(mj.geom_type, GROUND_GEOMS)
-    shown = solid & (mj.geom_group < _SHOWN_GROUPS) & (mj.geom_rgba[:, 3] > 0)
+    shown = solid & (mj.geom_group < SHOWN_GROUPS) & (mj.geom_rgba[:, 3] > 0)
     moving = mj.body_weldid[mj.geom_bodyid] > 0
     if not shown[moving & (mj.body_rootid[mj.geom_bodyid] == mj.body_rootid[focus])].any():
         shown |= solid & colliding(mj)
