@@ -2,6 +2,8 @@
 
 Everything is worked out from positions, held as `[2, objects, 2]` with the simulation above the
 log, so both sides go through the same arithmetic. NaN stands where either side lacks an object.
+
+Spacing and edge distance ignore height. With several policies, all their agents are pooled.
 """
 
 import math

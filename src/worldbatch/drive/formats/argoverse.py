@@ -1,4 +1,8 @@
-"""Argoverse 2's motion forecasting scenarios: a parquet table of states, with a map beside it."""
+"""Argoverse 2's motion forecasting scenarios: a parquet table of states, with a map beside it.
+
+The track "AV" is the self-driving car, and the scored and focal tracks are those to predict.
+Not kept: the city, which lanes are for buses, and oncoming lanes as neighbours.
+"""
 
 import gzip
 import io

@@ -1,4 +1,13 @@
-"""PufferDrive's binary maps. They state no layout, so the one that fits the file is taken."""
+"""PufferDrive's binary maps. They state no layout, so the one that fits the file is taken.
+
+The labels of the layouts are ours. To v1, v2 adds ids, the self-driving car and tracks to predict;
+v2b a scenario id; and v3 lane links, speed limits, lights and stop signs. v2b and v3 have been
+tried only on files that the tests write.
+
+Not kept: roads of unknown type; from v3, routes, yield signs, objects that are not agents, speed
+zones and the phases of junctions. PufferDrive's converter makes lanes of all but the edges of
+GPUDrive's older JSON, which cannot be undone.
+"""
 
 import dataclasses
 import re

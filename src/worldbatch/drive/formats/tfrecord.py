@@ -1,4 +1,7 @@
-"""TFRecord files: a run of payloads, each with its length and two checksums."""
+"""TFRecord files: a run of payloads, each with its length and two checksums.
+
+A gzipped shard is slower to read, as it must be inflated to be listed.
+"""
 
 import gzip
 import io

@@ -1,4 +1,7 @@
-"""The `tf.Example` records of the Waymo Open Motion Dataset: flat arrays by name."""
+"""The `tf.Example` records of the Waymo Open Motion Dataset: flat arrays by name.
+
+Array lengths come from the file, so releases with 20,000 and with 30,000 map samples both work.
+"""
 
 from typing import Any
 

@@ -1,4 +1,8 @@
-"""The `Scenario` records of the Waymo Open Motion Dataset."""
+"""The `Scenario` records of the Waymo Open Motion Dataset.
+
+Not kept: lidar, camera tokens, route paths, the difficulty of a prediction, a lane's boundary
+segments, and the extent of its neighbours.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -2,6 +2,10 @@
 
 Each world has two slots in the model. While it runs in one, a prefetch thread copies its next scene
 into the other. Before a world can restart, the caller waits for that copy, or makes it itself.
+
+Where the env's options differ from the stored ones, control is assigned or the road grid is built
+again at each change of scene. Under `same_step` autoreset any step may end a world, so the step
+after a restart waits for the copy.
 """
 
 import contextlib

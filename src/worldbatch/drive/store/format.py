@@ -5,6 +5,10 @@
     records                 each scene's `SECTIONS`, as plain arrays, and then its extras
 
 The last two are append-only, so a reader is safe while more is converted.
+
+Arrays are little-endian, checksums are XXH3, and the extras are compressed MessagePack. Logs are
+float32 relative to the first object, and objects' heights are kept within 327 m of that object's.
+Version 1 lacks lanes' widths, junctions and sides, which are then inferred from the geometry.
 """
 
 import os
