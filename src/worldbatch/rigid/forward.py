@@ -2,6 +2,19 @@
 
 Each stage listed here is one launch, and a model gets only those that it needs. `Simulation` and
 the tasks both take their order from here.
+
+To add a feature, declare it, read it from the `MjModel` in `io`, and compute it:
+
+    sensor      a `SensorType` with its MJCF name, `io.sensors`, and its family's stage in `sensors`
+    constraint  a `ConstraintType` with `efc_*` fields, `io.constraints`, and `make_constraint`
+    actuator    fields in `tables`, `io.actuators`, and `actuation`, which also writes the
+                derivative that `implicitfast` needs
+    geom        a `GeomType`, `io.geoms`, its `support` and `find_low_points` in `collision`, and
+                `rendering.shapes`
+    setting     a line in `settings`, which is filled by its name
+    output      an entry of `ON_DEMAND` with its field, and a stage in `outputs`
+
+`io.support` refuses a type of constraint, actuator or geom until it is listed there.
 """
 
 from collections.abc import Iterable

@@ -52,7 +52,11 @@ def read_orders(
 
 
 def _decoded(content: bytes, encoding: str | None) -> str:
-    """Return text in which every kind of line end is a line feed."""
+    """Return text in which every kind of line end is a line feed.
+
+    Detection can err where a file that is not Unicode has few accents: a lone "Niño" in
+    Windows-1252 reads as "Nińo". The code pages of DOS and old Macs must be named.
+    """
     # With the code pages of DOS and old Macs in the running, a short file often passes for one.
     era = chardet.EncodingEra.MODERN_WEB
     size = len(content) + 1

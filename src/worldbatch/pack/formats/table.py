@@ -307,7 +307,10 @@ class Table:
         return not self._is_sized(row) and self._says_total(row)
 
     def _is_sum(self, last: int) -> bool:
-        """Tell whether the last row adds up the others' sides, or their quantities alone."""
+        """Tell whether the last row adds up the others' sides, or their quantities alone.
+
+        Any other row that is labelled "Total" and has three sides is a box.
+        """
         if self._says_total(last):
             summed: Sequence[str] = SIDES
         elif not any(self.text(last, meaning) for meaning in (*SIDES, "name")):

@@ -2,6 +2,9 @@
 
 `GridPlanner` chooses an action. `Grid` lets a `Packer` use it for boxes in real units, and
 `PlannerPolicy` lets `worldbatch eval pack` score it.
+
+Rollouts ignore limits on weight, and give later boxes the mean density. The placement that is
+chosen is checked against every rule.
 """
 
 import functools

@@ -1,4 +1,7 @@
-"""Refuses a model that is too large, or that uses what the engine lacks or does not know."""
+"""Refuses a model that is too large, or that uses what the engine lacks or does not know.
+
+Time and memory grow in proportion to each size, but the mass matrix with the square of the dofs.
+"""
 
 import functools
 import re

@@ -1,6 +1,7 @@
 """A model and all its assets as the bytes of one .mjz file, which a checkpoint can hold.
 
 A task is always built from those bytes, so it is the same to the bit wherever they travel.
+MuJoCo writes the model's numbers with six digits.
 """
 
 import io
