@@ -1,4 +1,7 @@
-"""One row of any task as a Gymnasium `Env`, which `gymnasium.make` returns."""
+"""One row of any task as a Gymnasium `Env`, which `gymnasium.make` returns.
+
+In driving, a reset with a seed starts on the first scene, and one without draws a scene.
+"""
 
 import functools
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""One world of the driving task as a PettingZoo `ParallelEnv`."""
+"""One world of the driving task as a PettingZoo `ParallelEnv`.
+
+`possible_agents` are those of the largest scene, so PettingZoo's API test warns when a smaller one
+ends. A car whose random start is blocked joins later.
+"""
 
 from collections.abc import Mapping
 from copy import deepcopy

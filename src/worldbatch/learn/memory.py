@@ -1,4 +1,7 @@
-"""The memory that a run takes on top of its env, known without torch."""
+"""The memory that a run takes on top of its env, known without torch.
+
+The share of Python and the libraries is a constant, and that of the network an estimate.
+"""
 
 import math
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""A whole run: its set-up, the training loop, and the state that resuming restores."""
+"""A whole run: its set-up, the training loop, and the state that resuming restores.
+
+Each iteration is seeded by the run's seed, the rank and its own number, so a checkpoint holds no
+random state of the learner.
+"""
 
 import contextlib
 import logging

@@ -1,4 +1,8 @@
-"""The loading sheet: plans as one HTML page to load bins from, on a screen or on paper."""
+"""The loading sheet: plans as one HTML page to load bins from, on a screen or on paper.
+
+Numbers are rounded to six digits. Where scripts do not run, the page has its tables but no
+drawings.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -2,6 +2,8 @@
 
 One GPUDrive env takes both indices and plain values, whatever its action space says. So the native
 env is always continuous, and indices are looked up here.
+
+The dynamics are ours, so `bicycle` can reverse, and the head's tilt does nothing.
 """
 
 import math

@@ -1,4 +1,7 @@
-"""A batch of any task, stepped from inside a compiled JAX program."""
+"""A batch of any task, stepped from inside a compiled JAX program.
+
+On a GPU each call waits for its stream once, to read the token or the seed.
+"""
 
 import functools
 import itertools

@@ -1,4 +1,7 @@
-"""All that is particular to GPUDrive: its objects, map, dynamics, collisions and observation."""
+"""All that is particular to GPUDrive: its objects, map, dynamics, collisions and observation.
+
+GPUDrive cuts a map at 956 roads and 10,000 segments. The preset keeps them all.
+"""
 
 import math
 from collections.abc import Callable

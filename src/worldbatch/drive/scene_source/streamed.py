@@ -2,6 +2,9 @@
 
 Each world has two slots in the model. While it runs in one, a prefetch thread copies its next scene
 into the other. Before a world can restart, the caller waits for that copy, or makes it itself.
+
+Scenes are copied, and not read in place, so that a damaged file cannot crash a kernel and the same
+path serves CUDA.
 """
 
 import contextlib

@@ -3,6 +3,9 @@
 The broadphase for boxes culls by bounding circles, and then by a swept SAT at constant velocities.
 The narrowphase is continuous collision detection (CCD): both boxes are moved and turned along the
 step, in substeps. The broadphase for edges is the road grid, and their narrowphase is SAT.
+
+`off_road` means touching a road edge. No car crosses one unflagged, but under
+`on_infraction="ignore"` the flag clears once the car is wholly beyond.
 """
 
 import math

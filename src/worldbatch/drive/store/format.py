@@ -5,6 +5,8 @@
     records                 each scene's `SECTIONS`, as plain arrays, and then its extras
 
 The last two are append-only, so a reader is safe while more is converted.
+
+Each version's sections are frozen, so a table that a later kernel needs is derived on load.
 """
 
 import os

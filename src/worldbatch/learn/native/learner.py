@@ -1,4 +1,8 @@
-"""The native learner and actor: they hold the tables, and launch the kernels."""
+"""The native learner and actor: they hold the tables, and launch the kernels.
+
+The learner has a thread pool of its own, whose threads call the env's kernels, so that it also
+serves envs without a pool.
+"""
 
 import contextlib
 import math

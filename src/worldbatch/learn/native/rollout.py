@@ -3,6 +3,8 @@
 Each thread takes a group of worlds through every step, acting and stepping in turn. No thread waits
 for another, and a group's observations stay in the cache. Where only the host can step the env, a
 launch covers one step.
+
+Where threads act and step in turn, the log splits the rollout's time between the two by CPU cycles.
 """
 
 import math

@@ -2,6 +2,8 @@
 
 It drives the added traffic and, under `dynamics="idm"`, the cars of rows. A row's car has the slot
 of its object, and is never taken out of a jam; a car that finds its street full takes a detour.
+
+IDM keeps to the map's own speed limits, which `limit_spread` does not raise for it.
 """
 
 from numpy import float32 as f32

@@ -1,4 +1,7 @@
-"""The one observer of the default rules and the presets: the ego car, its partners, the roads."""
+"""The one observer of the default rules and the presets: the ego car, its partners, the roads.
+
+Slot counts are run-time values. Compiling them in would gain little, and cost a compile for each.
+"""
 
 import functools
 from abc import ABC, abstractmethod

@@ -1,6 +1,8 @@
 """A car's path: a short list of waypoints, which grows at its end and is used up at its start.
 
 It is laid along the car's log, and from where that ends along the lane graph.
+
+It follows both even where they touch a road edge, and takes bike lanes that a file does not mark.
 """
 
 from enum import IntEnum
