@@ -6,6 +6,9 @@ into the other. Before a world can restart, the caller waits for that copy, or m
 Where the env's options differ from the stored ones, control is assigned or the road grid is built
 again at each change of scene. Under `same_step` autoreset any step may end a world, so the step
 after a restart waits for the copy.
+
+Scenes are copied, and not read in place, so that a damaged file cannot crash a kernel and the same
+path serves CUDA.
 """
 
 import contextlib

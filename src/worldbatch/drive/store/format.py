@@ -9,6 +9,8 @@ The last two are append-only, so a reader is safe while more is converted.
 Arrays are little-endian, checksums are XXH3, and the extras are compressed MessagePack. Logs are
 float32 relative to the first object, and objects' heights are kept within 327 m of that object's.
 Version 1 lacks lanes' widths, junctions and sides, which are then inferred from the geometry.
+
+Each version's sections are frozen, so a table that a later kernel needs is derived on load.
 """
 
 import os
