@@ -18,6 +18,7 @@ import numpy as np
 import platformdirs
 from numba.core import config
 from numba.core.caching import NullCache
+from numba.core.registry import cpu_target
 
 from worldbatch.jit.fingerprint import Fingerprint
 from worldbatch.jit.lower_simd import WIDTH
@@ -108,6 +109,9 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         return path_for(self._name, str(self._fingerprint()), str(signature), codegen.magic_tuple())
+
+    def holds(self, signature: Any) -> bool:
+        return os.access(self._path(signature, cpu_target.target_context.codegen()), os.R_OK)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         if (payload := read(self._path(signature, context.codegen()))) is None:

@@ -1,8 +1,10 @@
 """Turns launches, and functions that Python calls, into cached machine code."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,7 +18,7 @@ from worldbatch.jit.cache import KernelCache
 from worldbatch.jit.fingerprint import Fingerprint
 from worldbatch.jit.guards import explain
 from worldbatch.jit.lower_tables import Reach, TableType, opener, table_types, viewer
-from worldbatch.jit.numba_internals import set_cache, whole_kernels
+from worldbatch.jit.numba_internals import compile_whole, set_cache
 from worldbatch.jit.stage import ARITHMETIC, Launch, Stage, StageOptions, always, define
 from worldbatch.jit.tables import Table
 from worldbatch.util.errors import InputError
@@ -27,8 +29,7 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 KERNEL_ARGUMENTS = (types.int64, types.int64, types.int64)
 
 _kernels: dict[str, Any] = {}  # by fingerprint
-# Stages are the package's own or frozen, so they cannot change and need no second fingerprint.
-_addresses: dict[tuple[Launch, type[Table], type[Table]], int] = {}
+_addresses: dict[str, int] = {}  # likewise, and read without the compiler lock
 
 if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a compiling thread
     os.register_at_fork(
@@ -54,26 +55,50 @@ def _dispatcher(
 ) -> Any:
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **ARITHMETIC, **options)(function)
     set_cache(dispatcher, KernelCache(name, fingerprint))
+    compile_whole(dispatcher)
     return dispatcher
 
 
-def kernel_address(launch: Launch, model: type[Table], state: type[Table]) -> int:
-    """Return the address of the launch's machine code, which lives as long as the process."""
-    model, state = launch.tables or (model, state)
-    if (launch, model, state) in _addresses:
-        return _addresses[launch, model, state]
-    model_type, state_type = table_types(model, state)
-    records = tuple(field.record for field in (model.fields | state.fields).values())
-    stages = launch.stage, launch.when, launch.items, launch.prepare
-    fingerprint = Fingerprint(*stages, launch.over, model_type.name, state_type.name, records)
-    with global_compiler_lock:
-        if str(fingerprint) not in _kernels:
-            loop = _loop(launch, model_type, state_type)
-            _kernels[str(fingerprint)] = _compile(loop, launch.name, fingerprint)
-        kernel = _kernels[str(fingerprint)]
-        address = int(kernel.library.get_pointer_to_function(kernel.fndesc.llvm_func_name))
-    _addresses[launch, model, state] = address
-    return address
+class Kernel:
+    """A launch on the types of its tables, which is all that compiling it takes."""
+
+    def __init__(self, launch: Launch, model: TableType, state: TableType) -> None:
+        self.launch = launch
+        self.model = model
+        self.state = state
+        records = tuple(field.record for field in (model.fields | state.fields).values())
+        stages = launch.stage, launch.when, launch.items, launch.prepare
+        self.fingerprint = Fingerprint(*stages, launch.over, model.name, state.name, records)
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether this process or the disk cache holds its code."""
+        cache = KernelCache(self.launch.name, lambda: self.fingerprint)
+        return str(self.fingerprint) in _kernels or cache.holds(KERNEL_ARGUMENTS)
+
+    def load(self) -> int:
+        """Return the address of its machine code, which lives as long as the process."""
+        key = str(self.fingerprint)
+        if key in _addresses:
+            return _addresses[key]
+        with global_compiler_lock:
+            if key not in _kernels:
+                loop = _loop(self.launch, self.model, self.state)
+                _kernels[key] = _compile(loop, self.launch.name, self.fingerprint)
+            code = _kernels[key]
+            _addresses[key] = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+        return _addresses[key]
+
+
+def kernel_of(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
+    """Return a launch's kernel on these tables, unless it names its own."""
+    return _kernel_on(replace(launch, tables=()), *launch.tables or (model, state))
+
+
+# Stages are the package's own or frozen, so they cannot change and need no second fingerprint.
+@functools.cache
+def _kernel_on(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
+    return Kernel(launch, *table_types(model, state))
 
 
 def _loop(launch: Launch, model_type: TableType, state_type: TableType) -> Callable[..., None]:
@@ -124,7 +149,7 @@ def _compile(loop: Callable[..., None], name: str, fingerprint: Fingerprint) -> 
     # `print` needs Python objects, which the cache does not keep.
     if any(each.__globals__.get("print") for each in fingerprint.users_functions):
         set_cache(dispatcher, NullCache())
-    with compiling(name, fingerprint), whole_kernels():
+    with compiling(name, fingerprint):
         dispatcher.compile(KERNEL_ARGUMENTS)
     return dispatcher.overloads[KERNEL_ARGUMENTS]
 

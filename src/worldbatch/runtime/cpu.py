@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldbatch.jit.atomics import Words
-from worldbatch.jit.compiler import kernel_address
+from worldbatch.jit.compiler import kernel_of
 from worldbatch.jit.fingerprint import Fingerprint
 from worldbatch.jit.guards import line_of
 from worldbatch.jit.lower_simd import WIDTH
 from worldbatch.jit.lower_tables import pointer_table
+from worldbatch.jit.parallel import compile_all
 from worldbatch.jit.stage import Launch
 from worldbatch.jit.tables import Ints, Table
 from worldbatch.runtime.runner import Programs
@@ -74,7 +75,8 @@ class CpuRunner:
         model = self._model
         state = self._state
         self._programs = programs
-        self._kernels = {name: self._compile(name) for name in programs if name not in later}
+        self._kernels: dict[str, Words] = {}
+        self._compile([name for name in programs if name not in later])
         pointer_tables = [
             (pointer_table(model), pointer_table(state, thread)) for thread in range(self._threads)
         ]
@@ -97,13 +99,18 @@ class CpuRunner:
         self._pool.close()
         self._load(programs, later=programs)
 
-    def _compile(self, program: str) -> Words:
-        addresses = [kernel_address(launch, *self._types) for launch in self._programs[program]]
-        return np.array(addresses, np.int64)
+    def _compile(self, names: Sequence[str]) -> None:
+        kernels = {
+            name: [kernel_of(launch, *self._types) for launch in self._programs[name]]
+            for name in names
+        }
+        compile_all(itertools.chain(*kernels.values()))
+        for name, program in kernels.items():
+            self._kernels[name] = np.array([each.load() for each in program], np.int64)
 
     def _kernels_of(self, program: str) -> Words:
         if program not in self._kernels:
-            self._kernels[program] = self._compile(program)
+            self._compile([program])
         return self._kernels[program]
 
     def run(self, program: str, repeats: int = 1) -> None:

@@ -11,7 +11,7 @@ from numba import config
 from numba.core import types
 from numpy.typing import NDArray
 
-from worldbatch.jit.compiler import kernel_address
+from worldbatch.jit import compiler as cpu_compiler
 from worldbatch.jit.fingerprint import Fingerprint
 from worldbatch.jit.guards import line_of
 from worldbatch.jit.lower_tables import TableType, table_types
@@ -134,8 +134,8 @@ def kernel_of(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
     """
     model, state = launch.tables or (model, state)
     is_users = bool(Fingerprint(launch.stage, launch.when).users_functions)
-    if is_users and not config.DISABLE_JIT:
-        kernel_address(launch, model, state)  # what the CPU refuses would go wrong here unseen
+    if is_users and not config.DISABLE_JIT:  # what the CPU refuses would go wrong here unseen
+        cpu_compiler.kernel_of(launch, model, state).load()
     return _kernel(launch, *table_types(model, state, interleaved=True), is_users)
 
 
