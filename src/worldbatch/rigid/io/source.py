@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import pickle
+import re
 import sys
 import zipfile
 from collections.abc import Iterator
@@ -37,6 +38,15 @@ Source: TypeAlias = str | os.PathLike[str] | MjModel | MjSpec
 Fields: TypeAlias = dict[str, Any]  # arrays and numbers, by the name of their field in a table
 
 _MAX_BYTES = 2**30  # of a file, and of what an archive unpacks to
+_LENGTHRANGE = (
+    "; MuJoCo's compiler found no length range for that muscle, so give it "
+    'lengthrange="shortest longest", in metres'
+)
+_COMMENT = re.compile(rb"<!--.*?(?:-->|\Z)", re.DOTALL)
+# Left MuJoCo in 3.0. The models that MyoConverter makes of OpenSim's have it.
+_COLLISION_OPTION = re.compile(
+    rb"""(<option\s[^<>]*?)\bcollision\s*=\s*["'](all|predefined|dynamic)["']"""
+)
 
 
 def read_model(source: Source) -> MjModel:
@@ -77,7 +87,23 @@ def read_spec(path: Path) -> MjSpec:
         return unpack(path.read_bytes())
     # MuJoCo picks its reader by the suffix, in lower case, and garbles relative paths in errors.
     usual = path.absolute().with_suffix(".xml")
-    return mujoco.MjSpec.from_file(str(usual), include={usual.name: path.read_bytes()})
+    text = path.read_bytes()
+    collision = _COLLISION_OPTION.search(_COMMENT.sub(b"", text))
+    text = _COLLISION_OPTION.sub(rb"\1", text)
+    spec = mujoco.MjSpec.from_file(str(usual), include={usual.name: text})
+    if collision:
+        _keep_contacts(spec, collision[2].decode())
+    return spec
+
+
+def _keep_contacts(spec: MjSpec, collision: str) -> None:
+    """Leave the contacts that MuJoCo 2 made under `<option collision>`."""
+    if collision == "predefined":
+        for geom in spec.geoms:
+            geom.contype = geom.conaffinity = 0
+    elif collision == "dynamic":
+        for pair in spec.pairs:
+            spec.delete(pair)
 
 
 def unpack(archive: bytes) -> MjSpec:
@@ -95,6 +121,8 @@ def reading(name: object) -> Iterator[None]:
         yield
     except Exception as error:
         cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or repr(error)
+        if "Lengthrange computation did not converge" in cause and _LENGTHRANGE not in cause:
+            cause += _LENGTHRANGE
         raise InputError(f"{name}: {cause}") from error
 
 
