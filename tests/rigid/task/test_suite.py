@@ -255,6 +255,11 @@ def test_a_checkpoint_holds_its_clip(tmp_path):
             {"model": mujoco.MjSpec.from_string(GANTRY.replace("gripper", "target_tip"))},
             "set tips",
         ),
+        (
+            "reach",
+            {"model": mujoco.MjSpec.from_string(GANTRY.replace('name="gripper"', ""))},
+            "set tips to a <site> that you add",
+        ),
         ("reach", {"target_range": [(5, 6)] * 3}, "only 0 of .* target_sampling='box'"),
         ("reach", {"target_range": [(0, 1)]}, "3 lows and highs"),
         ("pose", {"joints": ["elbo"]}, "joints: unknown joint 'elbo'; did you mean 'elbow'"),

@@ -7,7 +7,6 @@ import numpy as np
 
 from worldbatch.rigid import Observation, Scene, Task, TaskOptions
 from worldbatch.rigid.io.arrays import Numbers
-from worldbatch.rigid.io.source import MjModel
 from worldbatch.rigid.task.options import Size
 from worldbatch.rigid.task.scene import couplings, follow_couplings
 from worldbatch.rigid.types import SCALAR_JOINTS
@@ -39,10 +38,11 @@ def activations(scene: Scene) -> dict[str, Observation]:
     return {"act": Observation("act")} if scene.mj.na else {}
 
 
-def free_joints(mj: MjModel) -> Numbers:
-    """Return the hinges and slides that have a range, and follow no other."""
+def free_joints(scene: Scene) -> Numbers:
+    """Return the hinges and slides that have a range, follow no other, and are not the base's."""
+    mj = scene.mj
     limited = np.flatnonzero(np.isin(mj.jnt_type, SCALAR_JOINTS) & mj.jnt_limited.astype(bool))
-    return np.setdiff1d(limited, mj.eq_obj1id[couplings(mj)])
+    return np.setdiff1d(limited, np.r_[mj.eq_obj1id[couplings(mj)], scene.base_joints])
 
 
 def random_poses(scene: Scene, joints: Numbers, bounds: Numbers, count: int) -> Numbers:

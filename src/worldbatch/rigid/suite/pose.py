@@ -56,7 +56,8 @@ class PoseOptions(myo.MyoOptions):
     """Bring the joints to a random target, and hold them there."""
 
     joints: tuple[Joint, ...] | None = None
-    """The joints that have a target. By default all that have a range, and follow no other."""
+    """The joints that have a target. By default all that have a range, follow no other, and are
+    not those of a floating base."""
     target_range: tuple[tuple[Weight, Weight], ...] | None = None
     """The lowest and the highest target of each. By default its range."""
     threshold: Amount | None = None
@@ -133,8 +134,6 @@ class Pose(myo.MyoTask):
 
     @classmethod
     def training_for(cls, options: PoseOptions) -> Mapping[str, Any]:
-        if cls.training is not myo.MyoTask.training:  # a subclass has tuned its own
-            return {}
         _, _, mj = open_model(options, cls.default_model)
         return _FOR_MANY_ACTUATORS if mj.nu > _MANY_ACTUATORS else {}
 
@@ -142,7 +141,7 @@ class Pose(myo.MyoTask):
     def constants(cls, scene: Scene) -> Fields:
         mj = scene.mj
         options = scene.options
-        free = myo.free_joints(mj)
+        free = myo.free_joints(scene)
         joints = np.array([mj.joint(name).id for name in options.joints or ()] or free, int)
         if not len(joints) or not np.isin(mj.jnt_type[joints], SCALAR_JOINTS).all():
             raise InputError(

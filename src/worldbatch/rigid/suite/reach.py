@@ -23,7 +23,7 @@ from worldbatch.rigid import (
     squared_norm,
 )
 from worldbatch.rigid.io.arrays import Numbers
-from worldbatch.rigid.io.source import Fields
+from worldbatch.rigid.io.source import Fields, MjModel, mujoco
 from worldbatch.rigid.math import TWO, ZERO
 from worldbatch.rigid.suite import myo
 from worldbatch.rigid.task.drawing import Renderer, picture_with
@@ -37,6 +37,7 @@ _GRACE = 2  # steps in which a tip may be far
 _POSES = 32_768
 _FEWEST_GOALS = 16
 _MOST_GOALS = 4096
+_MOST_SUGGESTED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +107,16 @@ def is_far(model: Model, state: ReachState, row: int) -> bool:
     return bool(state.miss[row] > model.too_far and state.clock[row] > _GRACE)
 
 
+def _markers(mj: MjModel) -> list[str]:
+    """Return the names of the sites that move, and that guide no tendon."""
+    on_path = mj.wrap_objid[mj.wrap_type == int(mujoco.mjtWrap.mjWRAP_SITE)]
+    wraps = int(mujoco.mjtWrap.mjWRAP_SPHERE), int(mujoco.mjtWrap.mjWRAP_CYLINDER)
+    side_sites = mj.wrap_prm[np.isin(mj.wrap_type, wraps)]
+    moving = np.flatnonzero(mj.body_weldid[mj.site_bodyid])
+    names = (mj.site(site).name for site in np.setdiff1d(moving, np.r_[on_path, side_sites]))
+    return [name for name in names if name]
+
+
 def _goals(scene: Scene, tips: Numbers) -> tuple[Numbers, Numbers]:
     """Return the low corners `[boxes, tips, 3]` and the size of the boxes that targets lie in."""
     given = scene.options.target_range
@@ -119,7 +130,7 @@ def _goals(scene: Scene, tips: Numbers) -> tuple[Numbers, Numbers]:
             raise InputError("target_sampling='box' needs a target_range")
         return low[None], high - low
     remedy = "target_sampling='box' takes the whole of a target_range"
-    joints = myo.free_joints(scene.mj)
+    joints = myo.free_joints(scene)
     if not len(joints):
         raise InputError(f"the model has no joint with a range; {remedy}")
     poses = myo.random_poses(scene, joints, scene.mj.jnt_range[joints], _POSES)
@@ -155,7 +166,9 @@ class Reach(myo.MyoTask):
             name for name in sites if re.match("(?!.*target).*tip", name.lower())
         ]
         if not names:
-            raise InputError("the model has no site with tip in its name; set tips")
+            markers = ", ".join(_markers(mj)[-_MOST_SUGGESTED:])
+            remedy = f"sites such as {markers}" if markers else "a <site> that you add to the limb"
+            raise InputError(f"the model has no site with tip in its name; set tips to {remedy}")
         tips = np.array([sites.index(name) for name in names])
         low, size = _goals(scene, tips)
         offset = low - scene.posed().site_xpos[tips]

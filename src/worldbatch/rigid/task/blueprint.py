@@ -16,7 +16,9 @@ from worldbatch.jit.stage import Launch, Stage, always, is_stage, per_block, per
 from worldbatch.jit.tables import Field, Table
 from worldbatch.rigid import calls
 from worldbatch.rigid.io import compiled
+from worldbatch.rigid.io.actuators import muscle_parts
 from worldbatch.rigid.io.source import Fields
+from worldbatch.rigid.outputs import IN_JOINT_SPACE
 from worldbatch.rigid.settings import SETTINGS, SOURCES
 from worldbatch.rigid.task import actions, events, observations, parameters, physics
 from worldbatch.rigid.task.cameras import STATE_FIELDS, Rig
@@ -40,6 +42,10 @@ _ENGINE = ("worldbatch.rigid.dynamics", "worldbatch.rigid.task.events")  # whose
 _MOVING = frozenset({"qpos", "qvel", "act", "mocap_pos", "mocap_quat", "eq_active", *SETTINGS})
 # What `read` computes though no stage names it.
 _ON_REQUEST = frozenset({"xpos", "xquat", "site_xpos", "site_xquat", "sensordata"})
+# And in a model with muscles.
+_OF_MUSCLES = frozenset(
+    {"actuator_length", "actuator_velocity", "ten_length", "ten_velocity", "qfrc_actuator"}
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,7 +167,10 @@ class _Assembly:
         if not _ON_REQUEST.isdisjoint(self.task.lagging):
             return frozenset()
         has_contacts = self.options.engine == "worldbatch" or names & CONTACTS
-        return _ON_REQUEST.union({"qacc", "actuator_force"}, CONTACTS if has_contacts else ())
+        usual = _ON_REQUEST.union({"qacc", "actuator_force"}, CONTACTS if has_contacts else ())
+        if muscle_parts(self.scene.mj).any() and IN_JOINT_SPACE.isdisjoint(self.lagging):
+            return usual | _OF_MUSCLES
+        return usual
 
     def _start(self) -> Steps:
         for_starting = [*self.physics.restart(), *self.physics.forward(self.kept)]

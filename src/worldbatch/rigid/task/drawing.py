@@ -54,7 +54,7 @@ class Renderer:
         data = scene.posed()
         joints = np.flatnonzero(mj.jnt_bodyid == scene.root)
         slides = (mj.jnt_type[joints] == JointType.SLIDE) & ~mj.jnt_limited[joints].astype(bool)
-        self._follows = scene.free_joint is not None or slides.any()
+        self._follows = scene.free_joint is not None or slides.any() or len(scene.base_joints) > 0
         seen = (mj.body_weldid[mj.geom_bodyid] > 0) & ~np.isin(mj.geom_type, GROUND_GEOMS)
         seen &= mj.body_mocapid[mj.geom_bodyid] < 0
         if self._follows:

@@ -63,7 +63,7 @@ class TaskOptions(Options):
     """An MJCF or .mjz file, or a mujoco.MjSpec. By default the task's own, if it has one."""
     home: tuple[float, ...] | str | None = None
     """The pose that episodes start from: a keyframe's name, or all of qpos. By default a keyframe
-    named home, stand or standing, or else the model's own pose."""
+    named home, stand, standing or default-pose, or else the model's own pose."""
     control_rate: Rate = 50.0
     """Control frequency in Hz: steps of the env in a second."""
     timestep: Timestep | None = None

@@ -21,6 +21,9 @@ from worldbatch.util.errors import InputError
 Files = dict[str, tuple[str, bytes]]
 
 _HOME_NAMES = ("home", "stand", "standing")
+_CONVERTED_HOME = "default-pose"  # OpenSim's default coordinates, as MyoConverter names them
+_PROBES = 4  # poses in which moment arms are measured, since one may vanish in any single pose
+_LEAST_MOMENT = 1e-9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +61,17 @@ class Scene:
         """The joint on which the robot floats, if any."""
         joint = int(self.mj.body_jntadr[self.root])
         return joint if joint >= 0 and self.mj.jnt_type[joint] == JointType.FREE else None
+
+    @property
+    def base_joints(self) -> Numbers:
+        """The slides and hinges that stand for a free joint, as those of OpenSim's pelvis do.
+
+        They are the top body's joints that no actuator drives, if a slide is among them.
+        """
+        mj = self.mj
+        joints = np.flatnonzero(mj.jnt_bodyid == self.root)
+        joints = joints[~_is_driven(mj, self.home)[joints]]
+        return joints if (mj.jnt_type[joints] == JointType.SLIDE).any() else joints[:0]
 
     def posed(self, qpos: Numbers | None = None) -> Any:
         """Return an `MjData` with the poses of everything, by default at home."""
@@ -99,7 +113,9 @@ def home_keyframe(mj: MjModel, name: object) -> int | None:
             return index_of(mj, "keyframe", name, mj.nkey)
         except InputError as error:
             raise InputError(f"home: {error}") from None
-    return next((key for key in range(mj.nkey) if mj.key(key).name.lower() in _HOME_NAMES), None)
+    names = [mj.key(key).name.lower() for key in range(mj.nkey)]
+    fallback = names.index(_CONVERTED_HOME) if _CONVERTED_HOME in names else None
+    return next((key for key, each in enumerate(names) if each in _HOME_NAMES), fallback)
 
 
 def set_timestep(spec: MjSpec, mj: MjModel, timestep: float) -> list[str]:
@@ -159,6 +175,23 @@ def robot_root(mj: MjModel) -> int:
     first = data.moment_rowadr[data.moment_rownnz > 0]
     dofs = data.moment_colind[first] if len(first) else np.arange(mj.nv)
     return int(np.bincount(mj.body_rootid[mj.dof_bodyid[dofs]], minlength=1).argmax())
+
+
+def _is_driven(mj: MjModel, home: Numbers) -> Numbers:
+    """Return whether an actuator has a moment arm about each joint, or one that it is tied to."""
+    driven = np.zeros(mj.njnt, bool)
+    data = mujoco.MjData(mj)
+    data.qpos = home
+    for turn in np.random.default_rng(0).uniform(-0.1, 0.1, (_PROBES, mj.nv)):
+        mujoco.mj_integratePos(mj, data.qpos, turn, 1)
+        _with_transmissions(mj, data)
+        entries = slice(data.moment_rownnz.sum())
+        dofs = data.moment_colind[entries][np.abs(data.actuator_moment[entries]) > _LEAST_MOMENT]
+        driven[mj.dof_jntid[dofs]] = True
+    tied = np.stack([mj.eq_obj1id, mj.eq_obj2id], axis=1)[couplings(mj)]
+    for pair in tied[tied[:, 1] >= 0]:
+        driven[pair] = driven[pair].any()
+    return driven
 
 
 def _with_transmissions(mj: MjModel, data: Any) -> Any:
