@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import logging
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -21,6 +22,8 @@ from worldbatch.evaluate import Policy, RandomPolicy, Report, evaluate
 from worldbatch.util.errors import InputError, unknown
 from worldbatch.util.files import expanded
 from worldbatch.util.settings import Positive
+
+logger = logging.getLogger("worldbatch")
 
 Values: TypeAlias = Mapping[str, Any]
 PolicyMaker: TypeAlias = Callable[[BatchEnv], Policy]
@@ -170,9 +173,19 @@ def choose_policy(
         raise InputError(f"{name}: the task was {trained!r} in training and is {task.name!r} here")
     kind = task.env.options_type
     stored = policy.manifest.env.options
+    _warn_of_kept_origins(kind, stored, options)
     unseen = protocol.held_out(stored | {"seed": kind.parse(stored).seed})
     scoring = protocol.scoring_options({**stored, **options})
     return policy.attach, policy.env_options(**{**scoring, **unseen, **options})
+
+
+def _warn_of_kept_origins(kind: Any, stored: Values, given: Values) -> None:
+    """Say so if a given option is measured from one that the run changed."""
+    for name, origin in getattr(kind, "MEASURED_FROM", {}).items():
+        if name in given and origin not in given:
+            kept = getattr(kind.parse(stored), origin)
+            if kept != getattr(kind, origin):
+                logger.warning("%s is measured from the run's %s, %s", name, origin, kept)
 
 
 def manifest_of(policy_for: PolicyMaker) -> Any:

@@ -2,7 +2,7 @@
 
 import pkgutil
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,14 +28,29 @@ class Task:
         training = self.env.training if self._training is None else self._training
         return pkgutil.resolve_name(training) if isinstance(training, str) else training
 
-    def training_for(self, options: Any) -> Mapping[str, Any]:
+    def training_for(self, options: Any, given: Collection[str] = ()) -> Mapping[str, Any]:
         """Return those settings as they suit an env with these parsed options.
 
-        Settings that came with the registration stay as they are.
+        Settings that came with the registration stay as they are, and so do those of a subclass
+        that only inherits `training_for`.
+
+        Args:
+            given: The options that the user set. One that the options' `MEASURED_FROM` lists is
+                measured from that option's plain default, and not from a tuned one.
         """
         usual = self.training
-        changes = self.env.training_for(options) if self._training is None else {}
-        return {**usual, **changes, "env": {**usual.get("env", {}), **changes.get("env", {})}}
+        changes = {} if self._has_own_training else self.env.training_for(options)
+        measured_from = getattr(options, "MEASURED_FROM", {})
+        origins = {measured_from[name] for name in given if name in measured_from}
+        tuned = {name: each for name, each in changes.get("env", {}).items() if name not in origins}
+        return {**usual, **changes, "env": {**usual.get("env", {}), **tuned}}
+
+    @property
+    def _has_own_training(self) -> bool:
+        """Whether the settings replace those for which the env's `training_for` was written."""
+        author = next(base for base in self.env.__mro__ if "training_for" in vars(base))
+        expected = getattr(author, "training", self.env.training)  # a mixin has none
+        return self._training is not None or self.env.training is not expected
 
 
 VERSION = re.compile(r"-v[0-9]+\Z")  # with which a name may end, as Gymnasium's ids do

@@ -77,7 +77,8 @@ class TrainArgs:
             return self._resolved(self._defaults_of_env(), start)
         task = registry.task(self.env)
         _, options = self._resolved(task.training, start)
-        return self._resolved(task.training_for(task.env.options_type.parse(options)), start)
+        defaults = task.training_for(task.env.options_type.parse(options), given=options)
+        return self._resolved(defaults, start)
 
     def _resolved(
         self, defaults: Mapping[str, Any], start: Checkpoint | None

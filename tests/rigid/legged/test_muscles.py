@@ -7,6 +7,8 @@ import pytest
 import worldbatch as wb
 from tests.rigid.task.models import biped
 from tests.rigid.task.test_suite import stepped
+from worldbatch.cli.evaluation import choose_policy
+from worldbatch.core import registry
 from worldbatch.rigid.legged.pattern import pattern
 from worldbatch.rigid.legged.rewards import REWARDS
 
@@ -106,3 +108,26 @@ def test_a_model_with_muscles_gets_training_defaults_of_its_own(tmp_path):
         assert each.config.gae_lambda == 0.9
     servos = wb.train("legged", tmp_path / "c", **small)
     assert servos.config.gae_lambda == 0.8
+
+
+@pytest.mark.parametrize(
+    ("given", "centre"),
+    [
+        ({}, (0.8, 0, 0)),
+        ({"command_range": (1.0, 0.5, 1.0)}, (0, 0, 0)),
+        ({"command_range": (0.2, 0, 0), "command_centre": (1, 0, 0)}, (1, 0, 0)),
+    ],
+)
+def test_a_command_range_of_ones_own_is_not_about_the_tuned_centre(tmp_path, given, centre):
+    small = {"steps": 128, "num_envs": 16, "batch_size": 128, "quiet": True}
+    policy = wb.train("legged", tmp_path, model=biped(), **given, **small)
+    assert policy.make_env(num_envs=1).options.command_centre == centre
+
+
+def test_eval_says_that_a_new_command_range_keeps_the_centre_of_the_run(tmp_path, caplog):
+    wb.train("legged", tmp_path, model=biped(), steps=128, num_envs=16, batch_size=128, quiet=True)
+    given = {"command_range": (0, 0, 0)}
+    choose_policy(registry.task("legged"), str(tmp_path), given | {"command_centre": (1, 0, 0)})
+    assert "command_centre" not in caplog.text
+    choose_policy(registry.task("legged"), str(tmp_path), given)
+    assert "from the run's command_centre, (0.8, 0.0, 0.0)" in caplog.text

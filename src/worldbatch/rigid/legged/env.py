@@ -64,8 +64,6 @@ class LeggedEnv(Task):
 
     @classmethod
     def training_for(cls, options: LeggedOptions) -> Mapping[str, Any]:
-        if cls.training is not TRAINING:  # a subclass has tuned its own
-            return {}
         _, _, mj = open_model(options, BUNDLED)
         return FOR_MUSCLES if inspect_robot(mj, options).has_muscles else {}
 

@@ -48,7 +48,8 @@ class LeggedOptions(TaskOptions):
     """Terrain curriculum: generate 8 levels, and move each robot up or down by tracking error."""
 
     command_range: tuple[Speed, Speed, Speed] = (1.0, 0.5, 1.0)
-    """Velocity commands are uniform within ± this: forward and sideways in m/s, yaw in rad/s."""
+    """Velocity commands are uniform within ± this of command_centre: forward and sideways in m/s,
+    yaw in rad/s."""
     command_centre: tuple[Velocity, Velocity, Velocity] = (0.0, 0.0, 0.0)
     """The middle of those ranges."""
     command_seconds: Amount = 5.0
@@ -98,6 +99,7 @@ class LeggedOptions(TaskOptions):
     gain_spread: Share = 0.1
     """Domain randomisation: PD gains, or muscles' peak forces, ± this fraction."""
 
+    MEASURED_FROM: ClassVar[Mapping[str, str]] = {"command_range": "command_centre"}
     FORMER_DEFAULTS = ({"joint_damping": 0.0, "linkages": False},)
     WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {
         "curriculum": False,

@@ -304,7 +304,7 @@ class Pick(Task):
 
     @classmethod
     def training_for(cls, options: PickOptions) -> Mapping[str, Any]:
-        return _FOR_VISION if options.vision and cls.training is Pick.training else {}
+        return _FOR_VISION if options.vision else {}
 
     @classmethod
     def observed(cls, scene: Scene) -> Mapping[str, Observation]:
