@@ -1,5 +1,6 @@
 """Long runs that must leak nothing and lose nothing. The exit status says whether they did."""
 
+import contextlib
 import itertools
 import json
 import random
@@ -10,7 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -22,6 +23,7 @@ from benchmarks.figure import in_fresh_process
 from worldbatch.evaluate import RandomPolicy
 from worldbatch.learn import checkpoint
 from worldbatch.learn.run_log import LOG
+from worldbatch.rigid.legged.scene import BUNDLED
 from worldbatch.rigid.task import terrain
 from worldbatch.util.errors import require
 
@@ -30,7 +32,10 @@ KILLS = 20
 STEPS = {
     **dict.fromkeys(("drive", "selfplay", "pack"), 100_000_000),
     **dict.fromkeys(("pack_continuous", "legged", "pose", "reach", "Ant-v5"), 10_000_000),
+    **dict.fromkeys(("pick", "track"), 10_000_000),
 }
+GANTRY = Path(__file__).parents[1] / "tests" / "rigid" / "task" / "gantry.xml"
+CLIP_FRAMES = 300
 MUSCLE_STEPS = 100_000_000
 MUSCLE_WORLDS = 4096
 MOST_FOR_A_WORLD = 60e3  # bytes
@@ -76,14 +81,36 @@ def stays_flat(work: Iterator[int], total: int, unit: str) -> tuple[bool, str]:
     return bool(memory < MOST_GROWTH and threads <= 0 and handles <= 0), text
 
 
+@contextlib.contextmanager
+def inputs(task: str) -> Iterator[dict[str, Any]]:
+    """Yield the options of a task that brings no data of its own."""
+    with tempfile.TemporaryDirectory() as folder:
+        if task == "pick":
+            yield {"model": GANTRY, "vision": True}
+        elif task == "track":
+            np.save(clip := Path(folder, "clip.npy"), _rocking())
+            yield {"model": BUNDLED, "motion": clip}
+        else:
+            yield {}
+
+
+def _rocking() -> np.ndarray:
+    """Return a clip in which the bundled quadruped bends and stretches its joints."""
+    home = mujoco.MjModel.from_xml_path(str(BUNDLED)).key_qpos[0]
+    qpos = np.tile(home, (CLIP_FRAMES, 1))
+    qpos[:, 7:] += 0.1 * np.sin(np.arange(CLIP_FRAMES) / 10)[:, None]
+    return qpos
+
+
 def cycles(task: str) -> tuple[bool, str]:
-    def work() -> Iterator[int]:
+    def work(options: dict[str, Any]) -> Iterator[int]:
         while True:
-            with wb.make(task, num_envs=256, threads=2) as env:
+            with wb.make(task, num_envs=256, threads=2, **options) as env:
                 env.step(RandomPolicy(env)(*env.reset()))
             yield 1
 
-    return stays_flat(work(), CYCLES, "envs made and closed")
+    with inputs(task) as options:
+        return stays_flat(work(options), CYCLES, "envs made and closed")
 
 
 def steps(task: str) -> tuple[bool, str]:
@@ -97,7 +124,7 @@ def steps(task: str) -> tuple[bool, str]:
                 raise FloatingPointError(f"{task} returned a number that is not finite")
             yield active
 
-    with wb.make(task, num_envs=1024) as env:
+    with inputs(task) as options, wb.make(task, num_envs=1024, **options) as env:
         is_flat, text = stays_flat(work(env), STEPS[task], "steps")
         return is_flat, f"{text}, {env.counts['non_finite_worlds']} worlds not finite"
 
@@ -136,18 +163,18 @@ def muscles() -> tuple[bool, str]:
 
 def kills(task: str) -> tuple[bool, str]:
     """A run that is killed again and again must end exactly as one that is left alone."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, inputs(task) as options:
         calm = Path(folder, "calm")
         troubled = Path(folder, "troubled")
         start = time.monotonic()
-        trainer = _train(task, calm)
+        trainer = _train(task, options, calm)
         _await_iteration(trainer, calm, 1)
         starting = time.monotonic() - start
         trainer.wait()
         each = (time.monotonic() - start - starting) / ITERATIONS
 
         for iteration in sorted(random.sample(range(1, ITERATIONS - 10), KILLS)):
-            trainer = _train(task, troubled)
+            trainer = _train(task, options, troubled)
             if random.random() < 0.25:
                 time.sleep(random.uniform(0, starting))
             else:
@@ -157,13 +184,15 @@ def kills(task: str) -> tuple[bool, str]:
                 return False, f"training ended by itself, with the status {trainer.returncode}"
             trainer.kill()
             trainer.wait()
-        ended = _train(task, troubled).wait() == 0
+        ended = _train(task, options, troubled).wait() == 0
         same = ended and _outcome(calm) == _outcome(troubled)
     return same, f"{KILLS} kills: the weights and the log are {'the same' if same else 'different'}"
 
 
-def _train(task: str, run: Path) -> subprocess.Popen[bytes]:
+def _train(task: str, options: dict[str, Any], run: Path) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-m", "worldbatch", "train", task, "--out", str(run)]
+    for name, value in options.items():
+        command += [f"--{name}"] if value is True else [f"--{name}", str(value)]
     return subprocess.Popen([*command, *TRAINING.split()], stdout=subprocess.DEVNULL)
 
 
