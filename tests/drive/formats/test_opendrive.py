@@ -27,7 +27,8 @@ from tests.drive.maps import edge_contacts, of_type, stop_lines
 from worldbatch.drive import RoadType, convert, load_scenes
 from worldbatch.drive.formats.files import read_bytes
 from worldbatch.drive.formats.opendrive import xml
-from worldbatch.drive.scene.signals import SignalKind
+from worldbatch.drive.scene.lane_graph import link_lanes
+from worldbatch.drive.scene.signals import SignalKind, find_yield_lines
 
 # One lane whose centre is the reference line.
 CENTRED = cubic("laneOffset", 2) + section(right=[lane(-1)])
@@ -122,6 +123,12 @@ def test_a_border_gives_the_outer_side_and_yields_to_a_width(read):
     assert [each.width[-1] for each in found] == near([5, 3, 5])
 
 
+def test_a_border_on_the_right_may_lack_its_sign(read):
+    right = [lane(-id, cubic("border", 4 * id), width=None) for id in (1, 2)]
+    found = lanes_of(read(road(lanes=section(right=right))))
+    assert [each.points[0, 1] for each in found] == near([-6, -2])
+
+
 def test_heights_follow_elevation_and_superelevation(read):
     profile = tag("elevationProfile", cubic("elevation", 3), cubic("elevation", 3, 0.1, at=50))
     scene = read(road(profile, tag("lateralProfile", cubic("superelevation", 0.2))))
@@ -186,13 +193,9 @@ def test_speed_limits_are_in_their_units_and_cut_the_lanes(read):
     assert [each.successors for each in found] == [(2,), (), (4,), (1,), (6,), (3,), (), (5,)]
 
 
-def test_a_speed_sign_is_refused_unless_a_speed_record_gives_its_limit(read):
-    sign = tag("signals", tag("signal", id=1, type=274, value=36, s=9, t=-6, orientation="+"))
-    same, other = (tag("type", tag("speed", max=limit), s=0, type="town") for limit in (10, 20))
-    assert {each.speed_limit for each in lanes_of(read(road(same, sign)))} == {10}
-    for records in [], [other]:
-        with pytest.raises(wb.InputError, match=r"road 1.*no <speed> gives this sign's limit"):
-            read(road(*records, sign))
+def test_a_limit_of_next_to_nothing_is_none(read):
+    (only,) = lanes_of(read(one_lane(tag("speed", sOffset=0, max=0.01))))
+    assert only.speed_limit is None
 
 
 def test_roads_that_meet_end_to_end_are_linked_both_ways(read):
@@ -361,6 +364,7 @@ def test_a_sign_keeps_two_lines_that_are_far_apart_on_one_lane(read):
         ([road(signal(tag("validity", fromLane=-5, toLane=-5)))], "has no such lane"),
         ([road(), tag("controller", tag("control", signalId=77), id=1)], "signal 77 is not"),
         ([road(tag("signals", tag("signal", id=1, type="A", dynamic="yes")))], "'A' is unknown"),
+        ([road(signal(type=274))], "a speed sign needs a value"),
     ],
 )
 def test_a_signal_that_is_left_out_gets_a_warning(read, caplog, elements, words):
@@ -405,6 +409,7 @@ def lit_crossroads(groups):
         ([[0, 2], [1], [3]], [2, 1, 2, 0]),
         ([], [0, 1, 0, 1]),
         ([[0], [2]], [0, 1, 0, 1]),
+        ([[0, 1, 2, 3]], [0, 1, 0, 1]),
     ],
 )
 def test_controllers_give_the_phases_and_else_the_axes_do(read, groups, phases):
@@ -412,6 +417,27 @@ def test_controllers_give_the_phases_and_else_the_axes_do(read, groups, phases):
     assert lines.points[0] == near([-11, -2])
     assert lines.phases.tolist() == phases
     assert (set(lines.phase_counts), set(lines.junctions)) == ({max(phases) + 1}, {0})
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_one_controller_for_a_whole_junction_does_not_turn_it_all_green(read, repeats):
+    controller = tag("controller", *(tag("control", signalId=arm) for arm in range(4)), id="tls")
+    lit = crossroads(lambda arm: signal(id=arm, type=1000011, s=50))
+    scene = read(*lit, *[controller] * repeats)
+    assert {light.phase for light in scene.lights} == {None}
+    assert stop_lines(scene).phases.tolist() == [0, 1, 0, 1]
+
+
+def test_a_light_that_is_built_of_single_lamps_is_one_light(read):
+    lamps = [signal(id=type, type=type) for type in (1000020, 1000008, 1000012)]
+    assert len(read(road(*lamps)).lights) == 1
+
+
+@pytest.mark.parametrize(("s", "lines"), [(90, 0), (85, 0), (50, 1)])
+def test_a_light_overrules_a_yield_sign_beside_it(read, s, lines):
+    scene = read(road(signal(type=1000001), signal(id=2, type=205, s=s)))
+    found = lanes_of(scene)
+    assert len(find_yield_lines(scene, found, link_lanes(found)).point) == lines
 
 
 def test_a_light_for_pedestrians_stops_no_car(read):
@@ -495,8 +521,8 @@ FAULTS = {
     "<lane> .* type is 'river'": one_lane(type="river"),
     "<speed> .* unit is 'knots'": one_lane(tag("speed", sOffset=0, max=5, unit="knots")),
     "<speed> .* max is -5": one_lane(tag("speed", sOffset=0, max=-5)),
-    "<successor> .* names road 7, which is not": road(link("successor", 7, "start")),
-    "<successor> .* junction 7 is not": road(link("successor", 7)),
+    "<signal> .* value is 2500 m/s": road(signal(type=274, value=9000)),
+    "<signal> .* unit is 'knots'": road(signal(type=274, value=9, unit="knots")),
     "<successor> .* elementS.* not supported": road(
         tag("link", tag("successor", elementId=1, elementS=5))
     ),
@@ -549,6 +575,35 @@ def test_a_lane_link_that_leads_nowhere_is_left_out_with_a_warning(read, caplog,
     (message,) = caplog.messages
     assert "road 1: <successor> on line" in message
     assert words in message
+
+
+@pytest.mark.parametrize(("contact", "words"), [("start", "road 7"), (None, "junction 7")])
+def test_a_link_off_the_map_leaves_an_open_end_and_a_warning(read, caplog, contact, words):
+    scene = read(road(link("successor", 7, contact)))
+    assert [each.successors for each in lanes_of(scene)] == [(), ()]
+    assert len(of_type(scene, RoadType.EDGE)) == len(of_type(read(road()), RoadType.EDGE))
+    (message,) = caplog.messages
+    assert "road 1: <successor> on line" in message
+    assert f"{words} is not in the file" in message
+
+
+@pytest.mark.parametrize(("radius", "is_kept"), [(2, False), (5, True)])
+def test_a_u_turn_too_tight_for_a_car_is_left_out_with_a_warning(read, caplog, radius, is_kept):
+    median = lane(1, type="median", width=2 * radius - 4 + 0.01)
+    street = road(link("successor", 9), lanes=section([median, lane(2)], [lane(-1)]))
+    length = math.pi * radius
+    u_turn = road(
+        link("predecessor", 1, "end"),
+        link("successor", 1, "end"),
+        id=2,
+        junction=9,
+        length=length,
+        plan=geometry(tag("arc", curvature=1 / radius), length, x=100, y=-2),
+        lanes=cubic("laneOffset", 2) + section(right=[lane(-1, before=-1, after=2)]),
+    )
+    found = lanes_of(read(street, u_turn, tag("junction", id=9)))
+    assert [each.successors for each in found] == ([(2,), (), (1,)] if is_kept else [(), ()])
+    assert ("1 U-turn(s) too tight for a car, such as road 2" in caplog.text) != is_kept
 
 
 DEAD_ENDS = {

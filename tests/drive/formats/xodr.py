@@ -47,10 +47,9 @@ def link(name, id, contact=None):
     return tag("link", tag(name, elementId=id, **kind))
 
 
-def signal(*children, id=1, type=206, s=90, t=-6, orientation="+"):
-    return tag(
-        "signals", tag("signal", *children, id=id, type=type, s=s, t=t, orientation=orientation)
-    )
+def signal(*children, id=1, type=206, s=90, t=-6, orientation="+", **attributes):
+    attributes |= {"id": id, "type": type, "s": s, "t": t, "orientation": orientation}
+    return tag("signals", tag("signal", *children, **attributes))
 
 
 def document(*children, minor=6):

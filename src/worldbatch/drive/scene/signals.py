@@ -54,6 +54,7 @@ _COLOURS[[LightState.CAUTION, LightState.ARROW_CAUTION]] = LightColour.AMBER
 _COLOURS[[LightState.GO, LightState.ARROW_GO]] = LightColour.GREEN
 
 _SAME_LINE = 1.5  # metres; under half a lane
+_SAME_POST = 10.0  # metres along a lane between a light and a sign for the same junction
 _SAME_WAY = np.radians(45)  # between lanes that leave one stop line
 _APPROACH_GAP = np.radians(20)  # between the headings of two approaches, at least
 _TURN = np.radians(45)  # a short lane that bends more is in a junction
@@ -126,9 +127,19 @@ def find_signals(scene: Scene, lanes: Sequence[Road], links: Indices) -> Signals
 
 
 def find_yield_lines(scene: Scene, lanes: Sequence[Road], links: Indices) -> Poses:
-    """Return the places on `lanes` at which traffic gives way, some more than once."""
+    """Return the places on `lanes` at which traffic gives way, some more than once.
+
+    A light overrules a yield sign beside it, whose line would else hide the light's from a driver.
+    """
     signs = [road for road in scene.roads if road.type is RoadType.YIELD_SIGN]
-    return _LineFinder(lanes, links).at_signs(signs) if signs and lanes else NOWHERE
+    if not (signs and lanes):
+        return NOWHERE
+    finder = _LineFinder(lanes, links)
+    lines = finder.at_signs(signs)
+    if not scene.lights:
+        return lines
+    overruled, _ = _coincident(lines, finder.at_lights(scene.lights)[1], _SAME_POST)
+    return lines.take(_others(overruled, len(lines.point)))
 
 
 # Lights and signs
@@ -262,10 +273,12 @@ def _others(indices: Indices, count: int) -> Indices:
 # Lines, junctions and phases
 
 
-def _coincident(these: Poses, those: Poses) -> tuple[Indices, Indices]:
-    one, other = near_pairs(these.point, those.point, _SAME_LINE)
+def _coincident(these: Poses, those: Poses, reach: float = _SAME_LINE) -> tuple[Indices, Indices]:
+    """Return the pairs that are on one lane, and within `reach` metres of each other."""
+    one, other = near_pairs(these.point, those.point, reach)
+    aside = ((these.point[one] - those.point[other]) * those.direction[other].conj()).imag
     aligned = (these.direction[one] * those.direction[other].conj()).real > np.cos(_SAME_WAY)
-    same = aligned & is_same_level(these.z[one], those.z[other])
+    same = aligned & (np.abs(aside) <= _SAME_LINE) & is_same_level(these.z[one], those.z[other])
     return one[same], other[same]
 
 
@@ -358,15 +371,18 @@ def _with_stated_junctions(junctions: Indices, lights: Mapping[int, Light]) -> I
 def _apply_stated_phases(
     phases: Indices, counts: Indices, junctions: Indices, lights: Mapping[int, Light]
 ) -> None:
-    """Overwrite the phases of each junction at which every light states one."""
+    """Overwrite the phases of each junction at which every light states one.
+
+    One phase for all of them is ignored, for crossing streets would be green together.
+    """
     members: dict[int, list[int]] = {}
     for line in lights:
         members.setdefault(junctions[line], []).append(line)
     for lines in members.values():
         stated = [phase for line in lines if (phase := lights[line].phase) is not None]
-        if len(stated) == len(lines):
+        if len(stated) == len(lines) and len(set(stated)) > 1:
             distinct, phases[lines] = np.unique(stated, return_inverse=True)
-            counts[lines] = max(len(distinct), 2)
+            counts[lines] = len(distinct)
 
 
 def _needs_lights(poses: Poses, kinds: Indices, junctions: Indices) -> Flags:

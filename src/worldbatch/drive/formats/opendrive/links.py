@@ -3,6 +3,7 @@
 The file says which ends touch. Which lane follows which comes from their directions of travel.
 """
 
+import cmath
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -19,8 +20,11 @@ from worldbatch.drive.formats.opendrive.sections import (
 )
 from worldbatch.drive.formats.opendrive.xml import Element, within
 from worldbatch.drive.scene.pavement import CAR_ROOM
+from worldbatch.drive.scene.roads import NO_JUNCTION
 
 _GAP = 5.0  # metres between two ends that are said to touch, at most
+_U_TURN = math.radians(150)
+_TIGHTEST_RADIUS = 3.0  # metres; a car turns on 4 at best, but can swing a little wide of its lane
 
 # An end of a section, as the direction of s in which traffic leaves by it.
 _START = -1
@@ -95,12 +99,16 @@ def _between_roads(network: Network, sections: Sections, road: RoadRecord) -> It
         for link in road.element.find_all("link", tag):
             if "elementS" in link.attributes:
                 raise link.error("elementS, a link to the middle of a road, is not supported")
-            if link.choice("elementType", ("road", "junction"), "road") == "road":
+            kind = link.choice("elementType", ("road", "junction"), "road")
+            id = link.text("elementId")
+            if id not in (network.roads if kind == "road" else network.junctions):
+                # A cropped map keeps such links, and SUMO writes no junction for a dead end.
+                problem = f"{kind} {id:.40} is not in the file"
+                network.omissions.append(f"road {road.id:.40}: {link}: {problem}")
+            elif kind == "road":
                 own = _end(sections[road.id], side)
                 others = _stated_ends(sections, link, "elementId")
                 yield from _lane_links(own, min(others, key=own.distance))
-            elif link.text("elementId") not in network.junctions:
-                raise link.error(f"junction {link.text('elementId'):.40} is not in the file")
 
 
 def _through_junction(sections: Sections, junction: str, connection: Element) -> Iterator[_Contact]:
@@ -184,3 +192,40 @@ def _join_tapers(lanes: Sequence[Lane]) -> None:
 
 def _has_merged(width: float, links: Sequence[Lane]) -> bool:
     return width <= NO_WIDTH or (width < CAR_ROOM / 2 and not links)
+
+
+def drop_tight_u_turns(sections: Sections) -> list[str]:
+    """Take out the U-turns in junctions that no car can follow, and return the road of each.
+
+    By default SUMO ends every two-way street with one, on a radius of half a lane.
+    """
+    found = [
+        (section, lane)
+        for own in sections.values()
+        for section in own
+        for lane in section.lanes
+        if _is_tight_u_turn(lane)
+    ]
+    for section, lane in found:
+        section.lanes.remove(lane)
+        for source in lane.predecessors:
+            source.successors.remove(lane)
+        for target in lane.successors:
+            target.predecessors.remove(lane)
+        if lane.left:
+            lane.left.right = None
+        if lane.right:
+            lane.right.left = None
+    return [section.road.id for section, _ in found]
+
+
+def _is_tight_u_turn(lane: Lane) -> bool:
+    """The turn is that between the lanes before and after, since SUMO's has a kink at each end."""
+    if lane.junction == NO_JUNCTION or not (lane.predecessors and lane.successors):
+        return False
+    before = lane.predecessors[0].centre
+    after = lane.successors[0].centre
+    arriving = complex(*(before[-1] - before[-2])[:2])
+    leaving = complex(*(after[1] - after[0])[:2])
+    turn = abs(cmath.phase(leaving * arriving.conjugate()))
+    return turn > _U_TURN and lane.travelled[-1] < _TIGHTEST_RADIUS * turn

@@ -16,6 +16,7 @@ MAX_LENGTH = 5_000_000  # metres of all geometries together
 
 _NEWEST = 8  # minor version
 METRES_A_SECOND = {"m/s": 1.0, "km/h": 1 / 3.6, "mph": 0.44704}
+_CRAWL = 0.1  # m/s; SUMO gives 0.01 to some lanes in junctions, which no sign says
 _KERB = 0.05  # metres; a lane that lies higher above the road is not driven on
 
 
@@ -85,8 +86,8 @@ class Network(NamedTuple):
 
 def read_network(root: Element) -> Network:
     _check_version(root)
-    junctions = by_id(root.find_all("junction"))
-    elements = by_id(root.find_all("road"))
+    junctions = _by_id(root.find_all("junction"))
+    elements = _by_id(root.find_all("road"))
     check_limit("roads", len(elements), MAX_ROADS)
     _check_total_length(elements)
     numbers = _number_junctions(list(junctions))
@@ -97,7 +98,7 @@ def read_network(root: Element) -> Network:
     return Network(roads, junctions, numbers, [])
 
 
-def by_id(elements: list[Element]) -> dict[str, Element]:
+def _by_id(elements: list[Element]) -> dict[str, Element]:
     found: dict[str, Element] = {}
     for element in elements:
         id = element.text("id")
@@ -160,7 +161,7 @@ def _speed(element: Element | None) -> float | None:
     speed = element.number("max") * METRES_A_SECOND[unit]
     if not 0 <= speed <= MAX_SPEED:
         raise element.error(f"max is {speed:g} m/s; it must be from 0 to {MAX_SPEED:g}")
-    return speed or None
+    return speed if speed >= _CRAWL else None
 
 
 def _sections(road: Element, length: float, keeps_right: bool) -> Iterator[SectionRecord]:

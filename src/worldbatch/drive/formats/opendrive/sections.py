@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -49,6 +50,7 @@ class Lane:
     junction: int
     speed_limit: float | None
     has_length: bool  # one without is left out of the scene, and links pass through it
+    turn: float  # radians from 0 to π, between the directions of its road at its ends
     id: int = -1
     left: "Lane | None" = field(default=None, repr=False)
     right: "Lane | None" = field(default=None, repr=False)
@@ -91,12 +93,16 @@ def first_with_length(lanes: Sequence[Lane]) -> list[Lane]:
     return [lane for lane in found if lane.has_length]
 
 
-def sample_sections(network: Network) -> Sections:
+def sample_sections(network: Network, speed_signs: Sequence[tuple[RoadRecord, float]]) -> Sections:
+    """Return every road's sections, given the road and the s of each speed sign."""
+    posts = defaultdict(set)
+    for road, post in speed_signs:
+        posts[road].add(post)
     sections: Sections = {id: [] for id in network.roads}
     samples = points = count = 0
     for id, road in network.roads.items():
         with within(f"road {id}"):
-            for start, end, records in _spans(road):
+            for start, end, records in _spans(road, posts[road]):
                 s = _samples(start, end)
                 samples += len(s) * (len(records) + 1)
                 count += 1
@@ -117,16 +123,21 @@ def _samples(start: float, end: float) -> Floats:
     return np.linspace(start + hair, end - hair, int((end - start) / _STEP) + 2)
 
 
-def _spans(road: RoadRecord) -> Iterator[tuple[float, float, dict[int, LaneRecord]]]:
-    """Yield each <laneSection>, cut where a speed limit changes."""
+def _spans(
+    road: RoadRecord, posts: set[float]
+) -> Iterator[tuple[float, float, dict[int, LaneRecord]]]:
+    """Yield each <laneSection>, cut where a speed limit changes and at these signs' s."""
     ends = [*(section.s for section in road.sections[1:]), road.line.length]
     for (start, records), end in zip(road.sections, ends, strict=True):
         driven = [lane for lane in records.values() if lane.surface is Surface.DRIVING]
         changes = {limit.s for limit in itertools.chain(road.limits, *(it.limits for it in driven))}
         cuts = [start]
-        for s in sorted(changes):
-            if cuts[-1] + _STEP < s < end - _STEP and any(
-                _limit(road, lane, s) != _limit(road, lane, cuts[-1] + _STEP) for lane in driven
+        for s in sorted(changes | posts):
+            if cuts[-1] + _STEP < s < end - _STEP and (
+                s in posts
+                or any(
+                    _limit(road, lane, s) != _limit(road, lane, cuts[-1] + _STEP) for lane in driven
+                )
             ):
                 cuts.append(s)
         for first, last in itertools.pairwise([*cuts, max(end, start)]):
@@ -151,7 +162,8 @@ def _sample(road: RoadRecord, records: dict[int, LaneRecord], s: Floats) -> Sect
     kept = _needed(s, borders)
     section = Section(road, records, s[kept], dict(zip(t, borders[:, kept], strict=True)))
     widths = {id: (t[id] - t[id - np.sign(id)])[kept] * np.sign(id) for id in t if id}
-    section.lanes = _driving_lanes(section, widths)
+    first, last = lefts[[0, -1], :2] @ (1, 1j)
+    section.lanes = _driving_lanes(section, widths, abs(float(np.angle(last * first.conj()))))
     return section
 
 
@@ -169,6 +181,9 @@ def _lateral_positions(
             t[id] = t[id - sign] + sign * lane.width(s)
         elif lane.border:
             t[id] = lane.border(s)
+            # Some writers give a right lane's distance from the reference line, without its sign.
+            if id < 0 and t[id].min() > max(t[id + 1].max(), 0) + _OVERSHOOT:
+                t[id] = -t[id]
         width = sign * (t[id] - t[id - sign])
         if not is_within(width, MAX_SIZE) or width.min() < -_OVERSHOOT:
             source = "<width>" if lane.width else "<border>"
@@ -196,7 +211,7 @@ def _needed(s: Floats, lines: Floats) -> Flags:
     return kept
 
 
-def _driving_lanes(section: Section, widths: dict[int, Floats]) -> list[Lane]:
+def _driving_lanes(section: Section, widths: dict[int, Floats], turn: float) -> list[Lane]:
     """Return the lanes that cars follow.
 
     A two-way lane beside one-way lanes is for waiting to turn, and is only pavement.
@@ -217,6 +232,7 @@ def _driving_lanes(section: Section, widths: dict[int, Floats]) -> list[Lane]:
             section.road.junction,
             _limit(section.road, record, middle),
             has_length=float(np.ptp(section.s)) > _SHORTEST_SECTION,
+            turn=turn,
         )
         for direction in (1, -1)
         for record in driven[::direction]

@@ -1,17 +1,18 @@
 """Traffic lights with their controllers, and stop and yield signs."""
 
 import bisect
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
-from worldbatch.drive.formats.opendrive.network import METRES_A_SECOND, Network, RoadRecord, by_id
+from worldbatch.drive.formats.opendrive.network import Network, RoadRecord
 from worldbatch.drive.formats.opendrive.sections import Lane, Section, Sections, first_with_length
 from worldbatch.drive.formats.opendrive.xml import Element, within
 from worldbatch.drive.scene.fields import MAX_ROADS, MAX_SIZE, Floats, check_limit
-from worldbatch.drive.scene.roads import Light, Road, RoadType
+from worldbatch.drive.scene.roads import NO_JUNCTION, Light, Road, RoadType
 
 
 class _Kind(Enum):
@@ -22,8 +23,6 @@ class _Kind(Enum):
 
 # The standard's own catalogue has Germany's numbers for signs. The others are the MUTCD's.
 _SIGNS = {"206": _Kind.STOP, "205": _Kind.YIELD, "R1-1": _Kind.STOP, "R1-2": _Kind.YIELD}
-_SPEED_SIGNS = {"274": "km/h", "R2-1": "mph"}  # with the unit of one that names none
-_SAME_SPEED = 0.5  # m/s
 # Of <priority> in a signal's <semantics>, which say what it means in any country.
 _MEANINGS = {
     "trafficLight": _Kind.LIGHT,
@@ -31,7 +30,8 @@ _MEANINGS = {
     "4way": _Kind.STOP,
     "yield": _Kind.YIELD,
 }
-_LIGHTS = {"1000001", "1000009", "1000010", "1000011"}  # for vehicles, and with a red lamp
+# For vehicles, and with a red lamp. The last is that lamp alone, of a light built of single ones.
+_LIGHTS = {"1000001", "1000009", "1000010", "1000011", "1000020"}
 _ROAD_TYPES = {_Kind.STOP: RoadType.STOP_SIGN, _Kind.YIELD: RoadType.YIELD_SIGN}
 _ORIENTATIONS = {"+": (1,), "-": (-1,), "none": (1, -1)}
 _FORK_LENGTH = 30.0  # metres beyond which a second line is one of its own
@@ -69,7 +69,7 @@ def place_signals(
     found = _signals(root, network, sections)
     signals = [each._replace(stops=_aligned(each.stops)) for each in found]
     check_limit("lanes of signals", sum(len(signal.stops) for signal in signals), MAX_ROADS)
-    cycles = _cycles(root, network)
+    cycles = _without_lone_phases(_cycles(root, network), signals)
     signs = [
         Road(
             _ROAD_TYPES[kind],
@@ -104,10 +104,8 @@ def _signals(root: Element, network: Network, sections: Sections) -> list[_Signa
                     stops = list(_stops(element, sections[road.id], network))
                     by_signal_id[id] = _Signal(id, kind, _post(element, road), stops)
                     signals.append(by_signal_id[id])
-                elif element.text("type", "") in _SPEED_SIGNS:
-                    _check_speed_sign(element, sections[road.id])
                 elif _is_unknown_light(element):
-                    _omit(
+                    omit(
                         network, road, element, f"type {element.text('type', '')!r:.40} is unknown"
                     )
     for road in network.roads.values():
@@ -115,7 +113,7 @@ def _signals(root: Element, network: Network, sections: Sections) -> list[_Signa
             for element in road.element.find_all("signals", "signalReference"):
                 id = element.text("id")
                 if id not in known:
-                    _omit(network, road, element, f"signal {id:.40} is not in the file")
+                    omit(network, road, element, f"signal {id:.40} is not in the file")
                 elif id in by_signal_id:
                     by_signal_id[id].stops.extend(_stops(element, sections[road.id], network))
     for control in root.find_all("controller", "control"):
@@ -124,23 +122,8 @@ def _signals(root: Element, network: Network, sections: Sections) -> list[_Signa
     return signals
 
 
-def _omit(network: Network, road: RoadRecord, element: Element, problem: str) -> None:
+def omit(network: Network, road: RoadRecord, element: Element, problem: str) -> None:
     network.omissions.append(f"road {road.id:.40}: {element}: {problem}")
-
-
-def _check_speed_sign(sign: Element, sections: Sequence[Section]) -> None:
-    """Limits come from <speed>, so refuse a sign whose limit none on or after its road gives."""
-    lanes = _ruled(sign, [lane for section in sections for lane in section.lanes])
-    nearby = (each for lane in lanes for each in (lane, *lane.successors))
-    limits = [lane.speed_limit for lane in nearby if lane.speed_limit]
-    if (value := sign.number("value", "-1")) > 0:
-        unit = sign.choice("unit", METRES_A_SECOND, _SPEED_SIGNS[sign.text("type")])
-        posted = value * METRES_A_SECOND[unit]
-        limits = [limit for limit in limits if abs(limit - posted) < _SAME_SPEED]
-    if lanes and not limits:
-        raise sign.error(
-            "no <speed> gives this sign's limit; add one to the road's <type> or lanes"
-        )
 
 
 def _is_unknown_light(signal: Element) -> bool:
@@ -159,7 +142,7 @@ def _kind(signal: Element) -> _Kind | None:
     return _SIGNS.get(code)
 
 
-def _s_of(signal: Element, road: RoadRecord) -> float:
+def s_of(signal: Element, road: RoadRecord) -> float:
     s = signal.number("s")
     if not -_OVERHANG <= s <= road.line.length + _OVERHANG:
         raise signal.error(f"s is {s:g}, on a road of {road.line.length:g} m")
@@ -170,21 +153,28 @@ def _post(signal: Element, road: RoadRecord) -> Floats:
     t = signal.number("t")
     if abs(t) > MAX_SIZE:
         raise signal.error(f"t is {t:g}; it must be within ±{MAX_SIZE:g} m")
-    origins, lefts = road.line.frames(np.array([_s_of(signal, road)]))
+    origins, lefts = road.line.frames(np.array([s_of(signal, road)]))
     return np.asarray(origins[0] + t * lefts[0])
 
 
 def _stops(signal: Element, sections: Sequence[Section], network: Network) -> Iterator[_Stop]:
-    s = _s_of(signal, sections[0].road)
+    for lane, metres in places_ruled(signal, sections, network):
+        yield from (_Stop(each, metres) for each in first_with_length([lane]))
+
+
+def places_ruled(
+    signal: Element, sections: Sequence[Section], network: Network
+) -> Iterator[tuple[Lane, float]]:
+    """Yield each lane of its road that a signal rules, and the metres along it to the signal."""
+    s = s_of(signal, sections[0].road)
     place = bisect.bisect_right(sections, s, key=lambda section: section.s[0])
     section = sections[max(place - 1, 0)]
     for validity in signal.find_all("validity"):
         low, high = _lane_range(validity)
         if not any(low <= id <= high for id in {0, *section.records}):
-            _omit(network, section.road, validity, "the road has no such lane there")
+            omit(network, section.road, validity, "the road has no such lane there")
     for lane in _ruled(signal, section.lanes):
-        metres = float(np.interp(s, section.s, lane.travelled[:: lane.direction]))
-        yield from (_Stop(each, metres) for each in first_with_length([lane]))
+        yield lane, float(np.interp(s, section.s, lane.travelled[:: lane.direction]))
 
 
 def _aligned(stops: Sequence[_Stop]) -> list[_Stop]:
@@ -226,11 +216,14 @@ def _cycles(root: Element, network: Network) -> dict[str, _Cycle]:
     """Return the junction and the phase of each signal that has a controller, by its id.
 
     A controller is one phase. They take turns in the order of their `sequence`, and else in that of
-    the file. A signal with several controllers follows the first.
+    the file. A signal with several controllers follows the first. SUMO repeats a controller for
+    each junction that it serves.
     """
-    controllers = by_id(root.find_all("controller"))
+    controllers = defaultdict(list)
+    for element in root.find_all("controller"):
+        controllers[element.text("id")].append(element)
     junctions: dict[str, int] = {}
-    sequences = {id: each.integer("sequence", "0") for id, each in controllers.items()}
+    sequences = {id: own[0].integer("sequence", "0") for id, own in controllers.items()}
     for junction, element in network.junctions.items():
         with within(f"junction {junction}"):
             for entry in element.find_all("controller"):
@@ -243,6 +236,31 @@ def _cycles(root: Element, network: Network) -> dict[str, _Cycle]:
                 sequences[id] = entry.integer("sequence", str(sequences[id]))
     cycles: dict[str, _Cycle] = {}
     for phase, id in enumerate(sorted(controllers, key=sequences.__getitem__)):
-        for control in controllers[id].find_all("control"):
+        for control in (
+            each for element in controllers[id] for each in element.find_all("control")
+        ):
             cycles.setdefault(control.text("signalId"), _Cycle(junctions.get(id), phase))
     return cycles
+
+
+def _without_lone_phases(
+    cycles: dict[str, _Cycle], signals: Sequence[_Signal]
+) -> dict[str, _Cycle]:
+    """Drop the phase of a controller that has every light of its junctions.
+
+    SUMO writes one for all the lights of a junction, which must still take turns.
+    """
+    served: dict[int | None, set[int]] = defaultdict(set)
+    for id, kind, _, stops in signals:
+        if kind is _Kind.LIGHT:
+            cycle = cycles.get(id, _Cycle())
+            lanes = (each for stop in stops for each in (stop.lane, *stop.lane.successors))
+            served[cycle.phase] |= {lane.junction for lane in lanes} - {NO_JUNCTION}
+            if cycle.junction is not None:
+                served[cycle.phase].add(cycle.junction)
+    counts = Counter(junction for own in served.values() for junction in own)
+    lone = {phase for phase, own in served.items() if {counts[each] for each in own} == {1}}
+    return {
+        id: cycle._replace(phase=None) if cycle.phase in lone else cycle
+        for id, cycle in cycles.items()
+    }
