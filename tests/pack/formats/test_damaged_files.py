@@ -13,6 +13,7 @@ from tests.fuzzing import damaged_bytes, damaged_tree, run_capped
 from tests.pack.formats.test_orders import HEADER, ROWS, text_of, workbook
 from worldbatch import InputError
 from worldbatch.pack.formats import MAX_FILE_BYTES, read_orders
+from worldbatch.pack.formats.headers import ColumnMap
 from worldbatch.pack.formats.units import LENGTHS, parse_amount
 
 TEXTS = {
@@ -20,6 +21,8 @@ TEXTS = {
     "untidy": "Dock 2\n;Size (cm);;\nItem;L;W;H;Total weight\n;;;;kg\ntin;1,5;2 mm;3;4\nTotal;;;;4",
     "one cell": "order,HxWxD,qty,stackable\nA,1x2x3 cm,2 pcs,no\nB,4x5x6 in,1,\n\nPage 1",
     "stops": "name,L,W,H,Drop no\na,1,2,3,Stop 2\nb,4,5,6,1st\n",
+    "marks": "Page 1\n,,,,Total\nItem,L,W,H,Weight,Handling\n-----\n"
+    "a,5'6\",2',3 in,4,Fragile; no tilt\n",
     "thpack": "2\n1 5\n9 9 9\n1\n1 2 1 3 1 4 1 5\n2 6\n9 9 9\n1\n1 2 0 3 0 4 1 5\n",
 }
 ITEM = {"length/mm": 6, "width/mm": 4, "height/mm": 2, "weight/kg": 1, "sequence": 1}
@@ -31,10 +34,11 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("orders") / "order"
 
 
-def read_or_refuse(path, content):
+def read_or_refuse(path, content, **options):
     path.write_bytes(content)
     try:
-        sides = [side for order in read_orders(path) for box in order.boxes for side in box.size]
+        orders = read_orders(path, **options)
+        sides = [side for order in orders for box in order.boxes for side in box.size]
         assert 0 < min(sides) <= max(sides) <= 1e12
     except InputError as error:
         assert str(error).isprintable()  # noqa: PT017
@@ -67,6 +71,21 @@ def test_a_damaged_workbook_is_read_or_refused(path, data):
     book = io.BytesIO(workbook(path, ["A2:A3"], boxes=[HEADER, *ROWS]).read_bytes())
     read_or_refuse(path, data.draw(damaged_bytes(book.getvalue())))
     read_or_refuse(path, with_sheet(book, lambda xml: data.draw(damaged_bytes(xml))))
+
+
+@pytest.mark.fuzz
+@given(st.data())
+def test_a_damaged_xls_workbook_is_read_or_refused(path, data):
+    book = workbook(path.with_suffix(".xls"), hidden=[9], boxes=[HEADER, *ROWS]).read_bytes()
+    read_or_refuse(path, data.draw(damaged_bytes(book)))
+
+
+@pytest.mark.fuzz
+@given(damaged_bytes(b'name,length cm,"width=width",4=height,weight=total_weight kg,*=ignore'))
+def test_a_damaged_column_map_is_followed_or_refused(path, text):
+    with contextlib.suppress(InputError):
+        columns = ColumnMap.parse(text.decode(errors="replace"))
+        read_or_refuse(path, TEXTS["plain"].encode(), columns=columns)
 
 
 @pytest.mark.fuzz

@@ -5,88 +5,56 @@ import functools
 import io
 import re
 import shlex
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import NamedTuple, Self
 
 from worldbatch.pack.formats.units import LENGTHS, WEIGHTS, unit_named
+from worldbatch.pack.formats.vocabulary import TITLES, any_of, folded
 from worldbatch.util.errors import InputError, unknown
 
 SIDES = ("length", "width", "height")
 MEANINGS = (
     *("name", *SIDES, "size", "unit", "quantity", "weight", "total_weight", "max_load"),
-    *("fragile", "stackable", "upright", "tiltable", "rotatable", "order", "stop", "ignore"),
+    *("fragile", "stackable", "no_stack", "upright", "tiltable", "rotatable", "handling"),
+    *("order", "stop", "ignore"),
 )
-_WEIGHTS = ("weight", "total_weight", "net_weight")
+_NET = {"net_weight": "weight", "total_net_weight": "total_weight"}  # read failing all others
+_WEIGHTS = ("weight", "total_weight", *_NET)
 UNITS = dict.fromkeys((*SIDES, "depth", "size"), LENGTHS) | dict.fromkeys(
     (*_WEIGHTS, "max_load"), WEIGHTS
 )
 
-# Patterns over a title's words, run together. Of several names or orders, the earliest here wins.
-_TITLES = {
-    "length": "l length len la?e?nge longueur lengte largo longitud lunghezza comprimento",
-    "width": "w width wid b breadth breite largeur breedte ancho anchura larghezza largura",
-    "height": "h height ht hgt hoe?he hauteur hoogte alto altura altezza",
-    "depth": "d depth tiefe profondeur diepte profundidad profondita",
-    "weight": "weight wt wgt gw mass (brutto|einzel)?gewicht poids(brut)? peso(bruto|lordo)?",
-    "total_weight": "(total|line)(weight|wt|gw) (weight|wt)total gesamtgewicht poidstotal"
-    " pesototale?",
-    "net_weight": "net(weight|wt) nw nettogewicht poidsnet pesonett?o",
-    "quantity": "quantit(y|e|ies|a) qty qte q count pcs pieces units boxes cartons ctns"
-    " cases (number|num|no)(of)?(boxes|items|pieces|units|cartons|cases) orderq(uanti)?ty"
-    " q(uanti)?tyordered menge anzahl stue?ck(zahl)? stk aantal cantidad quantidade"
-    " (total|q(uanti)?ty)(boxes|cartons|ctns|cases) ctns?qty"
-    " (anzahl)?(kartons|packstue?cke|[ck]olli)"
-    " (nombre|nbre?|nb)?(de)?(colis|cartons) (n|no|num|numero)?(de)?(cajas|bultos|caixas)",
-    "name": "name item article product box artikel bezeichnung description designation label sku"
-    " (item|article|product|box|part)(id|no|nr|number|code) art(ikel)?(nummer|nr) carton package id"
-    " nome? nombre naam produit producto prodotto articolo articulo",
-    "order": "(sales|customer|purchase)?order(id|no|nr|number|name|ref(erence)?)?"
-    " auftrags?(nummer|nr)? bestellung commande pedido ordine shipment(id)?",
-    "stop": "(delivery|drop(off)?|route|customer|tour|unload(ing)?)?(stopp?|drop(off)?)"
-    "(id|no|nr|num(ber)?|order|seq(uence)?)?"
-    " (delivery|unload(ing)?|offload(ing)?|route)(seq(uence)?|position)(no|nr|number)?"
-    " (unload|offload)(ing)?order (entlade|ablade|liefer)(reihenfolge|folge) (tour|liefer)stopp?"
-    " (n|no|numero)?(d|de)?(arret|parada) fermata ordrede(livraison|dechargement)"
-    " ordende(entrega|descarga) (los|aflever)volgorde",
-    "upright": "(this)?(side|way|end)up (keep)?upright(only)?",
-    "tiltable": "tiltable",
-    "rotatable": "rotatable (can|allow)?rotat(e|ion)(allowed)?",
-    "fragile": "(is)?fragile? zerbrechlich",
-    "stackable": "stackable stapelbaa?r gerbable apilable impilabile",
-    "max_load": "(the)?(max(imum)?|most)?((top|stack(ing)?)(load|weight)|(load|weight)ontop)"
-    " (max(imum)?|most)load load(limit|bearing|capacity) (max)?auflast",
-}
-_PATTERNS = {
-    meaning: re.compile("|".join(f"({pattern})" for pattern in patterns.split()))
-    for meaning, patterns in _TITLES.items()
-}
-_FILLERS = {"box", "carton", "case", "gross", "item", "outer", "package", "product", "unit", "each"}
+_PATTERNS = {meaning: any_of(patterns) for meaning, patterns in TITLES.items()}
+_EACH = {"unit", "each", "unitaire", "unitario"}
+_FILLERS = _EACH | {"box", "carton", "case", "gross", "item", "outer", "package", "product"}
+_PREFIX = re.compile("^(gross|orderlines?)")  # as in GROSSWIDTH and Order Lines/Quantity
+_IMPERIAL = {"in", "ft", "lb", "oz"}
 _REMARKS = _FILLERS | {*"lwbhdxyz", "net", "optional", "required"}  # in brackets, and not units
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|_")
 _ASIDE = re.compile(r"[(\[](.*?)[)\]]", re.DOTALL)
 _CHOICES = re.compile(r"\b(y(es)?/no?|true/false|0/1|1/0)\b")
 _GLUED_UNIT = re.compile(r"\b([lwh]|length|width|height|weight)(mm|cm|kg|lbs?)\b")
 _PER_BOX = re.compile(
-    r"(\bp(er|ro|ar)\b|/)\s*(box|[ck]arton|caja|ctn|case|item|unit|piece|pcs?|ea|stk|stuck|colis)\b"
+    r"(\bp(er|ro|ar|or)\b|/)\s*(box|[ck]arton|caja|ctn|case|item|unit|piece|pcs?|ea|stk|stuck"
+    r"|colis|[ck]oll[io]|doos|stuk|bulto|caixa|unidade?)\b|^单箱"
 )
 _SIZES = re.compile(
     r"(dim(ension)?|size|measure(ment)?|medida)s?|dimensioni|abmessungen|afmetingen|ma(ss|\xdf)e"
 )
-_THREE_LETTERS = re.compile(
-    r"\b([lwbdtph]) ?[x*\xd7] ?([lwbdtph]) ?[x*\xd7] ?([lwbdtph])\b", re.IGNORECASE
-)
-_UNIT_TITLE = re.compile(r"\w*(unit|uom|einheit|unite|eenheid|unidad)(ofmeasure)?")
+_SIDE = r"([lwbdtph]|length|width|depth|height|l[aä]nge|breite|tiefe|h[oö]he)"
+_THREE_SIDES = re.compile(rf"\b{_SIDE} ?[x*/\xd7] ?{_SIDE} ?[x*/\xd7] ?{_SIDE}\b", re.IGNORECASE)
+_UNIT_TITLE = re.compile(r"\w*(unit|uom|einheit|unite|eenheid|unidad)(ofmeasure)?|me")
 _CONTAINER = re.compile(r"box|[ck]arton|ctn|case|package|[ck]oll?i|caja|bulto|caixa|packst")
 _PIECE_WORDS = re.compile(r"(pcs?|pieces?|units?|ea|stk|boxes|cartons|ctns?|cases)?")
 _NO_BEARING = re.compile(  # on a plan
     r"[$\u20ac\xa3\xa5]|\b(usd|eur|gbp|chf|cny|rmb|price|cost|value|prix|precio|prezzo|\w*preis"
-    r"|vol|volumen?|cbm|m3|ean|gtin|upc|barcode|hs|zip|date|sku|id)\b"
+    r"|vol|volumen?|cbm|m3|ean|gtin|upc|barcode|hs|zip|date|sku|id"
+    r"|latitude|longitude|post(al )?code|plz|phone)\b|\b(batch|lot|po)\W*(no|nr|number)\b"
 )
 _BEARING = re.compile(r"weight|load|q(uanti)?ty|stack|fragil")
-_NUMBERING = re.compile(r"(s|sl|sr|line|row)?(no|nr|n)?|pos(ition)?|seq|index")
+_NUMBERING = re.compile(r"(s|sl|sr|line|row)?(no|nr|n)?|pos(ition)?|seq|index|lp")
 _MAX_TITLE_LENGTH = 100  # a longer text is a remark
 
 _OTHERS = "*"
@@ -137,10 +105,12 @@ def columns_of(
     if not set(SIDES) <= set(found):
         return {}
     found.pop("depth", None)
-    if (net := found.pop("net_weight", None)) and not found.keys() & set(_WEIGHTS):
-        found["weight"] = net
+    net = {gross: found.pop(meaning) for meaning, gross in _NET.items() if meaning in found}
+    if not found.keys() & set(_WEIGHTS):
+        found |= net
     for meaning, columns in found.items():
-        if len(columns) > 1 and meaning not in ("name", "order"):
+        is_converted = meaning != "max_load" and _is_metric_and_imperial(columns)
+        if len(columns) > 1 and meaning not in ("name", "order") and not is_converted:
             labels = " and ".join(column.label for column in columns)
             raise InputError(
                 f"{labels:.200} both give the {meaning.replace('_', ' ')}; "
@@ -153,6 +123,13 @@ def columns_of(
                 f"as in --columns '{columns[0].position + 1}={meaning} {list(known)[1]}'"
             )
     return {meaning: columns[0] for meaning, columns in found.items()}
+
+
+def _is_metric_and_imperial(columns: Sequence[Column]) -> bool:
+    """Tell whether two columns give one measure. Pounds beside ounces would add up instead."""
+    titles = {_run_together(column.title) for column in columns}
+    systems = [column.unit in _IMPERIAL for column in columns if column.unit in LENGTHS | WEIGHTS]
+    return len(titles) == 1 and len(columns) == 2 and set(systems) == {False, True}
 
 
 def missing_sides(row: Sequence[str], chosen: Mapping[int, Choice]) -> list[str]:
@@ -177,13 +154,21 @@ def is_harmless(title: str, has_quantity: bool) -> bool:
     return is_price or is_displaced or counts_contents(title) or _has_no_bearing(title)
 
 
+def is_title_of(meaning: str, text: str) -> bool:
+    return any(each == meaning for _, each in _meanings(text))
+
+
 def names_a_box(title: str) -> bool:
     """Tell whether a title such as "Carton" could be over names or over a count."""
     return bool(_CONTAINER.fullmatch(_run_together(title)))
 
 
 def counts_boxes(title: str) -> bool:
-    return bool(_CONTAINER.search(folded(title)))
+    return bool(_CONTAINER.search(folded(title))) or "箱" in title
+
+
+def counts_all_pieces(title: str) -> bool:
+    return _run_together(title) in ("totalpcs", "totalpieces", "totalunits")
 
 
 def counts_contents(title: str) -> bool:
@@ -192,34 +177,51 @@ def counts_contents(title: str) -> bool:
 
 
 def is_numbering(title: str) -> bool:
-    return bool(title.isascii() and title and _NUMBERING.fullmatch(_run_together(title)))
+    return bool(title and _NUMBERING.fullmatch(_run_together(title)))
 
 
 def is_often_for_rows(title: str, header: Sequence[str]) -> bool:
     """Tell whether a weight's title is that of a packing list: G.W., or gross beside net."""
     has_net = any(meaning == "net_weight" for each in header for _, meaning in _meanings(each))
     is_net = any(meaning == "net_weight" for _, meaning in _meanings(title))
-    return _run_together(title) in ("gw", "nw") or (has_net and not is_net)
+    return _run_together(title) in ("gw", "nw", "毛重", "净重") or (has_net and not is_net)
 
 
 def joined(above: Sequence[str], row: Sequence[str], columns: Mapping[str, Column]) -> list[str]:
-    """Return a header as one row, where it takes two: "Dimensions (cm)" stands over the sides."""
+    """Return a header as one row, where it takes two: "Total" may stand over "Weight"."""
     sides = {columns[side].position: columns[side].unit for side in SIDES}
     words, unit, _ = _split("".join(above[min(sides) : min(sides) + 1]))
-    if not any(map(_SIZES.fullmatch, words)) or not "".join(words).isalpha():
+    is_header = any(map(_SIZES.fullmatch, words)) and "".join(words).isalpha()
+    if not is_header and re.search(r"\d", "".join(above)):  # a title row, such as Total: 12
         return list(row)
-    titles = [lower or upper for upper, lower in zip_longest(above, row, fillvalue="")]
+    titles = []
+    group = ""  # the title that spans this column
+    for upper, lower in zip_longest(above, row, fillvalue=""):
+        group = (upper or group) if lower else ""
+        whole = f"{group} {lower}"
+        # A sheet's own title, such as Order, must not make "No." the order's number.
+        applies = is_header or (bool(_meanings(lower)) and not is_title_of("order", whole))
+        if group and applies and _meanings(whole) and not _is_same_column(whole, lower):
+            titles.append(whole)
+        elif is_header and not _meanings(lower):
+            titles.append(f"{upper} {lower}".strip())
+        else:
+            titles.append(lower)
     for position, own_unit in sides.items():
-        if unit in LENGTHS and not own_unit:
-            titles[position] += f" ({unit})"
-    return titles
+        has_unit = is_header and unit in LENGTHS and not own_unit
+        titles[position] = row[position] + (f" ({unit})" if has_unit else "")
+    return titles if is_header else titles[: len(row)]
+
+
+def _is_same_column(title: str, other: str) -> bool:
+    return _meanings(title) == _meanings(other) and _split(title)[1:] == _split(other)[1:]
 
 
 def _candidates(row: Sequence[str], chosen: Mapping[int, Choice]) -> dict[str, list[Column]]:
     given: dict[str, list[Column]] = {}
     for position, (meaning, unit) in chosen.items():
         title = row[position] if position < len(row) else ""
-        own_unit = _split(_THREE_LETTERS.sub(" ", title))[1] if meaning in UNITS else ""
+        own_unit = _split(_THREE_SIDES.sub(" ", title))[1] if meaning in UNITS else ""
         column = Column(position, title, unit or own_unit, is_settled=True)
         if meaning == "size":
             given |= {side: [column._replace(part=part)] for side, part in _parts(title).items()}
@@ -234,7 +236,7 @@ def _candidates(row: Sequence[str], chosen: Mapping[int, Choice]) -> dict[str, l
     for _, meaning, position in matches:
         if position not in taken and meaning not in displaced:
             words, unit, per_box = _split(row[position])
-            is_settled = meaning in UNITS and (per_box or bool({"unit", "each"} & set(words)))
+            is_settled = meaning in UNITS and (per_box or bool(_EACH & set(words)))
             column = Column(
                 position, row[position], unit if meaning in UNITS else "", None, is_settled
             )
@@ -257,6 +259,7 @@ def _meanings(title: str) -> list[tuple[int, str]]:
     words, aside, per_box = _split(title)
     counts_else = not _PIECE_WORDS.fullmatch(aside)  # such as Qty (kg)
     spellings = {"".join(words), "".join(word for word in words if word not in _FILLERS)}
+    spellings.add(_PREFIX.sub("", "".join(words)))
     return [
         (min(match.lastindex or 0 for match in matches), meaning)
         for meaning, pattern in _PATTERNS.items()
@@ -268,8 +271,8 @@ def _meanings(title: str) -> list[tuple[int, str]]:
 
 def _sides_in_one(position: int, title: str) -> dict[str, Column]:
     """Read a title such as "Size (cm)" or "H x W x D"."""
-    letters = _THREE_LETTERS.search(title)
-    words, unit, _ = _split(_THREE_LETTERS.sub(" ", title))
+    letters = _THREE_SIDES.search(title)
+    words, unit, _ = _split(_THREE_SIDES.sub(" ", title))
     if not (letters or words) or not all(w in _FILLERS or _SIZES.fullmatch(w) for w in words):
         return {}
     return {side: Column(position, title, unit, part) for side, part in _parts(title).items()}
@@ -277,8 +280,8 @@ def _sides_in_one(position: int, title: str) -> dict[str, Column]:
 
 def _parts(title: str) -> dict[str, int]:
     """Return each side's index in a cell of three. The height is last unless the title says so."""
-    letters = _THREE_LETTERS.search(title)
-    up = "".join(letters.groups()).lower().find("h") % 3 if letters else 2
+    letters = _THREE_SIDES.search(title)
+    up = "".join(side[0] for side in letters.groups()).lower().find("h") % 3 if letters else 2
     return dict(zip(SIDES, [*(part for part in range(3) if part != up), up], strict=True))
 
 
@@ -299,12 +302,6 @@ def _split(title: str) -> tuple[list[str], str, bool]:
         units += [unit_named(word) or word for word in named if word not in _REMARKS]
     unit = " ".join(dict.fromkeys(units))
     return words or (["weight"] if unit in ("kg", "lb") else []), unit, bool(per_box)
-
-
-def folded(text: str) -> str:
-    """Return text in lower case and without accents."""
-    letters = unicodedata.normalize("NFKD", text).lower()
-    return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
 def _words(text: str) -> list[str]:
@@ -355,7 +352,9 @@ class ColumnMap:
         """Refuse a title that the file does not have, since a misspelt one would do nothing."""
         known = set(map(_key, titles))
         for key in self.choices:
-            if key not in known and key != _OTHERS and not _is_number(key):
+            halves = ((key[: gap.start()], key[gap.end() :]) for gap in re.finditer(" ", key))
+            is_known = key in known or any(map(known.issuperset, halves))  # a header of two rows
+            if not is_known and key != _OTHERS and not _is_number(key):
                 raise InputError(f"--columns: no column is titled {key!r:.60}")
 
 

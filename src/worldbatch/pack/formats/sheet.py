@@ -3,9 +3,10 @@
 import csv
 import functools
 import io
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from worldbatch.pack.formats.headers import ColumnMap
 from worldbatch.util.errors import InputError
@@ -17,6 +18,7 @@ MAX_COLUMNS = 500
 MAX_CSV_CHARACTERS = 20 * 10**6  # characters
 
 _SEPARATORS = [",", ";", "\t", "|"]
+_MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table)\b", re.IGNORECASE)  # often named .xls
 # The dialect is found from the start of the text.
 _SAMPLE_LINES = 200
 _SAMPLE_LENGTH = 30_000
@@ -27,6 +29,17 @@ class NoValue:
     """A workbook's cell that holds an error, or a formula that was saved without its result."""
 
     reason: str
+
+
+class Measure(float):
+    """A workbook's number, with the unit that its format shows."""
+
+    unit: str
+
+    def __new__(cls, number: float, unit: str) -> Self:
+        measure = super().__new__(cls, number)
+        measure.unit = unit
+        return measure
 
 
 # A workbook's numbers are not text, so their decimal mark is never in doubt.
@@ -84,12 +97,16 @@ def filled_rows(rows: Iterable[tuple[int, Sequence[object]]]) -> Rows:
 def text_of(cell: Cell) -> str:
     if isinstance(cell, NoValue):
         return cell.reason
+    if isinstance(cell, Measure):
+        return f"{cell:.15g} {cell.unit}"
     return cell if isinstance(cell, str) else f"{cell:.15g}"
 
 
 def read_csv(text: str) -> Sheet:
     if len(text) > MAX_CSV_CHARACTERS:
         raise InputError(f"a CSV file can have up to {MAX_CSV_CHARACTERS:,} characters")
+    if _MARKUP.match(text):
+        raise InputError("this is HTML or XML; open it in a spreadsheet, and save it as .xlsx")
     import clevercsv  # takes half a second, which the other formats need not spend
 
     sample = "\n".join(text[:_SAMPLE_LENGTH].split("\n")[:_SAMPLE_LINES])

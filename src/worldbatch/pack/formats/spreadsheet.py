@@ -13,18 +13,19 @@ from collections.abc import Iterator, Mapping
 from worldbatch.pack.boxes import ANY_SIDE_UP, MAX_ORDER_BOXES, THIS_SIDE_UP, Box, BoxCounter, Order
 from worldbatch.pack.formats import headers
 from worldbatch.pack.formats.headers import SIDES, Column, flag_for
+from worldbatch.pack.formats.marks import Marks, instructions_in, parse_marks, speaks_of_handling
 from worldbatch.pack.formats.sheet import NoValue, ReadOptions, Sheet, text_of
 from worldbatch.pack.formats.table import (
     COUNT_WORDS,
-    HANDLING,
     HEADER_ROWS,
-    INSTRUCTION,
+    UNSTATED,
     NoHeaderError,
     Table,
     listed,
     parse_yes_no,
 )
 from worldbatch.pack.formats.units import Amount, split_size, unit_named
+from worldbatch.pack.formats.vocabulary import folded
 from worldbatch.util.errors import InputError, unknown
 from worldbatch.util.text import printable
 
@@ -35,7 +36,11 @@ _AMOUNT = re.compile(r"['+]?\d[\d.,'/ ]*([^\W\d_]{1,8}\.?|\")?")
 _DATE = re.compile(r"\d{1,4}([./])\d{1,2}\1\d{2,4}")
 _MONEY = re.compile(r".*(usd|eur|gbp|chf|cny|rmb)", re.IGNORECASE)
 _COUNT_WORD = re.compile(rf"({COUNT_WORDS})\.?")
-_SAFETY = {"max_load", "fragile", "stackable", "upright", "tiltable", "rotatable"}
+# The columns that overrule an instruction in a name.
+_OVERRULING = {
+    "fragile": {"max_load", "fragile", "stackable", "no_stack"},
+    "upright": {"upright", "tiltable", "rotatable"},
+}
 _OF_DELIVERY = re.compile(r"deliver|(un|off)load|loading|priorit|liefer|livraison|entrega")
 _SHORTEST_NUMBERING = 4  # rows; fewer could be quantities by chance
 _CLOSE = 0.02  # totals are rounded
@@ -93,6 +98,7 @@ class _TableReader:
         self._has_orders = any(table.text(row, "order") for row in table.rows)
         self._has_stops = "stop" in table.columns and table.stated(table.columns["stop"].position)
         self._blank_allows = {meaning: self._blank_means(meaning) for meaning in _PERMISSIONS}
+        self._marks = {row: self._read_marks(row) for row in table.rows}
 
     def orders(self, name: str, counter: BoxCounter, label: str) -> list[Order]:
         table = self._table
@@ -131,6 +137,22 @@ class _TableReader:
             raise self._table.fault(blank, meaning, cause)
         return True not in answers.values()
 
+    def _read_marks(self, row: int) -> Marks:
+        table = self._table
+        text = table.text(row, "handling")
+        try:
+            marks = parse_marks("" if text.lower() in UNSTATED else text)
+            if marks.others and parse_yes_no(text):
+                raise InputError(f"{text!r} does not say how to handle the box")
+            return marks
+        except InputError as error:
+            ignoring = flag_for({table.columns["handling"].key: "ignore"})
+            cause = f"{error}; say it in a column such as Max load, or pass {ignoring}"
+            raise table.fault(row, "handling", cause) from None
+
+    def _is_marked(self, row: int, meaning: str) -> bool:
+        return self._table.answer(row, meaning) or meaning in self._marks[row].meanings
+
     def _allows(self, row: int, meaning: str) -> bool:
         answer = self._table.answer(row, meaning)
         return self._blank_allows[meaning] if answer is None else answer
@@ -139,7 +161,7 @@ class _TableReader:
         table = self._table
         length, width, height = (table.side(row, side).to(self._length_unit) for side in SIDES)
         turns = self._allows(row, "rotatable")
-        tilts = turns and self._allows(row, "tiltable") and not table.answer(row, "upright")
+        tilts = turns and self._allows(row, "tiltable") and not self._is_marked(row, "upright")
         weight = self._weight(row)
         max_load = self._max_load(row)
         stop = table.stop(row) if self._has_stops else None
@@ -169,9 +191,10 @@ class _TableReader:
         return each.to(unit) if each else None
 
     def _max_load(self, row: int) -> float | None:
-        is_fragile = self._table.answer(row, "fragile")
+        is_fragile = self._is_marked(row, "fragile")
+        is_stackable = self._allows(row, "stackable") and not self._is_marked(row, "no_stack")
         stated = self._table.amount(row, "max_load")
-        if not self._allows(row, "stackable") or (is_fragile and not stated):
+        if not is_stackable or (is_fragile and not stated):
             return 0
         return stated.to(self._weight_unit) if stated else None
 
@@ -187,6 +210,11 @@ class _TableReader:
         for warning, rows in passed_over.items():
             if rows:
                 yield f"{warning}: {listed(rows)}"
+        for row in (*table.titles, *table.notes):
+            if speaks_of_handling(line := table.line(row)):
+                yield f"row {row} says {line!r:.100}, which the plan does not follow"
+        if others := dict.fromkeys(each for marks in self._marks.values() for each in marks.others):
+            yield f"handling marks not used: {', '.join(map(repr, others)):.200}"
         if unread := table.unread_columns:
             yield f"columns not used: {', '.join(column.label for column in unread)}"
 
@@ -194,8 +222,7 @@ class _TableReader:
 def _check_ambiguity(table: Table) -> None:
     """Raise an `InputError` that names the first doubt, and the flag that settles it."""
     _check_unread_columns(table)
-    if not table.columns.keys() & _SAFETY:
-        _check_names(table)
+    _check_names(table)
     if "quantity" in table.columns and not table.columns["quantity"].is_settled:
         _check_quantity(table, table.columns["quantity"])
 
@@ -208,24 +235,40 @@ def _check_unread_columns(table: Table) -> None:
     doubts = {column: doubt for column in columns if (doubt := _doubt_about(table, column))}
     if doubts:
         causes = "; ".join(f"column {column.label} {doubt}" for column, doubt in doubts.items())
-        ignoring = flag_for({column.key: "ignore" for column in doubts})
+        if "quantity" not in table.columns:
+            causes = f"{causes:.900}. No column is read as the quantity, so each row is one box"
+        flag = flag_for({_key(table, column): _suggestion(table, column) for column in doubts})
         meanings = ", ".join(headers.MEANINGS)
         raise InputError(
-            f"{causes:.900}. Say what each holds, as in {ignoring:.900} (meanings: {meanings})"
+            f"{causes:.950}. Say what each holds, as in {flag:.900} (meanings: {meanings})"
         )
 
 
+def _key(table: Table, column: Column) -> str:
+    """A title that several columns share would set them all."""
+    return column.key if table.header.count(column.title) < 2 else str(column.position + 1)
+
+
+def _suggestion(table: Table, column: Column) -> str:
+    has_marks = any(map(speaks_of_handling, table.stated(column.position).values()))
+    return "handling" if has_marks and "handling" not in table.columns else "ignore"
+
+
 def _check_names(table: Table) -> None:
+    unsaid = {each for each, columns in _OVERRULING.items() if not table.columns.keys() & columns}
     name = table.columns.get("name")
     doubted = dict.fromkeys(table.unread_columns, "ignore")
     if name and not name.is_settled:
         doubted[name] = "name"
     for column, meaning in doubted.items():
+        flag = flag_for({_key(table, column): meaning})
         for row, text in table.stated(column.position).items():
-            if INSTRUCTION.search(headers.folded(text)):
+            if asked := instructions_in(text) & unsaid - instructions_in(
+                table.text(row, "handling")
+            ):
                 raise InputError(
                     f"column {column.label} says {text!r:.60} in row {row}, which is not read; add "
-                    f"a column titled Fragile or Upright, or pass {flag_for({column.key: meaning})}"
+                    f"a column titled {min(asked).title()}, or pass {flag}"
                 )
 
 
@@ -233,17 +276,20 @@ def _doubt_about(table: Table, column: Column) -> str | None:
     """Return the first reason why a column that is not read could matter."""
     texts = table.stated(column.position)
     is_known = headers.is_harmless(column.title, has_quantity="quantity" in table.columns)
+    quantity = table.columns.get("quantity")
+    if quantity and headers.counts_boxes(quantity.title):
+        is_known |= headers.counts_all_pieces(column.title)
     if not texts or is_known:
         return None
     for row, text in texts.items():
         if isinstance(table.at(row, column.position), NoValue):
             return f"is not read, and {text}"
-        if HANDLING.search(headers.folded(text)):
+        if speaks_of_handling(text):
             return f"says {text!r:.60} in row {row}, which is not read"
     if column.position >= len(table.header):
         return f"is beyond the header in row {min(texts)}, as after a comma that is not in quotes"
     cells = list(texts.values())
-    title = headers.folded(column.title)
+    title = folded(column.title)
     amounts = list(filter(_is_amount, cells))
     if 2 * len(amounts) >= len(cells) and _OF_DELIVERY.search(title):
         return "holds numbers that could be the stops, of which the lowest is unloaded first"
@@ -253,7 +299,7 @@ def _doubt_about(table: Table, column: Column) -> str | None:
         return "holds ticks that could say how a box may be loaded"
     if all(map(unit_named, cells)) or all(map(split_size, cells)):
         return "holds sizes or their units"
-    if HANDLING.search(title):
+    if speaks_of_handling(title):
         return "could say how a box may be loaded"
     return None
 
@@ -267,7 +313,7 @@ def _is_amount(text: str) -> bool:
 
 def _is_tick(text: str, title: str) -> bool:
     is_symbol = len(text) == 1 and not text.isalnum()
-    return is_symbol or parse_yes_no(text) is not None or headers.folded(text) == title
+    return is_symbol or parse_yes_no(text) is not None or folded(text) == title
 
 
 def _is_numbering(title: str, cells: list[str]) -> bool:
@@ -292,7 +338,7 @@ def _check_quantity(table: Table, quantity: Column) -> None:
                     f"beside {column.label}, column {quantity.label} could count pieces; {settle}"
                 )
         elif column.position in table.unit_positions:
-            units = [text for text in texts if not _COUNT_WORD.fullmatch(headers.folded(text))]
+            units = [text for text in texts if not _COUNT_WORD.fullmatch(folded(text))]
             if units:
                 unit = min(units)
                 raise InputError(f"column {quantity.label} could count {unit!r:.60}; {settle}")

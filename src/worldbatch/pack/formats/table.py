@@ -7,31 +7,29 @@ import re
 from collections.abc import Iterable, Sequence
 
 from worldbatch.pack.formats import headers
-from worldbatch.pack.formats.headers import SIDES, UNITS, Column, ColumnMap, folded
+from worldbatch.pack.formats.headers import SIDES, UNITS, Column, ColumnMap
 from worldbatch.pack.formats.sheet import Cell, NoValue, ReadOptions, Rows, Sheet, text_of
 from worldbatch.pack.formats.units import Amount, decimal_mark, parse_amount, split_size, unit_named
+from worldbatch.pack.formats.vocabulary import TOTALS, any_of, folded
 from worldbatch.util.errors import InputError
 
 # What people write in cells.
 UNSTATED = frozenset({"", "-", "\u2013", "\u2014", "n/a", "na", "null"})
 NO_LIMIT = frozenset({"no limit", "unlimited"})
-COUNT_WORDS = r"x|pcs?|pieces?|box(es)?|ctns?|cartons?|cases?|ea(ch)?|units?|stk?|stuck"
+COUNT_WORDS = r"x|pcs?|pieces?|box(es)?|ctns?|cartons?|cases?|ea(ch)?|units?|stk?|stuck|cs|kar"
 TOTAL = re.compile(
     r"((grand|sub|sous|zwischen|gesamt)[ -]?)?(total[es]?|totaal|sum(me)?|gesamt|ergebnis)"
     r"( (weight|qty|quantity|boxes|cartons|g[eé]n[eé]ral|\d.*))?(:.*)?"
     r"|.+ (total|ergebnis)",  # as Excel labels its subtotals
     re.IGNORECASE,
 )
-HANDLING = re.compile(
-    r"fragil|breakable|zerbrechlich|breekbaar|stack|stapel|gerb(er|able)|apila|(side|way|end) up"
-    r"|upright|aufrecht|\b(tilt|tip|crush|rotate)\b|kippen|on top|top load|max\w*\.? load"
-)
-# Those of its phrases that are no part of a product's own name, as "stacking chair" is.
-INSTRUCTION = re.compile(r"fragil|zerbrechlich|\bno[nt]?[ -]stack|(side|way|end) up|keep upright")
+_OTHER_TOTAL = any_of(TOTALS)
+_RULE = re.compile(r"[-=_+|]{5,}")  # as a printed list draws one
+_PAGE = re.compile(r"\b(page|seite|pagina)\W{0,2}\d")
 
 _YES = re.compile(
     r"1(\.0)?|y(es)?|t(rue)?|x|ja?|oui|sim?|wahr|vrai|(this side )?up|tak|ano|igen|evet|kylla"
-    r"|да|是|はい|[\u2713\u2714\u2611\u2705\u221a]\ufe0f?"
+    r"|да|是|はい|[\u2713\u2714\u2611\u2705\u221a\u25cb\u3007]\ufe0f?"
 )
 _NO = re.compile(
     r"0(\.0)?|no?|f(alse)?|nein|ne[ejim]?|non|nao|falsch|faux|nie|hay\u0131r|ei"
@@ -84,11 +82,15 @@ def _find_header(rows: Rows, given: ColumnMap) -> tuple[int, list[str], dict[str
     def missing(titles: list[str]) -> list[str]:
         return headers.missing_sides(titles, given.by_position(titles))
 
-    nearest = min(texts.values(), key=lambda titles: len(missing(titles)), default=[])
+    def unlikeliness(titles: list[str]) -> tuple[int, int]:
+        return len(missing(titles)), -sum(bool(each and not _NUMBER.match(each)) for each in titles)
+
+    nearest = min(texts.values(), key=unlikeliness, default=[])
     found = f"; the likeliest header is {list(filter(None, nearest))!r:.200}" if nearest else ""
     raise NoHeaderError(
         f"there is no column for the {', '.join(missing(nearest))}{found}; say what the columns "
-        "hold, as in --columns name,length,width,height,quantity"
+        "hold: by title, as in --columns 'TITLE=length cm', or all in their order, "
+        "as in --columns name,length,width,height,quantity"
     )
 
 
@@ -116,6 +118,8 @@ class Table:
     Attributes:
         rows: Those that list boxes.
         totals: Those that add others up.
+        notes: Those beneath the boxes, and the heads of later pages.
+        titles: Those above the header.
     """
 
     def __init__(self, sheet: Sheet, options: ReadOptions) -> None:
@@ -127,6 +131,8 @@ class Table:
         self.unit_positions = headers.unit_columns(self.header, self.chosen)
         self._amounts: dict[tuple[int, str], Amount | None] = {}
         self.rows = dict.fromkeys(row for row in sheet.rows if row > start)
+        self.titles = [row for row in sheet.rows if row < start]
+        self._drop([row for row in self.rows if _RULE.fullmatch(self.line(row))])
         hidden = [row for row in self.rows if row in sheet.hidden]
         if hidden and not options.hidden_rows:
             raise InputError(
@@ -138,6 +144,7 @@ class Table:
         if self.rows:
             self._take_units(min(self.rows))
         self.notes = self._drop(self._notes_beneath())
+        self.notes[:0] = self._drop([row for row in self.rows if self._is_page_head(row)])
         self._drop([row for row in self.rows if sheet.rows[row] == self.header])
         cells = (self._cell(row, meaning) for row in self.rows for meaning in (*UNITS, "quantity"))
         texts = {cell for cell in cells if isinstance(cell, str)}
@@ -167,6 +174,9 @@ class Table:
 
     def at(self, row: int, position: int) -> Cell:
         return self._cells[row][position] if position < len(self._cells[row]) else ""
+
+    def line(self, row: int) -> str:
+        return " ".join(filter(None, map(text_of, self._cells[row])))
 
     def stated(self, position: int) -> dict[int, str]:
         """Return a column's texts by row, without those that say nothing."""
@@ -231,7 +241,10 @@ class Table:
         amount = self.amount(row, side)
         if not amount or not amount.number:
             found = repr(text) if (text := self.text(row, side)) else "nothing"
-            raise self.fault(row, side, f"expected a size above 0, but found {found}")
+            cause = f"expected a size above 0, but found {found}"
+            if not any(self.text(row, each) for each in SIDES):
+                cause += f"; if {self.line(row)!r:.60} is a heading or a service, delete its row"
+            raise self.fault(row, side, cause)
         return amount
 
     def unit(self, meanings: Sequence[str]) -> str:
@@ -260,6 +273,8 @@ class Table:
 
     def _check_cells(self) -> None:
         for row in self.rows:
+            if all(headers.is_title_of(side, self.text(row, side)) for side in SIDES):
+                raise InputError(f"row {row} is another header; give each table its own sheet")
             for meaning, column in self.columns.items():
                 if isinstance(cell := self._cell(row, meaning), NoValue) and meaning != "name":
                     raise self.fault(row, meaning, cell.reason)
@@ -291,7 +306,7 @@ class Table:
         del self.rows[row]
 
     def _notes_beneath(self) -> list[int]:
-        """Return the last rows, if an empty one sets them apart and they count no box."""
+        """Return the last rows, if an empty one or a total is above and they count no box."""
         notes: list[int] = []
         for row in reversed(self.rows):
             cells = [self._cell(row, meaning) for meaning in (*SIDES, "quantity")]
@@ -299,9 +314,13 @@ class Table:
             if any(isinstance(cell, NoValue) or _NUMBER.match(text_of(cell)) for cell in cells):
                 break
             notes.append(row)
-        while notes and notes[-1] - 1 in self.rows:
+        while notes and notes[-1] - 1 in self.rows and not self._is_subtotal(notes[-1] - 1):
             notes.pop()
         return notes[::-1] if len(notes) < len(self.rows) else []
+
+    def _is_page_head(self, row: int) -> bool:
+        texts = (self.text(row, meaning) for meaning in (*SIDES, "quantity"))
+        return not any(map(_NUMBER.match, texts)) and bool(_PAGE.search(folded(self.line(row))))
 
     def _is_subtotal(self, row: int) -> bool:
         return not self._is_sized(row) and self._says_total(row)
@@ -321,7 +340,11 @@ class Table:
         )
 
     def _says_total(self, row: int) -> bool:
-        return any(TOTAL.fullmatch(text_of(cell)) for cell in self._cells[row])
+        texts = map(text_of, self._cells[row])
+        return any(
+            TOTAL.fullmatch(each) or _OTHER_TOTAL.fullmatch(folded(each).rstrip(": "))
+            for each in texts
+        )
 
     def _is_sized(self, row: int) -> bool:
         return all(self.text(row, side).lower() not in UNSTATED for side in SIDES)

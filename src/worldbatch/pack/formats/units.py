@@ -13,13 +13,13 @@ LENGTHS = {"mm": "1", "cm": "10", "dm": "100", "m": "1000", "in": "25.4", "ft": 
 WEIGHTS = {"g": "1", "kg": "1000", "t": "1000000", "lb": "453.59237", "oz": "28.349523125"}
 
 _SPELLINGS = {
-    "mm": "millimet(er|re)s?",
-    "cm": "cms|centimet(er|re)s?",
-    "m": "met(er|re)s?",
-    "in": 'ins|inch(es)?|["\u201d]',
-    "ft": "foot|feet",
+    "mm": "millimet(er|re)s?|мм|毫米",
+    "cm": "cms|centimet(er|re)s?|см|厘米",
+    "m": "met(er|re)s?|м",
+    "in": "ins|inch(es)?|[\"\u201d]|''",
+    "ft": "foot|feet|'",
     "g": "gr|gram(me)?s?",
-    "kg": "kgs|kilos?|kilogram(me)?s?",
+    "kg": "kgs|kilos?|kilogram(me)?s?|кг|公斤|千克",
     "t": "tonnes?",
     "lb": "lbs|pounds?",
     "oz": "ounces?",
@@ -32,6 +32,7 @@ _AMOUNT = re.compile(
 _VULGAR_FRACTION = re.compile("[\xbc-\xbe\u215b-\u215e]")
 _BARE_FRACTION = re.compile(r"^(?=\d\d?/)")
 _GROUP_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
+_FEET_AND_INCHES = re.compile(r"""^(\d{1,3}) ?(?:'|ft)[ -]*(\d\d?)(?!\d)(?=[\d./ -]*("|''|in)$)""")
 _TIMES = re.compile(r"[xX*\xd7](?= ?[\d.])")
 _OTHER_MARK = {".": ",", ",": "."}
 
@@ -102,6 +103,7 @@ def _match(text: str) -> re.Match[str] | None:
         return None  # a superscript, such as a footnote's, would turn into one more digit
     text = unicodedata.normalize("NFKC", text).strip().lower()
     text = text.removeprefix("'")  # which is how a spreadsheet marks a number as text
+    text = _FEET_AND_INCHES.sub(lambda found: str(12 * int(found[1]) + int(found[2])), text)
     text = _BARE_FRACTION.sub("0 ", text.replace("\N{FRACTION SLASH}", "/"))
     return _AMOUNT.fullmatch(_GROUP_SPACE.sub("", text))
 

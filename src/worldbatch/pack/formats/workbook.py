@@ -1,7 +1,9 @@
 """The visible sheets of .xlsx and .xls workbooks, with their error cells and hidden rows."""
 
+import functools
 import io
 import logging
+import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -9,17 +11,21 @@ from typing import Any
 
 import openpyxl
 import xlrd
+from openpyxl.styles.numbers import BUILTIN_FORMATS_MAX_SIZE
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.xml.functions import fromstring
 
-from worldbatch.pack.formats.sheet import MAX_COLUMNS, NoValue, Rows, Sheet, filled_rows
+from worldbatch.pack.formats.sheet import MAX_COLUMNS, Measure, NoValue, Rows, Sheet, filled_rows
+from worldbatch.pack.formats.units import unit_named
 from worldbatch.util.errors import InputError
 
 logger = logging.getLogger("worldbatch")
 
 MAX_UNPACKED_BYTES = 100 * 10**6  # bytes
 _MAX_MERGED = 5 * 10**6  # cells
+# Such as 0.0 "kg". A comma after the last digit would show thousands.
+_FORMAT_WITH_UNIT = re.compile(r'(General|[#0?.,]*[#0?])(?P<text>( |\\.|"[^"]*")+)(;.*)?')
 
 
 def read_workbook(content: bytes, is_xlsx: bool) -> dict[str, Sheet]:
@@ -51,6 +57,7 @@ def _read_xlsx(content: bytes) -> Iterator[tuple[str, Sheet]]:
         with sheet._get_source() as source:
             parser = _Parser(source, sheet._shared_strings, True, book.epoch, book._date_formats)
             parser.is_uncalculated = calculation is not None
+            parser.formats = _number_formats(book)
             rows = filled_rows((number, _dense(cells)) for number, cells in parser.parse())
         hidden = (
             int(number)
@@ -62,10 +69,28 @@ def _read_xlsx(content: bytes) -> Iterator[tuple[str, Sheet]]:
         yield sheet.title, _sheet(sheet.title, rows, spans, hidden)
 
 
+def _number_formats(book: Any) -> dict[int, str]:
+    """Return the workbook's own formats by style. No built-in one shows a unit."""
+    own = dict(enumerate(book._number_formats, start=BUILTIN_FORMATS_MAX_SIZE))
+    return {index: own.get(style.numFmtId, "") for index, style in enumerate(book._cell_styles)}
+
+
+def _as_shown(number: float, number_format: str) -> float:
+    unit = _unit_shown(number_format)
+    return Measure(number, unit) if unit else number
+
+
+@functools.lru_cache(maxsize=256)
+def _unit_shown(number_format: str) -> str | None:
+    found = _FORMAT_WITH_UNIT.fullmatch(number_format)
+    return unit_named(re.sub(r'\\(.)|"', r"\1", found["text"])) if found else None
+
+
 class _Parser(WorkSheetParser):  # type: ignore[misc]
     """openpyxl's own parser. Its public readers each hide something: formulas, or hidden rows."""
 
     is_uncalculated = False
+    formats: dict[int, str]  # by style
 
     def parse_cell(self, element: Any) -> dict[str, Any]:
         cell: dict[str, Any] = super().parse_cell(element)
@@ -81,6 +106,8 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
                 f"cell {_address(row, position)} is a formula that was saved without its value; "
                 "recalculate the workbook in a spreadsheet, and save it"
             )
+        elif type(value) in (int, float):
+            cell["value"] = _as_shown(value, self.formats.get(cell["style_id"], ""))
         return cell
 
 
@@ -100,7 +127,10 @@ def _read_xls(content: bytes) -> Iterator[tuple[str, Sheet]]:
             logger.warning("skipped the hidden sheet %r", sheet.name)
             continue
         rows = filled_rows(
-            (number, [_xls_value(cell, number, position) for position, cell in enumerate(row)])
+            (
+                number,
+                [_xls_value(book, cell, number, position) for position, cell in enumerate(row)],
+            )
             for number, row in enumerate(sheet.get_rows(), start=1)
         )
         hidden = (index + 1 for index, row in sheet.rowinfo_map.items() if row.hidden)
@@ -108,11 +138,14 @@ def _read_xls(content: bytes) -> Iterator[tuple[str, Sheet]]:
         yield sheet.name, _sheet(sheet.name, rows, spans, hidden)
 
 
-def _xls_value(cell: Any, row: int, position: int) -> object:
+def _xls_value(book: Any, cell: Any, row: int, position: int) -> object:
     if cell.ctype == xlrd.XL_CELL_ERROR:
         return _error(row, position, xlrd.error_text_from_code[cell.value])
     if cell.ctype == xlrd.XL_CELL_DATE:
         return xlrd.xldate_as_datetime(cell.value, 0)
+    if cell.ctype == xlrd.XL_CELL_NUMBER:
+        number_format = book.format_map.get(book.xf_list[cell.xf_index].format_key)
+        return _as_shown(cell.value, getattr(number_format, "format_str", None) or "")
     return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
 
 
