@@ -34,6 +34,13 @@ def test_the_fewest_bins_are_chosen_and_then_the_smallest(boxes, offered, chosen
     assert [load.size for load in plan.bins] == chosen
 
 
+@pytest.mark.parametrize("spread", [True, False])
+def test_fragile_boxes_top_the_bins_and_need_none_of_their_own(spread):
+    vase = Box((10, 10, 9), 1, (False, False, True), max_load=0, name="vase")
+    plan = plan_boxes([CUBE] * 8 + [vase] * 4, [(10, 10, 30)], effort=0.01, spread=spread)
+    assert (faults(plan), len(plan.bins)) == ([], 4)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_a_further_size_keeps_every_rule_and_costs_no_bin(seed):
     order = random_order(seed)

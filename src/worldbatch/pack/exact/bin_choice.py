@@ -10,6 +10,8 @@ from worldbatch.pack.boxes import Box, Rules, Size
 from worldbatch.pack.exact.filling import fill_bins
 from worldbatch.pack.exact.load import Load
 
+_LARGEST_SAVING = 8  # one bin in so many is tried at once, or the time would grow with their square
+
 
 class BinChooser:
     """Loads boxes into bins of the sizes on offer.
@@ -50,6 +52,19 @@ class BinChooser:
         load = next(fill_bins(boxes, size, self._rules, work))
         return load if len(load) == len(boxes) else None
 
+    def dealt(self, loads: Sequence[Load], count: int) -> list[Load]:
+        """Return `count` bins with equal shares of the boxes, or none if a share does not fit."""
+        boxes = [box for load in loads for box in load.boxes]
+        boxes.sort(
+            key=lambda box: (box.max_load == 0, box.volume, box.size, box.weight or 0), reverse=True
+        )
+        shares: list[list[Box]] = [[] for _ in range(count)]
+        for box, share in zip(boxes, itertools.cycle([*shares, *reversed(shares)])):
+            share.append(box)
+        tried = (self.in_one(share, loads[0].size, self._work / count) for share in shares)
+        dealt = list(filter(None, itertools.takewhile(bool, tried)))
+        return dealt if len(dealt) == count else []
+
     def _bins_needed(self, boxes: Iterable[Box], size: Size) -> float:
         """Return a lower bound, by volume."""
         length, width, height = size
@@ -62,11 +77,30 @@ class BinChooser:
         groups: dict[Size, list[Box]] = {size: [] for size in (favourite, *reversed(self._sizes))}
         for box in boxes:
             groups[next(size for size in groups if self._takes(size, box))].append(box)
-        return [
-            load
-            for size, group in groups.items()
-            for load in fill_bins(group, size, self._rules, self._work)
-        ]
+        return [load for size, group in groups.items() for load in self._filled(group, size)]
+
+    def _filled(self, boxes: Sequence[Box], size: Size) -> list[Load]:
+        loads = list(fill_bins(boxes, size, self._rules, self._work))
+        # Bins filled to the brim leave the boxes that bear little for the last ones, where they
+        # cover the floor and nothing can go on them.
+        if all(box.max_load is None for box in boxes):
+            return loads
+        saving = max(len(loads) // _LARGEST_SAVING, 1)
+        while saving:
+            if fewer := self._fewer(loads, saving):
+                loads = fewer
+            else:
+                saving //= 2
+        return loads
+
+    def _fewer(self, loads: list[Load], saving: int) -> list[Load]:
+        """Deal ever more of the last bins into `saving` fewer. Return none if they never fit."""
+        count = saving
+        while count < len(loads):
+            count = min(2 * count, len(loads))
+            if dealt := self.dealt(loads[-count:], count - saving):
+                return [*loads[:-count], *dealt]
+        return []
 
     def _improved(self, loads: list[Load]) -> list[Load]:
         loads = [self._shrunk(load, self._trial_work / len(loads)) for load in loads]

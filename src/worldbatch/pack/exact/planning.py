@@ -109,20 +109,8 @@ def _spread_if_steadier(loads: list[Load], chooser: BinChooser, effort: float) -
         group = [load for load in loads if load.size == size]
         weakest = min(load.push for load in group)
         if len(group) > 1 and weakest < DESIGN_PUSH:
-            even = steadied(_dealt(group, chooser, effort * FILLING_WORK), effort * _GLANCE_WORK)
+            even = steadied(chooser.dealt(group, len(group)), effort * _GLANCE_WORK)
             if even and min(load.push for load in even) > weakest:
                 group = even
         result += group
     return result
-
-
-def _dealt(loads: Sequence[Load], chooser: BinChooser, work: float) -> list[Load]:
-    """Return as many bins with equal shares of the boxes, or none if a share does not fit."""
-    boxes = [box for load in loads for box in load.boxes]
-    boxes.sort(key=lambda box: (box.volume, box.size, box.weight or 0), reverse=True)
-    shares: list[list[Box]] = [[] for _ in loads]
-    for box, share in zip(boxes, itertools.cycle([*shares, *reversed(shares)])):
-        share.append(box)
-    tried = (chooser.in_one(share, loads[0].size, work / len(loads)) for share in shares)
-    dealt = list(filter(None, itertools.takewhile(bool, tried)))
-    return dealt if len(dealt) == len(loads) else []
