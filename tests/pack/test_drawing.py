@@ -1,3 +1,6 @@
+import colorsys
+import re
+
 import numpy as np
 import pytest
 
@@ -5,6 +8,7 @@ from worldbatch import view
 from worldbatch.pack import drawing
 from worldbatch.pack.boxes import Box, Order
 from worldbatch.pack.exact.planning import plan_online
+from worldbatch.pack.loading_sheet import loading_sheet
 
 
 @pytest.mark.parametrize("size", [(10, 10, 10), (587, 233, 220), (0.8, 0.7, 2)])
@@ -25,6 +29,21 @@ def test_full_bins_are_seen_whole_and_apart(size, bins):
 def test_the_overview_says_whose_bin_is_whose():
     plans = [plan_online(Order(name, [Box((1, 1, 1))], (2, 1, 1))) for name in "AB"]
     assert drawing.overview(plans).caption == "2 bins, filled to 50.0% (A), 50.0% (B)"
+
+
+def test_pictures_and_videos_give_each_product_its_colour_on_the_sheet():
+    boxes = [Box((1, 1, 1), name=name, stop=stop) for name, stop in (("a", 2), ("b", 2), ("a", 1))]
+    plan = plan_online(Order("A", boxes, (2, 1, 1)))
+    tones = re.findall(r"--h: (\d+); --s: (\d+)%; --l: (\d+)%", loading_sheet([plan]))
+    first, second = (
+        255 * np.array(colorsys.hls_to_rgb(hue / 360, lightness / 100, saturation / 100))
+        for hue, saturation, lightness in np.array(tones[:2], int)
+    )
+    (shown,) = drawing.overview([plan]).shapes
+    np.testing.assert_allclose(shown.colour[:, :3], [first, second, first], atol=1)
+    full_bin = list(drawing.video_pictures([plan], pause=1))[2]
+    filmed = np.concatenate([each.colour[:, :3] for each in full_bin.shapes])
+    np.testing.assert_allclose(filmed, [first, second], atol=1)
 
 
 def test_a_loading_adds_the_boxes_in_order_by_its_stride():

@@ -6,10 +6,13 @@ import itertools
 import math
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from worldbatch.pack.boxes import Box, Order
 from worldbatch.pack.exact.load import Load
 from worldbatch.pack.exact.plan import Plan, counted, describe_load
 from worldbatch.util.text import printable
@@ -20,6 +23,11 @@ _MAX_VIDEO_STEPS = 600
 _MAX_VIDEO_STEPS_PER_BIN = 200
 _MAX_BINS_SHOWN = 60  # side by side
 _MAX_FILLS_LISTED = 6  # in their caption
+
+_GOLDEN_ANGLE = 137.508  # degrees: each new hue falls into the widest gap
+_FIRST_HUE = 210
+_TONES = ((72, 60), (50, 50), (75, 74))  # saturation and lightness, which part close hues
+_HUES_PER_TONE = 5
 
 _FLOOR = (196, 202, 212)
 _WALL = (228, 232, 238)
@@ -36,12 +44,39 @@ _PANELS = np.array(
 )
 
 
+class Colour(NamedTuple):
+    hue: int  # degrees
+    saturation: int  # percent
+    lightness: int  # percent
+
+    @property
+    def rgb(self) -> tuple[float, ...]:
+        """Red, green and blue, from 0 to 255."""
+        levels = colorsys.hls_to_rgb(self.hue / 360, self.lightness / 100, self.saturation / 100)
+        return tuple(255 * level for level in levels)
+
+
+def product_numbers(order: Order) -> dict[Box, int]:
+    """Number the boxes from 0. Equal ones share a number, whatever their delivery stops."""
+    numbers: dict[Box, int] = {}
+    return {
+        box: numbers.setdefault(replace(box, stop=None), len(numbers))
+        for box in dict.fromkeys(order.boxes)
+    }
+
+
+def product_colour(number: int) -> Colour:
+    hue = round(_FIRST_HUE + number * _GOLDEN_ANGLE) % 360
+    return Colour(hue, *_TONES[number // _HUES_PER_TONE % len(_TONES)])
+
+
 def picture(
     bin_size: ArrayLike,
     positions: ArrayLike,
     sizes: ArrayLike,
     caption: str = "",
     bins: ArrayLike | None = None,
+    colours: ArrayLike | None = None,
 ) -> Picture:
     """Return a picture of one bin, or of several side by side.
 
@@ -50,6 +85,7 @@ def picture(
         positions: [boxes, 3], each box's lowest corner in its bin.
         sizes: [boxes, 3], as rotated.
         bins: [boxes], the bin that holds each box. By default the first.
+        colours: [boxes, 3], from 0 to 255. By default each size has its own.
     """
     positions = np.reshape(positions, (-1, 3))
     sizes = np.reshape(sizes, (-1, 3))
@@ -58,7 +94,9 @@ def picture(
     if bin_sizes.ndim == 1:
         bin_sizes = np.tile(bin_sizes, (bin_of_box.max(initial=0) + 1, 1))
     origins, scenery, camera = _lay_out_bins(tuple(map(tuple, bin_sizes.tolist())))
-    return Picture([_boxes(positions + origins[bin_of_box], sizes)], scenery, camera, caption)
+    corners = positions + origins[bin_of_box]
+    boxes = Boxes(corners + sizes / 2, sizes, colour=_given_or_by_size(colours, sizes))
+    return Picture([boxes], scenery, camera, caption)
 
 
 def loading(
@@ -67,17 +105,20 @@ def loading(
     sizes: ArrayLike,
     captions: Sequence[str],
     stride: int,
+    colours: ArrayLike | None = None,
 ) -> Iterator[Picture]:
     """Yield a bin's pictures as it fills, by `stride` boxes a step, and then the full bin.
 
-    `captions` has one for each step, and one for the end.
+    `captions` has one for each step, and one for the end. `colours` is as in `picture`.
     """
     positions = np.reshape(positions, (-1, 3))
     sizes = np.reshape(sizes, (-1, 3))
     _, scenery, camera = _lay_out_bins((tuple(np.asarray(bin_size, float).tolist()),))
+    colours = _given_or_by_size(colours, sizes)
     settled: list[Shape] = []
     for first in range(0, len(sizes), stride):
-        boxes = _boxes(positions[first : first + stride], sizes[first : first + stride])
+        step = slice(first, first + stride)
+        boxes = Boxes(positions[step] + sizes[step] / 2, sizes[step], colour=colours[step])
         newest = Boxes(boxes.centre, boxes.size, colour=_NEWEST)
         yield Picture([*settled, newest], scenery, camera, captions[first // stride])
         settled.append(boxes)
@@ -104,6 +145,9 @@ def overview(plans: Sequence[Plan]) -> Picture:
         [pose.size for pose in poses],
         caption,
         [number for number, load in enumerate(shown) for _ in load.poses],
+        [colour for plan in plans for each in _product_colours(plan) for colour in each][
+            : len(poses)
+        ],
     )
 
 
@@ -122,6 +166,7 @@ def video_pictures(plans: Sequence[Plan], pause: int) -> Iterator[Picture]:
 
 
 def _plan_loading(plan: Plan, max_steps: int, pause: int) -> Iterator[Picture]:
+    colours = _product_colours(plan)
     for number, load in enumerate(plan.bins, start=1):
         title = f"order {printable(plan.order.id)}, bin {number} of {len(plan.bins)}"
         stride = math.ceil(len(load) / max_steps)
@@ -129,7 +174,7 @@ def _plan_loading(plan: Plan, max_steps: int, pause: int) -> Iterator[Picture]:
         captions = [f"{title}\n{_step_caption(load, first, stride)}" for first in firsts]
         captions.append(f"{title}\n{describe_load(load, plan.order)}")
         positions, sizes, _ = zip(*load.poses, strict=True)
-        for step in loading(load.size, positions, sizes, captions, stride):
+        for step in loading(load.size, positions, sizes, captions, stride, colours[number - 1]):
             yield step
         yield from itertools.repeat(step, pause - 1)
 
@@ -147,9 +192,16 @@ def _empty_bin(plan: Plan, caption: str) -> Picture:
     return picture(plan.order.bin, [], [], f"order {printable(plan.order.id)}\n{caption}")
 
 
-def _boxes(positions: Floats, sizes: Floats) -> Boxes:
-    colours = [_colour(*sides) for sides in np.sort(sizes).astype(float).tolist()]
-    return Boxes(positions + sizes / 2, sizes, colour=colours)
+def _product_colours(plan: Plan) -> list[list[tuple[float, ...]]]:
+    """Return the colours of each bin's boxes, as the loading sheet shows them."""
+    colours = {box: product_colour(each).rgb for box, each in product_numbers(plan.order).items()}
+    return [[colours[box] for box in load.boxes] for load in plan.bins]
+
+
+def _given_or_by_size(colours: ArrayLike | None, sizes: Floats) -> Floats:
+    if colours is None:
+        colours = [_colour(*sides) for sides in np.sort(sizes).astype(float).tolist()]
+    return np.asarray(colours, float).reshape(-1, 3)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -2,29 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from worldbatch.pack.boxes import THIS_SIDE_UP, Box, Order, Size
+from worldbatch.pack.drawing import product_colour, product_numbers
 from worldbatch.pack.exact.load import Load
-from worldbatch.pack.exact.plan import Plan, counted, describe_rules, why_unplaced
+from worldbatch.pack.exact.plan import Plan, counted, describe_rules, load_facts, why_unplaced
 from worldbatch.view import pages
 
 MAX_SHEET_BOXES = 10_000
 
 _DIGITS = 6  # significant: 400 mm in inches would fill a phone's line
-_GOLDEN_ANGLE = 137.508  # degrees: each new hue falls into the widest gap
-_FIRST_HUE = 210
-_TONES = ((72, 60), (50, 50), (75, 74))  # saturation and lightness, which part close hues
-_HUES_PER_TONE = 5
-
-
-class _Colour(NamedTuple):
-    hue: int  # degrees
-    saturation: int  # percent
-    lightness: int  # percent
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +39,9 @@ class _BinForm:
         self.load = load
         self.products = Counter(owner.products[box] for box in load.boxes)
         self.steps = list(zip(load.boxes, load.poses, strict=True))
-        self.facts = dict(_facts(load, owner.order))
+        self.facts = load_facts(load, owner.order, _number, _sides)
+        if stops := dict.fromkeys(str(box.stop) for box in load.boxes if box.stop is not None):
+            self.facts["Stops, as loaded"] = ", ".join(stops)
 
 
 def loading_sheet(plans: Sequence[Plan]) -> str:
@@ -64,7 +56,7 @@ def loading_sheet(plans: Sequence[Plan]) -> str:
         bin_count=sum(len(plan.bins) for plan in plans),
         placed_count=sum(len(load) for plan in plans for load in plan.bins),
         unplaced_count=sum(len(plan.unplaced) for plan in plans),
-        colours=map(_colour, range(max(len(form.products) for form in forms))),
+        colours=map(product_colour, range(max(len(form.products) for form in forms))),
         describe_rules=describe_rules,
         why_unplaced=why_unplaced,
     )
@@ -72,31 +64,11 @@ def loading_sheet(plans: Sequence[Plan]) -> str:
 
 def _products(order: Order) -> dict[Box, _Product]:
     """Return the product of each box."""
-    kinds = {box: replace(box, stop=None) for box in dict.fromkeys(order.boxes)}
+    numbers = product_numbers(order)
     products = {
-        kind: _Product(number, kind, list(_notes(kind, order)))
-        for number, kind in enumerate(dict.fromkeys(kinds.values()))
+        number: _Product(number, box, list(_notes(box, order))) for box, number in numbers.items()
     }
-    return {box: products[kind] for box, kind in kinds.items()}
-
-
-def _colour(number: int) -> _Colour:
-    hue = round(_FIRST_HUE + number * _GOLDEN_ANGLE) % 360
-    return _Colour(hue, *_TONES[number // _HUES_PER_TONE % len(_TONES)])
-
-
-def _facts(load: Load, order: Order) -> Iterator[tuple[str, str]]:
-    unit = order.length_unit
-    yield "Size", f"{_sides(load.size)} {unit}"
-    yield "Load", f"{counted(len(load), 'box', 'boxes')}, {load.utilisation:.1%} full"
-    yield "Height", f"{_number(load.height)} {unit}"
-    if load.weight:
-        weight = _weight(load.weight, order)
-        if unknown := sum(box.weight is None for box in load.boxes):
-            weight += f" and {counted(unknown, 'box', 'boxes')} of unknown weight"
-        yield "Weight", weight
-    if stops := dict.fromkeys(str(box.stop) for box in load.boxes if box.stop is not None):
-        yield "Stops, as loaded", ", ".join(stops)
+    return {box: products[number] for box, number in numbers.items()}
 
 
 def _notes(box: Box, order: Order) -> Iterator[str]:

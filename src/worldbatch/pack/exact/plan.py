@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -159,15 +159,26 @@ def _label(box: Box) -> list[str]:
     return [*stop, printable(box.name)]
 
 
+def load_facts(
+    load: Load, order: Order, number: Callable[[float], str], sides: Callable[[Size], str]
+) -> dict[str, str]:
+    """Return what every report says of a bin, by label. `number` and `sides` write the figures."""
+    facts = {
+        "Size": f"{sides(load.size)} {order.length_unit}".rstrip(),
+        "Load": f"{counted(len(load), 'box', 'boxes')}, {load.utilisation:.1%} full",
+        "Height": f"{number(load.height)} {order.length_unit}".rstrip(),
+    }
+    if load.weight:
+        facts["Weight"] = f"{number(load.weight)} {order.weight_unit or 'in weight'}"
+        if unknown := sum(box.weight is None for box in load.boxes):
+            facts["Weight"] += f" and {counted(unknown, 'box', 'boxes')} of unknown weight"
+    return facts
+
+
 def describe_load(load: Load, order: Order) -> str:
-    size = f"{_sides(load.size)} {order.length_unit}".rstrip()
-    weight = f", {_number(load.weight)} {order.weight_unit or 'in weight'}" if load.weight else ""
-    if weight and (unknown := sum(box.weight is None for box in load.boxes)):
-        weight += f" and {counted(unknown, 'box', 'boxes')} of unknown weight"
-    return (
-        f"{size}, {counted(len(load), 'box', 'boxes')}, {load.utilisation:.1%} full, "
-        f"loaded to a height of {_number(load.height)}{weight}"
-    )
+    facts = load_facts(load, order, _number, _sides)
+    facts["Height"] = f"loaded to a height of {_number(load.height)}"
+    return ", ".join(facts.values())
 
 
 def describe_steadiness(load: Load) -> str:
