@@ -239,7 +239,7 @@ def _values(options: DriveOptions, source: SceneSource, rules: Rules) -> dict[st
         "follows_log": options.dynamics == "log",
         "noise": tables.NOISE_OFFSETS + max(options.lane_slots, options.edge_slots) + simd.PADDING,
         "traffic_slots": traffic_slots,
-        "traffic": source.worlds * traffic_slots,
+        "traffic": source.worlds * traffic_slots + simd.PADDING if traffic_slots else 0,
         "takes_over": traffic.after_log,
     }
 

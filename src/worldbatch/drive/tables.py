@@ -366,6 +366,10 @@ class State(episodes.State):
     path_cursors: Ints = array("traffic")  # the log's frame, or the lane, at the last waypoint
     path_alongs: Floats = array("traffic")  # metres along that lane
     path_offsets: Floats = array("traffic", 2)  # from there to the waypoint, while joining a lane
+    corridor_poses: Floats = array("traffic", 4)  # this and the next two are a box round the path
+    corridor_half_length: Floats = array("traffic")
+    corridor_half_width: Floats = array("traffic")
+    longest_span: Floats = array("traffic")
 
     touchable_start: Longs = array("rows", scratch=True)  # see `collision.touchable_edges`
     touchable_count: Longs = array("rows", scratch=True)

@@ -198,6 +198,11 @@ def _bits(call: Call) -> Any:
     return mask_bits(call, 0)
 
 
+@on_cpu(simd.first_bit, lambda marked: types.int64)
+def _first_bit(call: Call) -> Any:
+    return call.builder.cttz(call.integer(0), cgutils.true_bit)
+
+
 def _define_reduction(function: Any, instruction: str) -> None:
     @on_cpu(function, lambda value: types.int64 if value == INTS else None)
     def reduce(call: Call) -> Any:
@@ -431,14 +436,42 @@ def _write_slots(call: Call) -> None:
     _write_block(call, lambda put: [put(I64(index), value) for index, value in enumerate(values)])
 
 
-def _interleave(builder: Any, features: list[Any], start: int) -> Any:
-    """Return a vector's worth of the features laid out `[lanes, features]`, from entry `start`."""
-    sources = [divmod(start + at, len(features)) for at in range(WIDTH)]
-    mixed = FLOATS.llvm(None)
-    for index, values in enumerate(features):
-        picks = (WIDTH + lane if own == index else at for at, (lane, own) in enumerate(sources))
-        mixed = builder.shuffle_vector(mixed, values, positions(picks))
-    return mixed
+def _interleave(builder: Any, features: list[Any]) -> list[Any]:
+    """Return the vectors that hold the features laid out `[lanes, features]`."""
+    count = len(features)
+    if count % 2:
+        return _interleave_odd(builder, features)
+    pieces = []
+    for start in range(0, count * WIDTH, WIDTH):
+        sources = [divmod(start + at, count) for at in range(WIDTH)]
+        mixed = FLOATS.llvm(None)
+        for index, values in enumerate(features):
+            picks = (WIDTH + lane if own == index else at for at, (lane, own) in enumerate(sources))
+            mixed = builder.shuffle_vector(mixed, values, positions(picks))
+        pieces.append(mixed)
+    return pieces
+
+
+def _interleave_odd(builder: Any, features: list[Any]) -> list[Any]:
+    """No two lanes of a feature end in the same lane, so one permutation of each is enough.
+
+    A barrel shifter of blends then rotates the vectors, in each lane by that lane's index.
+    """
+    count = len(features)
+    inverse = pow(count, -1, WIDTH)
+    vectors = [
+        builder.shuffle_vector(
+            values, values, positions((at - index) * inverse % WIDTH for at in range(WIDTH))
+        )
+        for index, values in enumerate(features)
+    ]
+    for bit in range((count - 1).bit_length()):
+        picks = positions(at + WIDTH * (at % count >> bit & 1) for at in range(WIDTH))
+        vectors = [
+            builder.shuffle_vector(vector, vectors[(index + (1 << bit)) % count], picks)
+            for index, vector in enumerate(vectors)
+        ]
+    return [vectors[start % count] for start in range(0, count * WIDTH, WIDTH)]
 
 
 @on_cpu(simd.write_interleaved, _writes)
@@ -447,7 +480,7 @@ def _write_interleaved(call: Call) -> None:
     pairs = zip(_vectors(call, 4), _vectors(call, 5), strict=True)
     features = [builder.select(call.values[3], *pair) for pair in pairs]
     count = len(features)
-    pieces = {at: _interleave(builder, features, at) for at in range(0, count * WIDTH, WIDTH)}
+    pieces = dict(zip(range(0, count * WIDTH, WIDTH), _interleave(builder, features), strict=True))
     end, start = (builder.mul(call.integer(argument), I64(count)) for argument in (1, 2))
     left = builder.sub(end, start)
     is_whole = builder.icmp_signed(">=", left, I64(count * WIDTH))

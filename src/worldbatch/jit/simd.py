@@ -1,5 +1,7 @@
 """Explicit SIMD, for stages that work on many entries at once. A `Vec` has one number a lane.
 
+It is explicit because LLVM does not vectorise loops that gather records or pack slots.
+
 Each function below is written for one lane, and that is how CUDA and plain Python run it. On the
 CPU `jit.lower_simd` replaces it with its vector form, and operators work lane by lane:
 
@@ -153,6 +155,15 @@ def count(mask: Vec) -> int:
 def bits(mask: Vec) -> int:
     """Return an integer with a bit for each lane, which is 0 if none is true."""
     return 1 if mask else 0
+
+
+@stage
+def first_bit(marked: int) -> int:
+    """Return the lowest bit that is set, of at least one. `marked & (marked - 1)` clears it."""
+    index = 0
+    while not marked >> index & 1:
+        index += 1
+    return index
 
 
 @stage

@@ -49,6 +49,8 @@ def describe(options: PackOptions) -> PackBlueprint:
     source = ItemSource.of(options)
     values = table_values(options, source)
     slots = options.placement_slots
+    rule = StabilityRule(values["stability"])
+    find_placements = feasibility.placement_finder(rule)
     observe = [observation.observe_bins]
     if slots:
         observe.append(observation.observe_placements)
@@ -61,8 +63,8 @@ def describe(options: PackOptions) -> PackBlueprint:
             options.bin[:2], options.bins, options.preview, slots, options.stability == "stack"
         ),
         action_space=Discrete(values["actions"]),
-        start=[placing.start_episode, feasibility.find_placements],
-        advance=[per_row(placing.apply_action, when=always), feasibility.find_placements],
+        start=[placing.start_episode, find_placements],
+        advance=[per_row(placing.action_applier(rule), when=always), find_placements],
         observe=observe,
         rewards=placing.REWARDS,
         terminations=placing.TERMINATIONS,

@@ -22,7 +22,7 @@ from dataclasses import dataclass
 
 from worldbatch.jit.stage import Launch, Stage, per_block, stage
 from worldbatch.rigid import calls, outputs
-from worldbatch.rigid.collision import driver
+from worldbatch.rigid.collision import broadphase, driver
 from worldbatch.rigid.dynamics import (
     actuation,
     articulated,
@@ -58,7 +58,7 @@ from worldbatch.rigid.types import SensorType
 
 Stages = list[Stage]
 
-COLLISION = (driver.broadphase, driver.narrowphase)
+COLLISION = (broadphase.broadphase, driver.narrowphase)
 _NEED_QACC = (
     SensorType.ACCELEROMETER,
     SensorType.FRAMELINACC,

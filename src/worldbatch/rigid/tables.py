@@ -54,7 +54,7 @@ SHOWN = 1 << 2 * GEOM_GROUPS
 CAP_VERTICES = 2
 CUBE_VERTICES = 4
 CUBE_FACES = 2  # after the caps: those that look along +x, +y, +z, -x, -y and -z
-CUBE_MAP_SIDE = 8
+CUBE_MAP_SIDE = 32
 
 INPUT = "input"  # the group of all that a step starts from
 OUTPUT = "output"  # and of all else that a reset clears
@@ -229,6 +229,9 @@ class Model(Table):
     pair_ruling_geom: BlockArray[int] = array("pairs", 2)
     bodypair_base: BlockArray[int] = array("bodypairs")  # the first body
     bodypair_body: BlockArray[int] = array("bodypairs")  # the second, which its forces are about
+    bodypair_first_pair: BlockArray[int] = array("bodypair_bounds")
+    bodypair_clearance: BlockArray[Vec] = array("bodypairs")  # the greatest of its pairs
+    body_part: BlockArray[int] = array("bodies")  # the first body that it is welded to
     bodypair_start: BlockArray[int] = array("bodypair_bounds")
     # The dofs that move one body against the other, ascending.
     bodypair_dof: BlockArray[int] = array("bodypair_terms")
@@ -376,6 +379,8 @@ class Data(WorldSettings):
     # Collision detection.
     geom_centre: BlockArray[Vec3] = thread_scratch("geoms")  # of its bounding capsule
     geom_half: BlockArray[Vec3] = thread_scratch("geoms")
+    part_low: BlockArray[Vec3] = thread_scratch("bodies")  # with the next, a part's AABB
+    part_high: BlockArray[Vec3] = thread_scratch("bodies")
     ncandidate: BlockArray[int] = thread_scratch(1, shared=True)
     candidate_pair: BlockArray[int] = thread_scratch("pairs", shared=True)
     candidate_lanes: BlockArray[int] = thread_scratch("pairs", shared=True)  # a bit for each

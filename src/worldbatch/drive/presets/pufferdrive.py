@@ -37,7 +37,7 @@ from worldbatch.drive.presets.stages import (
     step_stages,
     take_logged_speed,
 )
-from worldbatch.drive.presets.tables import Model, RoadShape, State
+from worldbatch.drive.presets.tables import RINGS, Model, RoadShape, State
 from worldbatch.drive.scene import Scene
 from worldbatch.drive.scene.roads import RoadType
 from worldbatch.drive.stages import dynamics
@@ -51,14 +51,13 @@ from worldbatch.drive.stages.sensors.observing import Ego
 from worldbatch.drive.stages.starts import reset_caches
 from worldbatch.drive.tables import STEP, NoRow, ObjectFlag, SceneTables
 from worldbatch.jit import simd, trig
+from worldbatch.jit.blocks import scratch_slot
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import per_row, stage
 from worldbatch.util.errors import InputError
 
-_EDGE = f32(RoadType.EDGE)
 _PARKED = 2.0  # metres from its goal within which an object gets no row, whatever goal_radius is
 _CELL = 5  # metres along a side of a cell of its grid
-_RINGS = 10  # of cells that a car sees round its own. As many empty ones surround the grid.
 _MOST_CELLS = 2**24
 _TOUCHED_RINGS = 2  # a segment whose middle lies farther out is not hit, however long it is
 _PER_RANGE = f32(1 / 50)
@@ -92,14 +91,14 @@ def _segment_map(scene: Scene, thinning: float) -> Map:
     corner = points.min(axis=0)
     middles = (begins + ends) / 2
     counts = np.ceil((points.max(axis=0) - corner) / _CELL).astype(np.intp)
-    stride, lines = (counts + 2 * _RINGS).tolist()
+    stride, lines = (counts + 2 * RINGS).tolist()
     if stride * lines > _MOST_CELLS:
         raise InputError(
             f"{scene.name}: its roads span {counts[0] * _CELL} by {counts[1] * _CELL} m, which "
             f"is more than {_MOST_CELLS} cells of PufferDrive's grid"
         )
     places = ((middles - corner) / _CELL).astype(np.intp)
-    cells = (places + _RINGS) @ (1, stride)
+    cells = (places + RINGS) @ (1, stride)
     order = np.argsort(cells, kind="stable")
     order = order[(places[order] < counts).all(axis=1)]
     kinds = np.array([road.type for road in scene.roads], np.intp)[owners[order]]
@@ -157,10 +156,10 @@ def _cell_under(model: Model, state: State, row: int) -> tuple[int, int]:
     y = y / f32(_CELL)
     columns = model.map_cell_counts[scene, 0]
     lines = model.map_cell_counts[scene, 1]
-    stride = columns + 2 * _RINGS
+    stride = columns + 2 * RINGS
     if min(columns, lines) == 0 or not (f32(-1) < x < f32(columns) and f32(-1) < y < f32(lines)):
         return 0, stride
-    return model.first_map_cell[scene] + (int(y) + _RINGS) * stride + int(x) + _RINGS, stride
+    return model.first_map_cell[scene] + (int(y) + RINGS) * stride + int(x) + RINGS, stride
 
 
 @stage
@@ -185,10 +184,14 @@ def _crosses_edge(model: Model, state: State, row: int) -> bool:
         left = max(cell + line * stride - _TOUCHED_RINGS, 0)
         end = model.map_cell_starts[left + 2 * _TOUCHED_RINGS + 1]
         for first in range(max(model.map_cell_starts[left], 0), end, simd.width()):
-            x, y, cos, sin = Pose(*simd.load_records(model.map_poses, first))
-            half, _, _, kind = RoadShape(*simd.load_records(model.map_shapes, first))
-            is_edge = (kind == _EDGE) & (simd.indices(first) < end)
-            crossed |= is_edge & _crosses_side(pose, box, Segment(x, y, cos * half, sin * half))
+            to_x = simd.load(model.map_x, first) - pose.x
+            to_y = simd.load(model.map_y, first) - pose.y
+            reach = simd.load(model.map_radius, first) + box.half_length + box.half_width
+            near = (abs(to_x) < reach) & (abs(to_y) < reach) & (simd.indices(first) < end)
+            if simd.bits(near):
+                x, y, cos, sin = Pose(*simd.load_records(model.map_poses, first))
+                half = RoadShape(*simd.load_records(model.map_shapes, first)).half_length
+                crossed |= near & _crosses_side(pose, box, Segment(x, y, cos * half, sin * half))
     return simd.count(crossed) > 0
 
 
@@ -262,23 +265,30 @@ _WEIGHTS = {goal: 1.0, goal_after_respawn: 0.25, collision: -0.5, off_road: -0.2
 @stage(inline=False)
 def _walk_spiral(model: Model, state: State, row: int, cell: int, stride: int) -> int:
     """List the segments cell by cell: along x, along y, back along each, and so on outwards."""
+    cells = state.occupied_cells[scratch_slot(row)]
+    occupied = 0
     listed = 0
     step = 1
     next_step = stride
-    for leg in range(4 * _RINGS + 1):
+    for leg in range(4 * RINGS + 1):
         for _ in range(leg // 2 + 1):
-            begin = model.map_cell_starts[cell]
-            end = model.map_cell_starts[cell + 1]
+            count = model.map_cell_starts[max(cell, 0) + 1] - model.map_cell_starts[max(cell, 0)]
             # Most cells are empty, but to write regardless is cheaper than a branch.
-            simd.store(state.observed, (row, listed), simd.indices(begin))
-            count = min(end - begin, model.road_slots - listed)
-            for more in range(simd.width(), count, simd.width()):
-                simd.store(state.observed, (row, listed + more), simd.indices(begin + more))
+            cells[max(occupied, 0)] = cell
+            occupied += (count > 0) & (listed < model.road_slots)
             listed += count
             cell += step
-        if listed == model.road_slots:
+        if listed >= model.road_slots:
             break
         step, next_step = next_step, -step
+    listed = 0
+    for index in range(occupied):
+        begin = model.map_cell_starts[cells[index]]
+        count = min(model.map_cell_starts[cells[index] + 1] - begin, model.road_slots - listed)
+        simd.store(state.observed, (row, listed), simd.indices(begin))
+        for more in range(simd.width(), count, simd.width()):
+            simd.store(state.observed, (row, listed + more), simd.indices(begin + more))
+        listed += count
     return listed
 
 

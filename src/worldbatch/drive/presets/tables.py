@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from worldbatch.drive import tables
+from worldbatch.jit.blocks import thread_scratch
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.tables import Bools, Floats, Ints, array
 
 NOWHERE = np.float32(1e15)  # metres; its square is still finite
+RINGS = 10  # of PufferDrive's cells that a car sees round its own; as many surround the grid
 
 
 class RoadShape(NamedTuple):
@@ -64,6 +66,7 @@ class State(tables.State):
     observed: Ints = array("rows", "observed_slots")  # segments of the map
     observed_count: Ints = array("rows")
     observed_from: Ints = array("rows")  # the cell for which `observed` holds, or 0
+    occupied_cells: Ints = thread_scratch((2 * RINGS + 1) ** 2)
 
     # A world's objects lie from `first_box` on, in the order of their file.
     start_entries: Ints = array("boxes")

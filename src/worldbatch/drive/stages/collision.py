@@ -277,17 +277,15 @@ def find_contact(model: Model, state: State, row: int) -> Contact:
     keeps_overlap = False
     for first in range(0, state.box_count[world], simd.width()):
         candidates = _broadphase(model, state, row, first)
-        at = first_box(model, world) + first
         if state.has_teleport[world]:
             candidates |= _rows_among(model, state, row, first)
         while candidates:
-            if candidates & 1:
-                touches, is_blamed, still_overlaps = _collide_pair(model, state, row, at)
-                collided |= touches
-                at_fault |= is_blamed
-                keeps_overlap |= still_overlaps
-            candidates >>= 1
-            at += 1
+            at = first_box(model, world) + first + simd.first_bit(candidates)
+            candidates &= candidates - 1
+            touches, is_blamed, still_overlaps = _collide_pair(model, state, row, at)
+            collided |= touches
+            at_fault |= is_blamed
+            keeps_overlap |= still_overlaps
     return Contact(collided, at_fault, keeps_overlap)
 
 

@@ -1,5 +1,6 @@
 """Monte Carlo rollouts: copies of the packing world, each played greedily by the learnt score."""
 
+import functools
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from worldbatch.core import episodes
 from worldbatch.core.episodes import ENDED, IDLE, LIVE, is_live
 from worldbatch.jit import blocks, simd
 from worldbatch.jit.lower_simd import WIDTH
-from worldbatch.jit.stage import per_row, stage
+from worldbatch.jit.stage import Stage, per_row, stage
 from worldbatch.jit.tables import Floats, Ints, array
 from worldbatch.pack import tables
 from worldbatch.pack.blueprint import fill, stack_values, table_values
@@ -18,15 +19,15 @@ from worldbatch.pack.items import ItemSource, is_item
 from worldbatch.pack.online.critic import Critic
 from worldbatch.pack.online.score import INPUTS, Model, Score, mlp_scores
 from worldbatch.pack.options import PackOptions
-from worldbatch.pack.stages.feasibility import find_placements
+from worldbatch.pack.stages.feasibility import placement_finder
 from worldbatch.pack.stages.height_map import split_support
 from worldbatch.pack.stages.observation import (
     SUMMARY_FEATURES,
     candidate_features,
 )
-from worldbatch.pack.stages.placing import place_item
+from worldbatch.pack.stages.placing import place_item, placement_of, stack_item
 from worldbatch.pack.stages.stack import add_to_stack, read_cuboid
-from worldbatch.pack.tables import ITEM_COLUMNS, MOVE_COLUMNS, MoveColumn, StabilityRule
+from worldbatch.pack.tables import ITEM_COLUMNS, MOVE_COLUMNS, MoveColumn, StabilityRule, as_int64
 from worldbatch.runtime.instance import Instance
 from worldbatch.runtime.memory import MemoryPlan, buffers_of
 from worldbatch.util import machine
@@ -82,16 +83,22 @@ def choose_greedily(model: Model, state: State, row: int) -> None:
         state.status[row] = ENDED
 
 
-@stage
-def apply_move(model: Model, state: State, row: int) -> None:
-    """Make the row's move, and bring up its next item."""
-    base, _ = split_support(model, state.move[row, MoveColumn.SUPPORT])
-    place_item(model, state, row, state.move[row, MoveColumn.ACTION], base)
-    moves = state.count[row] - state.root_count[0]
-    for column in range(ITEM_COLUMNS):
-        state.items[row, 0, column] = state.upcoming[row, moves - 1, column]
-    if model.stability == StabilityRule.STACK:
-        state.densities[row, 0] = state.later_density[0]
+@functools.cache
+def move_applier(is_stacked: bool) -> Stage:
+    @stage
+    def apply_move(model: Model, state: State, row: int) -> None:
+        """Make the row's move, and bring up its next item."""
+        base, _ = split_support(model, state.move[row, MoveColumn.SUPPORT])
+        placement = placement_of(model, state, row, as_int64(state.move[row, MoveColumn.ACTION]))
+        if is_stacked:
+            stack_item(model, state, row, placement, base)
+            state.densities[row, 0] = state.later_density[0]
+        place_item(model, state, row, placement, base)
+        moves = state.count[row] - state.root_count[0]
+        for column in range(ITEM_COLUMNS):
+            state.items[row, 0, column] = state.upcoming[row, moves - 1, column]
+
+    return apply_move
 
 
 @stage
@@ -127,12 +134,13 @@ class Rollouts:
         fill(source, model)
         self._state = State.allocate(values)
         score.fill(model)
+        self._is_stacked = options.stability == "stack"
+        find_placements = placement_finder(StabilityRule(values["stability"]))
         choose = [per_row(find_placements, is_live), per_row(choose_greedily, is_live)]
-        move = [per_row(apply_move, is_live)]
+        move = [per_row(move_applier(self._is_stacked), is_live)]
         programs = {"choose": choose, "move": move, "roll_out": (choose + move) * HORIZON + choose}
         programs["roll_to_critic"] = (choose + move) * (CRITIC_DEPTH - 1) + choose
         self._slots = options.placement_slots
-        self._is_stacked = options.stability == "stack"
         if self._is_stacked:
             programs["restack"] = [per_row(restack, is_live)]
         self._instance = Instance.compile("planner", model, self._state, programs)

@@ -261,10 +261,8 @@ def measure_flat_ground(
             level = height == before
             level_behind = behind == diagonal
             flat = level & level_behind & (height == behind)
-            headroom = simd.select(height <= for_low, _LOWER_HALF, 0) | simd.select(
-                height <= for_tall, -1, 0
-            )
-            run = (run << 1 | _NARROWEST) & simd.select(flat, headroom, 0)
+            headroom = simd.select(height <= for_tall, -1, _LOWER_HALF)
+            run = simd.select(flat & (height <= for_low), (run << 1 | _NARROWEST) & headroom, 0)
             shapes = run & (simd.load(line, (ScanField.SHAPES.value, at)) << 4 | _SHORTEST)
             simd.store(line, (ScanField.HEIGHT.value, at), height)
             simd.store(line, (ScanField.SHAPES.value, at), shapes)

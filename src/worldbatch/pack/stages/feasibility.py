@@ -1,9 +1,11 @@
 """Where the next item may go: the feasibility mask, and the candidates among its actions."""
 
+import functools
+
 from worldbatch.jit import simd
 from worldbatch.jit.blocks import scratch_slot
 from worldbatch.jit.simd import Vec
-from worldbatch.jit.stage import stage
+from worldbatch.jit.stage import Stage, stage
 from worldbatch.jit.tables import Ints
 from worldbatch.pack.stages.height_map import (
     HeightMap,
@@ -26,52 +28,62 @@ from worldbatch.pack.tables import (
 )
 
 
-@stage
-def find_placements(model: Model, state: State, row: int) -> None:
-    """Write the feasibility mask (Zhao et al., 2021) and the candidates of the next item.
+@functools.cache
+def placement_finder(rule: StabilityRule) -> Stage:
+    """Return `find_placements`, with the code of one stability rule alone."""
+    by_centre = rule == StabilityRule.CENTRE
+    by_stack = rule == StabilityRule.STACK
 
-    At (x, y) an item of l x w x h rests at z = max H[x : x + l, y : y + w] of the height map H.
-    That is feasible if the footprint is inside the bin, z + h is at most its height, and the
-    stability rule holds.
-    """
-    scratch = scratch_slot(row)
-    cells = model.length * model.width
-    windows = state.windows[scratch]
-    supports = state.supports[scratch]
-    found = supports[_margin(model) :]
-    candidates = state.all_candidates[scratch]
-    feasible = count = 0
-    for bin in range(model.bins):
-        heights = state.heights[row, bin]
-        for first in range(0, cells, simd.width()):
-            simd.store(windows, (Window.CELL.value, first), cell_supports(model, heights, first))
-        for orientation in range(model.orientations):
-            first_action = (bin * model.orientations + orientation) * cells
-            here = 0
-            _clear(supports)
-            if allows_orientation(model, state, row, orientation):
-                size = oriented_size(state, row, orientation)
-                here = _find_supports(model, size, windows, found)
-                if model.stability == StabilityRule.CENTRE:
-                    here -= _mask_tipping(model, heights, size, found)
-                elif model.stability == StabilityRule.STACK:
-                    here -= _mask_toppling(model, state, row, bin, size, found)
-            mask = state.action_mask[row, first_action:]
-            for cell in range(cells):
-                mask[cell] = found[cell] >= 0
-            if (
-                here
-                and model.placement_slots
-                and is_new_orientation(model, state, row, orientation)
-            ):
-                count = _list_candidates(model, supports, first_action, candidates, count)
-                if not count:
-                    _note_first_feasible(found, first_action, candidates)
-            feasible += here
-    state.stuck[row] = feasible == 0
-    if feasible and model.placement_slots:
-        count = max(count, 1)
-    _keep_lowest(model, state, row, candidates, count)
+    @stage
+    def find_placements(model: Model, state: State, row: int) -> None:
+        """Write the feasibility mask (Zhao et al., 2021) and the candidates of the next item.
+
+        At (x, y) an item of l x w x h rests at z = max H[x : x + l, y : y + w] of the height map H.
+        That is feasible if the footprint is inside the bin, z + h is at most its height, and the
+        stability rule holds.
+        """
+        scratch = scratch_slot(row)
+        cells = model.length * model.width
+        windows = state.windows[scratch]
+        supports = state.supports[scratch]
+        found = supports[_margin(model) :]
+        candidates = state.all_candidates[scratch]
+        feasible = count = 0
+        for bin in range(model.bins):
+            heights = state.heights[row, bin]
+            for first in range(0, cells, simd.width()):
+                simd.store(
+                    windows, (Window.CELL.value, first), cell_supports(model, heights, first)
+                )
+            for orientation in range(model.orientations):
+                first_action = (bin * model.orientations + orientation) * cells
+                here = 0
+                _clear(supports)
+                if allows_orientation(model, state, row, orientation):
+                    size = oriented_size(state, row, orientation)
+                    here = _find_supports(model, size, windows, found)
+                    if by_centre:
+                        here -= _mask_tipping(model, heights, size, found)
+                    if by_stack:
+                        here -= _mask_toppling(model, state, row, bin, size, found)
+                mask = state.action_mask[row, first_action:]
+                for cell in range(cells):
+                    mask[cell] = found[cell] >= 0
+                if (
+                    here
+                    and model.placement_slots
+                    and is_new_orientation(model, state, row, orientation)
+                ):
+                    count = _list_candidates(model, supports, first_action, candidates, count)
+                    if not count:
+                        _note_first_feasible(found, first_action, candidates)
+                feasible += here
+        state.stuck[row] = feasible == 0
+        if feasible and model.placement_slots:
+            count = max(count, 1)
+        _keep_lowest(model, state, row, candidates, count)
+
+    return find_placements
 
 
 @stage

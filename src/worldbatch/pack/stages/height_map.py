@@ -33,16 +33,29 @@ def split_support(model: Model, support: Vec) -> tuple[Vec, Vec]:
 
 
 @stage
+def _vectors_under(model: Model, corner: int, length: int, width: int) -> range:
+    """Return the whole vectors that hold a footprint. A load across two stores would stall."""
+    end = corner + (length - 1) * model.width + width
+    return range(max(corner & -simd.width(), 0), end, simd.width())
+
+
+@stage
+def _is_under(model: Model, corner: int, length: int, width: int, first: int) -> Vec:
+    cells = simd.indices(first) - corner
+    across = simd.load(model.cell_y, first) - model.cell_y[corner]
+    return (cells >= 0) & (cells < length * model.width) & (across >= 0) & (across < width)
+
+
+@stage
 def support_under(
     model: Model, heights: HeightMap, corner: int, length: int, width: int
 ) -> tuple[int, int]:
     """Return the greatest height under a footprint, and how many cells have it."""
     supports = 0 * simd.indices(0)
-    for first in range(0, width, simd.width()):
-        inside = simd.indices(first) < width
-        for x in range(length):
-            under = cell_supports(model, heights, corner + x * model.width + first)
-            supports = merge_supports(model, supports, simd.select(inside, under, 0))
+    for first in _vectors_under(model, corner, length, width):
+        inside = _is_under(model, corner, length, width, first)
+        under = simd.select(inside, cell_supports(model, heights, first), 0)
+        supports = merge_supports(model, supports, under)
     bases, counts = split_support(model, supports)
     base = simd.largest(bases)
     return base, simd.total(simd.select(bases == base, counts, 0))
@@ -65,11 +78,9 @@ def raise_footprint(
     model: Model, heights: HeightMap, corner: int, length: int, width: int, top: int
 ) -> None:
     """Set the height of every cell under a footprint to `top`."""
-    for first in range(0, width, simd.width()):
-        inside = simd.indices(first) < width
-        for x in range(length):
-            at = corner + x * model.width + first
-            simd.store(heights, at, simd.select(inside, top, simd.load(heights, at)))
+    for first in _vectors_under(model, corner, length, width):
+        inside = _is_under(model, corner, length, width, first)
+        simd.store(heights, first, simd.select(inside, top, simd.load(heights, first)))
 
 
 @stage

@@ -131,8 +131,10 @@ def observe_bins(model: Model, state: State, row: int) -> None:
     for bin in range(model.bins):
         out = state.obs[row, columns_of(model, _Part.HEIGHTS.value)][bin * cells :]
         heights = state.heights[row, bin]
-        for cell in range(cells):
-            out[cell] = f32(heights[cell]) * scale
+        for block in range(0, cells, simd.width()):
+            first = simd.slot_block(block, cells)
+            scaled = to_float(simd.load(heights, first)) * scale
+            simd.write_slots(out, cells, first, simd.indices(first) < cells, (scaled,))
     out = state.obs[row, columns_of(model, _Part.ITEMS.value)]
     for index in range(state.items.shape[1]):
         for axis, grain in enumerate((model.floor_grain, model.floor_grain, model.height_grain)):

@@ -1,5 +1,8 @@
 """The reset, the placing of an item by an action, and the rewards and terminations."""
 
+import functools
+from typing import NamedTuple, TypeAlias
+
 from numpy import float32 as f32
 
 from worldbatch.core.episodes import LIVE
@@ -19,7 +22,6 @@ from worldbatch.pack.stages.item_queue import (
 )
 from worldbatch.pack.stages.stack import add_to_stack, cuboid_at, stands
 from worldbatch.pack.tables import (
-    INFEASIBLE,
     BaseModel,
     BaseState,
     BoxColumn,
@@ -29,6 +31,18 @@ from worldbatch.pack.tables import (
     as_int64,
     unsigned_divmod,
 )
+
+Support: TypeAlias = tuple[int, int]  # the height of a footprint's base, and the cells that bear it
+
+
+class Placement(NamedTuple):
+    """What an action does with the next item. Its size is as rotated."""
+
+    bin: int
+    orientation: int
+    x: int
+    y: int
+    size: tuple[int, int, int]
 
 
 @stage
@@ -45,20 +59,39 @@ def start_episode(model: Model, state: State, row: int) -> None:
     reset_item_queue(model, state, row)
 
 
-@stage
-def apply_action(model: Model, state: State, row: int) -> None:
-    """Place the item of a live row, unless its action is illegal. Clear the info of other rows."""
-    if state.status[row] != LIVE:
-        clear_info(state, row)
-        return
-    action = as_int64(state.action[row, 0])
-    base = _feasible_base(model, state, row, action)
-    if base == INFEASIBLE:
-        state.illegal_actions[row] += 1
-    else:
-        place_item(model, state, row, action, base)
-        advance_item_queue(model, state, row)
-    write_info(state, row, utilisation(model, state, row), base == INFEASIBLE)
+@functools.cache
+def action_applier(rule: StabilityRule) -> Stage:
+    """Return `apply_action`, with the code of one stability rule alone."""
+    is_stable = _IS_STABLE[rule]
+    is_stacked = rule == StabilityRule.STACK
+
+    @stage
+    def apply_action(model: Model, state: State, row: int) -> None:
+        """Place the item of a live row, unless its action is illegal. Clear other rows' info.
+
+        The feasibility mask is not trusted, since users can write to it.
+        """
+        if state.status[row] != LIVE:
+            clear_info(state, row)
+            return
+        placement = placement_of(model, state, row, as_int64(state.action[row, 0]))
+        is_legal = _is_inside(model, state, row, placement)
+        if is_legal:
+            length, width, height = placement.size
+            heights = state.heights[row, placement.bin]
+            support = support_under(model, heights, _corner(model, placement), length, width)
+            base, _ = support
+            fits = base + height <= model.height
+            is_legal = fits and is_stable(model, state, row, placement, support)
+            if is_legal:
+                if is_stacked:
+                    stack_item(model, state, row, placement, base)
+                place_item(model, state, row, placement, base)
+                advance_item_queue(model, state, row)
+        state.illegal_actions[row] += not is_legal
+        write_info(state, row, utilisation(model, state, row), not is_legal)
+
+    return apply_action
 
 
 @stage
@@ -98,42 +131,79 @@ def decode_action(model: Model, action: int) -> tuple[int, int, int, int]:
 
 
 @stage
-def _feasible_base(model: Model, state: State, row: int, action: int) -> int:
-    """Return the height at which an action leaves the item, or INFEASIBLE.
-
-    The feasibility mask is not trusted, since users can write to it.
-    """
+def placement_of(model: Model, state: State, row: int, action: int) -> Placement:
     bin, orientation, x, y = decode_action(model, action)
-    length, width, height = oriented_size(state, row, orientation)
-    inside = x + length <= model.length and y + width <= model.width
-    if not inside or not allows_orientation(model, state, row, orientation):
-        return INFEASIBLE
-    heights = state.heights[row, bin]
-    corner = x * model.width + y
-    base, supported = support_under(model, heights, corner, length, width)
-    is_stable = model.stability == StabilityRule.NONE
-    if model.stability == StabilityRule.ZHAO:
-        far = corner + (length - 1) * model.width
-        last = width - 1
-        corners = heights[corner], heights[corner + last], heights[far], heights[far + last]
-        is_stable = meets_zhao_rule(length * width, supported, base, corners)
-    elif model.stability == StabilityRule.CENTRE:
-        is_stable = centre_is_supported(model, heights, corner, length, width, base)
-    elif model.stability == StabilityRule.STACK:
-        is_stable = stands(model, state, row, cuboid_at(bin, x, y, base, (length, width, height)))
-    return base if is_stable and base + height <= model.height else INFEASIBLE
+    return Placement(bin, orientation, x, y, oriented_size(state, row, orientation))
 
 
 @stage
-def place_item(model: Model, state: State, row: int, action: int, base: int) -> None:
+def _corner(model: Model, placement: Placement) -> int:
+    return placement.x * model.width + placement.y
+
+
+@stage
+def _is_inside(model: Model, state: State, row: int, placement: Placement) -> bool:
+    _, orientation, x, y, (length, width, _) = placement
+    inside = x + length <= model.length and y + width <= model.width
+    return inside and allows_orientation(model, state, row, orientation)
+
+
+@stage
+def _by_no_rule(
+    model: Model, state: State, row: int, placement: Placement, support: Support
+) -> bool:
+    return True
+
+
+@stage
+def _by_zhao(model: Model, state: State, row: int, placement: Placement, support: Support) -> bool:
+    length, width, _ = placement.size
+    base, supported = support
+    heights = state.heights[row, placement.bin]
+    near = _corner(model, placement)
+    far = near + (length - 1) * model.width
+    corners = heights[near], heights[near + width - 1], heights[far], heights[far + width - 1]
+    return bool(meets_zhao_rule(length * width, supported, base, corners))
+
+
+@stage
+def _by_centre(
+    model: Model, state: State, row: int, placement: Placement, support: Support
+) -> bool:
+    length, width, _ = placement.size
+    base, _ = support
+    heights = state.heights[row, placement.bin]
+    return centre_is_supported(model, heights, _corner(model, placement), length, width, base)
+
+
+@stage
+def _by_stack(model: Model, state: State, row: int, placement: Placement, support: Support) -> bool:
+    bin, _, x, y, size = placement
+    base, _ = support
+    return stands(model, state, row, cuboid_at(bin, x, y, base, size))
+
+
+_IS_STABLE = {
+    StabilityRule.NONE: _by_no_rule,
+    StabilityRule.ZHAO: _by_zhao,
+    StabilityRule.CENTRE: _by_centre,
+    StabilityRule.STACK: _by_stack,
+}
+
+
+@stage
+def stack_item(model: Model, state: State, row: int, placement: Placement, base: int) -> None:
+    """Tell the stack rule of the next item, before it is placed."""
+    bin, _, x, y, size = placement
+    add_to_stack(model, state, row, cuboid_at(bin, x, y, base, size), state.densities[row, 0])
+
+
+@stage
+def place_item(model: Model, state: State, row: int, placement: Placement, base: int) -> None:
     """Add the next item to a bin, without any check."""
-    bin, orientation, x, y = decode_action(model, action)
-    length, width, height = oriented_size(state, row, orientation)
-    corner = x * model.width + y
+    bin, _, x, y, (length, width, height) = placement
+    corner = _corner(model, placement)
     raise_footprint(model, state.heights[row, bin], corner, length, width, base + height)
-    if model.stability == StabilityRule.STACK:
-        placed = cuboid_at(bin, x, y, base, (length, width, height))
-        add_to_stack(model, state, row, placed, state.densities[row, 0])
     box = bin, x, y, as_int64(base), length, width, height  # in the order of `BoxColumn`
     for column, value in enumerate(box):
         state.last_box[row, column] = value

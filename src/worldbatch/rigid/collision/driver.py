@@ -1,9 +1,9 @@
-"""Collision detection: the broadphase, the narrowphase, and each world's list of contacts."""
+"""The narrowphase, and each world's list of contacts."""
 
 from numpy import float32 as f32
 
 from worldbatch.jit import simd
-from worldbatch.jit.blocks import single, varies
+from worldbatch.jit.blocks import single
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
 from worldbatch.rigid.collision import manifold
@@ -25,7 +25,6 @@ from worldbatch.rigid.collision.primitives import (
 )
 from worldbatch.rigid.collision.shapes import (
     Shape,
-    closest_on_segments,
     is_rounded,
     radius_of,
     support,
@@ -58,100 +57,6 @@ _ASKEW = f32(1e-8)  # the squared sine from which a capsule's axis can be a tang
 
 
 _LEVEL = f32(0.005)  # radians
-
-
-@stage
-def broadphase(model: Model, data: Data) -> None:
-    """List the pairs of geoms that may be in contact, for all worlds of a block at once.
-
-    Each pair that passed the filters at load is tested by bounding spheres, then by bounding
-    capsules or the ground's height, and then along its cached separating axis. Every test is
-    conservative, so which pairs it lets through has no effect on the contacts.
-    """
-    for index in range(len(model.colliders)):
-        geom = model.colliders[index]
-        body = model.geom_bodyid[geom]
-        centre, half, _ = data.geom_bound[geom]
-        data.geom_centre[geom] = data.pose[body].position + data.step_xmat[body] @ centre
-        data.geom_half[geom] = data.step_xmat[body] @ half
-    count = 0
-    live = data.live[0] > 0
-    for pair in range(len(model.pair_geom)):
-        first = model.pair_geom[pair, 0]
-        second = model.pair_geom[pair, 1]
-        offset = data.geom_centre[second] - data.geom_centre[first]
-        reach = data.pair_reach[pair]
-        near = live & (dot(offset, offset) < reach * reach)
-        if not simd.bits(near):
-            continue
-        if model.geom_type[first] == GeomType.PLANE or model.geom_type[first] == GeomType.HFIELD:
-            near &= _is_near_ground(model, data, pair, offset)
-        else:
-            near &= _bounds_meet(model, data, pair, offset)
-            if model.pair_cached_axis[pair] >= 0 and simd.bits(near):
-                near &= _cached_gap(model, data, pair, offset) < data.pair_clearance[pair]
-        data.candidate_pair[count] = pair
-        data.candidate_lanes[count] = simd.bits(near)
-        count += simd.bits(near) != 0
-    data.ncandidate[0] = count
-
-
-@stage
-def _is_near_ground(model: Model, data: Data, pair: int, offset: Vec3) -> Vec:
-    """Test a bounding capsule against a plane, or against a heightfield's max-height map."""
-    ground = model.pair_geom[pair, 0]
-    geom = model.pair_geom[pair, 1]
-    up = data.geom_half[ground]
-    height_map = model.pair_max_height_map[pair]
-    height = dot(offset, up) - abs(dot(data.geom_half[geom], up))
-    height -= data.geom_bound[geom].radius + data.pair_clearance[pair]
-    if height_map < 0:
-        return height < ZERO
-    half_x, half_y, cell_x, cell_y, _, top = model.grid[height_map]
-    if not simd.bits(height < top):
-        return height < top
-    x, y, _ = mul_transposed(
-        quat_to_mat(data.geom_quat[ground]),
-        mul_transposed(data.step_xmat[model.geom_bodyid[ground]], offset),
-    )
-    columns = model.grid_columns[height_map]
-    rows = model.grid_rows[height_map]
-    column = simd.to_int(simd.clip((x + half_x) / cell_x, ZERO, f32(columns - 1)))
-    row = simd.to_int(simd.clip((y + half_y) / cell_y, ZERO, f32(rows - 1)))
-    nearby = model.heights[row * columns + column + model.grid_first[height_map]]
-    if varies(data.geom_reach):  # the map is for geoms no larger than its cells
-        is_larger = data.geom_reach[geom] + data.pair_clearance[pair] > min(cell_x, cell_y)
-        nearby = simd.select(is_larger, top, nearby)
-    return height < nearby
-
-
-@stage
-def _bounds_meet(model: Model, data: Data, pair: int, offset: Vec3) -> Vec:
-    """Test two bounding capsules."""
-    first = model.pair_geom[pair, 0]
-    second = model.pair_geom[pair, 1]
-    along, across = closest_on_segments(offset, data.geom_half[first], data.geom_half[second])
-    gap = offset + data.geom_half[second] * across - data.geom_half[first] * along
-    reach = (
-        data.geom_bound[first].radius + data.geom_bound[second].radius + data.pair_clearance[pair]
-    )
-    return dot(gap, gap) < reach * reach
-
-
-@stage
-def _cached_gap(model: Model, data: Data, pair: int, offset: Vec3) -> Vec:
-    """Return a lower bound of the gap along a pair's cached axis, after both geoms have moved."""
-    first = model.pair_geom[pair, 0]
-    second = model.pair_geom[pair, 1]
-    owner, in_first, in_second, extent = data.cached_axis[model.pair_cached_axis[pair]]
-    by_first = data.step_xmat[model.geom_bodyid[first]] @ in_first
-    by_second = data.step_xmat[model.geom_bodyid[second]] @ in_second
-    twist = norm(by_first - by_second)
-    gap = simd.maximum(
-        dot(offset, by_first) - twist * data.geom_reach[second],
-        dot(offset, by_second) - twist * data.geom_reach[first],
-    )
-    return simd.select(owner == f32(pair + 1), gap - extent, -data.pair_reach[pair])
 
 
 @stage
@@ -207,17 +112,19 @@ def _collide(model: Model, world: Data, pair: int) -> None:
             turn = geom_pose(model, world, one).orientation
             _cache_axis(model, world, pair, rotate(turn, apart), gap)
     if world.manifold_size[0]:
-        _keep_manifold(model, world, pair)
+        _keep_manifold(model, world, pair, frame, centre, second.axes.z)
 
 
 @stage
-def _keep_manifold(model: Model, world: Data, pair: int) -> None:
-    """Reduce the manifold, and append it to the world's contacts, each with a tangent."""
+def _keep_manifold(
+    model: Model, world: Data, pair: int, frame: Mat3, centre: Vec3, axis: Vec3
+) -> None:
+    """Reduce the manifold, and append it to the world's contacts, each with a tangent.
+
+    The manifold and the second geom's `axis` are along `frame`, and about `centre`.
+    """
     one = model.pair_geom[pair, 0]
     other = model.pair_geom[pair, 1]
-    frame = quat_to_mat(geom_pose(model, world, one).orientation)
-    centre, orientation = geom_pose(model, world, other)
-    axis = mul_transposed(frame, rotate(orientation, ALONG_Z))
     is_lying = model.geom_type[one] == GeomType.PLANE and model.geom_type[other] == GeomType.CAPSULE
     is_lying = is_lying and axis.x * axis.x + axis.y * axis.y > _ASKEW
     if world.manifold_size[0] > 1:

@@ -91,6 +91,24 @@ def cell_at(field: Heightfield, point: Vec3) -> tuple[int, int]:
 
 
 @stage
+def height_at(model: Model, grid: int, x: Vec, y: Vec) -> Vec:
+    """Return the height of the surface under each lane's point, or at the border nearest to it."""
+    half_x, half_y, cell_x, cell_y, _, _ = model.grid[grid]
+    columns = model.grid_columns[grid]
+    x = simd.clip((x + half_x) / cell_x, ZERO, f32(columns - 1))
+    y = simd.clip((y + half_y) / cell_y, ZERO, f32(model.grid_rows[grid] - 1))
+    column = simd.minimum(simd.to_int(x), columns - 2)
+    row = simd.minimum(simd.to_int(y), model.grid_rows[grid] - 2)
+    x -= simd.to_float(column)
+    y -= simd.to_float(row)
+    at = row * columns + column + model.grid_first[grid]
+    near = model.heights[at]
+    side = model.heights[at + simd.select(x >= y, 1, columns)]
+    far = model.heights[at + columns + 1]
+    return near + (side - near) * simd.maximum(x, y) + (far - side) * simd.minimum(x, y)
+
+
+@stage
 def _exists(field: Heightfield, column: int, row: int) -> bool:
     return 0 <= column < field.columns and 0 <= row < field.rows
 
@@ -162,9 +180,11 @@ def _collide_triangle(
 ) -> None:
     """Take the half of a cell that is before its diagonal, or with `half` 1, beyond it."""
     near, side, far = corners
+    if not is_rounded(shape) and _is_under_box(shape, corners, margin):
+        return
     normal = unit(cross(side - near, far - near)) * (-ONE if half else ONE)
     radius = radius_of(shape)
-    for index in range(find_low_points(model, world, shape, normal)):
+    for index in range(find_low_points(model, world, shape, normal, dot(near, normal) + margin)):
         point = world.low_point[index]
         height = dot(point - near, normal)
         if height - radius < margin:
@@ -191,7 +211,7 @@ def _collide_edge(
     middle = (start + end) * HALF
     half = (end - start) * HALF
     if not is_rounded(shape):
-        if not _is_under_box(shape, start, end, margin) and _is_ridge(model, field, place):
+        if not _is_under_box(shape, (start, end), margin) and _is_ridge(model, field, place):
             _collide_ridge(model, world, field, shape, place, middle, half, margin)
         return
     along, across = closest_on_segments(-middle, half, half_axis(shape))
@@ -214,13 +234,17 @@ def _collide_edge(
 
 
 @stage
-def _is_under_box(shape: Shape, start: Vec3, end: Vec3, margin: Vec) -> bool:
-    """Return whether an edge is beyond a face, that looks down, of the box around a shape."""
+def _is_under_box(shape: Shape, points: tuple[Vec3, ...], margin: Vec) -> bool:
+    """Return whether points are all beyond one face, that looks down, of the box around a shape."""
     up = mul_transposed(shape.axes, ALONG_Z)
     down = Vec3(toward(-ONE, up.x), toward(-ONE, up.y), toward(-ONE, up.z))
-    a = times(mul_transposed(shape.axes, start), down) - shape.size
-    b = times(mul_transposed(shape.axes, end), down) - shape.size
-    return bool(max(min(a.x, b.x), min(a.y, b.y), min(a.z, b.z)) > margin)
+    x = y = z = HUGE
+    for point in points:
+        beyond = times(mul_transposed(shape.axes, point), down) - shape.size
+        x = min(x, beyond.x)
+        y = min(y, beyond.y)
+        z = min(z, beyond.z)
+    return bool(max(x, y, z) > margin)
 
 
 @stage(inline=False)

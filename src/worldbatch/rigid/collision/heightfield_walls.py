@@ -165,7 +165,7 @@ def _collide_face(
     outward = _outward(face)
     radius = radius_of(shape)
     spacing = spacing_of(shape)
-    for index in range(find_low_points(model, world, shape, outward)):
+    for index in range(find_low_points(model, world, shape, outward, HUGE)):
         point = world.low_point[index]
         height = dot(point, outward) - _offset(solid, face)
         foot = point - outward * height

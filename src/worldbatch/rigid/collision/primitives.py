@@ -70,7 +70,7 @@ _BOX_SPACING = f32(1e-5)  # of a box's size
 def collide_plane(model: Model, world: Data, plane: Shape, shape: Shape, margin: Vec) -> None:
     """Add the contacts of any convex shape with a plane."""
     radius = radius_of(shape)
-    for index in range(find_low_points(model, world, shape, ALONG_Z)):
+    for index in range(find_low_points(model, world, shape, ALONG_Z, plane.centre.z + margin)):
         point = world.low_point[index]
         distance = point.z - plane.centre.z - radius
         if distance < margin:
@@ -78,17 +78,20 @@ def collide_plane(model: Model, world: Data, plane: Shape, shape: Shape, margin:
 
 
 @stage
-def find_low_points(model: Model, world: Data, shape: Shape, up: Vec3) -> int:
-    """List the points of a core, from its centre, that could stand on a plane. Count them."""
+def find_low_points(model: Model, world: Data, shape: Shape, up: Vec3, level: Vec) -> int:
+    """List the points of a core, from its centre, that could stand on a plane. Count them.
+
+    A hull that lies wholly above `level` has none.
+    """
     if is_rounded(shape):
         world.low_point[0] = shape.axes.z * shape.size.z
         world.low_point[1] = -world.low_point[0]
         return 1 if shape.kind == GeomType.SPHERE else 2
-    return _low_points_of_solid(model, world, shape, mul_transposed(shape.axes, -up))
+    return _low_points_of_solid(model, world, shape, mul_transposed(shape.axes, -up), level)
 
 
 @stage(inline=False)
-def _low_points_of_solid(model: Model, world: Data, shape: Shape, down: Vec3) -> int:
+def _low_points_of_solid(model: Model, world: Data, shape: Shape, down: Vec3, level: Vec) -> int:
     size = shape.size
     points = world.low_point
     count = 0
@@ -110,16 +113,18 @@ def _low_points_of_solid(model: Model, world: Data, shape: Shape, down: Vec3) ->
             corner = times(size, Vec3(ONE if index & 1 else -ONE, ONE if index & 2 else -ONE, -ONE))
             points[index] = corner * toward(ONE, dot(corner, down))
     elif shape.kind == GeomType.MESH:
-        count = _low_points_of_hull(model, world, shape.asset, down)
+        count = _low_points_of_hull(model, world, shape.asset, down, level)
     for index in range(count):
         points[index] = shape.axes @ points[index]
     return count
 
 
 @stage
-def _low_points_of_hull(model: Model, world: Data, mesh: int, down: Vec3) -> int:
+def _low_points_of_hull(model: Model, world: Data, mesh: int, down: Vec3, level: Vec) -> int:
     """Take the lowest vertex, and the others of a wide quadrilateral in its lowest face."""
     lowest = support_vertex(model, mesh, down)
+    if -dot(model.mesh_vert[lowest], down) >= level:
+        return 0
     world.low_point[0] = model.mesh_vert[lowest]
     face = _facing(model, lowest, down)
     if face < 0:

@@ -25,6 +25,12 @@ def row_start(dof: int) -> int:
 @stage
 def symbolic_factor(model: Model, data: Data) -> None:
     """Symbolic factorisation: list the nonzeros of the Hessian's factor, fill-in included."""
+    if not _ties_branches(model, data):
+        for dof in range(len(data.qvel)):
+            data.factor_rownnz[dof] = model.mass_rownnz[dof]
+            for index in range(row_start(dof), row_start(dof) + model.mass_rownnz[dof]):
+                data.factor_colind[index] = model.mass_colind[index]
+        return
     for entry in range(len(data.factor_pattern)):
         data.factor_pattern[entry] = 0
     for dof in range(len(data.qvel)):
@@ -44,6 +50,25 @@ def symbolic_factor(model: Model, data: Data) -> None:
             count += data.factor_pattern[first + column]
         data.factor_rownnz[dof] = count
         _tie(data, data.factor_colind, first, first + count)
+
+
+@stage
+def _ties_branches(model: Model, data: Data) -> bool:
+    """Tell whether a constraint may add to the tree's pattern. Limits and the ground do not."""
+    for index in range(data.nefc[0]):
+        efc = data.efc_active[index]
+        if model.efc_start[efc + 1] - model.efc_start[efc] > 1:
+            return True
+    for bodypair in range(data.nbodypair[0]):
+        first = data.jac_start[bodypair]
+        end = data.jac_start[bodypair + 1]
+        last = data.jac_dof[end - 1]
+        if end - first != model.mass_rownnz[last] + 1:
+            return True
+        for term in range(end - first - 1):
+            if data.jac_dof[first + term] != model.mass_colind[row_start(last) + term]:
+                return True
+    return False
 
 
 @stage

@@ -243,15 +243,18 @@ class Grids:
         self._grids.append(grid._replace(cell_x=grid.cell_x * wide, cell_y=grid.cell_y * long))
 
     def max_height_map(self, field: int, reach: float) -> int:
-        """Return the grid whose cells hold the greatest height within `reach` of them."""
+        """Return the grid whose cells hold the greatest height within `reach` of them.
+
+        The grid after it holds the greatest slope there.
+        """
         grid = self._grids[field]
         rows, columns = self._heights[field].shape
         wide = _cells_in(reach, grid.cell_x, columns)
         long = _cells_in(reach, grid.cell_y, rows)
         if (field, wide, long) not in self._max_height_maps:
             self._max_height_maps[field, wide, long] = len(self._grids)
-            peaks = _coarsened(_coarsened(self._heights[field], long).T, wide).T
-            self._add_map(field, peaks, wide, long)
+            for values in self._heights[field], _slopes(self._heights[field], grid):
+                self._add_map(field, _coarsened(_coarsened(values, long).T, wide).T, wide, long)
         return self._max_height_maps[field, wide, long]
 
     def fields(self) -> Fields:
@@ -263,6 +266,14 @@ class Grids:
             "grid_first": starts(heights.size for heights in self._heights)[:-1],
             "heights": np.concatenate([np.zeros(0, np.float32), *map(np.ravel, self._heights)]),
         }
+
+
+def _slopes(heights: Numbers, grid: Grid) -> Numbers:
+    """Return at each grid point the greater slope of the two triangles of the cell it starts."""
+    along = np.diff(heights, axis=1) / grid.cell_x
+    across = np.diff(heights, axis=0) / grid.cell_y
+    steeper = np.maximum(np.hypot(along[:-1], across[:, 1:]), np.hypot(along[1:], across[:, :-1]))
+    return np.pad(steeper, (0, 1), "edge").astype(np.float32)
 
 
 def _cells_in(reach: float, cell: float, most: int) -> int:

@@ -37,7 +37,14 @@ def pair_fields(mj: MjModel, geoms: Fields) -> Fields:
     parts = parts[order]
     fields = _parameters(mj, pairs, explicit) | _bodypairs(mj, bodies)
     fields |= _culling_fields(mj, geoms, pairs, fields["pair_clearance"])
+    clearances = np.zeros(len(bodies))
+    is_ground = np.isin(mj.geom_type[pairs[:, 0]], GROUND_GEOMS)  # which has no AABB
+    np.maximum.at(clearances, bodypair, np.where(is_ground, np.inf, fields["pair_clearance"]))
+    _, first_bodies, part = np.unique(last_dofs(mj), return_index=True, return_inverse=True)
     return fields | {
+        "bodypair_first_pair": starts(np.bincount(bodypair)),
+        "bodypair_clearance": clearances,
+        "body_part": first_bodies[part],
         "colliders": np.unique(pairs),
         "pair_geom": pairs,
         "pair_reach": geoms["geom_reach"][pairs].sum(axis=1) + fields["pair_clearance"],

@@ -20,7 +20,6 @@ from worldbatch.drive.selfplay.tables import (
     State,
 )
 from worldbatch.drive.stages.boxes import first_box
-from worldbatch.drive.stages.traffic.paths import first_marked
 from worldbatch.drive.tables import FAR, LEVEL_GAP
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
@@ -79,12 +78,11 @@ def find_conflicts(model: Model, state: State, row: int) -> None:
         reach = simd.load(state.claim_radius, at) + state.claim_radius[own]
         is_near = apart_x * apart_x + apart_y * apart_y < reach * reach
         marked = simd.bits(is_near & (simd.indices(first) < rows.stop))
-        other = first
         while marked:
-            if marked & 1 and other != row and _may_meet(state, row, other):
+            other = first + simd.first_bit(marked)
+            marked &= marked - 1
+            if other != row and _may_meet(state, row, other):
                 _compare(state, row, other)
-            marked >>= 1
-            other += 1
 
 
 @stage
@@ -132,13 +130,15 @@ def _first_close_points(state: State, row: int, other: int) -> tuple[int, int]:
         x = simd.load(state.claim_x, (row, first))
         y = simd.load(state.claim_y, (row, first))
         is_claimed = simd.indices(first) < count
+        marked = 0
         for point in range(state.claim_count[other]):
             apart_x = x - state.claim_x[other, point]
             apart_y = y - state.claim_y[other, point]
             is_close = is_claimed & (apart_x * apart_x + apart_y * apart_y < _CLOSE * _CLOSE)
-            if simd.bits(is_close):
-                own = min(own, first_marked(is_close, first))
-                its = min(its, point)
+            marked |= simd.bits(is_close)
+            its = min(its, point if simd.bits(is_close) else CLAIM_POINTS)
+        if marked:
+            own = min(own, first + simd.first_bit(marked))
     return own, its
 
 

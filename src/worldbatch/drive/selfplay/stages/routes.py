@@ -397,18 +397,15 @@ def leader_on_route(
             is_on = abs(aside) < half_aside + car.box.half_width + _CORRIDOR
             is_on &= (along + half_along > f32(0)) & (along - half_along < length)
             marked = simd.bits(is_on & (start + along > f32(0)) & (simd.indices(first) < count))
-            index = first
             while marked:
-                if marked & 1:
-                    at = base + state.nearest[scratch, index]
-                    box = box_at(state.boxes, at)
-                    centre, _, half, _ = _extents(frame, pose_at(state.poses, at), box)
-                    its_gap = start + centre - half - car.box.half_length
-                    if its_gap < gap:
-                        gap = its_gap
-                        speed = rotate_into(frame, box.velocity_x, box.velocity_y).ahead
-                marked >>= 1
-                index += 1
+                at = base + state.nearest[scratch, first + simd.first_bit(marked)]
+                marked &= marked - 1
+                box = box_at(state.boxes, at)
+                centre, _, half, _ = _extents(frame, pose_at(state.poses, at), box)
+                its_gap = start + centre - half - car.box.half_length
+                if its_gap < gap:
+                    gap = its_gap
+                    speed = rotate_into(frame, box.velocity_x, box.velocity_y).ahead
         start += length
         lane, itinerary = go_on(model, scene, lane, itinerary)
         if gap < FAR or start >= sight or lane == NO_LANE:

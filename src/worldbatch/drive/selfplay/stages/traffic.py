@@ -105,6 +105,7 @@ def drive_traffic(model: Model, state: State, world: int) -> None:
 
 @stage
 def _decide(model: Model, state: State, world: int, slot: int) -> None:
+    paths.fit_corridor(state, slot)
     leader = find_leader(model, state, world, slot)
     stop = simd.minimum(gap_to_stop(model, state, world, slot), _give_way(model, state, slot))
     idm.decide(model, state, world, slot, _with_passing_room(model, state, world, leader), stop)

@@ -283,17 +283,23 @@ _PLAIN_ROAD = (
 def _plain_road(
     segment: Segment, is_edge: bool, speed: Vec, goal: Local
 ) -> tuple[Vec, tuple[Vec, ...]]:
+    """The root and the division are slow, so neither waits for the other, and little for both."""
     x, y, half_x, half_y = segment
-    half = simd.sqrt(half_x * half_x + half_y * half_y)
-    per_half = f32(1) / half
-    x = x * _PER_RANGE
-    y = y * _PER_RANGE
-    cos = half_x * per_half
-    sin = half_y * per_half
-    along, offset = rotate_into(Pose(x, y, cos, sin), x, y)
+    half_sq = half_x * half_x + half_y * half_y
+    half = simd.sqrt(half_sq)
+    per_half_sq = f32(1) / half_sq
+    along, offset = rotate_into(Pose(x, y, half_x, half_y), x, y)  # both times `half`
+    gap = simd.maximum(abs(along) - half_sq, f32(0))
     length = half * _PER_RANGE
-    gap = simd.maximum(abs(along) - length, f32(0))
-    return (offset * offset + gap * gap) * f32(50 * 50), (x, y, length, cos, sin, offset, gap)
+    return (offset * offset + gap * gap) * per_half_sq, (
+        x * _PER_RANGE,
+        y * _PER_RANGE,
+        length,
+        half_x * per_half_sq * half,
+        half_y * per_half_sq * half,
+        offset * per_half_sq * length,
+        gap * per_half_sq * length,
+    )
 
 
 PLAIN = GridEncoding(

@@ -160,7 +160,10 @@ def starts_after_log(model: Model, state: State, world: int) -> bool:
 
 @stage(inline=False)
 def take_over(model: Model, state: State, world: int) -> None:
-    """Let IDM drive the replayed vehicles that are not parked, and clear the lanes of the rest."""
+    """Let IDM drive the replayed vehicles that are not parked, and clear the lanes of the rest.
+
+    One that moves off the lanes leaves, and comes back at an entrance.
+    """
     scene = state.scene[world]
     rows = logged_rows(model, state, world)
     frame = model.last_frame[scene] - 1

@@ -7,7 +7,15 @@ nothing beyond. Cars therefore seldom block each other, which is what gridlock n
 
 from numpy import float32 as f32
 
-from worldbatch.drive.geometry import magnitude, pose_at, relative_pose, rotate_into
+from worldbatch.drive.geometry import (
+    Box,
+    Pose,
+    boxes_touch,
+    magnitude,
+    pose_at,
+    relative_pose,
+    rotate_into,
+)
 from worldbatch.drive.scene.signals import LightColour
 from worldbatch.drive.stages.signals import colour_of, is_stop_sign
 from worldbatch.drive.stages.traffic.leaders import (
@@ -20,8 +28,9 @@ from worldbatch.drive.stages.traffic.leaders import (
 from worldbatch.drive.stages.traffic.paths import (
     PathMark,
     column,
+    corridor_of,
     distance_to,
-    first_marked,
+    is_within,
     waypoint,
 )
 from worldbatch.drive.stages.traffic.slots import (
@@ -41,6 +50,7 @@ JUNCTION_LENGTH = f32(25)  # metres after its mouth in which a car should not co
 _HALTED = f32(0.3)  # m/s
 _AT_THE_LINE = f32(3)  # metres
 
+_SPAN_OVERLAP = f32(0.5)  # metres beyond either end of a span at which a waypoint meets it
 _CRAWL = f32(1.5)  # m/s below which a leader may stop for good
 _REQUEST_SECONDS = f32(2)  # seconds that a request reaches beyond the stopping distance
 _PATIENCE = 30  # steps of giving way after which others let a car in
@@ -63,10 +73,14 @@ def gap_to_stop(model: Model, state: State, world: int, slot: int) -> Vec:
     speed = state.traffic_speeds[slot]
     if model.signal_count[scene] == 0:
         return FAR
-    for index in range(1, state.path_counts[slot]):
+    lines = 0  # a bit for each waypoint
+    for first in range(0, state.path_counts[slot], simd.width()):
+        lines |= simd.bits(column(state, slot, PathColumn.MARK, first) >= 0) << first
+    lines &= (1 << state.path_counts[slot]) - 2
+    while lines:
+        index = simd.first_bit(lines)
+        lines &= lines - 1
         signal = int(state.paths[slot, PathColumn.MARK.value, index])
-        if signal < 0:
-            continue
         distance = _distance_to_line(model, state, scene, slot, index)
         gap = distance - nose_of(model, state, slot)
         room = distance - state.traffic_half_length[slot]
@@ -148,29 +162,27 @@ def _room_behind(model: Model, state: State, world: int, leader: Leader) -> Vec:
 @stage
 def _find_conflict(model: Model, state: State, world: int, slot: int) -> tuple[Vec, int]:
     """Return the gap to where a car must wait to give way, or FAR, and for whom."""
-    pose = pose_at(state.traffic_poses, slot)
     nearest = FAR
     winner = -1
     earliest = FAR  # of the meetings before which it can still stop
-    for other in slots_of(model, state, world):
-        if state.traffic_modes[other] != TrafficMode.DRIVING or other == slot:
-            continue
-        other_pose = pose_at(state.traffic_poses, other)
-        apart = magnitude(other_pose.x - pose.x, other_pose.y - pose.y)
-        if apart > state.requested_dist[slot] + state.requested_dist[other] + f32(4):
-            continue
-        # Both cars of a pair must come to the same result.
-        low, high = _meeting(model, state, world, min(slot, other), max(slot, other))
-        own, its = (low, high) if slot < other else (high, low)
-        if own == WAYPOINTS or _is_in_file(state, slot, own, other, its):
-            continue
-        entry = _entry(state, slot, own)
-        its_entry = _entry(state, other, its)
-        if _slack(model, state, slot, entry) >= 0:
-            earliest = simd.minimum(earliest, entry)
-        if entry < nearest and _gives_way(model, state, slot, entry, other, its_entry):
-            nearest = entry
-            winner = other
+    slots = slots_of(model, state, world)
+    for first in range(slots.start, slots.stop, simd.width()):
+        marked = simd.bits(_may_meet(state, slot, first) & (simd.indices(first) < slots.stop))
+        while marked:
+            other = first + simd.first_bit(marked)
+            marked &= marked - 1
+            # Both cars of a pair must come to the same result.
+            low, high = _meeting(model, state, world, min(slot, other), max(slot, other))
+            own, its = (low, high) if slot < other else (high, low)
+            if own == WAYPOINTS or _is_in_file(state, slot, own, other, its):
+                continue
+            entry = _entry(state, slot, own)
+            its_entry = _entry(state, other, its)
+            if _slack(model, state, slot, entry) >= 0:
+                earliest = simd.minimum(earliest, entry)
+            if entry < nearest and _gives_way(model, state, slot, entry, other, its_entry):
+                nearest = entry
+                winner = other
     # Not every junction has a mouth, and a car that waits between two meetings blocks the first.
     if nearest - JUNCTION_LENGTH < earliest < nearest:
         nearest = earliest
@@ -178,38 +190,56 @@ def _find_conflict(model: Model, state: State, world: int, slot: int) -> tuple[V
 
 
 @stage
+def _may_meet(state: State, slot: int, first: int) -> Vec:
+    """The broadphase: mark the cars of a SIMD block of slots whose corridors touch a car's own."""
+    pose = pose_at(state.traffic_poses, slot)
+    others = Pose(*simd.load_records(state.traffic_poses, first))
+    apart = magnitude(others.x - pose.x, others.y - pose.y)
+    reach = state.requested_dist[slot] + simd.load(state.requested_dist, first) + f32(4)
+    is_driving = simd.load(state.traffic_modes, first) == TrafficMode.DRIVING.value
+    abreast = _abreast(state, slot, simd.load(state.traffic_half_width, first))
+    frame, corridor = corridor_of(state, slot, magnitude(abreast, _SPAN_OVERLAP))
+    half_lengths = simd.load(state.corridor_half_length, first)
+    corridors = Box(half_lengths, simd.load(state.corridor_half_width, first), f32(0), f32(0))
+    frames = Pose(*simd.load_records(state.corridor_poses, first))
+    is_near = (apart <= reach) & boxes_touch(frame, corridor, frames, corridors)
+    return is_driving & is_near & (simd.indices(first) != slot)
+
+
+@stage
+def _abreast(state: State, slot: int, other_half_width: Vec) -> Vec:
+    """Return the distance within which two cars' paths meet."""
+    return state.traffic_half_width[slot] + other_half_width + LATERAL_MARGIN
+
+
+@stage
 def _meeting(model: Model, state: State, world: int, slot: int, other: int) -> tuple[int, int]:
     """Return the first waypoint of each request that comes close to the other, or `WAYPOINTS`."""
-    reach = state.traffic_half_width[slot] + state.traffic_half_width[other] + LATERAL_MARGIN
-    end = state.path_progress[slot] + state.requested_dist[slot]
-    count = state.path_counts[slot]
+    reach = _abreast(state, slot, state.traffic_half_width[other])
     own = WAYPOINTS
     its = WAYPOINTS
     level_height = level_gap(model, state, world)
-    for first in range(0, count, simd.width()):
-        requested = (column(state, slot, PathColumn.ARC_LENGTH, first) <= end) & (
-            simd.indices(first) < count
-        )
-        if simd.count(requested) == 0:
+    for first in range(0, WAYPOINTS, simd.width()):
+        requested = is_within(state, slot, first, state.requested_dist[slot])
+        if not simd.bits(requested):
             break
         x = column(state, slot, PathColumn.X, first)
         y = column(state, slot, PathColumn.Y, first)
         ground_z = column(state, slot, PathColumn.GROUND_Z, first)
+        marked = 0
         for index in range(1, state.path_counts[other]):
             if distance_to(state, other, index) > state.requested_dist[other]:
                 break
             point = waypoint(state, other, index)
             ahead, aside = rotate_into(point, x - point.x, y - point.y)
-            behind = state.paths[other, PathColumn.SPAN.value, index] + f32(0.5)
-            close = requested & (abs(aside) < reach) & (ahead < f32(0.5)) & (ahead > -behind)
-            if simd.count(close):
-                close &= (
-                    abs(ground_z - state.paths[other, PathColumn.GROUND_Z.value, index])
-                    < level_height
-                )
-                if simd.count(close):
-                    own = min(own, first_marked(close, first))
-                    its = min(its, index)
+            behind = state.paths[other, PathColumn.SPAN.value, index] + _SPAN_OVERLAP
+            rise = ground_z - state.paths[other, PathColumn.GROUND_Z.value, index]
+            close = requested & (abs(aside) < reach) & (ahead < _SPAN_OVERLAP) & (ahead > -behind)
+            close_bits = simd.bits(close & (abs(rise) < level_height))
+            marked |= close_bits
+            its = min(its, index if close_bits else WAYPOINTS)
+        if marked:
+            own = min(own, first + simd.first_bit(marked))
     return own, its
 
 

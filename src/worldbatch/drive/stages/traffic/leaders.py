@@ -16,7 +16,12 @@ from worldbatch.drive.geometry import (
     rotate_into,
 )
 from worldbatch.drive.stages.boxes import first_box, load_circles
-from worldbatch.drive.stages.traffic.paths import column, distance_to, first_marked, waypoint
+from worldbatch.drive.stages.traffic.paths import (
+    column,
+    corridor_of,
+    distance_to,
+    waypoint,
+)
 from worldbatch.drive.stages.traffic.slots import (
     first_slot,
     is_driven,
@@ -34,6 +39,7 @@ SAME_WAY = f32(0.5)  # the cosine from which one car follows another
 LATERAL_MARGIN = f32(0.5)  # metres that IDM's cars keep between their sides
 _LEAST_MARGIN = f32(0.2)  # with which they pass any other box that moves
 _PARKED_MARGIN = f32(0.02)  # they cannot steer round a parked car, and many stand near the lane
+_STRIP_OVERLAP = f32(0.1)  # metres by which the strip along each span reaches into the next
 _STANDING = f32(0.3)  # m/s
 _FORESIGHT = f32(2.5)  # seconds for which a box that IDM does not drive is taken to go straight on
 _CROSSING = f32(0.85)  # the cosine below which it crosses; an oncoming car in a bend does not
@@ -75,14 +81,14 @@ def find_on_path(
         half = column(state, slot, PathColumn.SPAN, first) * f32(0.5)
         x = column(state, slot, PathColumn.X, first) - half * cos
         y = column(state, slot, PathColumn.Y, first) - half * sin
-        strip = Box(half + f32(0.1), state.traffic_half_width[slot] + margin, f32(0), f32(0))
+        strip = Box(half + _STRIP_OVERLAP, state.traffic_half_width[slot] + margin, f32(0), f32(0))
         hit = boxes_touch(Pose(x, y, cos, sin), strip, pose, box)
         hit &= (simd.indices(first) > 0) & (simd.indices(first) < count)
         hit &= abs(column(state, slot, PathColumn.GROUND_Z, first) - ground_z) < level_gap(
             model, state, world
         )
         if simd.count(hit):
-            index = first_marked(hit, first)
+            index = first + simd.first_bit(simd.bits(hit))
             break
     if index == WAYPOINTS:
         return FAR, 0
@@ -97,28 +103,27 @@ def find_on_path(
 
 
 @stage
-def _extent(state: State, slot: int) -> tuple[Vec, Vec, Vec, Vec]:
-    """Return whole metres that bound a path in its car's frame: ahead, behind, left and right."""
-    pose = pose_at(state.traffic_poses, slot)
-    count = state.path_counts[slot]
-    ahead = behind = left = right = simd.full(f32(0))
-    for first in range(0, count, simd.width()):
-        x = column(state, slot, PathColumn.X, first) - pose.x
-        y = column(state, slot, PathColumn.Y, first) - pose.y
-        x, y = rotate_into(pose, x, y)
-        used = simd.indices(first) < count
-        x = simd.select(used, x, f32(0))
-        y = simd.select(used, y, f32(0))
-        ahead = simd.maximum(ahead, x)
-        behind = simd.maximum(behind, -x)
-        left = simd.maximum(left, y)
-        right = simd.maximum(right, -y)
-    return _ceiling(ahead), _ceiling(behind), _ceiling(left), _ceiling(right)
-
-
-@stage
-def _ceiling(values: Vec) -> Vec:
-    return f32(simd.largest(simd.to_int(values)) + 1)
+def _least_gaps(model: Model, state: State, slot: int, first: int) -> Vec:
+    """Bound from below the gap to each box of a SIMD block, as it is or as it goes straight on."""
+    margin = state.traffic_half_width[slot] + LATERAL_MARGIN + _STRIP_OVERLAP
+    frame, corridor = corridor_of(state, slot, margin)
+    x, y, radius = load_circles(state, first)
+    _, _, cos, sin = Pose(*simd.load_records(state.poses, first))
+    x, y, cos, sin = relative_pose(frame, Pose(x, y, cos, sin))
+    length, width, velocity_x, velocity_y = Box(*simd.load_records(state.boxes, first))
+    along, across = rotate_into(frame, velocity_x, velocity_y)
+    # A box that crosses is taken to point the way that it moves.
+    crossing = length * abs(across) / simd.maximum(abs(along), abs(across) + f32(1e-6)) + width
+    side = simd.maximum(length * abs(sin) + width * abs(cos), crossing)
+    drift = across * (_FORESIGHT * f32(0.5))
+    is_near = abs(x) < corridor.half_length + radius
+    is_near &= abs(y + drift) < corridor.half_width + side + abs(drift)
+    nearest = x - radius - margin + simd.minimum(along, f32(0)) * _FORESIGHT
+    nose = relative_pose(frame, waypoint(state, slot, 0)).x + state.path_progress[slot]
+    nose += nose_of(model, state, slot)
+    # A gap counts from the start of the span that is hit, and to the box's unscaled end.
+    shortfall = state.longest_span[slot] + unscaled(model, length) - length
+    return simd.select(is_near, nearest - shortfall - nose, FAR)
 
 
 @stage(inline=False)
@@ -126,31 +131,22 @@ def find_leader(model: Model, state: State, world: int, slot: int) -> Leader:
     """Return the box, on the path or about to cross it, that could come to rest soonest."""
     base = first_box(model, world)
     count = state.box_count[world]
-    pose = pose_at(state.traffic_poses, slot)
-    ahead, behind, left, right = _extent(state, slot)
+    itself = slot - first_slot(model, world)
     gap = FAR
     speed = f32(0)
     leader = -1
     for first in range(0, count, simd.width()):
-        x, y, reach = load_circles(state, base + first)
-        x, y = rotate_into(pose, x - pose.x, y - pose.y)
-        boxes = Box(*simd.load_records(state.boxes, base + first))
-        drift = rotate_into(pose, boxes.velocity_x, boxes.velocity_y).left * _FORESIGHT
-        reach += state.traffic_half_width[slot] + LATERAL_MARGIN
-        near = (x < ahead + reach) & (x > -behind - reach) & (simd.indices(first) < count)
-        near &= simd.minimum(y, y + drift) < left + reach
-        near &= simd.maximum(y, y + drift) > -right - reach
-        marked = simd.bits(near)
-        at = base + first
+        is_other = (simd.load(state.owners, base + first) != itself) & (simd.indices(first) < count)
+        least_gaps = _least_gaps(model, state, slot, base + first)
+        marked = simd.bits(is_other & (least_gaps < _room(gap, speed)))
         while marked:
-            if marked & 1 and state.owners[at] != slot - first_slot(model, world):
-                its_gap, its_speed = _measure(model, state, world, slot, at)
-                if _room(its_gap, its_speed) < _room(gap, speed):
-                    gap = its_gap
-                    speed = its_speed
-                    leader = at
-            marked >>= 1
-            at += 1
+            at = base + first + simd.first_bit(marked)
+            its_gap, its_speed = _measure(model, state, world, slot, at)
+            if _room(its_gap, its_speed) < _room(gap, speed):
+                gap = its_gap
+                speed = its_speed
+                leader = at
+            marked &= (marked - 1) & simd.bits(least_gaps < _room(gap, speed))
     return Leader(gap, speed, leader)
 
 

@@ -9,7 +9,7 @@ from enum import IntEnum
 
 from numpy import float32 as f32
 
-from worldbatch.drive.geometry import Pose, attrs_at, magnitude, pose_at, rotate_into
+from worldbatch.drive.geometry import Box, Pose, attrs_at, magnitude, pose_at, rotate_into
 from worldbatch.drive.stages import roads
 from worldbatch.drive.stages.logs import find_entry, logged_box, logged_ground_z
 from worldbatch.drive.stages.roads import nearest_lane
@@ -81,9 +81,58 @@ def distance_to(state: State, slot: int, index: int) -> Vec:
 
 
 @stage
-def first_marked(mask: Vec, first: int) -> int:
-    """Return the lowest index that a block of waypoints marks, or `WAYPOINTS`."""
-    return WAYPOINTS - simd.largest(simd.select(mask, WAYPOINTS - simd.indices(first), 0))
+def is_within(state: State, slot: int, first: int, distance: Vec) -> Vec:
+    """Mark a block's waypoints that are at most a distance ahead of the car."""
+    ahead = column(state, slot, PathColumn.ARC_LENGTH, first) - state.path_progress[slot]
+    return (ahead <= distance) & (simd.indices(first) < state.path_counts[slot])
+
+
+@stage
+def corridor_of(state: State, slot: int, margin: Vec) -> tuple[Pose, Box]:
+    """Return a box round a car's path, with a margin on all sides."""
+    half_length = state.corridor_half_length[slot] + margin
+    half_width = state.corridor_half_width[slot] + margin
+    return pose_at(state.corridor_poses, slot), Box(half_length, half_width, f32(0), f32(0))
+
+
+@stage
+def fit_corridor(state: State, slot: int) -> None:
+    """Bound a path along its chord, for the broadphase. It holds until a waypoint is added."""
+    count = state.path_counts[slot]
+    start = waypoint(state, slot, 0)
+    end = waypoint(state, slot, last_index(state, slot))
+    chord = magnitude(end.x - start.x, end.y - start.y)
+    frame = start
+    if chord > LEAST_SPAN:
+        frame = Pose(start.x, start.y, (end.x - start.x) / chord, (end.y - start.y) / chord)
+    ahead = behind = left = right = longest = simd.full(f32(0))
+    for first in range(0, count, simd.width()):
+        used = simd.indices(first) < count
+        x = simd.select(used, column(state, slot, PathColumn.X, first) - start.x, f32(0))
+        y = simd.select(used, column(state, slot, PathColumn.Y, first) - start.y, f32(0))
+        span = simd.select(used, column(state, slot, PathColumn.SPAN, first), f32(0))
+        x, y = rotate_into(frame, x, y)
+        ahead = simd.maximum(ahead, x)
+        behind = simd.maximum(behind, -x)
+        left = simd.maximum(left, y)
+        right = simd.maximum(right, -y)
+        longest = simd.maximum(longest, span)
+    along = (_ceiling(ahead) - _ceiling(behind)) * f32(0.5)
+    across = (_ceiling(left) - _ceiling(right)) * f32(0.5)
+    poses = state.corridor_poses
+    poses[slot, 0] = start.x + along * frame.cos - across * frame.sin
+    poses[slot, 1] = start.y + along * frame.sin + across * frame.cos
+    poses[slot, 2] = frame.cos
+    poses[slot, 3] = frame.sin
+    state.corridor_half_length[slot] = _ceiling(ahead) - along
+    state.corridor_half_width[slot] = _ceiling(left) - across
+    state.longest_span[slot] = _ceiling(longest)
+
+
+@stage
+def _ceiling(metres: Vec) -> Vec:
+    """Return a little more than the greatest of the lanes."""
+    return f32(simd.largest(simd.to_int(metres * f32(16))) + 2) * f32(1 / 16)
 
 
 @stage
@@ -288,9 +337,10 @@ def extend(model: Model, state: State, world: int, slot: int) -> None:
         if state.path_sources[slot] == PathSource.LANES:
             _extend_along_lanes(model, state, world, slot)
         elif state.path_sources[slot] != PathSource.LOG:
-            return  # the path has ended
+            break  # the path has ended
         elif not _extend_along_log(model, state, world, slot):
             _end_log(model, state, world, slot)
+    fit_corridor(state, slot)
 
 
 @stage
