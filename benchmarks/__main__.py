@@ -2,7 +2,20 @@
 
 import tyro
 
-from benchmarks import adapters, cameras, drive, orders, pack, rigid, store, tasks, training, view
+from benchmarks import (
+    adapters,
+    cameras,
+    drive,
+    orders,
+    pack,
+    rigid,
+    starts,
+    store,
+    tasks,
+    threads,
+    training,
+    view,
+)
 from benchmarks.figure import Inputs
 
 SECTIONS = {
@@ -13,6 +26,8 @@ SECTIONS = {
     "cameras": cameras,
     "packing": pack,
     "orders": orders,
+    "threads": threads,
+    "starts": starts,
     "training": training,
     "adapters": adapters,
     "viewing": view,

@@ -3,7 +3,6 @@
 import functools
 import shlex
 import statistics
-import subprocess
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -13,41 +12,39 @@ from numpy.typing import NDArray
 
 import worldbatch as wb
 from benchmarks.figure import (
+    RELEASE,
     Figure,
     Inputs,
     Rounds,
     in_fresh_process,
+    printed_number,
     resident_bytes,
     seconds,
+    speed_in,
+    speed_of,
     spell,
-    start_up,
 )
 from worldbatch.drive import Scene
 from worldbatch.drive.selfplay.options import SelfPlayOptions
-from worldbatch.evaluate import measure_speed
 
 ROWS = 1034
 ROUNDS = 15
 SECONDS = 0.3
 USUAL: dict[str, Any] = {"num_envs": ROWS, "threads": 1, "copy": False, "on_infraction": "ignore"}
 PLAIN = USUAL | {"encoding": "plain", "partner_slots": 63, "lane_slots": 100, "edge_slots": 100}
-PEER = "PufferDrive"
-# The options of each case, and the case to compare it with.
+FILLED = "plain, every road slot filled"
+IDM = "default, half the cars under IDM"
+PRESET = '`preset="pufferdrive"`'
 CASES = {
-    "plain": (PLAIN, PEER),
-    "plain, every road slot filled": (PLAIN | {"radius": 300}, PEER),
-    "plain, two threads": (PLAIN | {"threads": 2}, "plain"),
-    "plain, ten times the rows": (PLAIN | {"num_envs": 10 * ROWS}, "plain"),
-    "default": (USUAL, "plain"),
-    "default, two threads": (USUAL | {"threads": 2}, "default"),
-    "default, half the cars under IDM": (
-        USUAL | {"traffic": "idm", "policy_share": 0.5},
-        "default",
-    ),
-    "default, lidar of 64 rays": (USUAL | {"lidar_rays": 64}, ""),
-    "default, raster of 128 x 128": (USUAL | {"raster_size": 128}, ""),
-    '`preset="pufferdrive"`': (USUAL | {"preset": "pufferdrive"}, PEER),
-    '`preset="gpudrive"`': (USUAL | {"preset": "gpudrive"}, ""),
+    FILLED: PLAIN | {"radius": 300},
+    PRESET: USUAL | {"preset": "pufferdrive"},
+    "plain": PLAIN,
+    "plain, ten times the rows": PLAIN | {"num_envs": 10 * ROWS},
+    "default": USUAL,
+    IDM: USUAL | {"traffic": "idm", "policy_share": 0.5},
+    "default, lidar of 64 rays": USUAL | {"lidar_rays": 64},
+    "default, raster of 128 x 128": USUAL | {"raster_size": 128},
+    '`preset="gpudrive"`': USUAL | {"preset": "gpudrive"},
 }
 SELFPLAY: dict[str, Any] = {"num_envs": 1200, "threads": 1, "copy": False, "time_step": 0.3}
 SELFPLAY_CARS = 50, 150
@@ -56,28 +53,31 @@ SELFPLAY_STEPS = 30  # in a round
 
 def figures(inputs: Inputs) -> Iterator[Figure]:
     scenes = inputs.load_scenes()
-    yield from speeds(scenes, inputs.pufferdrive)
+    yield from speeds(scenes, inputs)
     yield from selfplay_speeds()
     yield in_fresh_process(memory, inputs)
     yield creation(scenes)
-    yield start_up("drive")
 
 
-def speeds(scenes: list[Scene], peer: str | None) -> Iterator[Figure]:
-    def rate(env: wb.BatchEnv) -> float:
-        return measure_speed(env, SECONDS).steps_per_second
-
+def speeds(scenes: list[Scene], inputs: Inputs) -> Iterator[Figure]:
     cases = {
-        name: functools.partial(rate, wb.make("drive", scenes=scenes, **options))
-        for name, (options, _) in CASES.items()
+        name: functools.partial(speed_of, wb.make("drive", scenes=scenes, **options), SECONDS)
+        for name, options in CASES.items()
     }
-    if peer:
-        cases[PEER] = functools.partial(printed_number, peer)
-    rounds = Rounds(cases, ROUNDS)
-    for name, (_, other) in CASES.items():
-        beside = f"{rounds.ratio(name, other):.2f} times {other}" if other in cases else ""
-        if peer and name == "plain":
-            beside += f", which makes {spell(rounds.median(PEER))}"
+    commands = {"PufferDrive": inputs.pufferdrive, "its tuned build": inputs.tuned_pufferdrive}
+    peers = {
+        name: functools.partial(printed_number, *shlex.split(command))
+        for name, command in commands.items()
+        if command
+    }
+    others = {FILLED: list(peers), PRESET: list(peers)}
+    if inputs.checkout and inputs.scenes:
+        options = CASES[IDM] | {"scenes": inputs.scenes}
+        cases[RELEASE] = functools.partial(speed_in, inputs.checkout, "drive", options, SECONDS)
+        others[IDM] = [RELEASE]
+    rounds = Rounds(cases | peers, ROUNDS)
+    for name in CASES:
+        beside = rounds.beside(name, others.get(name, ()))
         yield Figure(name, f"{spell(rounds.median(name))} agent-steps/s", beside)
 
 
@@ -123,10 +123,6 @@ def follow_route(layout: wb.Layout, obs: NDArray[np.float32]) -> NDArray[np.intp
     acceleration = np.where(braking > 1, -1.5 * braking, -too_fast)
     grids = (SelfPlayOptions.accelerations, acceleration), (SelfPlayOptions.steering, steering)
     return np.column_stack([abs(wanted[:, None] - grid).argmin(axis=1) for grid, wanted in grids])
-
-
-def printed_number(command: str) -> float:
-    return float(subprocess.check_output(shlex.split(command)))
 
 
 def memory(inputs: Inputs) -> Figure:

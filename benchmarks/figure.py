@@ -5,18 +5,21 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import psutil
 
+from worldbatch import BatchEnv
 from worldbatch.drive import Scene, generate_towns, load_scenes
+from worldbatch.evaluate import measure_speed
 
 ResultT = TypeVar("ResultT")
+
+RELEASE = "the other checkout"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +36,16 @@ class Inputs:
     """BED-BPP files, to count falls, and thpack files, to measure fills."""
     pufferdrive: str | None = None
     """A command that steps PufferDrive on the same scenes, and prints its agent-steps a second."""
+    tuned_pufferdrive: str | None = None
+    """The same for another build of it."""
+    bpp: str | None = None
+    """A command that steps Online-3D-BPP-DRL on CUT-2 with masks, and prints its steps a second."""
+    envpool: str | None = None
+    """A Python interpreter that has EnvPool."""
     mjx: Path | None = None
     """A folder into which pip has installed mujoco-mjx, to time it on the first robot."""
     checkout: Path | None = None
-    """Another checkout of worldbatch, whose trainer is timed too, with this one's settings."""
+    """Another checkout of worldbatch, which is timed too, with this one's settings."""
     stored_scenes: int = 100_000
     """The size of the store to stream, which takes about 200 kB of disk for each."""
 
@@ -66,6 +75,13 @@ class Rounds:
         """Divide within each round, which is steadier than dividing medians."""
         return statistics.median(each[name] / each[other] for each in self._rounds)
 
+    def beside(self, name: str, others: Iterable[str]) -> str:
+        ratios = ((self.ratio(name, other), other) for other in others)
+        return "; ".join(
+            f"{ratio:,.{1 if ratio < 100 else 0}f} times {other} ({spell(self.median(other))})"
+            for ratio, other in ratios
+        )
+
 
 def spell(number: float) -> str:
     """Return three digits, as in 1.85M or 467k."""
@@ -89,18 +105,25 @@ def in_fresh_process(function: Callable[..., ResultT], *arguments: Any) -> Resul
         return process.apply(function, arguments)
 
 
-def start_up(task: str) -> Figure:
+def printed_number(*command: str, checkout: Path | None = None) -> float:
+    return float(subprocess.check_output(command, env=variables_for(checkout)))
+
+
+def variables_for(checkout: Path | None) -> dict[str, str]:
+    """Return an environment in which Python imports another checkout's package, if one is given."""
+    return os.environ | ({"PYTHONPATH": str(checkout / "src")} if checkout else {})
+
+
+def speed_of(env: BatchEnv, duration: float) -> float:
+    return measure_speed(env, duration).steps_per_second
+
+
+def speed_in(checkout: Path, task: str, options: Mapping[str, Any], duration: float) -> float:
+    """Return the speed of an env of another checkout, after a run that warms it up."""
     program = f"""
 import worldbatch as wb
-from worldbatch.evaluate import RandomPolicy
-env = wb.make({task!r})
-env.step(RandomPolicy(env)(*env.reset()))
+from worldbatch.evaluate import measure_speed
+env = wb.make({task!r}, **{dict(options)!r})
+print([measure_speed(env, {duration}).steps_per_second for _ in range(2)][-1])
 """
-    with tempfile.TemporaryDirectory() as cache:
-        variables = os.environ | {"WORLDBATCH_CACHE": cache}
-        command = [sys.executable, "-c", program]
-        first, *later = (
-            seconds(lambda: subprocess.run(command, env=variables, check=True)) for _ in range(4)
-        )
-    value = f"{statistics.median(later):.1f} s"
-    return Figure("from starting Python to a step", value, f"{first:.0f} s the first time")
+    return printed_number(sys.executable, "-c", program, checkout=checkout)

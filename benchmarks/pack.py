@@ -1,14 +1,23 @@
 """Packing's speed and memory, and the planner's time for a box."""
 
 import functools
+import shlex
 import statistics
 import time
 from collections.abc import Iterator
 from typing import Any
 
 import worldbatch as wb
-from benchmarks.figure import Figure, Inputs, Rounds, spell, start_up
-from worldbatch.evaluate import measure_speed
+from benchmarks.figure import (
+    RELEASE,
+    Figure,
+    Inputs,
+    Rounds,
+    printed_number,
+    speed_in,
+    speed_of,
+    spell,
+)
 from worldbatch.pack import PackEnv, Packer
 
 ROUNDS = 5
@@ -28,14 +37,8 @@ CASES: dict[str, dict[str, Any]] = {
 
 
 def figures(inputs: Inputs) -> Iterator[Figure]:
-    def rate(env: wb.BatchEnv) -> float:
-        return measure_speed(env, SECONDS).steps_per_second
-
-    envs = {name: wb.make("pack", **USUAL | options) for name, options in CASES.items()}
-    rounds = Rounds({name: functools.partial(rate, env) for name, env in envs.items()}, ROUNDS)
-    for name, env in envs.items():
-        size = f"{env.memory.total_bytes / env.num_envs / 1e3:.1f} kB a world"
-        yield Figure(name, f"{spell(rounds.median(name))} steps/s", size)
+    for name, options in CASES.items():
+        yield speed(name, USUAL | options, inputs)
     times = [
         1e3 * seconds_for_a_box(items, rotation)
         for items in ("rs", "cut1", "cut2")
@@ -44,7 +47,19 @@ def figures(inputs: Inputs) -> Iterator[Figure]:
     yield Figure(
         "`Packer`, over the six settings", f"{min(times):.1f} to {max(times):.1f} ms a box"
     )
-    yield start_up("pack")
+
+
+def speed(name: str, options: dict[str, Any], inputs: Inputs) -> Figure:
+    with wb.make("pack", **options) as env:
+        cases = {name: functools.partial(speed_of, env, SECONDS)}
+        if inputs.bpp and name == "CUT-2":
+            cases["Online-3D-BPP-DRL"] = functools.partial(printed_number, *shlex.split(inputs.bpp))
+        if inputs.checkout and name in ("CUT-2", "CUT-2, 32 candidates"):
+            cases[RELEASE] = functools.partial(speed_in, inputs.checkout, "pack", options, SECONDS)
+        rounds = Rounds(cases, ROUNDS)
+        size = f"{env.memory.total_bytes / env.num_envs / 1e3:.1f} kB a world"
+    value = f"{spell(rounds.median(name))} steps/s, {size}"
+    return Figure(name, value, rounds.beside(name, list(cases)[1:]))
 
 
 def seconds_for_a_box(items: str, rotation: bool) -> float:

@@ -12,12 +12,10 @@ import worldbatch as wb
 from benchmarks.figure import (
     Figure,
     Inputs,
-    Rounds,
     in_fresh_process,
     resident_bytes,
     seconds,
     spell,
-    start_up,
 )
 from worldbatch.rigid import Simulation
 from worldbatch.rigid.io.source import unpack
@@ -38,14 +36,12 @@ def figures(inputs: Inputs) -> Iterator[Figure]:
         yield beside_mujoco(name, model, WORLDS)
     name, model = list(chosen.items())[-1]
     yield beside_mujoco(f"{name}, one world", model, 1)
-    yield two_threads(name, model)
     yield in_fresh_process(memory, *next(iter(chosen.items())))
     if importlib.util.find_spec("myo_sim"):
         for name in MUSCLE_MODELS:
             model = importlib.import_module("myo_sim").load_model(name)
             yield beside_mujoco(name, model, WORLDS // 4)
     yield task_speed()
-    yield start_up("legged")
 
 
 def own_model() -> Any:
@@ -58,19 +54,6 @@ def beside_mujoco(name: str, model: Any, worlds: int) -> Figure:
         found = compare(simulation, ROUNDS)
     beside = f"{found.ratio:.1f} times MuJoCo, which makes {spell(found.mujoco_steps_per_second)}"
     return Figure(name, f"{spell(found.steps_per_second)} steps/s", beside)
-
-
-def two_threads(name: str, model: Any) -> Figure:
-    def rate(simulation: Simulation) -> float:
-        return compare(simulation, 1).steps_per_second
-
-    cases = {
-        label: functools.partial(rate, Simulation(model, WORLDS, threads=threads))
-        for label, threads in (("one", 1), ("two", 2))
-    }
-    rounds = Rounds(cases, ROUNDS)
-    beside = f"{rounds.ratio('two', 'one'):.2f} times one thread"
-    return Figure(f"{name}, two threads", f"{spell(rounds.median('two'))} steps/s", beside)
 
 
 def memory(name: str, model: Any) -> Figure:

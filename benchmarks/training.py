@@ -4,7 +4,6 @@ As a program, it trains a task with the settings in some JSON, and prints its sp
 """
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import worldbatch as wb
-from benchmarks.figure import Figure, Inputs, resident_bytes, spell
+from benchmarks.figure import RELEASE, Figure, Inputs, resident_bytes, spell, variables_for
 from worldbatch.core import registry
 
 MINUTES = 0.1
@@ -30,7 +29,7 @@ def figures(inputs: Inputs) -> Iterator[Figure]:
             "the torch learner": (settings | {"learner": "torch"}, None),
         }
         if inputs.checkout:
-            cases["the other checkout"] = settings, inputs.checkout
+            cases[RELEASE] = settings, inputs.checkout
         rounds = [{n: _run(task, *case) for n, case in cases.items()} for _ in range(ROUNDS)]
         rates, memories = zip(*(each["native"] for each in rounds), strict=True)
         ratios = (
@@ -58,8 +57,7 @@ def measure(task: str, **settings: Any) -> tuple[float, int]:
 def _run(task: str, settings: Mapping[str, Any], checkout: Path | None) -> list[float]:
     """Measure in a fresh process, with this package or with that of another checkout."""
     command = [sys.executable, "-m", __spec__.name, task, json.dumps(settings)]
-    path = {"PYTHONPATH": str(checkout / "src")} if checkout else {}
-    printed = subprocess.check_output(command, env=os.environ | path)
+    printed = subprocess.check_output(command, env=variables_for(checkout))
     measured: list[float] = json.loads(printed)
     return measured
 

@@ -13,6 +13,9 @@ numba.core.callconv:CPUCallConv._get_excinfo_argument
 numba.core.callconv:CPUCallConv.return_user_exc
 numba.core.codegen:JITCodeLibrary._get_module_for_linking
 numba.core.codegen:JITCodeLibrary._optimize_final_module
+numba.core.codegen:JITCodeLibrary._optimize_functions
+numba.core.codegen:JITCPUCodegen._pass_builder
+numba.core.codegen:JITCPUCodegen.set_env
 numba.core.codegen:JITCPUCodegen._library_class
 numba.core.compiler:CompileResult._rebuild
 numba.core.compiler:CompileResult._reduce
@@ -76,6 +79,10 @@ def test_numbas_objects_have_the_attributes_that_are_read():
         numba.vectorize(["f8(f8)"])(helper),
     )
     assert hasattr(dispatcher._cache, "load_overload")
+    assert callable(dispatcher._compiler.compile)
+    library = dispatcher.overloads[(numba.float64,)].library
+    assert (library._finalized, type(library._linking_libraries)) == (True, list)
+    assert library._final_module.data_layout == library._codegen._data_layout
     assert (dispatcher._can_compile, dispatcher.py_func) == (False, helper)
     assert (ufunc._frozen, ufunc._dispatcher.py_func) == (True, helper)
     cfunc = numba.cfunc("f8(f8)")(helper)

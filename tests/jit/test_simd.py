@@ -164,6 +164,24 @@ def interleave(table, filled, slots, out):
         simd.write_interleaved(out, slots, first, simd.indices(first) < filled, (a, b, c), empty)
 
 
+@host_kernel
+def interleave_multiples(lanes, out):
+    x = simd.load(lanes, 0)
+    features = (x, x * 2, x * 3, x * 4, x * 5, x * 6, x * 7)
+    everywhere = simd.indices(0) >= 0
+    simd.write_interleaved(out[0], simd.width(), 0, everywhere, features, features)
+    simd.write_interleaved(out[1], simd.width(), 0, everywhere, features[:6], features[:6])
+    return simd.width()
+
+
+def test_odd_and_even_counts_of_features_are_interleaved_alike():
+    lanes, out = np.arange(1, 17, dtype=np.float32), np.zeros((2, 7 * 16), np.float32)
+    width = interleave_multiples(lanes, out)
+    for written, count in zip(out, (7, 6), strict=True):
+        expected = np.outer(lanes[:width], np.arange(1, count + 1)).ravel()
+        np.testing.assert_array_equal(written[: len(expected)], expected)
+
+
 @given(st.integers(0, 40), st.integers(0, 40))
 def test_interleaved_slots_are_written_up_to_their_end_and_no_further(filled, slots):
     table = np.random.default_rng(0).random((56, 4), np.float32)
@@ -172,3 +190,14 @@ def test_interleaved_slots_are_written_up_to_their_end_and_no_further(filled, sl
     expected = np.where(np.arange(56)[:, None] < filled, table[:, :3], (0, 1, 2))
     np.testing.assert_array_equal(out[:slots], expected[:slots])
     assert (out[slots:] == -1).all()
+
+
+@host_kernel
+def lowest_bit(marked):
+    return simd.first_bit(marked)
+
+
+@given(st.integers(0, 62), st.integers(0, 2**62))
+def test_the_first_bit_is_the_lowest_that_is_set(index, higher):
+    marked = (2 * higher + 1 << index) % 2**63
+    assert lowest_bit(marked) == simd.first_bit(marked) == index

@@ -50,7 +50,8 @@ def parse(program: str, arguments: Sequence[str], *kinds: type[Settings]) -> lis
     flags: dict[str, _Flag] = {}
     for kind in kinds:
         for field in dataclasses.fields(kind):
-            if field.name not in flags and (flag := _Flag.of(kind, field)):
+            is_new = field.name not in flags and field.name not in kind.REFUSED
+            if is_new and (flag := _Flag.of(kind, field)):
                 flags[field.name] = flag
     # Of a TypedDict that is not total, tyro returns only the keys that were given.
     annotations = {name: flag.annotation() for name, flag in flags.items()}

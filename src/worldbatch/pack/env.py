@@ -75,8 +75,6 @@ class PackEnv(BasePackEnv):
 
     @classmethod
     def training_for(cls, options: PackOptions) -> Mapping[str, Any]:
-        if cls.training is not training.TRAINING:  # a subclass has tuned its own
-            return {}
         return training.changes_for(options)
 
     @classmethod

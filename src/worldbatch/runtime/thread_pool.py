@@ -3,6 +3,9 @@
 A step is dispatched once, without the GIL. Each thread drains its own queue of chunks and then
 the others', so a thread that is late or missing costs time but never blocks the step. Between
 steps a worker polls briefly before it sleeps, since waking it can take as long as a small step.
+
+Numba's pools abort after a fork or under concurrent calls, and Python's take longer to dispatch
+than a small step takes.
 """
 
 import ctypes

@@ -47,6 +47,8 @@ class Settings:
     # One entry for each change of a default, or new setting, that alters behaviour: the values
     # that give the behaviour before it. Entries are only appended, since stored data counts them.
     FORMER_DEFAULTS: ClassVar[tuple[Mapping[str, Any], ...]] = ()
+    # Inherited settings that a subclass does not take, and for which it has no flag.
+    REFUSED: ClassVar[frozenset[str]] = frozenset()
 
     @classmethod
     def completed(cls, stored: Mapping[str, Any], revision: int = 0) -> dict[str, Any]:

@@ -121,6 +121,7 @@ class SelfPlayOptions(DriveOptions):
     """Every goal is followed by the next."""
 
     FORMER_DEFAULTS = ()  # type: ignore[assignment]
+    REFUSED: ClassVar[frozenset[str]] = frozenset().union(*_NOT_TAKEN.values())
     WITHOUT_AIDS: ClassVar[Mapping[str, Any]] = {
         **DriveOptions.WITHOUT_AIDS,
         "dynamics_spread": 0.0,

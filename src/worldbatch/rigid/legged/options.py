@@ -93,9 +93,9 @@ class LeggedOptions(TaskOptions):
     """Random pushes: about every 5 s, add up to this to the base's x and y velocity. By default
     0.5 m/s."""
     friction: tuple[Size, Size] | None = (0.4, 1.0)
-    """Domain randomisation: range of the feet's friction coefficient. With None, the file's."""
+    """Domain randomisation: range of the friction of feet and ground. With None, the file's."""
     mass_spread: Share = 0.1
-    """Domain randomisation: base mass ± this fraction of the total mass."""
+    """Domain randomisation: base mass ± this fraction of the total mass, up to half its own."""
     gain_spread: Share = 0.1
     """Domain randomisation: PD gains, or muscles' peak forces, ± this fraction."""
 

@@ -1,4 +1,8 @@
-"""Compiles kernels through numba-cuda and caches them. It adds the checks of users' stages."""
+"""Compiles kernels through numba-cuda and caches them. It adds the checks of users' stages.
+
+numba-cuda only compiles: its dispatcher can neither cache closures on disk nor follow another
+library's stream.
+"""
 
 import contextlib
 import re

@@ -1,4 +1,7 @@
-"""A 2D lidar: ray casting from a car's centre against every box and road edge in range."""
+"""A 2D lidar: ray casting from a car's centre against every box and road edge in range.
+
+A ray that starts inside another box meets it at distance 0.
+"""
 
 import numpy as np
 from numpy import float32 as f32

@@ -2,6 +2,8 @@
 
 All is in the ego frame. A box is visible if any point of its facing sides is. A sweep along each
 side jumps from a covered point to the end of the longest shadow, until it finds an uncovered one.
+
+A box that overlaps the car's centre hides nothing, and a gap under 2 mm may count as closed.
 """
 
 import math

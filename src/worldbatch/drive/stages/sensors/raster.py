@@ -4,6 +4,9 @@ An image is flat, line after line. In pixels, x runs down and y to the right fro
 
 Each channel costs memory bandwidth, so things that seldom overlap share a channel, by sign. Stop
 lines alone would also be so sparse that standardising clips all colours to one value.
+
+Stop lines cover lanes, and the goal covers edges. Small objects cover vehicles, and every object
+covers the car itself.
 """
 
 import math
