@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -12,6 +13,14 @@ def data():
     if not folder:
         pytest.skip("set WORLDBATCH_TEST_DATA to a folder of real data")
     return Path(folder).resolve(strict=True)
+
+
+@pytest.fixture(autouse=True)
+def short_collections():
+    """Numba keeps millions of objects, which each full collection would take a second to walk."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

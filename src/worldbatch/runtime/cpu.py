@@ -20,7 +20,7 @@ from worldbatch.runtime.runner import Programs
 from worldbatch.runtime.thread_pool import KernelError, ThreadPool
 from worldbatch.util.errors import InputError
 
-_CHUNKS_PER_THREAD = 16  # enough to even out unequal worlds
+_LEAST_CHUNKS = 32  # enough to even out unequal worlds
 _MOST_ROWS_IN_CHUNK = 128  # so that a chunk stays in the cache from one kernel to the next
 
 
@@ -90,7 +90,7 @@ class CpuRunner:
             worlds = state.count_worlds()
             chunks = np.append(np.arange(0, worlds, WIDTH), worlds).astype(np.int64)
         else:
-            chunks = _chunks(model.arrays()["first_row"], self._threads)
+            chunks = _chunks(model.arrays()["first_row"])
         self._chunks = chunks
         self._tables = [pair.ctypes.data for pair in pointers]
         self._pool = ThreadPool(self._tables, chunks, longest)
@@ -144,9 +144,13 @@ class CpuRunner:
         self._pool.close()
 
 
-def _chunks(first_row: Ints, threads: int) -> Words:
-    """Return the bounds of runs of worlds that hold about equally many rows."""
+def _chunks(first_row: Ints) -> Words:
+    """Return the bounds of runs of worlds that hold about equally many rows.
+
+    They ignore the number of threads. LLVM may vectorise a loop over rows, and fuse multiplications
+    otherwise in its remainder, so a row's last bits can depend on its place in its chunk.
+    """
     rows = int(first_row[-1])
-    size = min(max(rows // (threads * _CHUNKS_PER_THREAD), 1), _MOST_ROWS_IN_CHUNK)
+    size = min(max(rows // _LEAST_CHUNKS, 1), _MOST_ROWS_IN_CHUNK)
     bounds = np.searchsorted(first_row, np.append(np.arange(0, rows, size), rows))
     return np.unique(bounds).astype(np.int64)

@@ -52,6 +52,20 @@ def test_shapes_come_to_rest(shape, kind, cell):
     assert_comes_to_rest(model, (0, 0, heights[len(heights) // 2, len(heights) // 2]))
 
 
+def test_a_rim_on_a_peak_gets_contacts_beside_it_with_normals_of_unit_length():
+    """Three support points on the rim coincide here, but for rounding."""
+    simulation = wb.rigid.Simulation(on_field(free("cylinder"), *ground("rough", 1)), 4096)
+    place = -0.0002731240529101342, 0.0002463329001329839, 0.131954625248909
+    turn = -0.8465457558631897, -0.07957424223423004, -0.45384854078292847, -0.2665516138076782
+    simulation.qpos[:] = *place, *turn
+    simulation.qpos[1:] += np.random.default_rng(0).normal(0, 1e-7, (4095, 7))
+    simulation.forward()
+    contacts = simulation.contacts()
+    assert contacts.valid.any(axis=1).all()
+    assert np.abs(contacts.position[contacts.valid] - place).max() < 0.11
+    assert np.linalg.norm(contacts.normal[contacts.valid], axis=1) == pytest.approx(1, abs=1e-4)
+
+
 @pytest.mark.parametrize("where", [(3, 0, 0.5), (1000, -1000, 20)], ids=["second", "far"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_shapes_rest_on_a_second_field_anywhere(shape, where):

@@ -33,6 +33,7 @@ _MAX_STEPS = 32
 # Shares of the smaller shape's size. Closer than the second, rounding would decide the normal.
 _TOLERANCE = f32(1e-6)
 _TOUCHING = f32(1e-4)
+_BEYOND = f32(1.001)  # times a shape's bounding sphere
 _WELL_APART = f32(0.8)  # the fraction of their distance that must be proved, of shapes out of reach
 
 
@@ -78,6 +79,8 @@ def gjk_epa(model: Model, world: Data, first: Shape, second: Shape, margin: Vec)
         _complete_tetrahedron(model, world, first, second, count)
         closest, normal, distance = _epa(model, world, first, second, scale * _TOLERANCE)
     point = closest.on_first + normal * distance
+    if not norm(point - second.centre) <= norm(second.size) * _BEYOND:  # from a sliver of a facet
+        point, _ = support(model, second, -normal)
     if second.kind == GeomType.ELLIPSOID:
         normal = -_polished(second, point, -normal, distance)
     elif first.kind == GeomType.ELLIPSOID:
@@ -197,10 +200,15 @@ def _complete_tetrahedron(
 
 
 @stage(inline=False)
-def _put_facet(world: Data, facet: int, a: int, b: int, c: int) -> None:
+def _put_facet(world: Data, facet: int, corners: tuple[int, int, int], tolerance: Vec) -> None:
+    """A facet that is narrower than the tolerance has only rounding for a normal, and no use."""
+    a, b, c = corners
     start = world.polytope[a].difference
-    normal = cross(world.polytope[b].difference - start, world.polytope[c].difference - start)
-    is_sound = dot(normal, normal) > TINY
+    along = world.polytope[b].difference - start
+    across = world.polytope[c].difference - start
+    normal = cross(along, across)
+    longest = max(dot(along, along), dot(across, across))
+    is_sound = dot(normal, normal) > longest * tolerance * tolerance + TINY
     world.polytope_facet[facet] = Plane(
         unit(normal), dot(unit(normal), start) if is_sound else HUGE
     )
@@ -220,11 +228,11 @@ def _epa(
     """
     polytope = world.polytope
     facet_vertex = world.facet_vertex
-    _put_facet(world, 0, 0, 1, 2)
+    _put_facet(world, 0, (0, 1, 2), tolerance)
     if dot(world.polytope_facet[0].normal, polytope[3].difference) > world.polytope_facet[0].offset:
         polytope[0], polytope[1] = polytope[1], polytope[0]
-    for facet, (a, b, c) in enumerate(((0, 1, 2), (0, 3, 1), (1, 3, 2), (2, 3, 0))):
-        _put_facet(world, facet, a, b, c)
+    for facet, corners in enumerate(((0, 1, 2), (0, 3, 1), (1, 3, 2), (2, 3, 0))):
+        _put_facet(world, facet, corners, tolerance)
     facets = 4
     deepest = (0, 1, 2)
     normal = ALONG_Z
@@ -248,7 +256,7 @@ def _epa(
             depth = reach
         if reach - offset < tolerance:
             break
-        facets = _add_vertex(world, facets, count, tolerance * f32(0.1))
+        facets = _add_vertex(world, facets, count, tolerance)
     a, b, c = deepest
     polytope[0], polytope[1], polytope[2] = polytope[a], polytope[b], polytope[c]
     return (
@@ -266,7 +274,7 @@ def _add_vertex(world: Data, facets: int, vertex: int, tolerance: Vec) -> int:
     horizon = world.horizon_edge
     for facet in range(facets):
         normal, offset = world.polytope_facet[facet]
-        if dot(normal, world.polytope[vertex].difference) <= offset + tolerance:
+        if dot(normal, world.polytope[vertex].difference) <= offset + tolerance * f32(0.1):
             world.polytope_facet[kept] = world.polytope_facet[facet]
             for side in range(3):
                 facet_vertex[kept, side] = facet_vertex[facet, side]
@@ -288,5 +296,5 @@ def _add_vertex(world: Data, facets: int, vertex: int, tolerance: Vec) -> int:
             horizon[twin, 1] = end
     edges = min(edges, len(world.polytope_facet) - kept)
     for edge in range(edges):
-        _put_facet(world, kept + edge, horizon[edge, 0], horizon[edge, 1], vertex)
+        _put_facet(world, kept + edge, (horizon[edge, 0], horizon[edge, 1], vertex), tolerance)
     return kept + edges

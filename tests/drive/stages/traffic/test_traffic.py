@@ -377,16 +377,16 @@ def test_a_streamed_world_starts_with_the_traffic_of_its_new_scene(tmp_path):
 
 
 def test_the_corridors_round_paths_cull_no_leader_and_no_conflict():
-    culling, thorough = (DriveEnv(**BUSY, episode_length=200) for _ in range(2))
+    culling, thorough = (DriveEnv(**BUSY, episode_length=500) for _ in range(2))
     for env in culling, thorough:
         env.reset(seed=0)
     yielded = 0
-    for _ in range(150):
+    for _ in range(400):
         sizes = "corridor_half_length", "corridor_half_width", "longest_span"
         thorough._instance.write(**dict.fromkeys(sizes, 1e4))
         coast(culling)
         coast(thorough)
-        names = "traffic_poses", "yields_to", "waits_for"
-        assert_same(culling.read(*names), thorough.read(*names))
+        for name in "traffic_poses", "yields_to", "waits_for":
+            np.testing.assert_array_equal(culling.read(name), thorough.read(name))
         yielded += (culling.read("yields_to")[0] > 0).sum()
     assert yielded > 100

@@ -115,9 +115,10 @@ def _least_gaps(model: Model, state: State, slot: int, first: int) -> Vec:
     # A box that crosses is taken to point the way that it moves.
     crossing = length * abs(across) / simd.maximum(abs(along), abs(across) + f32(1e-6)) + width
     side = simd.maximum(length * abs(sin) + width * abs(cos), crossing)
-    drift = across * (_FORESIGHT * f32(0.5))
-    is_near = abs(x) < corridor.half_length + radius
-    is_near &= abs(y + drift) < corridor.half_width + side + abs(drift)
+    half_x = along * (_FORESIGHT * f32(0.5))
+    half_y = across * (_FORESIGHT * f32(0.5))
+    is_near = abs(x + half_x) < corridor.half_length + radius + abs(half_x)
+    is_near &= abs(y + half_y) < corridor.half_width + side + abs(half_y)
     nearest = x - radius - margin + simd.minimum(along, f32(0)) * _FORESIGHT
     nose = relative_pose(frame, waypoint(state, slot, 0)).x + state.path_progress[slot]
     nose += nose_of(model, state, slot)
