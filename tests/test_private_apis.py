@@ -28,7 +28,8 @@ numba.core.lowering:Lower.pre_block
 numba.core.lowering:Lower.pre_lower
 numba.core.typed_passes:NativeLowering.lowering_class
 numba.core.typing.context:BaseContext._get_global_type
-numba.np.arrayobj:populate_array
+numba.core.datamodel.models:ArrayModel.get_type
+numba.core.datamodel.models:ArrayModel.set
 """
 NUMBA_CUDA = """
 _numba_cuda_redirector:finder

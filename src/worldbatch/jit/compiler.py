@@ -18,7 +18,7 @@ from worldbatch.jit.cache import KernelCache
 from worldbatch.jit.fingerprint import Fingerprint
 from worldbatch.jit.guards import explain
 from worldbatch.jit.lower_tables import Reach, TableType, opener, table_types, viewer
-from worldbatch.jit.numba_internals import compile_whole, set_cache
+from worldbatch.jit.numba_internals import KERNEL_PREFIX, compile_whole, set_cache
 from worldbatch.jit.stage import ARITHMETIC, Launch, Stage, StageOptions, always, define
 from worldbatch.jit.tables import Table
 from worldbatch.util.errors import InputError
@@ -144,8 +144,8 @@ def _on_all_items(launch: Launch, items: Stage) -> Stage:
 
 def _compile(loop: Callable[..., None], name: str, fingerprint: Fingerprint) -> Any:
     # Symbols are named after the function, and kernels of different processes meet in one.
-    loop.__qualname__ = f"loop_{fingerprint}"
-    dispatcher = _dispatcher(loop, name, lambda: fingerprint, _nrt=False)
+    loop.__qualname__ = f"{KERNEL_PREFIX}{fingerprint}"
+    dispatcher = _dispatcher(loop, name, lambda: fingerprint, _nrt=False, no_cpython_wrapper=True)
     # `print` needs Python objects, which the cache does not keep.
     if any(each.__globals__.get("print") for each in fingerprint.users_functions):
         set_cache(dispatcher, NullCache())

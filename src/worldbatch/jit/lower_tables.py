@@ -18,7 +18,6 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, lower_getattr_generic, models, register_model
-from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import from_dtype
 from numpy.typing import NDArray
 
@@ -164,10 +163,19 @@ def _get_field(context: Any, builder: Any, table: TableType, entries: Any, name:
         strides.insert(0, strides.pop())
     if field.varies:
         strides[0] = builder.select(_is_common(builder, first), I64(0), strides[0])
-    array = context.make_array(kind)(context, builder)
-    data = read_entry(builder, entries, indices["field", name], array.data.type)
-    populate_array(array, data, shape, strides, itemsize=itemsize, meminfo=None)
-    return array._getvalue()
+    model = context.data_model_manager[kind]
+    pointer = context.get_value_type(model.get_type("data"))
+    members = {
+        "nitems": functools.reduce(builder.mul, shape),
+        "itemsize": itemsize,
+        "data": read_entry(builder, entries, indices["field", name], pointer),
+        "shape": cgutils.pack_array(builder, shape),
+        "strides": cgutils.pack_array(builder, strides),
+    }
+    array = model.get_value_type()(None)  # `make_array` would take three times the instructions
+    for member, value in members.items():
+        array = model.set(builder, array, value, member)
+    return array
 
 
 @lowered(

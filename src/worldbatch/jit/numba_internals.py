@@ -7,6 +7,7 @@ Numba's compiler pipeline.
 import contextlib
 import gc
 import pickle
+import re
 from collections.abc import Iterator
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -20,7 +21,9 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.np.ufunc.dufunc import DUFunc
 
-_WRAPPERS = ("_ZN7cpython", "cfunc.")  # how the symbols start by which Python and C call in
+KERNEL_PREFIX = "loop_"  # of the name of a function that is called by its address
+# The symbols by which Python, C and the thread pool call in.
+_ENTRY = re.compile(rf"^_ZN7cpython|^cfunc\.|\d{KERNEL_PREFIX}[0-9a-f]{{32}}")
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
@@ -41,7 +44,7 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 
     def finalize(self) -> None:
         names = [function.name for function in self._final_module.functions]
-        self._is_callee = self._finalized = not any(name.startswith(_WRAPPERS) for name in names)
+        self._is_callee = self._finalized = not any(map(_ENTRY.search, names))
         if self._is_callee:
             return
         super().finalize()

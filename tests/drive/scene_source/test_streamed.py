@@ -1,6 +1,5 @@
 """Worlds that draw their scenes from a store."""
 
-import contextlib
 import multiprocessing
 import os
 import pickle
@@ -214,16 +213,23 @@ def test_training_streams_a_store_and_resumes(store, tmp_path):
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="interrupts by a timer")
 def test_ctrl_c_at_any_moment_leaves_the_env_able_to_step_and_to_close(store):
     env = started(store, num_envs=22, episode_length=2, autoreset_mode="same_step")
-    actions, before = (
-        env.action_space.sample(),
-        signal.signal(signal.SIGALRM, signal.default_int_handler),
-    )
+    actions = env.action_space.sample()
+    is_stepping = False
+
+    def interrupt(*_):
+        if is_stepping:
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGALRM, interrupt)
     try:
         for delay in np.random.default_rng(0).uniform(5e-5, 1e-3, 1000):
-            with contextlib.suppress(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_REAL, delay, 1)  # Python drops one in a finalizer
+            try:
+                is_stepping = True
+                signal.setitimer(signal.ITIMER_REAL, delay, 0.02)  # Python drops one in a finalizer
                 while True:
                     env.step(actions)
+            except KeyboardInterrupt:
+                is_stepping = False
             signal.setitimer(signal.ITIMER_REAL, 0)
             assert np.isfinite(env.step(actions)[0]).all()
     finally:
