@@ -57,7 +57,7 @@ def beside_mujoco(name: str, model: Any, worlds: int) -> Figure:
 
 
 def memory(name: str, model: Any) -> Figure:
-    Simulation(model).step()
+    Simulation(model, WORLDS).step(2)  # compiles what a large batch needs
     before = resident_bytes()
     with Simulation(model, MANY_WORLDS) as simulation:
         simulation.step(STEPS)

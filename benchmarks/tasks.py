@@ -46,7 +46,7 @@ def figures(inputs: Inputs) -> Iterator[Figure]:
         yield speed(name, name, {}, name, inputs)
     if importlib.util.find_spec("myo_sim"):
         for peer_task, name in POSES.items():
-            model = importlib.import_module("myo_sim").load_model(name)
+            model = importlib.import_module("myo_sim").load_spec(name)
             yield speed(f"`pose`, {name}", "pose", {"model": model}, peer_task, inputs)
 
 

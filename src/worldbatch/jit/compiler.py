@@ -66,7 +66,8 @@ class Kernel:
         self.launch = launch
         self.model = model
         self.state = state
-        records = tuple(field.record for field in (model.fields | state.fields).values())
+        fields = (model.fields | state.fields).values()
+        records = tuple(dict.fromkeys(field.record for field in fields))
         stages = launch.stage, launch.when, launch.items, launch.prepare
         self.fingerprint = Fingerprint(*stages, launch.over, model.name, state.name, records)
 

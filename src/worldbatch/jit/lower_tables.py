@@ -95,6 +95,7 @@ class TableType(types.Type):  # type: ignore[misc]
         return types.Array(element, len(field.axes), order, readonly=not self.writable)
 
 
+@functools.cache
 def table_types(
     model: type[Table], state: type[Table], interleaved: bool = False
 ) -> tuple[TableType, TableType]:
