@@ -1,5 +1,6 @@
 """The speed of conversion and of loading a map, and what streaming a store costs."""
 
+import functools
 import itertools
 import statistics
 import tempfile
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.drive import USUAL
-from benchmarks.figure import Figure, Inputs, Rounds
+from benchmarks.figure import Figure, Inputs, Rounds, seconds
 from worldbatch.drive import DriveEnv, Scene, convert, load_scenes
 from worldbatch.drive.prepare import prepare
 from worldbatch.drive.store.format import STORED_OPTIONS
@@ -28,10 +29,9 @@ def figures(inputs: Inputs) -> Iterator[Figure]:
     yield from map(loading, inputs.maps)
     with tempfile.TemporaryDirectory() as folder:
         write_copies(inputs.load_scenes(), Path(folder), inputs.stored_scenes)
-        start = time.perf_counter()
-        with DriveEnv(scenes=folder, **USUAL) as env:
-            made = time.perf_counter() - start
-            planned = env.memory.total_bytes
+        make = functools.partial(seconds, lambda: DriveEnv(scenes=folder, **USUAL))
+        made = Rounds({"make": make}, 3).median("make")
+        planned = DriveEnv.plan(scenes=folder, **USUAL).total_bytes
         name = f"{inputs.stored_scenes:,} scenes"
         yield Figure(f"an env on a store of {name}", f"{made:.2f} s", f"{planned / 1e6:.0f} MB")
         yield streaming(f"streaming {name}", folder)
@@ -55,12 +55,14 @@ def conversion(source: str) -> Figure:
 def loading(path: Path) -> Figure:
     """Time reading a map and preparing it for stepping, in CPU seconds."""
 
-    def seconds() -> float:
+    def cpu_seconds() -> float:
         start = time.process_time()
         prepare(load_scenes(path)[0], STORED_OPTIONS)
         return time.process_time() - start
 
-    return Figure(f"loading {path.name}", f"{Rounds({'load': seconds}, 3).median('load'):.2f} s")
+    return Figure(
+        f"loading {path.name}", f"{Rounds({'load': cpu_seconds}, 3).median('load'):.2f} s"
+    )
 
 
 def write_copies(scenes: list[Scene], folder: Path, count: int) -> None:
