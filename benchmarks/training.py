@@ -36,7 +36,8 @@ def figures(inputs: Inputs) -> Iterator[Figure]:
             f"{statistics.median(r['native'][0] / r[name][0] for r in rounds):.1f} times {name}"
             for name in list(cases)[1:]
         )
-        value = f"{spell(statistics.median(rates))} samples/s in {statistics.median(memories) / 1e6:.0f} MB"
+        memory = statistics.median(memories) / 1e6
+        value = f"{spell(statistics.median(rates))} samples/s in {memory:.0f} MB"
         yield Figure(task, value, ", ".join(ratios))
 
 
