@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import types
+from numba.core import config, types
 from numba.core.caching import NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
@@ -55,7 +55,8 @@ def _dispatcher(
 ) -> Any:
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **ARITHMETIC, **options)(function)
     set_cache(dispatcher, KernelCache(name, fingerprint))
-    compile_whole(dispatcher)
+    if not config.DISABLE_JIT:  # with which it is the plain function
+        compile_whole(dispatcher)
     return dispatcher
 
 

@@ -76,7 +76,7 @@ def gap_to_stop(model: Model, state: State, world: int, slot: int) -> Vec:
     lines = 0  # a bit for each waypoint
     for first in range(0, state.path_counts[slot], simd.width()):
         lines |= simd.bits(column(state, slot, PathColumn.MARK, first) >= 0) << first
-    lines &= (1 << state.path_counts[slot]) - 2
+    lines &= (1 << int(state.path_counts[slot])) - 2
     while lines:
         index = simd.first_bit(lines)
         lines &= lines - 1
