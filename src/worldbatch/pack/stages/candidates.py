@@ -262,7 +262,7 @@ def measure_flat_ground(
             level_behind = behind == diagonal
             flat = level & level_behind & (height == behind)
             headroom = simd.select(height <= for_tall, -1, _LOWER_HALF)
-            run = simd.select(flat & (height <= for_low), (run << 1 | _NARROWEST) & headroom, 0)
+            run = simd.select(flat & (height <= for_low), (run << 1 | _NARROWEST) & headroom, zero)
             shapes = run & (simd.load(line, (ScanField.SHAPES.value, at)) << 4 | _SHORTEST)
             simd.store(line, (ScanField.HEIGHT.value, at), height)
             simd.store(line, (ScanField.SHAPES.value, at), shapes)
