@@ -1,11 +1,14 @@
 """Small files in the place of those that the docs' commands take from the reader."""
 
+import gzip
+import math
 import shutil
 from pathlib import Path
 
 import torch
 
 from docs.generate import ROOT
+from tests.drive.formats import xodr
 from tests.drive.formats.writers import write_argoverse
 from tests.drive.scene_files import write_scene
 from worldbatch.adapters.weights.networks import GPUDriveNetwork, PufferDriveNetwork
@@ -25,6 +28,18 @@ def argoverse(folder):
     write_argoverse(folder)
 
 
+def ring_road(path, radius=300):
+    length = 2 * math.pi * radius
+    ring = xodr.road(
+        xodr.link("predecessor", 1, "end"),
+        xodr.link("successor", 1, "start"),
+        plan=xodr.geometry(xodr.tag("arc", curvature=1 / radius), length),
+        lanes=xodr.section([xodr.lane(1, before=1, after=1)], [xodr.lane(-1, before=-1, after=-1)]),
+        length=length,
+    )
+    path.write_bytes(gzip.compress(xodr.document(ring).encode()))
+
+
 def pufferdrive_weights(path):
     weights = PufferDriveNetwork(91).state_dict().values()
     path.write_bytes(b"".join(each.numpy().tobytes() for each in weights))
@@ -34,6 +49,7 @@ WRITERS = {
     "waymo/": scenes,
     "waymo/training/": scenes,
     "validation/": scenes,
+    "Town01.xodr.gz": ring_road,
     "av2/train/": argoverse,
     "examples/": lambda path: shutil.copytree(ROOT / "examples", path),
     "src/worldbatch/policies/": lambda path: shutil.copytree(SHIPPED, path),
