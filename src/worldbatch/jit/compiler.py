@@ -94,13 +94,14 @@ class Kernel:
 
 def kernel_of(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
     """Return a launch's kernel on these tables, unless it names its own."""
-    return _kernel_on(replace(launch, tables=()), *launch.tables or (model, state))
+    model, state = launch.tables or (model, state)
+    return _kernel_on(replace(launch, tables=()), *table_types(model, state))
 
 
 # Stages are the package's own or frozen, so they cannot change and need no second fingerprint.
 @functools.cache
-def _kernel_on(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
-    return Kernel(launch, *table_types(model, state))
+def _kernel_on(launch: Launch, model: TableType, state: TableType) -> Kernel:
+    return Kernel(launch, model, state)
 
 
 def _loop(launch: Launch, model_type: TableType, state_type: TableType) -> Callable[..., None]:

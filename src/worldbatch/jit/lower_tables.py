@@ -95,14 +95,17 @@ class TableType(types.Type):  # type: ignore[misc]
         return types.Array(element, len(field.axes), order, readonly=not self.writable)
 
 
-@functools.cache
 def table_types(
     model: type[Table], state: type[Table], interleaved: bool = False
 ) -> tuple[TableType, TableType]:
-    return (
-        TableType(model.__name__, model.fields, writable=False),
-        TableType(state.__name__, state.fields, writable=True, interleaved=interleaved),
-    )
+    read: type = model  # mypy takes `type[Table]` for unhashable
+    written: type = state
+    return _type_of(read, writable=False), _type_of(written, writable=True, interleaved=interleaved)
+
+
+@functools.cache
+def _type_of(table: type[Table], *, writable: bool, interleaved: bool = False) -> TableType:
+    return TableType(table.__name__, table.fields, writable, interleaved)
 
 
 @register_model(TableType)

@@ -100,7 +100,11 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, type | FunctionType):
             if value.__module__.partition(".")[0] not in _PACKAGES:
                 raise pickle.PicklingError(f"a helper does not import {value.__module__}")
-            if is_stage(value) and "<locals>" in value.__qualname__:
+            if (
+                isinstance(value, FunctionType)
+                and is_stage(value)
+                and "<locals>" in value.__qualname__
+            ):
                 cells = tuple(cell.cell_contents for cell in value.__closure__ or ())
                 names = value.__module__, value.__name__, value.__qualname__
                 return _rebuild, (marshal.dumps(value.__code__), names, cells, options_of(value))

@@ -135,7 +135,7 @@ class Rollouts:
         self._state = State.allocate(values)
         score.fill(model)
         self._is_stacked = options.stability == "stack"
-        find_placements = placement_finder(StabilityRule(values["stability"]))
+        find_placements = placement_finder(StabilityRule(model.stability))
         choose = [per_row(find_placements, is_live), per_row(choose_greedily, is_live)]
         move = [per_row(move_applier(self._is_stacked), is_live)]
         programs = {"choose": choose, "move": move, "roll_out": (choose + move) * HORIZON + choose}
