@@ -19,7 +19,7 @@ from worldbatch.rigid.rendering.calls import SimulationData
 from worldbatch.rigid.settings import SETTINGS
 from worldbatch.rigid.tables import ON_DEMAND, Model
 from worldbatch.runtime.cuda import compiler, io_kernels
-from worldbatch.runtime.cuda.runner import kernel_of
+from worldbatch.runtime.cuda.runner import grid_kernel_of
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +43,7 @@ def kernels_of(task, options):
 
 def kernels_in(programs, *tables):
     launches = itertools.chain(*programs.values())
-    return {kernel_of(each, *tables) for launch in launches for each in launch.on_grid()}
+    return {grid_kernel_of(each, *tables) for launch in launches for each in launch.on_grid()}
 
 
 @functools.cache

@@ -83,7 +83,7 @@ def test_another_table_of_the_same_shape_needs_no_other_kernel():
     for value in range(4):
         with paying(reading(np.full(50, float(value)))) as env:
             assert reward(env) == value
-        counts.append((len(compiler._kernels), len(constants._slots)))
+        counts.append((len(compiler._loaded), len(constants._slots)))
     assert len(set(counts)) == 1
 
 

@@ -24,8 +24,7 @@ def named(kernels, name):
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("WORLDBATCH_CACHE", str(tmp_path))
-    monkeypatch.setattr(compiler, "_kernels", {})
-    monkeypatch.setattr(compiler, "_addresses", {})
+    monkeypatch.setattr(compiler, "_loaded", {})
 
 
 def test_what_a_helper_compiles_is_found_in_the_cache_closures_too(empty_cache):

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 from numba.core import config, types
@@ -28,8 +28,13 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 # A kernel takes the address of a pair of pointer tables, and a range of worlds.
 KERNEL_ARGUMENTS = (types.int64, types.int64, types.int64)
 
-_kernels: dict[str, Any] = {}  # by fingerprint
-_addresses: dict[str, int] = {}  # likewise, and read without the compiler lock
+
+class _Loaded(NamedTuple):
+    code: Any  # which owns the memory at the address
+    address: int
+
+
+_loaded: dict[str, _Loaded] = {}  # by fingerprint
 
 if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a compiling thread
     os.register_at_fork(
@@ -76,32 +81,27 @@ class Kernel:
     def is_compiled(self) -> bool:
         """Whether this process or the disk cache holds its code."""
         cache = KernelCache(self.launch.name, lambda: self.fingerprint)
-        return str(self.fingerprint) in _kernels or cache.holds(KERNEL_ARGUMENTS)
+        return str(self.fingerprint) in _loaded or cache.holds(KERNEL_ARGUMENTS)
 
     def load(self) -> int:
         """Return the address of its machine code, which lives as long as the process."""
         key = str(self.fingerprint)
-        if key in _addresses:
-            return _addresses[key]
-        with global_compiler_lock:
-            if key not in _kernels:
-                loop = _loop(self.launch, self.model, self.state)
-                _kernels[key] = _compile(loop, self.launch.name, self.fingerprint)
-            code = _kernels[key]
-            _addresses[key] = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
-        return _addresses[key]
+        if key not in _loaded:  # one that is must not wait for another thread's compile
+            with global_compiler_lock:
+                if key not in _loaded:
+                    loop = _loop(self.launch, self.model, self.state)
+                    _loaded[key] = _compile(loop, self.launch.name, self.fingerprint)
+        return _loaded[key].address
+
+
+# Stages are the package's own or frozen, so they cannot change and need no second fingerprint.
+_cached_kernel = functools.cache(Kernel)
 
 
 def kernel_of(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
     """Return a launch's kernel on these tables, unless it names its own."""
     model, state = launch.tables or (model, state)
-    return _kernel_on(replace(launch, tables=()), *table_types(model, state))
-
-
-# Stages are the package's own or frozen, so they cannot change and need no second fingerprint.
-@functools.cache
-def _kernel_on(launch: Launch, model: TableType, state: TableType) -> Kernel:
-    return Kernel(launch, model, state)
+    return _cached_kernel(replace(launch, tables=()), *table_types(model, state))
 
 
 def _loop(launch: Launch, model_type: TableType, state_type: TableType) -> Callable[..., None]:
@@ -145,7 +145,7 @@ def _on_all_items(launch: Launch, items: Stage) -> Stage:
     return define(on_all_items, StageOptions(bounds_check=False))
 
 
-def _compile(loop: Callable[..., None], name: str, fingerprint: Fingerprint) -> Any:
+def _compile(loop: Callable[..., None], name: str, fingerprint: Fingerprint) -> _Loaded:
     # Symbols are named after the function, and kernels of different processes meet in one.
     loop.__qualname__ = f"{KERNEL_PREFIX}{fingerprint}"
     dispatcher = _dispatcher(loop, name, lambda: fingerprint, _nrt=False, no_cpython_wrapper=True)
@@ -154,7 +154,8 @@ def _compile(loop: Callable[..., None], name: str, fingerprint: Fingerprint) -> 
         set_cache(dispatcher, NullCache())
     with compiling(name, fingerprint):
         dispatcher.compile(KERNEL_ARGUMENTS)
-    return dispatcher.overloads[KERNEL_ARGUMENTS]
+    code = dispatcher.overloads[KERNEL_ARGUMENTS]
+    return _Loaded(code, code.library.get_pointer_to_function(code.fndesc.llvm_func_name))
 
 
 @contextlib.contextmanager

@@ -35,7 +35,8 @@ def compile_all(kernels: Iterable[Kernel]) -> None:
     """Compile or load these kernels, with the help of the cores that this process may use."""
     kernels = list(dict.fromkeys(kernels))
     missing = [each for each in kernels if not each.is_compiled and _is_portable(each)]
-    own, *shares = share_out(missing, 1 + _helper_count(missing))
+    count = _helper_count(missing)
+    own, *shares = share_out(missing, 1 + count) if count else [missing]
     with contextlib.ExitStack() as helpers:
         for share in filter(None, shares):
             with contextlib.suppress(OSError):  # no process can be started

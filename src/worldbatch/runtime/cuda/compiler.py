@@ -26,7 +26,7 @@ from worldbatch.jit.guards import Guards
 from worldbatch.jit.lowering import GLOBAL, I32, I64, VOID
 from worldbatch.jit.stage import Stage, is_built_in
 from worldbatch.runtime.cuda import toolkit
-from worldbatch.runtime.cuda.device import BLOCK, WORDS, Kernel, KernelCall
+from worldbatch.runtime.cuda.device import BLOCK, WORDS, GridKernel, KernelCall
 from worldbatch.util.errors import Error, InputError
 
 _NANOSECOND_BITS = 30  # of a second, nearly
@@ -101,7 +101,7 @@ class Assembled(NamedTuple):
     spilled_bytes: int
 
 
-def grid(kernel: Kernel) -> Callable[..., None]:
+def grid(kernel: GridKernel) -> Callable[..., None]:
     stage = kernel.stage
 
     def on_grid(threads: int, a: int, b: int, c: int, d: int, e: int) -> None:
@@ -117,7 +117,7 @@ def simulate(call: KernelCall) -> None:
     cuda.jit(grid(call.kernel))[call.blocks, min(call.threads, BLOCK)](*call.arguments)
 
 
-def to_ptx(kernel: Kernel) -> str:
+def to_ptx(kernel: GridKernel) -> str:
     """Return code that any supported GPU can be given, with no GPU at hand."""
     # To compile a callee numba-cuda asks for a device, and would open one of its own choosing.
     device = SimpleNamespace(compute_capability=OLDEST)
@@ -157,7 +157,7 @@ def assemble(ptx: str, capability: tuple[int, int]) -> Assembled:
     return Assembled(bytes(cubin), *(max(map(int, re.findall(u, log)), default=0) for u in usage))
 
 
-def machine_code(kernel: Kernel, capability: tuple[int, int]) -> tuple[bytes, bytes]:
+def machine_code(kernel: GridKernel, capability: tuple[int, int]) -> tuple[bytes, bytes]:
     """Return the name of the kernel's entry, and its code for one kind of GPU."""
     if capability < OLDEST:
         raise InputError(f"device='cuda' needs the compute capability {OLDEST}, not {capability}")

@@ -28,7 +28,7 @@ def on_stream(stream: int | None) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class GridKernel:
     """A stage of an index and `WORDS` integers. `facts` are what its code cannot tell of it."""
 
     name: str
@@ -38,7 +38,7 @@ class Kernel:
 
 
 class KernelCall(NamedTuple):
-    kernel: Kernel
+    kernel: GridKernel
     threads: int
     words: tuple[int, ...]
 

@@ -15,7 +15,7 @@ from cuda.bindings import driver as api
 from numpy.typing import NDArray
 
 from worldbatch.runtime.cuda import compiler, dlpack
-from worldbatch.runtime.cuda.device import BLOCK, Allocation, Kernel, KernelCall, named_stream
+from worldbatch.runtime.cuda.device import BLOCK, Allocation, GridKernel, KernelCall, named_stream
 from worldbatch.util.errors import Error, InputError, OutOfMemory
 
 _FORKED = "CUDA cannot be used in a forked child; start the process with spawn"
@@ -291,7 +291,7 @@ def _captures(stream: int) -> bool:
 
 
 @functools.cache
-def _function(context: Context, kernel: Kernel) -> Any:
+def _function(context: Context, kernel: GridKernel) -> Any:
     entry, code = compiler.machine_code(kernel, context.capability)
     with context.current():
         return call("cuModuleGetFunction", call("cuModuleLoadData", code), entry)

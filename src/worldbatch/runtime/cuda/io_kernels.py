@@ -16,7 +16,7 @@ from worldbatch.jit.lower_tables import TableType
 from worldbatch.jit.lowering import GLOBAL, I32, Call, lowered
 from worldbatch.jit.stage import stage
 from worldbatch.runtime.cuda.arrays import DeviceArray
-from worldbatch.runtime.cuda.device import Kernel, KernelCall
+from worldbatch.runtime.cuda.device import GridKernel, KernelCall
 from worldbatch.runtime.cuda.runner import facts_of
 from worldbatch.runtime.cuda.tables import opener
 
@@ -67,7 +67,7 @@ def _mover(size: int) -> Callable[[int, int], None]:
 
 
 @functools.cache
-def action_taker(dtype: str, model_kind: TableType, state_kind: TableType) -> Kernel:
+def action_taker(dtype: str, model_kind: TableType, state_kind: TableType) -> GridKernel:
     """Return a kernel over rows, which gives a bad action the nearest good value and counts it."""
     read = _reader(dtype)
     open_model = opener(model_kind)
@@ -86,11 +86,11 @@ def action_taker(dtype: str, model_kind: TableType, state_kind: TableType) -> Ke
             is_bad = is_bad or action != given
         state.bad_actions[row] += is_bad
 
-    return Kernel("take_actions", stage(take), facts_of(model_kind, state_kind))
+    return GridKernel("take_actions", stage(take), facts_of(model_kind, state_kind))
 
 
 @functools.cache
-def transposer(size: int, inward: bool = False) -> Kernel:
+def transposer(size: int, inward: bool = False) -> GridKernel:
     """Return a kernel that copies `[width, stride]` to `[rows, width]`, or if `inward`, back.
 
     Each block has a tile, so a warp reads and writes neighbouring entries without shared memory.
@@ -111,17 +111,17 @@ def transposer(size: int, inward: bool = False) -> Kernel:
             else:
                 move(target + by_rows, source + by_columns)
 
-    return Kernel("transpose", stage(transpose))
+    return GridKernel("transpose", stage(transpose))
 
 
 @functools.cache
-def copier(size: int) -> Kernel:
+def copier(size: int) -> GridKernel:
     move = _mover(size)
 
     def copy(index: int, target: int, source: int, _c: int, _d: int, _e: int) -> None:
         move(target + index * size, source + index * size)
 
-    return Kernel("copy", stage(copy))
+    return GridKernel("copy", stage(copy))
 
 
 def copy_call(target: DeviceArray, source: DeviceArray) -> KernelCall:
@@ -148,11 +148,11 @@ def _emit_store_int(call: Call) -> None:
 
 
 @functools.cache
-def negator() -> Kernel:
+def negator() -> GridKernel:
     """Return a kernel that writes an int32 for each boolean: 0 for true, and 1 for false."""
     read = _reader("uint8")
 
     def negate(index: int, target: int, source: int, stride: int, _d: int, _e: int) -> None:
         _store_int(target + 4 * index, 0 if read(int(source + index * stride)) else 1)
 
-    return Kernel("negate", stage(negate))
+    return GridKernel("negate", stage(negate))

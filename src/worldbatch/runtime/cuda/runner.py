@@ -11,7 +11,7 @@ from numba import config
 from numba.core import types
 from numpy.typing import NDArray
 
-from worldbatch.jit import compiler as cpu_compiler
+from worldbatch.jit.compiler import kernel_of
 from worldbatch.jit.fingerprint import Fingerprint
 from worldbatch.jit.guards import line_of
 from worldbatch.jit.lower_tables import TableType, table_types
@@ -19,7 +19,7 @@ from worldbatch.jit.lowering import GLOBAL, I32, Call, lowered
 from worldbatch.jit.stage import Launch, always, stage
 from worldbatch.jit.tables import Table
 from worldbatch.runtime.cuda.arrays import DeviceArray
-from worldbatch.runtime.cuda.device import Device, Kernel, KernelCall
+from worldbatch.runtime.cuda.device import Device, GridKernel, KernelCall
 from worldbatch.runtime.cuda.tables import DeviceTable, opener, world_viewer
 from worldbatch.runtime.runner import Programs
 from worldbatch.util.errors import InputError
@@ -89,7 +89,7 @@ class CudaRunner:
         count = int(self.state.host.values["rows" if launch.over == "rows" else "worlds"])
         items = int(launch.items(self.model.host, self.state.host)) if launch.items else 1
         words = self.model.address, self.state.address, count, *self._faults.words
-        return KernelCall(kernel_of(launch, *self._types), count * items, words)
+        return KernelCall(grid_kernel_of(launch, *self._types), count * items, words)
 
     def run(self, program: str, repeats: int = 1) -> None:
         self._faults.check()
@@ -127,7 +127,7 @@ def facts_of(*kinds: TableType) -> tuple[object, ...]:
     return (*(kind.name for kind in kinds), *records)
 
 
-def kernel_of(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
+def grid_kernel_of(launch: Launch, model: type[Table], state: type[Table]) -> GridKernel:
     """Return the launch with a thread for each row, world or item.
 
     It takes the tables' addresses, and the count of rows or worlds.
@@ -135,12 +135,14 @@ def kernel_of(launch: Launch, model: type[Table], state: type[Table]) -> Kernel:
     model, state = launch.tables or (model, state)
     is_users = bool(Fingerprint(launch.stage, launch.when).users_functions)
     if is_users and not config.DISABLE_JIT:  # what the CPU refuses would go wrong here unseen
-        cpu_compiler.kernel_of(launch, model, state).load()
+        kernel_of(launch, model, state).load()
     return _kernel(launch, *table_types(model, state, interleaved=True), is_users)
 
 
 @functools.cache
-def _kernel(launch: Launch, model_kind: TableType, state_kind: TableType, is_users: bool) -> Kernel:
+def _kernel(
+    launch: Launch, model_kind: TableType, state_kind: TableType, is_users: bool
+) -> GridKernel:
     work = launch.stage
     when = launch.when or always
     open_model = opener(model_kind)
@@ -172,4 +174,4 @@ def _kernel(launch: Launch, model_kind: TableType, state_kind: TableType, is_use
             body(index, model, state, count, 0, 0)
 
     facts = facts_of(model_kind, state_kind)
-    return Kernel(launch.name, stage(until_fault) if is_users else body, facts, is_users)
+    return GridKernel(launch.name, stage(until_fault) if is_users else body, facts, is_users)
