@@ -363,7 +363,8 @@ def test_a_sign_keeps_two_lines_that_are_far_apart_on_one_lane(read):
     [
         ([road(signal(tag("validity", fromLane=-5, toLane=-5)))], "has no such lane"),
         ([road(), tag("controller", tag("control", signalId=77), id=1)], "signal 77 is not"),
-        ([road(tag("signals", tag("signal", id=1, type="A", dynamic="yes")))], "'A' is unknown"),
+        ([road(tag("signals", tag("signal", id=1, type="A", dynamic="yes")))], "'A' of country"),
+        ([road(signal(type="AB4", country="FR"))], "'AB4' of country 'FR' is unknown"),
         ([road(signal(type=274))], "a speed sign needs a value"),
     ],
 )
@@ -385,6 +386,8 @@ def test_a_reference_applies_a_sign_to_another_road(read):
     ("sign", "kind"),
     [
         (signal(type="R1-1"), RoadType.STOP_SIGN),
+        (signal(type="b", subtype=2, country="se"), RoadType.STOP_SIGN),
+        (signal(type="B1", country="SE"), RoadType.YIELD_SIGN),
         (signal(tag("semantics", tag("priority", type="yield")), type="B1"), RoadType.YIELD_SIGN),
     ],
 )

@@ -16,6 +16,7 @@ from tests.drive.formats.xodr import (
     tag,
 )
 from tests.drive.maps import of_type
+from worldbatch import InputError
 from worldbatch.drive import RoadType
 
 ONE_WAY = section(right=[lane(-1, before=-1, after=-1)])
@@ -57,6 +58,14 @@ def test_a_sign_rules_those_who_face_it_from_where_it_stands(limits):
         (sign(30, 0, type="274.1"), 30),
         (sign(30, 0, unit="mph"), 48),
         (sign(30, 0, type="R2-1"), 48),
+        (sign(5, 0, country="se", type="c", subtype=31), 50),
+        (sign(70, 0, country="SE", type="C31-7"), 70),
+        (sign(1, 0, country="se", type="a", subtype=20), None),
+        (sign(60, 0, type=275, unit="km/h"), None),
+        (sign(3.5, 0, country="FR", type="B13", unit="t"), None),
+        (sign(50 / 3.6, 0, country="BELGIUM", unit="km/h"), 50),
+        (sign(11.176, 0, type="R2-1", unit="km/h"), 40),
+        (sign(7.5, 0, unit="km/h"), 8),
         (sign(3, 0, tag("semantics", tag("speed", type="maximum", value=10, unit="m/s"))), 36),
         (sign(3, 0, tag("semantics", tag("speed", type="minimum", value=9)), type="B"), None),
     ],
@@ -79,6 +88,19 @@ def test_a_sign_is_known_by_code_or_by_meaning_and_has_its_unit(limits, posted, 
 def test_a_sign_overrules_the_record_until_another_sign_or_record(limits, later, limit):
     found = limits(road(record(50), sign(30, 20), later, lanes=ONE_WAY))
     assert list(found.values()) == [50, 30, limit]
+
+
+@pytest.mark.parametrize(
+    "posted",
+    [
+        sign(50, 0, country="FR", type="B14"),
+        sign(50, 0, country="", type=-1),
+        sign(50, 0, country="DE", type="speed", unit="km/h"),
+    ],
+)
+def test_an_unknown_sign_that_may_be_a_speed_limit_is_refused(limits, posted):
+    with pytest.raises(InputError, match=r"road 1: <signal>.* 50 may be a speed limit"):
+        limits(road(posted))
 
 
 def test_a_sign_rules_only_the_lanes_of_its_validity(limits):

@@ -2,7 +2,8 @@
 
 `xml` parses the file, and `network` reads its roads, each along a `reference_line`. `sections`
 samples them, `links` joins their lanes, `signals` places lights and signs, and `speed_signs` sets
-limits. As in the standard, s is metres along a road's reference line, and t metres to its left.
+limits, both by the codes in `catalogues`. As in the standard, s is metres along a road's reference
+line, and t metres to its left.
 """
 
 import logging

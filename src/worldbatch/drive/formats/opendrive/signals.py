@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from worldbatch.drive.formats.opendrive.catalogues import Sign, describe, sign_of
 from worldbatch.drive.formats.opendrive.network import Network, RoadRecord
 from worldbatch.drive.formats.opendrive.sections import Lane, Section, Sections, first_with_length
 from worldbatch.drive.formats.opendrive.xml import Element, within
@@ -21,8 +22,7 @@ class _Kind(Enum):
     YIELD = auto()
 
 
-# The standard's own catalogue has Germany's numbers for signs. The others are the MUTCD's.
-_SIGNS = {"206": _Kind.STOP, "205": _Kind.YIELD, "R1-1": _Kind.STOP, "R1-2": _Kind.YIELD}
+_SIGNS = {Sign.STOP: _Kind.STOP, Sign.YIELD: _Kind.YIELD}
 # Of <priority> in a signal's <semantics>, which say what it means in any country.
 _MEANINGS = {
     "trafficLight": _Kind.LIGHT,
@@ -104,10 +104,8 @@ def _signals(root: Element, network: Network, sections: Sections) -> list[_Signa
                     stops = list(_stops(element, sections[road.id], network))
                     by_signal_id[id] = _Signal(id, kind, _post(element, road), stops)
                     signals.append(by_signal_id[id])
-                elif _is_unknown_light(element):
-                    omit(
-                        network, road, element, f"type {element.text('type', '')!r:.40} is unknown"
-                    )
+                elif _is_unknown(element):
+                    omit(network, road, element, f"{describe(element)} is unknown")
     for road in network.roads.values():
         with within(f"road {road.id}"):
             for element in road.element.find_all("signals", "signalReference"):
@@ -126,20 +124,30 @@ def omit(network: Network, road: RoadRecord, element: Element, problem: str) -> 
     network.omissions.append(f"road {road.id:.40}: {element}: {problem}")
 
 
-def _is_unknown_light(signal: Element) -> bool:
-    """The standard's own other lights are for pedestrians, cyclists and trams, or have no red."""
-    is_standard = signal.text("type", "").replace(".", "").startswith("10000")
-    return signal.text("dynamic", "no") == "yes" and not is_standard
+def is_light(signal: Element) -> bool:
+    """Tell whether a signal is one of the standard's lights, for vehicles or not."""
+    return signal.text("type", "").replace(".", "").startswith("10000")
+
+
+def _is_unknown(signal: Element) -> bool:
+    """Tell whether a signal that was not read might be a light, or a stop or yield sign.
+
+    The standard's own other lights are for pedestrians, cyclists and trams, or have no red.
+    """
+    if is_light(signal):
+        return False
+    has_code = signal.text("type", "-1") != "-1"
+    is_foreign = has_code and sign_of(signal) is Sign.UNKNOWN and not signal.find("semantics")
+    return is_foreign or signal.text("dynamic", "no") == "yes"
 
 
 def _kind(signal: Element) -> _Kind | None:
-    code = signal.text("type", "")
-    if code.replace(".", "") in _LIGHTS:
+    if signal.text("type", "").replace(".", "") in _LIGHTS:
         return _Kind.LIGHT
     for priority in signal.find_all("semantics", "priority"):
         if kind := _MEANINGS.get(priority.text("type", "")):
             return kind
-    return _SIGNS.get(code)
+    return _SIGNS.get(sign_of(signal))
 
 
 def s_of(signal: Element, road: RoadRecord) -> float:

@@ -9,18 +9,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from worldbatch.drive.formats.opendrive.catalogues import Sign, describe, sign_of
 from worldbatch.drive.formats.opendrive.network import METRES_A_SECOND, Network, RoadRecord
 from worldbatch.drive.formats.opendrive.sections import Lane, Sections, all_lanes
-from worldbatch.drive.formats.opendrive.signals import omit, places_ruled, s_of
+from worldbatch.drive.formats.opendrive.signals import is_light, omit, places_ruled, s_of
 from worldbatch.drive.formats.opendrive.xml import Element, within
 from worldbatch.drive.scene.fields import MAX_SPEED
 from worldbatch.drive.scene.roads import NO_JUNCTION
 
 LIFTED = math.inf  # the limit of a sign that ends one, after which <speed> holds again
 
-# Germany's numbers and the MUTCD's, each with the unit of a sign that names none.
-_LIMIT_TYPES = {"274": "km/h", "274.1": "km/h", "R2-1": "mph"}
-_END_TYPES = {"274.2", "278", "282"}
+# The unit of a sign that names none.
+_UNITS = {Sign.LIMIT_KMH: "km/h", Sign.LIMIT_MPH: "mph", Sign.LIMIT_TENS: "km/h"}
+_MOST_TENS = 12
 # Of <speed> in a signal's <semantics>.
 _LIMIT_MEANINGS = {"maximum", "zone"}
 _END_MEANINGS = {"maximumEnd", "zoneEnd"}
@@ -52,23 +53,51 @@ def read_speed_signs(network: Network) -> list[SpeedSign]:
 
 def _limit(signal: Element, road: RoadRecord, network: Network) -> float | None:
     """Return the limit that a signal sets, or None if it sets none."""
-    code = signal.text("type", "")
+    sign = sign_of(signal)
     meanings = {each.text("type", ""): each for each in signal.find_all("semantics", "speed")}
     if stated := [each for kind, each in meanings.items() if kind in _LIMIT_MEANINGS]:
         source = stated[0]
-    elif code in _END_TYPES or meanings.keys() & _END_MEANINGS:
+    elif sign is Sign.END_OF_LIMIT or meanings.keys() & _END_MEANINGS:
         return LIFTED
-    elif code in _LIMIT_TYPES:
+    elif sign in _UNITS:
         source = signal
+    elif _may_be_a_limit(signal, sign):
+        raise signal.error(
+            f"{describe(signal)} is unknown, and its value {signal.text('value'):.40} may be a "
+            'speed limit. If so give it type="274" and a unit, and if not remove the value'
+        )
     else:
         return None
     if (value := source.number("value", "-1")) <= 0:
         omit(network, road, signal, "a speed sign needs a value")
         return None
-    unit = source.choice("unit", METRES_A_SECOND, signal.text("unit", "") or _LIMIT_TYPES.get(code))
+    unit = source.choice("unit", METRES_A_SECOND, signal.text("unit", "") or _UNITS.get(sign))
+    if source is signal and sign is Sign.LIMIT_TENS and unit == "km/h" and value <= _MOST_TENS:
+        value *= 10
+    if _is_converted(value):
+        unit = "m/s"
     if (limit := value * METRES_A_SECOND[unit]) > MAX_SPEED:
         raise source.error(f"value is {limit:g} m/s; it must be up to {MAX_SPEED:g}")
     return limit
+
+
+def _may_be_a_limit(signal: Element, sign: Sign) -> bool:
+    """Tell whether a signal that is no known speed sign holds what looks like a speed."""
+    if signal.find("semantics") or is_light(signal) or sign not in (Sign.OTHER, Sign.UNKNOWN):
+        return False
+    unit = signal.text("unit", "").lower()
+    is_speed = unit in METRES_A_SECOND or (sign is Sign.UNKNOWN and not unit)
+    return is_speed and signal.number("value", "-1") > 0
+
+
+def _is_converted(value: float) -> bool:
+    """Tell whether a sign's value is in m/s, whatever its unit says, as CommonRoad writes it.
+
+    Signs show whole numbers, and this is none but is a round speed once converted.
+    """
+    posted = (value / METRES_A_SECOND[unit] for unit in ("km/h", "mph"))
+    is_round = any(math.isclose(each, 5 * round(each / 5), rel_tol=1e-6) for each in posted)
+    return is_round and not value.is_integer()
 
 
 def apply_speed_signs(signs: Sequence[SpeedSign], network: Network, sections: Sections) -> None:
