@@ -18,6 +18,7 @@ REPORTED = (200, 1000, 2000)
 # m/s; and steps of standing, more than any cycled light is red
 MOVING = 0.5
 STUCK_STEPS = 450
+LONGEST_MOVE = 5  # metres in a step
 LONG: dict[str, Any] = {"episode_length": STEPS + 1, "on_goal": "renew", "threads": 1}
 
 
@@ -72,6 +73,11 @@ class Traffic:
         result[self._slots] = values
         return result
 
+    def stayed(self, before: "Traffic") -> NDArray[np.bool_]:
+        """Mark the cars that drove on. One that leaves may come back elsewhere in the same step."""
+        is_near = abs(self.place - before.place) < LONGEST_MOVE
+        return np.asarray(before.present & self.present & is_near)
+
     def touching_pairs(self) -> set[tuple[int, int]]:
         cars = np.flatnonzero(self.collided)
         a, b = (cars[each] for each in np.triu_indices(len(cars), 1))
@@ -95,7 +101,7 @@ class Traffic:
 
 def red_lights_run(before: Traffic, now: Traffic, lines: StopLines) -> int:
     lines = lines[lines.shows == "red"]
-    moving = before.present & now.present & (now.speed > 0)
+    moving = now.stayed(before) & (now.speed > 0)
     car, line = np.nonzero(moving[:, None] & (now.world[:, None] == lines.world))
     old = before.nose_beyond(lines, car, line)
     new = now.nose_beyond(lines, car, line)
@@ -110,11 +116,11 @@ def behaviour(env: Any) -> dict[str, str]:
     for step in range(1, STEPS + 1):
         stand(env)
         now = Traffic(env)
-        stayed = before.present & now.present
+        stayed = now.stayed(before)
         sums["cars"] += now.present.sum()
         sums["speed"] += now.speed[now.present].sum()
         sums["stuck"] += (now.idle[now.present] > STUCK_STEPS).sum()
-        sums["gave up"] += (before.present & ~now.present & (before.idle > 0)).sum()
+        sums["gave up"] += (before.present & ~stayed & (before.idle > 0)).sum()
         sums["collisions"] += len(now.touching_pairs() - before.touching_pairs())
         sums["off road"] += (stayed & now.off_road & ~before.off_road).sum()
         sums["contacts"] += (stayed & now.collided & ~before.collided).sum()

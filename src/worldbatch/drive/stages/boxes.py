@@ -9,6 +9,7 @@ from worldbatch.drive.tables import LEVEL_GAP, Model, State
 from worldbatch.jit import simd
 from worldbatch.jit.simd import Vec
 from worldbatch.jit.stage import stage
+from worldbatch.jit.tables import Floats
 
 _TELEPORT = f32(1)  # metres
 
@@ -23,6 +24,11 @@ def box_of(state: State, row: int) -> Box:
     velocity_x = state.speed[row] * state.cos[row]
     velocity_y = state.speed[row] * state.sin[row]
     return Box(state.length[row] * f32(0.5), state.width[row] * f32(0.5), velocity_x, velocity_y)
+
+
+@stage
+def put_pose(poses: Floats, at: int, pose: Pose) -> None:
+    poses[at, 0], poses[at, 1], poses[at, 2], poses[at, 3] = pose
 
 
 @stage
@@ -93,7 +99,7 @@ def put_box(
     state.circle_y[at] = pose.y
     state.circle_radius[at] = _bound(model, box)
     state.box_ground_z[at] = ground_z
-    state.poses[at, 0], state.poses[at, 1], state.poses[at, 2], state.poses[at, 3] = pose
+    put_pose(state.poses, at, pose)
     state.boxes[at, 0], state.boxes[at, 1], state.boxes[at, 2], state.boxes[at, 3] = box
 
 

@@ -137,33 +137,48 @@ def has_room_for_traffic(
 ) -> bool:
     """Tell whether a box is on top of nobody and, with any `caution`, nobody must brake hard."""
     pose, box, ground_z = car
-    first = first_box(model, world)
+    base = first_box(model, world)
+    count = state.box_count[world]
     roomy = padded(box, caution * _TRAFFIC_ENDS, caution * LATERAL_MARGIN)
-    for at in range(first, first + state.box_count[world]):
-        other_pose = pose_at(state.poses, at)
-        other_box = box_at(state.boxes, at)
-        room = _following_distance(pose, box, other_box, caution)
-        other_room = _following_distance(other_pose, other_box, box, caution)
-        reach = room + other_room + state.circle_radius[at] + roomy.half_length + roomy.half_width
-        if abs(other_pose.x - pose.x) > reach or abs(other_pose.y - pose.y) > reach:
-            continue
-        is_level = abs(state.box_ground_z[at] - ground_z) < level_gap(model, state, world)
+    for first in range(0, count, simd.width()):
+        poses = Pose(*simd.load_records(state.poses, base + first))
+        boxes = Box(*simd.load_records(state.boxes, base + first))
+        room = _following_distance(pose, box, boxes, caution)
+        their_rooms = _following_distance(poses, boxes, box, caution)
+        radii = simd.load(state.circle_radius, base + first)
+        reach = room + their_rooms + radii + roomy.half_length + roomy.half_width
+        near = (abs(poses.x - pose.x) <= reach) & (abs(poses.y - pose.y) <= reach)
+        near &= simd.indices(first) < count
+        rise = load_ground_z(state, base + first) - ground_z
+        is_level = abs(rise) < level_gap(model, state, world)
         swept_pose, swept_box = swept(pose, roomy, room)
-        other_swept_pose, other_swept_box = swept(other_pose, other_box, other_room)
-        if is_level and boxes_touch(swept_pose, swept_box, other_swept_pose, other_swept_box):
+        their_poses, their_boxes = swept(poses, boxes, their_rooms)
+        touch = boxes_touch(swept_pose, swept_box, their_poses, their_boxes)
+        if simd.bits(near & is_level & touch):
             return False
-        if other_room > 0 and is_driven(model, state, world, state.owners[at]):
-            slot = first_slot(model, world) + state.owners[at]
-            gap, _ = find_on_path(model, state, world, slot, car, LATERAL_MARGIN)
-            if gap < other_room:
+        marked = simd.bits(near & (their_rooms > 0))
+        while marked:
+            if _cuts_in(model, state, world, car, base + first + simd.first_bit(marked), caution):
                 return False
+            marked &= marked - 1
     return True
+
+
+@stage
+def _cuts_in(model: Model, state: State, world: int, car: PlacedBox, at: int, caution: Vec) -> bool:
+    """Tell whether a car would be too close on the path of the box `at`, if IDM drives that."""
+    if not is_driven(model, state, world, state.owners[at]):
+        return False
+    slot = first_slot(model, world) + state.owners[at]
+    gap, _ = find_on_path(model, state, world, slot, car, LATERAL_MARGIN)
+    room = _following_distance(pose_at(state.poses, at), box_at(state.boxes, at), car.box, caution)
+    return bool(gap < room)
 
 
 @stage
 def _following_distance(pose: Pose, box: Box, other: Box, caution: Vec) -> Vec:
     """Return the metres that a box needs before it, so as to fall in behind another."""
-    speed = magnitude(box.velocity_x, box.velocity_y) if caution > 0 else f32(0)
+    speed = magnitude(box.velocity_x, box.velocity_y) * f32(caution > 0)
     onward = simd.clip(rotate_into(pose, other.velocity_x, other.velocity_y).ahead, f32(0), speed)
     braking = stopping_distance(speed, SPAWN_BRAKING) - stopping_distance(onward, SPAWN_BRAKING)
     return caution * _TRAFFIC_REACTION * speed + braking

@@ -66,6 +66,21 @@ def action_applier(rule: StabilityRule) -> Stage:
     is_stacked = rule == StabilityRule.STACK
 
     @stage
+    def drop(model: Model, state: State, row: int, placement: Placement) -> bool:
+        """Place the next item if it fits under the lid and is stable, and tell whether it was."""
+        length, width, height = placement.size
+        heights = state.heights[row, placement.bin]
+        support = support_under(model, heights, _corner(model, placement), length, width)
+        base, _ = support
+        if base + height > model.height or not is_stable(model, state, row, placement, support):
+            return False
+        if is_stacked:
+            stack_item(model, state, row, placement, base)
+        place_item(model, state, row, placement, base)
+        advance_item_queue(model, state, row)
+        return True
+
+    @stage
     def apply_action(model: Model, state: State, row: int) -> None:
         """Place the item of a live row, unless its action is illegal. Clear other rows' info.
 
@@ -75,19 +90,7 @@ def action_applier(rule: StabilityRule) -> Stage:
             clear_info(state, row)
             return
         placement = placement_of(model, state, row, as_int64(state.action[row, 0]))
-        is_legal = _is_inside(model, state, row, placement)
-        if is_legal:
-            length, width, height = placement.size
-            heights = state.heights[row, placement.bin]
-            support = support_under(model, heights, _corner(model, placement), length, width)
-            base, _ = support
-            fits = base + height <= model.height
-            is_legal = fits and is_stable(model, state, row, placement, support)
-            if is_legal:
-                if is_stacked:
-                    stack_item(model, state, row, placement, base)
-                place_item(model, state, row, placement, base)
-                advance_item_queue(model, state, row)
+        is_legal = _is_inside(model, state, row, placement) and drop(model, state, row, placement)
         state.illegal_actions[row] += not is_legal
         write_info(state, row, utilisation(model, state, row), not is_legal)
 

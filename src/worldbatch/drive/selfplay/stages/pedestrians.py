@@ -20,7 +20,7 @@ from worldbatch.drive.geometry import (
 )
 from worldbatch.drive.selfplay.stages.routes import speed_limit
 from worldbatch.drive.selfplay.tables import ROUTE_POINTS, Model, State
-from worldbatch.drive.stages.boxes import first_box, is_on_same_level, put_box
+from worldbatch.drive.stages.boxes import first_box, is_on_same_level, put_box, put_pose
 from worldbatch.drive.stages.gathering import gather_boxes
 from worldbatch.drive.stages.roads import cell_at
 from worldbatch.drive.stages.traffic.leaders import FIRM_BRAKING, stopping_distance, swept
@@ -52,12 +52,6 @@ def _slots_of(model: Model, world: int) -> range:
 def _box_of(model: Model, pose: Pose, speed: Vec) -> Box:
     half = _HALF_SIZE * model.collision_scale
     return Box(half, half, speed * pose.cos, speed * pose.sin)
-
-
-@stage
-def _put_pose(state: State, slot: int, pose: Pose) -> None:
-    poses = state.pedestrian_poses
-    poses[slot, 0], poses[slot, 1], poses[slot, 2], poses[slot, 3] = pose
 
 
 @stage
@@ -105,7 +99,7 @@ def _walk(model: Model, state: State, world: int, slot: int) -> None:
     if _is_unsafe(model, state, world, pose, after, state.pedestrian_ground_z[slot]):
         state.pedestrian_waits[slot] -= model.time_step  # below 0, it counts the time lost
     else:
-        _put_pose(state, slot, after)
+        put_pose(state.pedestrian_poses, slot, after)
         state.pedestrian_speeds[slot] = state.pedestrian_paces[slot]
         state.pedestrian_ways[slot] -= stride
     if state.pedestrian_ways[slot] <= 0 or state.pedestrian_waits[slot] < -_PATIENCE:
@@ -185,7 +179,7 @@ def _appear(model: Model, state: State, world: int, slot: int) -> None:
     afar = Pose(pose.x + f32(1e4), pose.y, cos, sin)
     if _is_unsafe(model, state, world, afar, pose, state.ground_z[row]):
         return
-    _put_pose(state, slot, pose)
+    put_pose(state.pedestrian_poses, slot, pose)
     state.pedestrian_ground_z[slot] = state.ground_z[row]
     state.pedestrian_paces[slot] = random.between(state, world, _SLOWEST, _FASTEST)
     state.pedestrian_ways[slot] = left + right + f32(2) * _PAVEMENT

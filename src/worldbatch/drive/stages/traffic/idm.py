@@ -7,7 +7,7 @@ from numpy import float32 as f32
 
 from worldbatch.drive.geometry import Pose, magnitude, pose_at, rotate_into
 from worldbatch.drive.scene import TIME_STEP
-from worldbatch.drive.stages.boxes import logged_rows
+from worldbatch.drive.stages.boxes import logged_rows, put_pose
 from worldbatch.drive.stages.logs import frame_of
 from worldbatch.drive.stages.traffic import paths
 from worldbatch.drive.stages.traffic.junctions import HARDEST_BRAKING, gap_to_stop, reserve_path
@@ -17,7 +17,6 @@ from worldbatch.drive.stages.traffic.slots import (
     first_slot,
     is_driven,
     nose_of,
-    put_pose,
     send_away,
     slots_of,
 )
@@ -81,7 +80,7 @@ def drive_traffic(model: Model, state: State, world: int) -> None:
         if state.traffic_modes[slot] == TrafficMode.DRIVING:
             pure_pursuit(state, slot)
             paths.catch_up(state, slot)
-            if state.path_counts[slot] < WAYPOINTS:
+            if state.path_counts[slot] < WAYPOINTS and not paths.has_ended(state, slot):
                 paths.extend(model, state, world, slot)
             if is_out_of_path(state, slot) or is_stuck(state, slot):
                 send_away(model, state, world, slot)
@@ -125,7 +124,7 @@ def pure_pursuit(state: State, slot: int) -> None:
     x = pose.x + travel * way_x
     y = pose.y + travel * way_y
     norm = magnitude(cos, sin)
-    put_pose(state, slot, Pose(x, y, cos / norm, sin / norm))
+    put_pose(state.traffic_poses, slot, Pose(x, y, cos / norm, sin / norm))
     state.traffic_speeds[slot] = speed
     state.stop_dist[slot] -= travel
 

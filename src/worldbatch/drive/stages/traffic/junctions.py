@@ -31,6 +31,7 @@ from worldbatch.drive.stages.traffic.paths import (
     corridor_of,
     distance_to,
     is_within,
+    strips_along,
     waypoint,
 )
 from worldbatch.drive.stages.traffic.slots import (
@@ -219,17 +220,19 @@ def _meeting(model: Model, state: State, world: int, slot: int, other: int) -> t
     own = WAYPOINTS
     its = WAYPOINTS
     level_height = level_gap(model, state, world)
+    spans = _spans_in_corridor(state, slot, other, reach)
     for first in range(0, WAYPOINTS, simd.width()):
         requested = is_within(state, slot, first, state.requested_dist[slot])
-        if not simd.bits(requested):
+        if not (spans and simd.bits(requested)):
             break
         x = column(state, slot, PathColumn.X, first)
         y = column(state, slot, PathColumn.Y, first)
         ground_z = column(state, slot, PathColumn.GROUND_Z, first)
         marked = 0
-        for index in range(1, state.path_counts[other]):
-            if distance_to(state, other, index) > state.requested_dist[other]:
-                break
+        left = spans
+        while left:
+            index = simd.first_bit(left)
+            left &= left - 1
             point = waypoint(state, other, index)
             ahead, aside = rotate_into(point, x - point.x, y - point.y)
             behind = state.paths[other, PathColumn.SPAN.value, index] + _SPAN_OVERLAP
@@ -241,6 +244,18 @@ def _meeting(model: Model, state: State, world: int, slot: int, other: int) -> t
         if marked:
             own = min(own, first + simd.first_bit(marked))
     return own, its
+
+
+@stage
+def _spans_in_corridor(state: State, slot: int, other: int, reach: Vec) -> int:
+    """Return a bit for each span that the other requests within `reach` of a car's corridor."""
+    frame, corridor = corridor_of(state, slot, f32(0))
+    spans = 0
+    for first in range(0, state.path_counts[other], simd.width()):
+        pose, strip = strips_along(state, other, first, _SPAN_OVERLAP, reach)
+        requested = is_within(state, other, first, state.requested_dist[other])
+        spans |= simd.bits(requested & boxes_touch(pose, strip, frame, corridor)) << first
+    return spans & ~1  # no span leads to the first waypoint
 
 
 @stage

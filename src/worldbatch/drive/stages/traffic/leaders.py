@@ -20,6 +20,7 @@ from worldbatch.drive.stages.traffic.paths import (
     column,
     corridor_of,
     distance_to,
+    strips_along,
     waypoint,
 )
 from worldbatch.drive.stages.traffic.slots import (
@@ -74,15 +75,11 @@ def find_on_path(
     """Return the gap to a box, or FAR, and the waypoint at which it lies."""
     pose, box, ground_z = placed
     count = state.path_counts[slot]
+    half_width = state.traffic_half_width[slot] + margin
     index = WAYPOINTS
     for first in range(0, count, simd.width()):
-        cos = column(state, slot, PathColumn.COS, first)
-        sin = column(state, slot, PathColumn.SIN, first)
-        half = column(state, slot, PathColumn.SPAN, first) * f32(0.5)
-        x = column(state, slot, PathColumn.X, first) - half * cos
-        y = column(state, slot, PathColumn.Y, first) - half * sin
-        strip = Box(half + _STRIP_OVERLAP, state.traffic_half_width[slot] + margin, f32(0), f32(0))
-        hit = boxes_touch(Pose(x, y, cos, sin), strip, pose, box)
+        middles, strips = strips_along(state, slot, first, _STRIP_OVERLAP, half_width)
+        hit = boxes_touch(middles, strips, pose, box)
         hit &= (simd.indices(first) > 0) & (simd.indices(first) < count)
         hit &= abs(column(state, slot, PathColumn.GROUND_Z, first) - ground_z) < level_gap(
             model, state, world

@@ -11,10 +11,11 @@ from numpy import float32 as f32
 
 from worldbatch.drive.geometry import Box, Pose, attrs_at, magnitude, pose_at, rotate_into
 from worldbatch.drive.stages import roads
+from worldbatch.drive.stages.boxes import put_pose
 from worldbatch.drive.stages.logs import find_entry, logged_box, logged_ground_z
 from worldbatch.drive.stages.roads import nearest_lane
 from worldbatch.drive.stages.signals import LINE_REACH, RULED_WAY
-from worldbatch.drive.stages.traffic.slots import first_slot, is_vehicle, level_gap, put_pose
+from worldbatch.drive.stages.traffic.slots import first_slot, is_vehicle, level_gap
 from worldbatch.drive.tables import (
     FAR,
     PATH_COLUMNS,
@@ -88,6 +89,19 @@ def is_within(state: State, slot: int, first: int, distance: Vec) -> Vec:
 
 
 @stage
+def strips_along(
+    state: State, slot: int, first: int, overlap: Vec, half_width: Vec
+) -> tuple[Pose, Box]:
+    """Return a box round each span of a SIMD block, longer by `overlap` at both ends."""
+    cos = column(state, slot, PathColumn.COS, first)
+    sin = column(state, slot, PathColumn.SIN, first)
+    half = column(state, slot, PathColumn.SPAN, first) * f32(0.5)
+    x = column(state, slot, PathColumn.X, first) - half * cos
+    y = column(state, slot, PathColumn.Y, first) - half * sin
+    return Pose(x, y, cos, sin), Box(half + overlap, half_width, f32(0), f32(0))
+
+
+@stage
 def corridor_of(state: State, slot: int, margin: Vec) -> tuple[Pose, Box]:
     """Return a box round a car's path, with a margin on all sides."""
     half_length = state.corridor_half_length[slot] + margin
@@ -119,11 +133,9 @@ def fit_corridor(state: State, slot: int) -> None:
         longest = simd.maximum(longest, span)
     along = (_ceiling(ahead) - _ceiling(behind)) * f32(0.5)
     across = (_ceiling(left) - _ceiling(right)) * f32(0.5)
-    poses = state.corridor_poses
-    poses[slot, 0] = start.x + along * frame.cos - across * frame.sin
-    poses[slot, 1] = start.y + along * frame.sin + across * frame.cos
-    poses[slot, 2] = frame.cos
-    poses[slot, 3] = frame.sin
+    x = start.x + along * frame.cos - across * frame.sin
+    y = start.y + along * frame.sin + across * frame.cos
+    put_pose(state.corridor_poses, slot, Pose(x, y, frame.cos, frame.sin))
     state.corridor_half_length[slot] = _ceiling(ahead) - along
     state.corridor_half_width[slot] = _ceiling(left) - across
     state.longest_span[slot] = _ceiling(longest)
@@ -138,7 +150,7 @@ def _ceiling(metres: Vec) -> Vec:
 @stage
 def begin(state: State, slot: int, pose: Pose, ground_z: Vec, speed: Vec) -> None:
     """Put a car down, with a path of one waypoint and no right of way."""
-    put_pose(state, slot, pose)
+    put_pose(state.traffic_poses, slot, pose)
     _write(state, slot, 0, pose, ground_z, f32(0), f32(0), FAR, PathMark.NONE.value)
     state.traffic_ground_z[slot] = ground_z
     state.traffic_speeds[slot] = speed
@@ -330,14 +342,17 @@ def start_on_lane(model: Model, state: State, world: int, slot: int, lane: int, 
     extend(model, state, world, slot)
 
 
+@stage
+def has_ended(state: State, slot: int) -> bool:
+    return state.path_sources[slot] not in (PathSource.LOG.value, PathSource.LANES.value)
+
+
 @stage(inline=False)
 def extend(model: Model, state: State, world: int, slot: int) -> None:
     """Add waypoints until a path is full or has ended."""
-    while state.path_counts[slot] < WAYPOINTS:
+    while state.path_counts[slot] < WAYPOINTS and not has_ended(state, slot):
         if state.path_sources[slot] == PathSource.LANES:
             _extend_along_lanes(model, state, world, slot)
-        elif state.path_sources[slot] != PathSource.LOG:
-            break  # the path has ended
         elif not _extend_along_log(model, state, world, slot):
             _end_log(model, state, world, slot)
     fit_corridor(state, slot)

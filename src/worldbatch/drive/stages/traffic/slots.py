@@ -3,7 +3,7 @@
 from numpy import float32 as f32
 
 from worldbatch.core.episodes import LIVE, rows_of
-from worldbatch.drive.geometry import Box, Pose, box_at, pose_at
+from worldbatch.drive.geometry import Box, box_at, pose_at
 from worldbatch.drive.scene import ObjectType
 from worldbatch.drive.stages.boxes import first_box, put_box
 from worldbatch.drive.stages.logs import frame_of
@@ -65,12 +65,6 @@ def traffic_box(state: State, slot: int) -> Box:
     return Box(
         state.traffic_half_length[slot], state.traffic_half_width[slot], speed * cos, speed * sin
     )
-
-
-@stage
-def put_pose(state: State, slot: int, pose: Pose) -> None:
-    poses = state.traffic_poses
-    poses[slot, 0], poses[slot, 1], poses[slot, 2], poses[slot, 3] = pose
 
 
 @stage
