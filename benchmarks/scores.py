@@ -1,50 +1,63 @@
-"""Trains Gymnasium's tasks with their defaults, and scores each policy here and in Gymnasium's env.
+"""Trains and evaluates the recipes of scores.toml, and prints each score's median over the seeds.
 
-    python -m benchmarks.scores --tasks Ant-v5 Hopper-v5 --minutes 1
+    python -m benchmarks.scores --data data/ --out runs/scores --only go2 pct1
 
-Gymnasium's own envs need `gymnasium[mujoco]`.
+Budgets are in steps, so other work may run beside it. Finished runs and reports are reused.
 """
 
-import tempfile
+import json
+import shlex
+import statistics
+import subprocess
+import sys
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-import gymnasium
-import numpy as np
+import myo_sim
 import tyro
 
-import worldbatch as wb
-from benchmarks.figure import spell
-
-EPISODES = 32
+RECIPES: dict[str, dict[str, Any]] = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
 
 
-def main(tasks: tuple[str, ...], minutes: float = 1.0, seed: int = 0) -> None:
-    """Run nothing else on the machine meanwhile."""
-    print("| task | steps | return | in Gymnasium's own env |\n|---|---|---|---|")
-    for task in tasks:
-        with tempfile.TemporaryDirectory() as folder:
-            wb.train(task, folder, minutes=minutes, seed=seed, quiet=True)
-            print(row(task, folder), flush=True)
+def main(
+    data: Path,
+    out: Path,
+    only: tuple[str, ...] = tuple(RECIPES),
+    seeds: tuple[int, ...] = (0, 1, 2),
+) -> None:
+    """The head of scores.toml says what the folder `data` holds."""
+    out.mkdir(parents=True, exist_ok=True)
+    for name in only:
+        recipe = RECIPES[name]
+        if "load_spec" in recipe:
+            myo_sim.load_spec(**recipe["load_spec"]).to_zip(str(out / f"{name}.mjz"))
+        runs = [dict(reports(name, seed, data, out)) for seed in seeds]
+        for case in recipe["eval"]:
+            for metric in recipe["metrics"]:
+                values = [run[case][metric] for run in runs]
+                each = ", ".join(f"{value:.4g}" for value in values)
+                print(f"{name}, {case}: {metric} {statistics.median(values):.4g} ({each})")
 
 
-def row(task: str, run: str) -> str:
-    policy = wb.load_policy(run, deterministic=True)
-    ours = mean_return(policy, wb.make(task, num_envs=EPISODES))
-    theirs = mean_return(policy, gymnasium.make_vec(task, EPISODES, vectorization_mode="sync"))
-    return f"| `{task}` | {spell(policy.manifest.progress.steps)} | {ours:,.6g} | {theirs:,.6g} |"
+def reports(name: str, seed: int, data: Path, out: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    recipe = RECIPES[name]
+    run = out / f"{name}-{seed}"
+    paths = {"data": data, "myo_sim": myo_sim.MODELS_DIR, "spec": out / f"{name}.mjz"}
 
+    def worldbatch(command: str, flags: str, *more: str | Path) -> bytes:
+        words = [word.format_map(paths) for word in shlex.split(flags)]
+        program = [sys.executable, "-m", "worldbatch", command, recipe["task"], "--threads", "1"]
+        return subprocess.check_output([*program, *words, *more])
 
-def mean_return(policy: Any, env: Any) -> float:
-    """Play each row's first episode, and close the env."""
-    obs, _ = env.reset(seed=1)
-    returns = np.zeros(EPISODES)
-    playing = np.ones(EPISODES, bool)
-    while playing.any():
-        obs, reward, terminated, truncated, _ = env.step(policy(obs.astype(np.float32)))
-        returns += reward * playing
-        playing &= ~(terminated | truncated)
-    env.close()
-    return float(returns.mean())
+    files = {case: run / f"{case}.json" for case in recipe["eval"]}
+    if not any(file.exists() for file in files.values()):
+        worldbatch("train", f"{recipe['train']} --seed {seed} --resume auto --quiet", "--out", run)
+    for case, file in files.items():
+        if not file.exists():
+            file.write_bytes(worldbatch("eval", recipe["eval"][case], "--json", "--policy", run))
+        yield case, json.loads(file.read_bytes())
 
 
 if __name__ == "__main__":
