@@ -57,7 +57,8 @@ def reports(name: str, seed: int, data: Path, out: Path) -> Iterator[tuple[str, 
     for case, file in files.items():
         if not file.exists():
             file.write_bytes(worldbatch("eval", recipe["eval"][case], "--json", "--policy", run))
-        yield case, json.loads(file.read_bytes())
+        report = json.loads(file.read_bytes())
+        yield case, report | report.get("realism", {})
 
 
 if __name__ == "__main__":

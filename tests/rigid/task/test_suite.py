@@ -8,8 +8,12 @@ from scipy.spatial.transform import Rotation
 import worldbatch as wb
 from tests.rigid.task.models import GANTRY, gantry, sway
 from worldbatch.rigid.legged.scene import BUNDLED
+from worldbatch.rigid.suite import clips
 from worldbatch.rigid.suite.pick import Pick
+from worldbatch.rigid.suite.track import Track, TrackOptions
 
+X_SERVO = '<position joint="x"/>'
+X_PID = '<pid joint="x" kp="10" kv="1"/>'
 HELD = {"model": BUNDLED, "motion": sway(), "random_start": False, "noise": 0}
 
 
@@ -40,6 +44,38 @@ def test_pose_starts_with_coupled_joints_in_step_and_works_on_servos():
     assert np.ptp(qpos[:, 3]) > 0.03
     np.testing.assert_allclose(qpos[:, 3], qpos[:, 4], atol=1e-7)
     assert (goal.min(), goal.max()) == pytest.approx((0, 0.1), abs=0.01)
+
+
+def test_pose_counts_a_slides_range_as_half_a_turn():
+    env, (*_, info) = stepped("pose", 1, model=gantry(), joints=["left"])
+    qpos, goal = env.read("qpos", "goal")
+    np.testing.assert_allclose(
+        info["pose_error"], abs(goal[:, 0] - qpos[:, 3]) * np.pi / 0.04, 1e-4
+    )
+    assert info["success"].mean() < 0.3
+
+
+def turret():
+    """An arm that turns without end about z, and can point into the floor."""
+    return mujoco.MjSpec.from_string("""<mujoco><worldbody><geom type="plane" size="0 0 1"/>
+        <body pos="0 0 0.2"><joint name="yaw"/><joint name="pitch" axis="0 1 0" range="-90 90"/>
+        <geom type="capsule" fromto="0 0 0 0.5 0 0" size="0.02"/><site name="tip" pos="0.5 0 0"/>
+        </body></worldbody><actuator><motor joint="yaw"/><motor joint="pitch"/></actuator>
+        </mujoco>""")
+
+
+def test_reach_has_targets_all_round_an_endless_hinge_and_none_under_the_floor():
+    x, y, z = stepped("reach", 1, 500, model=turret())[0].read("goal")[0][:, 0].T
+    assert (np.ptp(x), np.ptp(y)) == pytest.approx((1, 1), abs=0.05)
+    assert 0 <= z.min() < 0.03
+
+
+def test_pose_starts_nothing_in_the_floor():
+    env = wb.make("pose", model=turret(), num_envs=500)
+    env.reset(seed=0)
+    tip_height = 0.2 - 0.5 * np.sin(env.read("qpos")[0][:, 1])
+    assert 0 <= tip_height.min() < 0.03
+    assert tip_height.max() > 0.69
 
 
 def test_pose_ends_no_episode_for_a_target_that_it_drew_itself():
@@ -91,6 +127,22 @@ def test_a_scripted_gantry_picks_the_cube_and_earns_its_rewards():
     assert (truncated & info["success"]).all()
     assert reward.min() > 14.4
     assert env.read("qpos")[0][:, 7].min() > 0.2
+
+
+def test_a_gripper_with_controls_from_0_to_255_moves_as_one_in_metres():
+    seen = []
+    for widest in 0.04, 255:
+        model = gantry()
+        servo = model.actuators[3]
+        servo.inheritrange = 0
+        servo.ctrlrange = 0, widest
+        servo.gainprm[0] = 400 * 0.04 / widest
+        servo.biasprm[2] = -9
+        env = wb.make("pick", model=model, num_envs=1)
+        env.reset(seed=0)
+        seen.append([env.step([[0, 0, 0, -0.2]])[0] for _ in range(10)])
+        assert env.read("qpos")[0][0, 3] < 0.005
+    np.testing.assert_allclose(*seen, atol=1e-4)
 
 
 def test_pick_loses_its_bonus_on_the_floor():
@@ -155,6 +207,61 @@ def test_a_clip_that_servos_can_follow_ends_in_success():
     assert not any(each[3] | each[4]["success"] for each in early)
     assert truncated & info["success"]
     assert info["body_error"] < 0.05
+
+
+@pytest.mark.parametrize("move", ["away and back", "turn"])
+def test_standing_still_through_a_clip_that_goes_somewhere_is_no_success(move):
+    clip = sway(41)
+    out_and_back = np.sin(np.linspace(0, np.pi, 41)) ** 2
+    if move == "turn":
+        clip[:, 3], clip[:, 6] = np.cos(out_and_back), np.sin(out_and_back)
+    else:
+        clip[:, 0] += out_and_back
+    env = wb.make("track", num_envs=1, **HELD | {"motion": clip})
+    env.reset()
+    *_, (*_, truncated, info) = [env.step(np.zeros((1, 12))) for _ in range(40)]
+    assert truncated & ~info["success"]
+
+
+@pytest.mark.parametrize(("x", "planes"), [(0, 0), (3, 1)])
+def test_track_adds_a_floor_unless_something_lies_under_the_robot(x, planes):
+    spec = mujoco.MjSpec.from_file(str(BUNDLED))
+    for geom in spec.worldbody.geoms:
+        spec.delete(geom)
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=[1, 1, 0.1], pos=[x, 0, -0.1])
+    mj = Track.load(TrackOptions.parse(HELD | {"model": spec})).mj
+    assert np.count_nonzero(mj.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)) == planes
+
+
+def test_a_clip_follows_its_uneven_times(tmp_path):
+    qpos = sway(51)
+    kept = np.r_[0:10, 10:51:2]
+    np.savez(tmp_path / "uneven.npz", qpos=qpos[kept], times=3 + kept / 50)
+    mj = mujoco.MjModel.from_xml_path(str(BUNDLED))
+    np.testing.assert_allclose(
+        clips.load(tmp_path / "uneven.npz", None, mj, 50).qpos, qpos, atol=1e-3
+    )
+
+
+def test_a_clip_in_other_units_or_another_order_is_refused(tmp_path):
+    mj = mujoco.MjModel.from_xml_path(str(BUNDLED))
+    qpos = sway(31)
+    qpos[:, 3:7] = 0.8, 0, 0, 0.6
+    qpos[:, 8] += 0.4
+    bodies = [motion(mj, frame, 0, np.arange(1, mj.nbody))[0] for frame in qpos]
+    root = {"body_pos_w": bodies, "body_quat_w": qpos[:, None, 3:7]}
+    np.savez(tmp_path / "right.npz", joint_pos=qpos[:, 7:], **root)
+    np.savez(tmp_path / "legs.npz", joint_pos=np.roll(qpos[:, 7:], 3, axis=1), **root)
+    np.savetxt(tmp_path / "w_first.csv", qpos, delimiter=",")
+    np.testing.assert_array_equal(clips.load(tmp_path / "right.npz", None, mj, 50).qpos, qpos)
+    for clip, cause in [
+        (tmp_path / "legs.npz", "another order than the model's.* add joint_names"),
+        (tmp_path / "w_first.csv", "quaternion in another order"),
+        (qpos[:, [0, 1, 2, 4, 5, 6, 3, *range(7, 19)]], "quaternion in another order"),
+        (np.hstack([qpos[:, :7], np.degrees(qpos[:, 7:])]), "its range is .* Expected radians"),
+    ]:
+        with pytest.raises(wb.InputError, match=cause):
+            clips.load(clip, None, mj, 50)
 
 
 def test_starts_gather_where_episodes_fail():
@@ -268,6 +375,14 @@ def test_a_checkpoint_holds_its_clip(tmp_path):
             "pose",
             {"model": mujoco.MjSpec.from_string(GANTRY.split("<actuator>")[0] + "</mujoco>")},
             "no actuator",
+        ),
+        (
+            "pose",
+            {
+                "model": mujoco.MjSpec.from_string(GANTRY.replace(X_SERVO, X_PID)),
+                "engine": "mujoco",
+            },
+            "one control for each actuator",
         ),
         ("track", {"model": gantry(), "motion": sway()}, "first joint must be"),
     ],

@@ -11,6 +11,7 @@ import numpy as np
 
 from worldbatch.rigid.io.arrays import Numbers
 from worldbatch.rigid.io.source import MjModel, mujoco, name_of, reading
+from worldbatch.rigid.suite.clip_checks import check_plausible
 from worldbatch.rigid.types import SCALAR_JOINTS
 from worldbatch.util.checks import check_magnitude, real_array
 from worldbatch.util.errors import InputError
@@ -27,6 +28,8 @@ class Clip(NamedTuple):
     qpos: Numbers  # [frames, 7 + joints]: a free joint, and then hinges and slides
     fps: float | None
     joint_names: list[str] | None = None
+    times: Numbers | None = None  # of the frames, which need not be even
+    body_positions: Numbers | None = None  # [frames, bodies, 3], in the file's own order
 
     def as_file(self) -> bytes:
         """Return an .npy file of one record. An .npz would hold the date, and so change."""
@@ -53,7 +56,10 @@ def load(source: Any, fps: float | None, mj: MjModel, rate: float) -> Clip:
         clip = _read(source, fps)
         if fps and clip.fps and abs(fps - clip.fps) > 1e-6 * fps and not _is_stored(source):
             raise InputError(f"it has {clip.fps:g} frames a second, and motion_fps is {fps:g}")
-        return Clip(_resampled(mj, _fitted(clip, mj), clip.fps or fps or rate, rate), rate)
+        qpos = _fitted(clip, mj)
+        check_plausible(mj, qpos, clip.body_positions)
+        even = np.arange(len(qpos)) / (clip.fps or fps or rate)
+        return Clip(_resampled(mj, qpos, even if clip.times is None else clip.times, rate), rate)
 
 
 def _is_stored(source: Any) -> bool:
@@ -89,20 +95,23 @@ def _from_arrays(arrays: Any) -> Clip:
     if isinstance(arrays, np.ndarray) and not keys:
         return Clip(real_array("qpos", arrays), None)
     fps = float(np.ravel(arrays["fps"])[0]) if "fps" in keys else None
+    times = None
     if fps is None and "times" in keys:
-        fps = float((len(arrays["times"]) - 1) / np.ptp(arrays["times"]))
+        times = real_array("times", arrays["times"]).ravel()
+        fps = float((len(times) - 1) / np.ptp(times))
     if fps is not None and not 0 < fps < np.inf:
         raise InputError(f"it has {fps:g} frames a second")
     names = [str(name) for name in arrays["joint_names"]] if "joint_names" in keys else None
     if "qpos" in keys:
-        return Clip(arrays["qpos"], fps, names)
+        return Clip(arrays["qpos"], fps, names, times)
     if not {"joint_pos", "body_pos_w", "body_quat_w"} <= set(keys):
         raise InputError(f"expected qpos, or joint_pos, body_pos_w and body_quat_w, not {keys}")
     joints = arrays["joint_pos"]
     if names is not None and joints.shape[-1] == _ROOT + len(names):  # as Holosoma saves them
-        return Clip(joints, fps, names)
+        return Clip(joints, fps, names, times)
     root = arrays["body_pos_w"][:, 0], arrays["body_quat_w"][:, 0]
-    return Clip(np.hstack([*root, joints]), fps, names)
+    bodies = arrays["body_pos_w"] if names is None else None
+    return Clip(np.hstack([*root, joints]), fps, names, times, bodies)
 
 
 def _fitted(clip: Clip, mj: MjModel) -> Numbers:
@@ -136,14 +145,17 @@ def _fitted(clip: Clip, mj: MjModel) -> Numbers:
     return qpos
 
 
-def _resampled(mj: MjModel, qpos: Numbers, fps: float, rate: float) -> Numbers:
+def _resampled(mj: MjModel, qpos: Numbers, times: Numbers, rate: float) -> Numbers:
     """Interpolate linearly, and rotations along their shortest arc."""
-    count = int((len(qpos) - 1) * rate / fps + 1e-6) + 1
+    if len(times) != len(qpos) or not (np.diff(times) > 0).all():
+        raise InputError(f"expected times that rise, one for each of the {len(qpos)} frames")
+    count = int(np.ptp(times) * rate + 1e-6) + 1
     if not 2 <= count <= _MOST_FRAMES:
         raise InputError(f"it lasts {count - 1:,} steps; expected 1 to {_MOST_FRAMES:,}")
-    if fps == rate:
+    wanted = times[0] + np.arange(count) / rate
+    if np.array_equal(wanted, times):
         return qpos
-    places = np.arange(count) * fps / rate
+    places = np.interp(wanted, times, np.arange(len(qpos)))
     before = np.minimum(places.astype(int), len(qpos) - 2)
     frames = qpos[before]
     change = np.zeros(mj.nv)

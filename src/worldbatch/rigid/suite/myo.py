@@ -1,16 +1,21 @@
 """What `pose` and `reach` share. Their rewards and thresholds are those of MyoSuite 3.1."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from worldbatch.rigid import Observation, Scene, Task, TaskOptions
 from worldbatch.rigid.io.arrays import Numbers
+from worldbatch.rigid.io.source import mujoco
 from worldbatch.rigid.task.options import Size
 from worldbatch.rigid.task.scene import couplings, follow_couplings
-from worldbatch.rigid.types import SCALAR_JOINTS
+from worldbatch.rigid.types import SCALAR_JOINTS, JointType
 from worldbatch.util.settings import Steps
+
+_MOST_PENETRATION = 0.02  # metres
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,17 +44,34 @@ def activations(scene: Scene) -> dict[str, Observation]:
 
 
 def free_joints(scene: Scene) -> Numbers:
-    """Return the hinges and slides that have a range, follow no other, and are not the base's."""
+    """Return the hinges and slides that follow no other joint, and are not the base's."""
     mj = scene.mj
-    limited = np.flatnonzero(np.isin(mj.jnt_type, SCALAR_JOINTS) & mj.jnt_limited.astype(bool))
-    return np.setdiff1d(limited, np.r_[mj.eq_obj1id[couplings(mj)], scene.base_joints])
+    scalar = np.flatnonzero(np.isin(mj.jnt_type, SCALAR_JOINTS))
+    return np.setdiff1d(scalar, np.r_[mj.eq_obj1id[couplings(mj)], scene.base_joints])
 
 
-def random_poses(scene: Scene, joints: Numbers, bounds: Numbers, count: int) -> Numbers:
-    """Return `qpos` with these joints uniform within their bounds, and their followers in step."""
+def random_poses(scene: Scene, count: int) -> Numbers:
+    """Return `qpos` with the free joints uniform in their ranges, and their followers in step.
+
+    A hinge without a range takes any angle, and such a slide stays at home.
+    """
     mj = scene.mj
+    joints = free_joints(scene)
+    joints = joints[mj.jnt_limited[joints] | (mj.jnt_type[joints] == JointType.HINGE)]
+    low, high = np.where(mj.jnt_limited[joints, None], mj.jnt_range[joints], [-np.pi, np.pi]).T
     poses = np.tile(scene.home, (count, 1))
     rng = np.random.default_rng(scene.options.seed)
-    poses[:, mj.jnt_qposadr[joints]] = rng.uniform(bounds[:, 0], bounds[:, 1], (count, len(joints)))
+    poses[:, mj.jnt_qposadr[joints]] = rng.uniform(low, high, (count, len(joints)))
     follow_couplings(mj, poses)
     return poses
+
+
+def penetration_test(scene: Scene) -> Callable[[Any], bool]:
+    """Return a test of posed `MjData`, for geoms that overlap much more than any do at home."""
+
+    def depth(data: Any) -> float:
+        mujoco.mj_collision(scene.mj, data)
+        return -float(data.contact.dist.min(initial=0))
+
+    deepest = depth(scene.posed()) + _MOST_PENETRATION
+    return lambda data: depth(data) > deepest

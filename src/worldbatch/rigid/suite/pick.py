@@ -36,6 +36,7 @@ from worldbatch.rigid.math import HALF, ONE, TWO, ZERO, dot
 from worldbatch.rigid.rendering.options import Cameras
 from worldbatch.rigid.task.drawing import Renderer, picture_with
 from worldbatch.rigid.task.options import Amount, Size
+from worldbatch.rigid.task.servos import control_per_length
 from worldbatch.rigid.types import SCALAR_JOINTS, JointType
 from worldbatch.util.errors import InputError
 from worldbatch.util.settings import Steps
@@ -177,8 +178,7 @@ def alignment(model: Model, state: State, row: int) -> float:
 @stage
 def _lead(model: Model, state: State, row: int, servo: int) -> Any:
     """Return how far a servo's target is ahead of it."""
-    length = state.actuator_length[row, servo] * model.per_length[servo]
-    return state.ctrl_base[row, servo] - length
+    return state.ctrl_base[row, servo] / model.per_length[servo] - state.actuator_length[row, servo]
 
 
 @stage
@@ -339,7 +339,7 @@ class Pick(Task):
             "geom_role": np.where(
                 is_fixed, -1, mj.body_rootid[mj.geom_bodyid] == arm
             ),  # the arm is 1
-            "per_length": -mj.actuator_biasprm[:, 1] / mj.actuator_gainprm[:, 0],
+            "per_length": control_per_length(mj),
         }
 
     @classmethod

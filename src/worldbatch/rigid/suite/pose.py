@@ -20,13 +20,14 @@ from worldbatch.rigid import (
     State,
     squared_norm,
 )
-from worldbatch.rigid.io.source import Fields, name_of
+from worldbatch.rigid.io.arrays import Numbers
+from worldbatch.rigid.io.source import Fields, MjModel, name_of
 from worldbatch.rigid.math import ONE
 from worldbatch.rigid.suite import myo
 from worldbatch.rigid.task.drawing import Renderer
 from worldbatch.rigid.task.options import Amount
-from worldbatch.rigid.task.scene import open_model
-from worldbatch.rigid.types import SCALAR_JOINTS
+from worldbatch.rigid.task.scene import follow_couplings, open_model
+from worldbatch.rigid.types import SCALAR_JOINTS, JointType
 from worldbatch.util.errors import InputError
 from worldbatch.util.settings import Weight
 from worldbatch.view import Picture
@@ -62,14 +63,14 @@ class PoseOptions(myo.MyoOptions):
     """The lowest and the highest target of each. By default its range."""
     threshold: Amount | None = None
     """Success is a distance to the target below this. By default 0.175 times the root of the
-    number of joints, and at most 0.7."""
+    number of joints, and at most 0.7. A slide's whole range counts as π radians."""
     random_start: bool = True
     """Start anywhere within the joints' ranges, and not at home."""
 
 
 class PoseState(State):
     goal: Floats = array("rows", "len(posed_qpos)")
-    error: Floats = array("rows", "len(posed_qpos)")  # the goal less qpos
+    error: Floats = array("rows", "len(posed_qpos)")  # the goal less qpos, in radians
 
 
 @stage
@@ -85,7 +86,8 @@ def start(model: Model, state: PoseState, row: int) -> None:
 @stage
 def measure(model: Model, state: PoseState, row: int) -> None:
     for joint in range(len(model.posed_qpos)):
-        state.error[row, joint] = state.goal[row, joint] - state.qpos[row, model.posed_qpos[joint]]
+        error = state.goal[row, joint] - state.qpos[row, model.posed_qpos[joint]]
+        state.error[row, joint] = error * model.error_scale[joint]
 
 
 @stage
@@ -115,6 +117,25 @@ def is_far(model: Model, state: PoseState, row: int) -> bool:
     return bool(pose_error(model, state, row) > model.too_far)
 
 
+def _starts(scene: Scene) -> Numbers:
+    """Return random poses, each moved toward home until its geoms no longer penetrate."""
+    starts = myo.random_poses(scene, _STARTS)
+    penetrates = myo.penetration_test(scene)
+    waiting = np.arange(_STARTS)
+    for share in 0.5, 0.5, 0.5, 0.0:
+        waiting = waiting[np.fromiter(map(penetrates, scene.each_posed(starts[waiting])), bool)]
+        nearer = scene.home + share * (starts[waiting] - scene.home)
+        follow_couplings(scene.mj, nearer)
+        starts[waiting] = nearer
+    return starts
+
+
+def _error_scales(mj: MjModel, joints: Numbers) -> Numbers:
+    """Return the radians that a unit of each joint counts as. An endless slide is taken as 1 m."""
+    travel = np.where(mj.jnt_limited[joints], np.ptp(mj.jnt_range[joints], axis=1), 1)
+    return np.where(mj.jnt_type[joints] == JointType.SLIDE, math.pi / travel, 1)
+
+
 class Pose(myo.MyoTask):
     options_type = PoseOptions
     state_type = PoseState
@@ -142,6 +163,7 @@ class Pose(myo.MyoTask):
         mj = scene.mj
         options = scene.options
         free = myo.free_joints(scene)
+        free = free[mj.jnt_limited[free]]
         joints = np.array([mj.joint(name).id for name in options.joints or ()] or free, int)
         if not len(joints) or not np.isin(mj.jnt_type[joints], SCALAR_JOINTS).all():
             raise InputError(
@@ -157,12 +179,14 @@ class Pose(myo.MyoTask):
             raise InputError(
                 f"target_range needs a low and a high for each of {len(joints)} joints"
             )
-        starts = myo.random_poses(scene, free, mj.jnt_range[free], _STARTS)
-        gaps = np.abs(starts[:, mj.jnt_qposadr[joints], None] - bounds).max(axis=(0, 2))
+        starts = _starts(scene)
+        scales = _error_scales(mj, joints)
+        gaps = scales * np.abs(starts[:, mj.jnt_qposadr[joints], None] - bounds).max(axis=(0, 2))
         return {
             "too_far": max(_FAR, 1.25 * float(np.linalg.norm(gaps))),
             "posed_qpos": mj.jnt_qposadr[joints],
             "goal_range": bounds,
+            "error_scale": scales,
             "near": options.threshold or min(_THRESHOLD * len(joints) ** 0.5, _MOST_THRESHOLD),
             "start_qpos": starts,
         }

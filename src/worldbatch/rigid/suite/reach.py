@@ -130,12 +130,16 @@ def _goals(scene: Scene, tips: Numbers) -> tuple[Numbers, Numbers]:
             raise InputError("target_sampling='box' needs a target_range")
         return low[None], high - low
     remedy = "target_sampling='box' takes the whole of a target_range"
-    joints = myo.free_joints(scene)
-    if not len(joints):
-        raise InputError(f"the model has no joint with a range; {remedy}")
-    poses = myo.random_poses(scene, joints, scene.mj.jnt_range[joints], _POSES)
-    reached = (data.site_xpos[tips] for data in scene.each_posed(poses))
-    within = (each for each in reached if ((low <= each) & (each <= high)).all())
+    penetrates = myo.penetration_test(scene)
+
+    def is_reachable(data: Any) -> bool:
+        points = data.site_xpos[tips]
+        return bool(((low <= points) & (points <= high)).all()) and not penetrates(data)
+
+    poses = myo.random_poses(scene, _POSES)
+    if not np.ptp(poses, axis=0).any():
+        raise InputError(f"the model has no hinge, and no slide with a range; {remedy}")
+    within = (data.site_xpos[tips] for data in filter(is_reachable, scene.each_posed(poses)))
     points = np.fromiter(itertools.islice(within, _MOST_GOALS), (float, low.shape))
     if len(points) < _FEWEST_GOALS:
         raise InputError(

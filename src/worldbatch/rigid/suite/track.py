@@ -58,6 +58,7 @@ from worldbatch.view import Picture
 _ANCHOR_POSITION, _ANCHOR_ROTATION, _POSITION, _ROTATION, _LINEAR, _ANGULAR = range(6)
 _SIGMAS = np.array([0.3, 0.4, 0.3, 0.4, 1.0, 3.14])
 _MOST_TILT = f32(0.8)  # difference in the z of gravity, along the anchor's axes
+_MOST_TURN = f32(math.radians(45))
 _FORGETTING = f32(0.98)  # of a world's failures, in an episode
 _UNIFORM_SHARE = f32(0.3)  # of the starts
 
@@ -79,6 +80,9 @@ class TrackOptions(TaskOptions):
     """The hands and feet. By default the last body of each limb."""
     most_error: Amount = 0.25
     """The episode ends if the height of the anchor or an end errs by more, in metres."""
+    most_drift: Amount = 0.5
+    """Success is the clip's end, with an anchor that was never further than this from the clip's,
+    in metres, nor turned from it by over 45°."""
     random_start: bool = True
     """Start anywhere in the clip, and more often where episodes fail. Otherwise at its start."""
     start_noise: Size = 0.05
@@ -99,6 +103,7 @@ class TrackState(State):
     errors: Floats = array("rows", 6)
     body_miss: Floats = array("rows")  # the mean distance to the aligned clip
     is_lost: Bools = array("rows")
+    has_strayed: Bools = array("rows")  # at any time in the episode
     failures: Floats = array("rows", "len(bin_start)")  # lately, in each second of the clip
 
 
@@ -115,6 +120,7 @@ def start(model: Model, state: TrackState, row: int) -> None:
         state.ctrl[row, index] = model.clip_qpos[frame, model.servo_qpos[index]]
         state.qpos[row, model.servo_qpos[index]] += random.between(state, row, -noise, noise)
     state.frame[row] = frame
+    state.has_strayed[row] = False
     state.horizon[row] = min(state.horizon[row], len(model.clip_qpos) - 1 - frame)
 
 
@@ -190,6 +196,8 @@ def compare(model: Model, state: TrackState, row: int) -> None:
         state.body_miss[row] += share * math.sqrt(_square(miss))
         is_lost |= model.is_end[index] and abs(miss.z) > model.most_error
     state.is_lost[row] = is_lost
+    state.has_strayed[row] |= errors[_ANCHOR_POSITION] > model.most_drift * model.most_drift
+    state.has_strayed[row] |= errors[_ANCHOR_ROTATION] > _MOST_TURN * _MOST_TURN
 
 
 def _closeness(kind: int) -> Stage:
@@ -215,7 +223,9 @@ def is_lost(model: Model, state: TrackState, row: int) -> bool:
 
 @stage
 def has_finished(model: Model, state: TrackState, row: int) -> bool:
-    return bool(state.frame[row] == len(model.clip_qpos) - 1 and not state.is_lost[row])
+    """The endings watch only heights and tilt, which a robot that stands still can keep to."""
+    is_at_end = state.frame[row] == len(model.clip_qpos) - 1
+    return bool(is_at_end and not (state.is_lost[row] or state.has_strayed[row]))
 
 
 @stage
@@ -326,16 +336,17 @@ class Track(Task):
             raise InputError("the model's first joint must be the robot's <freejoint/>")
         if not 0 < len(joints) == mj.nu:
             raise InputError("track needs actuators, and each of them on a hinge or a slide")
-        if not len(terrain.fixed_geoms(mj)):
+        changes = []
+        if not terrain.has_floor(mj, root):
             terrain.replace_floor(spec, mj, None)
+            changes.append("the floor, which was missing, to a plane")
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         if options.stiffness is not None:
-            return []
+            return changes
         height = _radius(mj, root)
         stiffness = servos.usual_stiffness(mj, joints, root, height)
-        return [
-            servos.make_servos(spec, mj, joints, stiffness, servos.usual_damping(stiffness, height))
-        ]
+        damping = servos.usual_damping(stiffness, height)
+        return [*changes, servos.make_servos(spec, mj, joints, stiffness, damping)]
 
     @classmethod
     def load(cls, options: TrackOptions) -> ClipScene:

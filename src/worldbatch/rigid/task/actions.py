@@ -13,7 +13,7 @@ from worldbatch.rigid.io.actuators import muscle_parts
 from worldbatch.rigid.io.arrays import Numbers, ranges
 from worldbatch.rigid.io.source import Fields, MjModel, name_of
 from worldbatch.rigid.math import HALF, HUGE, ONE
-from worldbatch.rigid.task.servos import is_servo, on_joints
+from worldbatch.rigid.task.servos import control_per_length, is_servo, on_joints
 from worldbatch.rigid.task.tables import Model, State
 from worldbatch.util.errors import InputError, unknown
 
@@ -89,7 +89,7 @@ def action_map(
     unit = np.outer(ones, [-1, 1])
     if mode in _USUAL_SCALE:
         _check_servos(mj, driven, mode)
-        gain = ones * (scale or _USUAL_SCALE[mode])
+        gain = control_per_length(mj)[driven] * (scale or _USUAL_SCALE[mode])
         return ActionMap(mode, driven, unit * bound, home_ctrl[driven], gain, limits, ones < 0)
     if scale is not None:
         raise InputError(f"action_scale={scale}: this task's actions are {mode}, and have no scale")

@@ -74,8 +74,8 @@ class TaskOptions(Options):
     damping: Damping | None = None
     """Derivative gain (kd) of those servos, in N m s/rad. By default they are critically damped."""
     action_scale: ActionScale | None = None
-    """What an action of 1 adds to a control: by default 0.5 to a position target, and 0.04 as a
-    delta."""
+    """What an action of 1 adds to a servo's target, in radians or metres: by default 0.5, and 0.04
+    as a delta."""
     engine: Literal["worldbatch", "mujoco"] = "worldbatch"
     """With mujoco, MuJoCo C steps the physics: for a sim-to-sim check of a policy, or for a model
     that the engine refuses."""

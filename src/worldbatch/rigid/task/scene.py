@@ -98,6 +98,8 @@ def open_model(options: TaskOptions, default: Any) -> tuple[Files, MjSpec, MjMod
         spec = unpack(content)
         mj = spec.compile()
     check_limits(mj)
+    if mj.nu != mj.nactuator:
+        raise InputError("a task needs one control for each actuator, which a <pid> may not have")
     return {"model": (".mjz", content)}, spec, mj
 
 
@@ -220,9 +222,8 @@ def _at_home(mj: MjModel, home: str | tuple[float, ...] | None, has_new_servos: 
         data.qpos = home
     if isinstance(home, tuple) or has_new_servos or not data.ctrl.any():
         _with_transmissions(mj, data)
-        held = np.flatnonzero(servos.is_servo(mj) & (mj.actuator_gainprm[:, 0] != 0))
-        ratio = -mj.actuator_biasprm[held, 1] / mj.actuator_gainprm[held, 0]
-        data.ctrl[held] = data.actuator_length[held] * ratio
+        held = servos.is_servo(mj) & (mj.actuator_gainprm[:, 0] != 0)
+        data.ctrl[held] = (data.actuator_length * servos.control_per_length(mj))[held]
     if not data.act.any():
         filtered = servos.is_servo(mj) & (mj.actuator_actadr >= 0)
         data.act[mj.actuator_actadr[filtered]] = data.ctrl[filtered]

@@ -18,6 +18,15 @@ def is_servo(mj: MjModel) -> Numbers:
     return np.asarray(is_affine & (mj.actuator_biasprm[:, 1] < 0))
 
 
+def control_per_length(mj: MjModel) -> Numbers:
+    """Return the control that moves each servo's target by a radian or a metre.
+
+    That is 1 for a <position>. A gripper's control often runs from 0 to 255.
+    """
+    gains = mj.actuator_gainprm[:, 0]
+    return np.divide(-mj.actuator_biasprm[:, 1], gains, out=np.ones(mj.nu), where=gains != 0)
+
+
 def on_joints(mj: MjModel) -> Numbers:
     """Return the actuators that are on a hinge or a slide."""
     words = (word_for(mujoco.mjtTrn, each) for each in mj.actuator_trntype)
