@@ -40,6 +40,7 @@ _PER_BOX = re.compile(
     r"(\bp(er|ro|ar|or)\b|/)\s*(box|[ck]arton|caja|ctn|case|item|unit|piece|pcs?|ea|stk|stuck"
     r"|colis|[ck]oll[io]|doos|stuk|bulto|caixa|unidade?)\b|^单箱"
 )
+_PER_PIECE = re.compile(r"\b(unit(aire|ario)?|item|piece|pcs?|ea(ch)?|stk|stuck)\b|einzel")
 _SIZES = re.compile(
     r"(dim(ension)?|size|measure(ment)?|medida)s?|dimensioni|abmessungen|afmetingen|ma(ss|\xdf)e"
 )
@@ -50,7 +51,7 @@ _CONTAINER = re.compile(r"box|[ck]arton|ctn|case|package|[ck]oll?i|caja|bulto|ca
 _PIECE_WORDS = re.compile(r"(pcs?|pieces?|units?|ea|stk|boxes|cartons|ctns?|cases)?")
 _NO_BEARING = re.compile(  # on a plan
     r"[$\u20ac\xa3\xa5]|\b(usd|eur|gbp|chf|cny|rmb|price|cost|value|prix|precio|prezzo|\w*preis"
-    r"|vol|volumen?|cbm|m3|ean|gtin|upc|barcode|hs|zip|date|sku|id"
+    r"|vol|volumen?|cbm|m3|ean|gtin|upc|barcode|hs|zip|date|(?<!per )(?<!/)sku|id"
     r"|latitude|longitude|post(al )?code|plz|phone)\b|\b(batch|lot|po)\W*(no|nr|number)\b"
 )
 _BEARING = re.compile(r"weight|load|q(uanti)?ty|stack|fragil")
@@ -176,6 +177,10 @@ def counts_contents(title: str) -> bool:
     return _split(title)[2] and bool(_PATTERNS["quantity"].fullmatch(_run_together(title)))
 
 
+def weighs_a_piece(title: str) -> bool:
+    return bool(_PER_PIECE.search(folded(_WORD_BREAK.sub(" ", title))))
+
+
 def is_numbering(title: str) -> bool:
     return bool(title and _NUMBERING.fullmatch(_run_together(title)))
 
@@ -190,9 +195,13 @@ def is_often_for_rows(title: str, header: Sequence[str]) -> bool:
 def joined(above: Sequence[str], row: Sequence[str], columns: Mapping[str, Column]) -> list[str]:
     """Return a header as one row, where it takes two: "Total" may stand over "Weight"."""
     sides = {columns[side].position: columns[side].unit for side in SIDES}
-    words, unit, _ = _split("".join(above[min(sides) : min(sides) + 1]))
+    over_sides = "".join(above[min(sides) : min(sides) + 1])
+    if unit_named(over_sides) in LENGTHS:  # a row of units
+        units = zip_longest(row, map(unit_named, above[: len(row)]))
+        return [f"{title} ({unit})" if unit else title for title, unit in units]
+    words, unit, _ = _split(over_sides)
     is_header = any(map(_SIZES.fullmatch, words)) and "".join(words).isalpha()
-    if not is_header and re.search(r"\d", "".join(above)):  # a title row, such as Total: 12
+    if not is_header and re.search(r"\b\d", " ".join(above)):  # a title row, such as Total: 12
         return list(row)
     titles = []
     group = ""  # the title that spans this column
@@ -280,8 +289,9 @@ def _sides_in_one(position: int, title: str) -> dict[str, Column]:
 
 def _parts(title: str) -> dict[str, int]:
     """Return each side's index in a cell of three. The height is last unless the title says so."""
-    letters = _THREE_SIDES.search(title)
-    up = "".join(side[0] for side in letters.groups()).lower().find("h") % 3 if letters else 2
+    found = _THREE_SIDES.search(title)
+    sides = found.groups() if found else re.findall(rf"\b{_SIDE}\b", folded(title))
+    up = "".join(side[0] for side in sides).lower().find("h") % 3 if len(sides) == 3 else 2
     return dict(zip(SIDES, [*(part for part in range(3) if part != up), up], strict=True))
 
 

@@ -8,14 +8,16 @@ from worldbatch.util.errors import InputError
 
 _MARKS = {meaning: any_of(patterns) for meaning, patterns in MARKS.items()}
 _BETWEEN_PHRASES = re.compile(r"[,;/|&+!.\n\u3001]| (?:-|and|und|et) ")
+_BRACKET = re.compile(r"[()\[\]]")
 _HANDLING = re.compile(
     r"fragil|breakable|zerbrechlich|breekbaar|stack|stapel|gerb(er|able)|apila|(side|way|end) up"
     r"|upright|aufrecht|\b(tilt|tip|crush|rotate)\b|kippen|on top|top load|max\w*\.? load"
+    r"|\blay (flat|down|on)|keep (vertical|flat|level)|(top|bottom) only"
 )
 # Those of its phrases that are no part of a product's own name, as "stacking chair" is.
 _INSTRUCTIONS = {
-    "fragile": re.compile(r"fragil|zerbrechlich|\bno[nt]?[ -]stack"),
-    "upright": re.compile(r"(side|way|end) up|keep upright"),
+    "fragile": re.compile(r"fragil|zerbrechlich|\b(no[nt]?|don.?t)[ -](double[ -])?stack"),
+    "upright": re.compile(r"(side|way|end) up|keep upright|not (tilt|tip)\b"),
 }
 
 
@@ -46,7 +48,9 @@ def speaks_of_handling(text: str) -> bool:
 def instructions_in(text: str) -> set[str]:
     """Return which of fragile and upright a name or a note seems to ask for."""
     plain = folded(text)
-    return {meaning for meaning, pattern in _INSTRUCTIONS.items() if pattern.search(plain)}
+    asked = {meaning for meaning, pattern in _INSTRUCTIONS.items() if pattern.search(plain)}
+    marks = map(_meaning, _BETWEEN_PHRASES.split(_BRACKET.sub(",", plain)))
+    return asked | _INSTRUCTIONS.keys() & {"fragile" if m == "no_stack" else m for m in marks}
 
 
 def _meaning(phrase: str) -> str | None:

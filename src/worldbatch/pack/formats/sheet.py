@@ -26,7 +26,7 @@ _SAMPLE_LENGTH = 30_000
 
 @dataclass(frozen=True)
 class NoValue:
-    """A workbook's cell that holds an error, or a formula that was saved without its result."""
+    """A workbook's cell that is struck through, or holds an error or a formula with no result."""
 
     reason: str
 
@@ -54,7 +54,7 @@ class Sheet:
     Attributes:
         merged: What a merged cell shows beneath its first row, by row number and position.
         hidden: The rows that are hidden, by hand or by a filter.
-        usual_mark: The decimal mark to assume where no number proves either.
+        usual_mark: The decimal mark to assume in a number without a comma, where none is proved.
         label: What a warning about it starts with.
     """
 
@@ -126,7 +126,7 @@ def _csv_rows(text: str, dialect: Any) -> Iterator[tuple[int, list[str]]]:
         csv.reader,
         delimiter=dialect.delimiter,
         quotechar=dialect.quotechar or '"',  # the first quote may come after the sample
-        escapechar=dialect.escapechar or None,
+        escapechar="\\" if dialect.escapechar == "\\" else None,  # a guess of / makes 34 of 3/4
         skipinitialspace=True,
     )
     lines = io.StringIO(text).readlines()

@@ -19,6 +19,7 @@ from worldbatch.pack.formats.table import (
     COUNT_WORDS,
     HEADER_ROWS,
     UNSTATED,
+    WEIGHED,
     NoHeaderError,
     Table,
     listed,
@@ -41,6 +42,7 @@ _OVERRULING = {
     "fragile": {"max_load", "fragile", "stackable", "no_stack"},
     "upright": {"upright", "tiltable", "rotatable"},
 }
+_ROUNDED = re.compile(r"\d([.,]\d{1,5})?E\+\d\d")  # as Excel saves a long number in CSV
 _OF_DELIVERY = re.compile(r"deliver|(un|off)load|loading|priorit|liefer|livraison|entrega")
 _SHORTEST_NUMBERING = 4  # rows; fewer could be quantities by chance
 _CLOSE = 0.02  # totals are rounded
@@ -85,8 +87,11 @@ def read_sheets(sheets: Mapping[str, Sheet], name: str, options: ReadOptions) ->
 
 
 def _could_list_boxes(sheet: Sheet) -> bool:
-    counts = (sum(isinstance(cell, float) for cell in row) for row in sheet.rows.values())
-    return max(counts) >= len(SIDES)
+    for row in sheet.rows.values():
+        numbers = sum(isinstance(cell, float) or _is_amount(text_of(cell)) for cell in row)
+        if numbers >= len(SIDES) or (numbers and any(split_size(text_of(cell)) for cell in row)):
+            return True
+    return False
 
 
 class _TableReader:
@@ -94,7 +99,7 @@ class _TableReader:
         _check_ambiguity(table)
         self._table = table
         self._length_unit = table.unit(SIDES)
-        self._weight_unit = table.unit(("weight", "total_weight", "max_load"))
+        self._weight_unit = table.unit(WEIGHED)
         self._has_orders = any(table.text(row, "order") for row in table.rows)
         self._has_stops = "stop" in table.columns and table.stated(table.columns["stop"].position)
         self._blank_allows = {meaning: self._blank_means(meaning) for meaning in _PERMISSIONS}
@@ -125,6 +130,8 @@ class _TableReader:
         order = self._table.text(row, "order")
         if self._has_orders and not order:
             raise self._table.fault(row, "order", "it is empty, but other rows name their order")
+        if _ROUNDED.fullmatch(order):
+            raise self._table.fault(row, "order", f"{order} has lost digits; save it as text")
         return order
 
     def _blank_means(self, meaning: str) -> bool:
@@ -142,7 +149,9 @@ class _TableReader:
         text = table.text(row, "handling")
         try:
             marks = parse_marks("" if text.lower() in UNSTATED else text)
-            if marks.others and parse_yes_no(text):
+            answer = parse_yes_no(text)
+            is_negated = answer is None and False in map(parse_yes_no, marks.others)
+            if (marks.others and answer) or is_negated:
                 raise InputError(f"{text!r} does not say how to handle the box")
             return marks
         except InputError as error:
@@ -223,6 +232,8 @@ def _check_ambiguity(table: Table) -> None:
     """Raise an `InputError` that names the first doubt, and the flag that settles it."""
     _check_unread_columns(table)
     _check_names(table)
+    _check_ticks(table)
+    _check_piece_weight(table)
     if "quantity" in table.columns and not table.columns["quantity"].is_settled:
         _check_quantity(table, table.columns["quantity"])
 
@@ -255,7 +266,6 @@ def _suggestion(table: Table, column: Column) -> str:
 
 
 def _check_names(table: Table) -> None:
-    unsaid = {each for each, columns in _OVERRULING.items() if not table.columns.keys() & columns}
     name = table.columns.get("name")
     doubted = dict.fromkeys(table.unread_columns, "ignore")
     if name and not name.is_settled:
@@ -263,13 +273,39 @@ def _check_names(table: Table) -> None:
     for column, meaning in doubted.items():
         flag = flag_for({_key(table, column): meaning})
         for row, text in table.stated(column.position).items():
-            if asked := instructions_in(text) & unsaid - instructions_in(
-                table.text(row, "handling")
-            ):
-                raise InputError(
-                    f"column {column.label} says {text!r:.60} in row {row}, which is not read; add "
-                    f"a column titled {min(asked).title()}, or pass {flag}"
-                )
+            for asked in sorted(instructions_in(text)):
+                cells = {table.text(row, each).lower() for each in _OVERRULING[asked]}
+                if cells <= UNSTATED and asked not in instructions_in(table.text(row, "handling")):
+                    raise InputError(
+                        f"column {column.label} says {text!r:.60} in row {row}, which is not read; "
+                        f"fill in or add a column titled {asked.title()}, or pass {flag}"
+                    )
+
+
+def _check_ticks(table: Table) -> None:
+    """An x is a tick, but beside check marks it is a cross."""
+    for meaning in (*_PERMISSIONS, "fragile", "no_stack", "upright"):
+        if column := table.columns.get(meaning):
+            texts = set(map(folded, table.stated(column.position).values()))
+            if "x" in texts and any(parse_yes_no(text) and not text[0].isalnum() for text in texts):
+                raise InputError(f"column {column.label} has both ticks and x; write yes and no")
+
+
+def _check_piece_weight(table: Table) -> None:
+    weight = table.columns.get("weight")
+    if not weight or weight.position in table.chosen or not headers.weighs_a_piece(weight.title):
+        return
+    if contents := _contents(table):
+        raise InputError(
+            f"beside {contents[0].label}, column {weight.label} could be the weight of one piece; "
+            f"if it is a whole box's, pass {flag_for({weight.key: 'weight'})}"
+        )
+
+
+def _contents(table: Table) -> list[Column]:
+    """Return the columns that say that a box holds several pieces."""
+    columns = (each for each in table.unread_columns if headers.counts_contents(each.title))
+    return [each for each in columns if set(table.stated(each.position).values()) - {"1"}]
 
 
 def _doubt_about(table: Table, column: Column) -> str | None:
@@ -293,7 +329,7 @@ def _doubt_about(table: Table, column: Column) -> str | None:
     amounts = list(filter(_is_amount, cells))
     if 2 * len(amounts) >= len(cells) and _OF_DELIVERY.search(title):
         return "holds numbers that could be the stops, of which the lowest is unloaded first"
-    if 2 * len(amounts) >= len(cells) and not _is_numbering(column.title, cells):
+    if 2 * len(amounts) >= len(cells) and not _is_numbering(column.title, cells, bool(quantity)):
         return "holds numbers that could be a quantity, a weight or a limit"
     if not amounts and all(_is_tick(cell, title) for cell in cells):
         return "holds ticks that could say how a box may be loaded"
@@ -316,12 +352,15 @@ def _is_tick(text: str, title: str) -> bool:
     return is_symbol or parse_yes_no(text) is not None or folded(text) == title
 
 
-def _is_numbering(title: str, cells: list[str]) -> bool:
+def _is_numbering(title: str, cells: list[str], has_quantity: bool) -> bool:
     if not all(cell.isdecimal() and len(cell) < 20 for cell in cells):
         return False
     numbers = list(map(int, cells))
     if headers.is_numbering(title):
-        return numbers == sorted(set(numbers)) and (len(numbers) > 1 or numbers[0] <= 1)
+        steps = {after - before for before, after in itertools.pairwise(numbers)}
+        if not steps:
+            return numbers[0] <= 1
+        return min(steps) > 0 if has_quantity else steps in ({1}, {10})
     is_long = len(numbers) >= _SHORTEST_NUMBERING
     counts_from = [first for first in (0, 1) if numbers == list(range(first, first + len(cells)))]
     return bool(counts_from) and (is_long or (counts_from == [0] and not title))
@@ -330,14 +369,13 @@ def _is_numbering(title: str, cells: list[str]) -> bool:
 def _check_quantity(table: Table, quantity: Column) -> None:
     """It may count pieces or kilograms, where the sides are those of a carton."""
     settle = f"if it counts boxes, pass {flag_for({quantity.key: 'quantity'})}"
+    if (contents := _contents(table)) and not headers.counts_boxes(quantity.title):
+        raise InputError(
+            f"beside {contents[0].label}, column {quantity.label} could count pieces; {settle}"
+        )
     for column in table.unread_columns:
-        texts = set(table.stated(column.position).values())
-        if headers.counts_contents(column.title) and texts - {"1"}:
-            if not headers.counts_boxes(quantity.title):
-                raise InputError(
-                    f"beside {column.label}, column {quantity.label} could count pieces; {settle}"
-                )
-        elif column.position in table.unit_positions:
+        if column.position in table.unit_positions:
+            texts = set(table.stated(column.position).values())
             units = [text for text in texts if not _COUNT_WORD.fullmatch(folded(text))]
             if units:
                 unit = min(units)

@@ -4,12 +4,20 @@ import contextlib
 import functools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from worldbatch.pack.formats import headers
 from worldbatch.pack.formats.headers import SIDES, UNITS, Column, ColumnMap
 from worldbatch.pack.formats.sheet import Cell, NoValue, ReadOptions, Rows, Sheet, text_of
-from worldbatch.pack.formats.units import Amount, decimal_mark, parse_amount, split_size, unit_named
+from worldbatch.pack.formats.units import (
+    LENGTHS,
+    Amount,
+    decimal_mark,
+    parse_amount,
+    split_size,
+    unit_named,
+)
 from worldbatch.pack.formats.vocabulary import TOTALS, any_of, folded
 from worldbatch.util.errors import InputError
 
@@ -44,6 +52,7 @@ _STOP = re.compile(
     r"((stopp?|drop|delivery|no|nr)[ .-]*)?(# ?)?(?P<number>[0-9]{1,9})"
     r"([.,]0{0,2}|st|nd|rd|th)?( (stop|drop))?"
 )
+WEIGHED = ("weight", "total_weight", "max_load")
 _SHARED_BY_ROWS = ("quantity", "weight", "total_weight")  # if their cell is merged
 _MAX_ROWS_LISTED = 10
 
@@ -67,17 +76,23 @@ def listed(rows: Sequence[int]) -> str:
 
 def _find_header(rows: Rows, given: ColumnMap) -> tuple[int, list[str], dict[str, Column]]:
     """Return the header's row, its titles and its columns."""
-    texts = {row: list(map(text_of, rows[row])) for row in list(rows)[:HEADER_ROWS]}
-    if columns := headers.columns_of([], given.by_position([])):
+    numbered = given.by_position([])
+    texts = {
+        row: [*map(text_of, rows[row]), *[""] * (max(numbered, default=0) + 1 - len(rows[row]))]
+        for row in list(rows)[:HEADER_ROWS]
+    }
+    if columns := headers.columns_of([], numbered):
         return _header_above_numbers(texts, columns, given)
-    for row, titles in texts.items():
-        if columns := headers.columns_of(titles, chosen := given.by_position(titles)):
-            whole = headers.joined(texts.get(row - 1, []), titles, columns)
-            return row, whole, headers.columns_of(whole, given.by_position(whole) | chosen)
-    for (row, titles), beneath in zip(texts.items(), list(texts.values())[1:], strict=False):
-        sized = [position for position, text in enumerate(beneath) if split_size(text)]
-        if columns := headers.columns_of(titles, given.by_position(titles), sized):
-            return row, titles, columns
+    candidates = [(row, list[int]()) for row in texts]  # a column for each side is preferred
+    for row, beneath in zip(texts, list(texts.values())[1:], strict=False):
+        candidates.append((row, [i for i, text in enumerate(beneath) if split_size(text)]))
+    for row, sized in candidates:
+        if columns := headers.columns_of(
+            texts[row], chosen := given.by_position(texts[row]), sized
+        ):
+            whole = headers.joined(texts.get(row - 1, []), texts[row], columns)
+            if columns := headers.columns_of(whole, given.by_position(whole) | chosen, sized):
+                return row, whole, columns
 
     def missing(titles: list[str]) -> list[str]:
         return headers.missing_sides(titles, given.by_position(titles))
@@ -101,15 +116,21 @@ def _header_above_numbers(
     start = 0
     titles = list[str]()
     for row, cells in texts.items():
-        sides = (
-            cells[columns[side].position] for side in SIDES if columns[side].position < len(cells)
-        )
-        if any(map(_NUMBER.match, sides)):
+        if any(_NUMBER.match(cells[columns[side].position]) for side in SIDES):
             titles += [""] * (max(map(len, texts.values())) - len(titles))
             return start, titles, headers.columns_of(titles, given.by_position(titles))
         start = row
         titles = cells
     raise NoHeaderError("no row has a number where --columns puts the sides")
+
+
+def _is_total(text: str) -> bool:
+    return bool(TOTAL.fullmatch(text) or _OTHER_TOTAL.fullmatch(folded(text).rstrip(": ")))
+
+
+def _adds_up(numbers: Mapping[str, float], sums: Mapping[str, float]) -> bool:
+    agree = (math.isclose(number, sums[key], rel_tol=0.01) for key, number in numbers.items())
+    return bool(numbers) and all(agree)
 
 
 class Table:
@@ -148,10 +169,10 @@ class Table:
         self._drop([row for row in self.rows if sheet.rows[row] == self.header])
         cells = (self._cell(row, meaning) for row in self.rows for meaning in (*UNITS, "quantity"))
         texts = {cell for cell in cells if isinstance(cell, str)}
-        self._mark = options.decimal_mark or decimal_mark(texts) or sheet.usual_mark
+        self._mark = options.decimal_mark or decimal_mark(texts)
+        self._usual_mark = sheet.usual_mark
         self.totals = self._drop([row for row in self.rows if self._is_subtotal(row)])
-        if self.rows and self._is_sum(last := max(self.rows)):
-            self.totals += self._drop([last])
+        self.totals = sorted(self.totals + self._drop(list(self._sums())))
         self._check_cells()
 
     @property
@@ -164,7 +185,7 @@ class Table:
         if self.options.columns.ignores_others:
             return []
         used = {column.position for column in self.columns.values()} | self.chosen.keys()
-        used |= {i for i in self.unit_positions if any(map(unit_named, self.stated(i).values()))}
+        used |= set(filter(self._gives_units, self.unit_positions))
         titles = self.header + [""] * (self.width - len(self.header))
         return [
             Column(position, title)
@@ -195,9 +216,9 @@ class Table:
         return self._amounts.get((row, meaning))
 
     def total_amounts(self, meaning: str) -> list[Amount]:
-        """Return what the rows of totals give for a column: each of them, and their sum."""
+        """Return what the totals and notes give for a column: each of them, and their sum."""
         amounts: list[Amount] = []
-        for row in self.totals:
+        for row in (*self.totals, *self.notes):
             with contextlib.suppress(InputError):  # a total is not needed, and may be a label
                 amounts += filter(None, [self.amount(row, meaning)])
         if not amounts:
@@ -283,6 +304,15 @@ class Table:
                     cause = "it is merged with the row above, and may be for each row or for all"
                     raise self.fault(row, meaning, f"{cause}; give each row its own")
 
+    def _gives_units(self, position: int) -> bool:
+        """Tell the units of sides or weights from those of a quantity, such as 25 kg."""
+        units = set(map(unit_named, self.stated(position).values()))
+        quantity = self.columns.get("quantity")
+        follows_quantity = quantity is not None and position == quantity.position + 1
+        if follows_quantity or self.columns.keys().isdisjoint(WEIGHED):
+            return units <= LENGTHS.keys()
+        return None not in units
+
     def _drop(self, rows: Iterable[int]) -> list[int]:
         dropped = list(rows)
         for row in dropped:
@@ -291,7 +321,10 @@ class Table:
 
     def _take_units(self, row: int) -> None:
         """Move a row of units beneath the header into it."""
-        if not all(unit_named(text := self.text(row, side)) or text == "-" for side in SIDES):
+        sides = {self.text(row, side) for side in SIDES} - {"-"}
+        is_named = self.text(row, "name").lower() not in UNSTATED
+        is_box = _NUMBER.match(self.text(row, "quantity")) or (is_named and not sides)
+        if is_box or not all(map(unit_named, sides)):
             return
         titles = self.header.copy()
         for meaning, column in self.columns.items():
@@ -325,29 +358,53 @@ class Table:
     def _is_subtotal(self, row: int) -> bool:
         return not self._is_sized(row) and self._says_total(row)
 
-    def _is_sum(self, last: int) -> bool:
-        """Tell whether the last row adds up the others' sides, or their quantities alone.
+    def _sums(self) -> Iterator[int]:
+        """Yield the totals that only their numbers tell from a box, such as "Colgate Total"."""
+        group = defaultdict[str, float](float)  # since the last total
+        whole = defaultdict[str, float](float)
+        totals = set(self.totals)
+        last = max(self.rows, default=0)
+        for row in sorted([*self.rows, *totals]):
+            numbers = {} if row in totals else self._numbers(row)
+            is_sum = _adds_up(numbers, group) or _adds_up(numbers, whole)
+            is_bare = row == last and not any(self.text(row, each) for each in (*SIDES, "name"))
+            if is_sum and (is_bare or self._says_total(row)):
+                totals.add(row)
+                yield row
+            elif numbers and self._could_be_total(row, numbers, whole):
+                raise self.fault(row, "", "it could be a total; delete it, or name its box anew")
+            if row in totals:
+                group.clear()
+            else:
+                for meaning, number in numbers.items():
+                    group[meaning] += number
+                    whole[meaning] += number
 
-        Any other row that is labelled "Total" and has three sides is a box.
-        """
-        if self._says_total(last):
-            summed: Sequence[str] = SIDES
-        elif not any(self.text(last, meaning) for meaning in (*SIDES, "name")):
-            summed = ["quantity"]
-        else:
+    def _could_be_total(
+        self, row: int, numbers: Mapping[str, float], above: Mapping[str, float]
+    ) -> bool:
+        """Tell whether a row has a total's name or its numbers, but not both."""
+        name = self.text(row, "name")
+        if name.rstrip(": ").isalpha() and _is_total(name):
+            return True
+        if len(self.rows) < 3:  # a repeated row would be the sum of the one above
             return False
-        columns = ([self.amount(row, meaning) for row in self.rows] for meaning in summed)
-        return all(
-            total and math.isclose(total.number, sum(x.number for x in above if x), rel_tol=0.01)
-            for *above, total in columns
-        )
+        if not name and row == next(reversed(self.rows)) and _adds_up(numbers, above):
+            return "name" in self.columns or "quantity" in numbers
+        sides = {side: numbers[side] for side in SIDES if side in numbers}
+        count = {"quantity": numbers["quantity"]} if "quantity" in numbers else {}
+        return (_adds_up(sides, above) or _adds_up(count, above)) and self._says_total(row)
+
+    def _numbers(self, row: int) -> dict[str, float]:
+        """Return a row's sides and quantity, or nothing if one has a fault."""
+        try:
+            amounts = {meaning: self.amount(row, meaning) for meaning in (*SIDES, "quantity")}
+        except InputError:
+            return {}
+        return {meaning: float(amount.number) for meaning, amount in amounts.items() if amount}
 
     def _says_total(self, row: int) -> bool:
-        texts = map(text_of, self._cells[row])
-        return any(
-            TOTAL.fullmatch(each) or _OTHER_TOTAL.fullmatch(folded(each).rstrip(": "))
-            for each in texts
-        )
+        return any(_is_total(text_of(cell)) for cell in self._cells[row])
 
     def _is_sized(self, row: int) -> bool:
         return all(self.text(row, side).lower() not in UNSTATED for side in SIDES)
@@ -373,10 +430,17 @@ class Table:
         if column.part is not None and not split_size(text_of(self.at(row, column.position))):
             raise InputError(f"{text!r:.60} is not three sides, such as 40 x 30 x 20")
         units = UNITS.get(meaning, {})
-        number, unit = parse_amount(text, units, self._mark if isinstance(cell, str) else ".")
+        mark = self._mark or (None if "," in text else self._usual_mark)
+        number, unit = parse_amount(text, units, mark if isinstance(cell, str) else ".")
         if number < 0:
             raise InputError(f"{float(number):g} is negative")
-        beside = (
-            unit_named(text_of(self.at(row, position))) or "" for position in self.unit_positions
+        beside = (unit_named(text_of(self.at(row, position))) for position in self.unit_positions)
+        named = (
+            {unit} if unit else {each for each in (column.unit, *beside) if each and each in units}
         )
-        return Amount(number, unit or column.unit or next((u for u in beside if u in units), ""))
+        if len(named) > 1:
+            raise InputError(
+                f"it could be in {' or '.join(sorted(named))}; write the unit in the cell, "
+                "or pass over a column of units, as in --columns TITLE=ignore"
+            )
+        return Amount(number, min(named, default=""))

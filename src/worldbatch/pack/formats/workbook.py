@@ -25,7 +25,7 @@ logger = logging.getLogger("worldbatch")
 MAX_UNPACKED_BYTES = 100 * 10**6  # bytes
 _MAX_MERGED = 5 * 10**6  # cells
 # Such as 0.0 "kg". A comma after the last digit would show thousands.
-_FORMAT_WITH_UNIT = re.compile(r'(General|[#0?.,]*[#0?])(?P<text>( |\\.|"[^"]*")+)(;.*)?')
+_FORMAT_WITH_UNIT = re.compile(r'(General|[#0?., /]*[#0?])(?P<text>( |\\.|"[^"]*")+)(_.)?(;.*)?')
 
 
 def read_workbook(content: bytes, is_xlsx: bool) -> dict[str, Sheet]:
@@ -50,6 +50,8 @@ def _read_xlsx(content: bytes) -> Iterator[tuple[str, Sheet]]:
     book: Any = openpyxl.load_workbook(io.BytesIO(content), read_only=True, keep_links=False)
     # XlsxWriter saves 0 for each formula, and asks the spreadsheet to calculate them on opening.
     calculation = fromstring(archive.read("xl/workbook.xml")).find("{*}calcPr[@fullCalcOnLoad='1']")
+    fonts = {index for index, font in enumerate(book._fonts) if font.strike}
+    struck = {index for index, style in enumerate(book._cell_styles) if style.fontId in fonts}
     for sheet in book.worksheets:
         if sheet.sheet_state != "visible":
             logger.warning("skipped the hidden sheet %r", sheet.title)
@@ -58,6 +60,7 @@ def _read_xlsx(content: bytes) -> Iterator[tuple[str, Sheet]]:
             parser = _Parser(source, sheet._shared_strings, True, book.epoch, book._date_formats)
             parser.is_uncalculated = calculation is not None
             parser.formats = _number_formats(book)
+            parser.struck = struck
             rows = filled_rows((number, _dense(cells)) for number, cells in parser.parse())
         hidden = (
             int(number)
@@ -91,6 +94,7 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
 
     is_uncalculated = False
     formats: dict[int, str]  # by style
+    struck: set[int]  # styles
 
     def parse_cell(self, element: Any) -> dict[str, Any]:
         cell: dict[str, Any] = super().parse_cell(element)
@@ -106,6 +110,8 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
                 f"cell {_address(row, position)} is a formula that was saved without its value; "
                 "recalculate the workbook in a spreadsheet, and save it"
             )
+        elif type(value) in (int, float) and cell["style_id"] in self.struck:
+            cell["value"] = _struck(row, position)
         elif type(value) in (int, float):
             cell["value"] = _as_shown(value, self.formats.get(cell["style_id"], ""))
         return cell
@@ -144,13 +150,20 @@ def _xls_value(book: Any, cell: Any, row: int, position: int) -> object:
     if cell.ctype == xlrd.XL_CELL_DATE:
         return xlrd.xldate_as_datetime(cell.value, 0)
     if cell.ctype == xlrd.XL_CELL_NUMBER:
-        number_format = book.format_map.get(book.xf_list[cell.xf_index].format_key)
+        style = book.xf_list[cell.xf_index]
+        if book.font_list[style.font_index].struck_out:
+            return _struck(row, position)
+        number_format = book.format_map.get(style.format_key)
         return _as_shown(cell.value, getattr(number_format, "format_str", None) or "")
     return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
 
 
 def _error(row: int, position: int, code: str) -> NoValue:
     return NoValue(f"cell {_address(row, position)} holds the error {code!r:.20}")
+
+
+def _struck(row: int, position: int) -> NoValue:
+    return NoValue(f"cell {_address(row, position)} is struck through; delete or restore it")
 
 
 def _address(row: int, position: int) -> str:
