@@ -127,3 +127,25 @@ def test_a_sheet_with_sizes_as_text_is_not_passed_over(tmp_path, row):
     path = workbook(tmp_path / "a.xlsx", north=[list("LWH"), [1, 1, 1]], south=[row])
     with pytest.raises(InputError, match=r"sheet 'south'.*--sheet"):
         read_orders(path)
+
+
+@pytest.mark.parametrize(
+    ("remark", "units"),
+    [
+        ('"All dimensions are in inches, weights in lb"', ("in", "lb")),
+        ("Maße in cm", ("cm", "")),
+        ("Dimensions (in)", ("in", "")),
+        ("Units: mm", ("mm", "")),
+        ("Shirts in size M", ("", "")),
+        ("Sizes in stock", ("", "")),
+    ],
+)
+def test_a_remark_above_or_beneath_the_table_gives_its_units(read, remark, units):
+    for text in f"{remark}\n\n{TWO_ROWS}", f"{TWO_ROWS}\n{remark}\n":
+        order = read(text)
+        assert (order.length_unit, order.weight_unit) == units
+
+
+def test_remarks_with_two_units_are_refused(read):
+    with pytest.raises(InputError, match="remarks name cm and mm"):
+        read(f"Lengths in cm\nDimensions in mm\n\n{TWO_ROWS}")

@@ -5,7 +5,7 @@ import functools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from worldbatch.pack.formats import headers
 from worldbatch.pack.formats.headers import SIDES, UNITS, Column, ColumnMap
@@ -17,6 +17,7 @@ from worldbatch.pack.formats.units import (
     parse_amount,
     split_size,
     unit_named,
+    units_stated,
 )
 from worldbatch.pack.formats.vocabulary import TOTALS, any_of, folded
 from worldbatch.util.errors import InputError
@@ -269,7 +270,7 @@ class Table:
         return amount
 
     def unit(self, meanings: Sequence[str]) -> str:
-        """Return the first unit that these columns name, in their titles or else their cells."""
+        """Return the first unit that these columns name, in their titles, cells or a remark."""
         present = [meaning for meaning in meanings if meaning in self.columns]
         named = {
             (row, meaning): amount.unit
@@ -286,7 +287,15 @@ class Table:
                 raise self.fault(row, meaning, f"the table mixes {mixed}, and this has no unit")
             if not any(titled) and row not in rows_with_units:
                 raise self.fault(row, meaning, f"this has no unit, but other rows have {units[0]}")
-        return units[0] if units else ""
+        return units[0] if units else self._remarked_unit(UNITS[meanings[0]])
+
+    def _remarked_unit(self, known: Collection[str]) -> str:
+        remarks = map(self.line, (*self.titles, *self.notes))
+        stated = (unit for remark in remarks for unit in units_stated(remark))
+        units = list(dict.fromkeys(unit for unit in stated if unit in known))
+        if len(units) > 1:
+            raise InputError(f"its remarks name {' and '.join(units)}; put the unit in each title")
+        return "".join(units)
 
     def fault(self, row: int, meaning: str, cause: object) -> InputError:
         column = f", column {self.columns[meaning].label}" if meaning in self.columns else ""

@@ -34,6 +34,10 @@ _BARE_FRACTION = re.compile(r"^(?=\d\d?/)")
 _GROUP_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _FEET_AND_INCHES = re.compile(r"""^(\d{1,3}) ?(?:'|ft)[ -]*(\d\d?)(?!\d)(?=[\d./ -]*("|''|in)$)""")
 _TIMES = re.compile(r"[xX*\xd7](?= ?[\d.])")
+_STATED_UNIT = re.compile(
+    r"(?:dimension|sizes|measure|length|weight|unit|ma(?:ss|\xdf)e|abmessung|gewicht|poids|medida)"
+    r"[^\W\d]*(?: [^\W\d]+){0,2}?(?: ?[:(\[] ?(?:in (?=\w))?| (?:in|en) )([^\W\d]+)"
+)
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -55,6 +59,11 @@ def unit_named(word: str) -> str | None:
     if word in LENGTHS or word in WEIGHTS:
         return word
     return next((unit for unit, words in _SPELLINGS.items() if re.fullmatch(words, word)), None)
+
+
+def units_stated(remark: str) -> list[str]:
+    """Return the units in a remark such as "All dimensions in inches, weights in lb"."""
+    return list(filter(None, map(unit_named, _STATED_UNIT.findall(remark.lower()))))
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
