@@ -58,6 +58,8 @@ class InvertedPendulum(GymTask):
     }
     rewards = {"healthy": (is_upright, 1.0)}
     terminations = {"unhealthy": has_fallen}
+    # Once no pole falls, the advantages are noise and the policy drifts. Wide actions topple some.
+    training = {**Task.training, "action_std": 1.5, "final_action_std": 1.0}
 
 
 @dataclass(frozen=True, kw_only=True)
