@@ -1,8 +1,10 @@
 """Long runs that must leak nothing and lose nothing. The exit status says whether they did."""
 
 import contextlib
+import ctypes
 import itertools
 import json
+import platform
 import random
 import subprocess
 import sys
@@ -58,6 +60,8 @@ class Held(NamedTuple):
 
 
 def held() -> Held:
+    if platform.libc_ver()[0] == "glibc":  # which may keep a closed env's buffers, and reuse them
+        ctypes.CDLL(None).malloc_trim(0)
     process = psutil.Process()
     if sys.platform == "win32":
         handles = process.num_handles()
