@@ -44,6 +44,8 @@ class Inputs:
     """A Python interpreter that has EnvPool."""
     mjx: Path | None = None
     """A folder into which pip has installed mujoco-mjx, to time it on the first robot."""
+    warp: Path | None = None
+    """One into which it has installed mujoco-warp, to time that on the last robot."""
     checkout: Path | None = None
     """Another checkout of worldbatch, which is timed too, with this one's settings."""
     stored_scenes: int = 100_000

@@ -3,7 +3,9 @@
 import functools
 import importlib.util
 import statistics
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ import worldbatch as wb
 from benchmarks.figure import (
     Figure,
     Inputs,
+    Rounds,
     in_fresh_process,
     resident_bytes,
     seconds,
@@ -19,13 +22,14 @@ from benchmarks.figure import (
 )
 from worldbatch.rigid import Simulation
 from worldbatch.rigid.io.source import unpack
-from worldbatch.rigid.speed import compare
+from worldbatch.rigid.speed import compare, scattered
 from worldbatch.rigid.task.env import MODEL_FILE
 
 WORLDS = 256
 MANY_WORLDS = 4096
 ROUNDS = 5
 STEPS = 100
+WARP_STEPS = 10
 MUSCLE_MODELS = ("myohand_r", "myoarm_r", "myolegs", "myofullbody")
 
 
@@ -36,6 +40,8 @@ def figures(inputs: Inputs) -> Iterator[Figure]:
         yield beside_mujoco(name, model, WORLDS)
     name, model = list(chosen.items())[-1]
     yield beside_mujoco(f"{name}, one world", model, 1)
+    if inputs.warp and inputs.robots:
+        yield in_fresh_process(beside_warp, name, model, inputs.warp)
     yield in_fresh_process(memory, *next(iter(chosen.items())))
     if importlib.util.find_spec("myo_sim"):
         for name in MUSCLE_MODELS:
@@ -54,6 +60,38 @@ def beside_mujoco(name: str, model: Any, worlds: int) -> Figure:
         found = compare(simulation, ROUNDS)
     beside = f"{found.ratio:.1f} times MuJoCo, which makes {spell(found.mujoco_steps_per_second)}"
     return Figure(name, f"{spell(found.steps_per_second)} steps/s", beside)
+
+
+def beside_warp(name: str, model: Any, folder: Path) -> Figure:
+    """In each round both take the same steps on one core, from the same settled worlds."""
+    sys.path.append(str(folder))
+    warp = importlib.import_module("warp")
+    warp.config.log_level = warp.LOG_WARNING
+    warp.set_device("cpu")
+    mjw = importlib.import_module("mujoco_warp")
+    simulation = Simulation(model, WORLDS, threads=1)
+    simulation.reset(keyframe=0)
+    simulation.qpos = scattered(simulation.model, simulation.qpos, np.random.default_rng(0))
+    simulation.step(STEPS)
+    settled = {field: np.array(getattr(simulation, field)) for field in ("qpos", "qvel", "ctrl")}
+    theirs = mjw.put_model(simulation.model)
+    data = mjw.make_data(simulation.model, nworld=WORLDS, nconmax=64, njmax=256)
+
+    def our_rate() -> float:
+        for field, values in settled.items():
+            setattr(simulation, field, values)
+        return WORLDS * WARP_STEPS / seconds(lambda: simulation.step(WARP_STEPS))
+
+    def their_rate() -> float:
+        for field, values in settled.items():
+            getattr(data, field).assign(values)
+        spent = sum(seconds(lambda: mjw.step(theirs, data)) for _ in range(WARP_STEPS))
+        np.testing.assert_allclose(data.qpos.numpy()[:, :3], simulation.qpos[:, :3], atol=0.02)
+        return WORLDS * WARP_STEPS / spent
+
+    rounds = Rounds({"ours": our_rate, "MuJoCo Warp": their_rate}, ROUNDS)
+    beside = rounds.beside("ours", ["MuJoCo Warp"])
+    return Figure(f"{name}, settled", f"{spell(rounds.median('ours'))} steps/s", beside)
 
 
 def memory(name: str, model: Any) -> Figure:

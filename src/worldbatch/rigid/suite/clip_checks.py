@@ -39,7 +39,7 @@ def _check_joint_order(mj: MjModel, qpos: Numbers, body_positions: Numbers) -> N
 
 
 def _check_ranges(mj: MjModel, qpos: Numbers) -> None:
-    for joint in np.flatnonzero(mj.jnt_limited & np.isin(mj.jnt_type, SCALAR_JOINTS)):
+    for joint in np.flatnonzero(mj.jnt_limited & np.isin(mj.jnt_type, SCALAR_JOINTS)).tolist():
         low, high = mj.jnt_range[joint]
         values = qpos[:, mj.jnt_qposadr[joint]]
         excess = np.maximum(low - values, values - high)
