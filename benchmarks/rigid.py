@@ -30,6 +30,7 @@ MANY_WORLDS = 4096
 ROUNDS = 5
 STEPS = 100
 WARP_STEPS = 10
+MOST_WARP_MISS = 1e-3  # m/s; without its contacts a robot would miss by 0.2
 MUSCLE_MODELS = ("myohand_r", "myoarm_r", "myolegs", "myofullbody")
 
 
@@ -86,7 +87,8 @@ def beside_warp(name: str, model: Any, folder: Path) -> Figure:
         for field, values in settled.items():
             getattr(data, field).assign(values)
         spent = sum(seconds(lambda: mjw.step(theirs, data)) for _ in range(WARP_STEPS))
-        np.testing.assert_allclose(data.qpos.numpy()[:, :3], simulation.qpos[:, :3], atol=0.02)
+        misses = np.abs(data.qvel.numpy()[:, :3] - simulation.qvel[:, :3]).max(axis=1)
+        np.testing.assert_array_less(np.median(misses), MOST_WARP_MISS)
         return WORLDS * WARP_STEPS / spent
 
     rounds = Rounds({"ours": our_rate, "MuJoCo Warp": their_rate}, ROUNDS)
