@@ -8,6 +8,7 @@ import numpy as np
 from worldbatch.rigid.io.arrays import rotated
 from worldbatch.rigid.io.source import name_of
 from worldbatch.rigid.legged.scene import LeggedScene
+from worldbatch.rigid.task.terrain import geom_aabbs
 
 _TILT = math.radians(35)  # below level
 _FOVY = 70.0  # degrees
@@ -24,10 +25,7 @@ def depth_camera(scene: LeggedScene) -> dict[str, Any]:
     robot = scene.robot
     data = scene.posed()
     heading = rotated(robot.heading, np.eye(3))
-    axes = heading @ data.geom_xmat.reshape(-1, 3, 3)
-    centre = (data.geom_xpos - data.xpos[robot.base]) @ heading.T
-    centre += np.einsum("gij,gj->gi", axes, mj.geom_aabb[:, :3])
-    half = np.einsum("gij,gj->gi", np.abs(axes), mj.geom_aabb[:, 3:])
+    centre, half = geom_aabbs(mj, data, data.xpos[robot.base], heading)
     is_in_line = (np.abs(centre) - half)[:, 1:].max(axis=1) < _CLEARANCE * robot.height
     is_in_line &= mj.body_rootid[mj.geom_bodyid] == mj.body_rootid[robot.base]
     is_base = mj.body_weldid[mj.geom_bodyid] == mj.body_weldid[robot.base]

@@ -118,7 +118,7 @@ def is_far(model: Model, state: PoseState, row: int) -> bool:
 
 
 def _starts(scene: Scene) -> Numbers:
-    """Return random poses, each moved toward home until its geoms no longer penetrate."""
+    """Return random poses, each moved toward home until it is free of penetration."""
     starts = myo.random_poses(scene, _STARTS)
     penetrates = myo.penetration_test(scene)
     waiting = np.arange(_STARTS)

@@ -185,17 +185,22 @@ def fixed_geoms(mj: MjModel) -> Numbers:
     return np.flatnonzero(colliding(mj) & (mj.body_weldid[mj.geom_bodyid] == 0))
 
 
+def geom_aabbs(mj: MjModel, data: Any, origin: Numbers, frame: Numbers) -> tuple[Numbers, Numbers]:
+    """Return the centre and half-size of each posed geom's AABB, along the rows of `frame`."""
+    axes = frame @ data.geom_xmat.reshape(-1, 3, 3)
+    offsets = np.einsum("gij,gj->gi", axes, mj.geom_aabb[:, :3])
+    halves = np.einsum("gij,gj->gi", np.abs(axes), mj.geom_aabb[:, 3:])
+    return (data.geom_xpos - origin) @ frame.T + offsets, halves
+
+
 def has_floor(mj: MjModel, root: int) -> bool:
     """Tell whether a body has a plane, a heightfield or a fixed geom whose bounds lie under it."""
     geoms = fixed_geoms(mj)
     data = mujoco.MjData(mj)
     mujoco.mj_kinematics(mj, data)
-    axes = data.geom_xmat[geoms].reshape(-1, 3, 3)
-    centres = data.geom_xpos[geoms] + np.einsum("gij,gj->gi", axes, mj.geom_aabb[geoms, :3])
-    halves = np.einsum("gij,gj->gi", np.abs(axes), mj.geom_aabb[geoms, 3:])
-    offsets = centres - data.xpos[root]
-    is_under = (np.abs(offsets) <= halves)[:, :2].all(axis=1) & (offsets[:, 2] < 0)
-    return bool((is_under | np.isin(mj.geom_type[geoms], GROUND_GEOMS)).any())
+    centres, halves = geom_aabbs(mj, data, data.xpos[root], np.eye(3))
+    is_under = (np.abs(centres) <= halves)[:, :2].all(axis=1) & (centres[:, 2] < 0)
+    return bool((is_under | np.isin(mj.geom_type, GROUND_GEOMS))[geoms].any())
 
 
 def replace_floor(spec: MjSpec, mj: MjModel, terrain: Terrain | None) -> None:
