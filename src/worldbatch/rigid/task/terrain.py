@@ -257,10 +257,10 @@ def map_ground(mj: MjModel, geoms: Numbers) -> GroundMap:
             heights = field.data * field.size[2] + z
             cell = 2 * half / (np.array(heights.shape[::-1]) - 1)
             return GroundMap(heights.astype(np.float32), centre - half, cell, centre, half)
-    reach = np.abs(data.geom_xmat[geoms].reshape(-1, 3, 3)) @ mj.geom_aabb[geoms, 3:, None]
-    reach = np.where(kinds[:, None] == GeomType.PLANE, 0, reach[..., 0])
-    low = (position - reach).min(axis=0)
-    high = (position + reach).max(axis=0)
+    centres, halves = geom_aabbs(mj, data, np.zeros(3), np.eye(3))
+    is_plane = kinds[:, None] == GeomType.PLANE  # whose AABB has no end
+    low = np.where(is_plane, position, (centres - halves)[geoms]).min(axis=0)
+    high = np.where(is_plane, position, (centres + halves)[geoms]).max(axis=0)
     half = np.full(2, HUGE) if GeomType.PLANE in kinds else (high - low)[:2] / 2
     first = low[:2] - _MAP_BORDER
     last = high[:2] + _MAP_BORDER
